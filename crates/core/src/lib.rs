@@ -1,0 +1,19 @@
+//! The rules of offpeak, with no clock, file or socket of their own.
+//!
+//! Instants and stored rows go in, decisions come out. The daemon, `offpeak plan` and the fault
+//! simulator all drive this same code.
+
+pub mod clock;
+pub mod duration;
+pub mod input;
+pub mod job;
+pub mod name;
+pub mod period;
+pub mod policy;
+pub mod process;
+pub mod quota;
+pub mod schedule;
+pub mod store;
+pub mod target;
+pub mod text;
+pub mod zone;

@@ -1,0 +1,35 @@
+//! The rules that all the jobs of one file share.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::duration::{DAY, SECOND};
+use crate::name::PoolName;
+use crate::quota::Quotas;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Policy {
+    pub quotas: Quotas,
+    pub pools: BTreeMap<PoolName, NonZeroU32>,
+    /// The unbroken awake time wanted after a sleep before anything starts.
+    pub settle: Duration,
+    /// The least time between the starts of two catch-ups.
+    pub catch_up_gap: Duration,
+    /// How long history and logs are kept.
+    pub keep: Duration,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            quotas: Quotas::default(),
+            pools: BTreeMap::new(),
+            settle: 30 * SECOND,
+            catch_up_gap: 5 * SECOND,
+            keep: 90 * DAY,
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Time zones that can be stored by name, and instants shown in them.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use jiff::civil::{Date, DateTime};
+use jiff::tz::{AmbiguousOffset, TimeZone};
+
+use crate::input::InputError;
+use crate::text;
+
+#[derive(Clone, Debug)]
+pub struct Zone {
+    name: Arc<str>,
+    rules: TimeZone,
+}
+
+impl Zone {
+    /// The name of a host's zone that has no name of its own, such as a copied `/etc/localtime`.
+    const UNNAMED: &str = "localtime";
+
+    pub fn utc() -> Self {
+        Self::of_host(TimeZone::UTC)
+    }
+
+    /// Wraps the zone that the system reports.
+    pub fn of_host(rules: TimeZone) -> Self {
+        Self { name: rules.iana_name().unwrap_or(Self::UNNAMED).into(), rules }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn rules(&self) -> &TimeZone {
+        &self.rules
+    }
+
+    pub fn civil(&self, instant: Timestamp) -> DateTime {
+        self.rules.to_datetime(instant)
+    }
+
+    pub fn date(&self, instant: Timestamp) -> Date {
+        self.civil(instant).date()
+    }
+
+    /// The first instant at which the wall clock shows `civil` or later: the end of the gap if a
+    /// clock change skips it, and the first time if one repeats it.
+    pub fn first_instant(&self, civil: DateTime) -> Timestamp {
+        let ambiguous = self.rules.to_ambiguous_timestamp(civil);
+        let in_gap = matches!(ambiguous.offset(), AmbiguousOffset::Gap { .. });
+        match ambiguous.earlier() {
+            Ok(before_gap) if in_gap => {
+                self.rules.following(before_gap).next().map_or(before_gap, |gap| gap.timestamp())
+            }
+            Ok(instant) => instant,
+            Err(_) if civil.year() < 0 => Timestamp::MIN,
+            Err(_) => Timestamp::MAX,
+        }
+    }
+
+    /// RFC 3339 with an offset, and milliseconds only where there are some.
+    pub fn rfc3339(&self, instant: Timestamp) -> String {
+        let shown = instant.display_with_offset(self.rules.to_offset(instant));
+        match instant.subsec_millisecond() {
+            0 => format!("{shown:.0}"),
+            _ => format!("{shown:.3}"),
+        }
+    }
+
+    /// For a sentence: `06:41` on the day of `now`, else `2026-09-02 06:41`.
+    pub fn brief(&self, instant: Timestamp, now: Timestamp) -> String {
+        let civil = self.civil(instant);
+        let form = if civil.date() == self.date(now) { "%H:%M" } else { "%Y-%m-%d %H:%M" };
+        civil.strftime(form).to_string()
+    }
+}
+
+impl PartialEq for Zone {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Zone {}
+
+impl FromStr for Zone {
+    type Err = InputError;
+
+    fn from_str(typed: &str) -> Result<Self, InputError> {
+        let name = text::fold(typed);
+        let name = name.trim();
+        if name == Self::UNNAMED {
+            return Ok(Self::of_host(TimeZone::system()));
+        }
+        if let Some(rules) = TimeZone::get(name).ok().filter(|rules| !rules.is_unknown()) {
+            return Ok(Self { name: rules.iana_name().unwrap_or(name).into(), rules });
+        }
+        let known: Vec<String> = jiff::tz::db().available().map(|name| name.to_string()).collect();
+        let city = format!("/{}", name.to_lowercase().replace(' ', "_"));
+        let meant = match name.to_uppercase().as_str() {
+            "JST" => Some("Asia/Tokyo"),
+            "PST" | "PDT" | "PT" => Some("America/Los_Angeles"),
+            _ => text::closest(name, known.iter().map(String::as_str)).or_else(|| {
+                known.iter().map(String::as_str).find(|zone| zone.to_lowercase().ends_with(&city))
+            }),
+        };
+        Err(InputError::new(format!("{} is not a time zone", text::quoted(typed))).with_hint(
+            match meant {
+                Some(zone) => format!("did you mean `{zone}`?"),
+                None => "use a name such as `Asia/Tokyo` or `UTC`".into(),
+            },
+        ))
+    }
+}
+
+impl fmt::Display for Zone {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.name)
+    }
+}
+
+crate::serde_as_text!(Zone);

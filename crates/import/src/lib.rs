@@ -1,0 +1,1 @@
+//! Reads, audits and spreads crontabs, launchd plists and systemd timers

@@ -1,0 +1,76 @@
+//! One file for each command. A command parses, calls and prints; it holds no rule.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::context::Globals;
+use crate::failure::{Result, Status};
+
+/// Runs unattended jobs at spread-out times, after the network is back, within their limits.
+#[derive(Parser)]
+#[command(name = "offpeak", version, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    globals: Globals,
+}
+
+/// Each module has an `Args`, whose doc comment is its help, and a `run`.
+macro_rules! commands {
+    ($($variant:ident => $module:ident,)+) => {
+        #[derive(clap::Subcommand)]
+        enum Command {
+            $($variant(Box<$module::Args>),)+
+        }
+
+        impl Command {
+            fn run(self, globals: &Globals) -> Result<Status> {
+                match self {
+                    $(Self::$variant(args) => $module::run(*args, globals),)+
+                }
+            }
+        }
+    };
+}
+
+mod audit;
+mod card;
+mod check;
+mod completions;
+mod import;
+mod init;
+mod man;
+mod next;
+mod offset;
+mod quota;
+mod schema;
+mod service;
+mod spread;
+mod wait;
+
+commands! {
+    Init => init,
+    Check => check,
+    Wait => wait,
+    Card => card,
+    Quota => quota,
+    Audit => audit,
+    Spread => spread,
+    Import => import,
+    Next => next,
+    Offset => offset,
+    Service => service,
+    Completions => completions,
+    Man => man,
+    Schema => schema,
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    ExitCode::from(cli.command.run(&cli.globals).unwrap_or_else(|failure| {
+        failure.print();
+        failure.kind.status()
+    }))
+}

@@ -1,0 +1,91 @@
+//! Why a command stops, and the exit code that says so.
+
+use offpeak_core::input::InputError;
+use offpeak_core::quota::QuotaError;
+use offpeak_core::store::StoreError;
+
+use crate::output::{self, style};
+
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+/// A command's exit code when it has nothing more to say.
+pub type Status = u8;
+pub const SUCCESS: Status = 0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A wait ran out, or the system would not do what was asked.
+    Failed,
+    /// Bad usage, jobs file or input.
+    Input,
+    /// A card cannot be booked, or may not start now.
+    NoRoom,
+    /// The store cannot be used.
+    Store,
+}
+
+impl Kind {
+    pub fn status(self) -> Status {
+        match self {
+            Self::Failed => 1,
+            Self::Input => 2,
+            Self::NoRoom => 3,
+            Self::Store => 125,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub kind: Kind,
+    pub message: String,
+    pub hint: Option<String>,
+    /// A longer account, such as source lines with markers, shown in place of the message.
+    pub report: Option<String>,
+}
+
+impl Failure {
+    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), hint: None, report: None }
+    }
+
+    pub fn input(message: impl Into<String>) -> Self {
+        Self::new(Kind::Input, message)
+    }
+
+    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    pub fn print(&self) {
+        if let Some(report) = &self.report {
+            return output::say(report);
+        }
+        output::say(format_args!("{} {}", style::bad("error:"), self.message));
+        if let Some(hint) = &self.hint {
+            output::say(format_args!("{} {hint}", style::accent("hint:")));
+        }
+    }
+}
+
+impl From<InputError> for Failure {
+    fn from(error: InputError) -> Self {
+        Self { hint: error.hint, ..Self::input(error.message) }
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self { hint: error.hint, ..Self::new(Kind::Store, error.message) }
+    }
+}
+
+impl From<QuotaError> for Failure {
+    fn from(error: QuotaError) -> Self {
+        match error {
+            QuotaError::Store(error) => error.into(),
+            QuotaError::Input(error) => error.into(),
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The inside of the `offpeak` binary. The command line is the interface; this is not an API.
+#![doc(hidden)]
+
+pub mod commands;
+pub mod config;
+pub mod context;
+pub mod failure;
+pub mod files;
+pub mod os;
+pub mod output;

@@ -1,0 +1,3 @@
+//! Tests of the real binary, in one test program so that it is linked once.
+
+pub mod sandbox;
