@@ -1,6 +1,7 @@
 //! The inside of the `offpeak` binary. The command line is the interface; this is not an API.
 #![doc(hidden)]
 
+pub mod child;
 pub mod commands;
 pub mod config;
 pub mod context;

@@ -1,0 +1,3 @@
+//! PLACEHOLDER
+#![allow(unused, clippy::all)]
+pub fn trim() {}
