@@ -9,3 +9,4 @@ pub mod failure;
 pub mod files;
 pub mod os;
 pub mod output;
+pub mod probe;

@@ -4,6 +4,7 @@
 //! simulator all drive this same code.
 
 pub mod clock;
+pub mod deadline;
 pub mod duration;
 pub mod input;
 pub mod job;

@@ -1,21 +1,267 @@
 //! A destination that must be reachable.
-// PLACEHOLDER: the probe helper rewrites this file, keeping these signatures.
+
+use std::fmt::{self, Write};
+use std::net::Ipv6Addr;
+use std::str::FromStr;
 
 use crate::input::InputError;
+use crate::text;
 
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct Target(String);
+const FORMS: &str = "write https://HOST/, http://HOST/, tcp://HOST:PORT or HOST:PORT";
+const LONGEST_TARGET: usize = 8192;
+const LONGEST_HOST: usize = 254;
 
-impl std::str::FromStr for Target {
-    type Err = InputError;
-    fn from_str(text: &str) -> Result<Self, InputError> {
-        Ok(Self(text.into()))
+crate::word_enum! {
+    pub enum Scheme ("a kind of target") {
+        Https = "https",
+        Http = "http",
+        Tcp = "tcp",
     }
 }
 
-/// Shows no password, path or query.
-impl std::fmt::Display for Target {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(&self.0)
+impl Scheme {
+    fn default_port(self) -> Option<u16> {
+        match self {
+            Self::Https => Some(443),
+            Self::Http => Some(80),
+            Self::Tcp => None,
+        }
+    }
+}
+
+/// `Display` and `Debug` show no password, path or query. Serde keeps everything.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Target {
+    scheme: Scheme,
+    /// `user:password`, escaped.
+    login: Option<String>,
+    /// Lower case. An IPv6 address has no brackets.
+    host: String,
+    port: u16,
+    /// The path and query, escaped. Empty for TCP.
+    path: String,
+}
+
+impl Target {
+    /// A port that must accept connections, such as a database's.
+    pub fn tcp(host: &str, port: u16) -> Result<Self, InputError> {
+        match host.contains(':') && !host.starts_with('[') {
+            true => format!("[{host}]:{port}").parse(),
+            false => format!("{host}:{port}").parse(),
+        }
+    }
+
+    pub fn scheme(&self) -> Scheme {
+        self.scheme
+    }
+
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// The host, with its port unless that is the usual one: how a sentence names the target.
+    pub fn authority(&self) -> String {
+        let host = match self.host.contains(':') {
+            true => format!("[{}]", self.host),
+            false => self.host.clone(),
+        };
+        match self.scheme.default_port() == Some(self.port) {
+            true => host,
+            false => format!("{host}:{}", self.port),
+        }
+    }
+
+    /// What a probe asks for. Any status will do, so the login stays at home.
+    pub fn url_without_login(&self) -> String {
+        format!("{self}{}", self.path)
+    }
+
+    /// Everything, secrets included. Never for a message or a log.
+    pub fn secret_url(&self) -> String {
+        match &self.login {
+            Some(login) => format!("{}://{login}@{}{}", self.scheme, self.authority(), self.path),
+            None => self.url_without_login(),
+        }
+    }
+}
+
+impl FromStr for Target {
+    type Err = InputError;
+
+    fn from_str(typed: &str) -> Result<Self, InputError> {
+        if typed.len() > LONGEST_TARGET {
+            return Err(InputError::new("the target is longer than 8 KiB").with_hint(FORMS));
+        }
+        // Only an address typed wholly in full width is folded: a path is the server's own text.
+        let folded = text::fold(typed);
+        let whole = if typed.contains("://") { typed } else { &folded }.trim();
+        let (scheme, rest) = match whole.split_once("://") {
+            Some((word, rest)) if word.chars().all(char::is_alphanumeric) => {
+                (word.parse().map_err(|error: InputError| error.with_hint(FORMS))?, rest)
+            }
+            _ => (Scheme::Tcp, whole),
+        };
+        let (authority, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+        let (login, address) = match authority.rsplit_once('@') {
+            Some((login, address)) => (Some(escape(login, "@[]")), address),
+            None => (None, authority),
+        };
+        let (host, port) = parse_address(&text::fold(address), scheme).map_err(|error| {
+            // A `/` in a password ends the address early, and the complaint would quote it.
+            match path.contains('@') {
+                true => InputError::new("the target's host and port cannot be read")
+                    .with_hint("in a password, write / as %2F, ? as %3F and # as %23"),
+                false => error,
+            }
+        })?;
+        let path = path.split('#').next().unwrap_or_default();
+        let path = match scheme {
+            Scheme::Tcp if login.is_none() && matches!(path, "" | "/") => String::new(),
+            Scheme::Tcp => {
+                return Err(InputError::new(format!("a TCP target has no login or path ({host})"))
+                    .with_hint(FORMS));
+            }
+            _ => format!("/{}", escape(path.strip_prefix('/').unwrap_or(path), "")),
+        };
+        Ok(Self { scheme, login, host, port, path })
+    }
+}
+
+fn parse_address(address: &str, scheme: Scheme) -> Result<(String, u16), InputError> {
+    let refuse = |what: &str, hint: &str| {
+        InputError::new(format!("the target {} {what}", text::quoted(address))).with_hint(hint)
+    };
+    let (host, port) = match address.rsplit_once(':') {
+        Some((host, port)) if !address.ends_with(']') => (host, Some(port)),
+        _ => (address, None),
+    };
+    let in_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
+    let bracketed = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
+    let host = match bracketed.map(str::parse::<Ipv6Addr>) {
+        Some(Ok(ip)) => ip.to_string(),
+        _ if host.is_empty() => return Err(refuse("has no host", FORMS)),
+        _ if host.matches(':').count() > 1 || host.starts_with(['[', ':']) => {
+            return Err(refuse("is not an address", "write an IPv6 address like [::1]:5432"));
+        }
+        _ if !host.is_ascii() => {
+            return Err(refuse("is not ASCII", "write an international name in its xn-- form"));
+        }
+        _ if host.len() > LONGEST_HOST || !host.bytes().all(in_name) => {
+            return Err(refuse("is not a host name", FORMS));
+        }
+        _ => host.to_ascii_lowercase(),
+    };
+    let port =
+        match port {
+            None => scheme.default_port().ok_or_else(|| {
+                refuse("has no port", &format!("write https://{address}/ or {address}:PORT"))
+            })?,
+            Some(digits) => digits
+                .parse()
+                .ok()
+                .filter(|port| *port != 0 && !digits.starts_with('+'))
+                .ok_or_else(|| refuse("has a bad port", "a port is a number from 1 to 65535"))?,
+        };
+    Ok((host, port))
+}
+
+/// Percent-encodes what may not stand in a request. What is already encoded stays as it is.
+fn escape(text: &str, also: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for byte in text.bytes() {
+        let letter = char::from(byte);
+        match byte.is_ascii_graphic() && !"\"<>\\^`{|}".contains(letter) && !also.contains(letter) {
+            true => escaped.push(letter),
+            false => drop(write!(escaped, "%{byte:02X}")),
+        }
+    }
+    escaped
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}://{}", self.scheme, self.authority()))
+    }
+}
+
+impl fmt::Debug for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Target({self})")
+    }
+}
+
+impl serde::Serialize for Target {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.secret_url())
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Target {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_form_reads_and_survives_serde() {
+        for (typed, whole) in [
+            ("https://API.example.com", "https://api.example.com/"),
+            (" HTTP://a.example:80?q=1#top ", "http://a.example/?q=1"),
+            ("https://u:p@ss@a.example:8443/x", "https://u:p%40ss@a.example:8443/x"),
+            (
+                "https://a.example/記 ー%20\r\nX",
+                "https://a.example/%E8%A8%98%20%E3%83%BC%20%0D%0AX",
+            ),
+            ("tcp://db:05432/", "tcp://db:5432"),
+            ("db_1:5432", "tcp://db_1:5432"),
+            ("[0::1]:22", "tcp://[::1]:22"),
+            ("https://[::1]/", "https://[::1]/"),
+            ("ｄｂ：５４３２", "tcp://db:5432"),
+            ("ｈｔｔｐｓ：／／ａ．ｊｐ／", "https://a.jp/"),
+        ] {
+            let target: Target = typed.parse().unwrap();
+            assert_eq!(target.secret_url(), whole);
+            let json = serde_json::to_string(&target).unwrap();
+            assert_eq!(serde_json::from_str::<Target>(&json).unwrap(), target);
+        }
+        assert_eq!(Target::tcp("::1", 5432).unwrap().authority(), "[::1]:5432");
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        for (typed, words) in [
+            ("", "no host"),
+            ("https://", "no host"),
+            ("example.com", "https://example.com/"),
+            ("tcp://db", "no port"),
+            ("db:0", "bad port"),
+            ("db:65536", "bad port"),
+            ("db:+1", "bad port"),
+            ("::1:22", "[::1]"),
+            ("ftp://a.example/", "not a kind of target"),
+            ("https://a b/", "not a host name"),
+            ("https://日本語.jp/", "xn--"),
+            ("db:5432/path", "no login or path"),
+        ] {
+            let error = typed.parse::<Target>().unwrap_err().to_string();
+            assert!(error.contains(words), "{typed}: {error}");
+        }
+    }
+
+    #[test]
+    fn secrets_are_never_shown() {
+        let target: Target = "https://me:hunter2@a.example/hunter2?k=hunter2".parse().unwrap();
+        assert_eq!(format!("{target} {target:?}"), "https://a.example Target(https://a.example)");
+        for typed in ["https://me:hunter2/x@a/", "https://me:hunter2@a:x/", "ftp://me:hunter2@a"] {
+            assert!(!typed.parse::<Target>().unwrap_err().to_string().contains("hunter2"));
+        }
     }
 }
