@@ -10,3 +10,4 @@ pub mod files;
 pub mod os;
 pub mod output;
 pub mod probe;
+pub mod stores;

@@ -1,1 +1,88 @@
-//! The SQLite and PostgreSQL stores of offpeak
+//! The stores of offpeak. A store locks, reads and writes; it holds no rule and no command.
+//!
+//! Each query is written once, in SQL that both databases accept, on top of a small [`Driver`].
+
+mod driver;
+mod migrations;
+mod sqlite;
+mod transaction;
+mod value;
+
+use std::path::Path;
+
+use offpeak_core::store::{StoreError, StoreResult};
+
+pub use driver::{Access, Clock, Driver};
+pub use sqlite::FILE_NAME;
+pub use transaction::Transaction;
+pub use value::{FromValue, Row, ToValue, Value};
+
+pub struct Store {
+    driver: Box<dyn Driver>,
+}
+
+impl Store {
+    pub fn new(driver: impl Driver + 'static) -> Self {
+        Self { driver: Box::new(driver) }
+    }
+
+    /// Opens the SQLite store in the directory `dir`, creating or upgrading it as needed.
+    pub fn sqlite(dir: &Path, clock: Clock) -> StoreResult<Self> {
+        sqlite::Sqlite::open(dir, clock).map(Self::new)
+    }
+
+    /// An empty SQLite store that lasts as long as this value.
+    pub fn in_memory(clock: Clock) -> StoreResult<Self> {
+        sqlite::Sqlite::in_memory(clock).map(Self::new)
+    }
+
+    /// Runs `work` in one transaction, which is on disk when this returns `Ok` and undone when it
+    /// returns `Err`. `work` may be run again, if the database chose it to break a deadlock.
+    pub fn write<T, E: From<StoreError>>(
+        &mut self,
+        work: impl FnMut(&mut Transaction<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.transact(Access::Write, work)
+    }
+
+    /// Runs `work` on one snapshot. It holds up no writer, and its locks only tell the time.
+    pub fn read<T, E: From<StoreError>>(
+        &mut self,
+        work: impl FnMut(&mut Transaction<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.transact(Access::Read, work)
+    }
+
+    /// Runs `work` as [`Self::write`] does, then undoes it.
+    pub fn rehearse<T, E: From<StoreError>>(
+        &mut self,
+        work: impl FnOnce(&mut Transaction<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        work(&mut Transaction::begin(&mut *self.driver, Access::Write)?)
+    }
+
+    /// Writes a whole, consistent copy to the new file `path`, while others go on writing.
+    pub fn backup(&mut self, path: &Path) -> StoreResult<()> {
+        self.driver.backup(path)
+    }
+
+    fn transact<T, E: From<StoreError>>(
+        &mut self,
+        access: Access,
+        mut work: impl FnMut(&mut Transaction<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut tries_left = 8;
+        loop {
+            let mut transaction = Transaction::begin(&mut *self.driver, access)?;
+            let result = work(&mut transaction).and_then(|value| {
+                transaction.commit()?;
+                Ok(value)
+            });
+            drop(transaction);
+            tries_left -= 1;
+            if result.is_ok() || tries_left == 0 || !self.driver.lost_a_conflict() {
+                return result;
+            }
+        }
+    }
+}

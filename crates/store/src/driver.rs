@@ -1,0 +1,47 @@
+//! What differs between one database and another.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use offpeak_core::store::{Lock, StoreResult};
+
+use crate::value::{Row, Value};
+
+/// Tells an embedded store the time. A database server tells its own.
+pub type Clock = Box<dyn Fn() -> Timestamp + Send>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+/// Parameters are written `?1`, `?2` and so on. Every column is a 64-bit integer or text.
+pub trait Driver: Send {
+    fn begin(&mut self, access: Access) -> StoreResult<()>;
+
+    /// Takes `locks` in their order, then reads the time.
+    fn lock(&mut self, locks: &[Lock]) -> StoreResult<Timestamp>;
+
+    /// Gives the number of rows changed.
+    fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> StoreResult<u64>;
+
+    fn query(
+        &mut self,
+        sql: &str,
+        params: &[Value<'_>],
+        each: &mut dyn FnMut(&mut Row<'_>) -> StoreResult<()>,
+    ) -> StoreResult<()>;
+
+    /// Unless `durable`, a power cut may undo the transaction, though a crash may not.
+    fn commit(&mut self, durable: bool) -> StoreResult<()>;
+
+    fn rollback(&mut self);
+
+    /// Whether the last transaction failed only because it met another, and may be run again.
+    fn lost_a_conflict(&self) -> bool {
+        false
+    }
+
+    fn backup(&mut self, path: &Path) -> StoreResult<()>;
+}

@@ -1,0 +1,29 @@
+//! The schema, as numbered steps. Each step has the same number in both dialects, and a released
+//! step is never edited.
+
+use offpeak_core::store::{Fault, StoreError, StoreResult};
+
+pub struct Migration {
+    pub sqlite: &'static str,
+}
+
+macro_rules! migration {
+    ($name:literal) => {
+        Migration { sqlite: include_str!(concat!("../migrations/sqlite/", $name, ".sql")) }
+    };
+}
+
+const ALL: &[Migration] = &[migration!("0001_runs"), migration!("0002_quotas")];
+
+/// The version of a store that has had every step.
+pub const LATEST: i64 = ALL.len() as i64;
+
+/// The steps that a store at `version` still lacks. A store from a newer release is refused.
+pub fn missing(version: i64) -> StoreResult<&'static [Migration]> {
+    usize::try_from(version).ok().and_then(|done| ALL.get(done..)).ok_or_else(|| {
+        let message = format!(
+            "the store was written by a newer offpeak (its schema is {version}; this one knows {LATEST})"
+        );
+        StoreError::new(Fault::Unusable, message).with_hint("upgrade offpeak; the store is untouched")
+    })
+}

@@ -1,0 +1,98 @@
+//! What only a store in a file can suffer.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use jiff::Timestamp;
+use offpeak_core::store::{Fault, StoreResult};
+use offpeak_store::{FILE_NAME, Store};
+
+fn open(dir: &Path) -> StoreResult<Store> {
+    Store::sqlite(dir, Box::new(|| Timestamp::UNIX_EPOCH))
+}
+
+/// One commit from a connection of its own, as a short-lived process makes it.
+fn add_row(dir: &Path, name: &str) -> StoreResult<u64> {
+    open(dir)?.write(|tx| tx.execute("INSERT INTO paces VALUES (?1, 0)", &[&name]))
+}
+
+fn rows(dir: &Path) -> StoreResult<Option<i64>> {
+    open(dir)?.read(|tx| tx.query_one("SELECT COUNT(*) FROM paces", &[], |row| row.take()))
+}
+
+fn used_store() -> tempfile::TempDir {
+    let dir = tempfile::tempdir().unwrap();
+    for name in ["a", "b", "c"] {
+        add_row(dir.path(), name).unwrap();
+    }
+    dir
+}
+
+fn contents(dir: &Path) -> BTreeMap<&'static str, Option<Vec<u8>>> {
+    ["", "-wal"]
+        .map(|suffix| (suffix, fs::read(dir.join(format!("{FILE_NAME}{suffix}"))).ok()))
+        .into()
+}
+
+#[test]
+fn a_harmed_store_is_refused_and_keeps_its_bytes() {
+    type Harm = fn(Vec<u8>) -> Vec<u8>;
+    let harms: [Harm; 4] = [
+        |_| Vec::new(),
+        |bytes| bytes[..100].to_vec(),
+        |bytes| bytes[..bytes.len() / 2].to_vec(),
+        |bytes| vec![b'x'; bytes.len()],
+    ];
+    for suffix in ["", "-wal"] {
+        for (index, harm) in harms.iter().enumerate() {
+            let dir = used_store();
+            let path = dir.path().join(format!("{FILE_NAME}{suffix}"));
+            fs::write(&path, harm(fs::read(&path).unwrap())).unwrap();
+            let before = contents(dir.path());
+            let error = add_row(dir.path(), "d").expect_err(&format!("harm {index} to {suffix:?}"));
+            assert_eq!(error.fault, Fault::Unusable);
+            assert!(contents(dir.path()) == before, "harm {index} to {suffix:?} was written over");
+        }
+    }
+}
+
+#[test]
+fn a_store_whose_file_is_gone_is_not_taken_for_a_new_one() {
+    let dir = used_store();
+    fs::remove_file(dir.path().join(FILE_NAME)).unwrap();
+    assert!(rows(dir.path()).unwrap_err().message.contains("gone"));
+}
+
+#[test]
+fn a_newer_store_is_refused_untouched() {
+    let dir = used_store();
+    let mut older = open(dir.path()).unwrap();
+    open(dir.path()).unwrap().write(|tx| tx.execute("PRAGMA user_version = 999", &[])).unwrap();
+    let before = contents(dir.path());
+    assert!(rows(dir.path()).unwrap_err().message.contains("newer offpeak"));
+    assert!(older.write(|tx| tx.execute("DELETE FROM paces", &[])).is_err());
+    assert!(contents(dir.path()) == before);
+}
+
+#[test]
+fn the_log_stays_short_under_one_commit_connections() {
+    let dir = tempfile::tempdir().unwrap();
+    for name in 0..200 {
+        add_row(dir.path(), &name.to_string()).unwrap();
+    }
+    assert_eq!(rows(dir.path()), Ok(Some(200)));
+    assert!(contents(dir.path())["-wal"].as_ref().unwrap().len() < 110 * 4200);
+}
+
+#[test]
+fn a_backup_may_replace_a_later_store() {
+    let dir = used_store();
+    let copy = dir.path().join("copy");
+    open(dir.path()).unwrap().backup(&copy).unwrap();
+    add_row(dir.path(), "later").unwrap();
+    fs::remove_file(dir.path().join(format!("{FILE_NAME}-wal"))).unwrap();
+    fs::rename(copy, dir.path().join(FILE_NAME)).unwrap();
+    add_row(dir.path(), "after").unwrap();
+    assert_eq!(rows(dir.path()), Ok(Some(4)));
+}
