@@ -10,6 +10,7 @@ pub mod input;
 pub mod job;
 pub mod name;
 pub mod period;
+pub mod placement;
 pub mod policy;
 pub mod process;
 pub mod quota;

@@ -1,156 +1,251 @@
 //! When jobs are due.
-// PLACEHOLDER: the schedule helper rewrites this module, keeping these signatures.
-#![allow(unused_variables)]
+//!
+//! A [`Schedule`] is text that has been read. A [`Timing`] binds one to a job, and gives [`Slot`]s.
+//! Cron, calendar expressions and windows all come down to one `Pattern` of wall-clock times, so
+//! the rule for clock changes is written once, in `zoned`.
 
-use std::time::Duration;
+mod calendar;
+mod cron;
+mod interval;
+mod moment;
+mod pattern;
+mod quiet;
+mod seed;
+mod set;
+mod skip;
+mod timing;
+mod window;
+mod zoned;
 
-use jiff::Timestamp;
-use jiff::civil::{Date, Time};
-use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use calendar::Expression;
+pub use cron::Cron;
+use interval::Interval;
+pub use moment::{parse_date, parse_instant, parse_time};
+pub use quiet::QuietHours;
+pub use seed::offset_minute;
+pub use set::Set;
+pub use skip::SkipDates;
+pub use timing::{Slot, Timing};
+pub use window::Window;
 
 use crate::input::InputError;
-use crate::name::JobName;
-use crate::zone::Zone;
+use crate::text;
+
+/// Enough to list every second, minute, hour and day one by one.
+const MAX_SCHEDULE_BYTES: usize = 2048;
+
+/// Whether a minute of the hour is one that people pick: :00, :15, :30 or :45.
+pub fn is_round(minute: u32) -> bool {
+    minute.is_multiple_of(15)
+}
 
 /// One parsed entry of `schedule` or `avoid`, in any of the four forms. Shown as typed, folded.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Schedule(String);
-impl std::str::FromStr for Schedule {
-    type Err = InputError;
-    fn from_str(text: &str) -> Result<Self, InputError> {
-        Ok(Self(text.into()))
+#[derive(Clone, Debug)]
+pub struct Schedule(Arc<Parsed>);
+
+#[derive(Debug)]
+struct Parsed {
+    text: Box<str>,
+    form: Form,
+}
+
+#[derive(Debug)]
+enum Form {
+    Reboot,
+    Cron(Cron),
+    Calendar(Expression),
+    Window(Window),
+    Interval(Interval),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ScheduleError {
+    #[error(transparent)]
+    Invalid(#[from] InputError),
+    /// It is well formed, but names a date such as 31 February.
+    #[error(transparent)]
+    NeverComes(InputError),
+}
+
+impl From<ScheduleError> for InputError {
+    fn from(error: ScheduleError) -> Self {
+        let (ScheduleError::Invalid(error) | ScheduleError::NeverComes(error)) = error;
+        error
     }
 }
-impl std::fmt::Display for Schedule {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(&self.0)
-    }
-}
-crate::serde_as_text!(Schedule);
+
 impl Schedule {
+    /// Reads five cron fields, or a word such as `@daily`, and no other form.
+    pub fn cron(typed: &str) -> Result<Self, ScheduleError> {
+        Self::read(typed, "a cron schedule", cron_form)
+    }
+
+    /// Reads what systemd's `OnCalendar` does, and no other form.
+    pub fn calendar(typed: &str) -> Result<Self, ScheduleError> {
+        Self::read(typed, "a calendar expression", calendar_form)
+    }
+
+    fn read(
+        typed: &str,
+        what: &str,
+        parse: impl FnOnce(&str) -> Result<Form, InputError>,
+    ) -> Result<Self, ScheduleError> {
+        let text = tidy(typed)?;
+        let form = parse(&text).map_err(|error| explain(typed, what, error))?;
+        let comes = match &form {
+            Form::Cron(cron) => cron.ever_comes(),
+            Form::Calendar(expression) => expression.pattern.dates.ever_come(),
+            Form::Reboot | Form::Window(_) | Form::Interval(_) => true,
+        };
+        if !comes {
+            let message = format!("{} names a date that never comes", text::quoted(typed));
+            return Err(ScheduleError::NeverComes(InputError::new(message).with_hint(
+                "check the day against the month; the last day of a month is `*-*~1 09:00`",
+            )));
+        }
+        Ok(Self(Arc::new(Parsed { text: text.into(), form })))
+    }
+
+    fn form(&self) -> &Form {
+        &self.0.form
+    }
+
+    /// Its fields, if it is cron. `@daily` and the like have the fields that they stand for.
+    pub fn as_cron(&self) -> Option<&Cron> {
+        match self.form() {
+            Form::Cron(cron) => Some(cron),
+            _ => None,
+        }
+    }
+
+    pub fn as_window(&self) -> Option<&Window> {
+        match self.form() {
+            Form::Window(window) => Some(window),
+            _ => None,
+        }
+    }
+
     pub fn is_reboot(&self) -> bool {
-        todo!()
+        matches!(self.form(), Form::Reboot)
     }
+
     pub fn is_window(&self) -> bool {
-        todo!()
+        self.as_window().is_some()
     }
+
     /// Whether it names times on the wall clock: neither wildcard, nor an interval, nor `@reboot`.
     pub fn is_fixed(&self) -> bool {
-        todo!()
+        match self.form() {
+            Form::Cron(cron) => !cron.is_wildcard(),
+            Form::Calendar(expression) => !expression.pattern.wildcard,
+            Form::Window(_) => true,
+            Form::Reboot | Form::Interval(_) => false,
+        }
+    }
+
+    /// Whether its times differ from one job's name to another's.
+    pub fn depends_on_name(&self) -> bool {
+        match self.form() {
+            Form::Cron(cron) => cron.is_hashed(),
+            Form::Window(_) | Form::Interval(_) => true,
+            Form::Reboot | Form::Calendar(_) => false,
+        }
     }
 }
 
-/// One occurrence of a schedule.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Slot {
-    /// The nominal instant, which names the run: for a window, its opening.
-    pub at: Timestamp,
-    /// When it should start: `at`, plus the place in the window and any jitter.
-    pub due: Timestamp,
+/// Folds the text to ASCII where it can, with one space between words.
+fn tidy(typed: &str) -> Result<String, InputError> {
+    let too_long = || {
+        InputError::new(format!("the schedule {} is too long", text::quoted(typed)))
+            .with_hint(format!("the limit is {MAX_SCHEDULE_BYTES} bytes; use a list of schedules"))
+    };
+    if typed.len() > MAX_SCHEDULE_BYTES {
+        return Err(too_long());
+    }
+    let text = text::fold(typed).split_whitespace().collect::<Vec<_>>().join(" ");
+    // Folding can lengthen text, and what is stored must read back.
+    if text.len() > MAX_SCHEDULE_BYTES { Err(too_long()) } else { Ok(text) }
 }
 
-/// A schedule bound to one job: everything that decides its slots. Both `at` and `due` rise
-/// strictly from one slot to the next. `@reboot` has no slots.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Timing {
-    schedule: Schedule,
+fn explain(typed: &str, what: &str, cause: InputError) -> InputError {
+    let message = format!("{} is not {what}: {}", text::quoted(typed), cause.message);
+    InputError { message, ..cause }
 }
-impl Timing {
-    /// A window gets its first-choice minute. `salt` is already resolved (never the word `host`).
-    pub fn new(schedule: Schedule, job: &JobName, salt: Option<&str>, zone: Zone) -> Self {
-        Self { schedule }
-    }
-    pub fn with_jitter(self, jitter: Duration) -> Self {
-        self
-    }
-    /// Slots whose `at` falls on these dates do not exist.
-    pub fn with_skip_dates(self, dates: SkipDates) -> Self {
-        self
-    }
-    pub fn schedule(&self) -> &Schedule {
-        &self.schedule
-    }
-    /// The zone it is read in: a calendar expression's own suffix, else the job's.
-    pub fn zone(&self) -> &Zone {
-        todo!()
-    }
-    /// The first slot whose `at` is strictly after `instant`.
-    pub fn next_slot(&self, instant: Timestamp) -> Option<Slot> {
-        todo!()
-    }
-    /// The last slot whose `at` is at or before `instant`.
-    pub fn last_slot_by(&self, instant: Timestamp) -> Option<Slot> {
-        todo!()
-    }
-    /// The first slot whose `due` is strictly after `instant`.
-    pub fn first_due_after(&self, instant: Timestamp) -> Option<Slot> {
-        todo!()
-    }
-    /// The last slot whose `due` is at or before `instant`. Quick however far back it lies.
-    pub fn last_due_by(&self, instant: Timestamp) -> Option<Slot> {
-        todo!()
-    }
-    /// How many slots have `after < at <= through`. Quick for a year of every second.
-    pub fn count_between(&self, after: Timestamp, through: Timestamp) -> u64 {
-        todo!()
+
+/// Reads a number made of ASCII digits alone, with no sign.
+fn number(digits: &str) -> Option<u32> {
+    digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.parse().ok())?
+}
+
+fn cron_form(text: &str) -> Result<Form, InputError> {
+    match text.eq_ignore_ascii_case("@reboot") {
+        true => Ok(Form::Reboot),
+        false => text.parse().map(Form::Cron),
     }
 }
 
-/// Dates with no run. Cheap to clone; serialises compactly.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct SkipDates;
-impl SkipDates {
-    pub fn new(dates: impl IntoIterator<Item = Date>) -> Self {
-        Self
-    }
-    pub fn contains(&self, date: Date) -> bool {
-        false
-    }
+fn calendar_form(text: &str) -> Result<Form, InputError> {
+    refuse_list_of_times(text)?;
+    text.parse().map(Form::Calendar)
 }
 
-/// `23:00-07:00`, `Sat,Sun 22:00-02:00`: [from, to) on the wall clock; may cross midnight.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Window(String);
-impl std::str::FromStr for Window {
+/// Tells the forms apart by their shape, so that an error speaks of the form that was meant.
+fn any_form(text: &str) -> Result<Form, InputError> {
+    let (first, rest) = text.split_once(' ').unwrap_or((text, ""));
+    if first.trim_start_matches('@').eq_ignore_ascii_case("every") {
+        return rest.parse().map(Form::Interval);
+    }
+    if window::is_meant(text) {
+        return Window::read(text).map(Form::Window);
+    }
+    let is_cron = match text.strip_prefix('@') {
+        Some(word) => !word.starts_with(|letter: char| letter.is_ascii_digit()),
+        None => {
+            let starts_as_cron = first.bytes().all(|byte| b"0123456789*,/H()".contains(&byte));
+            !text.contains(':')
+                && (text.split(' ').count() > 3 || starts_as_cron && !rest.is_empty())
+        }
+    };
+    if is_cron { cron_form(text) } else { calendar_form(text) }
+}
+
+/// To systemd, `06:30,13:30` is 06:13:30 and 06:30:30. Nobody who writes just that means it.
+fn refuse_list_of_times(text: &str) -> Result<(), InputError> {
+    let times = || text.split(',').map(str::trim);
+    if text.contains(',')
+        && times().all(|time| time.matches(':').count() == 1 && parse_time(time).is_ok())
+    {
+        let list: Vec<String> = times().map(|time| format!("\"{time}\"")).collect();
+        return Err(InputError::new("a comma cannot join two times")
+            .with_hint(format!("give a list of schedules: [{}]", list.join(", "))));
+    }
+    Ok(())
+}
+
+impl FromStr for Schedule {
     type Err = InputError;
-    fn from_str(text: &str) -> Result<Self, InputError> {
-        Ok(Self(text.into()))
-    }
-}
-impl Window {
-    /// The occurrence that holds `instant`, or else the next one.
-    pub fn around_or_after(
-        &self,
-        instant: Timestamp,
-        zone: &Zone,
-    ) -> Option<crate::period::Period> {
-        todo!()
+
+    fn from_str(typed: &str) -> Result<Self, InputError> {
+        Ok(Self::read(typed, "a schedule", any_form)?)
     }
 }
 
-/// Hours in which nothing starts.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct QuietHours;
-impl QuietHours {
-    /// Refuses windows that leave no time at all.
-    pub fn new(windows: Vec<Window>) -> Result<Self, InputError> {
-        Ok(Self)
-    }
-    /// When the quiet that holds `instant` ends; `None` if it is not quiet.
-    pub fn ends(&self, instant: Timestamp, zone: &Zone) -> Option<Timestamp> {
-        None
+impl PartialEq for Schedule {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.text == other.0.text
     }
 }
 
-/// `6:30`, `06:30:15`, `２０：００`.
-pub fn parse_time(text: &str) -> Result<Time, InputError> {
-    todo!()
+impl Eq for Schedule {}
+
+impl fmt::Display for Schedule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0.text)
+    }
 }
-/// `2026-09-02`, `2026/9/2`, `2026年9月2日`; refuses an ambiguous `2/9/2026`.
-pub fn parse_date(text: &str) -> Result<Date, InputError> {
-    todo!()
-}
-/// RFC 3339; or a date, with or without a time, read in `zone`.
-pub fn parse_instant(text: &str, zone: &Zone) -> Result<Timestamp, InputError> {
-    todo!()
-}
+
+crate::serde_as_text!(Schedule);
