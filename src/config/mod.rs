@@ -1,63 +1,98 @@
-//! The jobs file.
-// PLACEHOLDER: the config helper rewrites this module, keeping these signatures.
-#![allow(unused_variables)]
+//! The jobs file, merged with the flags and the environment.
 
+mod diagnostic;
+mod flags;
+mod holidays;
+mod job_keys;
+mod jobs;
+mod key;
+mod nested;
+mod notify;
+mod paths;
+mod quota_file;
+mod quota_keys;
+mod reader;
+mod redact;
+mod resolve;
+pub mod saved;
+mod syntax;
+mod top_keys;
+mod value;
+
+use std::fmt;
 use std::path::PathBuf;
 
 use offpeak_core::job::{Command, Job};
 use offpeak_core::name::JobName;
+use offpeak_core::placement;
 use offpeak_core::policy::Policy;
 use offpeak_core::schedule::Schedule;
+use offpeak_core::secret::Secret;
+use offpeak_core::text;
 use offpeak_core::zone::Zone;
+use serde::{Deserialize, Serialize};
 
+pub use self::diagnostic::{Diagnostic, Errors};
+pub use self::flags::JobFlags;
+pub use self::nested::nested_env;
+pub use self::notify::{Notify, Webhook, WebhookAddress, WebhookFormat};
+pub use self::paths::jobs_file;
+pub use self::resolve::{Resolved, resolve};
+pub use self::top_keys::schema;
 use crate::context::Globals;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 
 /// Everything but the jobs, after flags, environment and file are merged. Paths are absolute.
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     /// The jobs file, if there is one.
     pub file: Option<PathBuf>,
     /// Every file that was read: an edit of any of them changes the result.
     pub sources: Vec<PathBuf>,
     pub state_dir: PathBuf,
+    /// It may hold a password.
     pub database: Option<String>,
     pub zone: Zone,
     /// Already resolved: never the word `host`.
     pub salt: Option<String>,
     pub avoid: Vec<Schedule>,
     pub policy: Policy,
+    pub notify: Notify,
 }
 
+impl fmt::Debug for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Settings")
+            .field("file", &self.file)
+            .field("sources", &self.sources)
+            .field("state_dir", &self.state_dir)
+            .field("database", &self.database.as_ref().map(Secret::new))
+            .field("zone", &self.zone.name())
+            .field("salt", &self.salt)
+            .field("avoid", &self.avoid)
+            .field("policy", &self.policy)
+            .field("notify", &self.notify)
+            .finish()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     pub settings: Settings,
     /// In name order, with their windows placed.
     pub jobs: Vec<Job>,
 }
 
-/// The gates of `offpeak run`, one flag for each job key.
-#[derive(Clone, Debug, Default, clap::Args)]
-pub struct JobFlags {}
-
 /// The whole file, from its source.
 pub fn load(globals: &Globals) -> Result<Config> {
-    todo!()
+    let Resolved { settings, mut jobs, .. } = resolve(globals)?;
+    placement::place(&mut jobs, &settings.avoid);
+    Ok(Config { settings, jobs })
 }
 
 /// What a command that runs no job needs. Inside a daemon's job it reads the saved copy.
 pub fn settings(globals: &Globals) -> Result<Settings> {
-    let zone = globals.timezone.clone().unwrap_or_else(crate::os::clock::host_zone);
-    let state_dir = globals.state_dir.clone().expect("the placeholder needs a state directory");
-    Ok(Settings {
-        file: None,
-        sources: Vec::new(),
-        state_dir,
-        database: globals.database.clone(),
-        zone,
-        salt: None,
-        avoid: Vec::new(),
-        policy: Policy::default(),
-    })
+    Ok(look_up(globals, None)?.0)
 }
 
 /// The job of a standalone run: the file's, if it has one, under the flags. Never places windows.
@@ -68,29 +103,35 @@ pub fn job(
     flags: &JobFlags,
     command: Option<Command>,
 ) -> Result<(Settings, Job)> {
-    todo!()
+    let (settings, written) = look_up(globals, Some(name))?;
+    let job = match (written, command) {
+        (Some(job), None) => job,
+        (Some(job), Some(command)) => Job { command, ..job },
+        (None, Some(command)) => Job::new(name.clone(), command, settings.zone.clone()),
+        (None, None) => return Err(no_such_job(globals, &settings, name)),
+    };
+    let job = flags.apply(job, &settings.policy)?;
+    Ok((settings, job))
 }
 
-/// The variables that make a nested `offpeak` agree with this one. With `saved`, it will read the saved copy.
-pub fn nested_env(
-    globals: &Globals,
-    settings: &Settings,
-    saved: bool,
-) -> Vec<(&'static str, std::ffi::OsString)> {
-    Vec::new()
+fn look_up(globals: &Globals, name: Option<&JobName>) -> Result<(Settings, Option<Job>)> {
+    if let Some(found) = nested::look_up(globals, name)? {
+        return Ok(found);
+    }
+    let Resolved { settings, jobs, .. } = resolve(globals)?;
+    Ok((settings, jobs.into_iter().find(|job| Some(&job.name) == name)))
 }
 
-/// The daemon's resolved copy, in the state directory.
-pub mod saved {
-    use super::*;
-    pub fn write(config: &Config) -> Result<()> {
-        todo!()
-    }
-    pub fn read(state_dir: &std::path::Path) -> Result<Option<Config>> {
-        todo!()
-    }
-    /// Parses only the header and that job's line.
-    pub fn job(state_dir: &std::path::Path, name: &JobName) -> Result<(Settings, Option<Job>)> {
-        todo!()
-    }
+fn no_such_job(globals: &Globals, settings: &Settings, name: &JobName) -> Failure {
+    let shown = text::quoted(name.as_str());
+    let message = match &settings.file {
+        Some(file) => format!("there is no job {shown} in {}", file.display()),
+        None => format!("{shown} has no command, and there is no jobs file"),
+    };
+    let jobs = resolve(globals).map(|resolved| resolved.jobs).unwrap_or_default();
+    let meant = text::closest(name.as_str(), jobs.iter().map(|job| job.name.as_str()));
+    Failure::input(message).with_hint(match meant {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None => "give the command after `--`, as in `offpeak run NAME -- ./script.sh`".into(),
+    })
 }

@@ -13,45 +13,76 @@ use crate::name::{HostName, JobName, PoolName, QuotaRef};
 use crate::period::{Calendar, Unit};
 use crate::quota::Charge;
 use crate::schedule::{QuietHours, SkipDates, Timing};
+use crate::secret::Secret;
 use crate::target::Target;
 use crate::zone::Zone;
 
 pub const DEFAULT_WAIT_LIMIT: Duration = Duration::from_secs(30 * 60);
 
+/// A saved job leaves out its defaults, which keeps 50,000 of them quick to write and read.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub name: JobName,
     pub command: Command,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub launch: Launch,
     pub calendar: Calendar,
     /// One for each entry of `schedule`.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub timings: Vec<Timing>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub after: Option<JobName>,
     /// The jobs whose `after` names this one.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub followers: Vec<JobName>,
     /// The hosts that may run it; empty for any.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub hosts: Vec<HostName>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub takes: Option<Duration>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub priority: i32,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub skip_dates: SkipDates,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub quiet_hours: QuietHours,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub catch_up: CatchUp,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub overlap: Overlap,
+    /// Whether the user chose `overlap`. If not, it follows `once_per` and `after`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub overlap_chosen: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub once_per: Option<Unit>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub needs: Vec<Target>,
     pub wait_limit: Duration,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub only_if: Option<Command>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub pool: Option<Pool>,
     /// `None`: until the job's next slot, or 30 minutes without one.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub queue_limit: Option<Duration>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub quota: Vec<Charge>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub cards: Option<QuotaRef>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub timeout: Option<Duration>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub retries: u32,
     pub retry_delay: Duration,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub verify: Option<Command>,
-    /// A healthchecks.io address. It is a secret.
-    pub ping: Option<String>,
+    /// A healthchecks.io address.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ping: Option<Secret>,
 }
 
 impl Job {
@@ -72,6 +103,7 @@ impl Job {
             quiet_hours: QuietHours::default(),
             catch_up: CatchUp::Always,
             overlap: Overlap::Skip,
+            overlap_chosen: false,
             once_per: None,
             needs: Vec::new(),
             wait_limit: DEFAULT_WAIT_LIMIT,
@@ -110,13 +142,18 @@ pub enum Command {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Launch {
     /// `None`: `/bin/sh`.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub shell: Option<String>,
     /// `None`: the caller's directory.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub dir: Option<PathBuf>,
     /// Wins over `env_files`.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub env: BTreeMap<String, String>,
     /// Read at each run, so that their secrets are never copied anywhere.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub env_files: Vec<PathBuf>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub user: Option<String>,
 }
 
@@ -127,9 +164,10 @@ pub struct Pool {
 }
 
 /// Whether the latest missed slot still runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CatchUp {
+    #[default]
     Always,
     Within(Duration),
     Never,
@@ -137,7 +175,9 @@ pub enum CatchUp {
 
 crate::word_enum! {
     /// What a run does when the job's last run has not ended.
+    #[derive(Default)]
     pub enum Overlap ("an overlap rule") {
+        #[default]
         Skip = "skip",
         Queue = "queue",
         Allow = "allow",

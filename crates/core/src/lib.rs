@@ -15,6 +15,7 @@ pub mod policy;
 pub mod process;
 pub mod quota;
 pub mod schedule;
+pub mod secret;
 pub mod store;
 pub mod target;
 pub mod text;

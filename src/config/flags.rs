@@ -1,0 +1,207 @@
+//! The gates of `offpeak run`. Each flag is read by the job key of the same name.
+
+use std::path::PathBuf;
+
+use offpeak_core::job::Job;
+use offpeak_core::policy::Policy;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::job_keys::{Draft, KEYS};
+use super::reader::Reader;
+use super::value::Node;
+use crate::failure::{Failure, Result};
+
+// Values stay text here: clap would quote a bad one in full, and some are secrets.
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Gates (each overrides the job key of the same name)")]
+pub struct JobFlags {
+    /// Skip the run if one has succeeded this hour, day, week or month
+    #[arg(long, value_name = "PERIOD")]
+    once_per: Option<String>,
+
+    /// When a day begins [default: 00:00]
+    #[arg(long, value_name = "TIME")]
+    day_starts: Option<String>,
+
+    /// Wait until this URL or HOST:PORT is reachable; may be repeated
+    #[arg(long, value_name = "TARGET")]
+    needs: Vec<String>,
+
+    /// The longest wait for --needs [default: 30m]
+    #[arg(long, value_name = "DURATION", env = "OFFPEAK_WAIT_LIMIT")]
+    wait_limit: Option<String>,
+
+    /// Skip the run unless this shell command exits 0
+    #[arg(long, value_name = "COMMAND")]
+    only_if: Option<String>,
+
+    /// Wait for a seat in this pool; with a size, it needs no jobs file
+    #[arg(long, value_name = "NAME[=SIZE]")]
+    pool: Option<String>,
+
+    /// The longest wait for a seat [default: until the job's next slot, else 30m]
+    #[arg(long, value_name = "DURATION")]
+    queue_limit: Option<String>,
+
+    /// Charge this quota at the start; may be repeated
+    #[arg(long, value_name = "NAME[/ACCOUNT][=COST]")]
+    quota: Vec<String>,
+
+    /// Run once for each due card of this quota
+    #[arg(long, value_name = "NAME[/ACCOUNT]")]
+    cards: Option<String>,
+
+    /// End the job after this much awake time
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<String>,
+
+    /// Further attempts after a failure [default: 0]
+    #[arg(long, value_name = "N")]
+    retries: Option<String>,
+
+    /// The pause before the first retry [default: 1m]
+    #[arg(long, value_name = "DURATION")]
+    retry_delay: Option<String>,
+
+    /// A shell command that exits 0 only if the work was really done
+    #[arg(long, value_name = "COMMAND")]
+    verify: Option<String>,
+
+    /// If the last run has not ended: skip, queue or allow [default: skip; queue with --once-per]
+    #[arg(long, value_name = "RULE")]
+    overlap: Option<String>,
+
+    /// Start nothing in these hours, such as 23:00-07:00; may be repeated
+    #[arg(long, value_name = "WINDOW")]
+    quiet_hours: Vec<String>,
+
+    /// A date with no run, or a CSV file of holidays; may be repeated
+    #[arg(long, value_name = "DATE|FILE")]
+    skip_dates: Vec<String>,
+
+    /// Who keeps their runs when a quota is short: higher wins [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    priority: Option<String>,
+
+    /// A healthchecks.io address to tell of the run
+    #[arg(long, value_name = "URL")]
+    ping: Option<String>,
+
+    /// The working directory
+    #[arg(long, value_name = "DIR")]
+    dir: Option<String>,
+
+    /// Set an environment variable; may be repeated
+    #[arg(long, value_name = "NAME=VALUE")]
+    env: Vec<String>,
+
+    /// Read environment variables from this file; may be repeated
+    #[arg(long, value_name = "FILE")]
+    env_file: Vec<String>,
+
+    /// The user to run as
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+
+    /// The shell for commands given as one string [default: /bin/sh]
+    #[arg(long, value_name = "PROGRAM")]
+    shell: Option<String>,
+}
+
+impl std::fmt::Debug for JobFlags {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("JobFlags").finish_non_exhaustive()
+    }
+}
+
+impl JobFlags {
+    /// `job` with each flag that was given in place of its key.
+    pub(super) fn apply(&self, job: Job, policy: &Policy) -> Result<Job> {
+        let (mut draft, mut reader) = (Draft::of(job), Reader::new(PathBuf::new(), policy.clone()));
+        let given = self.as_keys()?;
+        for key in KEYS {
+            let Some((_, Some(node))) = given.iter().find(|(name, _)| *name == key.name) else {
+                continue;
+            };
+            let read = (key.read)(&mut draft, node, &mut reader);
+            reader.keep(read);
+            if let Some(problem) = reader.problems.drain(..).next() {
+                let mut failure = Failure::from(problem.error);
+                failure.message = format!("{}: {}", flag_name(key.name), failure.message);
+                return Err(failure);
+            }
+        }
+        let mut job = draft.into_job();
+        if !self.skip_dates.is_empty() {
+            let timings = job.timings.into_iter();
+            job.timings =
+                timings.map(|timing| timing.with_skip_dates(job.skip_dates.clone())).collect();
+        }
+        Ok(job)
+    }
+
+    fn as_keys(&self) -> Result<Vec<(&'static str, Option<Node<'_>>)>> {
+        Ok(vec![
+            ("once_per", one(&self.once_per)),
+            ("day_starts", one(&self.day_starts)),
+            ("needs", list(&self.needs)),
+            ("wait_limit", one(&self.wait_limit)),
+            ("only_if", one(&self.only_if)),
+            ("pool", one(&self.pool)),
+            ("queue_limit", one(&self.queue_limit)),
+            ("quota", list(&self.quota)),
+            ("cards", one(&self.cards)),
+            ("timeout", one(&self.timeout)),
+            ("retries", one(&self.retries)),
+            ("retry_delay", one(&self.retry_delay)),
+            ("verify", one(&self.verify)),
+            ("overlap", one(&self.overlap)),
+            ("quiet_hours", list(&self.quiet_hours)),
+            ("skip_dates", list(&self.skip_dates)),
+            ("priority", one(&self.priority)),
+            ("ping", one(&self.ping)),
+            ("dir", one(&self.dir)),
+            ("env", Some(variables(&self.env)?)),
+            ("env_file", list(&self.env_file)),
+            ("user", one(&self.user)),
+            ("shell", one(&self.shell)),
+        ])
+    }
+}
+
+fn flag_name(key: &str) -> String {
+    match key {
+        "wait_limit" => "--wait-limit (or OFFPEAK_WAIT_LIMIT)".into(),
+        _ => format!("--{}", key.replace('_', "-")),
+    }
+}
+
+fn nowhere<T>(value: T) -> Spanned<T> {
+    Spanned::new(0..0, value)
+}
+
+fn string(text: &str) -> Node<'_> {
+    nowhere(DeValue::String(text.into()))
+}
+
+fn one(flag: &Option<String>) -> Option<Node<'_>> {
+    flag.as_deref().map(string)
+}
+
+fn list(flags: &[String]) -> Option<Node<'_>> {
+    (!flags.is_empty())
+        .then(|| nowhere(DeValue::Array(flags.iter().map(|text| string(text)).collect())))
+}
+
+fn variables(flags: &[String]) -> Result<Node<'_>> {
+    let mut table = DeTable::new();
+    for flag in flags {
+        let (name, value) = flag.split_once('=').ok_or_else(|| {
+            Failure::input("--env: a variable has no `=`")
+                .with_hint("write it like --env NAME=value")
+        })?;
+        table.insert(nowhere(name.into()), string(value));
+    }
+    Ok(nowhere(DeValue::Table(table)))
+}

@@ -1,0 +1,90 @@
+//! `skip_dates`: dates, and lists of holidays in CSV files.
+
+use std::path::Path;
+
+use jiff::civil::Date;
+use offpeak_core::input::InputError;
+use offpeak_core::schedule::{SkipDates, parse_date};
+use offpeak_core::text;
+
+use super::diagnostic::Problem;
+use super::reader::Reader;
+use super::value::{self, Node, Read};
+
+pub fn read(node: &Node, reader: &mut Reader) -> SkipDates {
+    let entries = value::items(node).iter().map(|item| value::text(item).map(String::from));
+    let entries: Option<Vec<String>> = entries.collect::<Read<_>>().ok();
+    if let Some(dates) = entries.as_ref().and_then(|entries| reader.skip_dates.get(entries)) {
+        return dates.clone();
+    }
+    let problems = reader.problems.len();
+    let dates = SkipDates::new(reader.each(node, read_entry).into_iter().flatten());
+    if let Some(entries) = entries.filter(|_| reader.problems.len() == problems) {
+        reader.skip_dates.insert(entries, dates.clone());
+    }
+    dates
+}
+
+/// A date, dates with commas between them, or the path of a list.
+fn read_entry(reader: &mut Reader, node: &Node) -> Read<Vec<Date>> {
+    let typed = value::filled(node, "date")?;
+    let folded = text::fold(&typed);
+    let dates = if folded.split(',').all(|part| has_only_date_letters(part.trim())) {
+        folded.split(',').map(|part| parse_date(part.trim())).collect()
+    } else if let Ok(date) = parse_date(&typed) {
+        Ok(vec![date])
+    } else {
+        let path = reader.path(node)?;
+        if !reader.holiday_lists.contains_key(&path) {
+            let list = reader.read_file(&path).and_then(|text| parse_list(&text, &path));
+            reader.holiday_lists.insert(path.clone(), list);
+        }
+        reader.holiday_lists[&path].clone()
+    };
+    dates.map_err(|error| Problem::at(node, error))
+}
+
+fn has_only_date_letters(text: &str) -> bool {
+    text.starts_with(|letter: char| letter.is_ascii_digit())
+        && text.chars().all(|letter| letter.is_ascii_digit() || "-/.年月日".contains(letter))
+}
+
+/// Whether a cell is meant as a date, rightly written or not. A title's `2027年` is not.
+fn is_dated(cell: &str) -> bool {
+    let numbers = cell.split(|letter: char| !letter.is_ascii_digit()).filter(|run| !run.is_empty());
+    (has_only_date_letters(cell) && numbers.count() == 3) || parse_date(cell).is_ok()
+}
+
+/// The first word of each cell, which leaves out a spreadsheet's `0:00` and a weekday in brackets.
+fn cells(row: &str) -> impl Iterator<Item = &str> {
+    row.split([',', ';', '\t', '|']).map(|cell| {
+        let cell = cell.trim_matches([' ', '"', '\'']);
+        cell.split([' ', '(', 'T']).next().unwrap_or(cell)
+    })
+}
+
+/// One date a row, in any column, below any titles.
+fn parse_list(text: &str, path: &Path) -> Result<Vec<Date>, InputError> {
+    let text = text::fold(text);
+    let rows = || {
+        let is_data =
+            |row: &str| !row.trim_start().starts_with('#') && row.contains(char::is_alphanumeric);
+        (1..).zip(text.split('\n')).filter(move |(_, row)| is_data(row))
+    };
+    // A title may hold a date too, so the last row that has one says which column they are in.
+    let column =
+        rows().filter_map(|(_, row)| cells(row).position(is_dated)).last().ok_or_else(|| {
+            InputError::new(format!("{} holds no dates", path.display()))
+                .with_hint("give each holiday a row with a date such as 2027-01-01")
+        })?;
+    rows()
+        .map(|(line, row)| (line, cells(row).nth(column).unwrap_or_default()))
+        .skip_while(|(_, cell)| !is_dated(cell))
+        .map(|(line, cell)| {
+            parse_date(cell).map_err(|error| InputError {
+                message: format!("{}:{line}: {}", path.display(), error.message),
+                ..error
+            })
+        })
+        .collect()
+}

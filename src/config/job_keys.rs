@@ -1,0 +1,433 @@
+//! The keys of a job, which are also those of `[defaults]` and the flags of `offpeak run`.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use offpeak_core::input::InputError;
+use offpeak_core::job::{CatchUp, Job, Overlap, Pool};
+use offpeak_core::name::{PoolName, QuotaRef};
+use offpeak_core::period::Unit;
+use offpeak_core::quota::Charge;
+use offpeak_core::schedule::{QuietHours, Schedule};
+use offpeak_core::text;
+use serde_json::json;
+use toml::de::DeValue;
+
+use super::diagnostic::Problem;
+use super::holidays;
+use super::key::{Key, shape};
+use super::reader::Reader;
+use super::value::{self, Node, Read};
+
+const MAX_RETRIES: u32 = 1_000_000;
+
+/// A job whose keys are still being read.
+#[derive(Clone)]
+pub struct Draft {
+    pub job: Job,
+    pub schedules: Vec<Schedule>,
+    pub jitter: Duration,
+}
+
+impl Draft {
+    pub fn of(job: Job) -> Self {
+        Self { job, schedules: Vec::new(), jitter: Duration::ZERO }
+    }
+
+    /// The job, with the defaults that depend on other keys filled in.
+    pub fn into_job(self) -> Job {
+        let mut job = self.job;
+        // Skipping would lose the work of a fallback slot, or the run owed to a success.
+        if !job.overlap_chosen && (job.once_per.is_some() || job.after.is_some()) {
+            job.overlap = Overlap::Queue;
+        }
+        job
+    }
+}
+
+pub const KEYS: &[Key<Draft>] = &[
+    Key {
+        name: "command",
+        about: "What runs: a string runs in a shell, a list is an argv.",
+        shape: shape::command,
+        read: |draft, node, reader| {
+            draft.job.command = reader.command(node)?;
+            Ok(())
+        },
+    },
+    Key {
+        name: "shell",
+        about: "The shell for a command given as a string. Default: /bin/sh.",
+        shape: shape::text,
+        read: read_shell,
+    },
+    Key {
+        name: "dir",
+        about: "The working directory. Default: the one that holds this file.",
+        shape: shape::text,
+        read: |draft, node, reader| {
+            draft.job.launch.dir = Some(reader.path(node)?);
+            Ok(())
+        },
+    },
+    Key {
+        name: "env",
+        about: "Environment variables, added to those of [defaults].",
+        shape: || shape::named(json!({ "type": ["string", "number", "boolean"] })),
+        read: read_env,
+    },
+    Key {
+        name: "env_file",
+        about: "Files of NAME=value lines, read at each run.",
+        shape: shape::texts,
+        read: |draft, node, reader| {
+            draft.job.launch.env_files = reader.each(node, |reader, item| reader.path(item));
+            Ok(())
+        },
+    },
+    Key {
+        name: "user",
+        about: "The user to run as.",
+        shape: shape::text_or_count,
+        read: |draft, node, _| {
+            draft.job.launch.user = Some(value::filled(node, "user")?.into());
+            Ok(())
+        },
+    },
+    Key {
+        name: "hosts",
+        about: "The hosts that may run it. Default: any.",
+        shape: shape::texts,
+        read: |draft, node, reader| {
+            draft.job.hosts = reader.each(node, |_, item| value::parsed(item));
+            Ok(())
+        },
+    },
+    Key {
+        name: "schedule",
+        about: "When it runs: cron, a calendar time, a window or an interval.",
+        shape: shape::texts,
+        read: |draft, node, reader| {
+            draft.schedules = reader.each(node, |_, item| value::parsed(item));
+            Ok(())
+        },
+    },
+    Key {
+        name: "timezone",
+        about: "The zone of its times and dates. Default: the file's.",
+        shape: shape::text,
+        read: |draft, node, reader| {
+            draft.job.calendar.zone = reader.zone(node)?;
+            Ok(())
+        },
+    },
+    Key {
+        name: "jitter",
+        about: "Adds a stable delay of up to this long to each start.",
+        shape: shape::duration,
+        read: |draft, node, _| {
+            draft.jitter = value::duration(node)?;
+            Ok(())
+        },
+    },
+    Key {
+        name: "after",
+        about: "Run once for each success of that job, in place of a schedule.",
+        shape: shape::text,
+        read: |draft, node, _| {
+            draft.job.after = Some(value::parsed(node)?);
+            Ok(())
+        },
+    },
+    Key {
+        name: "takes",
+        about: "How long a run is expected to take, for placing windows.",
+        shape: shape::duration,
+        read: |draft, node, _| {
+            draft.job.takes = Some(value::duration(node)?);
+            Ok(())
+        },
+    },
+    Key {
+        name: "priority",
+        about: "Who keeps their runs when a quota is short: higher wins. Default: 0.",
+        shape: || json!({ "type": "integer" }),
+        read: |draft, node, _| {
+            draft.job.priority = value::number(node, i32::MIN..=i32::MAX)?;
+            Ok(())
+        },
+    },
+    Key {
+        name: "skip_dates",
+        about: "Dates with no run, or CSV files of holidays.",
+        shape: shape::texts,
+        read: |draft, node, reader| {
+            draft.job.skip_dates = holidays::read(node, reader);
+            Ok(())
+        },
+    },
+    Key {
+        name: "quiet_hours",
+        about: "Windows in which nothing starts, so that a due run waits.",
+        shape: shape::texts,
+        read: |draft, node, reader| {
+            let windows = reader.each(node, |_, item| value::parsed(item));
+            draft.job.quiet_hours =
+                QuietHours::new(windows).map_err(|error| Problem::at(node, error))?;
+            Ok(())
+        },
+    },
+    Key {
+        name: "catch_up",
+        about: "Run the latest missed slot: true (default), false, or how late at most.",
+        shape: || shape::either([shape::switch(), shape::duration()]),
+        read: read_catch_up,
+    },
+    Key {
+        name: "overlap",
+        about: "What a run does when the last one has not ended.",
+        shape: || shape::word(Overlap::ALL),
+        read: |draft, node, _| {
+            draft.job.overlap = value::parsed(node)?;
+            draft.job.overlap_chosen = true;
+            Ok(())
+        },
+    },
+    Key {
+        name: "once_per",
+        about: "At most one success in each such period.",
+        shape: || shape::word(Unit::ALL),
+        read: |draft, node, _| {
+            draft.job.once_per = Some(value::parsed(node)?);
+            Ok(())
+        },
+    },
+    Key {
+        name: "day_starts",
+        about: "The time at which the job's day begins. Default: 00:00.",
+        shape: shape::text,
+        read: |draft, node, _| {
+            draft.job.calendar.day_starts = value::time(node)?;
+            Ok(())
+        },
+    },
+    Key {
+        name: "needs",
+        about: "Destinations that must be reachable before it starts.",
+        shape: shape::texts,
+        read: |draft, node, reader| {
+            draft.job.needs = reader.each(node, |_, item| value::parsed(item));
+            Ok(())
+        },
+    },
+    Key {
+        name: "wait_limit",
+        about: "The longest wait for `needs`. Default: 30m.",
+        shape: shape::duration,
+        read: |draft, node, _| {
+            draft.job.wait_limit = value::duration(node)?;
+            Ok(())
+        },
+    },
+    Key {
+        name: "only_if",
+        about: "A cheap command; a non-zero exit skips the run.",
+        shape: shape::command,
+        read: |draft, node, reader| {
+            draft.job.only_if = Some(reader.command(node)?);
+            Ok(())
+        },
+    },
+    Key {
+        name: "pool",
+        about: "The pool in which it needs a seat.",
+        shape: shape::text,
+        read: |draft, node, reader| {
+            draft.job.pool = Some(value::with(node, |typed| pool(typed, reader))?);
+            Ok(())
+        },
+    },
+    Key {
+        name: "queue_limit",
+        about: "The longest wait for a seat. Default: until its next slot, else 30m.",
+        shape: shape::duration,
+        read: |draft, node, _| {
+            draft.job.queue_limit = Some(value::duration(node)?);
+            Ok(())
+        },
+    },
+    Key {
+        name: "quota",
+        about: "Quotas charged at the start: a name, a list, or a table of costs.",
+        shape: || shape::either([shape::texts(), shape::named(shape::positive())]),
+        read: read_charges,
+    },
+    Key {
+        name: "cards",
+        about: "Run once for each due card of this quota.",
+        shape: shape::text,
+        read: |draft, node, reader| {
+            let source: QuotaRef = value::parsed(node)?;
+            known_quota(&source, reader).map_err(|error| Problem::at(node, error))?;
+            draft.job.cards = Some(source);
+            Ok(())
+        },
+    },
+    Key {
+        name: "timeout",
+        about: "Awake time after which a run is ended. No default.",
+        shape: shape::duration,
+        read: |draft, node, _| {
+            draft.job.timeout = Some(value::length(node, "timeout")?);
+            Ok(())
+        },
+    },
+    Key {
+        name: "retries",
+        about: "Further attempts at the same slot. Default: 0.",
+        shape: shape::count,
+        read: |draft, node, _| {
+            draft.job.retries = value::number(node, 0..=MAX_RETRIES)?;
+            Ok(())
+        },
+    },
+    Key {
+        name: "retry_delay",
+        about: "The pause before the first retry; later ones are longer. Default: 1m.",
+        shape: shape::duration,
+        read: |draft, node, _| {
+            draft.job.retry_delay = value::duration(node)?;
+            Ok(())
+        },
+    },
+    Key {
+        name: "verify",
+        about: "A command that exits 0 only if the work was really done.",
+        shape: shape::command,
+        read: |draft, node, reader| {
+            draft.job.verify = Some(reader.command(node)?);
+            Ok(())
+        },
+    },
+    Key {
+        name: "ping",
+        about: "A healthchecks.io address to tell of each run.",
+        shape: shape::text,
+        read: |draft, node, _| {
+            draft.job.ping = Some(value::secret_url(node)?);
+            Ok(())
+        },
+    },
+];
+
+fn read_shell(draft: &mut Draft, node: &Node, reader: &mut Reader) -> Read<()> {
+    draft.job.launch.shell = Some(match value::filled(node, "shell")? {
+        path if path.contains('/') => reader.path(node)?.to_string_lossy().into(),
+        on_path => on_path.into(),
+    });
+    Ok(())
+}
+
+fn read_env(draft: &mut Draft, node: &Node, reader: &mut Reader) -> Read<()> {
+    for (name, node) in value::table(node, r#"{ NAME = "value" }"#).map_err(Problem::secret)? {
+        let read = match node.get_ref() {
+            _ if name.get_ref().is_empty() || name.get_ref().contains(['=', '\0']) => Err(
+                value::refuse(name, "this cannot name a variable", "use letters, digits and `_`"),
+            ),
+            DeValue::Boolean(switch) => Ok(switch.to_string()),
+            _ => value::text(node).map(String::from),
+        };
+        if let Some(text) = reader.keep(read.map_err(Problem::secret)) {
+            draft.job.launch.env.insert(name.get_ref().to_string(), text);
+        }
+    }
+    Ok(())
+}
+
+fn read_catch_up(draft: &mut Draft, node: &Node, _: &mut Reader) -> Read<()> {
+    draft.job.catch_up = match node.get_ref() {
+        DeValue::Boolean(true) => CatchUp::Always,
+        DeValue::Boolean(false) => CatchUp::Never,
+        _ => CatchUp::Within(value::duration(node).map_err(|problem| {
+            let hint = r#"write true or false without quotes, or a duration such as "6h""#;
+            Problem::at(node, problem.error.with_hint(hint))
+        })?),
+    };
+    Ok(())
+}
+
+/// `ai`, or as a flag `ai=2`, which needs no file.
+fn pool(typed: &str, reader: &Reader) -> Result<Pool, InputError> {
+    let (name, size) = match typed.split_once('=') {
+        Some((name, size)) if reader.reads_flags() => {
+            (name, Some(value::whole(size, value::POSITIVE)?))
+        }
+        Some(_) => {
+            return Err(InputError::new("a job cannot give its pool a size")
+                .with_hint("name the pool here, and set `size` under [pools.NAME]"));
+        }
+        None => (typed, None),
+    };
+    let name: PoolName = name.parse()?;
+    let pools = &reader.policy.pools;
+    match (pools.get(&name).copied(), size) {
+        (Some(written), Some(size)) if written != size => Err(InputError::new(format!(
+            "pool `{name}` has size {written} in the jobs file, not {size}"
+        ))
+        .with_hint(format!("write `--pool {name}`, or change the file"))),
+        (Some(size), _) | (None, Some(size)) => Ok(Pool { name, size }),
+        (None, None) => {
+            let otherwise = match reader.reads_flags() {
+                true => format!("give it a size, as in `--pool {name}=2`"),
+                false => format!("add [pools.{name}] with a `size`"),
+            };
+            Err(reader.unknown(
+                "pool",
+                name.as_str(),
+                pools.keys().map(PoolName::as_str),
+                &otherwise,
+            ))
+        }
+    }
+}
+
+fn known_quota(used: &QuotaRef, reader: &Reader) -> Result<(), InputError> {
+    let quotas = &reader.policy.quotas;
+    match quotas.rules.contains_key(&used.quota) {
+        false if reader.quotas_missing => Ok(()),
+        false if !reader.suggests() => {
+            Err(reader.unknown("quota", used.quota.as_str(), [], "define it under [quotas.NAME]"))
+        }
+        _ => quotas.get(&used.quota).map(drop),
+    }
+}
+
+fn read_charges(draft: &mut Draft, node: &Node, reader: &mut Reader) -> Read<()> {
+    let mut written = Vec::new();
+    for item in value::items(node) {
+        match item.get_ref() {
+            DeValue::Table(costs) => written.extend(costs.iter().map(|(name, cost)| {
+                let charge =
+                    Charge { to: value::name(name)?, cost: value::number(cost, value::POSITIVE)? };
+                Ok((name.span(), charge))
+            })),
+            _ => written.push(value::parsed(item).map(|charge: Charge| (item.span(), charge))),
+        }
+    }
+    let mut seen = BTreeSet::new();
+    draft.job.quota.clear();
+    for entry in written {
+        let Some((span, charge)) = reader.keep(entry) else { continue };
+        let usable = match seen.insert(charge.to.clone()) {
+            true => known_quota(&charge.to, reader),
+            false => Err(InputError::new(format!(
+                "quota {} is named twice",
+                text::quoted(&charge.to.to_string())
+            ))
+            .with_hint("name it once, with a cost if a run uses more than 1")),
+        };
+        reader.keep(usable.map_err(|error| Problem::new(span, error)));
+        draft.job.quota.push(charge);
+    }
+    Ok(())
+}

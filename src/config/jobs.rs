@@ -1,0 +1,190 @@
+//! `[defaults]` and `[jobs]`: each job's keys over the defaults, then the links between jobs.
+
+use std::ops::Range;
+
+use offpeak_core::input::InputError;
+use offpeak_core::job::{Command, Job};
+use offpeak_core::name::JobName;
+use offpeak_core::schedule::Timing;
+use offpeak_core::text;
+use offpeak_core::zone::Zone;
+use toml::de::DeTable;
+
+use super::diagnostic::Problem;
+use super::job_keys::{Draft, KEYS};
+use super::reader::Reader;
+use super::value::{self, Name, Node};
+use super::{key, top_keys};
+
+const MAX_JOBS: usize = 50_000;
+
+/// Where a job's name and its `after` stand in the file.
+struct Place<'n, 'a> {
+    name: &'n Name<'a>,
+    after: Range<usize>,
+}
+
+/// The jobs in name order, with their windows at the first-choice minute.
+pub fn read(document: &DeTable, zone: &Zone, salt: Option<&str>, reader: &mut Reader) -> Vec<Job> {
+    let empty = DeTable::new();
+    let section =
+        |name| document.get(name).and_then(|node| node.get_ref().as_table()).unwrap_or(&empty);
+    let (written, defaults) = (section("jobs"), Defaults::read(section("defaults"), zone, reader));
+    if let Some((name, _)) = written.iter().nth(MAX_JOBS) {
+        let message = format!("there are {} jobs, and the limit is 50,000", written.len());
+        let hint = "split them between files, each with its own state directory";
+        reader.problems.push(value::refuse(name, message, hint));
+        return Vec::new();
+    }
+
+    let mut named: Vec<(Option<JobName>, &Name, &Node)> =
+        written.iter().map(|(name, node)| (reader.keep(value::name(name)), name, node)).collect();
+    named.sort_by(|one, other| one.0.cmp(&other.0));
+    let (mut jobs, mut places) = (Vec::<Job>::with_capacity(named.len()), Vec::new());
+    for (job_name, name, node) in named {
+        let table = value::table(node, "[jobs.NAME], with the job's keys below it");
+        let Some(table) = reader.keep(table) else { continue };
+        let mut draft = defaults.under(name, table, reader);
+        let Some(job_name) = job_name else { continue };
+        if jobs.last().is_some_and(|last| last.name == job_name) {
+            reader.problems.push(top_keys::same_name("job", name));
+            continue;
+        }
+        let after = table.get("after").or(defaults.table.get("after"));
+        places.push(Place { name, after: after.map_or(name.span(), Node::span) });
+        draft.job.name = job_name;
+        jobs.push(bind_schedules(draft, salt));
+    }
+    link(&mut jobs, &places, reader);
+    jobs
+}
+
+struct Defaults<'n, 'a> {
+    table: &'n DeTable<'a>,
+    blank: Draft,
+    filled: Draft,
+}
+
+impl<'n, 'a> Defaults<'n, 'a> {
+    fn read(table: &'n DeTable<'a>, zone: &Zone, reader: &mut Reader) -> Self {
+        let name = "defaults".parse().expect("a plain word is a name");
+        let mut blank = Draft::of(Job::new(name, Command::Shell(String::new()), zone.clone()));
+        blank.job.launch.dir = Some(reader.base.clone());
+        let mut filled = blank.clone();
+        key::read_table(KEYS, table, &mut filled, reader);
+        refuse_two_triggers(table, reader);
+        Self { table, blank, filled }
+    }
+
+    /// Whether this entry of a job is a `false` that takes a default away.
+    fn switched_off(&self, name: &str, node: &Node) -> bool {
+        node.get_ref().as_bool() == Some(false)
+            && !["catch_up", "command"].contains(&name)
+            && self.table.contains_key(name)
+    }
+
+    /// A job's own `table`, with the defaults under it.
+    fn under(&self, job: &Name, table: &DeTable, reader: &mut Reader) -> Draft {
+        let mut draft = self.filled.clone();
+        if table.iter().any(|(name, node)| self.switched_off(name.get_ref(), node)) {
+            draft = self.blank.clone();
+            let reported = reader.problems.len();
+            for (name, node) in self.table {
+                if !table.get(name).is_some_and(|own| self.switched_off(name.get_ref(), own)) {
+                    key::read_entry(KEYS, name, node, &mut draft, reader);
+                }
+            }
+            reader.problems.truncate(reported);
+        }
+        for (name, node) in table {
+            if !self.switched_off(name.get_ref(), node) {
+                key::read_entry(KEYS, name, node, &mut draft, reader);
+            }
+        }
+        // A job's own trigger replaces the default one, of either kind.
+        if trigger(table, "after").is_some() {
+            draft.schedules.clear();
+        } else if trigger(table, "schedule").is_some() {
+            draft.job.after = None;
+        }
+        refuse_two_triggers(table, reader);
+        if !table.contains_key("command") && !self.table.contains_key("command") {
+            let message = format!("job {} has no command", text::quoted(job.get_ref()));
+            reader
+                .problems
+                .push(value::refuse(job, message, r#"add `command = "./run.sh"`"#).absence());
+        }
+        draft
+    }
+}
+
+fn trigger<'n, 'a>(table: &'n DeTable<'a>, name: &str) -> Option<&'n Node<'a>> {
+    table.get(name).filter(|node| !node.get_ref().is_bool())
+}
+
+fn refuse_two_triggers(table: &DeTable, reader: &mut Reader) {
+    if let Some(after) = trigger(table, "after")
+        && trigger(table, "schedule").is_some()
+    {
+        let hint = "`after` takes the place of a schedule: remove one of them";
+        reader.problems.push(value::refuse(
+            after,
+            "a job cannot have both `after` and `schedule`",
+            hint,
+        ));
+    }
+}
+
+fn bind_schedules(mut draft: Draft, salt: Option<&str>) -> Job {
+    let job = &mut draft.job;
+    job.timings.reserve_exact(draft.schedules.len());
+    for schedule in draft.schedules.drain(..) {
+        let timing = Timing::new(schedule, &job.name, salt, job.zone().clone());
+        job.timings.push(timing.with_jitter(draft.jitter).with_skip_dates(job.skip_dates.clone()));
+    }
+    draft.into_job()
+}
+
+/// Fills in `followers`, and refuses an `after` that names no job or leads back to itself.
+fn link(jobs: &mut [Job], places: &[Place], reader: &mut Reader) {
+    let mut leaders = vec![None; jobs.len()];
+    for (index, place) in places.iter().enumerate() {
+        let Some(after) = &jobs[index].after else { continue };
+        match jobs.binary_search_by(|job| job.name.cmp(after)) {
+            Ok(leader) => {
+                leaders[index] = Some(leader);
+                let follower = jobs[index].name.clone();
+                jobs[leader].followers.push(follower);
+            }
+            Err(_) => {
+                let names = jobs.iter().map(|job| job.name.as_str());
+                let error = reader.unknown("job", after.as_str(), names, "name a job of this file");
+                reader.problems.push(Problem::new(place.after.clone(), error));
+            }
+        }
+    }
+
+    // Each job has at most one leader, so a walk that meets its own trail has found a cycle.
+    let mut walked_from = vec![None; jobs.len()];
+    for start in 0..jobs.len() {
+        let mut next = Some(start);
+        while let Some(index) = next.filter(|index| walked_from[*index].is_none()) {
+            walked_from[index] = Some(start);
+            next = leaders[index];
+        }
+        if let Some(first) = next.filter(|index| walked_from[*index] == Some(start)) {
+            let rest = std::iter::successors(leaders[first], |index| leaders[*index]);
+            let mut ring: Vec<&str> = std::iter::once(first)
+                .chain(rest.take_while(|index| *index != first))
+                .map(|index| &**places[index].name.get_ref())
+                .collect();
+            if ring.len() > 6 {
+                ring.splice(5.., ["…"]);
+            }
+            let message =
+                format!("`after` makes a cycle: {} after {}", ring.join(" after "), ring[0]);
+            let error = InputError::new(message).with_hint("give one of them a schedule instead");
+            reader.problems.push(Problem::new(places[first].after.clone(), error));
+        }
+    }
+}

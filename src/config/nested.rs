@@ -1,0 +1,62 @@
+//! How an `offpeak` that a job calls comes to agree with the one that started the job.
+
+use std::ffi::OsString;
+
+use offpeak_core::job::Job;
+use offpeak_core::name::JobName;
+
+use super::{Settings, paths, resolve, saved};
+use crate::context::Globals;
+use crate::failure::Result;
+
+/// Holds the state directory whose saved copy is in force.
+const SAVED: &str = "OFFPEAK_SAVED";
+
+/// The variables that make a nested `offpeak` agree with this one. With `saved`, it will read the
+/// saved copy. A database that the jobs file names stays there, out of the job's environment.
+pub fn nested_env(
+    globals: &Globals,
+    settings: &Settings,
+    saved: bool,
+) -> Vec<(&'static str, OsString)> {
+    let state_dir = || OsString::from(&settings.state_dir);
+    let quota_file = paths::option(&globals.quota_file).ok().flatten();
+    let variables = [
+        ("OFFPEAK_CONFIG", settings.file.as_ref().map(OsString::from)),
+        ("OFFPEAK_STATE_DIR", Some(state_dir())),
+        ("OFFPEAK_DATABASE", globals.database.as_ref().map(OsString::from)),
+        ("OFFPEAK_QUOTA_FILE", quota_file.map(OsString::from)),
+        ("OFFPEAK_TIMEZONE", globals.timezone.as_ref().map(|zone| zone.name().into())),
+        (SAVED, saved.then(state_dir)),
+    ];
+    variables.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+}
+
+/// The saved copy under this call's options. `None` outside a daemon's job, and for a call that
+/// names another state directory, jobs file or quota file.
+pub fn look_up(
+    globals: &Globals,
+    name: Option<&JobName>,
+) -> Result<Option<(Settings, Option<Job>)>> {
+    let Some(marked) = std::env::var_os(SAVED) else { return Ok(None) };
+    let Some(state_dir) = paths::option(&globals.state_dir)?.filter(|dir| *dir == marked) else {
+        return Ok(None);
+    };
+    let (mut settings, mut job) = saved::look_up(&state_dir, name)?;
+    let other_file =
+        paths::option(&globals.config)?.is_some_and(|file| Some(file) != settings.file);
+    let other_quotas =
+        paths::option(&globals.quota_file)?.is_some_and(|file| !settings.sources.contains(&file));
+    if other_file || other_quotas {
+        return Ok(None);
+    }
+    settings.database = resolve::database_option(globals)?.or(settings.database);
+    if let Some(zone) = &globals.timezone {
+        if let Some(job) = job.as_mut().filter(|job| *job.zone() == settings.zone) {
+            job.calendar.zone = zone.clone();
+        }
+        settings.zone = zone.clone();
+        settings.policy.quotas.zone = zone.clone();
+    }
+    Ok(Some((settings, job)))
+}

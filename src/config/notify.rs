@@ -1,0 +1,132 @@
+//! The `[notify]` table.
+
+use offpeak_core::job::Command;
+use offpeak_core::secret::Secret;
+use serde::{Deserialize, Serialize};
+
+use super::key::{self, Key, shape};
+use super::reader::Reader;
+use super::value::{self, Node, Read};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Notify {
+    pub command: Option<Command>,
+    pub webhooks: Vec<Webhook>,
+    pub desktop: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Webhook {
+    pub address: WebhookAddress,
+    /// `None`: tell it from the address.
+    pub format: Option<WebhookFormat>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WebhookAddress {
+    Url(Secret),
+    /// The name of the variable that holds the URL, to be read when a notice is sent.
+    Env(String),
+}
+
+offpeak_core::word_enum! {
+    pub enum WebhookFormat ("a webhook format") {
+        Json = "json",
+        Slack = "slack",
+        Discord = "discord",
+        Ntfy = "ntfy",
+    }
+}
+
+#[derive(Default)]
+struct Draft {
+    address: Option<WebhookAddress>,
+    format: Option<WebhookFormat>,
+}
+
+pub const KEYS: &[Key<Notify>] = &[
+    Key {
+        name: "command",
+        about: "A command to run for each notice.",
+        shape: shape::command,
+        read: |notify, node, reader| {
+            notify.command = Some(reader.command(node)?);
+            Ok(())
+        },
+    },
+    Key {
+        name: "webhook",
+        about: "Addresses to post each notice to.",
+        shape: || shape::one_or_more(shape::either([shape::text(), shape::table(WEBHOOK_KEYS)])),
+        read: |notify, node, reader| {
+            notify.webhooks = reader.each(node, read_webhook).into_iter().flatten().collect();
+            Ok(())
+        },
+    },
+    Key {
+        name: "desktop",
+        about: "Whether to show each notice on the desktop.",
+        shape: shape::switch,
+        read: |notify, node, _| {
+            notify.desktop = value::switch(node)?;
+            Ok(())
+        },
+    },
+];
+
+const WEBHOOK_KEYS: &[Key<Draft>] = &[
+    Key {
+        name: "url",
+        about: "The address.",
+        shape: shape::text,
+        read: |draft, node, _| {
+            draft.address = Some(WebhookAddress::Url(value::secret_url(node)?));
+            Ok(())
+        },
+    },
+    Key {
+        name: "url_env",
+        about: "The environment variable that holds the address.",
+        shape: shape::text,
+        read: |draft, node, _| {
+            draft.address = Some(WebhookAddress::Env(variable(node)?));
+            Ok(())
+        },
+    },
+    Key {
+        name: "format",
+        about: "What the receiver expects. Default: told from the address.",
+        shape: || shape::word(WebhookFormat::ALL),
+        read: |draft, node, _| {
+            draft.format = Some(value::parsed(node)?);
+            Ok(())
+        },
+    },
+];
+
+/// `None` if its address was bad, which has been noted.
+fn read_webhook(reader: &mut Reader, node: &Node) -> Read<Option<Webhook>> {
+    let Some(table) = node.get_ref().as_table() else {
+        let address = WebhookAddress::Url(value::secret_url(node)?);
+        return Ok(Some(Webhook { address, format: None }));
+    };
+    let mut draft = Draft::default();
+    key::read_table(WEBHOOK_KEYS, table, &mut draft, reader);
+    if table.contains_key("url") == table.contains_key("url_env") {
+        let message = "a webhook needs exactly one address";
+        return Err(value::refuse(node, message, "give either `url` or `url_env`").secret());
+    }
+    Ok(draft.address.map(|address| Webhook { address, format: draft.format }))
+}
+
+fn variable(node: &Node) -> Read<String> {
+    let name = value::filled(node, "variable's name")?;
+    match name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_') {
+        true => Ok(name.into()),
+        false => {
+            let hint = "give a name such as SLACK_WEBHOOK, with no `$`; an address goes in `url`";
+            Err(value::refuse(node, "this is not the name of a variable", hint).secret())
+        }
+    }
+}

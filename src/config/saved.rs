@@ -1,0 +1,131 @@
+//! The daemon's resolved copy of the jobs file, in the state directory.
+//!
+//! Supervisors and nested calls read it, so a broken edit changes nothing. Its first line is a
+//! header with the settings; then each job has a line of `NAME TAB JSON`, in name order.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use offpeak_core::job::Job;
+use offpeak_core::name::JobName;
+
+use super::{Config, Settings};
+use crate::failure::{Failure, Kind, Result};
+use crate::files;
+
+/// The number changes whenever one release could misread another's copy.
+const FORMAT: &str = "offpeak-jobs 1";
+
+fn path(state_dir: &Path) -> PathBuf {
+    state_dir.join("jobs.saved")
+}
+
+pub fn write(config: &Config) -> Result<()> {
+    let state_dir = &config.settings.state_dir;
+    let mut bytes = Vec::new();
+    encode(&config.settings, &config.jobs, &mut bytes)
+        .and_then(|()| files::create_private_dir(state_dir))
+        .and_then(|()| files::replace_private(&path(state_dir), &bytes))
+        .map_err(|error| {
+            let message = format!("cannot write {}: {error}", path(state_dir).display());
+            Failure::new(Kind::Store, message)
+                .with_hint("check the disk's space and the directory's permissions")
+        })
+}
+
+/// `None` if no daemon has saved one.
+pub fn read(state_dir: &Path) -> Result<Option<Config>> {
+    let read = |file| {
+        let mut file = BufReader::with_capacity(1 << 16, file);
+        let settings = header(&mut file)?;
+        let jobs = file.lines().map(|line| decode(line?.as_bytes())).collect::<io::Result<_>>()?;
+        Ok(Some(Config { settings, jobs }))
+    };
+    match File::open(path(state_dir)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        opened => opened.and_then(read).map_err(|error| unreadable(state_dir, &error)),
+    }
+}
+
+/// Parses only the header and that job's line.
+pub fn job(state_dir: &Path, name: &JobName) -> Result<(Settings, Option<Job>)> {
+    look_up(state_dir, Some(name))
+}
+
+pub(super) fn look_up(state_dir: &Path, name: Option<&JobName>) -> Result<(Settings, Option<Job>)> {
+    File::open(path(state_dir))
+        .and_then(|file| search(&mut BufReader::new(file), name))
+        .map_err(|error| unreadable(state_dir, &error))
+}
+
+fn unreadable(state_dir: &Path, error: &io::Error) -> Failure {
+    Failure::new(Kind::Store, format!("cannot read {}: {error}", path(state_dir).display()))
+        .with_hint("restart the daemon, which writes it afresh from the jobs file")
+}
+
+pub(super) fn encode(settings: &Settings, jobs: &[Job], bytes: &mut Vec<u8>) -> io::Result<()> {
+    bytes.extend(FORMAT.as_bytes());
+    bytes.push(b'\t');
+    serde_json::to_writer(&mut *bytes, settings)?;
+    bytes.push(b'\n');
+    for job in jobs {
+        bytes.extend(job.name.as_str().as_bytes());
+        bytes.push(b'\t');
+        serde_json::to_writer(&mut *bytes, job)?;
+        bytes.push(b'\n');
+    }
+    Ok(())
+}
+
+fn split(line: &[u8]) -> io::Result<(&[u8], &[u8])> {
+    let tab = line.iter().position(|byte| *byte == b'\t').ok_or_else(damaged)?;
+    Ok((&line[..tab], &line[tab + 1..]))
+}
+
+/// serde's own message is dropped: it may quote a secret.
+fn decode<T: serde::de::DeserializeOwned>(line: &[u8]) -> io::Result<T> {
+    serde_json::from_slice(split(line)?.1).map_err(|_| damaged())
+}
+
+fn damaged() -> io::Error {
+    io::Error::other("it is damaged")
+}
+
+fn header(file: &mut impl BufRead) -> io::Result<Settings> {
+    let mut line = Vec::new();
+    file.read_until(b'\n', &mut line)?;
+    match split(&line)?.0 == FORMAT.as_bytes() {
+        true => decode(&line),
+        false => Err(io::Error::other("another release of offpeak wrote it")),
+    }
+}
+
+/// Reads the header at the file's position, then bisects the lines after it for `name`.
+pub(super) fn search(
+    file: &mut BufReader<File>,
+    name: Option<&JobName>,
+) -> io::Result<(Settings, Option<Job>)> {
+    let settings = header(file)?;
+    let Some(name) = name else { return Ok((settings, None)) };
+    // If the job has a line, it starts in `low..high`.
+    let (mut low, mut high) = (file.stream_position()?, file.get_ref().metadata()?.len());
+    let mut line = Vec::new();
+    while low < high {
+        let middle = low + (high - low) / 2;
+        file.seek(SeekFrom::Start(middle - 1))?;
+        let start = middle - 1 + file.skip_until(b'\n')? as u64;
+        if start >= high {
+            high = middle;
+            continue;
+        }
+        line.clear();
+        file.read_until(b'\n', &mut line)?;
+        match split(&line)?.0.cmp(name.as_str().as_bytes()) {
+            std::cmp::Ordering::Less => low = start + line.len() as u64,
+            std::cmp::Ordering::Greater => high = middle,
+            std::cmp::Ordering::Equal => return Ok((settings, Some(decode(&line)?))),
+        }
+    }
+    Ok((settings, None))
+}

@@ -1,0 +1,151 @@
+//! TOML as people type it: through a Japanese input method, or an editor that curls quotes.
+
+use offpeak_core::input::InputError;
+use offpeak_core::text;
+use toml::de::DeTable;
+
+use super::diagnostic::Problem;
+
+/// Listing every error costs memory for each, so a larger file is told only its first.
+const RECOVERABLE_BYTES: usize = 4 << 20;
+
+/// `text` in standard TOML, line for line, if that differs. Strings and comments are untouched.
+/// Elsewhere, full-width signs and curled quotes become ASCII, and a bare word that TOML refuses
+/// though its meaning is plain (`記事`, `３０`, `08`) gets quotes.
+pub fn repair(text: &str) -> Option<String> {
+    let (mut mended, mut rest) = (String::with_capacity(text.len()), text);
+    while let Some(first) = rest.chars().next() {
+        let used = match (first, sign(first)) {
+            ('"' | '\'', _) => {
+                let length = string_length(rest, first);
+                mended.push_str(&rest[..length]);
+                length
+            }
+            (_, Some('#')) => {
+                let length = rest.find('\n').unwrap_or(rest.len());
+                mended.push('#');
+                mended.push_str(&rest[first.len_utf8()..length]);
+                length
+            }
+            (_, Some(quote @ ('"' | '\''))) => {
+                let line = rest[first.len_utf8()..].split('\n').next().unwrap_or_default();
+                let close = line.char_indices().find(|(_, letter)| sign(*letter) == Some(quote));
+                let (inside, after) = close
+                    .map_or((line.len(), line.len()), |(at, letter)| (at, at + letter.len_utf8()));
+                mended.push(quote);
+                mended.push_str(&line[..inside]);
+                mended.extend(close.map(|_| quote));
+                first.len_utf8() + after
+            }
+            (_, Some(plain)) => {
+                mended.push(plain);
+                first.len_utf8()
+            }
+            (_, None) => {
+                let word = rest.split(|letter| sign(letter).is_some()).next().unwrap_or(rest);
+                let padded = word.len() > 1
+                    && word.starts_with('0')
+                    && word.bytes().all(|byte| byte.is_ascii_digit());
+                let fraction = mended.ends_with('.');
+                match !word.is_ascii() || (padded && !fraction) {
+                    true => mended.extend(["\"", word, "\""]),
+                    false => mended.push_str(word),
+                }
+                word.len()
+            }
+        };
+        rest = &rest[used..];
+    }
+    (mended != text).then_some(mended)
+}
+
+/// The piece of TOML's syntax that `letter` is, or is meant as.
+fn sign(letter: char) -> Option<char> {
+    Some(match letter {
+        '\n' | '"' | '\'' | '#' | '=' | '[' | ']' | '{' | '}' | ',' | '.' | ' ' | '\t' => letter,
+        '“' | '”' | '＂' => '"',
+        '‘' | '’' | '＇' => '\'',
+        '＃' => '#',
+        '＝' => '=',
+        '［' => '[',
+        '］' => ']',
+        '｛' => '{',
+        '｝' => '}',
+        '，' | '、' => ',',
+        '．' => '.',
+        '\u{3000}' | '\u{a0}' | '\u{200b}' | '\u{feff}' => ' ',
+        _ => return None,
+    })
+}
+
+/// The bytes of the string that `text` begins with, quotes included.
+fn string_length(text: &str, quote: char) -> usize {
+    let (bytes, quote) = (text.as_bytes(), quote as u8);
+    let fence = &[quote; 3][..if bytes.starts_with(&[quote; 3]) { 3 } else { 1 }];
+    let mut at = fence.len();
+    while let Some(&byte) = bytes.get(at) {
+        if byte == b'\n' && fence.len() == 1 {
+            return at;
+        }
+        if bytes[at..].starts_with(fence) {
+            // A long string may end with quotes of its own, just inside its fence.
+            let quotes = bytes[at..].iter().take_while(|byte| **byte == quote).count();
+            return at + if fence.len() == 1 { 1 } else { quotes };
+        }
+        at += if byte == b'\\' && quote == b'"' { 2 } else { 1 };
+    }
+    text.len()
+}
+
+/// As much of a document as can be read, and what is wrong with the rest.
+pub fn recover(text: &str) -> (DeTable<'_>, Vec<Problem>) {
+    let (document, errors) = match text.len() <= RECOVERABLE_BYTES {
+        true => {
+            let (document, errors) = DeTable::parse_recoverable(text);
+            (document.into_inner(), errors)
+        }
+        false => match DeTable::parse(text) {
+            Ok(document) => (document.into_inner(), Vec::new()),
+            Err(error) => (DeTable::new(), vec![error]),
+        },
+    };
+    let mut errors: Vec<_> =
+        errors.iter().map(|error| (error.span().unwrap_or(0..0), error.message())).collect();
+    errors.sort_by_key(|(span, _)| span.start);
+    let (mut problems, mut next_line) = (Vec::new(), 0);
+    for (span, message) in errors {
+        // After a line's first error, the parser's others are guesses.
+        if span.start >= next_line {
+            let at = text.floor_char_boundary(span.start);
+            let start = text[..at].rfind('\n').map_or(0, |newline| newline + 1);
+            let line = text[start..].split('\n').next().unwrap_or_default();
+            next_line = start + line.len() + 1;
+            let error = InputError::new(text::printable(message));
+            let hint = hint(message, line);
+            problems.push(
+                Problem::new(span, InputError { hint: hint.map(String::from), ..error }).syntax(),
+            );
+        }
+    }
+    (document, problems)
+}
+
+fn hint(message: &str, line: &str) -> Option<&'static str> {
+    let value = line.split_once('=').map(|(_, value)| value.trim());
+    let is_bare = |value: &str| !value.is_empty() && !value.starts_with(['"', '\'', '[', '{']);
+    Some(if message.contains("duplicate") {
+        "it is given earlier too: remove or rename one of the two"
+    } else if message.contains("escape") || message.contains("unicode value") {
+        r"write a backslash as \\, or put the text in 'single quotes'"
+    } else if line.contains(['“', '”', '＂', '‘', '’', '「', '」']) {
+        r#"close the text with a plain ASCII quote: ""#
+    } else if line.trim_start().starts_with('[') {
+        r#"write a table like [jobs.name], or [jobs."any name"]"#
+    } else if value.is_some_and(is_bare) {
+        r#"put the value in quotes: key = "value""#
+    } else if value.is_none_or(str::is_empty) {
+        r#"write each setting as key = "value""#
+    } else {
+        "check that each quote and bracket is closed, with commas between entries"
+    })
+}
