@@ -1,39 +1,60 @@
-//! PLACEHOLDER
-#![allow(unused, clippy::all)]
+//! Spawning one command and watching it to its end.
+//!
+//! A command is [`Held`] first: its process exists, so its identity can be recorded, but it runs
+//! nothing until it is released.
+
+mod diagnosis;
+mod env_file;
+mod job_control;
+mod log;
+mod prepared;
+mod relay;
+mod running;
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use offpeak_core::job::Command;
+use offpeak_core::process::{Exit, ProcessId};
+
+use self::diagnosis::Attempt;
+use self::job_control::JobControl;
+pub use self::log::Log;
+pub use self::prepared::Prepared;
+use self::relay::Relay;
+pub use self::running::{GRACE, Running};
+use crate::os::identity;
 use crate::os::signals::{Signal, Signals};
-use offpeak_core::{
-    input::InputError,
-    job::{Command, Launch},
-    process::{Exit, ProcessId},
-};
-use std::{ffi::OsString, path::PathBuf, time::Duration};
-pub struct Prepared;
-impl Prepared {
-    pub fn new(launch: &Launch) -> Result<Self, InputError> {
-        todo!()
-    }
-}
+use crate::os::spawn::Child;
+
+/// How long `only_if` and `verify` may take.
+pub const CHECK_LIMIT: Duration = Duration::from_secs(60);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Io {
+    /// Stdin, stdout, stderr, signals and the terminal pass through. Output also goes to the log.
     Attached,
+    /// Stdin is `/dev/null`, there is no terminal, and output goes only to the log.
     Detached,
 }
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ended {
     pub exit: Exit,
+    /// Someone asked for the run to stop, so nothing more should be started.
     pub stopped_by: Option<Signal>,
 }
-pub struct Log;
-impl Log {
-    pub fn new(path: PathBuf) -> Self {
-        todo!()
-    }
-    pub fn note(&mut self, text: &str) {
-        todo!()
-    }
+
+/// A command that has not begun. If this is dropped, or this process dies, it never will.
+pub struct Held<'a> {
+    child: Child,
+    id: ProcessId,
+    io: Io,
+    relay: Relay<'a>,
+    attempt: Attempt,
 }
-pub struct Held<'a>(Option<&'a mut Log>);
-pub struct Running<'a>(Option<&'a mut Log>);
+
+/// `env` wins over the job's own variables.
 pub fn spawn_held<'a>(
     prepared: &Prepared,
     command: &Command,
@@ -41,22 +62,34 @@ pub fn spawn_held<'a>(
     io: Io,
     log: Option<&'a mut Log>,
 ) -> Result<Held<'a>, Exit> {
-    todo!()
+    let (mut program, attempt) = prepared.program(command, env)?;
+    let cannot_start = |error| attempt.cannot_start(&error);
+    let owner = program.credentials.as_ref().map(|user| user.uid);
+    let (mut relay, stdio) = Relay::open(io, log, owner).map_err(cannot_start)?;
+    (program.stdio, program.detached) = (stdio, io == Io::Detached);
+    let child = Child::hold(program).map_err(cannot_start)?;
+    relay.start_standby().map_err(cannot_start)?;
+    let id = identity::of(child.pid()).ok_or_else(|| {
+        cannot_start(std::io::Error::other("cannot read the process table (is /proc mounted?)"))
+    })?;
+    Ok(Held { child, id, io, relay, attempt })
 }
+
 impl<'a> Held<'a> {
     pub fn id(&self) -> &ProcessId {
-        todo!()
+        &self.id
     }
+
+    /// An error means that the command never began.
     pub fn release(self) -> Result<Running<'a>, Exit> {
-        todo!()
+        let Self { mut child, id, io, relay, attempt } = self;
+        let control = (io == Io::Attached).then(|| JobControl::begin(&child));
+        child.release().map_err(|(step, error)| attempt.explain(step, &error))?;
+        Ok(Running::new(child, id, relay, control))
     }
 }
-impl Running<'_> {
-    /// Also holds off idle sleep.
-    pub fn wait(self, timeout: Option<Duration>, signals: &Signals) -> Ended {
-        todo!()
-    }
-}
+
+/// Runs an `only_if` or a `verify`.
 pub fn check(
     prepared: &Prepared,
     command: &Command,
@@ -64,5 +97,8 @@ pub fn check(
     log: Option<&mut Log>,
     signals: &Signals,
 ) -> Ended {
-    todo!()
+    match spawn_held(prepared, command, env, Io::Detached, log).and_then(Held::release) {
+        Ok(running) => running.wait(Some(CHECK_LIMIT), signals),
+        Err(exit) => Ended { exit, stopped_by: None },
+    }
 }

@@ -2,11 +2,21 @@
 #![allow(unsafe_code, clippy::disallowed_methods)]
 
 pub mod alarm;
+pub mod c_strings;
+pub mod capped_file;
 pub mod clock;
 pub mod detach;
 pub mod filesystem;
 pub mod host;
 pub mod identity;
+pub mod idle;
 pub mod memory;
+mod poll;
 pub mod presence;
+mod process_table;
 pub mod signals;
+pub mod spawn;
+pub mod standby;
+pub mod terminal;
+pub mod tree;
+pub mod users;

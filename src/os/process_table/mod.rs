@@ -1,0 +1,18 @@
+//! What the kernel knows about each process.
+
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+mod system;
+
+pub use system::{all, boot_id, find};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub pid: u32,
+    pub parent: u32,
+    pub group: u32,
+    /// In the system's own unit. A change of the clock does not move it.
+    pub started: u64,
+    /// It has exited, and waits only to be reaped.
+    pub zombie: bool,
+}

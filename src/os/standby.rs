@@ -1,0 +1,126 @@
+//! A process that reads a job's output once the supervisor no longer does.
+//!
+//! Without it, a job whose supervisor was killed, or whatever a job leaves in the background, would
+//! die of SIGPIPE at its next line. It sleeps while the supervisor reads, and exits at end of file.
+
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::{Errno, read, write};
+use rustix::process::Pid;
+
+use super::capped_file::CappedFile;
+use super::signals::Blocked;
+use super::{poll, spawn};
+
+/// One of a job's outputs.
+#[derive(Clone, Copy)]
+pub struct Tap<'a> {
+    /// Does not block.
+    pub source: BorrowedFd<'a>,
+    /// Where it goes besides the log.
+    pub copy_to: Option<BorrowedFd<'a>>,
+}
+
+/// Dropping this, or the death of this process, tells the standby to take over.
+pub struct Standby {
+    pid: Pid,
+    lifeline: PipeWriter,
+}
+
+impl Standby {
+    pub fn start(taps: [Option<Tap<'_>>; 2], log: &mut CappedFile) -> io::Result<Self> {
+        let (orders, lifeline) = io::pipe()?;
+        let used = taps.iter().flatten().flat_map(|tap| [Some(tap.source), tap.copy_to]).flatten();
+        let mut keep: Vec<_> = used.chain([orders.as_fd()]).map(|fd| fd.as_raw_fd()).collect();
+        keep.sort_unstable();
+        log.close();
+        // The standby never unblocks them: it must outlast whatever ends the supervisor.
+        let _blocked = Blocked::all();
+        // SAFETY: the child makes only system calls, without allocating, and never returns.
+        let Some(pid) = (unsafe { spawn::fork()? }) else {
+            let _ = rustix::process::setsid();
+            close_all_but(&keep);
+            // SAFETY: the name is a terminated string.
+            #[cfg(target_os = "linux")]
+            unsafe {
+                libc::prctl(libc::PR_SET_NAME, c"offpeak-output".as_ptr())
+            };
+            drain(await_turn(&orders, taps), log);
+            spawn::leave(0)
+        };
+        Ok(Self { pid, lifeline })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.pid.as_raw_pid().unsigned_abs()
+    }
+
+    /// Makes it let go of one tap, so that the job learns that nobody reads there.
+    pub fn close(&self, tap: usize) {
+        let _ = write(&self.lifeline, &[tap as u8]);
+    }
+
+    /// Ends it, when every tap has reached its end.
+    pub fn dismiss(self) {
+        spawn::discard(self.pid);
+    }
+}
+
+fn await_turn<'a>(orders: &PipeReader, mut taps: [Option<Tap<'a>>; 2]) -> [Option<Tap<'a>>; 2] {
+    let mut order = [0];
+    while rustix::io::retry_on_intr(|| read(orders, &mut order)) == Ok(1) {
+        if let Some(tap) = taps.get_mut(usize::from(order[0])).and_then(Option::take) {
+            close(tap.source.as_raw_fd());
+        }
+    }
+    taps
+}
+
+fn drain(mut taps: [Option<Tap<'_>>; 2], log: &mut CappedFile) {
+    let mut buffer = [0; 16 * 1024];
+    while let (Some(first), Some(last)) = (taps[0].or(taps[1]), taps[1].or(taps[0])) {
+        let mut fds = [first, last].map(|tap| PollFd::from_borrowed_fd(tap.source, PollFlags::IN));
+        poll::until_ready(&mut fds, Duration::MAX);
+        for slot in &mut taps {
+            let Some(tap) = slot else { continue };
+            match read(tap.source, &mut buffer) {
+                Err(Errno::AGAIN | Errno::INTR) => {}
+                Ok(0) | Err(_) => *slot = None,
+                // There is nobody to tell of a failure, and the job must go on.
+                Ok(length) => {
+                    let _ = log.append(&buffer[..length]);
+                    let _ = tap.copy_to.map(|copy| write(copy, &buffer[..length]));
+                }
+            }
+        }
+    }
+}
+
+fn close(fd: RawFd) {
+    // SAFETY: only the standby calls this, and it never uses or drops the descriptor's owner.
+    unsafe { libc::close(fd) };
+}
+
+/// Lets go of the supervisor's locks, connections and stdio. `keep` is in order.
+fn close_all_but(keep: &[RawFd]) {
+    let mut first = 0;
+    for kept in keep.iter().copied().chain([RawFd::MAX]) {
+        if first < kept {
+            close_range(first, kept - 1);
+        }
+        first = kept.saturating_add(1);
+    }
+}
+
+fn close_range(first: RawFd, last: RawFd) {
+    // SAFETY: as for `close`.
+    #[cfg(target_os = "linux")]
+    if unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) } == 0 {
+        return;
+    }
+    // Descriptors are handed out lowest first, and a supervisor has a few dozen.
+    (first..=last.min(1023)).for_each(close);
+}
