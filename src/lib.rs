@@ -3,6 +3,7 @@
 
 pub mod child;
 pub mod commands;
+pub mod completion;
 pub mod config;
 pub mod context;
 pub mod failure;
@@ -10,4 +11,5 @@ pub mod files;
 pub mod os;
 pub mod output;
 pub mod probe;
+pub mod service;
 pub mod stores;

@@ -1,6 +1,8 @@
 //! Tests of the real binary, in one test program so that it is linked once.
 
+mod man;
 pub mod sandbox;
 pub mod servers;
+mod service;
 mod wait;
 mod wait_reachable;

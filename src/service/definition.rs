@@ -1,0 +1,142 @@
+//! What a service records, so that the daemon lives in the world of the terminal it came from.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use offpeak_core::input::InputError;
+use offpeak_core::text;
+
+use crate::config::{self, Settings, WebhookAddress};
+use crate::context::Globals;
+use crate::output;
+
+pub type Variables = BTreeMap<String, String>;
+
+/// Recorded whenever they are set.
+const CARRIED: [&str; 13] = [
+    "HOME",
+    "LANG",
+    "LC_ALL",
+    "LC_CTYPE",
+    "NO_PROXY",
+    "OFFPEAK_HOST",
+    "OFFPEAK_WAIT_LIMIT",
+    "PATH",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+    "TZ",
+    "TZDIR",
+    "no_proxy",
+];
+
+/// Recorded too, but they may hold a password.
+const CARRIED_PRIVATELY: [&str; 7] = [
+    "ALL_PROXY",
+    "HTTPS_PROXY",
+    "HTTP_PROXY",
+    "PGPASSWORD",
+    "all_proxy",
+    "http_proxy",
+    "https_proxy",
+];
+
+/// The service runs `PROGRAM daemon` with these variables; the global options are among them.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Definition {
+    pub program: String,
+    pub env: Variables,
+    /// Never shown, and kept apart in a private file.
+    pub secrets: Variables,
+}
+
+impl Definition {
+    /// The options and environment in force now, and the variables named in `also`.
+    pub fn capture(
+        globals: &Globals,
+        settings: &Settings,
+        also: &[String],
+    ) -> Result<Self, InputError> {
+        let program = plain("offpeak's own path", own_path()?.as_ref())?;
+        let mut definition = Self { program, ..Self::default() };
+        let set = |name: &str| env::var_os(name).filter(|value| !value.is_empty());
+        for name in CARRIED.into_iter().chain(CARRIED_PRIVATELY) {
+            let Some(mut value) = set(name) else { continue };
+            if name == "SSL_CERT_FILE" {
+                value = std::path::absolute(&value).map_or(value, Into::into);
+            }
+            definition.record(name, &value, CARRIED_PRIVATELY.contains(&name))?;
+        }
+        for name in also {
+            let is_plain = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
+            if !name.chars().all(is_plain) || name.starts_with(|first: char| first.is_numeric()) {
+                return Err(InputError::new("--env takes only a variable's name")
+                    .with_hint("export the variable, then write --env NAME"));
+            }
+            let value = set(name).ok_or_else(|| {
+                InputError::new(format!("the variable {} is not set", text::quoted(name)))
+                    .with_hint("export it first; sudo drops it without --preserve-env")
+            })?;
+            definition.record(name, &value, !CARRIED.contains(&name.as_str()))?;
+        }
+        for webhook in &settings.notify.webhooks {
+            let WebhookAddress::Env(name) = &webhook.address else { continue };
+            match set(name) {
+                Some(url) => definition.record(name, &url, true)?,
+                None => output::warn(format_args!(
+                    "{name} is not set, so the service cannot send to that webhook"
+                )),
+            }
+        }
+        for (name, value) in config::nested_env(globals, settings, false) {
+            definition.record(name, &value, name == "OFFPEAK_DATABASE")?;
+        }
+        Ok(definition)
+    }
+
+    fn record(&mut self, name: &str, value: &OsStr, is_secret: bool) -> Result<(), InputError> {
+        self.secrets.remove(name);
+        let variables = if is_secret { &mut self.secrets } else { &mut self.env };
+        variables.insert(name.into(), plain(name, value)?);
+        Ok(())
+    }
+
+    /// Every variable that the daemon is given.
+    pub fn variables(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.env.iter().chain(&self.secrets)
+    }
+
+    pub fn jobs_file(&self) -> Option<&Path> {
+        self.env.get("OFFPEAK_CONFIG").map(Path::new)
+    }
+
+    /// Empty if the file has been edited to name none.
+    pub fn state_dir(&self) -> &Path {
+        Path::new(self.env.get("OFFPEAK_STATE_DIR").map_or("", String::as_str))
+    }
+}
+
+/// `value`, if both a unit and a property list can hold it.
+pub(super) fn plain(what: &str, value: &OsStr) -> Result<String, InputError> {
+    value.to_str().filter(|text| !text.contains(char::is_control)).map(Into::into).ok_or_else(
+        || {
+            InputError::new(format!("{what} has a control character or is not UTF-8"))
+                .with_hint("a service cannot record it: rename or unset it")
+        },
+    )
+}
+
+/// This binary, by its name on PATH if it has one: a package manager's link survives an upgrade,
+/// and the versioned directory behind it does not.
+fn own_path() -> Result<PathBuf, InputError> {
+    let real = env::current_exe().and_then(|path| path.canonicalize()).map_err(|error| {
+        InputError::new(format!("cannot find offpeak's own path: {error}"))
+            .with_hint("run it again from where it is installed")
+    })?;
+    let path = env::var_os("PATH").unwrap_or_default();
+    let mut names = env::split_paths(&path).map(|dir| dir.join("offpeak"));
+    let linked =
+        names.find(|name| name.is_absolute() && name.canonicalize().is_ok_and(|to| to == real));
+    Ok(linked.unwrap_or(real))
+}
