@@ -4,6 +4,7 @@
 //! simulator all drive this same code.
 
 pub mod clock;
+pub mod daemon;
 pub mod deadline;
 pub mod duration;
 pub mod input;
@@ -14,9 +15,12 @@ pub mod placement;
 pub mod policy;
 pub mod process;
 pub mod quota;
+pub mod records;
+pub mod run;
 pub mod schedule;
 pub mod secret;
 pub mod store;
 pub mod target;
 pub mod text;
+pub mod turn;
 pub mod zone;

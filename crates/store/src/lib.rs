@@ -4,6 +4,7 @@
 
 mod driver;
 mod migrations;
+mod records;
 mod sqlite;
 mod transaction;
 mod value;

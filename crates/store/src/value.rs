@@ -156,3 +156,21 @@ integer_column!(Timestamp, |instant| instant.as_microsecond(), |micros| {
 integer_column!(Duration, |length| length.as_micros().try_into().unwrap_or(i64::MAX), |micros| {
     micros.try_into().ok().map(Duration::from_micros)
 });
+
+/// A column that holds a value as JSON.
+pub struct Json<T>(pub T);
+
+impl<T: serde::Serialize> ToValue for Json<T> {
+    fn to_value(&self) -> Value<'_> {
+        serde_json::to_string(&self.0).map_or(Value::Null, |text| Value::Text(text.into()))
+    }
+}
+
+impl<T: serde::de::DeserializeOwned> FromValue for Json<T> {
+    fn from_value(value: &Value<'_>) -> Option<Self> {
+        match value {
+            Value::Text(text) => serde_json::from_str(text).ok().map(Self),
+            _ => None,
+        }
+    }
+}

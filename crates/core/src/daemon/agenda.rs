@@ -1,0 +1,357 @@
+//! What is due, worked out from how far each schedule has been accounted for. Sleep, power-off, a
+//! clock step and a crash are then one case.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::clock::{before, between};
+use crate::duration::{DAY, rough};
+use crate::job::{CatchUp, Job};
+use crate::name::JobName;
+use crate::quota::QuotaResult;
+use crate::records::Filter;
+use crate::run::ending::{self, Report};
+use crate::run::gates::{self, is_from_a_wrong_clock};
+use crate::run::{Origin, Outcome, Reason, Run};
+use crate::schedule::{Slot, Timing};
+use crate::store::StoreResult;
+use crate::turn::{Identity, Turn};
+
+/// More missed slots than this become one row.
+const MOST_LISTED: u64 = 12;
+const TICK: Duration = Duration::from_micros(1);
+
+/// A job's schedule as the daemon last loaded it. Keeping it beside the position is what tells
+/// the slots that were owed before an edit from those that the edit would invent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cursor {
+    entries: Vec<Entry>,
+    catch_up: CatchUp,
+    /// When the job was first seen, or its schedule last edited: it has no slots before that.
+    since: Timestamp,
+    /// The latest time at which it moved.
+    seen: Timestamp,
+    /// The hosts whose daemons have the job, each with the boot in which it last loaded it.
+    boots: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Entry {
+    timing: Timing,
+    /// Every slot due up to this instant has a row.
+    through: Timestamp,
+}
+
+impl Entry {
+    fn next(&self) -> Option<Slot> {
+        self.timing.first_due_after(self.through)
+    }
+}
+
+impl Cursor {
+    pub fn next_due(&self) -> Option<Timestamp> {
+        self.entries.iter().filter_map(Entry::next).map(|slot| slot.due).min()
+    }
+
+    /// The schedules that the daemon is following.
+    pub fn timings(&self) -> impl Iterator<Item = &Timing> {
+        self.entries.iter().map(|entry| &entry.timing)
+    }
+
+    pub fn since(&self) -> Timestamp {
+        self.since
+    }
+}
+
+fn boot_key(me: &Identity) -> String {
+    if me.shares_store { me.host.to_string() } else { String::new() }
+}
+
+/// Why the daemon was not there when slots fell due.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Absence {
+    NotRunning,
+    Asleep,
+    Unknown,
+}
+
+impl Absence {
+    fn words(self) -> &'static str {
+        match self {
+            Self::NotRunning => "the daemon was not running",
+            Self::Asleep => "the machine was asleep",
+            Self::Unknown => "the daemon was held up, or the clock jumped",
+        }
+    }
+}
+
+/// One job's agenda, in a turn that holds the job's lock.
+pub struct Agenda<'a, 't> {
+    pub turn: &'a mut Turn<'t>,
+    pub job: &'a JobName,
+    pub absence: Absence,
+    /// Gains a sentence for each thing that a person should hear of.
+    pub news: &'a mut Vec<String>,
+}
+
+impl Agenda<'_, '_> {
+    /// Takes in the job as it has just been loaded, and gives the time at which it needs a claim.
+    pub fn adopt(&mut self, job: &Job, daemon_is_starting: bool) -> QuotaResult<Option<Timestamp>> {
+        let (now, me) = (self.turn.now, self.turn.me());
+        let stored = self.turn.tx.cursor(self.job)?;
+        let mut cursor = stored.clone().unwrap_or(Cursor {
+            entries: Vec::new(),
+            catch_up: job.catch_up,
+            since: now,
+            seen: now,
+            boots: BTreeMap::new(),
+        });
+        cursor.catch_up = job.catch_up;
+        self.mend_clock(&mut cursor)?;
+        if !cursor.timings().eq(&job.timings) {
+            self.claim_owed(&mut cursor)?;
+            self.edit(&mut cursor, job)?;
+        }
+        let last_boot = cursor.boots.insert(boot_key(me), me.process.boot.clone());
+        let has_booted = daemon_is_starting && last_boot.as_ref() != Some(&me.process.boot);
+        if has_booted && job.timings.iter().any(|timing| timing.schedule().is_reboot()) {
+            let slot = Slot { at: now, due: now };
+            let local_slot = job.zone().civil(now);
+            self.turn.save(&mut Run::pending(
+                job.name.clone(),
+                Origin::Reboot,
+                slot,
+                local_slot,
+                me.host.clone(),
+            ))?;
+        }
+        if stored.as_ref() != Some(&cursor) {
+            self.turn.tx.set_cursor(self.job, Some(&cursor))?;
+        }
+        Ok(cursor.next_due())
+    }
+
+    /// Notes that this host's file no longer has the job. Should it come back, it has no past.
+    pub fn forget(&mut self) -> StoreResult<()> {
+        let Some(mut cursor) = self.turn.tx.cursor(self.job)? else { return Ok(()) };
+        let was_here = cursor.boots.remove(&boot_key(self.turn.me())).is_some();
+        match cursor.boots.is_empty() || !self.turn.me().shares_store {
+            true => self.turn.tx.set_cursor(self.job, None),
+            false if was_here => self.turn.tx.set_cursor(self.job, Some(&cursor)),
+            false => Ok(()),
+        }
+    }
+
+    /// Gives every slot that has fallen due its row, and says when the next is due.
+    pub fn claim(&mut self) -> QuotaResult<Option<Timestamp>> {
+        let Some(mut cursor) = self.turn.tx.cursor(self.job)? else { return Ok(None) };
+        if self.mend_clock(&mut cursor)? | self.claim_owed(&mut cursor)? {
+            self.turn.tx.set_cursor(self.job, Some(&cursor))?;
+        }
+        Ok(cursor.next_due())
+    }
+
+    /// Swaps in edited schedules, once the old ones are accounted for up to now.
+    fn edit(&mut self, cursor: &mut Cursor, job: &Job) -> QuotaResult<()> {
+        let now = self.turn.now;
+        let old = std::mem::take(&mut cursor.entries);
+        for timing in &job.timings {
+            let same = old.iter().find(|entry| entry.timing.schedule() == timing.schedule());
+            let through = match same {
+                // A move of zone is a clock change: no time of day runs twice, and none is lost.
+                Some(old) if old.timing.zone() != timing.zone() && timing.schedule().is_fixed() => {
+                    timing.zone().first_instant(old.timing.zone().civil(old.through.max(now)))
+                }
+                Some(old) => old.through.max(now),
+                None => cursor.seen.max(now),
+            };
+            // A window that is open keeps its run, even if its new minute has just gone by.
+            let open = same.and_then(Entry::next).filter(|slot| slot.at <= now);
+            if let Some(slot) = open
+                .filter(|slot| timing.last_due_by(through).is_some_and(|moved| moved.at == slot.at))
+            {
+                self.offer(cursor.catch_up, Slot { due: now, ..slot }, timing)?;
+            }
+            cursor.entries.push(Entry { timing: timing.clone(), through });
+        }
+        cursor.since = now;
+        cursor.seen = cursor.seen.max(now);
+        Ok(())
+    }
+
+    fn last_recorded(&mut self) -> StoreResult<Option<Run>> {
+        let through = Some(self.turn.now);
+        self.turn.tx.latest_run(Filter { only_scheduled: true, through, ..Filter::job(self.job) })
+    }
+
+    /// Sets aside what a wrong clock wrote, and goes back to the last slot that can be true.
+    fn mend_clock(&mut self, cursor: &mut Cursor) -> StoreResult<bool> {
+        let now = self.turn.now;
+        if !is_from_a_wrong_clock(cursor.seen, now) {
+            return Ok(false);
+        }
+        let (ahead, job) = (cursor.seen.strftime("%Y-%m-%d"), self.job);
+        self.news.push(format!("{job} was last scheduled on {ahead}, which is in the future: the clock is or was wrong, so that record is set aside"));
+        // The stretch of misses that led to the wrong date claims slots that are still to come.
+        let coming =
+            cursor.timings().filter_map(|timing| timing.next_slot(now)).map(|slot| slot.at).min();
+        let through = Some(coming.unwrap_or(now));
+        let missed = Filter { outcomes: vec![Outcome::Missed], through, ..Filter::job(self.job) };
+        if let Some(stretch) =
+            self.turn.tx.latest_run(missed)?.filter(|run| run.slots > 1 && run.last_slot > now)
+        {
+            self.turn.tx.delete_run(stretch.id)?;
+        }
+        let last = self.last_recorded()?;
+        cursor.since = cursor.since.min(now);
+        let through =
+            last.map_or(cursor.since, |run| run.due.max(run.last_slot).max(cursor.since)).min(now);
+        cursor.entries.iter_mut().for_each(|entry| entry.through = through);
+        cursor.seen = now;
+        Ok(true)
+    }
+
+    /// Says whether the cursor moved.
+    fn claim_owed(&mut self, cursor: &mut Cursor) -> QuotaResult<bool> {
+        let now = self.turn.now;
+        if between(cursor.seen, now) > 2 * DAY {
+            // A clock that was far behind may have dragged the cursor back over real history.
+            let recorded = self
+                .last_recorded()?
+                .map_or(Timestamp::MIN, |run| run.due.max(run.last_slot).min(now));
+            cursor.entries.iter_mut().for_each(|entry| entry.through = entry.through.max(recorded));
+        }
+        let owed: Vec<Owed<'_>> =
+            cursor.entries.iter().filter_map(|entry| Owed::of(entry, now)).collect();
+        let Some(newest) = owed.iter().max_by_key(|owed| (owed.last.due, owed.last.at)) else {
+            return Ok(false);
+        };
+        self.record_missed(&owed, newest.last)?;
+        self.offer(cursor.catch_up, newest.last, newest.timing)?;
+        cursor.entries.iter_mut().for_each(|entry| entry.through = entry.through.max(now));
+        cursor.seen = cursor.seen.max(now);
+        Ok(true)
+    }
+
+    fn pending(&self, origin: Origin, slot: Slot, timing: &Timing) -> Run {
+        let local_slot = timing.zone().civil(slot.at);
+        Run::pending(self.job.clone(), origin, slot, local_slot, self.turn.me().host.clone())
+    }
+
+    fn is_recorded(&mut self, slot: Slot) -> StoreResult<bool> {
+        Ok(self
+            .turn
+            .tx
+            .latest_run(Filter { only_scheduled: true, ..Filter::slot(self.job, slot.at) })?
+            .is_some())
+    }
+
+    fn miss(&mut self, mut run: Run, reason: Reason, detail: String) -> StoreResult<()> {
+        self.turn.close(&mut run, Outcome::Missed, Some(reason), detail)?;
+        self.news.push(run.sentence());
+        Ok(())
+    }
+
+    /// Records every owed slot but `newest` as missed.
+    fn record_missed(&mut self, owed: &[Owed<'_>], newest: Slot) -> StoreResult<()> {
+        let absence = self.absence.words();
+        let count = owed.iter().map(|owed| owed.count).sum::<u64>() - 1;
+        if count <= MOST_LISTED {
+            let mut slots: Vec<_> =
+                owed.iter().flat_map(|owed| owed.slots().map(|slot| (slot, owed.timing))).collect();
+            slots.sort_by_key(|(slot, _)| *slot);
+            for (slot, timing) in slots {
+                if slot.at != newest.at && !self.is_recorded(slot)? {
+                    let run = self.pending(Origin::Schedule, slot, timing);
+                    self.miss(
+                        run,
+                        Reason::Superseded,
+                        format!("{absence}, and a newer slot is due"),
+                    )?;
+                }
+            }
+            return Ok(());
+        }
+        let last_missed = |owed: &Owed<'_>| match owed.last.at == newest.at {
+            true => owed
+                .timing
+                .last_slot_by(before(newest.at, TICK))
+                .filter(|slot| slot.at >= owed.first.at),
+            false => Some(owed.last),
+        };
+        let first = owed.iter().min_by_key(|owed| owed.first);
+        if let (Some(first), Some(last)) = (first, owed.iter().filter_map(last_missed).max()) {
+            let run = Run {
+                slots: count,
+                last_slot: last.at,
+                ..self.pending(Origin::Schedule, first.first, first.timing)
+            };
+            let length = rough(between(run.slot, last.at));
+            self.miss(run, Reason::Superseded, format!("{count} slots in {length}: {absence}"))?;
+        }
+        Ok(())
+    }
+
+    /// Claims the newest slot, which takes the place of any older one that has not started.
+    fn offer(&mut self, catch_up: CatchUp, slot: Slot, timing: &Timing) -> QuotaResult<()> {
+        if self.is_recorded(slot)? {
+            return Ok(());
+        }
+        let (now, absence) = (self.turn.now, self.absence.words());
+        let late = between(slot.due, now);
+        let is_late = late > gates::ON_TIME;
+        let mut run =
+            self.pending(if is_late { Origin::CatchUp } else { Origin::Schedule }, slot, timing);
+        for mut older in self.turn.tx.open_runs(Some(self.job))? {
+            if older.outcome == Outcome::Pending && older.origin.is_scheduled() {
+                run.ticket = run.ticket.or(older.ticket);
+                let (reason, detail) = match older.reason {
+                    Some(reason) => {
+                        (reason, format!("a newer slot fell due first (it {})", older.detail))
+                    }
+                    None => {
+                        (Reason::Superseded, "a newer slot fell due before it could start".into())
+                    }
+                };
+                ending::record(
+                    self.turn,
+                    &mut older,
+                    &Report::unstarted(Outcome::Missed, reason, detail),
+                )?;
+                self.news.push(older.sentence());
+            }
+        }
+        if let Some(why) = gates::too_late(catch_up, late) {
+            return Ok(self.miss(run, Reason::CatchUp, format!("{absence}; {why}"))?);
+        }
+        if is_late {
+            run.note(now, format!("caught up {} late: {absence}", rough(late)));
+        }
+        Ok(self.turn.save(&mut run)?)
+    }
+}
+
+/// The slots of one schedule that have fallen due and have no row yet.
+struct Owed<'a> {
+    timing: &'a Timing,
+    first: Slot,
+    last: Slot,
+    count: u64,
+}
+
+impl<'a> Owed<'a> {
+    fn of(entry: &'a Entry, now: Timestamp) -> Option<Self> {
+        let timing = &entry.timing;
+        let first = entry.next().filter(|slot| slot.due <= now)?;
+        let last = timing.last_due_by(now)?;
+        Some(Self { timing, first, last, count: 1 + timing.count_between(first.at, last.at) })
+    }
+
+    fn slots(&self) -> impl Iterator<Item = Slot> {
+        let next = |slot: &Slot| self.timing.next_slot(slot.at);
+        std::iter::successors(Some(self.first), next).take_while(|slot| slot.at <= self.last.at)
+    }
+}

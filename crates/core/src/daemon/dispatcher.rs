@@ -1,0 +1,382 @@
+//! The daemon's one decision, made again at every wake: which runs need a supervisor now, and when
+//! to look next.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::agenda::{Absence, Agenda};
+use crate::clock::{Awake, Reading, after, before, between};
+use crate::duration::{MINUTE, SECOND, rough};
+use crate::job::Job;
+use crate::name::JobName;
+use crate::policy::Policy;
+use crate::process::ProcessId;
+use crate::quota::{self, QuotaResult};
+use crate::records::EventKind;
+use crate::run::ending::{self, Report};
+use crate::run::gates::{self, is_from_a_wrong_clock};
+use crate::run::{Origin, Outcome, Reason, Run, RunId, control, recovery};
+use crate::store::Lock;
+use crate::turn::{Machine, Turn, take_turn};
+
+/// The most jobs that one transaction locks.
+const BATCH: usize = 500;
+/// How long a run that another host claimed is left to that host.
+const CLAIMERS_HEAD_START: Duration = Duration::from_secs(5);
+
+/// What the daemon does after one look.
+#[derive(Debug, Default)]
+pub struct Tick {
+    /// Start a supervisor for each, in this order.
+    pub dispatch: Vec<(RunId, JobName)>,
+    /// End these jobs: they have no supervisor, and are past their timeout.
+    pub overdue: Vec<ProcessId>,
+    pub news: Vec<String>,
+    /// When to look again, unless something happens sooner.
+    pub wake_at: Awake,
+}
+
+/// A run for which a supervisor has been started.
+struct Dispatched {
+    has_exited: bool,
+    times: u32,
+    at: Awake,
+}
+
+pub struct Dispatcher {
+    policy: Policy,
+    /// When each job's next slot is due.
+    jobs: BTreeMap<JobName, Option<Timestamp>>,
+    dispatched: HashMap<RunId, Dispatched>,
+    absence: Absence,
+    last_seen: Reading,
+    /// The store's latest time so far, by which a clock that went far back is noticed.
+    latest: Timestamp,
+    settled_at: Awake,
+    next_paced_at: Awake,
+    next_sweep_at: Awake,
+    news: Vec<String>,
+}
+
+impl Dispatcher {
+    pub fn start(machine: &dyn Machine, policy: Policy, jobs: &[Job]) -> QuotaResult<Self> {
+        let now = machine.reading();
+        let mut dispatcher = Self {
+            policy: Policy::default(),
+            jobs: BTreeMap::new(),
+            dispatched: HashMap::new(),
+            absence: Absence::NotRunning,
+            last_seen: now,
+            latest: Timestamp::MIN,
+            settled_at: now.awake,
+            next_paced_at: now.awake,
+            next_sweep_at: now.awake,
+            news: Vec::new(),
+        };
+        dispatcher.load(machine, policy, jobs, EventKind::Started)?;
+        Ok(dispatcher)
+    }
+
+    /// Takes in an edited file, or the same file in a new zone.
+    pub fn reload(
+        &mut self,
+        machine: &dyn Machine,
+        policy: Policy,
+        jobs: &[Job],
+    ) -> QuotaResult<()> {
+        self.notice_sleep(machine)?;
+        self.load(machine, policy, jobs, EventKind::Reloaded)
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    fn load(
+        &mut self,
+        machine: &dyn Machine,
+        policy: Policy,
+        jobs: &[Job],
+        kind: EventKind,
+    ) -> QuotaResult<()> {
+        let here: Vec<&Job> =
+            jobs.iter().filter(|job| job.runs_on(&machine.identity().host)).collect();
+        self.policy = policy;
+        let adopt =
+            |agenda: &mut Agenda<'_, '_>, job: &&Job| agenda.adopt(job, kind == EventKind::Started);
+        self.jobs = self.each_agenda(machine, &here, |job| &job.name, adopt)?.into_iter().collect();
+        let mut gone = take_turn(machine, &self.policy, &[], |turn| {
+            turn.add_event(kind, turn.now, crate::text::counted(here.len(), "job"))?;
+            Ok(turn.tx.jobs_with_cursors()?)
+        })?;
+        gone.retain(|job| !self.jobs.contains_key(job));
+        self.each_agenda(machine, &gone, |job| job, |agenda, _| Ok(agenda.forget()?))?;
+        // An edit may have shortened the quiet hours that these are waiting out.
+        self.change_open_runs(
+            machine,
+            |run| run.reason == Some(Reason::QuietHours) && run.supervisor.is_none(),
+            |turn, run| {
+                let job = here.iter().find(|job| job.name == run.job);
+                let end = job.and_then(|job| job.quiet_hours.ends(turn.now, job.zone()));
+                run.not_before = end.unwrap_or(run.not_before.min(turn.now));
+                Ok(turn.save(run)?)
+            },
+        )
+    }
+
+    /// Visits the agendas of `items` in batches, and gives what `visit` said of each.
+    fn each_agenda<I, T>(
+        &mut self,
+        machine: &dyn Machine,
+        items: &[I],
+        name: impl Fn(&I) -> &JobName,
+        visit: impl Fn(&mut Agenda<'_, '_>, &I) -> QuotaResult<T>,
+    ) -> QuotaResult<Vec<(JobName, T)>> {
+        let mut answers = Vec::with_capacity(items.len());
+        for batch in items.chunks(BATCH) {
+            let locks: Vec<Lock> = batch.iter().map(|item| Lock::Job(name(item).clone())).collect();
+            let (said, news) = take_turn(machine, &self.policy, &locks, |turn| {
+                // A claim that a power cut undoes is made again; the start that follows is durable.
+                turn.tx.skip_sync();
+                let (mut said, mut news) = (Vec::new(), Vec::new());
+                for item in batch {
+                    let mut agenda =
+                        Agenda { turn, job: name(item), absence: self.absence, news: &mut news };
+                    said.push((name(item).clone(), visit(&mut agenda, item)?));
+                }
+                Ok((said, news))
+            })?;
+            answers.extend(said);
+            self.news.extend(news);
+        }
+        Ok(answers)
+    }
+
+    /// Changes each open run that `is_wanted`, as it stands under its own locks.
+    fn change_open_runs(
+        &self,
+        machine: &dyn Machine,
+        is_wanted: impl Fn(&Run) -> bool,
+        change: impl Fn(&mut Turn<'_>, &mut Run) -> QuotaResult<()>,
+    ) -> QuotaResult<()> {
+        let open = take_turn(machine, &self.policy, &[], |turn| Ok(turn.tx.open_runs(None)?))?;
+        for seen in open.iter().filter(|run| is_wanted(run)) {
+            take_turn(machine, &self.policy, &recovery::locks(seen), |turn| {
+                turn.tx.skip_sync();
+                let run = turn.tx.run(seen.id)?.filter(|run| run.is_open() && is_wanted(run));
+                run.map_or(Ok(()), |mut run| change(turn, &mut run))
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Hears that the supervisor started for `run` has exited, or could not be started.
+    pub fn supervisor_exited(&mut self, run: RunId) {
+        if let Some(dispatched) = self.dispatched.get_mut(&run) {
+            dispatched.has_exited = true;
+        }
+    }
+
+    /// Starts nothing more: the runs that are still waiting are left owed for the next daemon.
+    pub fn stop(&mut self, machine: &dyn Machine) -> QuotaResult<()> {
+        let me = machine.identity();
+        let is_waiting = |run: &Run| {
+            run.outcome == Outcome::Pending
+                && run.origin != Origin::Manual
+                && run.supervisor.is_some()
+                && me.is_here(run)
+        };
+        self.change_open_runs(machine, is_waiting, |turn, run| Ok(control::hand_back(turn, run)?))?;
+        self.record(machine, EventKind::Stopped, "")
+    }
+
+    pub fn record(&self, machine: &dyn Machine, kind: EventKind, detail: &str) -> QuotaResult<()> {
+        take_turn(machine, &self.policy, &[], |turn| {
+            Ok(turn.add_event(kind, turn.now, detail.into())?)
+        })
+    }
+
+    fn notice_sleep(&mut self, machine: &dyn Machine) -> QuotaResult<()> {
+        let now = machine.reading();
+        if let Some(slept) = now.slept_since(&self.last_seen) {
+            self.settled_at = now.awake + self.policy.settle;
+            self.absence = Absence::Asleep;
+            let detail = format!("the machine slept for {}", rough(slept));
+            take_turn(machine, &self.policy, &[], |turn| {
+                turn.tx.skip_sync();
+                Ok(turn.add_event(EventKind::Sleep, before(turn.now, slept), detail.clone())?)
+            })?;
+            self.news.push(detail);
+        }
+        self.last_seen = now;
+        Ok(())
+    }
+
+    pub fn tick(&mut self, machine: &dyn Machine) -> QuotaResult<Tick> {
+        self.notice_sleep(machine)?;
+        let awake = self.last_seen.awake;
+        // Other hosts cannot nudge this one.
+        let longest_rest = if machine.identity().shares_store { 2 * SECOND } else { MINUTE };
+        let mut tick = Tick { wake_at: awake + longest_rest, ..Tick::default() };
+        if awake < self.settled_at {
+            tick.wake_at = tick.wake_at.min(self.settled_at);
+        } else {
+            self.claim_due(machine)?;
+            // If it slept in the meantime, the claims wait with everything else.
+            self.notice_sleep(machine)?;
+            match self.last_seen.awake < self.settled_at {
+                true => tick.wake_at = awake,
+                false => self.attend(machine, &mut tick)?,
+            }
+        }
+        tick.news = std::mem::take(&mut self.news);
+        Ok(tick)
+    }
+
+    fn claim_due(&mut self, machine: &dyn Machine) -> QuotaResult<()> {
+        let now = take_turn(machine, &self.policy, &[], |turn| Ok(turn.now))?;
+        let went_back = is_from_a_wrong_clock(self.latest, now);
+        if went_back {
+            let detail = format!("the clock went back by {}", rough(between(now, self.latest)));
+            self.record(machine, EventKind::Clock, &detail)?;
+            self.news.push(detail);
+        }
+        let is_due = |due: &Option<Timestamp>| went_back || due.is_some_and(|due| due <= now);
+        let due: Vec<JobName> =
+            self.jobs.iter().filter(|(_, due)| is_due(due)).map(|(job, _)| job.clone()).collect();
+        let claimed = self.each_agenda(machine, &due, |job| job, |agenda, _| agenda.claim())?;
+        self.jobs.extend(claimed);
+        self.latest = if went_back { now } else { self.latest.max(now) };
+        self.absence = Absence::Unknown;
+        Ok(())
+    }
+
+    /// Sees to the runs that are open: those without a supervisor get one, or an end.
+    fn attend(&mut self, machine: &dyn Machine, tick: &mut Tick) -> QuotaResult<()> {
+        let mut view = self.view(machine)?;
+        if !view.unattended.is_empty() || !view.removed.is_empty() {
+            for run in &view.unattended {
+                tick.overdue.extend(recovery::recover(machine, &self.policy, run)?);
+            }
+            let is_removed = |run: &Run| run.supervisor.is_none() && view.removed.contains(&run.id);
+            self.change_open_runs(machine, is_removed, |turn, run| {
+                let detail = "the job is no longer in the jobs file".into();
+                ending::record(
+                    turn,
+                    run,
+                    &Report::unstarted(Outcome::Skipped, Reason::Removed, detail),
+                )
+                .map(drop)
+            })?;
+            view = self.view(machine)?;
+        }
+        let View { now, awake, mut open, .. } = view;
+        let mut wake_by = |at: Awake| tick.wake_at = tick.wake_at.min(at);
+        let on_awake_clock = |instant| awake + between(now, instant);
+        self.jobs
+            .values()
+            .flatten()
+            .min()
+            .into_iter()
+            .for_each(|due| wake_by(on_awake_clock(*due)));
+        self.dispatched.retain(|id, _| open.binary_search_by_key(id, |run| run.id).is_ok());
+        open.sort_by_key(|run| (run.due, run.id));
+        let mut chosen = Vec::new();
+        for run in open {
+            let dispatched = self.dispatched.get(&run.id);
+            if dispatched.is_some_and(|dispatched| !dispatched.has_exited) {
+                continue;
+            }
+            if run.supervisor.is_some() {
+                // It is not this daemon's child, so nothing will announce its death.
+                wake_by(awake + if tick.overdue.is_empty() { 2 * SECOND } else { SECOND / 2 });
+                continue;
+            }
+            if !self.jobs.contains_key(&run.job) {
+                continue;
+            }
+            let is_anothers = !machine.identity().is_here(&run) && run.origin != Origin::After;
+            let ready_at = after(
+                run.not_before,
+                if is_anothers { CLAIMERS_HEAD_START } else { Duration::ZERO },
+            );
+            let mut turn_at =
+                if is_from_a_wrong_clock(run.slot, now) { awake } else { on_awake_clock(ready_at) };
+            // A supervisor that dies at once must not be started again without rest.
+            let times = dispatched.map_or(0, |dispatched| dispatched.times);
+            if let Some(dispatched) = dispatched {
+                turn_at =
+                    turn_at.max(dispatched.at + (SECOND / 4 * (1 << times.min(8))).min(MINUTE));
+            }
+            let is_paced = run.paced || between(run.not_before, now) > gates::ON_TIME;
+            if is_paced {
+                turn_at = turn_at.max(self.next_paced_at);
+            }
+            if turn_at > awake {
+                wake_by(turn_at);
+                continue;
+            }
+            if is_paced {
+                self.next_paced_at = awake + self.policy.catch_up_gap;
+            }
+            self.dispatched
+                .insert(run.id, Dispatched { has_exited: false, times: times + 1, at: awake });
+            chosen.push(run);
+        }
+        chosen.sort_by_key(|run| run.ticket.unwrap_or(i64::MAX));
+        tick.dispatch = chosen.into_iter().map(|run| (run.id, run.job)).collect();
+        Ok(())
+    }
+
+    fn view(&self, machine: &dyn Machine) -> QuotaResult<View> {
+        take_turn(machine, &self.policy, &[], |turn| {
+            let awake = machine.reading().awake;
+            let open = turn.tx.open_runs(None)?;
+            let has_living_child =
+                |run: &Run| self.dispatched.get(&run.id).is_some_and(|it| !it.has_exited);
+            let needs_recovery =
+                |run: &&Run| !has_living_child(run) && recovery::is_needed(turn, run);
+            let unattended = open.iter().filter(needs_recovery).cloned().collect();
+            let mut removed = Vec::new();
+            for run in open
+                .iter()
+                .filter(|run| run.supervisor.is_none() && !self.jobs.contains_key(&run.job))
+            {
+                // In a fleet the job may be another host's, whose daemon may not have started yet.
+                let may_be_anothers = turn.me().shares_store
+                    && (run.origin == Origin::After || turn.tx.cursor(&run.job)?.is_some());
+                removed.extend((!may_be_anothers).then_some(run.id));
+            }
+            Ok(View { now: turn.now, awake, open, unattended, removed })
+        })
+    }
+
+    /// Lets time do its work on the cards, about once a minute. Call it when the runs that were
+    /// due have been dispatched.
+    pub fn sweep(&mut self, machine: &dyn Machine) -> QuotaResult<Vec<String>> {
+        let awake = machine.reading().awake;
+        if awake < self.next_sweep_at.max(self.settled_at) || self.policy.quotas.rules.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.next_sweep_at = awake + (MINUTE - SECOND);
+        let unknown = take_turn(machine, &self.policy, &[], |turn| {
+            quota::sweep(turn.tx, &turn.policy.quotas)
+        })?;
+        let tell = |card: quota::Work| {
+            format!("card {} of {} was started and never settled", card.id, card.quota)
+        };
+        Ok(unknown.into_iter().map(tell).collect())
+    }
+}
+
+/// The open runs at one moment.
+struct View {
+    now: Timestamp,
+    awake: Awake,
+    /// By id.
+    open: Vec<Run>,
+    unattended: Vec<Run>,
+    removed: Vec<RunId>,
+}

@@ -1,0 +1,51 @@
+//! Forgetting old history, a little at a time so that no writer is held up.
+
+use crate::clock::{before, between};
+use crate::duration::DAY;
+use crate::policy::Policy;
+use crate::quota::{self, QuotaResult};
+use crate::records::Filter;
+use crate::run::Outcome;
+use crate::store::Lock;
+use crate::turn::{Machine, take_turn};
+
+/// Each job keeps this many of its latest runs, and its latest success, however old.
+const LATEST_KEPT: u32 = 10;
+const BATCH: u32 = 1000;
+
+/// Deletes what is older than `keep`, stopping once about `most` runs are gone. Says how many.
+pub fn prune(machine: &dyn Machine, policy: &Policy, most: u64) -> QuotaResult<u64> {
+    let found = take_turn(machine, policy, &[], |turn| {
+        let cutoff = before(turn.now, policy.keep);
+        let newest_old =
+            turn.tx.latest_run(Filter { through: Some(cutoff), ..Filter::default() })?;
+        // One boot with the clock in 2098 must not wipe out the whole history.
+        if newest_old.is_some_and(|run| between(run.slot, cutoff) > 366 * DAY) {
+            return Ok(None);
+        }
+        turn.tx.delete_events_before(cutoff)?;
+        quota::prune(turn.tx, &policy.quotas, cutoff)?;
+        Ok(Some((cutoff, turn.tx.jobs_with_runs_before(cutoff)?)))
+    })?;
+    let Some((cutoff, jobs)) = found else { return Ok(0) };
+    let mut deleted = 0;
+    for job in jobs {
+        while deleted < most {
+            let batch = take_turn(machine, policy, &[Lock::Job(job.clone())], |turn| {
+                turn.tx.skip_sync();
+                let so_far = Filter { through: Some(turn.now), ..Filter::job(&job) };
+                let latest =
+                    turn.tx.runs(&Filter { latest: Some(LATEST_KEPT), ..so_far.clone() })?;
+                let success =
+                    turn.tx.latest_run(Filter { outcomes: vec![Outcome::Succeeded], ..so_far })?;
+                let edge = latest.first().map_or(cutoff, |run| run.slot.min(cutoff));
+                Ok(turn.tx.delete_runs_before(&job, edge, success.map(|run| run.id), BATCH)?)
+            })?;
+            deleted += batch;
+            if batch < BATCH.into() {
+                break;
+            }
+        }
+    }
+    Ok(deleted)
+}

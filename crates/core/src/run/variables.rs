@@ -1,0 +1,29 @@
+//! What a job, its `only_if` and its `verify` are told about their run.
+
+use std::time::Duration;
+
+use super::Run;
+use crate::job::Job;
+use crate::quota::Work;
+
+pub type Variables = Vec<(&'static str, String)>;
+
+/// `waited` is the time spent waiting for the network. With no card the card's variables are
+/// empty, so that a nested run does not see its parent's.
+pub fn of(job: &Job, run: &Run, card: Option<&Work>, waited: Duration) -> Variables {
+    let of_card = |read: fn(&Work) -> Option<String>| card.and_then(read).unwrap_or_default();
+    vec![
+        ("OFFPEAK_JOB", job.name.to_string()),
+        ("OFFPEAK_RUN_ID", run.id.to_string()),
+        ("OFFPEAK_SLOT", job.zone().rfc3339(run.slot)),
+        ("OFFPEAK_DATE", job.calendar.date_of_civil(run.local_slot).to_string()),
+        ("OFFPEAK_ATTEMPT", run.attempt.to_string()),
+        ("OFFPEAK_WAITED", waited.as_secs().to_string()),
+        ("OFFPEAK_CARD_ID", of_card(|card| Some(card.id.to_string()))),
+        (
+            "OFFPEAK_CARD_ACCOUNT",
+            of_card(|card| card.quota.account.as_ref().map(ToString::to_string)),
+        ),
+        ("OFFPEAK_CARD_DATA", of_card(|card| card.data.clone())),
+    ]
+}

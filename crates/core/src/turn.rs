@@ -1,0 +1,166 @@
+//! One transaction, with what the rules may ask of the machine while they hold it.
+
+use jiff::Timestamp;
+
+use crate::clock::Reading;
+use crate::name::HostName;
+use crate::policy::Policy;
+use crate::process::ProcessId;
+use crate::quota::QuotaResult;
+use crate::records::{Event, EventKind, Tx};
+use crate::run::ending::Report;
+use crate::run::{Outcome, Reason, Run, RunId};
+use crate::store::{Lock, StoreResult};
+
+/// Who is acting.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub host: HostName,
+    pub process: ProcessId,
+    /// Whether other hosts use the same store. If not, every run is this machine's whatever host
+    /// it names, because a laptop's hostname changes with its network.
+    pub shares_store: bool,
+}
+
+impl Identity {
+    pub fn is_here(&self, run: &Run) -> bool {
+        !self.shares_store || run.host == self.host
+    }
+
+    pub fn supervises(&self, run: &Run) -> bool {
+        self.is_here(run) && run.supervisor.as_ref() == Some(&self.process)
+    }
+}
+
+/// The machine, real or simulated. Nothing here waits for anything but the store.
+pub trait Machine {
+    fn identity(&self) -> &Identity;
+    fn reading(&self) -> Reading;
+    /// Runs `work` in one transaction, perhaps more than once.
+    fn transact(&self, work: &mut dyn FnMut(&mut dyn Tx) -> QuotaResult<()>) -> QuotaResult<()>;
+    fn is_alive(&self, process: &ProcessId) -> bool;
+    /// Takes the kernel lock that shows this process to be supervising `run`.
+    fn hold(&self, run: RunId);
+    fn is_held(&self, run: RunId) -> bool;
+    /// The result that a supervisor kept because the store would not take it.
+    fn kept_report(&self, run: &Run) -> Option<Report>;
+    /// Tells a waiting supervisor to look again.
+    fn nudge(&self, supervisor: &ProcessId);
+    fn nudge_daemon(&self);
+}
+
+pub struct Turn<'a> {
+    pub tx: &'a mut dyn Tx,
+    pub machine: &'a dyn Machine,
+    pub policy: &'a Policy,
+    /// The store's time, read once the locks were won.
+    pub now: Timestamp,
+    supervisors_to_wake: Vec<ProcessId>,
+    wakes_daemon: bool,
+}
+
+/// Runs `work` under `locks`. Those whom it affects are woken once it has been committed.
+pub fn take_turn<T>(
+    machine: &dyn Machine,
+    policy: &Policy,
+    locks: &[Lock],
+    mut work: impl FnMut(&mut Turn<'_>) -> QuotaResult<T>,
+) -> QuotaResult<T> {
+    let mut done = None;
+    machine.transact(&mut |tx| {
+        let mut turn = Turn::new(tx, machine, policy, locks)?;
+        let value = work(&mut turn)?;
+        done = Some((value, turn.supervisors_to_wake, turn.wakes_daemon));
+        Ok(())
+    })?;
+    let (value, supervisors, wakes_daemon) = done.expect("a committed transaction ran its work");
+    supervisors.iter().for_each(|supervisor| machine.nudge(supervisor));
+    if wakes_daemon {
+        machine.nudge_daemon();
+    }
+    Ok(value)
+}
+
+impl<'a> Turn<'a> {
+    pub fn new(
+        tx: &'a mut dyn Tx,
+        machine: &'a dyn Machine,
+        policy: &'a Policy,
+        locks: &[Lock],
+    ) -> StoreResult<Self> {
+        let now = tx.lock(locks)?;
+        Ok(Self { tx, machine, policy, now, supervisors_to_wake: Vec::new(), wakes_daemon: false })
+    }
+
+    pub fn me(&self) -> &'a Identity {
+        self.machine.identity()
+    }
+
+    /// Ends a run. Every run ends here.
+    pub fn close(
+        &mut self,
+        run: &mut Run,
+        outcome: Outcome,
+        reason: Option<Reason>,
+        detail: String,
+    ) -> StoreResult<()> {
+        run.outcome = outcome;
+        run.reason = reason;
+        run.detail = detail;
+        run.ended_at = Some(run.ended_at.unwrap_or(self.now));
+        self.wake_supervisor(run);
+        self.save(run)?;
+        self.wake_those_behind(run)
+    }
+
+    pub fn save(&mut self, run: &mut Run) -> StoreResult<()> {
+        self.wakes_daemon |= run.is_open() && run.supervisor.is_none();
+        match run.id {
+            Run::UNSAVED => self.tx.insert_run(run),
+            _ => self.tx.update_run(run),
+        }
+    }
+
+    pub fn wake_supervisor(&mut self, run: &Run) {
+        if self.me().is_here(run) && !self.me().supervises(run) {
+            self.supervisors_to_wake.extend(run.supervisor.clone());
+        }
+    }
+
+    /// Wakes the runs that may have been waiting for `run`. In a pool that is the first in line,
+    /// who wakes the next in turn.
+    pub fn wake_those_behind(&mut self, run: &Run) -> StoreResult<()> {
+        if run.outcome != Outcome::Running {
+            for other in self.tx.open_runs(Some(&run.job))? {
+                if other.reason == Some(Reason::Overlap) {
+                    self.wake_supervisor(&other);
+                }
+            }
+        }
+        let Some(pool) = &run.pool else { return Ok(()) };
+        let line = self.tx.seat_waiters(pool, 16)?;
+        if let Some(first) =
+            line.iter().find(|waiter| self.me().is_here(waiter) && self.is_supervised(waiter))
+        {
+            self.wake_supervisor(first);
+        }
+        Ok(())
+    }
+
+    /// Whether a run of this machine has a living supervisor. The lock answers for a supervisor in
+    /// another container, and the process id for one that has not taken the lock yet.
+    pub fn is_supervised(&self, run: &Run) -> bool {
+        let lives = |supervisor| self.machine.is_held(run.id) || self.machine.is_alive(supervisor);
+        run.supervisor.as_ref().is_some_and(lives)
+    }
+
+    pub fn add_event(
+        &mut self,
+        kind: EventKind,
+        began_at: Timestamp,
+        detail: String,
+    ) -> StoreResult<()> {
+        let host = self.me().host.clone();
+        self.tx.add_event(&Event { host, kind, began_at, ended_at: self.now, detail })
+    }
+}

@@ -1,0 +1,323 @@
+//! Runs, cursors, pauses and events, in SQL that both databases accept.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use offpeak_core::clock::Awake;
+use offpeak_core::daemon::agenda::Cursor;
+use offpeak_core::name::{HostName, JobName, PoolName};
+use offpeak_core::records::{Event, EventKind, Filter, Pause, Records};
+use offpeak_core::run::{Origin, Outcome, Reason, Run, RunId};
+use offpeak_core::store::StoreResult;
+
+use crate::transaction::Transaction;
+use crate::value::{Json, Row, ToValue, text_columns};
+
+text_columns!(Outcome, Reason, Origin, EventKind);
+
+/// In the order of [`read_run`] and [`with_columns`]: those that never change come first.
+const COLUMNS: &str = "job, slot, due, attempt, origin, slots, last_slot, local_slot, not_before, \
+    paced, outcome, reason, detail, notes, host, supervisor, heard_at, process, timeout_at, pool, \
+    ticket, card_quota, card_id, started_at, ended_at, took, exit_code";
+const FIXED_COLUMNS: usize = 7;
+
+fn read_run(row: &mut Row<'_>) -> StoreResult<Run> {
+    Ok(Run {
+        id: row.take()?,
+        job: row.take()?,
+        slot: row.take()?,
+        due: row.take()?,
+        attempt: row.take()?,
+        origin: row.take()?,
+        slots: row.take()?,
+        last_slot: row.take()?,
+        local_slot: row.take()?,
+        not_before: row.take()?,
+        paced: row.take()?,
+        outcome: row.take()?,
+        reason: row.take()?,
+        detail: row.take()?,
+        notes: row.take::<Json<_>>()?.0,
+        host: row.take()?,
+        supervisor: row.take()?,
+        heard_at: row.take()?,
+        process: row.take()?,
+        timeout_at: row.take::<Option<Duration>>()?.map(Awake),
+        pool: row.take()?,
+        ticket: row.take()?,
+        card: row.take::<Option<_>>()?.zip(row.take()?),
+        started_at: row.take()?,
+        ended_at: row.take()?,
+        took: row.take()?,
+        exit_code: row.take()?,
+    })
+}
+
+fn with_columns<T>(run: &Run, use_them: impl FnOnce(&[&dyn ToValue]) -> T) -> T {
+    use_them(&[
+        &run.job,
+        &run.slot,
+        &run.due,
+        &run.attempt,
+        &run.origin,
+        &run.slots,
+        &run.last_slot,
+        &run.local_slot,
+        &run.not_before,
+        &run.paced,
+        &run.outcome,
+        &run.reason,
+        &run.detail,
+        &Json(&run.notes),
+        &run.host,
+        &run.supervisor,
+        &run.heard_at,
+        &run.process,
+        &run.timeout_at.map(|limit| limit.0),
+        &run.pool,
+        &run.ticket,
+        &run.card.as_ref().map(|(quota, _)| quota),
+        &run.card.as_ref().map(|(_, id)| id),
+        &run.started_at,
+        &run.ended_at,
+        &run.took,
+        &run.exit_code,
+    ])
+}
+
+fn listed(items: impl Iterator<Item = String>) -> String {
+    items.collect::<Vec<_>>().join(", ")
+}
+
+/// The `WHERE` clause for `filter`, and its parameters.
+fn conditions(filter: &Filter) -> (String, Vec<&dyn ToValue>) {
+    fn some<T: ToValue>(value: &Option<T>) -> Option<&dyn ToValue> {
+        value.as_ref().map(|value| value as &dyn ToValue)
+    }
+    let (mut sql, mut params) = (String::from("1 = 1"), Vec::new());
+    for (test, value) in [
+        ("job =", some(&filter.job)),
+        ("slot >=", some(&filter.from)),
+        ("slot <=", some(&filter.through)),
+        ("reason =", some(&filter.reason)),
+        ("host =", some(&filter.host)),
+    ] {
+        if let Some(value) = value {
+            params.push(value);
+            let _ = write!(sql, " AND {test} ?{}", params.len());
+        }
+    }
+    // Written out, so that the index of successes can be chosen. They are fixed words.
+    let _ = match filter.outcomes.as_slice() {
+        [] => Ok(()),
+        [only] => write!(sql, " AND outcome = '{only}'"),
+        several => write!(
+            sql,
+            " AND outcome IN ({})",
+            listed(several.iter().map(|word| format!("'{word}'")))
+        ),
+    };
+    if filter.only_started {
+        sql += " AND started_at IS NOT NULL";
+    }
+    if filter.only_scheduled {
+        let scheduled = Origin::ALL.iter().filter(|origin| origin.is_scheduled());
+        let _ =
+            write!(sql, " AND origin IN ({})", listed(scheduled.map(|word| format!("'{word}'"))));
+    }
+    (sql, params)
+}
+
+impl Transaction<'_> {
+    fn runs_where(&mut self, clause: &str, params: &[&dyn ToValue]) -> StoreResult<Vec<Run>> {
+        self.query(&format!("SELECT id, {COLUMNS} FROM runs WHERE {clause}"), params, read_run)
+    }
+}
+
+fn pause_key(job: Option<&JobName>) -> &str {
+    job.map_or("", JobName::as_str)
+}
+
+impl Records for Transaction<'_> {
+    fn skip_sync(&mut self) {
+        self.durable = false;
+    }
+
+    fn insert_run(&mut self, run: &mut Run) -> StoreResult<()> {
+        let id = with_columns(run, |params| {
+            let marks = listed((1..=params.len()).map(|number| format!("?{number}")));
+            let sql = format!("INSERT INTO runs ({COLUMNS}) VALUES ({marks}) RETURNING id");
+            self.query_one(&sql, params, |row| row.take())
+        })?;
+        run.id = id.unwrap_or(run.id);
+        Ok(())
+    }
+
+    fn update_run(&mut self, run: &Run) -> StoreResult<()> {
+        with_columns(run, |params| {
+            let names = COLUMNS.split(", ").skip(FIXED_COLUMNS);
+            let changes =
+                listed(names.zip(2..).map(|(name, number)| format!("{name} = ?{number}")));
+            let params = [&[&run.id as &dyn ToValue], &params[FIXED_COLUMNS..]].concat();
+            self.execute(&format!("UPDATE runs SET {changes} WHERE id = ?1"), &params).map(drop)
+        })
+    }
+
+    fn delete_run(&mut self, id: RunId) -> StoreResult<()> {
+        self.execute("DELETE FROM runs WHERE id = ?1", &[&id]).map(drop)
+    }
+
+    fn run(&mut self, id: RunId) -> StoreResult<Option<Run>> {
+        Ok(self.runs_where("id = ?1", &[&id])?.pop())
+    }
+
+    fn open_runs(&mut self, job: Option<&JobName>) -> StoreResult<Vec<Run>> {
+        // Sorted here: ORDER BY id would tempt the database to walk the whole table.
+        let mut runs = match job {
+            Some(job) => self.runs_where("ended_at IS NULL AND job = ?1", &[job]),
+            None => self.runs_where("ended_at IS NULL", &[]),
+        }?;
+        runs.sort_by_key(|run| run.id);
+        Ok(runs)
+    }
+
+    fn each_run(&mut self, filter: &Filter, visit: &mut dyn FnMut(Run)) -> StoreResult<()> {
+        let (clause, params) = conditions(filter);
+        if let Some(count) = filter.latest {
+            let newest = self.runs_where(
+                &format!("{clause} ORDER BY slot DESC, id DESC LIMIT {count}"),
+                &params,
+            )?;
+            newest.into_iter().rev().for_each(visit);
+            return Ok(());
+        }
+        let sql = format!("SELECT id, {COLUMNS} FROM runs WHERE {clause} ORDER BY slot, id");
+        self.each(&sql, &params, |row| read_run(row).map(&mut *visit))
+    }
+
+    fn jobs_with_runs_before(&mut self, instant: Timestamp) -> StoreResult<Vec<JobName>> {
+        // `|| ''` keeps SQLite on the index of slots, which holds few such rows.
+        self.query("SELECT DISTINCT job || '' FROM runs WHERE slot < ?1", &[&instant], |row| {
+            row.take()
+        })
+    }
+
+    fn delete_runs_before(
+        &mut self,
+        job: &JobName,
+        instant: Timestamp,
+        except: Option<RunId>,
+        most: u32,
+    ) -> StoreResult<u64> {
+        self.execute(
+            "DELETE FROM runs WHERE id IN (SELECT id FROM runs
+             WHERE job = ?1 AND slot < ?2 AND ended_at < ?2 AND id <> ?3 ORDER BY slot LIMIT ?4)",
+            &[job, &instant, &except.unwrap_or(0), &most],
+        )
+    }
+
+    fn seat_holders(&mut self, pool: &PoolName) -> StoreResult<Vec<Run>> {
+        self.runs_where(
+            "ended_at IS NULL AND pool = ?1 AND outcome = 'running' ORDER BY ticket",
+            &[pool],
+        )
+    }
+
+    fn seat_waiters(&mut self, pool: &PoolName, most: u32) -> StoreResult<Vec<Run>> {
+        let clause =
+            "ended_at IS NULL AND pool = ?1 AND outcome = 'pending' ORDER BY ticket, id LIMIT ?2";
+        self.runs_where(clause, &[pool, &most])
+    }
+
+    fn last_ticket(&mut self, pool: &PoolName) -> StoreResult<Option<i64>> {
+        let sql = "SELECT MAX(ticket) FROM runs WHERE ended_at IS NULL AND pool = ?1";
+        Ok(self.query_one(sql, &[pool], |row| row.take())?.flatten())
+    }
+
+    fn cursor(&mut self, job: &JobName) -> StoreResult<Option<Cursor>> {
+        self.query_one("SELECT state FROM cursors WHERE job = ?1", &[job], |row| {
+            Ok(row.take::<Json<_>>()?.0)
+        })
+    }
+
+    fn set_cursor(&mut self, job: &JobName, cursor: Option<&Cursor>) -> StoreResult<()> {
+        match cursor {
+            Some(cursor) => self.execute(
+                "INSERT INTO cursors VALUES (?1, ?2) ON CONFLICT (job) DO UPDATE SET state = excluded.state",
+                &[job, &Json(cursor)],
+            ),
+            None => self.execute("DELETE FROM cursors WHERE job = ?1", &[job]),
+        }
+        .map(drop)
+    }
+
+    fn jobs_with_cursors(&mut self) -> StoreResult<Vec<JobName>> {
+        self.query("SELECT job FROM cursors", &[], |row| row.take())
+    }
+
+    fn pauses(&mut self) -> StoreResult<Vec<Pause>> {
+        self.query(
+            "SELECT NULLIF(job, ''), since, until, note FROM pauses ORDER BY job",
+            &[],
+            |row| {
+                Ok(Pause {
+                    job: row.take()?,
+                    since: row.take()?,
+                    until: row.take()?,
+                    note: row.take()?,
+                })
+            },
+        )
+    }
+
+    fn set_pause(&mut self, pause: &Pause) -> StoreResult<()> {
+        self.execute(
+            "INSERT INTO pauses VALUES (?1, ?2, ?3, ?4) ON CONFLICT (job)
+             DO UPDATE SET since = excluded.since, until = excluded.until, note = excluded.note",
+            &[&pause_key(pause.job.as_ref()), &pause.since, &pause.until, &pause.note],
+        )
+        .map(drop)
+    }
+
+    fn delete_pause(&mut self, job: Option<&JobName>) -> StoreResult<()> {
+        self.execute("DELETE FROM pauses WHERE job = ?1", &[&pause_key(job)]).map(drop)
+    }
+
+    fn last_paced_start(&mut self, host: &HostName) -> StoreResult<Option<Timestamp>> {
+        self.query_one("SELECT started_at FROM paces WHERE host = ?1", &[host], |row| row.take())
+    }
+
+    fn set_last_paced_start(&mut self, host: &HostName, at: Timestamp) -> StoreResult<()> {
+        self.execute(
+            "INSERT INTO paces VALUES (?1, ?2) ON CONFLICT (host) DO UPDATE SET started_at = excluded.started_at",
+            &[host, &at],
+        )
+        .map(drop)
+    }
+
+    fn add_event(&mut self, event: &Event) -> StoreResult<()> {
+        self.execute(
+            "INSERT INTO events (host, kind, began_at, ended_at, detail) VALUES (?1, ?2, ?3, ?4, ?5)",
+            &[&event.host, &event.kind, &event.began_at, &event.ended_at, &event.detail],
+        )
+        .map(drop)
+    }
+
+    fn events(&mut self, since: Timestamp) -> StoreResult<Vec<Event>> {
+        let sql = "SELECT host, kind, began_at, ended_at, detail FROM events WHERE ended_at >= ?1 ORDER BY id";
+        self.query(sql, &[&since], |row| {
+            Ok(Event {
+                host: row.take()?,
+                kind: row.take()?,
+                began_at: row.take()?,
+                ended_at: row.take()?,
+                detail: row.take()?,
+            })
+        })
+    }
+
+    fn delete_events_before(&mut self, instant: Timestamp) -> StoreResult<()> {
+        self.execute("DELETE FROM events WHERE ended_at < ?1", &[&instant]).map(drop)
+    }
+}
