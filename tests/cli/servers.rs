@@ -24,6 +24,12 @@ pub struct ClosedPort {
     ends: (TcpStream, TcpStream),
 }
 
+impl Default for ClosedPort {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl ClosedPort {
     pub fn new() -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
