@@ -1,0 +1,269 @@
+//! The open cards and recent use of one account, brought up to the present in memory.
+
+use jiff::Timestamp;
+
+use super::card::{Card, CardView, Move, State, Step};
+use super::desk::Desk;
+use super::ledger::{CardQuery, Ledger, Use, UseQuery};
+use super::obstacle::Obstacle;
+use super::rules::Rules;
+use super::timeline::Timeline;
+use super::{QuotaResult, Refusal};
+use crate::clock::{after, before};
+use crate::duration::HOUR;
+use crate::name::{CardId, QuotaRef};
+use crate::period::Period;
+
+pub(super) struct Book<'a> {
+    pub desk: &'a Desk<'a>,
+    pub to: QuotaRef,
+    /// In the order of their turn.
+    pub entries: Vec<Entry>,
+    /// Real use, and every waiting card at the instant it would start.
+    pub timeline: Timeline,
+    /// Use that a wrong clock dated, as it should be.
+    pub redated: Vec<Use>,
+}
+
+pub(super) struct Entry {
+    pub card: Card,
+    /// When a waiting card may start, which is now at the earliest. `None` if it has no room.
+    pub placed: Option<Timestamp>,
+    /// What keeps it from starting when it was booked to.
+    pub obstacle: Option<Obstacle>,
+    /// Why it may be booked earlier than it stands, which otherwise never happens.
+    pub freed: Option<&'static str>,
+    /// The lines of its story that are not written yet.
+    pub news: Vec<Move>,
+    pub must_write: bool,
+}
+
+impl Entry {
+    pub fn new(card: Card) -> Self {
+        let news = Vec::new();
+        Self { card, placed: None, obstacle: None, freed: None, news, must_write: false }
+    }
+
+    pub fn cost(&self) -> u64 {
+        self.card.cost.get().into()
+    }
+
+    /// Adds a line to the card's story.
+    pub fn tell(&mut self, now: Timestamp, why: impl Into<String>) {
+        let card = &mut self.card;
+        card.moves += 1;
+        card.changed_at = now;
+        self.must_write = true;
+        self.news.push(Move {
+            card: card.id.clone(),
+            number: card.moves,
+            at: now,
+            state: card.state,
+            date: card.date,
+            why: why.into(),
+        });
+    }
+
+    /// Takes `step`, if the card's state allows it.
+    pub fn step(&mut self, step: Step, now: Timestamp, why: impl Into<String>) -> bool {
+        let Some(state) = self.card.state.after(step) else { return false };
+        self.card.state = state;
+        self.tell(now, why);
+        true
+    }
+}
+
+impl<'a> Book<'a> {
+    pub fn open(tx: &mut dyn Ledger, desk: &'a Desk<'a>, to: &QuotaRef) -> QuotaResult<Self> {
+        Self::open_with(tx, desk, to, |_| {})
+    }
+
+    /// Lets `prepare` see each card before it is booked again.
+    pub fn open_with(
+        tx: &mut dyn Ledger,
+        desk: &'a Desk<'a>,
+        to: &QuotaRef,
+        prepare: impl Fn(&mut Entry),
+    ) -> QuotaResult<Self> {
+        let cards = tx.cards(to, CardQuery::OpenOrChangedAfter(desk.suspect_after()))?;
+        let mut entries: Vec<_> = cards.into_iter().map(Entry::new).collect();
+        entries.sort_by(|a, b| {
+            (a.card.at, a.card.turn, &a.card.id).cmp(&(b.card.at, b.card.turn, &b.card.id))
+        });
+        let no_rules = Rules::default();
+        let rules = desk.rules.unwrap_or(&no_rules);
+        let timeline = Timeline::new(rules, desk.calendar.clone(), desk.held_until(to));
+        let mut book = Self { desk, to: to.clone(), entries, timeline, redated: Vec::new() };
+        if desk.rules.is_some() {
+            book.load_use(tx, rules)?;
+        }
+        for entry in &mut book.entries {
+            desk.recover_card(entry);
+            prepare(entry);
+            age(entry, desk);
+            if let Some(at) = entry.card.started_at.filter(|_| entry.card.state.is_unsettled()) {
+                book.timeline.note_unsettled(at, entry.cost());
+            }
+        }
+        book.rebook();
+        Ok(book)
+    }
+
+    /// Reads no more than the rules can see, so the length of the past costs nothing.
+    fn load_use(&mut self, tx: &mut dyn Ledger, rules: &Rules) -> QuotaResult<()> {
+        let desk = self.desk;
+        let near = before(desk.now, rules.reach());
+        // Further back only the current periods matter, and a total serves for each.
+        let starts = rules.per.keys().map(|unit| desk.calendar.period(*unit, desk.now).start);
+        let mut edges: Vec<_> = starts.filter(|start| *start < near).chain([near]).collect();
+        edges.sort();
+        edges.dedup();
+        let mut amounts = Vec::new();
+        for pair in edges.windows(2) {
+            amounts.push((pair[0], tx.used(&self.to, Period { start: pair[0], end: pair[1] })?));
+        }
+        amounts.extend(tx.amounts(&self.to, near)?);
+        self.redated = desk.recover_use(tx, &self.to, &mut amounts)?;
+        for (at, cost) in amounts.into_iter().filter(|(_, cost)| *cost > 0) {
+            self.timeline.add_use(at, cost);
+        }
+        Ok(())
+    }
+
+    /// Writes what has changed, and only that.
+    pub fn save(&mut self, tx: &mut dyn Ledger) -> QuotaResult<()> {
+        for hold in self.desk.holds.iter().filter_map(|hold| self.desk.corrected_hold(hold)) {
+            tx.put_hold(&hold)?;
+        }
+        for redated in &self.redated {
+            tx.drop_use(&self.to, &redated.id)?;
+        }
+        tx.add_uses(&self.to, &std::mem::take(&mut self.redated))?;
+        let (mut cards, mut moves) = (Vec::new(), Vec::new());
+        for entry in self.entries.iter_mut().filter(|entry| entry.must_write) {
+            entry.must_write = false;
+            moves.append(&mut entry.news);
+            cards.push(&entry.card);
+        }
+        Ok(tx.put_cards(&self.to, &cards, &moves)?)
+    }
+
+    /// Notes that this account is in use, which also fixes the quota's zone.
+    pub fn remember(&self, tx: &mut dyn Ledger) -> QuotaResult<()> {
+        if !self.desk.accounts.contains(&self.to.account) {
+            tx.remember(&self.to, &self.desk.calendar.zone)?;
+        }
+        Ok(())
+    }
+
+    /// The index of the card, which is fetched if it has ended.
+    pub fn find(&mut self, tx: &mut dyn Ledger, id: &CardId) -> QuotaResult<Option<usize>> {
+        if let Some(index) = self.entries.iter().position(|entry| entry.card.id == *id) {
+            return Ok(Some(index));
+        }
+        let Some(card) = tx.cards(&self.to, CardQuery::Named(id))?.pop() else { return Ok(None) };
+        self.entries.push(Entry::new(card));
+        Ok(Some(self.entries.len() - 1))
+    }
+
+    /// Takes `step` and saves the book, keeping the card's use in step with its state.
+    /// Says whether the card's state allowed it.
+    pub fn advance(
+        &mut self,
+        tx: &mut dyn Ledger,
+        index: usize,
+        step: Step,
+        why: &str,
+    ) -> QuotaResult<bool> {
+        let (now, entry) = (self.desk.now, &mut self.entries[index]);
+        let was_spent = entry.card.state.is_spent();
+        let Some(state) = entry.card.state.after(step) else { return Ok(false) };
+        if state.is_spent() && !was_spent {
+            (entry.card.started_at, entry.card.date) = (Some(now), self.desk.today);
+        } else if !state.is_spent() {
+            (entry.card.started_at, entry.card.run) = (None, None);
+        }
+        entry.step(step, now, why);
+        self.save(tx)?;
+        if state.is_spent() != was_spent || self.entries[index].card.source.is_some() {
+            self.write_use(tx, index)?;
+        }
+        Ok(true)
+    }
+
+    /// Makes the card's use agree with the card.
+    pub fn write_use(&self, tx: &mut dyn Ledger, index: usize) -> QuotaResult<()> {
+        let card = &self.entries[index].card;
+        let earlier = tx.uses(&self.to, UseQuery::Named(card.id.as_str()))?.pop();
+        if earlier.is_some() {
+            tx.drop_use(&self.to, card.id.as_str())?;
+        }
+        if let Some(at) = card.started_at {
+            let (id, cost, noted_at) = (card.id.to_string(), card.cost, self.desk.now);
+            let new = Use { id, at, cost, run: None, source: None, noted_at, misdated: None };
+            let source = card.source.clone();
+            tx.add_uses(&self.to, &[Use { source, ..earlier.unwrap_or(new) }])?;
+        }
+        Ok(())
+    }
+
+    /// Why the card may not start now. Its own booking is no obstacle to it.
+    pub fn refuse_start(&self, index: usize) -> Option<Refusal> {
+        let (desk, entry) = (self.desk, &self.entries[index]);
+        let Card { id, state, date, .. } = &entry.card;
+        let because = entry.obstacle.map_or(String::new(), |obstacle| {
+            format!(" ({})", obstacle.sentence(&self.to, &desk.calendar, desk.now))
+        });
+        let firm = |problem: String| Some(Refusal::firm(format!("card {id} {problem}")));
+        match (state, entry.placed) {
+            (State::Queued, Some(placed)) if placed <= desk.now => None,
+            (State::Queued, None) => firm(format!("has no room on {date}{because}")),
+            (State::Queued, _) if *date > desk.today => firm(format!("is booked for {date}{because}")),
+            (State::Queued, Some(placed)) => {
+                let in_the_way = entry.obstacle.or_else(|| self.timeline.obstacle(desk.now, 1));
+                Some(Refusal {
+                    message: format!("card {id} is not due until {}{because}", desk.brief(placed)),
+                    opens_at: in_the_way.is_none_or(Obstacle::is_worth_waiting).then_some(placed),
+                })
+            }
+            (State::Draft, _) => firm("is still a draft".into()),
+            (State::Unknown, _) => firm("is unknown: it may have been posted already".into()),
+            (State::Started | State::Done, _) => firm(format!("is already {state}")),
+            (State::Cancelled | State::Expired, _) => firm(format!("is {state}")),
+        }
+    }
+
+    /// The card as it stands, without its data.
+    pub fn bare_view(&self, entry: &Entry) -> CardView {
+        let card = entry.card.clone();
+        let due = match entry.placed {
+            _ if !card.state.is_waiting() => Some(card.at),
+            // A card that is due now has been due since it was booked for.
+            Some(placed) if placed <= self.desk.now => Some(card.at.min(placed)),
+            placed => placed,
+        };
+        let zone = self.desk.calendar.zone.clone();
+        CardView { quota: self.to.clone(), card, due, data: None, zone }
+    }
+
+    pub fn view(&self, tx: &mut dyn Ledger, index: usize) -> QuotaResult<CardView> {
+        let entry = &self.entries[index];
+        let data = tx.card_data(&self.to, Some(&entry.card.id))?.pop();
+        Ok(CardView { data: data.map(|(_, data)| data.current), ..self.bare_view(entry) })
+    }
+}
+
+/// What the passing of time does to one card.
+fn age(entry: &mut Entry, desk: &Desk) {
+    let Card { state, date, pinned, run, started_at, .. } = entry.card;
+    if (state == State::Draft || pinned) && date < desk.today && desk.rules.is_some() {
+        let what = if state == State::Draft { "it was still a draft" } else { "it was pinned" };
+        entry.step(Step::Expire, desk.now, format!("{date} passed, and {what}"));
+    }
+    if run.is_none() && started_at.is_some_and(|at| after(at, HOUR) <= desk.now) {
+        // Every reader works this out afresh. The sweep alone writes it, so that it can report it.
+        let must_write = entry.must_write;
+        entry.step(Step::Doubt, desk.now, "its worker did not settle it within an hour");
+        entry.must_write = must_write;
+    }
+}

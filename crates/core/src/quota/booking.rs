@@ -1,0 +1,189 @@
+//! Adding a card.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+
+use super::book::{Book, Entry};
+use super::card::{Card, CardData, CardView, State};
+use super::desk::Desk;
+use super::ledger::{Ledger, StoredData, Use, UseQuery};
+use super::rules::Quotas;
+use super::{QuotaResult, Refusal};
+use crate::duration;
+use crate::input::InputError;
+use crate::name::{CardId, QuotaRef};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    pub to: QuotaRef,
+    pub id: CardId,
+    /// The first date that will do; today if there is none.
+    pub date: Option<Date>,
+    pub cost: Option<NonZeroU32>,
+    pub data: Option<CardData>,
+    /// How long after that first date it may go.
+    pub within: Option<Duration>,
+    pub pin: bool,
+    pub draft: bool,
+}
+
+impl Request {
+    /// A ready card of cost 1, for the first open date.
+    pub fn new(to: QuotaRef, id: CardId) -> Self {
+        Self { to, id, date: None, cost: None, data: None, within: None, pin: false, draft: false }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Booked {
+    pub view: CardView,
+    /// The id was there already, and nothing changed.
+    pub existing: bool,
+    /// What kept it from the first date: `2026-09-02 is full: 1 done + 0 queued of 1 per day`.
+    pub passed_over: Option<String>,
+}
+
+/// Books the first open date, and moves no other card to do so.
+pub fn add_card(
+    tx: &mut dyn Ledger,
+    quotas: &Quotas,
+    request: &Request,
+) -> QuotaResult<Result<Booked, Refusal>> {
+    let horizon = quotas.get(&request.to.quota)?.horizon();
+    let desk = Desk::open_for(tx, quotas, &request.to)?;
+    let mut book = Book::open(tx, &desk, &request.to)?;
+    if let Some(index) = book.find(tx, &request.id)? {
+        check_same(tx, &book.entries[index].card, request)?;
+        book.save(tx)?;
+        return Ok(Ok(Booked { view: book.view(tx, index)?, existing: true, passed_over: None }));
+    }
+    let recorded = tx.uses(&request.to, UseQuery::Named(request.id.as_str()))?.pop();
+    let existing = recorded.is_some();
+    let (entry, passed_over) = match recorded {
+        Some(recorded) => (already_done(&book, request, recorded), None),
+        None => match first_opening(&book, request, horizon) {
+            Ok((at, passed_over)) => (booked(&book, request, at, &passed_over), passed_over),
+            Err(refusal) => return book.save(tx).map(|()| Err(refusal)),
+        },
+    };
+    let view = CardView { data: request.data.clone(), ..book.bare_view(&entry) };
+    book.entries.push(entry);
+    book.remember(tx)?;
+    book.save(tx)?;
+    if let Some(data) = &request.data {
+        let stored = StoredData { first: Some(data.clone()), current: data.clone() };
+        tx.put_card_data(&request.to, &request.id, &stored)?;
+    }
+    Ok(Ok(Booked { view, existing, passed_over }))
+}
+
+/// One id for two pieces of work would lose the second in silence.
+fn check_same(tx: &mut dyn Ledger, card: &Card, request: &Request) -> QuotaResult<()> {
+    let differs = |what: String| {
+        InputError::new(format!("card {} of {} was added with {what}", card.id, request.to))
+            .with_hint("give new work a new id; `offpeak card ready --data` changes a card's data")
+    };
+    if request.cost.is_some_and(|cost| cost != card.cost) {
+        return Err(differs(format!("a cost of {}", card.cost)).into());
+    }
+    if let Some(data) = &request.data {
+        let stored = tx.card_data(&request.to, Some(&card.id))?.pop();
+        if !stored.and_then(|(_, data)| data.first).is_some_and(|first| first.means_the_same(data)) {
+            return Err(differs("other data".into()).into());
+        }
+    }
+    Ok(())
+}
+
+/// The instant to book, and what was in the way of the first date.
+fn first_opening(
+    book: &Book,
+    request: &Request,
+    horizon: Duration,
+) -> Result<(Timestamp, Option<String>), Refusal> {
+    let desk = book.desk;
+    let refuse = |problem: String| {
+        Refusal::firm(format!("card {} cannot be booked on {}: {problem}", request.id, book.to))
+    };
+    let date = request.date.unwrap_or(desk.today);
+    if request.pin && date < desk.today {
+        return Err(refuse(format!("{date} has passed")));
+    }
+    let from = desk.calendar.start_of(date).max(desk.now);
+    let horizon_words = format!("the quota's horizon of {}", duration::exact(horizon));
+    let mut bound = (desk.within(desk.now, horizon), format!("within {horizon_words}"));
+    if from > bound.0 {
+        return Err(refuse(format!("{date} is beyond {horizon_words}")));
+    }
+    if let Some(within) = request.within {
+        bound = bound.min((desk.within(from, within), format!("within {}", duration::exact(within))));
+    }
+    if request.pin {
+        bound = bound.min((desk.last_instant_of(date), format!("on {date}")));
+    }
+    let cost = request.cost.map_or(1, |cost| cost.get().into());
+    let obstacle = book.timeline.obstacle(from, cost);
+    let passed_over = obstacle.map(|obstacle| obstacle.clause(&desk.calendar, desk.now));
+    let (last, bound_words) = bound;
+    match book.timeline.earliest(from, Timestamp::MAX, cost) {
+        Some(at) if at <= last => Ok((at, passed_over)),
+        Some(at) => Err(refuse(format!(
+            "no room {bound_words} ({}); the first open date is {}",
+            passed_over.unwrap_or_default(),
+            desk.calendar.date_of(at)
+        ))),
+        None => Err(refuse(passed_over.unwrap_or_default())),
+    }
+}
+
+fn new_card(book: &Book, request: &Request, at: Timestamp) -> Card {
+    let desk = book.desk;
+    let date = desk.calendar.date_of(at);
+    Card {
+        id: request.id.clone(),
+        state: if request.draft { State::Draft } else { State::Queued },
+        cost: request.cost.unwrap_or(NonZeroU32::MIN),
+        ready: !request.draft,
+        pinned: request.pin,
+        wanted: if request.pin { Some(date) } else { request.date },
+        date,
+        at,
+        turn: book.next_turn(),
+        booked_at: desk.now,
+        changed_at: desk.now,
+        started_at: None,
+        run: None,
+        source: None,
+        moves: 0,
+    }
+}
+
+fn booked(book: &Book, request: &Request, at: Timestamp, passed_over: &Option<String>) -> Entry {
+    let mut entry = Entry { placed: Some(at), ..Entry::new(new_card(book, request, at)) };
+    let verb = if request.pin { "pinned" } else { "booked" };
+    let why = passed_over.as_ref().map_or(verb.into(), |why| format!("{verb} ({why})"));
+    entry.tell(book.desk.now, why);
+    entry
+}
+
+/// The ledger has this id as use made elsewhere, so the card must not post it again.
+fn already_done(book: &Book, request: &Request, recorded: Use) -> Entry {
+    let mut entry = Entry::new(Card {
+        state: State::Done,
+        started_at: Some(recorded.at),
+        source: recorded.source,
+        ..new_card(book, request, recorded.at)
+    });
+    entry.tell(book.desk.now, "use with this id was already recorded");
+    entry
+}
+
+impl Book<'_> {
+    /// The turn that comes after every open card's.
+    pub(super) fn next_turn(&self) -> i64 {
+        self.entries.iter().map(|entry| entry.card.turn + 1).max().unwrap_or(0)
+    }
+}

@@ -1,0 +1,152 @@
+//! One quota under its lock: its rules, its calendar, its accounts and its holds.
+
+use std::time::Duration;
+
+use jiff::civil::{Date, Time};
+use jiff::{Timestamp, ToSpan};
+
+use super::QuotaResult;
+use super::ledger::{CardQuery, Hold, Ledger, UseQuery};
+use super::rules::{Quotas, Rules};
+use crate::clock::after;
+use crate::duration::DAY;
+use crate::input::InputError;
+use crate::name::{Account, QuotaName, QuotaRef};
+use crate::period::Calendar;
+use crate::store::Lock;
+
+pub(super) struct Desk<'a> {
+    pub name: QuotaName,
+    /// `None` for a quota that was used once and has left the file. Its cards stand still.
+    pub rules: Option<&'a Rules>,
+    pub calendar: Calendar,
+    pub now: Timestamp,
+    pub today: Date,
+    pub accounts: Vec<Option<Account>>,
+    pub holds: Vec<Hold>,
+}
+
+impl<'a> Desk<'a> {
+    /// Locks all of `names` at once. Each must be in the file, or have been used.
+    pub fn open_all(
+        tx: &mut dyn Ledger,
+        quotas: &'a Quotas,
+        names: impl IntoIterator<Item = QuotaName>,
+    ) -> QuotaResult<Vec<Self>> {
+        let mut names: Vec<_> = names.into_iter().collect();
+        names.sort();
+        names.dedup();
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
+        let now = tx.lock(&names.iter().cloned().map(Lock::Quota).collect::<Vec<_>>())?;
+        names.into_iter().map(|name| Self::read(tx, quotas, name, now)).collect()
+    }
+
+    /// For settling and reading: the quota may have left the file.
+    pub fn open(tx: &mut dyn Ledger, quotas: &'a Quotas, name: &QuotaName) -> QuotaResult<Self> {
+        let now = tx.lock(&[Lock::Quota(name.clone())])?;
+        Self::read(tx, quotas, name.clone(), now)
+    }
+
+    /// For spending or booking against `to`.
+    pub fn open_for(tx: &mut dyn Ledger, quotas: &'a Quotas, to: &QuotaRef) -> QuotaResult<Self> {
+        quotas.get(&to.quota)?;
+        let desk = Self::open(tx, quotas, &to.quota)?;
+        desk.check_form(tx, to)?;
+        Ok(desk)
+    }
+
+    fn read(
+        tx: &mut dyn Ledger,
+        quotas: &'a Quotas,
+        name: QuotaName,
+        now: Timestamp,
+    ) -> QuotaResult<Self> {
+        let known = tx.known(&name)?;
+        let rules = match quotas.get(&name) {
+            Err(error) if known.is_none() => return Err(error.into()),
+            rules => rules.ok(),
+        };
+        let (kept_zone, mut accounts) = match known {
+            Some(known) => (known.zone, known.accounts),
+            None => (quotas.zone.clone(), Vec::new()),
+        };
+        accounts.sort();
+        let calendar = Calendar {
+            zone: rules.and_then(|rules| rules.timezone.clone()).unwrap_or(kept_zone),
+            day_starts: rules.and_then(|rules| rules.day_starts).unwrap_or(Time::midnight()),
+        };
+        let (today, holds) = (calendar.date_of(now), tx.holds(&name)?);
+        Ok(Self { name, rules, calendar, now, today, accounts, holds })
+    }
+
+    /// A quota is used always with an account or never, so that two spellings cannot double a
+    /// limit. A spelling under which nothing counts any more does not bind.
+    pub fn check_form(&self, tx: &mut dyn Ledger, to: &QuotaRef) -> QuotaResult<()> {
+        for other in self.refs().filter(|other| other.account.is_some() != to.account.is_some()) {
+            if !tx.uses(&other, UseQuery::LastBefore(Timestamp::MAX))?.is_empty()
+                || !tx.cards(&other, CardQuery::OpenOrChangedAfter(Timestamp::MAX))?.is_empty()
+            {
+                return Err(mixed_forms(&other).into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Every account that has been used.
+    pub fn refs(&self) -> impl Iterator<Item = QuotaRef> {
+        let to = |account: &Option<Account>| QuotaRef {
+            quota: self.name.clone(),
+            account: account.clone(),
+        };
+        self.accounts.iter().map(to)
+    }
+
+    /// The account that `source` names, or every one if it names none.
+    pub fn refs_of(&self, source: &QuotaRef) -> Vec<QuotaRef> {
+        match source.account {
+            Some(_) => vec![source.clone()],
+            None => self.refs().collect(),
+        }
+    }
+
+    /// The end of the hold that stands on `to`, if one does.
+    pub fn held_until(&self, to: &QuotaRef) -> Option<Timestamp> {
+        let applies = |hold: &&Hold| hold.on.account.is_none() || hold.on == *to;
+        let ends = self.holds.iter().filter(applies);
+        let ends = ends.map(|hold| self.corrected_hold(hold).map_or(hold.until, |hold| hold.until));
+        ends.max().filter(|until| *until > self.now)
+    }
+
+    /// The last instant within `length` of `from`. Whole days are dates, however long each is.
+    pub fn within(&self, from: Timestamp, length: Duration) -> Timestamp {
+        let days = length.as_secs() / DAY.as_secs();
+        if days == 0 || length != DAY * days as u32 {
+            return after(from, length);
+        }
+        let civil = self.calendar.zone.civil(from).saturating_add((days as i64).days());
+        self.calendar.zone.first_instant(civil)
+    }
+
+    pub fn last_instant_of(&self, date: Date) -> Timestamp {
+        let next = self.calendar.start_of(date.saturating_add(1.day()));
+        crate::clock::before(next, Duration::from_micros(1))
+    }
+
+    /// An instant for a sentence.
+    pub fn brief(&self, instant: Timestamp) -> String {
+        self.calendar.zone.brief(instant, self.now)
+    }
+}
+
+/// The error for a use that is spelt unlike `earlier`.
+pub(super) fn mixed_forms(earlier: &QuotaRef) -> InputError {
+    let quota = &earlier.quota;
+    match earlier.account {
+        Some(_) => InputError::new(format!("the quota `{quota}` is counted per account"))
+            .with_hint(format!("name the account, as in `{earlier}`")),
+        None => InputError::new(format!("the quota `{quota}` is counted without accounts"))
+            .with_hint(format!("write `{quota}` alone, or give each account a quota of its own")),
+    }
+}

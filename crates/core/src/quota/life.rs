@@ -1,0 +1,206 @@
+//! What a person, or a worker that offpeak does not run, does to a card.
+
+use jiff::Timestamp;
+
+use super::book::Book;
+use super::card::{Card, CardData, CardView, Source, State, Step};
+use super::desk::Desk;
+use super::ledger::{CardQuery, Ledger, StoredData};
+use super::rules::Quotas;
+use super::{QuotaResult, Refusal};
+use crate::input::InputError;
+use crate::name::{CardId, QuotaRef};
+use crate::text;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    /// Lets a draft start, and replaces its data if there is any.
+    Ready(Option<CardData>),
+    Start,
+    /// With `force`, also from a state in which it was never started.
+    Done { source: Option<Source>, force: bool },
+    Requeue,
+    Cancel,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Changed {
+    pub view: CardView,
+    /// It was so already. Saying a thing twice is no error, so that a script can be run again.
+    pub already: bool,
+}
+
+/// Makes `change`, with `note` as the reason in the card's story. A change that the card's state
+/// does not allow is an input error, except that a start is refused.
+pub fn change_card(
+    tx: &mut dyn Ledger,
+    quotas: &Quotas,
+    to: &QuotaRef,
+    id: &CardId,
+    change: &Change,
+    note: Option<&str>,
+) -> QuotaResult<Result<Changed, Refusal>> {
+    let desk = match change {
+        Change::Start | Change::Requeue => Desk::open_for(tx, quotas, to)?,
+        _ => Desk::open(tx, quotas, &to.quota)?,
+    };
+    let mut book = Book::open(tx, &desk, to)?;
+    let index = book.require(tx, id)?;
+    let Card { state, run, date, .. } = book.entries[index].card;
+    let why = |command: &str| match note {
+        Some(note) => format!("by `card {command}`: {}", text::printable(note)),
+        None => format!("by `card {command}`"),
+    };
+    let allowed = match (change, state) {
+        (Change::Start, _) => match book.start(tx, index, None)? {
+            Ok(()) => true,
+            Err(refusal) => return Ok(Err(refusal)),
+        },
+        (Change::Ready(_), State::Expired) => {
+            return Ok(Err(Refusal::firm(format!(
+                "card {id} expired when {date} passed; `offpeak card requeue` books it again"
+            ))));
+        }
+        (Change::Ready(data), _) => book.make_ready(tx, index, data.as_ref(), &why("ready"))?,
+        (Change::Done { source, force }, _) => {
+            book.finish(tx, index, source.as_ref(), *force, &why("done"))?
+        }
+        (Change::Requeue, State::Queued) | (Change::Cancel, State::Cancelled) => true,
+        (Change::Requeue, State::Expired) => book.revive(tx, index, &why("requeue"))?,
+        // The run that holds it may be posting at this moment.
+        (Change::Requeue, State::Started) if run.is_some() => false,
+        (Change::Requeue, _) => book.advance(tx, index, Step::Requeue, &why("requeue"))?,
+        (Change::Cancel, _) => book.advance(tx, index, Step::Cancel, &why("cancel"))?,
+    };
+    if !allowed {
+        return Err(not_allowed(&book.entries[index].card, change).into());
+    }
+    let already = book.entries[index].card.state == state;
+    book.save(tx)?;
+    let mut book = Book::open(tx, &desk, to)?;
+    book.save(tx)?;
+    let index = book.require(tx, id)?;
+    Ok(Ok(Changed { view: book.view(tx, index)?, already }))
+}
+
+fn not_allowed(card: &Card, change: &Change) -> InputError {
+    let goal = match change {
+        Change::Ready(Some(_)) => "given new data",
+        Change::Ready(None) => "made ready",
+        Change::Start => "started",
+        Change::Done { .. } => "marked done",
+        Change::Requeue => "requeued",
+        Change::Cancel => "cancelled",
+    };
+    let hint = match (change, card.state, card.run) {
+        (Change::Done { .. }, ..) => {
+            "call `offpeak card start` before posting; if it went out without that, add --force"
+        }
+        (_, State::Started, Some(_)) => "a run is working on it: wait until that run has ended",
+        (_, State::Started | State::Unknown, _) => {
+            "settle it with `offpeak card done`, or `offpeak card requeue` if it was not posted"
+        }
+        (_, State::Draft, _) => "`offpeak card ready` lets it start",
+        (_, State::Expired, _) => "it holds no date; `offpeak card requeue` books it again",
+        _ => "an id is used once: add a card with a new id",
+    };
+    let state = if card.state == State::Draft { "a draft" } else { card.state.as_str() };
+    InputError::new(format!("card {} is {state}, so it cannot be {goal}", card.id)).with_hint(hint)
+}
+
+impl Book<'_> {
+    /// As `find`, for a card that a person named.
+    pub(super) fn require(&mut self, tx: &mut dyn Ledger, id: &CardId) -> QuotaResult<usize> {
+        if let Some(index) = self.find(tx, id)? {
+            return Ok(index);
+        }
+        let ids = self.entries.iter().map(|entry| entry.card.id.as_str());
+        let mut hint = match text::closest(id.as_str(), ids) {
+            Some(meant) => format!("did you mean {}?", text::quoted(meant)),
+            None => format!("`offpeak card list {}` shows its cards", self.to.quota),
+        };
+        for other in self.desk.refs() {
+            if !tx.cards(&other, CardQuery::Named(id))?.is_empty() {
+                hint = format!("`{other}` has one");
+            }
+        }
+        let message = format!("{} has no card {}", self.to, text::quoted(id.as_str()));
+        Err(InputError::new(message).with_hint(hint).into())
+    }
+
+    /// Starts the card for `run`, or for an outside worker, if the rules admit it at this moment.
+    pub(super) fn start(
+        &mut self,
+        tx: &mut dyn Ledger,
+        index: usize,
+        run: Option<i64>,
+    ) -> QuotaResult<Result<(), Refusal>> {
+        if let Some(refusal) = self.refuse_start(index) {
+            return self.save(tx).map(|()| Err(refusal));
+        }
+        self.entries[index].card.run = run;
+        let why = run.map_or("by `card start`".into(), |run| format!("by run {run}"));
+        self.advance(tx, index, Step::Start, &why).map(|_| Ok(()))
+    }
+
+    fn make_ready(
+        &mut self,
+        tx: &mut dyn Ledger,
+        index: usize,
+        data: Option<&CardData>,
+        why: &str,
+    ) -> QuotaResult<bool> {
+        let (now, entry) = (self.desk.now, &mut self.entries[index]);
+        let stored = tx.card_data(&self.to, Some(&entry.card.id))?.pop().map(|(_, data)| data);
+        let new_data =
+            data.filter(|data| !stored.as_ref().is_some_and(|old| old.current.means_the_same(data)));
+        if !entry.card.state.is_waiting() {
+            return Ok(entry.card.state.is_spent() && new_data.is_none());
+        }
+        entry.card.ready = true;
+        let stepped = entry.step(Step::Ready, now, why);
+        if let Some(data) = new_data {
+            let data = StoredData { first: stored.and_then(|old| old.first), current: data.clone() };
+            tx.put_card_data(&self.to, &entry.card.id, &data)?;
+            if !stepped {
+                entry.tell(now, format!("given new data {why}"));
+            }
+        }
+        Ok(true)
+    }
+
+    fn finish(
+        &mut self,
+        tx: &mut dyn Ledger,
+        index: usize,
+        source: Option<&Source>,
+        force: bool,
+        why: &str,
+    ) -> QuotaResult<bool> {
+        let entry = &mut self.entries[index];
+        let new_source = source.filter(|source| entry.card.source.as_ref() != Some(source));
+        if let Some(source) = new_source {
+            entry.card.source = Some(source.clone());
+        }
+        if entry.card.state != State::Done {
+            return self.advance(tx, index, if force { Step::Vouch } else { Step::Finish }, why);
+        }
+        if new_source.is_some() {
+            entry.tell(self.desk.now, format!("given its source {why}"));
+            self.save(tx)?;
+            self.write_use(tx, index)?;
+        }
+        Ok(true)
+    }
+
+    /// Books an expired card as if it were new, and without its pin.
+    fn revive(&mut self, tx: &mut dyn Ledger, index: usize, why: &str) -> QuotaResult<bool> {
+        let (desk, turn) = (self.desk, self.next_turn());
+        let opening = self.timeline.earliest(desk.now, Timestamp::MAX, self.entries[index].cost());
+        let card = &mut self.entries[index].card;
+        (card.at, card.turn, card.booked_at) = (opening.unwrap_or(desk.now), turn, desk.now);
+        (card.date, card.pinned) = (desk.calendar.date_of(card.at), false);
+        let draft = !card.ready;
+        self.advance(tx, index, Step::Revive { draft }, why)
+    }
+}

@@ -1,0 +1,122 @@
+//! What stands in the way of a use, and how to say so.
+
+use std::fmt;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::rules::{Rolling, span};
+use crate::name::QuotaRef;
+use crate::period::{Calendar, Period, Unit};
+
+/// What one calendar period holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Tally {
+    pub used: u64,
+    /// The part of `used` that is started or unknown.
+    pub unsettled: u64,
+    pub queued: u64,
+}
+
+impl Tally {
+    pub fn total(self) -> u64 {
+        self.used.saturating_add(self.queued)
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} done + ", self.used.saturating_sub(self.unsettled))?;
+        if self.unsettled > 0 {
+            write!(f, "{} started or unknown + ", self.unsettled)?;
+        }
+        write!(f, "{} queued", self.queued)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Obstacle {
+    /// The cost is more than a whole limit. No `unit` means the rolling one.
+    TooDear { cost: u64, limit: u64, unit: Option<Unit> },
+    Full { unit: Unit, period: Period, tally: Tally, limit: u64 },
+    Held { until: Timestamp },
+    Rolling { rule: Rolling, load: u64, clears: Timestamp },
+    Gap { gap: Duration, neighbour: Timestamp, clears: Timestamp },
+}
+
+impl Obstacle {
+    /// The first instant at which it is out of the way, if there is one.
+    pub fn clears(self) -> Option<Timestamp> {
+        match self {
+            Self::TooDear { .. } => None,
+            Self::Full { period, .. } => Some(period.end),
+            Self::Held { until } => Some(until),
+            Self::Rolling { clears, .. } | Self::Gap { clears, .. } => Some(clears),
+        }
+    }
+
+    /// A run waits out a hold or a gap, and is skipped when a period is full.
+    pub fn is_worth_waiting(self) -> bool {
+        !matches!(self, Self::TooDear { .. } | Self::Full { .. })
+    }
+
+    /// `2026-09-02 is full: 1 done + 0 queued of 1 per day`.
+    pub fn clause(self, calendar: &Calendar, now: Timestamp) -> String {
+        match self {
+            Self::Full { unit, period, tally, limit } => {
+                let name = period_name(unit, period, calendar, now);
+                format!("{name} is {}: {tally} of {limit} per {unit}", fullness(tally, limit))
+            }
+            _ => self.sentence_about("the quota", calendar, now),
+        }
+    }
+
+    /// `agent-runs is full for 2026-09-02: 45 done + 0 queued of 45 per day`.
+    pub fn sentence(self, to: &QuotaRef, calendar: &Calendar, now: Timestamp) -> String {
+        self.sentence_about(&to.to_string(), calendar, now)
+    }
+
+    fn sentence_about(self, quota: &str, calendar: &Calendar, now: Timestamp) -> String {
+        let time = |instant| calendar.zone.brief(instant, now);
+        match self {
+            Self::TooDear { cost, limit, unit } => {
+                let per = unit.map_or("in any span".into(), |unit| format!("per {unit}"));
+                format!("{quota} allows {limit} {per}, so a cost of {cost} never fits")
+            }
+            Self::Full { unit, period, tally, limit } => format!(
+                "{quota} is {} for {}: {tally} of {limit} per {unit}",
+                fullness(tally, limit),
+                period_name(unit, period, calendar, now)
+            ),
+            Self::Held { until } => format!("{quota} is on hold until {}", time(until)),
+            Self::Rolling { rule, load, clears } => format!(
+                "{quota} is full until {}: {load} done or queued of {} in any {}",
+                time(clears),
+                rule.limit,
+                span(rule.within)
+            ),
+            Self::Gap { gap, neighbour, .. } => format!(
+                "{quota} keeps uses {} apart, and has one at {}",
+                span(gap),
+                time(neighbour)
+            ),
+        }
+    }
+}
+
+/// A period with room left is still too full for a greater cost.
+fn fullness(tally: Tally, limit: u64) -> &'static str {
+    if tally.total() < limit { "too full" } else { "full" }
+}
+
+fn period_name(unit: Unit, period: Period, calendar: &Calendar, now: Timestamp) -> String {
+    let date = calendar.date_of(period.start);
+    match unit {
+        Unit::Minute | Unit::Hour => {
+            format!("the {unit} from {}", calendar.zone.brief(period.start, now))
+        }
+        Unit::Day => date.to_string(),
+        Unit::Week => format!("the week of {date}"),
+        Unit::Month => date.strftime("%Y-%m").to_string(),
+    }
+}

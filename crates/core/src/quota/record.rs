@@ -1,0 +1,212 @@
+//! Use that was made elsewhere, coming in, and the whole ledger, going out.
+
+use std::collections::{BTreeMap, HashMap};
+use std::num::NonZeroU32;
+
+use jiff::Timestamp;
+use jiff::civil::{Date, DateTime};
+
+use super::book::Book;
+use super::card::{Source, State};
+use super::desk::{Desk, mixed_forms};
+use super::ledger::{CardQuery, Ledger, Use, UseQuery};
+use super::outlook::select;
+use super::rules::Quotas;
+use super::{QuotaError, QuotaResult};
+use crate::clock::after;
+use crate::duration::DAY;
+use crate::input::InputError;
+use crate::name::{CardId, QuotaName, QuotaRef};
+use crate::period::Calendar;
+use crate::zone::Zone;
+
+/// Rows are written, and read, this many at a time.
+const BATCH: usize = 2000;
+
+/// A time as a ledger or a person gives it. Without an offset it is in the quota's zone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum When {
+    Instant(Timestamp),
+    Civil(DateTime),
+    Date(Date),
+}
+
+impl When {
+    /// In whole microseconds. A date stands for its first instant.
+    pub(super) fn instant(self, calendar: &Calendar) -> Timestamp {
+        let instant = match self {
+            Self::Instant(instant) => instant,
+            Self::Civil(civil) => calendar.zone.first_instant(civil),
+            Self::Date(date) => calendar.start_of(date),
+        };
+        Timestamp::from_microsecond(instant.as_microsecond()).unwrap_or(instant)
+    }
+}
+
+/// One use made elsewhere. It needs an id or a source, by which it is known if it comes again.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    pub to: QuotaRef,
+    pub id: Option<CardId>,
+    pub source: Option<Source>,
+    /// Now, if there is none.
+    pub when: Option<When>,
+    pub cost: NonZeroU32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Recorded {
+    pub added: u64,
+    /// The records that the ledger had already, as use or as a card.
+    pub known: u64,
+    /// The waiting cards that moved to a later date.
+    pub moved: u64,
+    /// Cards that a record named, though they are not known to have gone out.
+    pub doubtful: Vec<(QuotaRef, CardId, State)>,
+}
+
+/// Takes any number of records within one transaction, holding few of them in memory.
+pub struct Importer<'a> {
+    desks: Vec<Desk<'a>>,
+    accounts: BTreeMap<QuotaRef, Intake>,
+    offered: u64,
+    outcome: Recorded,
+}
+
+struct Intake {
+    /// Every card, by its id and by its source.
+    cards: HashMap<String, (CardId, State)>,
+    pending: Vec<Use>,
+}
+
+impl<'a> Importer<'a> {
+    /// Locks `names`, which must hold the quota of every record to come.
+    pub fn begin(tx: &mut dyn Ledger, quotas: &'a Quotas, names: &[QuotaName]) -> QuotaResult<Self> {
+        for name in names {
+            quotas.get(name)?;
+        }
+        let desks = Desk::open_all(tx, quotas, names.iter().cloned())?;
+        Ok(Self { desks, accounts: BTreeMap::new(), offered: 0, outcome: Recorded::default() })
+    }
+
+    /// After an input error the importer can go on, so that every bad record can be named.
+    pub fn add(&mut self, tx: &mut dyn Ledger, record: Record) -> QuotaResult<()> {
+        let Record { to, id, source, when, cost } = record;
+        let desk = self.desks.iter().find(|desk| desk.name == to.quota).ok_or_else(|| {
+            InputError::new(format!("the quota `{}` was not expected", to.quota))
+                .with_hint("import the file again when nothing is writing to it")
+        })?;
+        let at = instant_of(when, desk)?;
+        let names = [id.as_ref().map(CardId::as_str), source.as_ref().map(Source::as_str)];
+        let id = names.into_iter().flatten().next().map(str::to_owned).ok_or_else(|| {
+            InputError::new("there is neither an id nor a source")
+                .with_hint("give one, so that importing again adds nothing twice")
+        })?;
+        let intake = match self.accounts.get_mut(&to) {
+            Some(intake) => intake,
+            None => {
+                let clashes = |other: &&QuotaRef| {
+                    other.quota == to.quota && other.account.is_some() != to.account.is_some()
+                };
+                if let Some(other) = self.accounts.keys().find(clashes) {
+                    return Err(mixed_forms(other).into());
+                }
+                self.accounts.entry(to.clone()).or_insert(Intake::open(tx, desk, &to)?)
+            }
+        };
+        self.offered += 1;
+        if let Some((id, state)) = names.iter().flatten().find_map(|name| intake.cards.get(*name)) {
+            if !matches!(state, State::Done | State::Started) {
+                self.outcome.doubtful.push((to, id.clone(), *state));
+            }
+            return Ok(());
+        }
+        let noted_at = desk.now;
+        intake.pending.push(Use { id, at, cost, run: None, source, noted_at, misdated: None });
+        if intake.pending.len() >= BATCH {
+            self.outcome.added += tx.add_uses(&to, &std::mem::take(&mut intake.pending))?;
+        }
+        Ok(())
+    }
+
+    /// Writes the rest, and moves the waiting cards that no longer fit.
+    pub fn finish(mut self, tx: &mut dyn Ledger) -> QuotaResult<Recorded> {
+        for desk in &self.desks {
+            for (to, intake) in self.accounts.iter().filter(|(to, _)| to.quota == desk.name) {
+                self.outcome.added += tx.add_uses(to, &intake.pending)?;
+                let mut book = Book::open(tx, desk, to)?;
+                let waiting = book.entries.iter().filter(|entry| entry.card.state.is_waiting());
+                self.outcome.moved += waiting.filter(|entry| !entry.news.is_empty()).count() as u64;
+                book.remember(tx)?;
+                book.save(tx)?;
+            }
+        }
+        Ok(Recorded { known: self.offered - self.outcome.added, ..self.outcome })
+    }
+}
+
+impl Intake {
+    fn open(tx: &mut dyn Ledger, desk: &Desk, to: &QuotaRef) -> QuotaResult<Self> {
+        desk.check_form(tx, to)?;
+        Book::open(tx, desk, to)?.save(tx)?;
+        let mut cards = HashMap::new();
+        for card in tx.cards(to, CardQuery::All)? {
+            let known_as = (card.id.clone(), card.state);
+            cards.extend(card.source.map(|source| (source.as_str().to_owned(), known_as.clone())));
+            cards.insert(card.id.to_string(), known_as);
+        }
+        Ok(Self { cards, pending: Vec::new() })
+    }
+}
+
+fn instant_of(when: Option<When>, desk: &Desk) -> Result<Timestamp, InputError> {
+    let at = match when {
+        None => desk.now,
+        // With no time of day, a rolling limit is safe only if the use came as late as it could.
+        Some(When::Date(date)) if date <= desk.today => desk.last_instant_of(date).min(desk.now),
+        Some(when) => when.instant(&desk.calendar),
+    };
+    let horizon = desk.rules.map_or(DAY, |rules| rules.horizon().max(366 * DAY));
+    if at > after(desk.now, horizon) {
+        return Err(InputError::new(format!("{} is more than a year ahead", desk.brief(at)))
+            .with_hint("check the year"));
+    }
+    Ok(at)
+}
+
+/// One row of the ledger.
+pub struct Exported<'a> {
+    pub to: &'a QuotaRef,
+    pub spent: &'a Use,
+    /// `done`, unless it is a card that has not been settled.
+    pub state: State,
+    pub zone: &'a Zone,
+}
+
+/// Gives `write` all the use of `only`, or of every quota: account by account, oldest first.
+pub fn export<E: From<QuotaError>>(
+    tx: &mut dyn Ledger,
+    quotas: &Quotas,
+    only: Option<&QuotaRef>,
+    write: &mut dyn FnMut(Exported<'_>) -> Result<(), E>,
+) -> Result<(), E> {
+    for (desk, accounts) in select(tx, quotas, only)? {
+        for to in &accounts {
+            let book = Book::open(tx, &desk, to)?;
+            let cards = book.entries.iter().map(|entry| (entry.card.id.as_str(), entry.card.state));
+            let unsettled: HashMap<_, _> = cards.filter(|(_, state)| state.is_unsettled()).collect();
+            let (mut at, mut id) = (Timestamp::MIN, String::new());
+            loop {
+                let query = UseQuery::After { at, id: &id, limit: BATCH as u32 };
+                let mut page = tx.uses(to, query).map_err(QuotaError::from)?;
+                for spent in &page {
+                    let state = unsettled.get(spent.id.as_str()).copied().unwrap_or(State::Done);
+                    write(Exported { to, spent, state, zone: &desk.calendar.zone })?;
+                }
+                let Some(last) = page.pop() else { break };
+                (at, id) = (last.at, last.id);
+            }
+        }
+    }
+    Ok(())
+}

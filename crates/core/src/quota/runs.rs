@@ -1,0 +1,298 @@
+//! What a supervised run asks of its quotas and cards.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+
+use jiff::Timestamp;
+
+use super::book::Book;
+use super::card::{State, Step};
+use super::desk::{Desk, mixed_forms};
+use super::ledger::{Ledger, Use};
+use super::rules::{Charge, Quotas};
+use super::{QuotaResult, Refusal};
+use crate::name::{CardId, QuotaRef};
+
+/// A card as a run sees it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Work {
+    pub quota: QuotaRef,
+    pub id: CardId,
+    pub data: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum NextCard {
+    Due(Work),
+    /// Its date has come, or it was named, but it may not start now.
+    Refused(Refusal),
+    /// No card is due. The text says what there is instead.
+    None(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Settlement {
+    Done,
+    Requeue,
+    Unknown,
+}
+
+impl Book<'_> {
+    pub(super) fn work(&self, tx: &mut dyn Ledger, index: usize) -> QuotaResult<Work> {
+        let view = self.view(tx, index)?;
+        let data = view.data.map(|data| data.as_str().to_owned());
+        Ok(Work { quota: view.quota, id: view.card.id, data })
+    }
+
+    /// Why `cost` cannot be spent now, with `reserved` of the day left for others.
+    fn refuse_charge(&self, cost: u64, reserved: u64) -> Option<Refusal> {
+        let (desk, to) = (self.desk, &self.to);
+        if let Some(obstacle) = self.timeline.obstacle(desk.now, cost) {
+            let opens_at = match obstacle.is_worth_waiting() {
+                true => self.timeline.earliest(desk.now, Timestamp::MAX, cost),
+                false => None,
+            };
+            let message = obstacle.sentence(to, &desk.calendar, desk.now);
+            return Some(Refusal { message, opens_at });
+        }
+        let (left, unit) = self.timeline.left_of_day(desk.now)?;
+        (left.saturating_sub(cost) < reserved).then(|| {
+            Refusal::firm(format!(
+                "{to} has {left} left for the {unit}, with {reserved} reserved for jobs of higher \
+                 priority"
+            ))
+        })
+    }
+}
+
+fn desks_for<'a>(
+    tx: &mut dyn Ledger,
+    quotas: &'a Quotas,
+    charges: &[Charge],
+) -> QuotaResult<Vec<Desk<'a>>> {
+    for charge in charges {
+        quotas.get(&charge.to.quota)?;
+        let clashes = |other: &&Charge| {
+            other.to.quota == charge.to.quota
+                && other.to.account.is_some() != charge.to.account.is_some()
+        };
+        if let Some(other) = charges.iter().find(clashes) {
+            return Err(mixed_forms(&other.to).into());
+        }
+    }
+    Desk::open_all(tx, quotas, charges.iter().map(|charge| charge.to.quota.clone()))
+}
+
+/// One book for each account, with all that is charged to it.
+fn books_for<'a>(
+    tx: &mut dyn Ledger,
+    desks: &'a [Desk<'a>],
+    charges: &[Charge],
+) -> QuotaResult<Vec<(Book<'a>, NonZeroU32)>> {
+    let mut costs: BTreeMap<&QuotaRef, NonZeroU32> = BTreeMap::new();
+    for Charge { to, cost } in charges {
+        costs.entry(to).and_modify(|sum| *sum = sum.saturating_add(cost.get())).or_insert(*cost);
+    }
+    let mut books = Vec::new();
+    for desk in desks {
+        for (to, cost) in costs.iter().filter(|(to, _)| to.quota == desk.name) {
+            desk.check_form(tx, to)?;
+            books.push((Book::open(tx, desk, to)?, *cost));
+        }
+    }
+    Ok(books)
+}
+
+/// The refusal that lasts longest.
+fn worst_refusal(
+    books: &[(Book, NonZeroU32)],
+    reserved: &BTreeMap<QuotaRef, u64>,
+) -> Option<Refusal> {
+    let refusals = books.iter().filter_map(|(book, cost)| {
+        book.refuse_charge(cost.get().into(), reserved.get(&book.to).copied().unwrap_or(0))
+    });
+    refusals.max_by_key(|refusal| refusal.opens_at.unwrap_or(Timestamp::MAX))
+}
+
+/// Whether all of `charges` fit now, with `reserved` more of each quota's day left for others.
+/// Writes nothing.
+pub fn room(
+    tx: &mut dyn Ledger,
+    quotas: &Quotas,
+    charges: &[Charge],
+    reserved: &BTreeMap<QuotaRef, u64>,
+) -> QuotaResult<Option<Refusal>> {
+    let desks = desks_for(tx, quotas, charges)?;
+    Ok(worst_refusal(&books_for(tx, &desks, charges)?, reserved))
+}
+
+/// Records use by run `run` at the store's now, all or nothing.
+pub fn charge(
+    tx: &mut dyn Ledger,
+    quotas: &Quotas,
+    charges: &[Charge],
+    run: i64,
+) -> QuotaResult<Result<(), Refusal>> {
+    let desks = desks_for(tx, quotas, charges)?;
+    let mut books = books_for(tx, &desks, charges)?;
+    // Even a refusal saves, or use from a wrong clock would count as today's for ever.
+    for (book, _) in &mut books {
+        book.save(tx)?;
+    }
+    if let Some(refusal) = worst_refusal(&books, &BTreeMap::new()) {
+        return Ok(Err(refusal));
+    }
+    let earlier = tx.charges_of(run)?.len();
+    for (book, cost) in books {
+        let now = book.desk.now;
+        // The instant keeps the id unique when a ledger is carried to another store.
+        let id = format!("run-{run}-{earlier}-{}", now.as_microsecond());
+        let run = Some(run);
+        book.remember(tx)?;
+        let spent = Use { id, at: now, cost, run, source: None, noted_at: now, misdated: None };
+        tx.add_uses(&book.to, &[spent])?;
+    }
+    Ok(Ok(()))
+}
+
+/// Takes back what `run` was charged. Works for a quota that is no longer in `quotas`.
+pub fn refund(tx: &mut dyn Ledger, quotas: &Quotas, run: i64) -> QuotaResult<()> {
+    let charged = tx.charges_of(run)?;
+    for desk in Desk::open_all(tx, quotas, charged.iter().map(|(to, _)| to.quota.clone()))? {
+        for (to, id) in charged.iter().filter(|(to, _)| to.quota == desk.name) {
+            tx.drop_use(to, id)?;
+            Book::open(tx, &desk, to)?.save(tx)?;
+        }
+    }
+    Ok(())
+}
+
+/// The first due card of `source` (a bare name serves every account), or the one named `only`,
+/// leaving out `tried`. Writes nothing.
+pub fn next_card(
+    tx: &mut dyn Ledger,
+    quotas: &Quotas,
+    source: &QuotaRef,
+    only: Option<&CardId>,
+    tried: &[(QuotaRef, CardId)],
+) -> QuotaResult<NextCard> {
+    let desk = match source.account {
+        Some(_) => Desk::open_for(tx, quotas, source)?,
+        None => quotas.get(&source.quota).map(|_| Desk::open(tx, quotas, &source.quota))??,
+    };
+    let mut books = Vec::new();
+    for to in desk.refs_of(source) {
+        let mut book = Book::open(tx, &desk, &to)?;
+        if let Some(id) = only {
+            book.find(tx, id)?;
+        }
+        books.push(book);
+    }
+    let entries = || {
+        books.iter().flat_map(|book| {
+            book.entries.iter().enumerate().map(move |(index, entry)| (book, index, entry))
+        })
+    };
+    let first = entries()
+        .filter(|(.., entry)| match only {
+            Some(id) => entry.card.id == *id,
+            None => entry.card.state == State::Queued,
+        })
+        .filter(|(book, _, entry)| {
+            !tried.iter().any(|(to, id)| *id == entry.card.id && *to == book.to)
+        })
+        .min_by_key(|(.., entry)| {
+            let placed = entry.placed.filter(|_| entry.card.state == State::Queued);
+            (placed.unwrap_or(Timestamp::MAX), entry.card.at)
+        });
+    if let Some((book, index, entry)) = first {
+        return Ok(match book.refuse_start(index) {
+            None => NextCard::Due(book.work(tx, index)?),
+            Some(refusal) if only.is_some() || entry.card.date <= desk.today => {
+                NextCard::Refused(refusal)
+            }
+            Some(refusal) => {
+                NextCard::None(format!("no card of {source} is due: {}", refusal.message))
+            }
+        });
+    }
+    if let Some(id) = only.filter(|id| !tried.iter().any(|(_, other)| other == *id)) {
+        return Ok(NextCard::Refused(Refusal::firm(format!("{source} has no card {id}"))));
+    }
+    let others = [State::Draft, State::Started, State::Unknown].into_iter().filter_map(|state| {
+        let count = entries().filter(|(.., entry)| entry.card.state == state).count();
+        (count > 0).then(|| format!("{count} {state}"))
+    });
+    Ok(NextCard::None(match others.collect::<Vec<_>>().join(", ") {
+        others if others.is_empty() => format!("no card of {source} is due"),
+        others => format!("no card of {source} is due ({others})"),
+    }))
+}
+
+/// queued -> started for run `run`, checking the limit again. A run's card never goes stale by age.
+pub fn start_card(
+    tx: &mut dyn Ledger,
+    quotas: &Quotas,
+    card: &Work,
+    run: i64,
+) -> QuotaResult<Result<(), Refusal>> {
+    let desk = Desk::open_for(tx, quotas, &card.quota)?;
+    let mut book = Book::open(tx, &desk, &card.quota)?;
+    let Some(index) = book.find(tx, &card.id)? else {
+        return Ok(Err(Refusal::firm(format!("{} has no card {}", card.quota, card.id))));
+    };
+    book.start(tx, index, Some(run))
+}
+
+/// Settles a card that `run` started, if it is still `started` or `unknown` from that run; says
+/// whether it was. `why` goes into its story. Works for a quota that is no longer in `quotas`.
+pub fn settle_card(
+    tx: &mut dyn Ledger,
+    quotas: &Quotas,
+    quota: &QuotaRef,
+    id: &CardId,
+    run: i64,
+    settlement: Settlement,
+    why: &str,
+) -> QuotaResult<bool> {
+    let desk = Desk::open(tx, quotas, &quota.quota)?;
+    let mut book = Book::open(tx, &desk, quota)?;
+    let Some(index) = book.entries.iter().position(|entry| {
+        let card = &entry.card;
+        // A worker that is within its hour may be posting at this moment.
+        let is_ours = card.run.map_or(run == 0 && card.state == State::Unknown, |own| own == run);
+        card.id == *id && card.state.is_unsettled() && is_ours
+    }) else {
+        return Ok(false);
+    };
+    let step = match settlement {
+        Settlement::Done => Step::Finish,
+        Settlement::Requeue => Step::Requeue,
+        Settlement::Unknown => Step::Doubt,
+    };
+    book.advance(tx, index, step, why)?;
+    if settlement == Settlement::Requeue {
+        Book::open(tx, &desk, quota)?.save(tx)?;
+    }
+    Ok(true)
+}
+
+/// The `unknown` cards of `source`, each with the run that started it (0 for an outside worker).
+/// Writes nothing.
+pub fn unknown_cards(
+    tx: &mut dyn Ledger,
+    quotas: &Quotas,
+    source: &QuotaRef,
+) -> QuotaResult<Vec<(Work, i64)>> {
+    let desk = Desk::open(tx, quotas, &source.quota)?;
+    let mut unknown = Vec::new();
+    for to in desk.refs_of(source) {
+        let book = Book::open(tx, &desk, &to)?;
+        for (index, entry) in book.entries.iter().enumerate() {
+            if entry.card.state == State::Unknown {
+                unknown.push((book.work(tx, index)?, entry.card.run.unwrap_or(0)));
+            }
+        }
+    }
+    Ok(unknown)
+}
