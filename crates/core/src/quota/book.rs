@@ -218,7 +218,9 @@ impl<'a> Book<'a> {
         match (state, entry.placed) {
             (State::Queued, Some(placed)) if placed <= desk.now => None,
             (State::Queued, None) => firm(format!("has no room on {date}{because}")),
-            (State::Queued, _) if *date > desk.today => firm(format!("is booked for {date}{because}")),
+            (State::Queued, _) if *date > desk.today => {
+                firm(format!("is booked for {date}{because}"))
+            }
             (State::Queued, Some(placed)) => {
                 let in_the_way = entry.obstacle.or_else(|| self.timeline.obstacle(desk.now, 1));
                 Some(Refusal {

@@ -91,7 +91,8 @@ fn check_same(tx: &mut dyn Ledger, card: &Card, request: &Request) -> QuotaResul
     }
     if let Some(data) = &request.data {
         let stored = tx.card_data(&request.to, Some(&card.id))?.pop();
-        if !stored.and_then(|(_, data)| data.first).is_some_and(|first| first.means_the_same(data)) {
+        if !stored.and_then(|(_, data)| data.first).is_some_and(|first| first.means_the_same(data))
+        {
             return Err(differs("other data".into()).into());
         }
     }
@@ -119,7 +120,8 @@ fn first_opening(
         return Err(refuse(format!("{date} is beyond {horizon_words}")));
     }
     if let Some(within) = request.within {
-        bound = bound.min((desk.within(from, within), format!("within {}", duration::exact(within))));
+        bound =
+            bound.min((desk.within(from, within), format!("within {}", duration::exact(within))));
     }
     if request.pin {
         bound = bound.min((desk.last_instant_of(date), format!("on {date}")));

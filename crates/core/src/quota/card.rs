@@ -1,11 +1,13 @@
 //! A card, and the states that it passes through.
 
+use std::fmt;
 use std::num::NonZeroU32;
 use std::str::FromStr;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde_json::Value;
+use unicode_normalization::UnicodeNormalization;
 
 use crate::input::InputError;
 use crate::name::{CardId, QuotaRef};
@@ -40,7 +42,9 @@ pub(super) enum Step {
     Doubt,
     Cancel,
     Expire,
-    Revive { draft: bool },
+    Revive {
+        draft: bool,
+    },
 }
 
 impl State {
@@ -144,6 +148,12 @@ impl CardData {
     }
 }
 
+impl fmt::Display for CardData {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 impl FromStr for CardData {
     type Err = InputError;
 
@@ -174,11 +184,17 @@ impl Source {
     }
 }
 
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 impl FromStr for Source {
     type Err = InputError;
 
     fn from_str(typed: &str) -> Result<Self, InputError> {
-        let source: String = unicode_normalization::UnicodeNormalization::nfc(typed).collect();
+        let source: String = typed.nfc().collect();
         let problem = match source.trim() {
             "" => "is empty",
             long if long.len() > MAX_SOURCE_BYTES => "is longer than 2000 bytes",

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use jiff::civil::Time;
 use jiff::ToSpan;
+use jiff::civil::Time;
 
 use super::QuotaResult;
 use super::book::{Book, Entry};
@@ -35,7 +35,12 @@ pub struct Held {
 }
 
 /// Replaces the hold on `on`. If that shortens it, the cards that it pushed back return.
-pub fn hold(tx: &mut dyn Ledger, quotas: &Quotas, on: &QuotaRef, until: Until) -> QuotaResult<Held> {
+pub fn hold(
+    tx: &mut dyn Ledger,
+    quotas: &Quotas,
+    on: &QuotaRef,
+    until: Until,
+) -> QuotaResult<Held> {
     quotas.get(&on.quota)?;
     let desk = Desk::open(tx, quotas, &on.quota)?;
     if on.account.is_some() {

@@ -53,7 +53,11 @@ pub struct StoredData {
 pub enum UseQuery<'a> {
     Named(&'a str),
     /// At most `limit` rows that come after `(at, id)`, in that order.
-    After { at: Timestamp, id: &'a str, limit: u32 },
+    After {
+        at: Timestamp,
+        id: &'a str,
+        limit: u32,
+    },
     LastBefore(Timestamp),
     /// Rows whose `misdated` is no later than this.
     MisdatedUpTo(Timestamp),

@@ -18,7 +18,10 @@ pub enum Change {
     Ready(Option<CardData>),
     Start,
     /// With `force`, also from a state in which it was never started.
-    Done { source: Option<Source>, force: bool },
+    Done {
+        source: Option<Source>,
+        force: bool,
+    },
     Requeue,
     Cancel,
 }
@@ -152,15 +155,16 @@ impl Book<'_> {
     ) -> QuotaResult<bool> {
         let (now, entry) = (self.desk.now, &mut self.entries[index]);
         let stored = tx.card_data(&self.to, Some(&entry.card.id))?.pop().map(|(_, data)| data);
-        let new_data =
-            data.filter(|data| !stored.as_ref().is_some_and(|old| old.current.means_the_same(data)));
+        let new_data = data
+            .filter(|data| !stored.as_ref().is_some_and(|old| old.current.means_the_same(data)));
         if !entry.card.state.is_waiting() {
             return Ok(entry.card.state.is_spent() && new_data.is_none());
         }
         entry.card.ready = true;
         let stepped = entry.step(Step::Ready, now, why);
         if let Some(data) = new_data {
-            let data = StoredData { first: stored.and_then(|old| old.first), current: data.clone() };
+            let data =
+                StoredData { first: stored.and_then(|old| old.first), current: data.clone() };
             tx.put_card_data(&self.to, &entry.card.id, &data)?;
             if !stepped {
                 entry.tell(now, format!("given new data {why}"));

@@ -37,11 +37,30 @@ impl fmt::Display for Tally {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Obstacle {
     /// The cost is more than a whole limit. No `unit` means the rolling one.
-    TooDear { cost: u64, limit: u64, unit: Option<Unit> },
-    Full { unit: Unit, period: Period, tally: Tally, limit: u64 },
-    Held { until: Timestamp },
-    Rolling { rule: Rolling, load: u64, clears: Timestamp },
-    Gap { gap: Duration, neighbour: Timestamp, clears: Timestamp },
+    TooDear {
+        cost: u64,
+        limit: u64,
+        unit: Option<Unit>,
+    },
+    Full {
+        unit: Unit,
+        period: Period,
+        tally: Tally,
+        limit: u64,
+    },
+    Held {
+        until: Timestamp,
+    },
+    Rolling {
+        rule: Rolling,
+        load: u64,
+        clears: Timestamp,
+    },
+    Gap {
+        gap: Duration,
+        neighbour: Timestamp,
+        clears: Timestamp,
+    },
 }
 
 impl Obstacle {

@@ -81,7 +81,11 @@ struct Intake {
 
 impl<'a> Importer<'a> {
     /// Locks `names`, which must hold the quota of every record to come.
-    pub fn begin(tx: &mut dyn Ledger, quotas: &'a Quotas, names: &[QuotaName]) -> QuotaResult<Self> {
+    pub fn begin(
+        tx: &mut dyn Ledger,
+        quotas: &'a Quotas,
+        names: &[QuotaName],
+    ) -> QuotaResult<Self> {
         for name in names {
             quotas.get(name)?;
         }
@@ -194,7 +198,8 @@ pub fn export<E: From<QuotaError>>(
         for to in &accounts {
             let book = Book::open(tx, &desk, to)?;
             let cards = book.entries.iter().map(|entry| (entry.card.id.as_str(), entry.card.state));
-            let unsettled: HashMap<_, _> = cards.filter(|(_, state)| state.is_unsettled()).collect();
+            let unsettled: HashMap<_, _> =
+                cards.filter(|(_, state)| state.is_unsettled()).collect();
             let (mut at, mut id) = (Timestamp::MIN, String::new());
             loop {
                 let query = UseQuery::After { at, id: &id, limit: BATCH as u32 };

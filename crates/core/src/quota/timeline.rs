@@ -124,7 +124,9 @@ impl Timeline {
     pub fn obstacle(&self, at: Timestamp, cost: u64) -> Option<Obstacle> {
         self.too_dear(cost)
             .or_else(|| self.full_period(at, cost))
-            .or_else(|| self.held_until.filter(|end| at < *end).map(|until| Obstacle::Held { until }))
+            .or_else(|| {
+                self.held_until.filter(|end| at < *end).map(|until| Obstacle::Held { until })
+            })
             .or_else(|| self.full_span(at, cost))
             .or_else(|| self.near_neighbour(at))
     }
@@ -138,8 +140,12 @@ impl Timeline {
 
     fn full_period(&self, at: Timestamp, cost: u64) -> Option<Obstacle> {
         self.periods(at).find_map(|(&Counter { unit, limit, .. }, period, tally)| {
-            (tally.total().saturating_add(cost) > limit)
-                .then_some(Obstacle::Full { unit, period, tally, limit })
+            (tally.total().saturating_add(cost) > limit).then_some(Obstacle::Full {
+                unit,
+                period,
+                tally,
+                limit,
+            })
         })
     }
 

@@ -1,0 +1,306 @@
+//! The rows of quotas and cards. What a booking reads is always one range of an index.
+
+use jiff::Timestamp;
+use offpeak_core::name::{Account, CardId, QuotaName, QuotaRef};
+use offpeak_core::period::Period;
+use offpeak_core::quota::{
+    Card, CardData, CardQuery, Hold, Known, Ledger, Move, Source, State, StoredData, Use, UseQuery,
+};
+use offpeak_core::store::StoreResult;
+use offpeak_core::zone::Zone;
+
+use crate::transaction::Transaction;
+use crate::value::{FromValue, Row, ToValue, Value, text_columns};
+
+text_columns!(State, Source, CardData);
+
+/// Rows in one INSERT. It saves a server's round trips, and its text is the same every time.
+const CHUNK: usize = 32;
+
+const USE_COLUMNS: &str = "id, used_at, cost, run, source, noted_at, misdated";
+const CARD_COLUMNS: &str = "id, state, cost, ready, pinned, wanted, booked_date, booked_for, turn, \
+                            booked_at, changed_at, started_at, run, source, moves";
+const MOVE_COLUMNS: &str = "id, number, moved_at, state, booked_date, why";
+
+/// An account as part of a key, where null would not compare equal to itself.
+struct AccountKey(Option<Account>);
+
+impl FromValue for AccountKey {
+    fn from_value(value: &Value<'_>) -> Option<Self> {
+        match value {
+            Value::Text(text) if text.is_empty() => Some(Self(None)),
+            other => Account::from_value(other).map(Some).map(Self),
+        }
+    }
+}
+
+fn account_key(to: &QuotaRef) -> &str {
+    to.account.as_ref().map_or("", Account::as_str)
+}
+
+fn read_use(row: &mut Row<'_>) -> StoreResult<Use> {
+    Ok(Use {
+        id: row.take()?,
+        at: row.take()?,
+        cost: row.take()?,
+        run: row.take()?,
+        source: row.take()?,
+        noted_at: row.take()?,
+        misdated: row.take()?,
+    })
+}
+
+fn use_values(row: &Use) -> [&dyn ToValue; 7] {
+    [&row.id, &row.at, &row.cost, &row.run, &row.source, &row.noted_at, &row.misdated]
+}
+
+fn read_card(row: &mut Row<'_>) -> StoreResult<Card> {
+    Ok(Card {
+        id: row.take()?,
+        state: row.take()?,
+        cost: row.take()?,
+        ready: row.take()?,
+        pinned: row.take()?,
+        wanted: row.take()?,
+        date: row.take()?,
+        at: row.take()?,
+        turn: row.take()?,
+        booked_at: row.take()?,
+        changed_at: row.take()?,
+        started_at: row.take()?,
+        run: row.take()?,
+        source: row.take()?,
+        moves: row.take()?,
+    })
+}
+
+fn card_values<'a>(card: &'a &Card) -> [&'a dyn ToValue; 15] {
+    [
+        &card.id,
+        &card.state,
+        &card.cost,
+        &card.ready,
+        &card.pinned,
+        &card.wanted,
+        &card.date,
+        &card.at,
+        &card.turn,
+        &card.booked_at,
+        &card.changed_at,
+        &card.started_at,
+        &card.run,
+        &card.source,
+        &card.moves,
+    ]
+}
+
+fn read_move(row: &mut Row<'_>) -> StoreResult<Move> {
+    Ok(Move {
+        card: row.take()?,
+        number: row.take()?,
+        at: row.take()?,
+        state: row.take()?,
+        date: row.take()?,
+        why: row.take()?,
+    })
+}
+
+fn move_values(line: &Move) -> [&dyn ToValue; 6] {
+    [&line.card, &line.number, &line.at, &line.state, &line.date, &line.why]
+}
+
+/// In these, `?1` and `?2` are the quota and the account, and `more` begins at `?3`.
+impl Transaction<'_> {
+    fn select_of<T>(
+        &mut self,
+        to: &QuotaRef,
+        (columns, table): (&str, &str),
+        narrowed: &str,
+        more: &[&dyn ToValue],
+        read: impl FnMut(&mut Row<'_>) -> StoreResult<T>,
+    ) -> StoreResult<Vec<T>> {
+        let sql =
+            format!("SELECT {columns} FROM {table} WHERE quota = ?1 AND account = ?2 {narrowed}");
+        self.query(&sql, &[&[&to.quota as &dyn ToValue, &account_key(to)], more].concat(), read)
+    }
+
+    fn execute_of(&mut self, to: &QuotaRef, sql: &str, more: &[&dyn ToValue]) -> StoreResult<u64> {
+        self.execute(sql, &[&[&to.quota as &dyn ToValue, &account_key(to)], more].concat())
+    }
+
+    fn insert_of<T, const WIDTH: usize>(
+        &mut self,
+        to: &QuotaRef,
+        (columns, table): (&str, &str),
+        on_conflict: &str,
+        rows: &[T],
+        values: impl Fn(&T) -> [&dyn ToValue; WIDTH],
+    ) -> StoreResult<u64> {
+        let (chunked, rest) = rows.split_at(rows.len() / CHUNK * CHUNK);
+        let mut changed = 0;
+        for (rows, size) in [(chunked, CHUNK), (rest, 1)] {
+            if rows.is_empty() {
+                continue;
+            }
+            let tuple = |row: usize| {
+                let own: String =
+                    (0..WIDTH).map(|n| format!(", ?{}", 3 + row * WIDTH + n)).collect();
+                format!("(?1, ?2{own})")
+            };
+            let tuples = (0..size).map(tuple).collect::<Vec<_>>().join(", ");
+            let sql = format!(
+                "INSERT INTO {table} (quota, account, {columns}) VALUES {tuples} {on_conflict}"
+            );
+            for chunk in rows.chunks(size) {
+                let params: Vec<_> = chunk.iter().flat_map(&values).collect();
+                changed += self.execute_of(to, &sql, &params)?;
+            }
+        }
+        Ok(changed)
+    }
+}
+
+impl Ledger for Transaction<'_> {
+    fn quota_names(&mut self) -> StoreResult<Vec<QuotaName>> {
+        self.query("SELECT quota FROM quotas", &[], |row| row.take())
+    }
+
+    fn known(&mut self, quota: &QuotaName) -> StoreResult<Option<Known>> {
+        let zone =
+            self.query_one("SELECT zone FROM quotas WHERE quota = ?1", &[quota], |row| row.take())?;
+        let Some(zone) = zone else { return Ok(None) };
+        let sql = "SELECT account FROM quota_accounts WHERE quota = ?1";
+        let accounts = self.query(sql, &[quota], |row| Ok(row.take::<AccountKey>()?.0))?;
+        Ok(Some(Known { zone, accounts }))
+    }
+
+    fn remember(&mut self, to: &QuotaRef, zone: &Zone) -> StoreResult<()> {
+        let sql = "INSERT INTO quotas (quota, zone) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
+        self.execute(sql, &[&to.quota, zone])?;
+        let sql =
+            "INSERT INTO quota_accounts (quota, account) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
+        self.execute_of(to, sql, &[]).map(drop)
+    }
+
+    fn holds(&mut self, quota: &QuotaName) -> StoreResult<Vec<Hold>> {
+        let sql = "SELECT account, held_since, held_until FROM holds WHERE quota = ?1";
+        self.query(sql, &[quota], |row| {
+            let on = QuotaRef { quota: quota.clone(), account: row.take::<AccountKey>()?.0 };
+            Ok(Hold { on, since: row.take()?, until: row.take()? })
+        })
+    }
+
+    fn put_hold(&mut self, hold: &Hold) -> StoreResult<()> {
+        let sql =
+            "INSERT INTO holds (quota, account, held_since, held_until) VALUES (?1, ?2, ?3, ?4)
+                   ON CONFLICT (quota, account) DO UPDATE
+                   SET held_since = excluded.held_since, held_until = excluded.held_until";
+        self.execute_of(&hold.on, sql, &[&hold.since, &hold.until]).map(drop)
+    }
+
+    fn used(&mut self, to: &QuotaRef, period: Period) -> StoreResult<u64> {
+        let total = ("CAST(COALESCE(SUM(cost), 0) AS BIGINT)", "uses");
+        let narrowed = "AND used_at >= ?3 AND used_at < ?4";
+        let totals = self.select_of(to, total, narrowed, &[&period.start, &period.end], |row| {
+            row.take::<u64>()
+        })?;
+        Ok(totals.into_iter().sum())
+    }
+
+    fn amounts(&mut self, to: &QuotaRef, since: Timestamp) -> StoreResult<Vec<(Timestamp, u64)>> {
+        let narrowed = "AND used_at >= ?3 ORDER BY used_at";
+        self.select_of(to, ("used_at, cost", "uses"), narrowed, &[&since], |row| {
+            Ok((row.take()?, row.take()?))
+        })
+    }
+
+    fn uses(&mut self, to: &QuotaRef, query: UseQuery<'_>) -> StoreResult<Vec<Use>> {
+        let (narrowed, more): (_, &[&dyn ToValue]) = match &query {
+            UseQuery::Named(id) => ("AND id = ?3", &[id]),
+            UseQuery::After { at, id, limit } => {
+                ("AND (used_at, id) > (?3, ?4) ORDER BY used_at, id LIMIT ?5", &[at, id, limit])
+            }
+            UseQuery::LastBefore(at) => ("AND used_at < ?3 ORDER BY used_at DESC LIMIT 1", &[at]),
+            UseQuery::MisdatedUpTo(at) => ("AND misdated <= ?3", &[at]),
+        };
+        self.select_of(to, (USE_COLUMNS, "uses"), narrowed, more, read_use)
+    }
+
+    fn charges_of(&mut self, run: i64) -> StoreResult<Vec<(QuotaRef, String)>> {
+        self.query("SELECT quota, account, id FROM uses WHERE run = ?1", &[&run], |row| {
+            Ok((QuotaRef { quota: row.take()?, account: row.take::<AccountKey>()?.0 }, row.take()?))
+        })
+    }
+
+    fn add_uses(&mut self, to: &QuotaRef, uses: &[Use]) -> StoreResult<u64> {
+        self.insert_of(to, (USE_COLUMNS, "uses"), "ON CONFLICT DO NOTHING", uses, use_values)
+    }
+
+    fn drop_use(&mut self, to: &QuotaRef, id: &str) -> StoreResult<()> {
+        let sql = "DELETE FROM uses WHERE quota = ?1 AND account = ?2 AND id = ?3";
+        self.execute_of(to, sql, &[&id]).map(drop)
+    }
+
+    fn drop_uses_before(&mut self, to: &QuotaRef, before: Timestamp) -> StoreResult<u64> {
+        let sql = "DELETE FROM uses WHERE quota = ?1 AND account = ?2 AND used_at < ?3";
+        self.execute_of(to, sql, &[&before])
+    }
+
+    fn cards(&mut self, to: &QuotaRef, query: CardQuery<'_>) -> StoreResult<Vec<Card>> {
+        let mut select = |narrowed, more: &[&dyn ToValue]| {
+            self.select_of(to, (CARD_COLUMNS, "cards"), narrowed, more, read_card)
+        };
+        match query {
+            CardQuery::All => select("", &[]),
+            CardQuery::Named(id) => select("AND id = ?3", &[id]),
+            CardQuery::OpenOrChangedAfter(instant) => {
+                let mut cards =
+                    select("AND state IN ('draft', 'queued', 'started', 'unknown')", &[])?;
+                let ended = "AND state IN ('done', 'cancelled', 'expired') AND changed_at > ?3";
+                cards.extend(select(ended, &[&instant])?);
+                Ok(cards)
+            }
+        }
+    }
+
+    fn put_cards(&mut self, to: &QuotaRef, cards: &[&Card], moves: &[Move]) -> StoreResult<()> {
+        let changing = CARD_COLUMNS.split(", ").skip(1);
+        let sets: Vec<_> = changing.map(|column| format!("{column} = excluded.{column}")).collect();
+        let replace = format!("ON CONFLICT (quota, account, id) DO UPDATE SET {}", sets.join(", "));
+        self.insert_of(to, (CARD_COLUMNS, "cards"), &replace, cards, card_values)?;
+        self.insert_of(to, (MOVE_COLUMNS, "card_moves"), "", moves, move_values).map(drop)
+    }
+
+    fn card_data(
+        &mut self,
+        to: &QuotaRef,
+        only: Option<&CardId>,
+    ) -> StoreResult<Vec<(CardId, StoredData)>> {
+        let (narrowed, more): (_, &[&dyn ToValue]) = match &only {
+            Some(id) => ("AND id = ?3", &[id]),
+            None => ("", &[]),
+        };
+        self.select_of(to, ("id, first_data, data", "card_data"), narrowed, more, |row| {
+            Ok((row.take()?, StoredData { first: row.take()?, current: row.take()? }))
+        })
+    }
+
+    fn put_card_data(&mut self, to: &QuotaRef, id: &CardId, data: &StoredData) -> StoreResult<()> {
+        let sql = "INSERT INTO card_data (quota, account, id, first_data, data)
+                   VALUES (?1, ?2, ?3, ?4, ?5)
+                   ON CONFLICT (quota, account, id) DO UPDATE SET data = excluded.data";
+        self.execute_of(to, sql, &[id, &data.first, &data.current]).map(drop)
+    }
+
+    fn story(&mut self, to: &QuotaRef, id: &CardId) -> StoreResult<Vec<Move>> {
+        let narrowed = "AND id = ?3 ORDER BY number";
+        self.select_of(to, (MOVE_COLUMNS, "card_moves"), narrowed, &[id], read_move)
+    }
+
+    fn drop_stories(&mut self, to: &QuotaRef, before: Timestamp) -> StoreResult<u64> {
+        let sql = "DELETE FROM card_moves WHERE quota = ?1 AND account = ?2 AND id IN (
+                       SELECT id FROM cards WHERE quota = ?1 AND account = ?2
+                       AND state IN ('done', 'cancelled', 'expired') AND changed_at < ?3)";
+        self.execute_of(to, sql, &[&before])
+    }
+}
