@@ -121,7 +121,8 @@ pub fn locate(mut problems: Vec<Problem>, text: &str, file: &Path) -> Vec<Diagno
                     excerpt(&text[line_start..], span, secret.contains(&line))
                 })
                 .flatten(),
-            ..problem.error.into()
+            ..InputError { message: redact::message(&problem.error.message), ..problem.error }
+                .into()
         })
         .collect()
 }

@@ -132,13 +132,9 @@ impl JobFlags {
                 return Err(failure);
             }
         }
-        let mut job = draft.into_job();
-        if !self.skip_dates.is_empty() {
-            let timings = job.timings.into_iter();
-            job.timings =
-                timings.map(|timing| timing.with_skip_dates(job.skip_dates.clone())).collect();
-        }
-        Ok(job)
+        let job = draft.into_job();
+        let dates = job.skip_dates.clone();
+        Ok(job.with_skip_dates(dates))
     }
 
     fn as_keys(&self) -> Result<Vec<(&'static str, Option<Node<'_>>)>> {

@@ -1,5 +1,6 @@
 //! The jobs file, merged with the flags and the environment.
 
+mod cache;
 mod diagnostic;
 mod flags;
 mod holidays;
@@ -14,6 +15,7 @@ mod quota_keys;
 mod reader;
 mod redact;
 mod resolve;
+mod review;
 pub mod saved;
 mod syntax;
 mod top_keys;
@@ -37,10 +39,14 @@ pub use self::flags::JobFlags;
 pub use self::nested::nested_env;
 pub use self::notify::{Notify, Webhook, WebhookAddress, WebhookFormat};
 pub use self::paths::jobs_file;
-pub use self::resolve::{Resolved, resolve};
+use self::resolve::{Resolved, resolve};
+pub use self::review::review;
 pub use self::top_keys::schema;
 use crate::context::Globals;
 use crate::failure::{Failure, Result};
+
+/// The file that `offpeak init` writes.
+pub const STARTER: &str = include_str!("starter.toml");
 
 /// Everything but the jobs, after flags, environment and file are merged. Paths are absolute.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -118,8 +124,20 @@ fn look_up(globals: &Globals, name: Option<&JobName>) -> Result<(Settings, Optio
     if let Some(found) = nested::look_up(globals, name)? {
         return Ok(found);
     }
-    let Resolved { settings, jobs, .. } = resolve(globals)?;
-    Ok((settings, jobs.into_iter().find(|job| Some(&job.name) == name)))
+    // A password given as an option is kept out of the cache.
+    let database = resolve::database_option(globals)?;
+    let globals = &Globals { database: None, ..globals.clone() };
+    let cache = cache::Entry::of(globals);
+    let (settings, job) = match cache.as_ref().and_then(|cache| cache.look_up(name)) {
+        Some(found) => found,
+        None => {
+            let resolved = resolve(globals)?;
+            // A cache that cannot be written costs only time.
+            let _ = cache.map(|cache| cache.store(&resolved));
+            (resolved.settings, resolved.jobs.into_iter().find(|job| Some(&job.name) == name))
+        }
+    };
+    Ok((Settings { database: database.or(settings.database), ..settings }, job))
 }
 
 fn no_such_job(globals: &Globals, settings: &Settings, name: &JobName) -> Failure {
@@ -128,7 +146,9 @@ fn no_such_job(globals: &Globals, settings: &Settings, name: &JobName) -> Failur
         Some(file) => format!("there is no job {shown} in {}", file.display()),
         None => format!("{shown} has no command, and there is no jobs file"),
     };
-    let jobs = resolve(globals).map(|resolved| resolved.jobs).unwrap_or_default();
+    // A pipe cannot be read a second time.
+    let again = settings.sources.iter().all(|source| source.is_file()).then(|| resolve(globals));
+    let jobs = again.and_then(Result::ok).map(|resolved| resolved.jobs).unwrap_or_default();
     let meant = text::closest(name.as_str(), jobs.iter().map(|job| job.name.as_str()));
     Failure::input(message).with_hint(match meant {
         Some(meant) => format!("did you mean `{meant}`?"),

@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::Range;
 use std::path::Path;
 
+use offpeak_core::advice::{Kind, Warning};
 use offpeak_core::input::InputError;
 use offpeak_core::name::QuotaName;
 use offpeak_core::quota::Rules;
@@ -29,7 +30,7 @@ pub fn read(json: &str, path: &Path, reader: &mut Reader) -> Vec<Diagnostic> {
             let in_jobs_file = reader.policy.quotas.rules.clone();
             for (name, raw) in quotas {
                 let Some(rules) = read_rules(json, &name, raw, reader) else { continue };
-                let limits = has_rule(&rules);
+                let limits = !rules.is_empty();
                 let quota = match value::name::<QuotaName>(&name) {
                     Ok(quota) => quota,
                     Err(problem) => {
@@ -57,10 +58,6 @@ pub fn read(json: &str, path: &Path, reader: &mut Reader) -> Vec<Diagnostic> {
     // The user's own keys may be tokens, and may share a line with ours.
     let problems = reader.problems.drain(earlier..).map(Problem::secret).collect();
     diagnostic::locate(problems, json, path)
-}
-
-fn has_rule(rules: &Rules) -> bool {
-    !rules.per.is_empty() || rules.rolling.is_some() || rules.min_gap.is_some()
 }
 
 /// The entries under `platforms`, or without that wrapper those at the top.
@@ -99,9 +96,9 @@ fn read_rules(json: &str, quota: &Name, raw: &RawValue, reader: &mut Reader) -> 
             let known = quota_keys::KEYS.iter().map(|key| key.name);
             if let Some(meant) = text::closest(name.get_ref(), known) {
                 let quota = text::quoted(quota.get_ref());
-                reader.remarks.push(format!(
-                    "the quota file's {typed} in {quota} is ignored; did you mean `{meant}`?"
-                ));
+                let message = format!("the quota file's key {typed} in {quota} is ignored");
+                let hint = format!("did you mean `{meant}`?");
+                reader.warnings.push(Warning::new(Kind::Spelling, message, hint));
             }
         } else if ours.contains_key(&name) {
             let message = format!("{typed} is given twice");

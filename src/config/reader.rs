@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use jiff::civil::Date;
+use offpeak_core::advice::Warning;
 use offpeak_core::input::InputError;
 use offpeak_core::job::Command;
 use offpeak_core::policy::Policy;
@@ -36,7 +37,7 @@ pub struct Reader {
     pub quotas_missing: bool,
     pub problems: Vec<Problem>,
     /// What is odd but does not stop the file from being used.
-    pub remarks: Vec<String>,
+    pub warnings: Vec<Warning>,
     pub sources: Vec<Source>,
     pub holiday_lists: HashMap<PathBuf, Result<Vec<Date>, InputError>>,
     /// By the entries of `skip_dates`, so that jobs which name the same list share it.

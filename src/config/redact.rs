@@ -8,18 +8,11 @@ use offpeak_core::text;
 const SECRET_KEYS: [&str; 6] = ["database", "env", "ping", "url", "url_env", "webhook"];
 const SECRET_WORDS: [&str; 6] = ["hook", "password", "secret", "token", "_key", "_url"];
 
-/// `line` without anything after a `://`, and without its values if it is known to be `secret`
+/// `line` without its addresses, and without its values if it is known to be `secret`
 /// or has the look of it.
 pub fn line(line: &str, secret: bool) -> String {
-    let mut hidden: Vec<Range<usize>> = Vec::new();
-    let mut from = 0;
-    while let Some(found) = line[from..].find("://") {
-        let start = from + found + 3;
-        // A password may hold spaces, so only a quote ends an address.
-        from = line[start..].find(['"', '\'']).map_or(line.len(), |length| start + length);
-        hidden.push(start..from);
-    }
-    if secret || looks_secret(line) {
+    let mut hidden = addresses(line);
+    if secret || looks_secret(line) || is_bare_address(line) {
         hidden.extend(values(line));
     }
     let mut bytes = line.as_bytes().to_vec();
@@ -34,6 +27,36 @@ pub fn line(line: &str, secret: bool) -> String {
         }
     }
     shown
+}
+
+/// A message that may quote an address which was written under the wrong key.
+pub fn message(message: &str) -> String {
+    let mut shown = message.to_owned();
+    for range in addresses(message).into_iter().rev() {
+        shown.replace_range(range, "…");
+    }
+    shown
+}
+
+/// What follows each `://`, unless it is no more than a host.
+fn addresses(text: &str) -> Vec<Range<usize>> {
+    let (mut found, mut from) = (Vec::new(), 0);
+    while let Some(start) = text[from..].find("://").map(|offset| from + offset + 3) {
+        // A password may hold anything, so only the quote that opened an address ends it.
+        let quote = text[from..start].chars().rfind(|letter| "\"'`".contains(*letter));
+        let length = quote.and_then(|quote| text[start..].find(quote));
+        from = length.map_or(text.len(), |length| start + length);
+        if text[start..from].trim_end_matches('/').contains(['/', '@', '?']) {
+            found.push(start..from);
+        }
+    }
+    found
+}
+
+/// An entry of a list, on a line of its own, such as `"chat.example.com/abc",`.
+fn is_bare_address(line: &str) -> bool {
+    let entry = line.trim_start().strip_prefix(['"', '\'']).and_then(|entry| entry.split_once('/'));
+    entry.is_some_and(|(host, _)| host.trim_matches('.').contains('.') && !host.contains(' '))
 }
 
 fn looks_secret(line: &str) -> bool {

@@ -4,13 +4,14 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use jiff::civil::Date;
+use offpeak_core::advice::{Kind, Warning};
 use offpeak_core::input::InputError;
 use offpeak_core::job::Job;
 use offpeak_core::policy::Policy;
 use toml::de::DeTable;
 
 use super::diagnostic::{self, Diagnostic, Errors, Problem};
-use super::reader::Reader;
+use super::reader::{Reader, Source};
 use super::top_keys::{self, Top};
 use super::{Settings, jobs, key, paths, quota_file, syntax, value};
 use crate::context::Globals;
@@ -22,7 +23,8 @@ pub struct Resolved {
     /// In name order, with their windows not yet placed.
     pub jobs: Vec<Job>,
     /// What is odd about the files, though they can be used.
-    pub remarks: Vec<String>,
+    pub warnings: Vec<Warning>,
+    pub sources: Vec<Source>,
     /// Each list of holidays, with its last date.
     pub holiday_lists: Vec<(PathBuf, Date)>,
 }
@@ -42,11 +44,11 @@ pub fn resolve(globals: &Globals) -> Result<Resolved, Errors> {
             let document;
             (document, reader.problems) = syntax::recover(text);
             if let Some(index) = typed.lines().zip(text.lines()).position(|(was, is)| was != is) {
-                reader.remarks.push(format!(
-                    "line {} is read as meant, but is not standard TOML; use ASCII signs, and \
-                     quotes round other words and numbers that begin with 0",
-                    index + 1
-                ));
+                let message =
+                    format!("line {} is read as meant, but is not standard TOML", index + 1);
+                let hint =
+                    "use ASCII signs, and quote non-ASCII names and numbers that begin with 0";
+                reader.warnings.push(Warning::new(Kind::Spelling, message, hint));
             }
             (text, document)
         }
@@ -80,7 +82,13 @@ pub fn resolve(globals: &Globals) -> Result<Resolved, Errors> {
     let mut holiday_lists: Vec<_> =
         lists.filter_map(|(path, dates)| Some((path, dates.ok()?.into_iter().max()?))).collect();
     holiday_lists.sort();
-    Ok(Resolved { settings, jobs, remarks: reader.remarks, holiday_lists })
+    Ok(Resolved {
+        settings,
+        jobs,
+        warnings: reader.warnings,
+        sources: reader.sources,
+        holiday_lists,
+    })
 }
 
 pub fn database_option(globals: &Globals) -> Result<Option<String>, InputError> {
@@ -89,7 +97,7 @@ pub fn database_option(globals: &Globals) -> Result<Option<String>, InputError> 
 
 /// `None` only if no file is named and nothing is at the default place. A broken link there, or a
 /// directory that may not be searched, is an error: it could hide a quota.
-pub fn existing_jobs_file(globals: &Globals) -> Result<Option<PathBuf>, InputError> {
+fn existing_jobs_file(globals: &Globals) -> Result<Option<PathBuf>, InputError> {
     let Some(file) = paths::jobs_file(globals)? else { return Ok(None) };
     let absent = file
         .symlink_metadata()

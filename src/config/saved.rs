@@ -2,13 +2,15 @@
 //!
 //! Supervisors and nested calls read it, so a broken edit changes nothing. Its first line is a
 //! header with the settings; then each job has a line of `NAME TAB JSON`, in name order.
+//! A long list of holidays is written once, in the header, and a line ends with `TAB` and its number.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use offpeak_core::job::Job;
 use offpeak_core::name::JobName;
+use offpeak_core::schedule::SkipDates;
 
 use super::{Config, Settings};
 use crate::failure::{Failure, Kind, Result};
@@ -16,6 +18,10 @@ use crate::files;
 
 /// The number changes whenever one release could misread another's copy.
 const FORMAT: &str = "offpeak-jobs 1";
+
+/// Lists of holidays longer than this go in the header, up to a number that keeps it quick to read.
+const LONG_LIST_BYTES: usize = 200;
+const SHARED_LISTS: usize = 16;
 
 fn path(state_dir: &Path) -> PathBuf {
     state_dir.join("jobs.saved")
@@ -38,8 +44,9 @@ pub fn write(config: &Config) -> Result<()> {
 pub fn read(state_dir: &Path) -> Result<Option<Config>> {
     let read = |file| {
         let mut file = BufReader::with_capacity(1 << 16, file);
-        let settings = header(&mut file)?;
-        let jobs = file.lines().map(|line| decode(line?.as_bytes())).collect::<io::Result<_>>()?;
+        let (settings, lists) = header(&mut file)?;
+        let jobs =
+            file.lines().map(|line| decode_job(&line?, &lists)).collect::<io::Result<_>>()?;
         Ok(Some(Config { settings, jobs }))
     };
     match File::open(path(state_dir)) {
@@ -65,39 +72,59 @@ fn unreadable(state_dir: &Path, error: &io::Error) -> Failure {
 }
 
 pub(super) fn encode(settings: &Settings, jobs: &[Job], bytes: &mut Vec<u8>) -> io::Result<()> {
-    bytes.extend(FORMAT.as_bytes());
-    bytes.push(b'\t');
-    serde_json::to_writer(&mut *bytes, settings)?;
-    bytes.push(b'\n');
-    for job in jobs {
-        bytes.extend(job.name.as_str().as_bytes());
-        bytes.push(b'\t');
-        serde_json::to_writer(&mut *bytes, job)?;
-        bytes.push(b'\n');
+    let mut lists: Vec<&SkipDates> = Vec::new();
+    for list in jobs.iter().map(|job| &job.skip_dates) {
+        if lists.len() < SHARED_LISTS
+            && !lists.contains(&list)
+            && list.to_string().len() > LONG_LIST_BYTES
+        {
+            lists.push(list);
+        }
     }
-    Ok(())
+    write!(bytes, "{FORMAT}\t")?;
+    serde_json::to_writer(&mut *bytes, &(settings, &lists))?;
+    for job in jobs {
+        write!(bytes, "\n{}\t", job.name)?;
+        match lists.iter().position(|list| **list == job.skip_dates) {
+            Some(list) => {
+                serde_json::to_writer(
+                    &mut *bytes,
+                    &job.clone().with_skip_dates(SkipDates::default()),
+                )?;
+                write!(bytes, "\t{list}")?;
+            }
+            None => serde_json::to_writer(&mut *bytes, job)?,
+        }
+    }
+    writeln!(bytes)
 }
 
-fn split(line: &[u8]) -> io::Result<(&[u8], &[u8])> {
-    let tab = line.iter().position(|byte| *byte == b'\t').ok_or_else(damaged)?;
-    Ok((&line[..tab], &line[tab + 1..]))
+fn split(line: &str) -> io::Result<(&str, &str)> {
+    line.trim_end_matches('\n').split_once('\t').ok_or_else(damaged)
 }
 
 /// serde's own message is dropped: it may quote a secret.
-fn decode<T: serde::de::DeserializeOwned>(line: &[u8]) -> io::Result<T> {
-    serde_json::from_slice(split(line)?.1).map_err(|_| damaged())
+fn decode<T: serde::de::DeserializeOwned>(json: &str) -> io::Result<T> {
+    serde_json::from_str(json).map_err(|_| damaged())
+}
+
+fn decode_job(line: &str, lists: &[SkipDates]) -> io::Result<Job> {
+    let (_, rest) = split(line)?;
+    let Some((json, list)) = rest.split_once('\t') else { return decode(rest) };
+    let list = lists.get(decode::<usize>(list)?).ok_or_else(damaged)?;
+    Ok(decode::<Job>(json)?.with_skip_dates(list.clone()))
 }
 
 fn damaged() -> io::Error {
     io::Error::other("it is damaged")
 }
 
-fn header(file: &mut impl BufRead) -> io::Result<Settings> {
-    let mut line = Vec::new();
-    file.read_until(b'\n', &mut line)?;
-    match split(&line)?.0 == FORMAT.as_bytes() {
-        true => decode(&line),
-        false => Err(io::Error::other("another release of offpeak wrote it")),
+fn header(file: &mut impl BufRead) -> io::Result<(Settings, Vec<SkipDates>)> {
+    let mut line = String::new();
+    file.read_line(&mut line)?;
+    match split(&line)? {
+        (FORMAT, json) => decode(json),
+        _ => Err(io::Error::other("another release of offpeak wrote it")),
     }
 }
 
@@ -106,11 +133,11 @@ pub(super) fn search(
     file: &mut BufReader<File>,
     name: Option<&JobName>,
 ) -> io::Result<(Settings, Option<Job>)> {
-    let settings = header(file)?;
+    let (settings, lists) = header(file)?;
     let Some(name) = name else { return Ok((settings, None)) };
     // If the job has a line, it starts in `low..high`.
     let (mut low, mut high) = (file.stream_position()?, file.get_ref().metadata()?.len());
-    let mut line = Vec::new();
+    let mut line = String::new();
     while low < high {
         let middle = low + (high - low) / 2;
         file.seek(SeekFrom::Start(middle - 1))?;
@@ -120,11 +147,11 @@ pub(super) fn search(
             continue;
         }
         line.clear();
-        file.read_until(b'\n', &mut line)?;
-        match split(&line)?.0.cmp(name.as_str().as_bytes()) {
+        file.read_line(&mut line)?;
+        match split(&line)?.0.cmp(name.as_str()) {
             std::cmp::Ordering::Less => low = start + line.len() as u64,
             std::cmp::Ordering::Greater => high = middle,
-            std::cmp::Ordering::Equal => return Ok((settings, Some(decode(&line)?))),
+            std::cmp::Ordering::Equal => return Ok((settings, Some(decode_job(&line, &lists)?))),
         }
     }
     Ok((settings, None))

@@ -1,5 +1,7 @@
 //! Tests of the real binary, in one test program so that it is linked once.
 
+mod check;
+mod jobs_file;
 mod man;
 pub mod sandbox;
 pub mod servers;

@@ -120,6 +120,12 @@ impl Job {
         }
     }
 
+    /// Sets the dates with no run, for the job and for each of its schedules.
+    pub fn with_skip_dates(self, dates: SkipDates) -> Self {
+        let timings = self.timings.into_iter().map(|timing| timing.with_skip_dates(dates.clone()));
+        Self { timings: timings.collect(), skip_dates: dates, ..self }
+    }
+
     pub fn zone(&self) -> &Zone {
         &self.calendar.zone
     }

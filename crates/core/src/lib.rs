@@ -3,6 +3,7 @@
 //! Instants and stored rows go in, decisions come out. The daemon, `offpeak plan` and the fault
 //! simulator all drive this same code.
 
+pub mod advice;
 pub mod clock;
 pub mod daemon;
 pub mod deadline;

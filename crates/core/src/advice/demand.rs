@@ -1,0 +1,175 @@
+//! Whether the schedules ask more of a quota or a pool than it has.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+
+use super::{Kind, Warning, just_before};
+use crate::duration::DAY;
+use crate::job::{Job, Overlap};
+use crate::name::{PoolName, QuotaRef};
+use crate::period::{Calendar, Unit};
+use crate::policy::Policy;
+use crate::quota::Rules;
+use crate::text::counted;
+use crate::zone::Zone;
+
+const FOUR_WEEKS: u32 = 28;
+const FOUR_YEARS: u32 = 1461;
+/// A clock change adds an hour to four weeks, which is no cause for a warning.
+const SLACK: f64 = 1.002;
+
+/// One job's claim on one quota.
+struct Claim<'a> {
+    job: &'a Job,
+    daily_runs: f64,
+    cost: f64,
+}
+
+pub fn review(jobs: &[Job], policy: &Policy, now: Timestamp) -> Vec<Warning> {
+    let rates = daily_runs(jobs, now);
+    let mut claims: BTreeMap<&QuotaRef, Vec<Claim>> = BTreeMap::new();
+    for (job, &daily_runs) in jobs.iter().zip(&rates) {
+        // A job with `cards` runs once for each card, however often its schedule looks for one.
+        for charge in job.quota.iter().filter(|_| daily_runs > 0.0 && job.cards.is_none()) {
+            let claim = Claim { job, daily_runs, cost: charge.cost.get().into() };
+            claims.entry(&charge.to).or_default().push(claim);
+        }
+    }
+    let mut warnings = Vec::new();
+    for (quota, claims) in claims {
+        let Some(rules) = policy.quotas.rules.get(&quota.quota) else { continue };
+        let excess =
+            on_average(&claims, rules).map(|(room, demand)| (room, figure(demand).to_string()));
+        let excess = excess.or_else(|| {
+            let (room, demand, date) = on_one_day(&claims, rules, &policy.quotas.zone, now)?;
+            Some((room, format!("{demand} on {date}")))
+        });
+        let Some((room, demand)) = excess else { continue };
+        let who = match &claims[..] {
+            [only] => format!("{} is", only.job.name),
+            _ => format!("{} jobs are", claims.len()),
+        };
+        let room = figure(room);
+        let message =
+            format!("quota {quota} allows {room} a day, but {who} scheduled to use {demand}");
+        let hint = "schedule fewer runs, raise the limit, or rank the jobs with `priority`";
+        warnings.push(Warning::new(Kind::QuotaDemand, message, hint));
+    }
+    pool_demand(jobs, &rates, &mut warnings);
+    warnings
+}
+
+/// The most runs that `once_per` lets do any work in a day.
+fn most_runs(job: &Job) -> f64 {
+    match job.once_per {
+        None => f64::INFINITY,
+        Some(Unit::Minute) => 1440.0,
+        Some(Unit::Hour) => 24.0,
+        Some(Unit::Day) => 1.0,
+        Some(Unit::Week) => 1.0 / 7.0,
+        Some(Unit::Month) => 12.0 / 365.25,
+    }
+}
+
+fn slots(job: &Job, after: Timestamp, through: Timestamp) -> f64 {
+    job.timings.iter().map(|timing| timing.count_between(after, through) as f64).sum()
+}
+
+/// Four weeks count each weekday alike, but are too few to judge a job rarer than weekly by.
+fn daily_slots(job: &Job, now: Timestamp) -> f64 {
+    let within = |days| slots(job, now, now.checked_add(DAY * days).unwrap_or(Timestamp::MAX));
+    match within(FOUR_WEEKS) {
+        count if count >= 4.0 => count / f64::from(FOUR_WEEKS),
+        _ => within(FOUR_YEARS) / f64::from(FOUR_YEARS),
+    }
+}
+
+/// How often each job that bears on a limit runs in an average day, if all goes well. A follower
+/// runs as often as its leader.
+fn daily_runs(jobs: &[Job], now: Timestamp) -> Vec<f64> {
+    let matters = |job: &Job| {
+        !job.quota.is_empty()
+            || !job.followers.is_empty()
+            || (job.pool.is_some() && job.takes.is_some())
+    };
+    let mut known: Vec<(usize, f64)> = (0..jobs.len())
+        .filter(|index| jobs[*index].after.is_none() && matters(&jobs[*index]))
+        .map(|index| (index, daily_slots(&jobs[index], now)))
+        .collect();
+    let mut rates = vec![0.0; jobs.len()];
+    while let Some((index, rate)) = known.pop() {
+        rates[index] = rate.min(most_runs(&jobs[index]));
+        let followers = jobs[index].followers.iter();
+        let found =
+            followers.filter_map(|name| jobs.binary_search_by(|job| job.name.cmp(name)).ok());
+        known.extend(found.map(|follower| (follower, rates[index])));
+    }
+    rates
+}
+
+/// `48`, `2.5`, `0.14`.
+fn figure(number: f64) -> f64 {
+    let scale = if number < 2.0 { 100.0 } else { 10.0 };
+    (number * scale).round() / scale
+}
+
+/// The room and the demand in an average day, if the demand is more.
+fn on_average(claims: &[Claim], rules: &Rules) -> Option<(f64, f64)> {
+    // A limit counts cost, but `min_gap` counts starts.
+    let limits = Rules { min_gap: None, ..rules.clone() };
+    let gap = Rules { min_gap: rules.min_gap, ..Rules::default() };
+    let cost = claims.iter().map(|claim| claim.daily_runs * claim.cost).sum();
+    let starts = claims.iter().map(|claim| claim.daily_runs).sum();
+    [(limits, cost), (gap, starts)]
+        .into_iter()
+        .filter_map(|(rules, demand): (Rules, f64)| Some((rules.daily_capacity()?, demand)))
+        .find(|(room, demand)| *demand > room * SLACK)
+}
+
+/// The first day of the coming week that is over its limit: a quiet weekend lowers the average,
+/// but gives Monday no more room.
+fn on_one_day(
+    claims: &[Claim],
+    rules: &Rules,
+    zone: &Zone,
+    now: Timestamp,
+) -> Option<(f64, f64, Date)> {
+    let room = rules.usable(*rules.per.get(&Unit::Day)?) as f64;
+    let calendar = Calendar {
+        zone: rules.timezone.as_ref().unwrap_or(zone).clone(),
+        day_starts: rules.day_starts.unwrap_or_default(),
+    };
+    let mut day = calendar.period(Unit::Day, now);
+    (0..7).find_map(|_| {
+        day = calendar.period(Unit::Day, day.end);
+        let [after, through] = [day.start, day.end].map(just_before);
+        let runs = |job| slots(job, after, through).min(most_runs(job).floor());
+        let demand: f64 = claims.iter().map(|claim| runs(claim.job) * claim.cost).sum();
+        (demand > room).then(|| (room, demand, calendar.date_of(day.start)))
+    })
+}
+
+fn pool_demand(jobs: &[Job], rates: &[f64], warnings: &mut Vec<Warning>) {
+    let mut hours: BTreeMap<(&PoolName, u32), f64> = BTreeMap::new();
+    for (job, rate) in jobs.iter().zip(rates) {
+        if let (Some(pool), Some(takes)) = (&job.pool, job.takes) {
+            // Unless it may overlap itself, a job holds one seat at most.
+            let most = if job.overlap == Overlap::Allow { f64::INFINITY } else { 24.0 };
+            let wanted = rate * takes.as_secs_f64() / 3600.0;
+            *hours.entry((&pool.name, pool.size.get())).or_default() += wanted.min(most);
+        }
+    }
+    for ((pool, size), hours) in hours {
+        if figure(hours) > f64::from(size) * 24.0 {
+            let (seats, hours) = (counted(size, "seat"), figure(hours));
+            let message = format!("pool {pool} has {seats}, but its jobs take {hours} hours a day");
+            warnings.push(Warning::new(
+                Kind::PoolDemand,
+                message,
+                "add seats, or schedule fewer runs",
+            ));
+        }
+    }
+}
