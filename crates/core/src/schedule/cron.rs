@@ -275,7 +275,7 @@ impl Cron {
         self.resolve(None).dates.ever_come()
     }
 
-    fn resolve(&self, seed: Option<Seed>) -> Pattern {
+    pub(super) fn resolve(&self, seed: Option<Seed>) -> Pattern {
         let mut sets = self.sets;
         for hashed in &self.hashed {
             let (field, values) = hashed.values(seed);

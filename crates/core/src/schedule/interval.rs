@@ -42,10 +42,10 @@ impl Interval {
 }
 
 /// The instants `phase + n * millis` from the Unix epoch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Beat {
-    millis: i64,
-    phase: i64,
+    pub millis: i64,
+    pub phase: i64,
 }
 
 impl Beat {

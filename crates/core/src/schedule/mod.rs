@@ -6,6 +6,7 @@
 
 mod calendar;
 mod cron;
+mod footprint;
 mod interval;
 mod moment;
 mod pattern;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 
 use calendar::Expression;
 pub use cron::Cron;
+pub(crate) use footprint::Footprint;
 use interval::Interval;
 pub use moment::{parse_date, parse_instant, parse_time};
 pub use quiet::QuietHours;

@@ -6,10 +6,11 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
+use super::footprint::Footprint;
 use super::interval::Beat;
 use super::pattern::{self, DAY, Pattern};
 use super::seed::{Purpose, Seed};
-use super::{Form, Schedule, SkipDates, zoned};
+use super::{Form, Schedule, SkipDates, Window, zoned};
 use crate::clock;
 use crate::duration::SECOND;
 use crate::name::JobName;
@@ -105,6 +106,10 @@ impl Timing {
         &self.schedule
     }
 
+    pub fn job_zone(&self) -> &Zone {
+        &self.zone
+    }
+
     /// The zone it is read in: a calendar expression's own suffix, else the job's.
     pub fn zone(&self) -> &Zone {
         match self.schedule.form() {
@@ -156,6 +161,33 @@ impl Timing {
             series.count(before.max(after), last.min(through))
         });
         series.count(after, through).saturating_sub(skipped.sum())
+    }
+
+    /// Its window and first-choice minute, if placement may move it.
+    pub(crate) fn movable(&self) -> Option<(Window, u32)> {
+        let window = self.schedule.as_window()?;
+        Some((*window, window.first_minute(self.seed)?))
+    }
+
+    /// Starts it at one of its window's minutes.
+    pub(crate) fn move_to(&mut self, minute: u32) {
+        self.place = self.schedule.as_window().map_or(0, |window| window.place_of(minute));
+    }
+
+    /// The longest that jitter can delay a start.
+    pub(crate) fn longest_delay(&self) -> Duration {
+        let room =
+            self.schedule.as_window().map_or(u64::MAX, |window| window.length() as u64 * 1000);
+        Duration::from_millis(self.jitter_ms.min(room))
+    }
+
+    pub(crate) fn footprint(&self) -> Option<Footprint> {
+        match (self.schedule.as_window(), self.series()) {
+            (Some(window), _) => Some(Footprint::of_start(window, self.place, self.zone())),
+            (_, Series::Wall(pattern, zone)) => Some(Footprint::of_pattern(&pattern, zone)),
+            (_, Series::Real(beat)) => Some(Footprint::of_beat(beat)),
+            (_, Series::None) => None,
+        }
     }
 
     fn series(&self) -> Series<'_> {

@@ -104,9 +104,32 @@ impl Window {
             .map(move |start| start..start + length)
     }
 
+    pub(crate) fn weekdays(&self) -> Set {
+        self.weekdays
+    }
+
+    /// Seconds from midnight.
+    pub(super) fn opens(&self) -> u32 {
+        self.opens
+    }
+
     /// The whole minutes inside it, counted from the midnight before it opens.
     pub(crate) fn minutes(&self) -> Range<u32> {
         self.opens.div_ceil(60)..(self.opens + self.length).div_ceil(60)
+    }
+
+    /// The name's offset minute, in an hour that the name picks; or, if the window does not hold
+    /// that minute, another. `None` if it is so short that starts are spread by the second.
+    pub(super) fn first_minute(&self, seed: Seed) -> Option<u32> {
+        if self.length < if self.opens.is_multiple_of(60) { 60 } else { 120 } {
+            return None;
+        }
+        let minutes = self.minutes();
+        let first_offset = minutes.start + (seed.minute() + 60 - minutes.start % 60) % 60;
+        let not_round = minutes.clone().filter(|minute| !is_round(*minute));
+        seed.pick(Purpose::Window, (first_offset..minutes.end).step_by(60))
+            .or_else(|| seed.pick(Purpose::Window, not_round))
+            .or(Some(minutes.start))
     }
 
     /// How many seconds after the opening one of [`Self::minutes`] comes.
@@ -114,16 +137,12 @@ impl Window {
         (minute * 60).saturating_sub(self.opens)
     }
 
-    /// Seconds after the opening: the name's offset minute, in an hour that the name picks. A
-    /// window too short to hold that gives another minute, or failing that a second.
+    /// In seconds after the opening.
     pub(super) fn first_choice(&self, seed: Seed) -> u32 {
-        let minutes = self.minutes();
-        let first_offset = minutes.start + (seed.minute() + 60 - minutes.start % 60) % 60;
-        seed.pick(Purpose::Window, (first_offset..minutes.end).step_by(60))
-            .or_else(|| seed.pick(Purpose::Window, minutes.filter(|minute| !is_round(*minute))))
-            .map(|minute| self.place_of(minute))
-            .or_else(|| seed.pick(Purpose::Window, 0..self.length))
-            .unwrap_or(0)
+        match self.first_minute(seed) {
+            Some(minute) => self.place_of(minute),
+            None => (seed.draw(Purpose::Window) % u64::from(self.length)) as u32,
+        }
     }
 }
 
