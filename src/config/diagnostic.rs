@@ -31,10 +31,14 @@ pub struct Problem {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Kind {
-    Syntax,
+    Syntax {
+        may_hide_names: bool,
+    },
     Value,
     /// Something is not there, which a syntax error elsewhere would explain.
     Absence,
+    /// A name is not known, which a syntax error in its definition would explain.
+    Reference,
 }
 
 impl Problem {
@@ -51,8 +55,12 @@ impl Problem {
         Self { secret: true, ..self }
     }
 
-    pub fn syntax(self) -> Self {
-        Self { kind: Kind::Syntax, ..self }
+    pub fn syntax(self, may_hide_names: bool) -> Self {
+        Self { kind: Kind::Syntax { may_hide_names }, ..self }
+    }
+
+    pub fn reference(self) -> Self {
+        Self { kind: Kind::Reference, ..self }
     }
 
     pub fn absence(self) -> Self {
@@ -80,6 +88,14 @@ fn lossy_path<S: serde::Serializer>(path: &Option<PathBuf>, to: S) -> Result<S::
 
 /// Gives each problem its line, in one pass over `text`.
 pub fn locate(mut problems: Vec<Problem>, text: &str, file: &Path) -> Vec<Diagnostic> {
+    let unreadable = problems.iter().any(|problem| matches!(problem.kind, Kind::Syntax { .. }));
+    let hidden =
+        problems.iter().any(|problem| problem.kind == Kind::Syntax { may_hide_names: true });
+    problems.retain(|problem| match problem.kind {
+        Kind::Syntax { .. } | Kind::Value => true,
+        Kind::Absence => !unreadable,
+        Kind::Reference => !hidden,
+    });
     problems.sort_by_key(|problem| problem.span.start);
     let (mut at, mut line, mut column, mut line_start) = (0, 1, 1, 0);
     let mut placed = Vec::with_capacity(problems.len());
@@ -96,16 +112,8 @@ pub fn locate(mut problems: Vec<Problem>, text: &str, file: &Path) -> Vec<Diagno
         placed.push((problem, line, column, line_start, start));
     }
 
-    let lines_where = |wanted: fn(&Problem) -> bool| -> HashSet<usize> {
-        placed.iter().filter(|(problem, ..)| wanted(problem)).map(|(_, line, ..)| *line).collect()
-    };
-    let unreadable = lines_where(|problem| problem.kind == Kind::Syntax);
-    let secret = lines_where(|problem| problem.secret);
-    placed.retain(|(problem, line, ..)| match problem.kind {
-        Kind::Syntax => true,
-        Kind::Value => !unreadable.contains(line),
-        Kind::Absence => unreadable.is_empty(),
-    });
+    let secret: HashSet<usize> =
+        placed.iter().filter(|(problem, ..)| problem.secret).map(|(_, line, ..)| *line).collect();
     // An error in `[defaults]` may be met once for each job.
     placed.dedup_by(|(one, ..), (other, ..)| one.span == other.span && one.error == other.error);
 

@@ -77,14 +77,23 @@ fn parse_list(text: &str, path: &Path) -> Result<Vec<Date>, InputError> {
             InputError::new(format!("{} holds no dates", path.display()))
                 .with_hint("give each holiday a row with a date such as 2027-01-01")
         })?;
-    rows()
-        .map(|(line, row)| (line, cells(row).nth(column).unwrap_or_default()))
-        .skip_while(|(_, cell)| !is_dated(cell))
-        .map(|(line, cell)| {
-            parse_date(cell).map_err(|error| InputError {
-                message: format!("{}:{line}: {}", path.display(), error.message),
-                ..error
-            })
-        })
-        .collect()
+    let (mut dates, mut in_quotes) = (Vec::new(), false);
+    for (line, row) in rows() {
+        let continued = in_quotes;
+        in_quotes ^= row.matches('"').count() % 2 == 1;
+        let usual = cells(row).nth(column).unwrap_or_default();
+        let cell = match cells(row).find(|cell| is_dated(cell)) {
+            _ if is_dated(usual) => usual,
+            // A title, or part of a name that has a line break in it.
+            _ if dates.is_empty() && !continued => continue,
+            None if continued || in_quotes => continue,
+            // A comma inside a quoted name moves the date along.
+            moved => moved.unwrap_or(usual),
+        };
+        dates.push(parse_date(cell).map_err(|error| InputError {
+            message: format!("{}:{line}: {}", path.display(), error.message),
+            ..error
+        })?);
+    }
+    Ok(dates)
 }

@@ -243,7 +243,8 @@ pub const KEYS: &[Key<Draft>] = &[
         about: "The pool in which it needs a seat.",
         shape: shape::text,
         read: |draft, node, reader| {
-            draft.job.pool = Some(value::with(node, |typed| pool(typed, reader))?);
+            draft.job.pool =
+                Some(value::with(node, |typed| pool(typed, reader)).map_err(Problem::reference)?);
             Ok(())
         },
     },
@@ -268,7 +269,7 @@ pub const KEYS: &[Key<Draft>] = &[
         shape: shape::text,
         read: |draft, node, reader| {
             let source: QuotaRef = value::parsed(node)?;
-            known_quota(&source, reader).map_err(|error| Problem::at(node, error))?;
+            known_quota(&source, reader).map_err(|error| Problem::at(node, error).reference())?;
             draft.job.cards = Some(source);
             Ok(())
         },
@@ -426,7 +427,7 @@ fn read_charges(draft: &mut Draft, node: &Node, reader: &mut Reader) -> Read<()>
             ))
             .with_hint("name it once, with a cost if a run uses more than 1")),
         };
-        reader.keep(usable.map_err(|error| Problem::new(span, error)));
+        reader.keep(usable.map_err(|error| Problem::new(span, error).reference()));
         draft.job.quota.push(charge);
     }
     Ok(())

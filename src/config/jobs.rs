@@ -159,7 +159,7 @@ fn link(jobs: &mut [Job], places: &[Place], reader: &mut Reader) {
             Err(_) => {
                 let names = jobs.iter().map(|job| job.name.as_str());
                 let error = reader.unknown("job", after.as_str(), names, "name a job of this file");
-                reader.problems.push(Problem::new(place.after.clone(), error));
+                reader.problems.push(Problem::new(place.after.clone(), error).reference());
             }
         }
     }

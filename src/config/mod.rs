@@ -16,6 +16,7 @@ mod reader;
 mod redact;
 mod resolve;
 mod review;
+mod salvage;
 pub mod saved;
 mod syntax;
 mod top_keys;

@@ -115,7 +115,9 @@ fn read_webhook(reader: &mut Reader, node: &Node) -> Read<Option<Webhook>> {
     key::read_table(WEBHOOK_KEYS, table, &mut draft, reader);
     if table.contains_key("url") == table.contains_key("url_env") {
         let message = "a webhook needs exactly one address";
-        return Err(value::refuse(node, message, "give either `url` or `url_env`").secret());
+        return Err(value::refuse(node, message, "give either `url` or `url_env`")
+            .secret()
+            .absence());
     }
     Ok(draft.address.map(|address| Webhook { address, format: draft.format }))
 }

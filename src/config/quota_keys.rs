@@ -145,7 +145,7 @@ fn read_rolling(rules: &mut Rules, node: &Node, reader: &mut Reader) -> Read<()>
     key::read_table(ROLLING_KEYS, table, &mut rolling, reader);
     if let Some(key) = ROLLING_KEYS.iter().find(|key| !table.contains_key(key.name)) {
         let message = format!("`rolling` has no `{}`", key.name);
-        return Err(value::refuse(node, message, &format!("write it like {example}")));
+        return Err(value::refuse(node, message, &format!("write it like {example}")).absence());
     }
     rules.rolling = Some(rolling);
     Ok(())

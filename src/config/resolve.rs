@@ -13,7 +13,7 @@ use toml::de::DeTable;
 use super::diagnostic::{self, Diagnostic, Errors, Problem};
 use super::reader::{Reader, Source};
 use super::top_keys::{self, Top};
-use super::{Settings, jobs, key, paths, quota_file, syntax, value};
+use super::{Settings, jobs, key, paths, quota_file, salvage, syntax, value};
 use crate::context::Globals;
 use crate::os;
 
@@ -35,14 +35,13 @@ pub fn resolve(globals: &Globals) -> Result<Resolved, Errors> {
     let mut reader = Reader::new(base.into(), Policy::default());
     let typed = file.as_deref().map(|file| reader.read_file(file)).transpose()?.unwrap_or_default();
 
-    let repaired;
+    let (repaired, sound);
     let (text, document) = match DeTable::parse(&typed) {
         Ok(document) => (&typed, document.into_inner()),
         Err(_) => {
             repaired = syntax::repair(&typed);
             let text = repaired.as_ref().unwrap_or(&typed);
-            let document;
-            (document, reader.problems) = syntax::recover(text);
+            (reader.problems, sound) = salvage::salvage(text);
             if let Some(index) = typed.lines().zip(text.lines()).position(|(was, is)| was != is) {
                 let message =
                     format!("line {} is read as meant, but is not standard TOML", index + 1);
@@ -50,7 +49,7 @@ pub fn resolve(globals: &Globals) -> Result<Resolved, Errors> {
                     "use ASCII signs, and quote non-ASCII names and numbers that begin with 0";
                 reader.warnings.push(Warning::new(Kind::Spelling, message, hint));
             }
-            (text, document)
+            (text, DeTable::parse_recoverable(&sound).0.into_inner())
         }
     };
 

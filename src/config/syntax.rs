@@ -1,14 +1,5 @@
 //! TOML as people type it: through a Japanese input method, or an editor that curls quotes.
 
-use offpeak_core::input::InputError;
-use offpeak_core::text;
-use toml::de::DeTable;
-
-use super::diagnostic::Problem;
-
-/// Listing every error costs memory for each, so a larger file is told only its first.
-const RECOVERABLE_BYTES: usize = 4 << 20;
-
 /// `text` in standard TOML, line for line, if that differs. Strings and comments are untouched.
 /// Elsewhere, full-width signs and curled quotes become ASCII, and a bare word that TOML refuses
 /// though its meaning is plain (`記事`, `３０`, `08`) gets quotes.
@@ -79,7 +70,7 @@ fn sign(letter: char) -> Option<char> {
 }
 
 /// The bytes of the string that `text` begins with, quotes included.
-fn string_length(text: &str, quote: char) -> usize {
+pub fn string_length(text: &str, quote: char) -> usize {
     let (bytes, quote) = (text.as_bytes(), quote as u8);
     let fence = &[quote; 3][..if bytes.starts_with(&[quote; 3]) { 3 } else { 1 }];
     let mut at = fence.len();
@@ -95,57 +86,4 @@ fn string_length(text: &str, quote: char) -> usize {
         at += if byte == b'\\' && quote == b'"' { 2 } else { 1 };
     }
     text.len()
-}
-
-/// As much of a document as can be read, and what is wrong with the rest.
-pub fn recover(text: &str) -> (DeTable<'_>, Vec<Problem>) {
-    let (document, errors) = match text.len() <= RECOVERABLE_BYTES {
-        true => {
-            let (document, errors) = DeTable::parse_recoverable(text);
-            (document.into_inner(), errors)
-        }
-        false => match DeTable::parse(text) {
-            Ok(document) => (document.into_inner(), Vec::new()),
-            Err(error) => (DeTable::new(), vec![error]),
-        },
-    };
-    let mut errors: Vec<_> =
-        errors.iter().map(|error| (error.span().unwrap_or(0..0), error.message())).collect();
-    errors.sort_by_key(|(span, _)| span.start);
-    let (mut problems, mut next_line) = (Vec::new(), 0);
-    for (span, message) in errors {
-        // After a line's first error, the parser's others are guesses.
-        if span.start >= next_line {
-            let at = text.floor_char_boundary(span.start);
-            let start = text[..at].rfind('\n').map_or(0, |newline| newline + 1);
-            let line = text[start..].split('\n').next().unwrap_or_default();
-            next_line = start + line.len() + 1;
-            let error = InputError::new(text::printable(message));
-            let hint = hint(message, line);
-            problems.push(
-                Problem::new(span, InputError { hint: hint.map(String::from), ..error }).syntax(),
-            );
-        }
-    }
-    (document, problems)
-}
-
-fn hint(message: &str, line: &str) -> Option<&'static str> {
-    let value = line.split_once('=').map(|(_, value)| value.trim());
-    let is_bare = |value: &str| !value.is_empty() && !value.starts_with(['"', '\'', '[', '{']);
-    Some(if message.contains("duplicate") {
-        "it is given earlier too: remove or rename one of the two"
-    } else if message.contains("escape") || message.contains("unicode value") {
-        r"write a backslash as \\, or put the text in 'single quotes'"
-    } else if line.contains(['“', '”', '＂', '‘', '’', '「', '」']) {
-        r#"close the text with a plain ASCII quote: ""#
-    } else if line.trim_start().starts_with('[') {
-        r#"write a table like [jobs.name], or [jobs."any name"]"#
-    } else if value.is_some_and(is_bare) {
-        r#"put the value in quotes: key = "value""#
-    } else if value.is_none_or(str::is_empty) {
-        r#"write each setting as key = "value""#
-    } else {
-        "check that each quote and bracket is closed, with commas between entries"
-    })
 }

@@ -201,7 +201,9 @@ fn read_pools(_: &mut Top, node: &Node, reader: &mut Reader) -> Read<()> {
         let mut size = NonZeroU32::MIN;
         match node.get_ref().as_table() {
             Some(table) if table.is_empty() => {
-                reader.problems.push(value::refuse(name, "the pool has no size", "add `size = 1`"));
+                reader
+                    .problems
+                    .push(value::refuse(name, "the pool has no size", "add `size = 1`").absence());
             }
             Some(table) => key::read_table(POOL_KEYS, table, &mut size, reader),
             None => size = reader.keep(value::number(node, value::POSITIVE)).unwrap_or(size),

@@ -95,8 +95,15 @@ pub fn whole<T: FromStr + PartialOrd + Display>(
     // Programs that write JSON turn 1 into 1.0.
     let digits = folded.trim().strip_suffix(".0").unwrap_or(folded.trim());
     digits.parse().ok().filter(|number| range.contains(number)).ok_or_else(|| {
-        InputError::new(format!("{} is not a number that fits here", text::quoted(typed)))
-            .with_hint(format!("use a whole number from {} to {}", range.start(), range.end()))
+        let problem = match digits.parse::<i128>() {
+            Ok(_) => "is out of range",
+            Err(_) => "is not a whole number",
+        };
+        InputError::new(format!("{} {problem}", text::quoted(typed))).with_hint(format!(
+            "use a whole number from {} to {}",
+            range.start(),
+            range.end()
+        ))
     })
 }
 

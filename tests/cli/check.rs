@@ -274,3 +274,59 @@ fn warnings_leave_the_exit_code_at_zero() {
     assert!(checked["jobs"][0]["next"].as_str().unwrap().ends_with(":00:00+00:00"));
     assert!(!sandbox.path("state").exists());
 }
+
+#[test]
+fn a_syntax_error_blames_only_its_own_line() {
+    let after = "\n[jobs.z]\ncommand = 'x'\ntimeout = 'soon'\n";
+    for broken in [
+        "[jobs.a]\nenv = { A = '1'",
+        "[jobs.a]\nneeds = ['a:1',",
+        "[jobs.a]\nneeds = ['a:1]",
+        "[jobs.a]\ntimeout: 5",
+        "jobs.a = { command = 'x', pool = 'p', after = 'b c' }\n[jobs.b c]",
+        "jobs.a = { command = 'x', quota = 'q' }\nquota_file = limits.json",
+        "[pools.p]\nsize = two",
+    ] {
+        let ran = Sandbox::with_jobs(&format!("{broken}{after}")).run("check --json").expect(2);
+        assert_eq!(column(&ran.json()["errors"], "line"), json!([2, 5]), "{}", ran.stderr);
+    }
+    refused(&format!("[jobs.a]\ncommand = \"\"\"\nx{after}")).says(":2:11").says("never closed");
+    refused(&"a b\n".repeat(300)).says("300 errors");
+}
+
+#[test]
+fn no_damage_to_a_file_causes_a_panic_or_an_empty_report() {
+    let sandbox = Sandbox::new();
+    let files = ["offpeak.toml", "limits.json", "days.csv"];
+    let clean = [
+        "quota_file = 'limits.json'\n[jobs.'記事']\ncommand = \"\"\"\na\\\"\n\"\"\"\nquota = { q = 2 }\n\
+         skip_dates = [2027-01-01, 'days.csv'] # é\nping = \"https://h.example/é\"\n",
+        r#"{"platforms": {"q": {"per_day": 2, "rolling": {"limit": 2, "within": "1h"}}, "é": 1}}"#,
+        "日付,名前\n2027/1/1,\"元日\"\n",
+    ];
+    let noise: Vec<char> = "\"'[]{}=,.#\\\n\t 0:“”＝　é\u{85}\u{0}".chars().collect();
+    let mut random = fastrand::Rng::with_seed(7);
+    let globals = offpeak::context::Globals {
+        config: Some(sandbox.path(files[0])),
+        state_dir: Some(sandbox.path("state")),
+        ..Default::default()
+    };
+    let mut refusals = 0;
+    for round in 0..800 {
+        let mut texts = clean.map(|text| text.chars().collect::<Vec<_>>());
+        let text = &mut texts[[0, 0, 1, 2][round % 4]];
+        for _ in 0..random.usize(1..5) {
+            let at = random.usize(..text.len());
+            let end = (at + random.usize(..3)).min(text.len());
+            text.splice(at..end, random.choice(&noise).copied());
+        }
+        for (file, text) in files.iter().zip(texts) {
+            sandbox.write(file, String::from_iter(text));
+        }
+        if let Err(failure) = offpeak::config::load(&globals) {
+            assert!(!failure.message.is_empty(), "round {round}");
+            refusals += 1;
+        }
+    }
+    assert!(refusals > 400);
+}

@@ -255,6 +255,7 @@ fn lists_of_holidays_read_as_they_are_saved() {
         &*encoding_rs::SHIFT_JIS.encode(cabinet).0,
         "2027年 祝日\n\n名称;日付\n\"元日\";\"２０２７年１月１日\"\n;\n成人の日;2027/1/11 0:00"
             .as_bytes(),
+        b"2027-01-01,\"New\nYear\"\n2027-01-11,\"Age, coming of\"\n",
         b"Exported,,2026-12-01\n# ours\n2027-01-01\tNew Year\n20270111\tComing of Age\n",
     ] {
         sandbox.write("days.csv", bytes);

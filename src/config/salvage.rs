@@ -1,0 +1,143 @@
+//! Syntax errors, and the sound part of a file that has some.
+//!
+//! After one error a parser can only guess, and blames good lines. So each bad line is blanked
+//! and the text is parsed again, which also lets the keys of every other line be checked.
+
+use std::ops::Range;
+
+use offpeak_core::input::InputError;
+use toml::de::DeTable;
+
+use super::diagnostic::Problem;
+use super::syntax::string_length;
+
+/// The most text that is parsed again in all, and the most times.
+const EFFORT_BYTES: usize = 4 << 20;
+const ROUNDS: usize = 100;
+
+/// The errors in `text`, and a valid text that has everything else at the same offsets.
+pub fn salvage(text: &str) -> (Vec<Problem>, String) {
+    let (mut problems, mut sound) = (Vec::new(), text.to_owned());
+    for _ in 0..(EFFORT_BYTES / text.len().max(1)).min(ROUNDS) {
+        let Some((span, message)) = errors(&sound).into_iter().next() else {
+            return (problems, sound);
+        };
+        let line = line_at(&sound, span.start);
+        let (problem, bad) = match unclosed(&sound).filter(|open| *open < line.start) {
+            Some(open) => {
+                let error =
+                    InputError::new(format!("this `{}` is never closed", &sound[open..=open]));
+                let start = line_at(&sound, open).start;
+                let end = if span.start + 1 >= sound.len() { sound.len() } else { line.start };
+                let problem =
+                    Problem::new(open..open + 1, error.with_hint("close it where the value ends"));
+                (problem, start..end)
+            }
+            None => {
+                let end = match is_header(&sound[line.clone()]) {
+                    // The keys below would fall into the table above.
+                    true => sound[line.end..].find("\n[").map_or(sound.len(), |at| line.end + at),
+                    false => line.end,
+                };
+                (explained(span, &message, &sound[line.clone()]), line.start..end)
+            }
+        };
+        problems.push(problem.syntax(may_define_names(&sound, bad.start)));
+        let blank: String =
+            sound[bad.clone()].bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }).collect();
+        if sound[bad.clone()] == blank {
+            return (problems, String::new());
+        }
+        sound.replace_range(bad, &blank);
+    }
+
+    // Too many to take one at a time: the first error of each line stands, guess or not.
+    let (rest, mut next_line) = (errors(&sound), 0);
+    if rest.is_empty() {
+        return (problems, sound);
+    }
+    for (span, message) in rest {
+        if span.start >= next_line {
+            let line = line_at(&sound, span.start);
+            next_line = line.end + 1;
+            problems.push(explained(span, &message, &sound[line]).syntax(true));
+        }
+    }
+    (problems, String::new())
+}
+
+/// In the order of the text. Each costs memory, so a very large file is told only one.
+fn errors(text: &str) -> Vec<(Range<usize>, String)> {
+    let errors = match text.len() <= EFFORT_BYTES {
+        true => DeTable::parse_recoverable(text).1,
+        false => DeTable::parse(text).err().into_iter().collect(),
+    };
+    let placed = |error: &toml::de::Error| (error.span().unwrap_or(0..0), error.message().into());
+    let mut errors: Vec<_> = errors.iter().map(placed).collect();
+    errors.sort_by_key(|(span, _)| span.start);
+    errors
+}
+
+fn line_at(text: &str, at: usize) -> Range<usize> {
+    let at = text.floor_char_boundary(at);
+    let start = text[..at].rfind('\n').map_or(0, |newline| newline + 1);
+    start..text[at..].find('\n').map_or(text.len(), |length| at + length)
+}
+
+fn is_header(line: &str) -> bool {
+    line.trim_start().starts_with('[')
+}
+
+/// Whether losing the line at `start` could lose a job, a pool or a quota that others name.
+fn may_define_names(text: &str, start: usize) -> bool {
+    let table =
+        text[..start].lines().rfind(|line| is_header(line)).unwrap_or_default().trim_start();
+    is_header(&text[start..]) || !(table.starts_with("[jobs.") || table.starts_with("[defaults"))
+}
+
+/// The first bracket, brace or long string that is still open at the end of the text.
+fn unclosed(text: &str) -> Option<usize> {
+    let (mut open, mut at) = (Vec::new(), 0);
+    while let Some(&byte) = text.as_bytes().get(at) {
+        let mut length = 1;
+        match byte {
+            b'[' | b'{' => open.push(at),
+            b']' | b'}' => drop(open.pop()),
+            b'#' => length = text[at..].find('\n').unwrap_or(text.len()),
+            b'"' | b'\'' => {
+                length = string_length(&text[at..], byte.into());
+                let string = &text.as_bytes()[at..at + length];
+                if string.starts_with(&[byte; 3]) && !string[3..].ends_with(&[byte; 3]) {
+                    open.push(at);
+                }
+            }
+            _ => {}
+        }
+        at += length;
+    }
+    open.first().copied()
+}
+
+fn explained(span: Range<usize>, message: &str, line: &str) -> Problem {
+    Problem::new(span, InputError::new(message).with_hint(hint(message, line)))
+}
+
+fn hint(message: &str, line: &str) -> &'static str {
+    let value = line.split_once('=').map(|(_, value)| value.trim());
+    let is_bare = |value: &str| !value.is_empty() && !value.starts_with(['"', '\'', '[', '{']);
+    if message.contains("duplicate") {
+        "it is given earlier too: remove or rename one of the two"
+    } else if message.contains("escape") || message.contains("unicode value") {
+        r"write a backslash as \\, or put the text in 'single quotes'"
+    } else if line.contains(['“', '”', '＂', '‘', '’', '「', '」']) {
+        r#"close the text with a plain ASCII quote: ""#
+    } else if is_header(line) {
+        r#"write a table like [jobs.name], or [jobs."any name"]"#
+    } else if value.is_some_and(is_bare) {
+        r#"put the value in quotes: key = "value""#
+    } else if value.is_none_or(str::is_empty) && !line.trim_start().starts_with(['"', '\'']) {
+        r#"write each setting as key = "value""#
+    } else {
+        "check that each quote and bracket is closed, with commas between entries"
+    }
+}
