@@ -4,6 +4,7 @@ mod check;
 mod jobs_file;
 mod man;
 pub mod sandbox;
+mod schedules;
 pub mod servers;
 mod service;
 mod wait;

@@ -112,11 +112,20 @@ impl Search<'_> {
         self.board.work < MENDING_WORK
     }
 
+    /// So that one large pool that cannot be mended does not use up the work of all the rest.
+    fn small_pools_first(&self) -> Vec<usize> {
+        let mut users = vec![0_usize; self.board.pools.len()];
+        self.pieces.iter().filter_map(|piece| piece.load.pool).for_each(|pool| users[pool] += 1);
+        let mut order: Vec<usize> = (0..self.pieces.len()).collect();
+        order.sort_by_key(|index| self.pieces[*index].load.pool.map(|pool| users[pool]));
+        order
+    }
+
     fn mend(&mut self) {
-        let mut packed = Vec::new();
+        let (order, mut packed) = (self.small_pools_first(), Vec::new());
         for trouble in [Trouble::Pool, Trouble::SharedMinute, Trouble::Overlap] {
             let mut hopeless = vec![false; self.pieces.len()];
-            for index in 0..self.pieces.len() {
+            for &index in &order {
                 while !hopeless[index] && self.may_go_on() && self.is_in(trouble, index) {
                     let neighbours = self.neighbours(index, trouble);
                     match self.repack_fewest(&neighbours, trouble) {

@@ -283,3 +283,25 @@ fn a_twenty_first_job_moves_at_most_one_other_on_average() {
     assert!(moved("20:00-23:00", |job| taking(3, job)) <= 1.0);
     assert!(moved("00:00-06:00", |job| pooled(2, 8, job)) <= 1.0);
 }
+
+/// Twelve 28-minute jobs for each of `pools`, which have two seats each.
+fn tight_pools(seed: u64, pools: u64) -> impl Iterator<Item = Job> {
+    (0..pools).flat_map(move |n| {
+        let opens = n * 3 % 21;
+        let jobs: Vec<Job> =
+            crowd(seed * 100 + n, 12, &format!("Mon..Fri {opens}:00-{}:00", opens + 3)).collect();
+        let pool = Pool { name: format!("p{n}").parse().unwrap(), size: 2.try_into().unwrap() };
+        jobs.into_iter().map(move |job| Job { pool: Some(pool.clone()), ..taking(28, job) })
+    })
+}
+
+#[test]
+fn a_hopeless_pool_does_not_spoil_the_others() {
+    for seed in 0..2 {
+        let hopeless =
+            crowd(seed + 9000, 250, "Thu..Sun 12:00-14:00").map(|job| pooled(1, 30, job));
+        let mut jobs: Vec<Job> = tight_pools(seed, 14).chain(hopeless).collect();
+        let report: Vec<String> = place(&mut jobs, &[]).iter().map(Shortfall::to_string).collect();
+        assert!(report.iter().all(|line| !line.starts_with("pool p")), "{report:?}");
+    }
+}

@@ -197,23 +197,24 @@ impl Part {
         }
     }
 
-    fn value(self, text: &str) -> Result<u32, InputError> {
-        let value = self.number(text).map(|value| match (self, value) {
+    /// A number in the text, whether in bounds or not. A year may have two digits.
+    fn written(self, text: &str) -> Option<u32> {
+        self.number(text).map(|value| match (self, value) {
             (Self::Year, 0..70) => value + 2000,
             (Self::Year, 70..100) => value + 1900,
             _ => value,
-        });
-        value.filter(|value| self.bounds().contains(value)).ok_or_else(|| {
-            let (low, high) = self.bounds().into_inner();
-            let hint = match (self, text) {
-                (_, "*") => format!("`*` stands alone; a series is written `{low}/5`"),
-                (Self::Hour, "24") => "midnight is `00:00`".into(),
-                _ if text.contains('-') => "a range is written `9..17`".into(),
-                _ => format!("use a whole number from {low} to {high}"),
-            };
-            InputError::new(format!("the {} cannot be {}", self.name(), quoted(text)))
-                .with_hint(hint)
         })
+    }
+
+    fn refuse(self, text: &str) -> InputError {
+        let (low, high) = self.bounds().into_inner();
+        let hint = match (self, text) {
+            (_, "*") => format!("`*` stands alone; a series is written `{low}/5`"),
+            (Self::Hour, "24") => "midnight is `00:00`".into(),
+            _ if text.contains('-') => "a range is written `9..17`".into(),
+            _ => format!("use a whole number from {low} to {high}"),
+        };
+        InputError::new(format!("the {} cannot be {}", self.name(), quoted(text))).with_hint(hint)
     }
 
     fn read(self, text: &str, mut keep: impl FnMut(u32)) -> Result<(), InputError> {
@@ -222,42 +223,42 @@ impl Part {
             return Ok(());
         }
         for item in text.split(',') {
-            let (range, step) = item.split_once('/').map_or((item, None), |(a, b)| (a, Some(b)));
-            let (from, to) = range.split_once("..").map_or((range, None), |(a, b)| (a, Some(b)));
-            let (from, to) = (self.value(from)?, to.map(|to| self.value(to)).transpose()?);
-            let bad_step = || {
-                InputError::new(format!(
-                    "the step in {} does not fit the {}",
-                    quoted(item),
-                    self.name()
-                ))
-                .with_hint("use a smaller step above 0, or an interval such as `every 90m`")
-            };
-            let step =
-                step.map(|step| self.number(step).filter(|step| *step > 0).ok_or_else(bad_step));
-            let (low, high, step) = match (to, step.transpose()?) {
-                (None, None) => (from, from, 1),
-                (Some(to), _) if to < from => {
-                    return Err(InputError::new(format!(
-                        "the range {} runs backwards",
-                        quoted(item)
-                    ))
-                    .with_hint("put the lower number first, or write it in two parts"));
-                }
-                (Some(to), step) => (from, to, step.unwrap_or(1)),
-                // Later days are nearer the end, so this series counts down.
-                (None, Some(step)) if self == Self::DayFromEnd && step < from => {
-                    ((from - 1) % step + 1, from, step)
-                }
-                (None, Some(step))
-                    if self != Self::DayFromEnd && step <= self.bounds().end() - from =>
-                {
-                    (from, *self.bounds().end(), step)
-                }
-                (None, Some(_)) => return Err(bad_step()),
-            };
+            let (low, high, step) = self.series(item)?;
             (low..=high).step_by(step as usize).for_each(&mut keep);
         }
         Ok(())
+    }
+
+    /// The lowest value, the highest, and the step between them.
+    fn series(self, item: &str) -> Result<(u32, u32, u32), InputError> {
+        let bounds = self.bounds();
+        let bad_step = || {
+            let message = format!("the step in {} does not fit the {}", quoted(item), self.name());
+            InputError::new(message)
+                .with_hint("use a smaller step above 0, or an interval such as `every 90m`")
+        };
+        let (range, step) = item.split_once('/').unwrap_or((item, "1"));
+        let step = self.number(step).filter(|step| *step > 0).ok_or_else(bad_step)?;
+        let (from, to) = range.split_once("..").map_or((range, None), |(a, b)| (a, Some(b)));
+        let low = self.written(from).filter(|low| bounds.contains(low));
+        let low = low.ok_or_else(|| self.refuse(from))?;
+        let Some(to) = to else {
+            return match self {
+                _ if range == item => Ok((low, low, 1)),
+                // Later days are nearer the end, so this series counts down.
+                Self::DayFromEnd if step < low => Ok(((low - 1) % step + 1, low, step)),
+                Self::DayFromEnd => Err(bad_step()),
+                _ if step <= bounds.end() - low => Ok((low, *bounds.end(), step)),
+                _ => Err(bad_step()),
+            };
+        };
+        let width = self.written(to).ok_or_else(|| self.refuse(to))?.checked_sub(low);
+        let width = width.ok_or_else(|| {
+            InputError::new(format!("the range {} runs backwards", quoted(item)))
+                .with_hint("put the lower number first, or write it in two parts")
+        })?;
+        // As in systemd, only the last value reached must be in bounds: `0..60/7` is valid.
+        let high = low + width - width % step;
+        if bounds.contains(&high) { Ok((low, high, step)) } else { Err(self.refuse(to)) }
     }
 }

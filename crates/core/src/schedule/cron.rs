@@ -201,7 +201,7 @@ impl Hashed {
             .map(|start| step.map_or(Set::only(start), |step| Set::stepping(start, high, step)));
         let quiet = choices.clone().filter(|minutes| !minutes.iter().any(is_round));
         let chosen = match seed {
-            None => choices.last(),
+            None => choices.clone().next_back(),
             // Keeping off round minutes must not crowd everyone onto the few choices left.
             Some(seed)
                 if field == Field::Minute

@@ -215,17 +215,20 @@ fn any_form(text: &str) -> Result<Form, InputError> {
     if is_cron { cron_form(text) } else { calendar_form(text) }
 }
 
-/// To systemd, `06:30,13:30` is 06:13:30 and 06:30:30. Nobody who writes just that means it.
+/// To systemd, `06:30,13:30` is 06:13:30 and 06:30:30. Nobody means that, unless they have spelt
+/// out the date as well.
 fn refuse_list_of_times(text: &str) -> Result<(), InputError> {
-    let times = || text.split(',').map(str::trim);
-    if text.contains(',')
-        && times().all(|time| time.matches(':').count() == 1 && parse_time(time).is_ok())
-    {
-        let list: Vec<String> = times().map(|time| format!("\"{time}\"")).collect();
-        return Err(InputError::new("a comma cannot join two times")
-            .with_hint(format!("give a list of schedules: [{}]", list.join(", "))));
+    let first_digit = text.find(|letter: char| letter.is_ascii_digit()).unwrap_or(0);
+    let (weekdays, list) = text.split_at(first_digit);
+    let times = list.split(',').map(str::trim);
+    let is_time = |time: &str| time.matches(':').count() == 1 && parse_time(time).is_ok();
+    if !list.contains(',') || weekdays.contains('*') || !times.clone().all(is_time) {
+        return Ok(());
     }
-    Ok(())
+    let weekdays = text::printable(weekdays);
+    let list: Vec<String> = times.map(|time| format!("\"{weekdays}{time}\"")).collect();
+    Err(InputError::new("a comma cannot join two times")
+        .with_hint(format!("give a list of schedules: [{}]", list.join(", "))))
 }
 
 impl FromStr for Schedule {
@@ -251,3 +254,6 @@ impl fmt::Display for Schedule {
 }
 
 crate::serde_as_text!(Schedule);
+
+#[cfg(test)]
+mod tests;
