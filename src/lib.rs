@@ -12,4 +12,5 @@ pub mod os;
 pub mod output;
 pub mod probe;
 pub mod service;
+pub mod sources;
 pub mod stores;

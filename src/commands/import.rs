@@ -1,10 +1,72 @@
-// PLACEHOLDER
+use std::collections::HashSet;
+
+use offpeak_core::text::{counted, printable};
+use offpeak_import::jobs_file;
+use serde_json::json;
+
 use crate::context::Globals;
-use crate::failure::{Failure, Result, Status};
+use crate::failure::{Result, Status};
+use crate::{output, sources};
 
+/// Print a jobs file that does what your crontab, plists or timers do
+///
+/// The sources are never run or changed. What a jobs file cannot do is named in a comment and on
+/// stderr, with the way to switch each source off.
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Examples:
+  offpeak import >> ~/.config/offpeak/offpeak.toml
+  offpeak import /etc/systemd/system/backup.timer
+  ssh web1 crontab -l | offpeak import --timezone UTC -")]
+pub struct Args {
+    #[command(flatten)]
+    files: sources::Files,
+}
 
-pub fn run(_args: Args, _globals: &Globals) -> Result<Status> {
-    Err(Failure::input("not built yet"))
+pub fn run(args: Args, globals: &Globals) -> Result<Status> {
+    let found = args.files.read();
+    let file =
+        jobs_file::write(&found.sources, &found.refused, globals.timezone.as_ref(), &found.machine);
+    let live = found.sources.iter().filter(|source| !source.entries.is_empty());
+    if globals.json {
+        let switch_off =
+            live.clone().map(|source| json!({ "source": source.name, "how": source.switch_off }));
+        output::json(&json!({
+            "jobs_file": file.text,
+            "jobs": file.jobs,
+            "not_carried": file.not_carried,
+            "switch_off": switch_off.collect::<Vec<_>>(),
+        }))?;
+    } else {
+        output::raw(|out| out.write_all(file.text.as_bytes()))?;
+    }
+    let mut said = HashSet::new();
+    let is_of_a_source =
+        |loss: &&jobs_file::Loss| found.refused.iter().all(|file| file.place != loss.place);
+    for loss in file.not_carried.iter().filter(is_of_a_source) {
+        if said.insert((&loss.place.source, &loss.message)) {
+            output::warn(format_args!(
+                "{}: not carried over: {}",
+                loss.place,
+                printable(&loss.message)
+            ));
+        }
+    }
+    for finding in &file.cautions {
+        output::warn(finding);
+    }
+    if file.jobs.is_empty() {
+        output::say("no job was imported");
+    } else {
+        let jobs = counted(file.jobs.len(), "job");
+        output::say(format_args!("imported {jobs}; before the daemon starts, switch off:"));
+        for source in live {
+            output::say(format_args!(
+                "  {}: {}",
+                printable(&source.name),
+                printable(&source.switch_off)
+            ));
+        }
+    }
+    Ok(found.finish())
 }

@@ -1,5 +1,6 @@
 //! Results go to stdout, and offpeak's own messages to stderr.
 
+pub mod audit;
 pub mod chart;
 pub mod style;
 pub mod table;

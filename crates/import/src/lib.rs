@@ -1,1 +1,18 @@
-//! Reads, audits and spreads crontabs, launchd plists and systemd timers
+//! Reads, audits, spreads and converts crontabs, launchd plists and systemd timers.
+//!
+//! Bytes go in and findings come out. What a reader must ask of the machine, it asks a [`Host`].
+
+pub mod audit;
+mod crontab;
+mod finding;
+pub mod jobs_file;
+mod launchd;
+mod naming;
+mod read;
+mod source;
+pub mod spread;
+mod systemd;
+
+pub use finding::{Finding, Kind, Place, Severity};
+pub use read::{File, Format, Host, NoHost, read, rename_clashes};
+pub use source::{Dir, Entry, Source, State};

@@ -1,0 +1,142 @@
+//! What existing schedules add up to over some days, and what is wrong with them.
+
+mod clock_change;
+mod load;
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use offpeak_core::period::Period;
+use offpeak_core::schedule::{Timing, is_round};
+use offpeak_core::zone::Zone;
+
+use self::load::{Load, MINUTES_IN_DAY};
+use crate::finding::{Finding, Kind};
+use crate::source::{Entry, Source, State};
+
+const MOST_PEAKS: usize = 8;
+
+pub struct Audit<'a> {
+    /// In the order of their files.
+    pub jobs: Vec<Job<'a>>,
+    /// The most starts in any one minute.
+    pub peak_starts: u32,
+    /// The worst first.
+    pub peaks: Vec<Peak<'a>>,
+    /// For each minute of the day, the starts on its worst day.
+    pub worst_by_minute: [u32; MINUTES_IN_DAY],
+    /// All the starts, by the minute of the hour.
+    pub by_minute_of_hour: [u64; 60],
+    pub findings: Vec<Finding>,
+}
+
+pub struct Job<'a> {
+    pub entry: &'a Entry,
+    pub runs: u64,
+    pub first_run: Option<Timestamp>,
+    timings: Vec<Timing>,
+}
+
+/// A minute of the hour at which jobs pile up, in some hours of the day.
+pub struct Peak<'a> {
+    pub minute: usize,
+    pub hours: Vec<usize>,
+    /// In the worst of them, which comes first at `worst`.
+    pub starts: u32,
+    pub worst: Timestamp,
+    pub jobs: Vec<&'a Entry>,
+}
+
+impl Peak<'_> {
+    /// An entry for `avoid` that covers it.
+    pub fn avoid(&self) -> String {
+        let hours: Vec<String> = self.hours.iter().map(usize::to_string).collect();
+        let hours = if hours.len() == 24 { "*".into() } else { hours.join(",") };
+        format!("{} {hours} * * *", self.minute)
+    }
+}
+
+impl Audit<'_> {
+    pub fn runs(&self) -> u64 {
+        self.jobs.iter().map(|job| job.runs).sum()
+    }
+
+    /// Of the jobs that start at one set minute: how many chose a round one, and of how many.
+    pub fn round_share(&self, zone: &Zone) -> (usize, usize) {
+        let minute = |job: &Job| {
+            let one_minute = |timing: &Timing| match timing.schedule().as_cron() {
+                Some(cron) => cron.minutes().len() == 1,
+                None => timing.schedule().is_fixed(),
+            };
+            let chose_it = job.entry.jitter.is_none() && job.timings.iter().all(one_minute);
+            Some(zone.civil(job.first_run.filter(|_| chose_it)?).minute().unsigned_abs())
+        };
+        let minutes: Vec<u8> = self.jobs.iter().filter_map(minute).collect();
+        (minutes.iter().filter(|minute| is_round((**minute).into())).count(), minutes.len())
+    }
+}
+
+/// `zone` is the one that the schedulers' own host is in.
+pub fn audit<'a>(sources: &'a [Source], span: Period, zone: &Zone) -> Audit<'a> {
+    let mut load = Load::new(span);
+    let mut findings = Vec::new();
+    let mut jobs = Vec::new();
+    for source in sources {
+        let mut found = source.findings.clone();
+        for entry in &source.entries {
+            let timings =
+                if entry.state == State::Disabled { Vec::new() } else { entry.timings(zone) };
+            found.extend(clock_change::find(entry, &timings, span.start));
+            jobs.push(Job { entry, runs: 0, first_run: None, timings });
+        }
+        found.extend(duplicates(&source.entries));
+        found.sort_by(|a, b| a.place.cmp(&b.place));
+        findings.extend(found);
+    }
+    load.add(&mut jobs);
+    let day = load.by_time_of_day(zone);
+    Audit {
+        peak_starts: day.worst.iter().copied().max().unwrap_or(0),
+        peaks: peaks(&day, &jobs),
+        worst_by_minute: day.worst,
+        by_minute_of_hour: day.by_minute_of_hour,
+        jobs,
+        findings,
+    }
+}
+
+fn duplicates(entries: &[Entry]) -> Vec<Finding> {
+    let mut first_lines = HashMap::new();
+    let duplicate = |Entry { schedules, zone, command, user, env, place, .. }: &Entry| {
+        let schedules: Vec<String> = schedules.iter().map(ToString::to_string).collect();
+        let zone = zone.as_ref().map(Zone::name);
+        let all = format!("{schedules:?} {zone:?} {command:?} {user:?} {env:?}");
+        let first = *first_lines.entry(all).or_insert(place.line?);
+        let message = format!("this repeats line {first}, so the command runs twice at once");
+        (Some(first) != place.line).then(|| place.finding(Kind::Duplicate, message, "remove one"))
+    };
+    entries.iter().filter_map(duplicate).collect()
+}
+
+/// A peak stands at least halfway from the usual load to the worst.
+fn peaks<'a>(day: &load::Day, jobs: &[Job<'a>]) -> Vec<Peak<'a>> {
+    let mut sorted = day.worst;
+    sorted.sort_unstable();
+    let (usual, worst) = (sorted[MINUTES_IN_DAY / 2], sorted[MINUTES_IN_DAY - 1]);
+    let least = (usual + (worst - usual).div_ceil(2)).max(usual.saturating_add(1)).max(2);
+    let peak = |minute: usize| {
+        let starts = |hour: &usize| day.worst[hour * 60 + minute];
+        let hours: Vec<usize> = (0..24).filter(|hour| starts(hour) >= least).collect();
+        let hour = hours.iter().copied().rev().max_by_key(starts)?;
+        let (starts, worst) = (starts(&hour), day.worst_at[hour * 60 + minute]);
+        Some(Peak { minute, hours, starts, worst, jobs: Vec::new() })
+    };
+    let mut peaks: Vec<Peak> = (0..60).filter_map(peak).collect();
+    peaks.sort_by_key(|peak| std::cmp::Reverse((peak.starts, peak.hours.len())));
+    peaks.truncate(MOST_PEAKS);
+    for peak in &mut peaks {
+        let starts = |job: &&Job| load::starts_in_minute(&job.timings, peak.worst);
+        peak.jobs = jobs.iter().filter(starts).map(|job| job.entry).collect();
+    }
+    peaks
+}

@@ -1,0 +1,238 @@
+//! Crontabs, read as Debian's cron reads them, with the additions of cronie and OpenBSD.
+
+pub mod line;
+mod mistakes;
+mod user_column;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use offpeak_core::duration::MINUTE;
+use offpeak_core::job::{Command, Overlap};
+use offpeak_core::text::quoted;
+use offpeak_core::zone::Zone;
+
+use self::line::{JobLine, Line, split_word};
+use crate::finding::{Finding, Kind, Place};
+use crate::naming;
+use crate::read::{File, Format, Host, unreadable};
+use crate::source::{Dir, Entry, Source, shell_word};
+
+const SHELL: &str = "/bin/sh";
+const PATH: &str = "/usr/bin:/bin";
+
+/// Every job gets its own copy of the variables above it, so their sum needs a bound.
+const MOST_VARIABLE_BYTES: usize = 64 * 1024 * 1024;
+
+/// `format` is one of the two kinds of crontab, or `None` to tell from the file.
+pub fn read(file: &File, format: Option<Format>, host: &dyn Host) -> Result<Source, Finding> {
+    let text = file.text();
+    let lines: Vec<Line> = text.split('\n').map(line::parse).collect();
+    let verdict = match format {
+        Some(format) => {
+            user_column::Verdict { has_users: format == Format::SystemCrontab, is_sure: true }
+        }
+        None => user_column::detect(&file.name, &lines, host),
+    };
+    refuse_other_text(file, &text, &lines)?;
+
+    let mut reader = Reader { has_users: verdict.has_users, ..Reader::default() };
+    reader.env.insert("PATH".into(), PATH.into());
+    for (index, (line, text)) in lines.iter().zip(text.split('\n')).enumerate() {
+        let place = Place::new(&file.name, index + 1);
+        reader.line(line, text, &place);
+        if reader.variable_bytes > MOST_VARIABLE_BYTES {
+            let message = "the variables of these jobs add up to more than 64 MiB";
+            return Err(place.finding(Kind::Unreadable, message, "split the file"));
+        }
+    }
+    let Reader { mut entries, mut findings, commands, .. } = reader;
+    let commands: Vec<&str> = commands.iter().map(String::as_str).collect();
+    for (entry, name) in entries.iter_mut().zip(naming::for_commands(&commands)) {
+        entry.name = name;
+    }
+    if let Some(Line::Job(_) | Line::Variable { .. }) = lines.last() {
+        findings.push(Place::new(&file.name, lines.len()).finding(
+            Kind::NoFinalNewline,
+            "the last line has no newline, so cron ignores that line or the whole file",
+            "end the file with a newline",
+        ));
+    }
+    if let Some(entry) = entries.first().filter(|_| !verdict.is_sure) {
+        let (taken, other) = match verdict.has_users {
+            true => ("a user", Format::Crontab),
+            false => ("the command", Format::SystemCrontab),
+        };
+        findings.push(entry.place.finding(
+            Kind::UserColumn,
+            format!("the word after the schedule is taken as {taken}, but no line makes it sure"),
+            format!("if that is wrong, add --format {other}"),
+        ));
+    }
+    let (format, switch_off) = match verdict.has_users {
+        true => (Format::SystemCrontab, "put # before each job's line in that file"),
+        false => (Format::Crontab, "run `crontab -e` and put # before each job's line"),
+    };
+    Ok(Source { name: file.name.clone(), format, entries, findings, switch_off: switch_off.into() })
+}
+
+fn refuse_other_text(file: &File, text: &str, lines: &[Line]) -> Result<(), Finding> {
+    let has_a_schedule = |line: &Line| {
+        matches!(line, Line::Job(job) if job.fields.len() == 5
+            || job.fields.contains(&"*")
+            || job.fields[0].starts_with('@'))
+    };
+    let stray = lines.iter().position(|line| matches!(line, Line::Unknown | Line::Job(_)));
+    match stray.filter(|_| !lines.iter().any(has_a_schedule)) {
+        _ if text.contains('\0') => Err(unreadable(file, "this is not a text file")),
+        Some(index) => Err(Finding {
+            place: Place::new(&file.name, index + 1),
+            ..unreadable(file, "this is not a crontab: no line has a schedule")
+        }),
+        None => Ok(()),
+    }
+}
+
+/// A variable applies to the lines below it, so reading carries state.
+#[derive(Default)]
+struct Reader {
+    has_users: bool,
+    env: BTreeMap<String, String>,
+    zone: Option<Zone>,
+    jitter: Option<Duration>,
+    variable_bytes: usize,
+    entries: Vec<Entry>,
+    /// Of each entry, to name it by.
+    commands: Vec<String>,
+    findings: Vec<Finding>,
+}
+
+impl Reader {
+    fn line(&mut self, line: &Line, text: &str, place: &Place) {
+        let invalid = |message: &str, fix| Err(place.finding(Kind::InvalidLine, message, fix));
+        let read = match line {
+            Line::Blank | Line::Comment(_) => Ok(()),
+            _ if text.contains(char::REPLACEMENT_CHARACTER) => {
+                invalid("the line is not UTF-8, UTF-16 or Shift_JIS", "save the file as UTF-8")
+            }
+            Line::Variable { name, value } => self.variable(name, value, place),
+            Line::Job(job) => self.job(job, place),
+            Line::Unknown => invalid(
+                "the line is neither a job nor a variable, so Debian's cron drops the whole file",
+                "put # before it; a job takes one line, and a variable no `export`",
+            ),
+        };
+        self.findings.extend(read.err());
+    }
+
+    fn variable(&mut self, name: &str, value: &str, place: &Place) -> Result<(), Finding> {
+        self.findings.extend(mistakes::in_variable(name, value, place));
+        self.env.insert(name.into(), value.into());
+        match name {
+            "CRON_TZ" if value.is_empty() => self.zone = None,
+            "CRON_TZ" => {
+                let invalid = |error| place.error(Kind::InvalidLine, error, "name a time zone");
+                self.zone = Some(value.parse().map_err(invalid)?);
+                self.findings.push(place.finding(
+                    Kind::NotPortable,
+                    format!(
+                        "cronie reads the lines below in {value}, as offpeak does here, but the \
+                         cron of Debian, Ubuntu and macOS ignores CRON_TZ"
+                    ),
+                    "on those, write the times in the host's zone, or use `offpeak import`",
+                ));
+            }
+            "TZ" if self.zone.is_none() => self.findings.push(place.finding(
+                Kind::IgnoredSetting,
+                "TZ reaches the commands, but the schedule stays in the host's zone",
+                "write the times in the host's zone, or set `timezone` in a jobs file",
+            )),
+            "RANDOM_DELAY" => {
+                let minutes = value.parse::<u16>().ok().filter(|minutes| *minutes > 0);
+                self.jitter = minutes.map(|minutes| MINUTE * minutes.into());
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn job(&mut self, job: &JobLine, place: &Place) -> Result<(), Finding> {
+        let schedule = job.schedule().map_err(|error| mistakes::refused(job, error, place))?;
+        self.findings.extend(mistakes::in_schedule(job, place));
+        let mut entry = Entry::new(naming::job_name(""), place.clone());
+        entry.overlap = Overlap::Allow;
+        let mut rest = self.take_user(job.rest, &mut entry)?;
+        // OpenBSD's and cronie's options: no mail, no log, and one copy at a time.
+        while let (option @ ("-n" | "-q" | "-s"), after) = split_word(rest) {
+            if option == "-s" {
+                entry.overlap = Overlap::Skip;
+            }
+            rest = after;
+        }
+        let split = line::split_at_percent(rest);
+        if split.command.trim().is_empty() {
+            let message = format!("{} has no command", job.shown());
+            return Err(place.finding(Kind::NoCommand, message, "put it on the same line"));
+        }
+        let shell = self.env.get("SHELL").filter(|shell| !shell.is_empty());
+        let shell = shell.map_or(SHELL, String::as_str);
+        self.findings.extend(mistakes::in_command(&split, shell, place));
+        entry.command = Some(Command::Shell(match &split.stdin {
+            Some(input) => {
+                let [input, shell, command] = [input, shell, &split.command].map(shell_word);
+                format!("printf %s {input} | {shell} -c {command}")
+            }
+            None => {
+                entry.shell = (shell != SHELL).then(|| shell.into());
+                split.command.clone()
+            }
+        }));
+        self.surround(&mut entry, job);
+        entry.add_schedule(schedule);
+        self.entries.push(entry);
+        self.commands.push(split.command);
+        Ok(())
+    }
+
+    fn take_user<'a>(&mut self, rest: &'a str, entry: &mut Entry) -> Result<&'a str, Finding> {
+        let (word, command) = split_word(rest);
+        if !self.has_users {
+            if user_column::is_usual_account(word) && !command.is_empty() {
+                self.findings.push(entry.place.finding(
+                    Kind::UserColumn,
+                    format!("`{word}` is run as a command: a user's crontab has no user column"),
+                    "remove it, or add --format system-crontab if this is a system crontab",
+                ));
+            }
+            return Ok(rest);
+        }
+        if !user_column::is_account_name(word) {
+            return Err(entry.place.finding(
+                Kind::InvalidLine,
+                format!("{} stands where a system crontab has its user", quoted(word)),
+                "put a user before the command, or add --format crontab",
+            ));
+        }
+        entry.user = Some(word.into());
+        Ok(command)
+    }
+
+    /// Gives a job what the variables above it say.
+    fn surround(&mut self, entry: &mut Entry, job: &JobLine) {
+        self.variable_bytes += self.env.iter().map(|(k, v)| k.len() + v.len() + 64).sum::<usize>();
+        entry.env = self.env.clone();
+        entry.env.entry("SHELL".into()).or_insert_with(|| SHELL.into());
+        // Cron lets no crontab change this one.
+        entry.env.remove("LOGNAME");
+        let set = |name| self.env.get(name).filter(|value| !value.is_empty());
+        entry.dir = set("HOME").map_or(Dir::Home, |home| Dir::Path(home.clone()));
+        entry.zone = self.zone.clone();
+        entry.jitter = self.jitter;
+        if let Some(address) = set("MAILTO") {
+            entry.losses.push(format!("MAILTO: output goes to offpeak's log, not to {address}"));
+        }
+        if job.is_random() {
+            entry.losses.push("the random time: `H` picks one, from the job's name".into());
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Whether a crontab has a user column. One line cannot tell, so every line votes.
+
+use super::line::{Line, split_word};
+use crate::naming::{is_listed, is_wrapper_or_preparation};
+use crate::read::Host;
+
+const ACCOUNTS: &str = "root nobody daemon www-data www apache http nginx postgres ubuntu ec2-user \
+    pi admin deploy app jenkins munin";
+
+const PROGRAMS: &str = "aws cat certbot chmod chown cp curl date docker echo false find git gzip \
+    kill ln logger logrotate ls mail make mkdir mv mysql mysqldump pg_dump printf psql pwd rclone \
+    restic rm rsync run-parts scp service ssh systemctl tar tee touch true wget";
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Verdict {
+    pub has_users: bool,
+    /// False if no line spoke for either reading.
+    pub is_sure: bool,
+}
+
+pub fn is_account_name(word: &str) -> bool {
+    let allowed = |letter: char| letter.is_ascii_alphanumeric() || "_-.".contains(letter);
+    word.starts_with(|letter: char| letter.is_ascii_alphabetic() || letter == '_')
+        && word.chars().all(allowed)
+}
+
+pub fn is_usual_account(word: &str) -> bool {
+    ACCOUNTS.split_whitespace().any(|account| account == word)
+}
+
+fn is_program(word: &str) -> bool {
+    is_wrapper_or_preparation(word) || is_listed(word, PROGRAMS)
+}
+
+/// `Some(true)` if the line reads only as a user and a command, `Some(false)` if only as a command.
+fn vote(rest: &str) -> Option<bool> {
+    let (first, rest) = split_word(rest);
+    let (second, _) = split_word(rest);
+    let is_argument = second.is_empty()
+        || second.starts_with(['-', '>', '<', '|', '&', ';', '#', '+', '%'])
+        || second.starts_with(|letter: char| letter.is_ascii_digit())
+        || second.contains("://");
+    let is_script = [".sh", ".py", ".pl", ".rb"].iter().any(|ending| first.ends_with(ending));
+    if !is_account_name(first) || is_program(first) || is_script || is_argument {
+        Some(false)
+    } else if is_usual_account(first) || (is_program(second) && second != "run") {
+        Some(true)
+    } else {
+        None
+    }
+}
+
+pub fn detect(path: &str, lines: &[Line], host: &dyn Host) -> Verdict {
+    let sure = |has_users| Verdict { has_users, is_sure: true };
+    if path == "/etc/crontab" || path.starts_with("/etc/cron.d/") {
+        return sure(true);
+    }
+    let rests: Vec<&str> = lines
+        .iter()
+        .filter_map(|line| if let Line::Job(job) = line { Some(job.rest) } else { None })
+        .filter(|rest| !rest.is_empty())
+        .collect();
+    let votes = |side| rests.iter().filter(|rest| vote(rest) == Some(side)).count();
+    let (with, without) = (votes(true), votes(false));
+    if with != without || rests.is_empty() {
+        return sure(with > without);
+    }
+    let names_the_column = |line: &Line| {
+        matches!(line, Line::Comment(text)
+            if text.contains("dow user") || text.contains("user-name command"))
+    };
+    let is_account = |rest: &&str| host.home(Some(split_word(rest).0)).is_some();
+    if lines.iter().any(names_the_column) || rests.iter().take(20).all(is_account) {
+        return sure(true);
+    }
+    let runs_a_path = |rest: &&str| split_word(rest).1.starts_with('/');
+    Verdict { has_users: with > 0 || rests.iter().all(runs_a_path), is_sure: false }
+}

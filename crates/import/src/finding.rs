@@ -1,0 +1,124 @@
+//! Something that a schedule's owner should know, and what to do about it.
+
+use std::fmt;
+
+use offpeak_core::input::InputError;
+use offpeak_core::text::printable;
+use serde::Serialize;
+
+offpeak_core::word_enum! {
+    pub enum Severity ("a severity") {
+        Error = "error",
+        Warning = "warning",
+        Note = "note",
+    }
+}
+
+offpeak_core::word_enum! {
+    pub enum Kind ("a kind of finding") {
+        Unreadable = "unreadable",
+        InvalidSchedule = "invalid_schedule",
+        InvalidLine = "invalid_line",
+        NeverRuns = "never_runs",
+        BarePercent = "bare_percent",
+        NoFinalNewline = "no_final_newline",
+        NoCommand = "no_command",
+        DayOrWeekday = "day_or_weekday",
+        ClockChange = "clock_change",
+        EveryMinute = "every_minute",
+        UnevenStep = "uneven_step",
+        Duplicate = "duplicate",
+        NotExpanded = "not_expanded",
+        WrongShell = "wrong_shell",
+        NotPortable = "not_portable",
+        UserColumn = "user_column",
+        TwoSchedules = "two_schedules",
+        IgnoredSetting = "ignored_setting",
+        NotScheduled = "not_scheduled",
+        Template = "template",
+    }
+}
+
+impl Kind {
+    /// Whether the line or setting that it is about is left out of the jobs that were read.
+    pub fn loses_something(self) -> bool {
+        matches!(
+            self,
+            Self::Unreadable | Self::InvalidSchedule | Self::InvalidLine | Self::NoCommand
+        )
+    }
+
+    pub fn severity(self) -> Severity {
+        match self {
+            Self::Unreadable
+            | Self::InvalidSchedule
+            | Self::InvalidLine
+            | Self::NeverRuns
+            | Self::BarePercent
+            | Self::NoFinalNewline
+            | Self::NoCommand => Severity::Error,
+            Self::DayOrWeekday
+            | Self::ClockChange
+            | Self::EveryMinute
+            | Self::UnevenStep
+            | Self::Duplicate
+            | Self::NotExpanded
+            | Self::WrongShell
+            | Self::NotPortable
+            | Self::UserColumn
+            | Self::TwoSchedules => Severity::Warning,
+            Self::IgnoredSetting | Self::NotScheduled | Self::Template => Severity::Note,
+        }
+    }
+}
+
+/// A file, and a line in it unless the file has none or the whole of it is meant.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Place {
+    pub source: String,
+    pub line: Option<usize>,
+}
+
+impl Place {
+    pub fn new(source: &str, line: impl Into<Option<usize>>) -> Self {
+        Self { source: source.into(), line: line.into() }
+    }
+
+    pub fn finding(
+        &self,
+        kind: Kind,
+        message: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Finding {
+        let (message, fix) = (message.into(), fix.into());
+        Finding { kind, severity: kind.severity(), place: self.clone(), message, fix }
+    }
+
+    /// The error's own hint is the fix, if it has one.
+    pub fn error(&self, kind: Kind, error: InputError, fix: &str) -> Finding {
+        self.finding(kind, error.message, error.hint.unwrap_or_else(|| fix.into()))
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&printable(&self.source))?;
+        self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    pub kind: Kind,
+    pub severity: Severity,
+    #[serde(flatten)]
+    pub place: Place,
+    pub message: String,
+    pub fix: String,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}; {}", self.place, printable(&self.message), printable(&self.fix))
+    }
+}

@@ -1,0 +1,302 @@
+//! launchd property lists, XML or binary.
+
+use std::io::Cursor;
+use std::time::Duration;
+
+use offpeak_core::duration;
+use offpeak_core::input::InputError;
+use offpeak_core::job::Command;
+use offpeak_core::schedule::Schedule;
+use offpeak_core::text::{self, quoted};
+use plist::{Dictionary, Value};
+
+use crate::finding::{Finding, Kind, Place};
+use crate::naming::job_name;
+use crate::read::{File, Format};
+use crate::source::{Dir, Entry, Source, State, shell_word};
+
+const PATH: &str = "/usr/bin:/bin:/usr/sbin:/sbin";
+
+const CALENDAR: &str = "StartCalendarInterval";
+const INTERVAL: &str = "StartInterval";
+
+/// In the order of cron's fields, which launchd also combines as cron does.
+const CALENDAR_KEYS: [(&str, i64, i64); 5] =
+    [("Minute", 0, 59), ("Hour", 0, 23), ("Day", 1, 31), ("Month", 1, 12), ("Weekday", 0, 7)];
+
+/// Keys that a jobs file expresses, or that say nothing about how a job runs.
+const UNDERSTOOD: [&str; 16] = [
+    "AssociatedBundleIdentifiers",
+    "Comment",
+    "Disabled",
+    "EnvironmentVariables",
+    "Label",
+    "Program",
+    "ProgramArguments",
+    "RunAtLoad",
+    "ServiceDescription",
+    "StandardErrorPath",
+    "StandardOutPath",
+    CALENDAR,
+    INTERVAL,
+    "UserName",
+    "Version",
+    "WorkingDirectory",
+];
+
+pub fn read(file: &File) -> Result<Source, Finding> {
+    let xml = if file.bytes.starts_with(b"bplist") { "".into() } else { file.text() };
+    let keys = parse(file, &xml)?;
+    let label = keys.get("Label").and_then(Value::as_string);
+    let label = label.unwrap_or(file.base_name().trim_end_matches(".plist"));
+    let mut plist = Plist { name: &file.name, xml: &xml, keys: &keys, findings: Vec::new() };
+    let key = [CALENDAR, INTERVAL].into_iter().find(|key| keys.contains_key(key));
+    let mut entry = Entry::new(job_name(label), plist.place(key.unwrap_or("Label")));
+    plist.schedules(&mut entry);
+    plist.command(&mut entry);
+    plist.surroundings(&mut entry);
+    plist.losses(&mut entry);
+    let (sudo, domain) = match file.name.contains("LaunchDaemons") {
+        true => ("sudo ", "system"),
+        false => ("", "gui/$(id -u)"),
+    };
+    let target = format!("{domain}/{}", shell_word(label));
+    Ok(Source {
+        name: file.name.clone(),
+        format: Format::Launchd,
+        entries: if entry.schedules.is_empty() { Vec::new() } else { vec![entry] },
+        findings: plist.findings,
+        switch_off: format!("{sudo}launchctl bootout {target}; {sudo}launchctl disable {target}"),
+    })
+}
+
+fn parse(file: &File, xml: &str) -> Result<Dictionary, Finding> {
+    let refuse = |line: Option<usize>, message: String| {
+        Place::new(&file.name, line).finding(
+            Kind::Unreadable,
+            message,
+            "check it with `plutil -lint`",
+        )
+    };
+    let value = match xml.is_empty() {
+        true => Value::from_reader(Cursor::new(&file.bytes)),
+        false => Value::from_reader_xml(xml.as_bytes()),
+    };
+    let value = value.map_err(|error| {
+        // The crate gives the position only in its message: `Kind (offset 120)`.
+        let shown = error.to_string();
+        let (what, offset) = shown.rsplit_once(" (offset ").unwrap_or((&shown, ""));
+        let offset = offset.trim_end_matches(')').parse().ok().filter(|_| !xml.is_empty());
+        let what: String = what.chars().take(80).collect();
+        refuse(offset.map(|at| line_at(xml, at)), format!("the property list is malformed: {what}"))
+    })?;
+    let is_job = |keys: &Dictionary| {
+        ["Label", "Program", "ProgramArguments"].iter().any(|key| keys.contains_key(key))
+    };
+    let not_a_job = || refuse(None, "this property list is no launchd job: it has no Label".into());
+    value.into_dictionary().filter(is_job).ok_or_else(not_a_job)
+}
+
+fn line_at(xml: &str, offset: usize) -> usize {
+    xml.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
+}
+
+struct Plist<'a> {
+    name: &'a str,
+    /// Empty for a binary file, which has no lines.
+    xml: &'a str,
+    keys: &'a Dictionary,
+    findings: Vec<Finding>,
+}
+
+impl<'a> Plist<'a> {
+    fn place(&self, key: &str) -> Place {
+        let is_live = |at: &usize| self.xml[..*at].rfind("<!--") <= self.xml[..*at].rfind("-->");
+        let tag = format!("<key>{key}</key>");
+        let found = self.xml.match_indices(&tag).map(|(at, _)| at).take(16).find(is_live);
+        Place::new(self.name, found.map(|at| line_at(self.xml, at)))
+    }
+
+    fn report(&mut self, key: &str, kind: Kind, message: impl Into<String>, fix: &str) {
+        self.findings.push(self.place(key).finding(kind, message, fix));
+    }
+
+    fn string(&self, key: &str) -> Option<&'a str> {
+        self.keys.get(key).and_then(Value::as_string)
+    }
+
+    fn is_true(&self, key: &str) -> bool {
+        self.keys.get(key).and_then(Value::as_boolean) == Some(true)
+    }
+
+    fn schedules(&mut self, entry: &mut Entry) {
+        let times = match self.keys.get(CALENDAR) {
+            Some(Value::Array(times)) => times.as_slice(),
+            one => one.map(std::slice::from_ref).unwrap_or_default(),
+        };
+        let place = self.place(CALENDAR);
+        for time in times {
+            match calendar(time, &place, &mut self.findings) {
+                Ok(schedule) => entry.add_schedule(schedule),
+                Err(finding) => self.findings.push(finding),
+            }
+        }
+        // launchd makes up for a calendar time missed in sleep, and never for an interval.
+        entry.catch_up = !entry.schedules.is_empty();
+        if let Some(seconds) = self.keys.get(INTERVAL) {
+            self.interval(seconds, entry);
+        }
+        if self.is_true("RunAtLoad") {
+            entry.schedules.extend("@reboot".parse().ok());
+        }
+        if self.is_true("Disabled") {
+            entry.state = State::Disabled;
+            let fix = "remove the key to run it; `launchctl enable` also overrides it";
+            self.report("Disabled", Kind::NotScheduled, "the job is disabled", fix);
+        }
+        if times.is_empty() && !self.keys.contains_key(INTERVAL) {
+            let meant = |key: &&String| text::closest(key, [CALENDAR, INTERVAL]).is_some();
+            match self.keys.keys().filter(|key| *key != CALENDAR).find(meant) {
+                Some(key) => {
+                    let message = format!("launchd ignores the key {}", quoted(key));
+                    let fix = "write StartCalendarInterval or StartInterval";
+                    self.report(key, Kind::InvalidSchedule, message, fix);
+                }
+                None => {
+                    let message = "the job has no StartCalendarInterval or StartInterval";
+                    self.report("Label", Kind::NotScheduled, message, "leave it to launchd");
+                }
+            }
+            entry.schedules.clear();
+        }
+    }
+
+    fn interval(&mut self, seconds: &Value, entry: &mut Entry) {
+        let fix = "write a number of seconds above 0, as in <integer>3600</integer>";
+        let length = seconds.as_unsigned_integer().map(Duration::from_secs);
+        let schedule = length
+            .ok_or_else(|| InputError::new("StartInterval is not a whole number of seconds"))
+            .and_then(|length| format!("every {}", duration::exact(length)).parse());
+        match schedule {
+            Ok(schedule) => entry.add_schedule(schedule),
+            Err(error) => return self.report(INTERVAL, Kind::InvalidSchedule, error.message, fix),
+        }
+        entry.losses.push("the phase of StartInterval, which launchd counts from loading".into());
+        if entry.catch_up {
+            entry.losses.push("one rule for each key: a missed interval is caught up too".into());
+            self.report(
+                INTERVAL,
+                Kind::TwoSchedules,
+                "StartInterval and StartCalendarInterval both start the job, each on its own",
+                "remove one of them, unless both sets of runs are meant",
+            );
+        }
+    }
+
+    fn command(&mut self, entry: &mut Entry) {
+        const KEY: &str = "ProgramArguments";
+        let words = |words: &Value| -> Option<Vec<String>> {
+            words.as_array()?.iter().map(|word| word.as_string().map(String::from)).collect()
+        };
+        let mut argv = self.keys.get(KEY).map_or(Some(Vec::new()), words);
+        if let (Some(argv), Some(program)) = (&mut argv, self.string("Program")) {
+            let own_name: Option<String> =
+                argv.splice(..argv.len().min(1), [program.into()]).next();
+            if let Some(name) = own_name.filter(|name| name != program) {
+                entry.losses.push(format!("the program's name for itself, {}", quoted(&name)));
+            }
+        }
+        let Some(argv) = argv.filter(|argv| argv.first().is_some_and(|first| !first.is_empty()))
+        else {
+            let fix = "give ProgramArguments an <array> with one <string> for each word";
+            return self.report(KEY, Kind::NoCommand, "the job has no program", fix);
+        };
+        let needs_shell = |word: &&String| {
+            word.starts_with("~/") || ["|", ">", ">>", "&&", "2>&1"].contains(&word.as_str())
+        };
+        let is_shell_script = |word: &String| ["-c", "-lc", "-ic"].contains(&word.as_str());
+        if let Some(word) = argv.iter().take_while(|word| !is_shell_script(word)).find(needs_shell)
+        {
+            let message = format!("launchd uses no shell, so {} is passed as it is", quoted(word));
+            self.report(KEY, Kind::NotExpanded, message, "write it out, or run it with `sh -c`");
+        }
+        entry.command = Some(Command::Argv(argv));
+    }
+
+    fn surroundings(&mut self, entry: &mut Entry) {
+        const KEY: &str = "EnvironmentVariables";
+        entry.env.insert("PATH".into(), PATH.into());
+        for (name, value) in self.keys.get(KEY).and_then(Value::as_dictionary).into_iter().flatten()
+        {
+            entry.env.extend(value.as_string().map(|value| (name.clone(), value.into())));
+        }
+        if entry.env["PATH"].contains(['$', '~']) {
+            let message = "launchd does not expand `$` or `~` in PATH";
+            self.report(KEY, Kind::NotExpanded, message, "write the value out in full");
+        }
+        entry.user = self.string("UserName").map(String::from);
+        if let Some(dir) = self.string("WorkingDirectory") {
+            entry.dir = Dir::Path(dir.into());
+        }
+    }
+
+    fn losses(&self, entry: &mut Entry) {
+        for key in ["StandardOutPath", "StandardErrorPath"] {
+            let loss = |path| format!("{key}: output goes to offpeak's log, not to {path}");
+            entry.losses.extend(self.string(key).map(loss));
+        }
+        if self.is_true("RunAtLoad") {
+            entry.losses.push("RunAtLoad at each login: `@reboot` runs once a boot".into());
+        }
+        let matters = |(key, value): &(&String, &Value)| {
+            !UNDERSTOOD.contains(&key.as_str()) && value.as_boolean() != Some(false)
+        };
+        let others: Vec<&str> = self.keys.iter().filter(matters).map(|(key, _)| &**key).collect();
+        if !others.is_empty() {
+            entry.losses.push(others.join(", "));
+        }
+    }
+}
+
+fn calendar(time: &Value, place: &Place, found: &mut Vec<Finding>) -> Result<Schedule, Finding> {
+    let invalid = |message: String, fix: String| place.finding(Kind::InvalidSchedule, message, fix);
+    let time = time.as_dictionary().ok_or_else(|| {
+        invalid(
+            format!("{CALENDAR} holds no <dict>"),
+            "give it a <dict>, or an <array> of them".into(),
+        )
+    })?;
+    let known = CALENDAR_KEYS.map(|(key, ..)| key);
+    for key in time.keys().filter(|key| !known.contains(&key.as_str())) {
+        let message = format!("launchd ignores the key {}, so it limits nothing", quoted(key));
+        found.push(invalid(message, format!("use one of: {}", known.join(", "))));
+    }
+    let field = |&(key, least, most): &(&str, i64, i64)| match time.get(key) {
+        None => Ok("*".to_owned()),
+        Some(value) => match value.as_signed_integer() {
+            Some(number) if (least..=most).contains(&number) => Ok(number.to_string()),
+            _ => Err(invalid(
+                format!("{key} is not an <integer> from {least} to {most}"),
+                "write one number; for several times, use an <array> with a <dict> for each".into(),
+            )),
+        },
+    };
+    let fields = CALENDAR_KEYS.iter().map(field).collect::<Result<Vec<_>, _>>()?;
+    if !time.contains_key("Minute") {
+        let message = "a missing Minute means every minute, so the job runs 60 times in an hour";
+        found.push(place.finding(Kind::EveryMinute, message, "add a Minute key"));
+    }
+    if time.contains_key("Day") && time.contains_key("Weekday") {
+        let message = "the job runs on its Day OR on its Weekday, not only when both match";
+        found.push(place.finding(
+            Kind::DayOrWeekday,
+            message,
+            "keep one; test the other in the job",
+        ));
+    }
+    // Each field is in range, so only the date as a whole can be at fault.
+    Schedule::cron(&fields.join(" ")).map_err(|_| {
+        let message = format!("the job never runs: month {} has no day {}", fields[3], fields[2]);
+        place.finding(Kind::NeverRuns, message, "choose a day that the month has")
+    })
+}

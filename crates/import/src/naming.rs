@@ -1,0 +1,145 @@
+//! Names for jobs that have none: the word of a command that says most about it.
+
+use std::collections::{HashMap, HashSet};
+
+use offpeak_core::name::JobName;
+
+const LONGEST_WORD: usize = 48;
+
+/// Programs that run the one that does the work.
+const WRAPPERS: &str = "bash bun bundle caffeinate chronic command dash deno env exec flock ionice \
+    java node nice nohup npm npx perl php pipenv poetry python ruby run setsid sh sudo time timeout \
+    uv xargs zsh";
+
+/// Commands that only prepare for the next.
+const PREPARATIONS: &str = ". [ cd export set sleep source test umask";
+
+/// Whether `word` is in a list of words, whatever its directory or version: `/bin/python3.12`.
+pub fn is_listed(word: &str, list: &str) -> bool {
+    let program = word.rsplit('/').next().unwrap_or_default();
+    let bare = program.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
+    list.split_whitespace().any(|listed| listed == program || listed == bare)
+}
+
+pub fn is_wrapper_or_preparation(word: &str) -> bool {
+    is_listed(word, WRAPPERS) || is_listed(word, PREPARATIONS)
+}
+
+/// A name for each shell command: its program, and where several share that, its rarest word.
+pub fn for_commands(commands: &[&str]) -> Vec<JobName> {
+    let words: Vec<Vec<String>> = commands.iter().map(|command| telling_words(command)).collect();
+    let mut uses: HashMap<&str, usize> = HashMap::new();
+    for different in words.iter().collect::<HashSet<_>>() {
+        for word in different.iter().collect::<HashSet<_>>() {
+            *uses.entry(word).or_default() += 1;
+        }
+    }
+    let mut names = Names::default();
+    let name = |words: &Vec<String>| match words.iter().min_by_key(|word| uses[word.as_str()]) {
+        None => names.unique("job"),
+        Some(rarest) if *rarest == words[0] => names.unique(rarest),
+        Some(rarest) => names.unique(&format!("{}-{rarest}", words[0])),
+    };
+    words.iter().map(name).collect()
+}
+
+/// A name is shown and stored in many places, so options and their like, which may hold a secret,
+/// give no word to it.
+fn telling_words(command: &str) -> Vec<String> {
+    let mut words = Vec::new();
+    for step in command.split([';', '&', '|']) {
+        let step = step.split(['>', '<', '#']).next().unwrap_or_default();
+        let tokens: Vec<&str> = step.split_whitespace().take(32).collect();
+        if tokens.first().is_some_and(|first| is_listed(first, PREPARATIONS)) {
+            continue;
+        }
+        for (index, token) in tokens.iter().enumerate() {
+            let token = token.trim_matches(['"', '\'', '(', ')']);
+            let follows_option = index > 0 && tokens[index - 1].starts_with('-');
+            let is_file = token.contains('/') || token.contains('.');
+            let is_noise = token.starts_with('-')
+                || token.contains(['=', ':', '@'])
+                || token.ends_with(".lock")
+                || (follows_option && !is_file && !words.is_empty())
+                || is_listed(token, WRAPPERS);
+            if !is_noise {
+                words.extend(slug(token));
+            }
+        }
+    }
+    words
+}
+
+fn slug(token: &str) -> Option<String> {
+    let file = token.trim_end_matches('/').rsplit('/').next()?;
+    let stem = file.rsplit_once('.').filter(|(_, ending)| ending.len() <= 3);
+    let stem = stem.map_or(file, |(stem, _)| stem);
+    let parts = stem.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+    let slug = parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("-");
+    let says_something = slug.starts_with(char::is_alphabetic) && !file.starts_with('$');
+    says_something.then(|| slug.chars().take(LONGEST_WORD).collect())
+}
+
+/// `wanted`, less whatever a job's name may not hold.
+pub fn job_name(wanted: &str) -> JobName {
+    let fitting = wanted.char_indices().take_while(|(at, _)| *at < 200);
+    let kept: String = fitting.map(|(_, letter)| letter).filter(|c| !c.is_control()).collect();
+    kept.parse().unwrap_or_else(|_| job_name("job"))
+}
+
+#[derive(Default)]
+pub struct Names {
+    taken: HashSet<JobName>,
+    last_number: HashMap<JobName, usize>,
+}
+
+impl Names {
+    /// `wanted`, or `wanted-2` and so on if it is taken.
+    pub fn unique(&mut self, wanted: &str) -> JobName {
+        let base = job_name(wanted);
+        let mut name = base.clone();
+        while !self.taken.insert(name.clone()) {
+            let number = self.last_number.entry(base.clone()).or_insert(1);
+            *number += 1;
+            name = format!("{base}-{number}").parse().unwrap_or_else(|_| job_name("job"));
+        }
+        name
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(commands: &[&str]) -> Vec<String> {
+        for_commands(commands).iter().map(JobName::to_string).collect()
+    }
+
+    #[test]
+    fn a_job_is_named_for_what_does_the_work() {
+        let commands = [
+            "cd /srv && /usr/bin/flock -n /tmp/a.lock python3 bin/report.py >> out.log 2>&1",
+            "A=1 ~/記事生成.sh",
+            "$JOB",
+        ];
+        assert_eq!(names(&commands), ["report", "記事生成", "job"]);
+    }
+
+    #[test]
+    fn a_shared_program_takes_the_word_that_differs() {
+        let commands = ["./manage.py cron gc", "./manage.py cron index", "./manage.py cron gc"];
+        assert_eq!(names(&commands), ["manage-gc", "manage-index", "manage-gc-2"]);
+    }
+
+    #[test]
+    fn secrets_stay_out_of_names() {
+        let commands = ["sync --token abc https://u:p@h/k1", "sync --token xyz https://u:p@h/k2"];
+        assert_eq!(names(&commands), ["sync", "sync-2"]);
+    }
+
+    #[test]
+    fn long_names_that_clash_still_come_apart() {
+        let (mut names, long) = (Names::default(), "あ".repeat(200));
+        assert_ne!(names.unique(&long), names.unique(&long));
+    }
+}

@@ -1,0 +1,140 @@
+//! Telling the formats apart, and handing a file to its reader.
+
+use std::borrow::Cow;
+
+use offpeak_core::text;
+
+use crate::finding::{Finding, Kind, Place};
+use crate::naming::Names;
+use crate::source::Source;
+use crate::{crontab, launchd, systemd};
+
+offpeak_core::word_enum! {
+    pub enum Format ("a format") {
+        Crontab = "crontab",
+        SystemCrontab = "system-crontab",
+        Launchd = "launchd",
+        Systemd = "systemd",
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct File {
+    /// Its path, or whatever else names it in a report.
+    pub name: String,
+    pub bytes: Vec<u8>,
+}
+
+impl File {
+    pub fn base_name(&self) -> &str {
+        self.name.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// offpeak reads such a file like a clean one, but cron does not.
+    pub fn is_crontab_that_cron_misreads(&self) -> bool {
+        let has_mark = encoding_rs::Encoding::for_bom(&self.bytes).is_some();
+        (has_mark || self.bytes.contains(&b'\r')) && other_than_crontab(self).is_none()
+    }
+
+    /// Bytes in no known encoding become U+FFFD, so that they spoil their own line and no other.
+    pub fn text(&self) -> Cow<'_, str> {
+        text::decode(&self.bytes).unwrap_or_else(|_| {
+            let (text, _) = self.encoding().decode_with_bom_removal(&self.bytes);
+            text.replace("\r\n", "\n").replace('\r', "\n").into()
+        })
+    }
+
+    pub(crate) fn encoding(&self) -> &'static encoding_rs::Encoding {
+        match text::detect_encoding(&self.bytes) {
+            guess if guess.is_ascii_compatible() && text::decode(&self.bytes).is_err() => {
+                encoding_rs::UTF_8
+            }
+            guess => guess,
+        }
+    }
+}
+
+/// What a reader needs to know of the machine that the files are on.
+pub trait Host {
+    /// The unit file of this name, for the timer at `timer`.
+    fn unit(&self, timer: &File, name: &str) -> Option<File>;
+    /// The files of `NAME.d`, in the order in which they apply.
+    fn drop_ins(&self, timer: &File, name: &str) -> Vec<File>;
+    /// The home directory of an account, or of whoever is asking.
+    fn home(&self, user: Option<&str>) -> Option<String>;
+    fn exists(&self, path: &str) -> bool;
+}
+
+/// A machine with no accounts, and no files but these units.
+#[derive(Default)]
+pub struct NoHost(pub Vec<File>);
+
+impl Host for NoHost {
+    fn unit(&self, _: &File, name: &str) -> Option<File> {
+        self.0.iter().find(|file| file.name == name).cloned()
+    }
+
+    fn drop_ins(&self, _: &File, name: &str) -> Vec<File> {
+        let folder = format!("{name}.d/");
+        self.0.iter().filter(|file| file.name.starts_with(&folder)).cloned().collect()
+    }
+
+    fn home(&self, _: Option<&str>) -> Option<String> {
+        None
+    }
+
+    fn exists(&self, _: &str) -> bool {
+        false
+    }
+}
+
+const MOST_JOBS: usize = 50_000;
+
+/// Reads a file in the given format, or the one that it shows. An error is a file of which nothing
+/// can be read; a bad line is a finding of the source.
+pub fn read(file: &File, format: Option<Format>, host: &dyn Host) -> Result<Source, Finding> {
+    let source = match format.or_else(|| other_than_crontab(file)) {
+        Some(Format::Launchd) => launchd::read(file),
+        Some(Format::Systemd) => systemd::read(file, host),
+        crontab => crontab::read(file, crontab, host),
+    }?;
+    match source.entries.get(MOST_JOBS) {
+        Some(entry) => Err(entry.place.finding(
+            Kind::Unreadable,
+            "the file has more than 50,000 jobs",
+            "split it",
+        )),
+        None => Ok(source),
+    }
+}
+
+fn other_than_crontab(file: &File) -> Option<Format> {
+    if file.bytes.starts_with(b"bplist") {
+        return Some(Format::Launchd);
+    }
+    let text = file.text();
+    let is_section = |line: &str| matches!(line.trim(), "[Unit]" | "[Timer]" | "[Service]");
+    if text.trim_start().starts_with('<') || file.name.ends_with(".plist") {
+        Some(Format::Launchd)
+    } else if text.lines().any(is_section) || file.name.ends_with(".timer") {
+        Some(Format::Systemd)
+    } else {
+        None
+    }
+}
+
+pub(crate) fn unreadable(file: &File, message: &str) -> Finding {
+    Place::new(&file.name, None).finding(
+        Kind::Unreadable,
+        message,
+        "give a crontab, a launchd plist or a systemd timer; --format says which it is",
+    )
+}
+
+/// Gives every job of these sources a name of its own.
+pub fn rename_clashes(sources: &mut [Source]) {
+    let mut names = Names::default();
+    for entry in sources.iter_mut().flat_map(|source| &mut source.entries) {
+        entry.name = names.unique(entry.name.as_str());
+    }
+}

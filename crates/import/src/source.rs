@@ -1,0 +1,121 @@
+//! What every reader produces: jobs in offpeak's words, whichever scheduler they came from.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use offpeak_core::job::{Command, Overlap};
+use offpeak_core::name::JobName;
+use offpeak_core::schedule::{Schedule, Timing};
+use offpeak_core::zone::Zone;
+
+use crate::finding::{Finding, Kind, Place};
+use crate::read::Format;
+
+/// One crontab, plist, or timer with its service.
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub name: String,
+    pub format: Format,
+    pub entries: Vec<Entry>,
+    pub findings: Vec<Finding>,
+    /// What to do so that its own scheduler stops running it.
+    pub switch_off: String,
+}
+
+impl Source {
+    /// Whether it has no times and was never meant to, like an agent that only stays alive.
+    pub fn is_unscheduled(&self) -> bool {
+        let is_mistake = |finding: &Finding| {
+            matches!(finding.kind, Kind::InvalidSchedule | Kind::InvalidLine | Kind::NeverRuns)
+        };
+        self.entries.is_empty() && !self.findings.iter().any(is_mistake)
+    }
+}
+
+/// One job of a source.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub name: JobName,
+    pub place: Place,
+    pub schedules: Vec<Schedule>,
+    /// `None`: the host's.
+    pub zone: Option<Zone>,
+    pub jitter: Option<Duration>,
+    pub catch_up: bool,
+    pub overlap: Overlap,
+    /// `None` if the source names none that can be read.
+    pub command: Option<Command>,
+    pub only_if: Option<Command>,
+    pub shell: Option<String>,
+    pub dir: Dir,
+    pub env: BTreeMap<String, String>,
+    pub env_files: Vec<String>,
+    pub user: Option<String>,
+    pub timeout: Option<Duration>,
+    pub state: State,
+    /// What the source does and a jobs file cannot.
+    pub losses: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Active,
+    Disabled,
+    /// It runs only as an instance, which has a name that the file does not tell.
+    Template,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Dir {
+    /// Of the entry's `user`, or else of whoever runs it.
+    Home,
+    Path(String),
+}
+
+impl Entry {
+    /// A job as launchd and systemd run one that asks for nothing.
+    pub(crate) fn new(name: JobName, place: Place) -> Self {
+        Self {
+            name,
+            place,
+            schedules: Vec::new(),
+            zone: None,
+            jitter: None,
+            catch_up: false,
+            overlap: Overlap::Skip,
+            command: None,
+            only_if: None,
+            shell: None,
+            dir: Dir::Path("/".into()),
+            env: BTreeMap::new(),
+            env_files: Vec::new(),
+            user: None,
+            timeout: None,
+            state: State::Active,
+            losses: Vec::new(),
+        }
+    }
+
+    pub(crate) fn add_schedule(&mut self, schedule: Schedule) {
+        if !self.schedules.contains(&schedule) {
+            self.schedules.push(schedule);
+        }
+    }
+
+    pub(crate) fn timings(&self, host_zone: &Zone) -> Vec<Timing> {
+        let zone = self.zone.as_ref().unwrap_or(host_zone);
+        let bind = |schedule: &Schedule| {
+            let timing = Timing::new(schedule.clone(), &self.name, None, zone.clone());
+            match self.jitter {
+                Some(jitter) => timing.with_jitter(jitter),
+                None => timing,
+            }
+        };
+        self.schedules.iter().map(bind).collect()
+    }
+}
+
+/// `word` as one word of a POSIX shell.
+pub(crate) fn shell_word(word: &str) -> String {
+    shlex::Quoter::new().allow_nul(true).quote(word).unwrap_or_default().into_owned()
+}

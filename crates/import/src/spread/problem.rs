@@ -1,0 +1,179 @@
+//! The rules of spreading, as a problem for the search: what each job may choose, which jobs share
+//! an hour, and which must come before which.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use offpeak_core::schedule::{Cron, is_round};
+
+use super::days::{self, Row};
+
+/// Minutes of an hour, one bit each.
+pub type Minutes = u64;
+
+pub fn each(mut minutes: Minutes) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let next = (minutes != 0).then(|| minutes.trailing_zeros() as usize);
+        minutes &= minutes.wrapping_sub(1);
+        next
+    })
+}
+
+/// More than any two moves, so that no job stays on a round minute to save them.
+const ROUND_COST: u32 = 120;
+
+pub struct Line<'a> {
+    pub cron: &'a Cron,
+    /// Zero for a line that stays.
+    pub max_shift: i32,
+}
+
+#[derive(Clone, Copy)]
+pub struct Choice {
+    pub shift: i32,
+    pub minutes: Minutes,
+    pub cost: u32,
+}
+
+pub const BEFORE: usize = 0;
+pub const AFTER: usize = 1;
+
+pub struct Job {
+    pub original: Minutes,
+    /// The cheapest first; never empty.
+    pub choices: Vec<Choice>,
+    /// Every minute of every choice.
+    pub reach: Minutes,
+    pub rows: Vec<usize>,
+    /// Each fence that it stands at, and on which side. All the jobs before a fence start before
+    /// all those after it.
+    pub fences: Vec<(usize, usize)>,
+}
+
+pub struct Problem {
+    pub jobs: Vec<Job>,
+    pub rows: Vec<Row>,
+    pub fences: usize,
+    /// A choice for each job that obeys every rule, though with no thought for the peak.
+    pub lawful: Vec<usize>,
+}
+
+impl Problem {
+    pub fn new(lines: &[Line]) -> Self {
+        let mut jobs: Vec<Job> = lines.iter().map(Job::new).collect();
+        let fences = put_up_fences(lines, &mut jobs);
+        let lawful = leave_round_minutes(&mut jobs, fences);
+        let rows = days::rows(&lines.iter().map(|line| line.cron).collect::<Vec<_>>());
+        for (index, row) in rows.iter().enumerate() {
+            row.members.iter().for_each(|member| jobs[*member].rows.push(index));
+        }
+        Self { jobs, rows, fences, lawful }
+    }
+
+    fn rows(&self, weekly_only: bool) -> impl Iterator<Item = &Row> {
+        self.rows.iter().filter(move |row| row.is_weekly || !weekly_only)
+    }
+
+    pub fn peak(&self, minutes: impl Fn(usize) -> Minutes, weekly_only: bool) -> u32 {
+        let peak = |row: &Row| {
+            let mut load = [0; 60];
+            row.members.iter().flat_map(|job| each(minutes(*job))).for_each(|at| load[at] += 1);
+            load.into_iter().max().unwrap_or(0)
+        };
+        self.rows(weekly_only).map(peak).max().unwrap_or(0)
+    }
+
+    /// No peak can be lower: the starts that cannot leave some minutes must fit into them.
+    pub fn peak_bound(&self, weekly_only: bool) -> u32 {
+        let bound = |row: &Row| {
+            let mut kinds: BTreeMap<(Minutes, Minutes), (&Job, u32)> = BTreeMap::new();
+            for job in row.members.iter().map(|job| &self.jobs[*job]) {
+                kinds.entry((job.reach, job.original)).or_insert((job, 0)).1 += 1;
+            }
+            let reaches = kinds.keys().map(|(reach, _)| *reach);
+            let all = reaches.clone().fold(0, |all, reach| all | reach);
+            let crowding = |within: Minutes| {
+                let stuck = |(job, copies): &(&Job, u32)| job.fewest_starts_in(within) * copies;
+                kinds.values().map(stuck).sum::<u32>().div_ceil(within.count_ones().max(1))
+            };
+            reaches.take(16).chain([all]).map(crowding).max().unwrap_or(0)
+        };
+        let mut rows: Vec<&Row> = self.rows(weekly_only).collect();
+        rows.sort_by_key(|row| std::cmp::Reverse(row.members.len()));
+        rows.into_iter().take(100).map(bound).max().unwrap_or(0)
+    }
+}
+
+impl Job {
+    /// No start may leave its hour, which would change the job's hours and perhaps its days.
+    fn new(line: &Line) -> Self {
+        let original: Minutes = line.cron.minutes().iter().map(|minute| 1 << minute).sum();
+        let (first, last) = (original.trailing_zeros() as i32, original.ilog2() as i32);
+        let choice = |shift: i32| {
+            let minutes = if shift < 0 { original >> -shift } else { original << shift };
+            let for_roundness =
+                if first == last && is_round(minutes.ilog2()) { ROUND_COST } else { 0 };
+            Choice { shift, minutes, cost: shift.unsigned_abs() + for_roundness }
+        };
+        let shifts = -first.min(line.max_shift)..=(59 - last).min(line.max_shift);
+        let mut choices: Vec<Choice> = shifts.map(choice).collect();
+        // Late is safer than early: what a job reads is more likely to be there.
+        choices.sort_by_key(|choice| (choice.cost, -choice.shift));
+        Self { original, choices, reach: 0, rows: Vec::new(), fences: Vec::new() }
+    }
+
+    fn fewest_starts_in(&self, minutes: Minutes) -> u32 {
+        self.choices.iter().map(|choice| (choice.minutes & minutes).count_ones()).min().unwrap_or(0)
+    }
+
+    fn fences_on(&self, side: usize) -> impl Iterator<Item = usize> {
+        self.fences.iter().filter(move |fence| fence.1 == side).map(|fence| fence.0)
+    }
+}
+
+/// In each hour, a fence parts the fixed jobs of one minute from those of the next.
+fn put_up_fences(lines: &[Line], jobs: &mut [Job]) -> usize {
+    let mut fences = BTreeSet::new();
+    for hour in 0..24 {
+        let mut by_minute: BTreeMap<Minutes, Vec<usize>> = BTreeMap::new();
+        for (index, Line { cron, .. }) in lines.iter().enumerate() {
+            if !cron.is_wildcard() && cron.minutes().len() == 1 && cron.hours().contains(hour) {
+                by_minute.entry(jobs[index].original).or_default().push(index);
+            }
+        }
+        let next_ones = by_minute.values().skip(1).cloned();
+        fences.extend(by_minute.values().cloned().zip(next_ones));
+    }
+    for (fence, (before, after)) in fences.iter().enumerate() {
+        before.iter().for_each(|job| jobs[*job].fences.push((fence, BEFORE)));
+        after.iter().for_each(|job| jobs[*job].fences.push((fence, AFTER)));
+    }
+    fences.len()
+}
+
+/// Drops the choices that leave no room for the order, and the round ones wherever the order lets
+/// a job do without them. Returns each job's earliest choice; together they obey the order.
+fn leave_round_minutes(jobs: &mut [Job], fences: usize) -> Vec<usize> {
+    // A fenced job has one minute, so its bits compare as its minute does.
+    let mut in_order: Vec<&mut Job> = jobs.iter_mut().collect();
+    in_order.sort_by_key(|job| job.original);
+    let mut ceilings = vec![Minutes::MAX; fences];
+    for job in in_order.iter_mut().rev() {
+        let ceiling = job.fences_on(BEFORE).map(|fence| ceilings[fence]).min();
+        job.choices.retain(|choice| ceiling.is_none_or(|ceiling| choice.minutes < ceiling));
+        let latest = job.choices.iter().map(|choice| choice.minutes).max().unwrap_or(0);
+        job.fences_on(AFTER).for_each(|fence| ceilings[fence] = ceilings[fence].min(latest));
+    }
+    let mut floors = vec![0; fences];
+    for job in in_order {
+        let floor = job.fences_on(AFTER).map(|fence| floors[fence]).max().unwrap_or(0);
+        job.choices.retain(|choice| choice.minutes > floor);
+        if job.choices.iter().any(|choice| choice.cost < ROUND_COST) {
+            job.choices.retain(|choice| choice.cost < ROUND_COST);
+        }
+        job.reach = job.choices.iter().fold(0, |reach, choice| reach | choice.minutes);
+        let earliest = job.choices.iter().map(|choice| choice.minutes).min().unwrap_or(0);
+        job.fences_on(BEFORE).for_each(|fence| floors[fence] = floors[fence].max(earliest));
+    }
+    let earliest = |job: &Job| (0..job.choices.len()).min_by_key(|index| job.choices[*index].shift);
+    jobs.iter().map(|job| earliest(job).unwrap_or(0)).collect()
+}

@@ -1,0 +1,211 @@
+//! systemd timers, each with the service that it starts.
+
+mod exec;
+mod service;
+mod unit;
+mod words;
+
+use offpeak_core::duration;
+use offpeak_core::schedule::{Schedule, ScheduleError};
+use offpeak_core::text::{closest, quoted};
+
+use self::service::Service;
+use self::unit::{Setting, Unit};
+use self::words::{Specifiers, UnitName};
+use crate::finding::{Finding, Kind, Place};
+use crate::naming::job_name;
+use crate::read::{File, Format, Host};
+use crate::source::{Entry, Source, State, shell_word};
+
+const TRIGGERS: [&str; 6] = [
+    "OnCalendar",
+    "OnBootSec",
+    "OnStartupSec",
+    "OnActiveSec",
+    "OnUnitActiveSec",
+    "OnUnitInactiveSec",
+];
+
+/// With the triggers: keys that a jobs file expresses, or that say nothing about how a job runs.
+const UNDERSTOOD: [&str; 7] = [
+    "AccuracySec",
+    "Description",
+    "Documentation",
+    "FixedRandomDelay",
+    "Persistent",
+    "RandomizedDelaySec",
+    "Unit",
+];
+
+pub fn read(file: &File, host: &dyn Host) -> Result<Source, Finding> {
+    let whole = Place::new(&file.name, None);
+    let mut findings = Vec::new();
+    let mut name = UnitName { ending: "timer".into(), ..UnitName::new(file.base_name()) };
+    let timer = load(file, file, &name, host, &mut findings);
+    if timer.section("Timer").next().is_none() {
+        let fix = "give the .timer file; its service is found beside it";
+        return Err(whole.finding(Kind::Unreadable, "this unit has no [Timer] settings", fix));
+    }
+    if let Some(default) = timer.last("Install", "DefaultInstance").filter(|_| name.is_template()) {
+        name.instance = Some(default.value.clone());
+    }
+    let first = timer.list("Timer", &TRIGGERS).first().map(|trigger| trigger.place.clone());
+    let place = first.filter(|place| place.source == file.name).unwrap_or_else(|| whole.clone());
+    let mut entry = Entry::new(job_name(&name.stem()), place);
+    schedules(&timer, &mut entry, &mut findings);
+    rules(&timer, &mut entry, &mut findings);
+    if name.is_template() {
+        entry.state = State::Template;
+        findings.push(entry.place.finding(
+            Kind::Template,
+            "this is a template: it runs once for each instance that is enabled",
+            format!("to read one, give its path as {}@NAME.timer", name.prefix),
+        ));
+    }
+
+    let is_personal = file.name.contains("systemd/user/");
+    let service_name = service_name(&timer, Specifiers { name: &name, is_personal, host });
+    let mut names = [service_name.whole()].into_iter().chain(service_name.template());
+    match names.find_map(|name| host.unit(file, &name)) {
+        Some(found) => {
+            let unit = load(file, &found, &service_name, host, &mut findings);
+            let specifiers = Specifiers { name: &service_name, is_personal, host };
+            let place = Place::new(&found.name, None);
+            Service { unit: &unit, place, specifiers }.fill(&mut entry, &mut findings);
+        }
+        None => findings.push(entry.place.finding(
+            Kind::NoCommand,
+            format!("the timer starts {}, which was not found", quoted(&service_name.whole())),
+            "put that file beside the timer, or name it on the command line",
+        )),
+    }
+    let systemctl = if is_personal { "systemctl --user" } else { "sudo systemctl" };
+    Ok(Source {
+        name: file.name.clone(),
+        format: Format::Systemd,
+        entries: if entry.schedules.is_empty() { Vec::new() } else { vec![entry] },
+        findings,
+        switch_off: format!("{systemctl} disable --now {}", shell_word(&name.whole())),
+    })
+}
+
+fn load(
+    timer: &File,
+    file: &File,
+    name: &UnitName,
+    host: &dyn Host,
+    findings: &mut Vec<Finding>,
+) -> Unit {
+    let mut unit = Unit::default();
+    unit.add(file, findings);
+    for name in name.template().into_iter().chain([name.whole()]) {
+        host.drop_ins(timer, &name).iter().for_each(|drop_in| unit.add(drop_in, findings));
+    }
+    unit
+}
+
+fn service_name(timer: &Unit, specifiers: Specifiers) -> UnitName {
+    let named = timer.last("Timer", "Unit").and_then(|unit| specifiers.expand(&unit.value).ok());
+    let mut name = match named {
+        Some(name) => UnitName::new(&name.replace("@%i.", "@.")),
+        None => UnitName { ending: "service".into(), ..specifiers.name.clone() },
+    };
+    if name.is_template() {
+        name.instance = specifiers.name.instance.clone().or(name.instance);
+    }
+    name
+}
+
+fn schedules(timer: &Unit, entry: &mut Entry, findings: &mut Vec<Finding>) {
+    let triggers = timer.list("Timer", &TRIGGERS);
+    for trigger in &triggers {
+        let schedule = match trigger.key.as_str() {
+            "OnCalendar" => calendar(trigger),
+            _ => monotonic(trigger, &mut entry.losses),
+        };
+        match schedule {
+            Ok(schedule) => entry.add_schedule(schedule),
+            Err(finding) => findings.push(finding),
+        }
+    }
+    for setting in timer.section("Timer").filter(|setting| !TRIGGERS.contains(&&*setting.key)) {
+        if let Some(meant) = closest(&setting.key, TRIGGERS) {
+            let message = format!("systemd ignores the key {}", quoted(&setting.key));
+            let fix = format!("did you mean `{meant}`?");
+            findings.push(setting.place.finding(Kind::InvalidSchedule, message, fix));
+        }
+    }
+    match triggers.first() {
+        None => findings.push(entry.place.finding(
+            Kind::NotScheduled,
+            "the timer has no time to start at",
+            "add OnCalendar= under [Timer]",
+        )),
+        Some(first) if triggers.iter().all(|trigger| trigger.key.starts_with("OnUnit")) => {
+            findings.push(first.place.finding(
+                Kind::NeverRuns,
+                format!(
+                    "{} counts from the last run, and nothing starts a first one",
+                    first.shown()
+                ),
+                "add OnBootSec=, or use OnCalendar=",
+            ));
+        }
+        Some(_) => {}
+    }
+}
+
+fn calendar(trigger: &Setting) -> Result<Schedule, Finding> {
+    Schedule::calendar(&trigger.value).map_err(|error| {
+        let ScheduleError::Invalid(error) = error else {
+            let message = format!("{} never runs: that date never comes", trigger.shown());
+            return trigger.place.finding(
+                Kind::NeverRuns,
+                message,
+                "choose a day that the month has",
+            );
+        };
+        let fix = match (unit::span(&trigger.value).map(|span| span.as_secs()), error.hint) {
+            (Some(seconds @ 60..3600), _) if 3600 % seconds == 0 && seconds % 60 == 0 => {
+                format!("write OnCalendar=*:0/{}", seconds / 60)
+            }
+            (Some(_), _) => format!("write OnBootSec={0} and OnUnitActiveSec={0}", trigger.value),
+            (None, hint) => hint.unwrap_or_else(|| "try it with `systemd-analyze calendar`".into()),
+        };
+        let message = format!("OnCalendar is invalid: {}", error.message);
+        trigger.place.finding(Kind::InvalidSchedule, message, fix)
+    })
+}
+
+fn monotonic(trigger: &Setting, losses: &mut Vec<String>) -> Result<Schedule, Finding> {
+    let span = duration::exact(trigger.span()?);
+    let (schedule, loss) = match trigger.key.as_str() {
+        "OnUnitActiveSec" => (format!("every {span}"), "its phase, which follows the last start"),
+        "OnUnitInactiveSec" => (format!("every {span}"), "counting from the end of the last run"),
+        _ => ("@reboot".into(), "the delay: `@reboot` runs when the daemon first starts"),
+    };
+    losses.push(format!("of {}, {loss}", trigger.shown()));
+    schedule
+        .parse()
+        .map_err(|error| trigger.place.error(Kind::InvalidSchedule, error, "lengthen it"))
+}
+
+fn rules(timer: &Unit, entry: &mut Entry, findings: &mut Vec<Finding>) {
+    if let Some(persistent) = timer.last("Timer", "Persistent").filter(|setting| setting.is_true())
+    {
+        entry.catch_up = timer.last("Timer", "OnCalendar").is_some();
+        if !entry.catch_up {
+            findings.push(persistent.place.finding(
+                Kind::IgnoredSetting,
+                "Persistent= does nothing without OnCalendar=",
+                "use OnCalendar= if a missed run should be made up",
+            ));
+        }
+    }
+    match timer.last("Timer", "RandomizedDelaySec").map(Setting::span) {
+        Some(Ok(delay)) => entry.jitter = Some(delay).filter(|delay| !delay.is_zero()),
+        Some(Err(finding)) => findings.push(finding),
+        None => {}
+    }
+    entry.losses.extend(service::lost_keys(timer, "Timer", &[&TRIGGERS[..], &UNDERSTOOD].concat()));
+}

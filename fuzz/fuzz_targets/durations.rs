@@ -1,0 +1,11 @@
+#![no_main]
+
+use offpeak_core::duration;
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    if let Ok(length) = duration::parse(text) {
+        assert!(length <= duration::LONGEST);
+        assert_eq!(duration::parse(&duration::exact(length)), Ok(length));
+        duration::rough(length);
+    }
+});
