@@ -7,12 +7,10 @@ use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use offpeak_core::job::Job;
 use offpeak_core::name::JobName;
-use offpeak_core::text;
-use toml::de::DeTable;
 
 use super::resolve::Resolved;
 use super::{Settings, paths, saved};
@@ -38,10 +36,7 @@ impl Entry {
         let file = paths::jobs_file(globals).ok()??;
         file.metadata().ok().filter(|found| found.is_file() && found.len() >= SMALLEST_BYTES)?;
         let bytes = files::read_bytes(&file).ok()?;
-        let state_dir = match paths::option(&globals.state_dir).ok()? {
-            Some(dir) => dir,
-            None => written_state_dir(&file, &bytes)?,
-        };
+        let state_dir = paths::likely_state_dir(globals, &file, &bytes)?;
         let quota_file = paths::option(&globals.quota_file).ok()?;
         let options =
             (&file, &state_dir, quota_file, globals.timezone.as_ref().map(|zone| zone.name()));
@@ -105,17 +100,6 @@ impl Entry {
         resolved.sources.iter().for_each(|source| bytes.extend(&source.bytes));
         saved::encode(&resolved.settings, &resolved.jobs, &mut bytes)?;
         files::replace_private(&self.path, &bytes)
-    }
-}
-
-/// The state directory by the lines above the file's first table. A wrong guess only misses.
-fn written_state_dir(file: &Path, bytes: &[u8]) -> Option<PathBuf> {
-    let text = text::decode(bytes).ok()?;
-    let lines = text.split_inclusive('\n').take_while(|line| !line.trim_start().starts_with('['));
-    let head = DeTable::parse(&text[..lines.map(str::len).sum()]).ok()?;
-    match head.get_ref().get("state_dir") {
-        Some(dir) => paths::absolute(file.parent()?, dir.get_ref().as_str()?.as_ref()).ok(),
-        None => paths::default_state_dir().ok(),
     }
 }
 

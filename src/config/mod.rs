@@ -45,6 +45,7 @@ pub use self::review::review;
 pub use self::top_keys::schema;
 use crate::context::Globals;
 use crate::failure::{Failure, Result};
+use crate::{files, output};
 
 /// The file that `offpeak init` writes.
 pub const STARTER: &str = include_str!("starter.toml");
@@ -93,13 +94,30 @@ pub struct Config {
 /// The whole file, from its source.
 pub fn load(globals: &Globals) -> Result<Config> {
     let Resolved { settings, mut jobs, .. } = resolve(globals)?;
-    placement::place(&mut jobs, &settings.avoid);
+    placement::place_in_zone(&mut jobs, &settings.avoid, &settings.zone);
     Ok(Config { settings, jobs })
 }
 
 /// What a command that runs no job needs. Inside a daemon's job it reads the saved copy.
 pub fn settings(globals: &Globals) -> Result<Settings> {
     Ok(look_up(globals, None)?.0)
+}
+
+/// As [`settings`], for a command that only reports or stops. If the jobs file has an error, this
+/// says so and uses the daemon's saved copy: a broken edit must not hide what is running.
+pub fn settings_or_saved(globals: &Globals) -> Result<Settings> {
+    settings(globals).or_else(|failure| {
+        let saved = paths::jobs_file(globals).ok().flatten().and_then(|file| {
+            let state_dir =
+                paths::likely_state_dir(globals, &file, &files::read_bytes(&file).ok()?)?;
+            let (settings, _) = nested::saved_under(globals, &state_dir, None).ok()??;
+            (settings.file == Some(file)).then_some(settings)
+        });
+        if saved.is_some() {
+            output::warn(format_args!("{}; using the daemon's last good copy", failure.message));
+        }
+        saved.ok_or(failure)
+    })
 }
 
 /// The job of a standalone run: the file's, if it has one, under the flags. Never places windows.

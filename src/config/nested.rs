@@ -1,6 +1,7 @@
 //! How an `offpeak` that a job calls comes to agree with the one that started the job.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use offpeak_core::job::Job;
 use offpeak_core::name::JobName;
@@ -32,8 +33,7 @@ pub fn nested_env(
     variables.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }
 
-/// The saved copy under this call's options. `None` outside a daemon's job, and for a call that
-/// names another state directory, jobs file or quota file.
+/// The saved copy, if this call comes from a daemon's job and names no other state directory.
 pub fn look_up(
     globals: &Globals,
     name: Option<&JobName>,
@@ -42,7 +42,16 @@ pub fn look_up(
     let Some(state_dir) = paths::option(&globals.state_dir)?.filter(|dir| *dir == marked) else {
         return Ok(None);
     };
-    let (mut settings, mut job) = saved::look_up(&state_dir, name)?;
+    saved_under(globals, &state_dir, name)
+}
+
+/// The saved copy under this call's options. `None` if they name another jobs file or quota file.
+pub fn saved_under(
+    globals: &Globals,
+    state_dir: &Path,
+    name: Option<&JobName>,
+) -> Result<Option<(Settings, Option<Job>)>> {
+    let (mut settings, mut job) = saved::look_up(state_dir, name)?;
     let other_file =
         paths::option(&globals.config)?.is_some_and(|file| Some(file) != settings.file);
     let other_quotas =

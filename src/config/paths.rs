@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use offpeak_core::input::InputError;
+use offpeak_core::text;
+use toml::de::DeTable;
 
 use crate::context::Globals;
 
@@ -45,4 +47,19 @@ pub(super) fn default_state_dir() -> Result<PathBuf, InputError> {
         InputError::new("there is no home directory to keep the state in")
             .with_hint("set HOME, or give --state-dir")
     })
+}
+
+/// The state directory without reading the whole jobs file, which may be large or broken: only
+/// the lines above its first table are parsed. The caller checks what it finds there.
+pub(super) fn likely_state_dir(globals: &Globals, file: &Path, bytes: &[u8]) -> Option<PathBuf> {
+    if let Some(dir) = option(&globals.state_dir).ok()? {
+        return Some(dir);
+    }
+    let text = text::decode(bytes).ok()?;
+    let lines = text.split_inclusive('\n').take_while(|line| !line.trim_start().starts_with('['));
+    let (head, _) = DeTable::parse_recoverable(&text[..lines.take(1000).map(str::len).sum()]);
+    match head.get_ref().get("state_dir") {
+        Some(dir) => absolute(file.parent()?, dir.get_ref().as_str()?.as_ref()).ok(),
+        None => default_state_dir().ok(),
+    }
 }

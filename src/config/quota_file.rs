@@ -1,6 +1,7 @@
 //! The user's own JSON file of limits. Keys that are not a quota's are theirs, and are left alone.
 
 use std::borrow::Cow;
+use std::collections::btree_map::Entry;
 use std::fmt;
 use std::ops::Range;
 use std::path::Path;
@@ -42,8 +43,8 @@ pub fn read(json: &str, path: &Path, reader: &mut Reader) -> Vec<Diagnostic> {
                     true => "it is also in the jobs file: remove one of the two",
                     false => "remove one of the two",
                 };
-                if !reader.policy.quotas.rules.contains_key(&quota) {
-                    reader.policy.quotas.rules.insert(quota, rules);
+                if let Entry::Vacant(free) = reader.policy.quotas.rules.entry(quota.clone()) {
+                    free.insert(rules);
                 } else if limits {
                     let message = format!("quota `{quota}` is defined twice");
                     reader.problems.push(value::refuse(&name, message, hint));

@@ -1,7 +1,7 @@
 //! The warnings of `offpeak check`: the core's advice, and what only this machine can tell.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jiff::{Timestamp, ToSpan};
 use offpeak_core::advice::{self, Kind, Warning};
@@ -20,7 +20,8 @@ const NOTICE_DAYS: i32 = 14;
 /// The whole file as [`super::load`] gives it, and what cannot work in it.
 pub fn review(globals: &Globals, now: Timestamp) -> Result<(Config, Vec<Warning>), Errors> {
     let Resolved { settings, mut jobs, mut warnings, holiday_lists, .. } = resolve(globals)?;
-    warnings.extend(placement::place(&mut jobs, &settings.avoid).into_iter().map(Warning::from));
+    let shortfalls = placement::place_in_zone(&mut jobs, &settings.avoid, &settings.zone);
+    warnings.extend(shortfalls.into_iter().map(Warning::from));
     warnings.extend(advice::review(&jobs, &settings.policy, now));
 
     let soon = settings.zone.date(now).saturating_add(NOTICE_DAYS.days());
@@ -54,7 +55,7 @@ fn shown(path: &Path) -> String {
 
 /// Whether each path is a directory, or `None` if it is missing. Most jobs share theirs.
 #[derive(Default)]
-struct Paths(HashMap<std::path::PathBuf, Option<bool>>);
+struct Paths(HashMap<PathBuf, Option<bool>>);
 
 impl Paths {
     fn is_dir(&mut self, path: &Path) -> Option<bool> {
@@ -81,7 +82,7 @@ impl Paths {
         let programs = commands.into_iter().flatten().filter_map(program);
         for program in programs.chain(job.launch.shell.as_deref()).filter(|name| name.contains('/'))
         {
-            let path: std::path::PathBuf = dir.join(program).components().collect();
+            let path: PathBuf = dir.join(program).components().collect();
             if self.is_dir(&path) != Some(false) {
                 missing("program", &path);
             }

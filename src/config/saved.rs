@@ -2,7 +2,8 @@
 //!
 //! Supervisors and nested calls read it, so a broken edit changes nothing. Its first line is a
 //! header with the settings; then each job has a line of `NAME TAB JSON`, in name order.
-//! A long list of holidays is written once, in the header, and a line ends with `TAB` and its number.
+//! A long list of holidays is written once, in the header; a job's line then ends with `TAB` and
+//! the list's number.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};

@@ -54,7 +54,7 @@ pub const KEYS: &[Key<Top>] = &[
         about: "Other people's peaks, which windows are placed away from.",
         shape: shape::texts,
         read: |top, node, reader| {
-            top.avoid = reader.each(node, |_, item| value::parsed(item));
+            top.avoid = reader.each(node, |_, item| read_avoided(item));
             Ok(())
         },
     },
@@ -179,6 +179,15 @@ fn job_shape() -> Value {
         job["properties"][key.name] = shape;
     }
     job
+}
+
+fn read_avoided(node: &Node) -> Read<Schedule> {
+    let entry: Schedule = value::parsed(node)?;
+    if entry.is_reboot() || (entry.depends_on_name() && !entry.is_window()) {
+        let message = format!("`{entry}` has no fixed times to avoid");
+        return Err(value::refuse(node, message, "write it like `*/20 * * * *` or `03:00-03:30`"));
+    }
+    Ok(entry)
 }
 
 fn read_salt(top: &mut Top, node: &Node, _: &mut Reader) -> Read<()> {

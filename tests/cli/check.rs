@@ -103,6 +103,7 @@ fn each_kind_of_mistake_has_its_own_words() {
         ("timeout = 5", "under [jobs.NAME] or [defaults]"),
         ("[quotas.q]\n[jobs.a]\ncommand = 'x'\ncards = 'q'", "has no rule"),
         ("[quotas.q]\nrolling = { limit = 1 }", "has no `within`"),
+        ("avoid = 'every 20m'", "no fixed times"),
         ("[pools.p]", "has no size"),
         ("[notify]\nwebhook = { format = 'slack' }", "`url` or `url_env`"),
         ("defaults.command = 'x'\njobs.a.after = 'b'\njobs.b.after = 'a'", "a after b after a"),

@@ -14,7 +14,7 @@ use offpeak_core::job::{CatchUp, Command, Job, Overlap};
 use offpeak_core::period::Unit;
 use serde_json::Value;
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Ran, Sandbox};
 
 const DOCS: &str = include_str!("../../docs/jobs-file.md");
 
@@ -308,6 +308,51 @@ fn a_saved_copy_that_cannot_be_read_is_an_error() {
         sandbox.write("state/jobs.saved", content);
         assert_eq!(saved::read(&sandbox.path("state")).unwrap_err().kind, Kind::Store);
     }
+}
+
+#[test]
+fn a_salt_of_host_is_the_hosts_name() {
+    let by_name = Sandbox::with_jobs("salt = 'fleet'").run("offset blog-verify").expect(0);
+    let sandbox = Sandbox::with_jobs("salt = 'host'");
+    let by_host = Ran::of(sandbox.command("offset blog-verify").env("OFFPEAK_HOST", "fleet"));
+    assert_eq!(by_host.stdout, by_name.stdout);
+}
+
+#[test]
+fn a_nested_call_reads_the_saved_copy_unless_it_names_something_else() {
+    let sandbox = Sandbox::with_jobs("salt = 'fleet'");
+    let salted = sandbox.run("offset blog-verify").expect(0).stdout;
+    assert_ne!(salted, "13\n");
+    let config = load(&sandbox);
+    saved::write(&config).unwrap();
+    sandbox.write("offpeak.toml", "broken");
+    sandbox.write("other.toml", "");
+    sandbox.write("other.json", "{}");
+    let nested = |saved, options: &str| {
+        let variables = config::nested_env(&globals(&sandbox), &config.settings, saved);
+        Ran::of(sandbox.command(&format!("offset blog-verify {options}")).envs(variables))
+    };
+    for options in ["", "--timezone Asia/Tokyo", "--config ./offpeak.toml --state-dir state/"] {
+        assert_eq!(nested(true, options).expect(0).stdout, salted);
+    }
+    assert_eq!(nested(true, "--config other.toml").expect(0).stdout, "13\n");
+    nested(true, "--state-dir other").expect(2);
+    nested(true, "--quota-file other.json").expect(2);
+    nested(false, "").expect(2);
+}
+
+#[test]
+fn a_report_can_fall_back_on_the_saved_copy_of_the_same_file() {
+    let sandbox = Sandbox::with_jobs("state_dir = 'mine'");
+    let globals = Globals { state_dir: None, ..globals(&sandbox) };
+    let config = config::load(&globals).unwrap();
+    let broken = "state_dir = 'mine'\n[jobs.a";
+    sandbox.write("offpeak.toml", broken);
+    assert!(config::settings_or_saved(&globals).is_err());
+    saved::write(&config).unwrap();
+    assert_eq!(config::settings_or_saved(&globals).unwrap(), config.settings);
+    let other = Globals { config: Some(sandbox.write("other.toml", broken)), ..globals };
+    assert!(config::settings_or_saved(&other).is_err());
 }
 
 #[test]
