@@ -53,6 +53,11 @@ impl Failure {
         Self::new(Kind::Input, message)
     }
 
+    /// The system would not let offpeak `act`.
+    pub fn cannot(act: impl std::fmt::Display, error: impl std::fmt::Display) -> Self {
+        Self::new(Kind::Failed, format!("cannot {act}: {error}"))
+    }
+
     pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
         self.hint = Some(hint.into());
         self

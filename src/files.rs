@@ -3,7 +3,7 @@
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use offpeak_core::input::InputError;
 use offpeak_core::text::{self, MAX_FILE_BYTES};
@@ -48,10 +48,16 @@ pub fn private() -> OpenOptions {
     options
 }
 
-/// Replaces a private file in one step, so that no reader sees half of it.
-pub fn replace_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
+/// A name beside `path`, under which to write it before it is renamed into place.
+pub fn draft_of(path: &Path) -> PathBuf {
     let mut draft = path.as_os_str().to_owned();
     draft.push(format!(".{}.tmp", std::process::id()));
+    draft.into()
+}
+
+/// Replaces a private file in one step, so that no reader sees half of it.
+pub fn replace_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let draft = draft_of(path);
     let written =
         private().write(true).create(true).truncate(true).open(&draft).and_then(|mut file| {
             file.write_all(bytes)?;

@@ -29,6 +29,11 @@ pub struct Prepared {
 }
 
 impl Prepared {
+    /// The job's whole environment.
+    pub fn variables(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
+        self.variables.iter()
+    }
+
     pub fn new(launch: &Launch) -> Result<Self, InputError> {
         let user = launch.user.as_deref().map(find_user).transpose()?;
         let mut variables: Variables = std::env::vars_os().collect();

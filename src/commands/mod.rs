@@ -36,24 +36,39 @@ macro_rules! commands {
 }
 
 mod audit;
+mod backup;
 mod card;
 mod check;
 mod completions;
+mod daemon;
+mod history;
 mod import;
 mod init;
 mod man;
 mod next;
 mod offset;
+mod pause;
+mod prune;
 mod quota;
+mod resume;
+mod run;
 mod schema;
 mod service;
 mod spread;
+mod stop;
+mod supervise;
 mod wait;
 
 commands! {
     Init => init,
     Check => check,
+    Run => run,
+    Daemon => daemon,
     Wait => wait,
+    History => history,
+    Pause => pause,
+    Resume => resume,
+    Stop => stop,
     Card => card,
     Quota => quota,
     Audit => audit,
@@ -62,12 +77,16 @@ commands! {
     Next => next,
     Offset => offset,
     Service => service,
+    Backup => backup,
+    Prune => prune,
+    Supervise => supervise,
     Completions => completions,
     Man => man,
     Schema => schema,
 }
 
 pub fn main() -> ExitCode {
+    crate::os::signals::survive_file_size_limit();
     let cli = Cli::parse();
     ExitCode::from(cli.command.run(&cli.globals).unwrap_or_else(|failure| {
         failure.print();

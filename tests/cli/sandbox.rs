@@ -60,6 +60,7 @@ impl Sandbox {
             .env("PATH", format!("{binaries}:{}", std::env::var("PATH").unwrap()))
             .env("HOME", &self.root)
             .env("TZ", "UTC")
+            .env("OFFPEAK_KEEP_AWAKE", "0")
             .env("OFFPEAK_STATE_DIR", self.path("state"))
             .stdin(Stdio::null());
         if self.path("offpeak.toml").exists() {

@@ -30,6 +30,11 @@ impl Identity {
     pub fn supervises(&self, run: &Run) -> bool {
         self.is_here(run) && run.supervisor.as_ref() == Some(&self.process)
     }
+
+    /// Whether the run is still open, and still this process's.
+    pub fn holds(&self, run: &Run) -> bool {
+        run.is_open() && self.supervises(run)
+    }
 }
 
 /// The machine, real or simulated. Nothing here waits for anything but the store.

@@ -179,8 +179,8 @@ impl Dispatcher {
         }
     }
 
-    /// Starts nothing more: the runs that are still waiting are left owed for the next daemon.
-    pub fn stop(&mut self, machine: &dyn Machine) -> QuotaResult<()> {
+    /// Leaves the runs that are still waiting owed, for the next daemon.
+    pub fn hand_back_waiting(&self, machine: &dyn Machine) -> QuotaResult<()> {
         let me = machine.identity();
         let is_waiting = |run: &Run| {
             run.outcome == Outcome::Pending
@@ -188,8 +188,7 @@ impl Dispatcher {
                 && run.supervisor.is_some()
                 && me.is_here(run)
         };
-        self.change_open_runs(machine, is_waiting, |turn, run| Ok(control::hand_back(turn, run)?))?;
-        self.record(machine, EventKind::Stopped, "")
+        self.change_open_runs(machine, is_waiting, |turn, run| Ok(control::hand_back(turn, run)?))
     }
 
     pub fn record(&self, machine: &dyn Machine, kind: EventKind, detail: &str) -> QuotaResult<()> {

@@ -119,7 +119,7 @@ pub fn step(
     progress: &Progress,
     resumed: bool,
 ) -> QuotaResult<Step> {
-    if !run.is_open() || !turn.me().supervises(run) {
+    if !turn.me().holds(run) {
         return Ok(Step::Leave);
     }
     let stored = run.clone();

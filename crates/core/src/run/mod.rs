@@ -10,6 +10,7 @@ pub mod control;
 pub mod ending;
 pub mod gates;
 pub mod recovery;
+pub mod rehearsal;
 pub mod supervisor;
 pub mod variables;
 

@@ -3,19 +3,20 @@
 //! It is `async` only so that a simulator can run many of them on a virtual clock. The real
 //! [`Host`] blocks, and never yields.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use super::admission::{self, Doubt, Progress, Reach, Step};
 use super::ending::{self, Finish, Report};
 use super::variables::{self, Variables};
-use super::{Origin, Outcome, Reason, Run, RunId, recovery};
+use super::{Origin, Outcome, Reason, Run, RunId, gates, recovery};
 use crate::clock::{Awake, Reading, after};
 use crate::duration::{SECOND, rough};
 use crate::job::{Command, Job};
 use crate::name::CardId;
 use crate::policy::Policy;
 use crate::process::{Exit, ProcessId};
-use crate::quota::{QuotaError, QuotaResult, Work};
+use crate::quota::{self, QuotaError, QuotaResult, Work};
 use crate::store::Fault;
 use crate::target::Target;
 use crate::turn::{Machine, Turn, take_turn};
@@ -32,23 +33,30 @@ pub enum Network {
 
 /// The things that take time.
 #[allow(async_fn_in_trait, reason = "no supervisor moves between threads")]
-pub trait Host: Machine + Sized {
-    /// A process that has been created but has not begun the job. Dropping it ends it.
-    type Held;
-
+pub trait Host {
+    fn machine(&self) -> &dyn Machine;
     /// Waits for awake time to pass. A nudge or a stop signal ends it early.
     async fn pause(&self, length: Duration);
     /// The signal that has told this supervisor to stop, if one has.
     fn stop_signal(&self) -> Option<u8>;
-    /// Probes for up to `limit`, and at least once. A nudge or a stop signal interrupts it, and so
-    /// does the passing of [`recovery::HEARTBEAT`].
-    async fn await_network(&self, targets: &[Target], limit: Duration) -> Network;
+    /// Probes for up to `limit`, and at least once. It asks `go_on` at every nudge and every
+    /// [`recovery::HEARTBEAT`]; a no, or a stop signal, interrupts it.
+    async fn await_network(
+        &self,
+        targets: &[Target],
+        limit: Duration,
+        go_on: &dyn Fn() -> bool,
+    ) -> Network;
     /// Runs `only_if` or `verify`.
     async fn check(&self, run: &Run, command: &Command, variables: Variables) -> Finish;
-    async fn spawn(&self, run: &Run, variables: Variables)
-    -> Result<(Self::Held, ProcessId), Exit>;
-    /// Lets the job begin, and waits for it to exit or time out.
-    async fn release(&self, held: Self::Held) -> Finish;
+    /// Creates the job's process, lets it begin only if `may_begin` agrees, and waits for it to
+    /// exit or time out. `None` if it was not allowed to begin.
+    async fn run_job(
+        &self,
+        run: &Run,
+        variables: Variables,
+        may_begin: impl AsyncFnOnce(ProcessId) -> bool,
+    ) -> Option<Finish>;
     /// Ends an orphaned job and its descendants.
     async fn end_tree(&self, job: &ProcessId);
     /// Keeps a result for [`Machine::kept_report`], or with `None` forgets it.
@@ -75,10 +83,11 @@ pub async fn supervise<H: Host>(
     job: &Job,
     options: Options,
 ) -> QuotaResult<Vec<Run>> {
-    let last_seen = host.reading();
+    let last_seen = host.machine().reading();
     let settle = if options.dispatched.is_none() { options.settle } else { Duration::ZERO };
     let mut supervisor = Supervisor {
         host,
+        machine: host.machine(),
         policy,
         job,
         id: options.dispatched,
@@ -86,7 +95,7 @@ pub async fn supervise<H: Host>(
         last_seen,
         settled_at: last_seen.awake + settle,
         reached_at: last_seen.awake,
-        waited: options.waited,
+        waited: Cell::new(options.waited),
         is_new: true,
         ended: Vec::new(),
         options,
@@ -96,6 +105,7 @@ pub async fn supervise<H: Host>(
 
 struct Supervisor<'a, H> {
     host: &'a H,
+    machine: &'a dyn Machine,
     policy: &'a Policy,
     job: &'a Job,
     options: Options,
@@ -108,7 +118,7 @@ struct Supervisor<'a, H> {
     settled_at: Awake,
     reached_at: Awake,
     /// Awake time spent waiting for the network in this attempt.
-    waited: Duration,
+    waited: Cell<Duration>,
     ended: Vec<Run>,
 }
 
@@ -117,6 +127,13 @@ type Flow = std::ops::ControlFlow<()>;
 
 impl<H: Host> Supervisor<'_, H> {
     async fn work(&mut self) -> QuotaResult<()> {
+        let uses_quota = self.job.cards.is_some() || !self.job.quota.is_empty();
+        if uses_quota && self.options.dispatched.is_none() {
+            // There may be no daemon to do it.
+            let sweep = |turn: &mut Turn<'_>| quota::sweep(turn.tx, &turn.policy.quotas);
+            self.patiently(self.patience(), || take_turn(self.machine, self.policy, &[], sweep))
+                .await?;
+        }
         loop {
             self.watch_clock();
             let flow = match (self.host.stop_signal(), self.id) {
@@ -139,7 +156,7 @@ impl<H: Host> Supervisor<'_, H> {
     }
 
     fn watch_clock(&mut self) {
-        let now = self.host.reading();
+        let now = self.machine.reading();
         let slept = now.slept_since(&self.last_seen);
         if let Some(slept) = slept {
             self.progress.slept = true;
@@ -154,32 +171,59 @@ impl<H: Host> Supervisor<'_, H> {
         self.last_seen = now;
     }
 
-    /// Takes a turn with the run in hand, as it is stored now. A store that is away is tried again
-    /// for up to `patience`, so `work` must be able to meet its own earlier commit.
+    /// Tries a store that is away again for up to `patience`, so `work` must be able to meet its
+    /// own earlier commit.
+    async fn patiently<T>(
+        &self,
+        patience: Duration,
+        mut work: impl FnMut() -> QuotaResult<T>,
+    ) -> QuotaResult<T> {
+        let began = self.machine.reading().awake;
+        let mut was_away = false;
+        loop {
+            let result = work();
+            let spent = self.machine.reading().awake.since(began);
+            let is_away =
+                matches!(&result, Err(QuotaError::Store(error)) if error.fault != Fault::Unusable);
+            if !is_away || spent >= patience || self.host.stop_signal().is_some() {
+                self.waited.update(|waited| if was_away { waited + spent } else { waited });
+                return result;
+            }
+            was_away = true;
+            self.host.pause((patience - spent).min(SECOND)).await;
+        }
+    }
+
+    /// Takes a turn with the run in hand, as it is stored now.
     async fn with_run<T>(
         &self,
         patience: Duration,
         mut work: impl FnMut(&mut Turn<'_>, &mut Run) -> QuotaResult<T>,
     ) -> QuotaResult<Option<(Run, T)>> {
-        let deadline = self.host.reading().awake + patience;
-        loop {
-            let result = take_turn(self.host, self.policy, &admission::locks(self.job), |turn| {
+        let locks = admission::locks(self.job);
+        let turn = || {
+            take_turn(self.machine, self.policy, &locks, |turn| {
                 let Some(mut run) = self.find_run(turn)? else { return Ok(None) };
                 let value = work(turn, &mut run)?;
                 Ok(Some((run, value)))
+            })
+        };
+        self.patiently(patience, turn).await
+    }
+
+    /// Shows that this supervisor is still there, and says whether its wait still has a point.
+    fn check_in(&self) -> bool {
+        let still_wanted =
+            take_turn(self.machine, self.policy, &admission::locks(self.job), |turn| {
+                let Some(mut run) = self.find_run(turn)?.filter(|run| turn.me().holds(run)) else {
+                    return Ok(false);
+                };
+                run.heard_at = turn.now;
+                turn.tx.skip_sync();
+                turn.save(&mut run)?;
+                Ok(gates::paused(turn, self.job, &run)? == gates::Answer::Open)
             });
-            let left = deadline.since(self.host.reading().awake);
-            match &result {
-                Err(QuotaError::Store(error))
-                    if error.fault != Fault::Unusable
-                        && !left.is_zero()
-                        && self.host.stop_signal().is_none() =>
-                {
-                    self.host.pause(left.min(SECOND)).await;
-                }
-                _ => return result,
-            }
-        }
+        still_wanted.unwrap_or(true)
     }
 
     fn find_run(&self, turn: &mut Turn<'_>) -> QuotaResult<Option<Run>> {
@@ -199,8 +243,8 @@ impl<H: Host> Supervisor<'_, H> {
 
     /// A shared store is one more destination, and has the same limit as the others.
     fn patience(&self) -> Duration {
-        match self.host.identity().shares_store {
-            true => self.job.wait_limit.saturating_sub(self.waited),
+        match self.machine.identity().shares_store {
+            true => self.job.wait_limit.saturating_sub(self.waited.get()),
             false => Duration::ZERO,
         }
     }
@@ -236,18 +280,18 @@ impl<H: Host> Supervisor<'_, H> {
                 self.probe(Duration::ZERO).await;
             }
             Step::Pause(length) => {
-                let began = self.host.reading().awake;
+                let began = self.machine.reading().awake;
                 self.host.pause(length).await;
                 if matches!(run.reason, Some(Reason::Pool | Reason::Quota | Reason::Overlap)) {
-                    self.progress.queued += self.host.reading().awake.since(began);
+                    self.progress.queued += self.machine.reading().awake.since(began);
                 }
             }
             Step::Recover(others) => {
                 for other in others {
-                    if let Some(orphan) = recovery::recover(self.host, self.policy, &other)? {
+                    if let Some(orphan) = recovery::recover(self.machine, self.policy, &other)? {
                         self.host.end_tree(&orphan).await;
                         // It may be beyond this user's reach, and then must not be tried without rest.
-                        if self.host.is_alive(&orphan) {
+                        if self.machine.is_alive(&orphan) {
                             self.host.pause(SECOND).await;
                         }
                     }
@@ -264,7 +308,7 @@ impl<H: Host> Supervisor<'_, H> {
             self.host.observe(&run);
             self.ended.push(run);
         }
-        let Some(next) = next.filter(|next| self.host.identity().supervises(next)) else {
+        let Some(next) = next.filter(|next| self.machine.identity().supervises(next)) else {
             return Flow::Break(());
         };
         self.id = Some(next.id);
@@ -272,14 +316,14 @@ impl<H: Host> Supervisor<'_, H> {
         if next.attempt != attempt {
             self.progress =
                 Progress { only_card: self.options.only_card.clone(), ..Progress::default() };
-            self.waited = Duration::ZERO;
+            self.waited.set(Duration::ZERO);
         }
         Flow::Continue(())
     }
 
     async fn end_unstarted(&mut self, report: Report) -> QuotaResult<Flow> {
         let ended = self.with_run(self.patience(), |turn, run| {
-            if !run.is_open() || !turn.me().supervises(run) {
+            if !turn.me().holds(run) {
                 return Ok(None);
             }
             self.progress.notes.iter().for_each(|note| run.note(turn.now, note));
@@ -293,8 +337,11 @@ impl<H: Host> Supervisor<'_, H> {
     /// A standalone run ends with its caller. The daemon's stays owed: this may be a shutdown.
     async fn stand_down(&mut self, signal: u8) -> QuotaResult<Flow> {
         let stood_down = self.with_run(Duration::ZERO, |turn, run| {
-            if !run.is_open() || !turn.me().supervises(run) {
+            if !turn.me().holds(run) {
                 return Ok(());
+            }
+            if run.outcome == Outcome::Running {
+                recovery::undo_start(turn, run)?;
             }
             if run.origin != Origin::Manual {
                 return Ok(super::control::hand_back(turn, run)?);
@@ -312,24 +359,24 @@ impl<H: Host> Supervisor<'_, H> {
     }
 
     async fn probe(&mut self, limit: Duration) -> Network {
-        let began = self.host.reading().awake;
-        let network = self.host.await_network(&self.job.needs, limit).await;
-        self.reached_at = self.host.reading().awake;
-        self.waited += self.reached_at.since(began);
+        let began = self.machine.reading().awake;
+        let network = self.host.await_network(&self.job.needs, limit, &|| self.check_in()).await;
+        self.reached_at = self.machine.reading().awake;
+        self.waited.update(|waited| waited + self.reached_at.since(began));
         self.progress.reach =
             if network == Network::Reachable { Reach::Confirmed } else { Reach::Unknown };
         network
     }
 
     async fn await_network(&mut self, run: &Run) -> QuotaResult<Flow> {
-        match self.probe(self.job.wait_limit.saturating_sub(self.waited)).await {
+        match self.probe(self.job.wait_limit.saturating_sub(self.waited.get())).await {
             Network::Reachable => {
                 self.progress
                     .notes
-                    .push(format!("the network was there after {}", rough(self.waited)));
+                    .push(format!("the network was there after {}", rough(self.waited.get())));
             }
             Network::Unreachable(why) => {
-                let detail = format!("gave up after {}: {why}", rough(self.waited));
+                let detail = format!("gave up after {}: {why}", rough(self.waited.get()));
                 return self
                     .end_unstarted(Report::gave_up(self.job, run, Reason::Network, detail))
                     .await;
@@ -340,7 +387,7 @@ impl<H: Host> Supervisor<'_, H> {
     }
 
     fn variables(&self, run: &Run, card: Option<&Work>) -> Variables {
-        variables::of(self.job, run, card, self.waited)
+        variables::of(self.job, run, card, self.waited.get())
     }
 
     async fn ask_only_if(&mut self, run: &Run) -> QuotaResult<Flow> {
@@ -383,20 +430,16 @@ impl<H: Host> Supervisor<'_, H> {
     }
 
     async fn run_job(&mut self, run: Run, card: Option<Work>) -> QuotaResult<Flow> {
-        let started = self.host.reading();
+        let started = self.machine.reading();
         let variables = self.variables(&run, card.as_ref());
-        let mut began = started.awake;
-        let finish = match self.host.spawn(&run, variables.clone()).await {
-            Ok((held, process)) => {
-                if !self.record_process(process).await? {
-                    return Ok(Flow::Continue(()));
-                }
-                began = self.host.reading().awake;
-                self.host.release(held).await
-            }
-            Err(exit) => Finish { exit, stopped_by: None },
-        };
-        let took = self.host.reading().awake.since(began);
+        let (mut began, mut recorded) = (started.awake, Ok(true));
+        let finish = self.host.run_job(&run, variables.clone(), async |process| {
+            recorded = self.record_process(process).await;
+            began = self.machine.reading().awake;
+            matches!(recorded, Ok(true))
+        });
+        let Some(finish) = finish.await else { return recorded.map(|_| Flow::Continue(())) };
+        let took = self.machine.reading().awake.since(began);
         let verify = match &self.job.verify {
             Some(command) if ending::wants_verify(&run, &finish) => {
                 Some(self.host.check(&run, command, variables).await)
@@ -413,7 +456,7 @@ impl<H: Host> Supervisor<'_, H> {
     async fn record_process(&self, process: ProcessId) -> QuotaResult<bool> {
         let recorded = self.with_run(self.patience(), |turn, run| {
             let slept = turn.machine.reading().slept_since(&self.last_seen).is_some();
-            if slept || !run.is_open() || !turn.me().supervises(run) {
+            if slept || !turn.me().holds(run) {
                 return Ok(false);
             }
             run.process = Some(process.clone());
@@ -432,7 +475,7 @@ impl<H: Host> Supervisor<'_, H> {
         started: Reading,
     ) -> QuotaResult<Flow> {
         const PATIENCE: Duration = Duration::from_secs(15);
-        let passed = self.host.reading().uptime.0.saturating_sub(started.uptime.0);
+        let passed = self.machine.reading().uptime.0.saturating_sub(started.uptime.0);
         let only_card = self.options.only_card.as_ref();
         let record = |turn: &mut Turn<'_>, run: &mut Run, report: &Report| match run.is_open() {
             true => ending::record_and_go_on(turn, self.job, run, report, only_card),

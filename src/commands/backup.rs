@@ -1,0 +1,59 @@
+use std::fs;
+use std::path::PathBuf;
+
+use crate::context::Globals;
+use crate::failure::{Failure, Result, SUCCESS, Status};
+use crate::{config, files, output, stores};
+
+/// Copy the store to one file, while everything runs
+///
+/// The copy holds the history, the quota ledger and the cards, but not the logs. To restore it,
+/// stop the daemon, move offpeak.db* out of the state directory, and put the copy there as
+/// offpeak.db.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  offpeak backup ~/backups/offpeak-$(date +%F).db")]
+pub struct Args {
+    /// Where to write the copy
+    #[arg(value_name = "FILE")]
+    file: PathBuf,
+
+    /// Replace the file if it exists
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn run(args: Args, globals: &Globals) -> Result<Status> {
+    let settings = config::settings_or_saved(globals)?;
+    let shown = args.file.display();
+    let cannot = |error| {
+        Failure::input(format!("cannot write {shown}: {error}")).with_hint("check its directory")
+    };
+    let mut store = stores::open(&settings)?;
+    if let Ok(existing) = args.file.canonicalize() {
+        if existing.parent() == settings.state_dir.canonicalize().ok().as_deref() {
+            return Err(Failure::input(format!("{shown} is part of the state directory"))
+                .with_hint("choose another file"));
+        }
+        if !args.force || !existing.is_file() {
+            return Err(Failure::input(format!("{shown} exists"))
+                .with_hint("choose another file, or replace it with --force"));
+        }
+    }
+    // The name appears only once the copy is whole.
+    let draft = files::draft_of(&args.file);
+    files::private().write(true).create_new(true).open(&draft).map_err(cannot)?;
+    let copied = store
+        .backup(&draft)
+        .map_err(Failure::from)
+        .and_then(|()| fs::rename(&draft, &args.file).map_err(cannot));
+    copied.inspect_err(|_| drop(fs::remove_file(&draft)))?;
+    let bytes = fs::metadata(&args.file).map_err(cannot)?.len();
+    if globals.json {
+        output::json(&serde_json::json!({ "file": args.file.to_string_lossy(), "bytes": bytes }))?;
+    } else if output::is_watched() {
+        output::say(format_args!("wrote {shown} ({} KiB)", bytes.div_ceil(1024)));
+    }
+    Ok(SUCCESS)
+}

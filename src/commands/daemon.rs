@@ -1,0 +1,26 @@
+use std::time::Duration;
+
+use offpeak_core::duration;
+
+use crate::context::Globals;
+use crate::failure::{Result, SUCCESS, Status};
+
+/// Run the jobs file's jobs at their times
+///
+/// It stays in the foreground and tells what it does on stderr; `offpeak service install` keeps it
+/// running. An edit of the file takes effect by itself. On TERM or Ctrl-C it starts nothing more
+/// and exits, and running jobs finish under their own supervisors.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  offpeak daemon
+  offpeak daemon --config ./offpeak.toml --state-dir ./state --for 30s")]
+pub struct Args {
+    /// Stop after this long
+    #[arg(long = "for", value_name = "DURATION", value_parser = duration::parse)]
+    length: Option<Duration>,
+}
+
+pub fn run(args: Args, globals: &Globals) -> Result<Status> {
+    crate::daemon::run(globals, args.length).map(|()| SUCCESS)
+}

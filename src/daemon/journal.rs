@@ -1,0 +1,71 @@
+//! What the daemon says on stderr.
+
+use std::fmt::Display;
+
+use offpeak_core::quota::QuotaResult;
+use offpeak_core::records::Filter;
+use offpeak_core::run::RunId;
+use offpeak_core::zone::Zone;
+
+use crate::failure::Failure;
+use crate::machine::LocalMachine;
+use crate::os::clock;
+use crate::output::{self, style};
+use crate::views;
+
+pub struct Journal {
+    pub zone: Zone,
+    /// Said once, however long it lasts.
+    trouble: Option<String>,
+}
+
+impl Journal {
+    pub fn new(zone: Zone) -> Self {
+        Self { zone, trouble: None }
+    }
+
+    pub fn write(&self, text: impl Display) {
+        let time = self.zone.civil(clock::now()).strftime("%Y-%m-%d %H:%M:%S%.3f");
+        output::say(format_args!("{}  {text}", style::faint(time)));
+    }
+
+    pub fn trouble(&mut self, failure: &Failure) {
+        if self.trouble.as_ref() != Some(&failure.message) {
+            self.write("nothing can start for now:");
+            failure.print();
+            self.trouble = Some(failure.message.clone());
+        }
+    }
+
+    pub fn all_is_well(&mut self) {
+        if self.trouble.take().is_some() {
+            self.write("the store can be used again");
+        }
+    }
+
+    /// Tells how these runs stand now that their supervisors have exited. Says whether all ended.
+    pub fn results(&self, machine: &LocalMachine, ids: &[RunId]) -> QuotaResult<bool> {
+        let runs = machine.look(|turn| {
+            let mut runs = Vec::new();
+            for id in ids {
+                let Some(first) = turn.tx.run(*id)? else { continue };
+                // One supervisor takes all the cards of a slot, a run for each.
+                let mut further = match first.card {
+                    Some(_) => turn.tx.runs(&Filter::slot(&first.job, first.slot))?,
+                    None => Vec::new(),
+                };
+                further.retain(|run| run.id > first.id && run.supervisor == first.supervisor);
+                runs.push(first);
+                runs.extend(further);
+            }
+            Ok(runs)
+        })?;
+        for run in runs
+            .iter()
+            .filter(|run| !run.is_open() || run.supervisor.is_none() && run.reason.is_some())
+        {
+            self.write(views::painted(run.outcome, run.sentence()));
+        }
+        Ok(runs.iter().all(|run| !run.is_open()))
+    }
+}

@@ -1,0 +1,23 @@
+//! Pruning history, logs and kept results.
+
+use offpeak_core::daemon::pruning;
+use offpeak_core::quota::QuotaResult;
+
+use crate::machine::LocalMachine;
+use crate::run::{logs, outbox};
+
+/// Few enough that a daemon or a run that prunes is not noticeably held up.
+pub const A_LITTLE: u64 = 5000;
+
+#[derive(Clone, Copy, Debug, serde::Serialize)]
+pub struct Pruned {
+    pub runs: u64,
+    pub logs: u64,
+}
+
+/// Stops once about `most` runs are gone.
+pub fn prune(machine: &LocalMachine, most: u64) -> QuotaResult<Pruned> {
+    let runs = pruning::prune(machine, &machine.settings.policy, most)?;
+    outbox::prune(machine)?;
+    Ok(Pruned { runs, logs: logs::prune(machine)? })
+}

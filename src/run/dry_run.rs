@@ -1,0 +1,48 @@
+//! `offpeak run --dry-run`: tries each gate once, waits for nothing and records nothing.
+
+use std::time::Duration;
+
+use offpeak_core::job::Job;
+use offpeak_core::name::CardId;
+use offpeak_core::process::Exit;
+use offpeak_core::run::rehearsal::{self, Finding, Would};
+use offpeak_core::run::{admission, ending, variables};
+use offpeak_core::turn::Turn;
+
+use super::Surroundings;
+use crate::failure::{Failure, Result};
+use crate::machine::LocalMachine;
+use crate::os::signals::Signals;
+
+/// What each of the job's gates would do, in their order.
+pub fn try_gates(
+    machine: &LocalMachine,
+    job: &Job,
+    surroundings: &Surroundings,
+    only_card: Option<&CardId>,
+) -> Result<Vec<Finding>> {
+    let rehearsed = machine.with_store(|store| {
+        store.rehearse(|tx| {
+            let mut turn =
+                Turn::new(tx, machine, &machine.settings.policy, &admission::locks(job))?;
+            rehearsal::rehearse(&mut turn, job, only_card)
+        })
+    })?;
+    let mut findings = rehearsed.before_network;
+    findings.extend(surroundings.network().once(&job.needs).iter().map(|found| Finding {
+        gate: "network",
+        result: if found.is_reachable() { Would::Pass } else { Would::Wait },
+        detail: found.to_string(),
+    }));
+    if let Some(command) = &job.only_if {
+        let signals =
+            Signals::install().map_err(|error| Failure::cannot("handle signals", error))?;
+        let mut variables = variables::of(job, &rehearsed.run, None, Duration::ZERO);
+        variables.retain(|(name, _)| *name != "OFFPEAK_RUN_ID");
+        let exit = surroundings.check(command, variables, None, &signals).exit;
+        let result = if exit == Exit::SUCCESS { Would::Pass } else { Would::Skip };
+        findings.push(Finding { gate: "only_if", result, detail: ending::describe(&exit) });
+    }
+    findings.extend(rehearsed.after_only_if);
+    Ok(findings)
+}

@@ -1,0 +1,242 @@
+//! The supervisor's hands: real waits, probes and processes.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::ffi::OsString;
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use offpeak_core::input::InputError;
+use offpeak_core::job::{Command, Job, Launch};
+use offpeak_core::process::{Exit, ProcessId};
+use offpeak_core::run::ending::{Finish, Report};
+use offpeak_core::run::supervisor::{Host, Network};
+use offpeak_core::run::variables::Variables;
+use offpeak_core::run::{Outcome, Run, RunId, recovery};
+use offpeak_core::target::Target;
+use offpeak_core::turn::Machine;
+
+use super::{logs, outbox};
+use crate::child::{self, Ended, Io, Log, Prepared};
+use crate::failure::{Failure, Result};
+use crate::machine::LocalMachine;
+use crate::os::signals::{Event, Signal, Signals};
+use crate::os::{clock, identity};
+use crate::output;
+use crate::probe::{self, End, Limits, Line};
+
+/// The environment of a job's commands.
+pub struct Surroundings {
+    /// A fault in it, such as a missing `env_file`, is told by each command that cannot begin.
+    pub prepared: Result<Prepared, InputError>,
+    nested: Vec<(&'static str, OsString)>,
+    network: OnceCell<probe::Network>,
+}
+
+impl Surroundings {
+    /// `nested` makes an offpeak that the job calls agree with this one.
+    pub fn new(launch: &Launch, nested: Vec<(&'static str, OsString)>) -> Self {
+        Self { prepared: Prepared::new(launch), nested, network: OnceCell::new() }
+    }
+
+    /// The network as the job will see it, with its own proxy and certificate variables.
+    pub fn network(&self) -> &probe::Network {
+        self.network.get_or_init(|| {
+            probe::Network::with_env(self.prepared.iter().flat_map(Prepared::variables))
+        })
+    }
+
+    fn prepared(&self) -> Result<&Prepared, Exit> {
+        self.prepared.as_ref().map_err(|error| Exit::CannotRun(error.to_string()))
+    }
+
+    fn env(&self, variables: Variables) -> Vec<(&'static str, OsString)> {
+        self.nested
+            .iter()
+            .cloned()
+            .chain(variables.into_iter().map(|(name, value)| (name, value.into())))
+            .collect()
+    }
+
+    /// Runs an `only_if` or a `verify`.
+    pub fn check(
+        &self,
+        command: &Command,
+        variables: Variables,
+        log: Option<&mut Log>,
+        signals: &Signals,
+    ) -> Ended {
+        match self.prepared() {
+            Ok(prepared) => child::check(prepared, command, &self.env(variables), log, signals),
+            Err(exit) => Ended { exit, stopped_by: None },
+        }
+    }
+}
+
+pub struct LocalHost<'a> {
+    machine: &'a LocalMachine,
+    job: &'a Job,
+    surroundings: Surroundings,
+    io: Io,
+    signals: Signals,
+    stopped_by: Cell<Option<Signal>>,
+    /// The log of the run in hand.
+    log: RefCell<Option<(RunId, Log)>>,
+    /// Shows a wait on the terminal.
+    line: RefCell<Option<Line>>,
+}
+
+impl<'a> LocalHost<'a> {
+    pub fn new(
+        machine: &'a LocalMachine,
+        job: &'a Job,
+        surroundings: Surroundings,
+        io: Io,
+    ) -> Result<Self> {
+        let signals =
+            Signals::install().map_err(|error| Failure::cannot("handle signals", error))?;
+        Ok(Self {
+            machine,
+            job,
+            surroundings,
+            io,
+            signals,
+            stopped_by: Cell::new(None),
+            log: RefCell::new(None),
+            line: RefCell::new(None),
+        })
+    }
+
+    pub fn note_in_log(&self, text: &str) {
+        if let Some((_, log)) = &mut *self.log.borrow_mut() {
+            log.note(text);
+        }
+    }
+
+    fn take_log(&self, run: &Run) -> Log {
+        match self.log.take() {
+            Some((id, log)) if id == run.id => log,
+            _ => Log::new(logs::path(self.machine.state_dir(), run)),
+        }
+    }
+
+    fn hear(&self, event: Option<Event>) {
+        self.stopped_by.update(|earlier| earlier.or(event.and_then(Event::ends_run)));
+    }
+
+    fn finish(&self, ended: Ended) -> Finish {
+        self.stopped_by.update(|earlier| earlier.or(ended.stopped_by));
+        Finish { exit: ended.exit, stopped_by: ended.stopped_by.map(number) }
+    }
+}
+
+fn number(signal: Signal) -> u8 {
+    signal.as_raw() as u8
+}
+
+impl Host for LocalHost<'_> {
+    fn machine(&self) -> &dyn Machine {
+        self.machine
+    }
+
+    async fn pause(&self, length: Duration) {
+        self.hear(self.signals.wait(length));
+    }
+
+    fn stop_signal(&self) -> Option<u8> {
+        self.hear(self.signals.take_stop().map(Event::Stop));
+        self.stopped_by.get().map(number)
+    }
+
+    async fn await_network(
+        &self,
+        targets: &[Target],
+        limit: Duration,
+        go_on: &dyn Fn() -> bool,
+    ) -> Network {
+        let mut line = self.line.take().unwrap_or_else(Line::on_terminal);
+        let mut asked_at = clock::awake();
+        let waited =
+            self.surroundings.network().wait(targets, Limits::new(limit), &mut |progress| {
+                line.update(progress);
+                let event = self.signals.poll();
+                self.hear(event);
+                if event.is_some() || clock::awake().since(asked_at) >= recovery::HEARTBEAT {
+                    asked_at = clock::awake();
+                    if self.stop_signal().is_some() || !go_on() {
+                        return ControlFlow::Break(());
+                    }
+                }
+                ControlFlow::Continue(())
+            });
+        match waited.end {
+            End::Reachable => Network::Reachable,
+            End::GaveUp => Network::Unreachable(waited.sentence()),
+            End::Cancelled => Network::Interrupted,
+        }
+    }
+
+    async fn check(&self, run: &Run, command: &Command, variables: Variables) -> Finish {
+        let mut log = self.take_log(run);
+        let ended = self.surroundings.check(command, variables, Some(&mut log), &self.signals);
+        self.log.replace(Some((run.id, log)));
+        self.finish(ended)
+    }
+
+    async fn run_job(
+        &self,
+        run: &Run,
+        variables: Variables,
+        may_begin: impl AsyncFnOnce(ProcessId) -> bool,
+    ) -> Option<Finish> {
+        let mut log = self.take_log(run);
+        let env = self.surroundings.env(variables);
+        let ended = async {
+            let prepared = self.surroundings.prepared()?;
+            let held =
+                child::spawn_held(prepared, &self.job.command, &env, self.io, Some(&mut log))?;
+            if !may_begin(held.id().clone()).await || self.stop_signal().is_some() {
+                return Ok(None);
+            }
+            Ok(Some(held.release()?.wait(self.job.timeout, &self.signals)))
+        };
+        let ended = ended.await.unwrap_or_else(|exit| Some(Ended { exit, stopped_by: None }));
+        self.log.replace(Some((run.id, log)));
+        ended.map(|ended| self.finish(ended))
+    }
+
+    async fn end_tree(&self, job: &ProcessId) {
+        identity::end_tree(job, child::GRACE);
+    }
+
+    fn keep_report(&self, run: &Run, report: Option<&Report>) {
+        let state_dir = self.machine.state_dir();
+        let Some(report) = report else { return outbox::remove(state_dir, run) };
+        if let Err(error) = outbox::write(state_dir, run, report) {
+            output::warn(format_args!(
+                "{} {}, but that cannot be recorded: {error}",
+                run.job, report.outcome
+            ));
+        }
+    }
+
+    fn observe(&self, run: &Run) {
+        if run.outcome == Outcome::Pending && run.reason.is_some() && self.io == Io::Attached {
+            return self
+                .line
+                .borrow_mut()
+                .get_or_insert_with(Line::on_terminal)
+                .show(&run.sentence());
+        }
+        self.line.take();
+        if run.is_open() {
+            return;
+        }
+        let went_well = matches!(run.outcome, Outcome::Succeeded | Outcome::Skipped);
+        if run.started_at.is_some() && !went_well {
+            self.note_in_log(&run.sentence());
+        }
+        if self.io == Io::Attached && (!went_well || output::is_watched()) {
+            output::say(run.sentence());
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! Supervising one run on this machine.
+
+pub mod dry_run;
+mod host;
+pub mod logs;
+pub mod outbox;
+
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+
+use offpeak_core::job::Job;
+use offpeak_core::run::Run;
+use offpeak_core::run::supervisor::{self, Options};
+
+use crate::child::Io;
+use crate::failure::Result;
+use crate::machine::LocalMachine;
+pub use host::Surroundings;
+
+/// Takes a run of `job` through its gates and sees it to its end. Gives the runs that ended.
+pub fn supervise(
+    machine: &LocalMachine,
+    job: &Job,
+    surroundings: Surroundings,
+    io: Io,
+    options: Options,
+) -> Result<Vec<Run>> {
+    let host = host::LocalHost::new(machine, job, surroundings, io)?;
+    let work = pin!(supervisor::supervise(&host, &machine.settings.policy, job, options));
+    match work.poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(ended) => Ok(ended.inspect_err(|error| host.note_in_log(&error.to_string()))?),
+        Poll::Pending => unreachable!("the local host blocks, and never yields"),
+    }
+}

@@ -1,0 +1,52 @@
+//! Results that the store would not take, kept until whoever next finds their runs records them.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use jiff::Timestamp;
+use offpeak_core::quota::QuotaResult;
+use offpeak_core::run::ending::Report;
+use offpeak_core::run::{Run, RunId};
+
+use crate::files;
+use crate::machine::LocalMachine;
+
+/// The start tells this run from one with the same id in another store.
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Kept {
+    started_at: Option<Timestamp>,
+    report: Report,
+}
+
+fn folder(state_dir: &Path) -> PathBuf {
+    state_dir.join("outbox")
+}
+
+fn path(state_dir: &Path, run: &Run) -> PathBuf {
+    folder(state_dir).join(format!("{}.json", run.id))
+}
+
+pub fn write(state_dir: &Path, run: &Run, report: &Report) -> io::Result<()> {
+    files::create_private_dir(&folder(state_dir))?;
+    let kept = Kept { started_at: run.started_at, report: report.clone() };
+    files::replace_private(&path(state_dir, run), &serde_json::to_vec(&kept)?)
+}
+
+pub fn read(state_dir: &Path, run: &Run) -> Option<Report> {
+    let kept: Kept = serde_json::from_slice(&fs::read(path(state_dir, run)).ok()?).ok()?;
+    (kept.started_at == run.started_at).then_some(kept.report)
+}
+
+pub fn remove(state_dir: &Path, run: &Run) {
+    let _ = fs::remove_file(path(state_dir, run));
+}
+
+/// Deletes the results that have been recorded.
+pub fn prune(machine: &LocalMachine) -> QuotaResult<()> {
+    for (id, file) in super::logs::named::<RunId>(&folder(machine.state_dir())) {
+        if machine.look(|turn| Ok(turn.tx.run(id)?.is_none_or(|run| !run.is_open())))? {
+            let _ = fs::remove_file(file);
+        }
+    }
+    Ok(())
+}
