@@ -13,6 +13,7 @@ pub mod housekeeping;
 pub mod jobs;
 pub mod machine;
 pub mod moment;
+pub mod ledger_file;
 pub mod os;
 pub mod output;
 pub mod probe;

@@ -1,0 +1,98 @@
+//! A clock that was wrong for one boot.
+
+use offpeak_core::quota::{self, Change, Request, Until};
+
+use super::{Site, at, card, card_on, length, record};
+
+const FAR: &str = "2098-03-01T12:00Z";
+
+#[test]
+fn use_from_2098_counts_as_todays_and_then_passes() {
+    let mut site = Site::new(FAR, "day=1");
+    site.charge("q").unwrap();
+    site.go_to("09-07 09:00");
+    site.charge("q").unwrap_err();
+    assert_eq!(site.uses()[0].1, at("09-07 09:00"));
+    site.go_to("09-08 09:00");
+    site.charge("q").unwrap();
+}
+
+#[test]
+fn cards_that_2098_booked_moved_or_expired_come_back() {
+    let mut site = Site::new("09-07 09:00", "day=1");
+    site.add(card("slid"));
+    site.add(Request { draft: true, ..card("draft") });
+    site.add(Request { pin: true, ..card_on("pinned", "09-09") });
+    site.add(card_on("later", "09-20"));
+
+    site.go_to(FAR);
+    site.sweep();
+    site.add(Request { date: "2098-03-05".parse().ok(), pin: true, ..card("new") });
+    assert!(
+        site.board().starts_with("draft expired 09-08, pinned expired 09-09, slid queued 03-01")
+    );
+
+    site.go_to("09-07 09:10");
+    let recovered = "slid queued 09-07, draft draft 09-08, pinned queued 09-09, new queued 09-10, \
+                     later queued 09-20";
+    assert_eq!(site.board(), recovered);
+    site.sweep();
+    assert_eq!(site.board(), recovered);
+    assert!(site.story("slid").pop().unwrap().contains("the clock was ahead"));
+    site.change("slid", Change::Start);
+}
+
+#[test]
+fn a_card_posted_in_2098_was_posted_today() {
+    let mut site = Site::new("09-07 09:00", "day=1");
+    site.add_all("a b");
+    site.go_to(FAR);
+    site.post("a");
+    site.go_to("09-07 09:10");
+    assert_eq!(site.board(), "a done 09-07, b queued 09-08");
+}
+
+#[test]
+fn a_hold_set_in_2098_lasts_its_length() {
+    let mut site = Site::new(FAR, "day=9");
+    site.hold("q", Until::For(length("2h")));
+    site.go_to("09-07 09:00");
+    assert_eq!(site.charge("q").unwrap_err().opens_at, Some(at("09-07 11:00")));
+    site.go_to("09-07 11:00");
+    site.charge("q").unwrap();
+}
+
+#[test]
+fn pruning_in_2098_does_not_forget_today() {
+    let mut site = Site::new("09-07 09:00", "day=1");
+    site.charge("q").unwrap();
+    site.go_to(FAR);
+    site.write(|tx, quotas| quota::prune(tx, quotas, at("2097-12-01T00:00Z"))).unwrap();
+    site.go_to("09-07 09:10");
+    site.charge("q").unwrap_err();
+}
+
+#[test]
+fn a_clock_that_was_behind_does_not_lose_use() {
+    for behind in ["1970-01-01T00:00:09Z", "09-03 09:00"] {
+        let mut site = Site::new("09-07 09:00", "day=1");
+        site.charge("q").unwrap();
+        site.add(Request { pin: true, ..card_on("a", "09-10") });
+        site.go_to(behind);
+        site.charge("q").unwrap_err();
+        site.go_to("09-07 09:10");
+        site.charge("q").unwrap_err();
+        assert_eq!(site.uses()[0].1, at("09-07 09:00"));
+        assert_eq!(site.board(), "a queued 09-10");
+    }
+}
+
+#[test]
+fn use_recorded_for_next_week_is_no_sign_of_a_wrong_clock() {
+    let mut site = Site::new("09-07 09:00", "day=1");
+    site.record(&[record("scheduled", at("09-14 12:00"))]).unwrap();
+    site.add(card("a"));
+    site.add(card_on("b", "09-14"));
+    assert_eq!(site.board(), "a queued 09-07, b queued 09-15");
+    assert!(site.record(&[record("slip", at("2062-09-14T12:00Z"))]).is_err());
+}

@@ -1,0 +1,113 @@
+//! A ledger with commas, tabs or semicolons between its cells.
+
+use std::io::{BufRead, Read};
+
+use csv::{ReaderBuilder, StringRecord};
+use offpeak_core::input::InputError;
+use offpeak_core::text;
+
+use super::{Row, Visit, cell, row, unreadable};
+
+/// A row put after the file's last. If it does not arrive, an open quote has swallowed it.
+const END: &str = "\u{0}end\n";
+
+pub struct Header {
+    line: u64,
+    separator: u8,
+    headings: StringRecord,
+    places: [Option<usize>; 6],
+}
+
+fn reader<R: Read>(separator: u8, text: R) -> csv::Reader<R> {
+    ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text)
+}
+
+/// `a, "b"` is typed for `a,"b"`, and then the quotes are still there.
+fn plain(cell: &str) -> &str {
+    let padded_quotes = cell.strip_prefix(' ').and_then(|cell| cell.trim().strip_prefix('"'));
+    cell::unguard(padded_quotes.and_then(|cell| cell.strip_suffix('"')).unwrap_or(cell))
+}
+
+impl Header {
+    /// Looks for the row of headings among the first lines, which may also hold a title.
+    pub fn find(head: &[(u64, String)]) -> Result<Self, InputError> {
+        let readings = head.iter().flat_map(|(line, text)| {
+            b",\t;|".iter().filter_map(|&separator| {
+                let headings = reader(separator, text.as_bytes()).into_records().next()?.ok()?;
+                let places = row::places(headings.iter());
+                Some(Self { line: *line, separator, headings, places })
+            })
+        });
+        let mut nearest: Option<(usize, Self)> = None;
+        for header in readings {
+            if let [_, _, Some(_), Some(_), _, _] | [_, _, Some(_), _, Some(_), _] = header.places {
+                return Ok(header);
+            }
+            let found = header.places.iter().flatten().count();
+            if nearest.as_ref().map_or(0, |(most, _)| *most) < found {
+                nearest = Some((found, header));
+            }
+        }
+        let message = match nearest {
+            Some((_, Self { line, places: [_, _, published_at, ..], headings, .. })) => format!(
+                "line {line} has no column {}: it has {}",
+                if published_at.is_none() { "published_at" } else { "id or source" },
+                text::quoted(&headings.iter().collect::<Vec<_>>().join(", "))
+            ),
+            None => "there is no row of headings".into(),
+        };
+        Err(InputError::new(message).with_hint(
+            "a ledger has the columns platform, account, published_at, and id or source",
+        ))
+    }
+
+    pub fn each<E: From<InputError>>(
+        &self,
+        mut text: impl BufRead,
+        visit: Visit<'_, E>,
+    ) -> Result<(), E> {
+        for _ in 0..self.line {
+            text.skip_until(b'\n').map_err(unreadable)?;
+        }
+        let mut reader = reader(self.separator, text.chain(END.as_bytes()));
+        let mut cells = StringRecord::new();
+        while reader.read_record(&mut cells).map_err(unreadable)? {
+            // The reader's own start of a record includes the empty lines before it.
+            let inner_breaks = cells.as_slice().matches('\n').count() as u64;
+            let next_line = self.line + reader.position().line() - inner_breaks;
+            if cells.as_slice().ends_with(END) {
+                let open = InputError::new("a quote opens here and never closes")
+                    .with_hint("close it, or double a quote that is part of the text");
+                visit(next_line, Err(open))?;
+            } else if !self.is_filler(&cells) {
+                visit(next_line - 1, self.row(&cells))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// An empty row, a comment, or the headings again where two files were joined.
+    fn is_filler(&self, cells: &StringRecord) -> bool {
+        let mut filled = cells.iter().map(str::trim).filter(|cell| !cell.is_empty());
+        match (filled.next(), filled.next()) {
+            (None, _) => true,
+            (Some(only), None) => only.starts_with('#') || only == END.trim_end(),
+            _ => cells.iter().map(|cell| cell.trim_start_matches('\u{feff}')).eq(&self.headings),
+        }
+    }
+
+    fn row<'a>(&self, cells: &'a StringRecord) -> Result<Row<'a>, InputError> {
+        if cells.iter().skip(self.headings.len()).any(|cell| !cell.trim().is_empty()) {
+            return Err(InputError::new(format!(
+                "it has {} cells under {} headings",
+                cells.len(),
+                self.headings.len()
+            ))
+            .with_hint("put quotes round a cell that holds the separator"));
+        }
+        Ok(self
+            .places
+            .map(|place| place.and_then(|place| cells.get(place)).map_or("", plain))
+            .into())
+    }
+}
