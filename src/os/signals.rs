@@ -49,10 +49,7 @@ pub struct Signals {
 impl Signals {
     /// A stop signal that was ignored on entry, as under `nohup`, stays ignored.
     pub fn install() -> io::Result<Self> {
-        let (reader, writer) = io::pipe()?;
-        rustix::io::ioctl_fionbio(&reader, true)?;
-        rustix::io::ioctl_fionbio(&writer, true)?;
-        let (bell, _) = BELL.get_or_init(|| (reader, writer));
+        let signals = Self::without_handlers()?;
         for signal in STOPS.into_iter().chain([Signal::HUP]) {
             catch_unless_ignored(signal);
         }
@@ -60,7 +57,14 @@ impl Signals {
         set_action(Signal::CHILD.as_raw(), catcher());
         survive_file_size_limit();
         unblock_all();
-        Ok(Self { bell })
+        Ok(signals)
+    }
+
+    pub(super) fn without_handlers() -> io::Result<Self> {
+        let (reader, writer) = io::pipe()?;
+        rustix::io::ioctl_fionbio(&reader, true)?;
+        rustix::io::ioctl_fionbio(&writer, true)?;
+        Ok(Self { bell: &BELL.get_or_init(|| (reader, writer)).0 })
     }
 
     /// The next event, or `None` once `timeout` of awake time has passed.

@@ -119,10 +119,10 @@ mod tests {
 
     use super::*;
 
-    /// Signals belong to the whole process, so the children of other tests wake this one too.
+    /// The machine's clock may be set at any time.
     fn wake(alarm: &mut Alarm, signals: &Signals, delay: Duration) -> Wake {
         std::iter::repeat_with(|| alarm.wait(signals, delay))
-            .find(|wake| !matches!(wake, Wake::ChildEnded | Wake::ClockChanged))
+            .find(|wake| *wake != Wake::ClockChanged)
             .unwrap()
     }
 
@@ -151,7 +151,7 @@ mod tests {
             &|| (folder("v1", "in a linked folder"), link("v1", "etc")).1,
             &|| (folder("v2", "the link, turned"), link("v2", "etc")).1,
         ];
-        let (signals, mut alarm) = (Signals::install().unwrap(), Alarm::new().unwrap());
+        let (signals, mut alarm) = (Signals::without_handlers().unwrap(), Alarm::new().unwrap());
         alarm.watch(&[at("etc/jobs")]);
         for (step, change) in changes.iter().enumerate() {
             let began = clock::awake();
