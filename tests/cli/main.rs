@@ -9,3 +9,6 @@ pub mod servers;
 mod service;
 mod wait;
 mod wait_reachable;
+mod hardship;
+mod processes;
+mod terminal;
