@@ -17,7 +17,10 @@ fn with_room(sandbox: &Sandbox, blocks: u32, line: &str) -> Ran {
 fn with_no_room_to_record_a_start_nothing_runs() {
     let sandbox = Sandbox::new();
     for _store_exists in [false, true] {
-        assert_eq!(with_room(&sandbox, 0, "run j -- echo ran").expect(125).says("error").stdout, "");
+        assert_eq!(
+            with_room(&sandbox, 0, "run j -- echo ran").expect(125).says("error").stdout,
+            ""
+        );
         sandbox.run("run j -- true").expect(0);
     }
     assert_eq!(outcomes(&sandbox), ["succeeded"; 2]);

@@ -1,14 +1,14 @@
 //! Tests of the real binary, in one test program so that it is linked once.
 
 mod check;
+mod hardship;
 mod jobs_file;
 mod man;
+mod processes;
 pub mod sandbox;
 mod schedules;
 pub mod servers;
 mod service;
+mod terminal;
 mod wait;
 mod wait_reachable;
-mod hardship;
-mod processes;
-mod terminal;

@@ -130,7 +130,11 @@ fn an_orphan_past_its_timeout_is_ended_by_the_next_run() {
     let orphan = "kill -KILL $PPID; sleep 600 & echo $! > pid; wait";
     // On a slow machine the supervisor may time the job out before the job can kill it.
     let mut timeouts = [1, 4, 16].into_iter();
-    while sandbox.run(&run(&format!("j --timeout {}", timeouts.next().unwrap()), orphan)).code.is_some() {}
+    while sandbox
+        .run(&run(&format!("j --timeout {}", timeouts.next().unwrap()), orphan))
+        .code
+        .is_some()
+    {}
     let sleeper = Spawned::named_in(&sandbox, "pid");
     eventually("a second copy runs", || sandbox.run("run j -- echo ran").stdout == "ran\n");
     assert!(!sleeper.is_alive());
@@ -323,7 +327,8 @@ fn a_command_that_cannot_begin_says_why() {
 
 #[test]
 fn the_jobs_own_path_finds_its_program() {
-    let sandbox = Sandbox::with_jobs("[jobs.j]\ncommand = ['tool', 'x']\ndir = 'sub'\nenv.PATH = 'bin'");
+    let sandbox =
+        Sandbox::with_jobs("[jobs.j]\ncommand = ['tool', 'x']\ndir = 'sub'\nenv.PATH = 'bin'");
     script(&sandbox, "sub/bin/tool", "echo no first line, $1\n");
     sandbox.run("run j").expect(0).prints("no first line, x");
 }
@@ -333,7 +338,8 @@ fn variables_come_from_files_as_windows_saves_them() {
     let sandbox = Sandbox::with_jobs(
         "[jobs.j]\ncommand = 'echo \"$A|$B\"'\nenv_file = 'secrets'\nenv.B = 'wins'",
     );
-    sandbox.write("secrets", encoding_rs::SHIFT_JIS.encode("# 鍵\r\nexport A=\"表 $x\"\r\nB=1\r\n").0);
+    sandbox
+        .write("secrets", encoding_rs::SHIFT_JIS.encode("# 鍵\r\nexport A=\"表 $x\"\r\nB=1\r\n").0);
     assert_eq!(sandbox.run("run j").expect(0).stdout, "表 $x|wins\n");
 
     sandbox.write("secrets", "A=1\nhunter2\n");

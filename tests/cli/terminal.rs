@@ -99,7 +99,8 @@ impl Window {
     }
 
     fn resize(&self, ws_row: u16, ws_col: u16) {
-        tcsetwinsize(&self.keyboard, Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
+        tcsetwinsize(&self.keyboard, Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 })
+            .unwrap();
     }
 }
 
@@ -143,7 +144,13 @@ fn ctrl_z_suspends_the_job_and_fg_resumes_it() {
 fn a_job_in_the_background_waits_for_fg_to_read() {
     let window = Window::open();
     window.start("j", "echo begun; read word; echo got-$word", "&");
-    window.shows("ready> ").press("fg\n").shows("offpeak").press("on\n").shows("got-on").ends_with(0);
+    window
+        .shows("ready> ")
+        .press("fg\n")
+        .shows("offpeak")
+        .press("on\n")
+        .shows("got-on")
+        .ends_with(0);
 }
 
 #[test]
@@ -157,7 +164,8 @@ fn the_rest_of_a_pipeline_keeps_the_keyboard() {
 #[test]
 fn a_script_has_its_terminal_back_as_it_was_after_a_job_is_killed() {
     let window = Window::open();
-    let script = "offpeak run j -- sh -c 'stty -echo; kill -KILL $$'\necho next?; read key; echo got-$key";
+    let script =
+        "offpeak run j -- sh -c 'stty -echo; kill -KILL $$'\necho next?; read key; echo got-$key";
     window.sandbox.write("script", script);
     window.press("sh script\n").shows("next?");
     assert!(tcgetattr(&window.keyboard).unwrap().local_modes.contains(LocalModes::ECHO));
@@ -168,7 +176,8 @@ fn a_script_has_its_terminal_back_as_it_was_after_a_job_is_killed() {
 fn the_size_and_the_modes_of_the_terminal_are_shared() {
     let window = Window::open();
     window.resize(30, 100);
-    let job = "stty -icanon <&1; stty size <&1; head -c 1 > /dev/null; stty icanon <&1; echo pressed
+    let job =
+        "stty -icanon <&1; stty size <&1; head -c 1 > /dev/null; stty icanon <&1; echo pressed
                exec 3<&1; until [ \"$(stty size <&3)\" = '40 120' ]; do sleep 0.05; done";
     window.start("j", job, "").shows("30 100").press("x").shows("pressed");
     window.resize(40, 120);

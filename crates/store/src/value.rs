@@ -135,7 +135,7 @@ macro_rules! integer_column {
     };
 }
 
-pub(crate) use {integer_column, text_columns};
+pub(crate) use text_columns;
 
 text_columns!(String, Date, DateTime, Zone, ProcessId);
 text_columns!(JobName, PoolName, QuotaName, QuotaRef, Account, CardId, HostName);
