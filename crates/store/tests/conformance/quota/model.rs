@@ -191,7 +191,10 @@ impl Model {
             76..78 => {
                 let length = self.rng.i64(-10 * HOUR..30 * HOUR).max(0);
                 self.site.hold("q", Until::For(Duration::from_micros(length as u64)));
-                self.held_until = self.now() + length;
+                // Lifting a hold that does not stand sets none for a clock to step back into.
+                if length > 0 || self.held_until > self.now() {
+                    self.held_until = self.now() + length;
+                }
             }
             78..80 => {
                 self.limits = random_limits(&mut self.rng);
