@@ -32,6 +32,7 @@ use offpeak_core::policy::Policy;
 use offpeak_core::schedule::Schedule;
 use offpeak_core::secret::Secret;
 use offpeak_core::text;
+use offpeak_core::trimming::Claims;
 use offpeak_core::zone::Zone;
 use serde::{Deserialize, Serialize};
 
@@ -128,7 +129,8 @@ pub fn job(
     flags: &JobFlags,
     command: Option<Command>,
 ) -> Result<(Settings, Job)> {
-    let (settings, written) = look_up(globals, Some(name))?;
+    let (mut settings, written) = look_up(globals, Some(name))?;
+    let lowest = written.as_ref().map_or(0, |job| job.priority.min(0));
     let job = match (written, command) {
         (Some(job), None) => job,
         (Some(job), Some(command)) => Job { command, ..job },
@@ -136,6 +138,13 @@ pub fn job(
         (None, None) => return Err(no_such_job(globals, &settings, name)),
     };
     let job = flags.apply(job, &settings.policy)?;
+    // The claims at hand leave out the jobs that only a lowered `--priority` gives way to.
+    if job.priority < lowest
+        && settings.sources.iter().all(|source| source.is_file())
+        && let Ok(whole) = resolve(globals)
+    {
+        settings.policy.claims = Claims::new(&whole.jobs, job.priority);
+    }
     Ok((settings, job))
 }
 

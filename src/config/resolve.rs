@@ -8,6 +8,7 @@ use offpeak_core::advice::{Kind, Warning};
 use offpeak_core::input::InputError;
 use offpeak_core::job::Job;
 use offpeak_core::policy::Policy;
+use offpeak_core::trimming::Claims;
 use toml::de::DeTable;
 
 use super::diagnostic::{self, Diagnostic, Errors, Problem};
@@ -65,6 +66,7 @@ pub fn resolve(globals: &Globals) -> Result<Resolved, Errors> {
         return Err(Errors(errors));
     }
 
+    reader.policy.claims = Claims::new(&jobs, 0);
     let state_dir = paths::option(&globals.state_dir)?.or(top.state_dir);
     let settings = Settings {
         file,

@@ -23,5 +23,6 @@ pub mod secret;
 pub mod store;
 pub mod target;
 pub mod text;
+pub mod trimming;
 pub mod turn;
 pub mod zone;

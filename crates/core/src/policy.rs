@@ -9,10 +9,13 @@ use serde::{Deserialize, Serialize};
 use crate::duration::{DAY, SECOND};
 use crate::name::PoolName;
 use crate::quota::Quotas;
+use crate::trimming::Claims;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Policy {
     pub quotas: Quotas,
+    /// The jobs that quota is kept for.
+    pub claims: Claims,
     pub pools: BTreeMap<PoolName, NonZeroU32>,
     /// The unbroken awake time wanted after a sleep before anything starts.
     pub settle: Duration,
@@ -26,6 +29,7 @@ impl Default for Policy {
     fn default() -> Self {
         Self {
             quotas: Quotas::default(),
+            claims: Claims::default(),
             pools: BTreeMap::new(),
             settle: 30 * SECOND,
             catch_up_gap: 5 * SECOND,

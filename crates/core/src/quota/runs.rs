@@ -44,24 +44,15 @@ impl Book<'_> {
         Ok(Work { quota: view.quota, id: view.card.id, data })
     }
 
-    /// Why `cost` cannot be spent now, with `reserved` of the day left for others.
-    fn refuse_charge(&self, cost: u64, reserved: u64) -> Option<Refusal> {
-        let (desk, to) = (self.desk, &self.to);
-        if let Some(obstacle) = self.timeline.obstacle(desk.now, cost) {
-            let opens_at = match obstacle.is_worth_waiting() {
-                true => self.timeline.earliest(desk.now, Timestamp::MAX, cost),
-                false => None,
-            };
-            let message = obstacle.sentence(to, &desk.calendar, desk.now);
-            return Some(Refusal { message, opens_at });
-        }
-        let (left, unit) = self.timeline.left_of_day(desk.now)?;
-        (left.saturating_sub(cost) < reserved).then(|| {
-            Refusal::firm(format!(
-                "{to} has {left} left for the {unit}, with {reserved} reserved for jobs of higher \
-                 priority"
-            ))
-        })
+    /// Why `cost` cannot be spent now.
+    fn refuse_charge(&self, cost: u64) -> Option<Refusal> {
+        let desk = self.desk;
+        let obstacle = self.timeline.obstacle(desk.now, cost)?;
+        let opens_at = match obstacle.is_worth_waiting() {
+            true => self.timeline.earliest(desk.now, Timestamp::MAX, cost),
+            false => None,
+        };
+        Some(Refusal { message: obstacle.sentence(&self.to, &desk.calendar, desk.now), opens_at })
     }
 }
 
@@ -104,26 +95,19 @@ fn books_for<'a>(
 }
 
 /// The refusal that lasts longest.
-fn worst_refusal(
-    books: &[(Book, NonZeroU32)],
-    reserved: &BTreeMap<QuotaRef, u64>,
-) -> Option<Refusal> {
-    let refusals = books.iter().filter_map(|(book, cost)| {
-        book.refuse_charge(cost.get().into(), reserved.get(&book.to).copied().unwrap_or(0))
-    });
+fn worst_refusal(books: &[(Book, NonZeroU32)]) -> Option<Refusal> {
+    let refusals = books.iter().filter_map(|(book, cost)| book.refuse_charge(cost.get().into()));
     refusals.max_by_key(|refusal| refusal.opens_at.unwrap_or(Timestamp::MAX))
 }
 
-/// Whether all of `charges` fit now, with `reserved` more of each quota's day left for others.
-/// Writes nothing.
+/// Whether all of `charges` fit now. Writes nothing.
 pub fn room(
     tx: &mut dyn Ledger,
     quotas: &Quotas,
     charges: &[Charge],
-    reserved: &BTreeMap<QuotaRef, u64>,
 ) -> QuotaResult<Option<Refusal>> {
     let desks = desks_for(tx, quotas, charges)?;
-    Ok(worst_refusal(&books_for(tx, &desks, charges)?, reserved))
+    Ok(worst_refusal(&books_for(tx, &desks, charges)?))
 }
 
 /// Records use by run `run` at the store's now, all or nothing.
@@ -139,7 +123,7 @@ pub fn charge(
     for (book, _) in &mut books {
         book.save(tx)?;
     }
-    if let Some(refusal) = worst_refusal(&books, &BTreeMap::new()) {
+    if let Some(refusal) = worst_refusal(&books) {
         return Ok(Err(refusal));
     }
     let earlier = tx.charges_of(run)?.len();

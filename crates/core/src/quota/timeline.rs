@@ -183,13 +183,6 @@ impl Timeline {
         None
     }
 
-    /// What the limits of a day or longer leave at `at`, and the unit of the tightest.
-    pub fn left_of_day(&self, at: Timestamp) -> Option<(u64, Unit)> {
-        let long = self.periods(at).filter(|(counter, ..)| counter.unit >= Unit::Day);
-        long.map(|(counter, _, tally)| (counter.limit.saturating_sub(tally.total()), counter.unit))
-            .min()
-    }
-
     /// How many more uses of cost 1 fit from `from` to `last`, and whether counting stopped early.
     pub fn free(&self, from: Timestamp, last: Timestamp) -> (u64, bool) {
         // More than a day's minutes, and few enough to be quick when `min_gap` is a second.

@@ -1,6 +1,5 @@
 //! The gates that are answered from the store. Each only looks; `admission` acts on the answer.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -14,6 +13,7 @@ use crate::period::{Unit, dates_around};
 use crate::quota::{self, NextCard, QuotaResult, Refusal, Work};
 use crate::records::Filter;
 use crate::text::printable;
+use crate::trimming;
 use crate::turn::Turn;
 
 /// A slot that has not been taken up this long after its `due` is missed, or caught up.
@@ -215,8 +215,14 @@ pub fn quota(turn: &mut Turn<'_>, job: &Job, _: &Run) -> QuotaResult<Answer> {
     if job.quota.is_empty() {
         return Ok(Answer::Open);
     }
-    let refusal = quota::room(turn.tx, &turn.policy.quotas, &job.quota, &BTreeMap::new())?;
-    Ok(refusal.map_or(Answer::Open, refused))
+    let refusal = quota::room(turn.tx, &turn.policy.quotas, &job.quota)?;
+    let answer = refusal.map_or(Answer::Open, refused);
+    if !matches!(answer, Answer::Shut(..))
+        && let Some(detail) = trimming::objection(turn, job)?
+    {
+        return skip(Reason::Quota, detail);
+    }
+    Ok(answer)
 }
 
 /// The card that the run would take: the first that is due and has not been tried in this attempt.

@@ -1,10 +1,8 @@
 //! Each rule, as runs and bookings meet it.
 
-use std::collections::BTreeMap;
-
 use offpeak_core::quota::{self, NextCard, QuotaError, Request, Settlement, Until, When};
 
-use super::{Site, at, card, card_on, length, q, record};
+use super::{Site, at, card, card_on, length, record};
 
 #[test]
 fn the_quotas_day_counts_and_not_the_hosts() {
@@ -144,21 +142,6 @@ fn a_run_leaves_queued_cards_their_room() {
     site.charge("q").unwrap();
     let refusal = site.charge("q").unwrap_err();
     assert_eq!(refusal.message, "q is full for 2026-09-07: 1 done + 1 queued of 2 per day");
-}
-
-#[test]
-fn a_run_leaves_what_is_reserved_for_higher_priorities() {
-    let mut site = Site::new("09-07 09:00", "day=3");
-    site.charge("q").unwrap();
-    let mut room = |reserved| {
-        let reserved = BTreeMap::from([(q(), reserved)]);
-        site.read(|tx, quotas| quota::room(tx, quotas, &["q".parse().unwrap()], &reserved))
-    };
-    assert_eq!(room(1), None);
-    assert_eq!(
-        room(2).unwrap().message,
-        "q has 2 left for the day, with 2 reserved for jobs of higher priority"
-    );
 }
 
 #[test]

@@ -7,7 +7,6 @@ mod ledgers;
 mod limits;
 mod model;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -176,7 +175,7 @@ impl Site {
         let charges: Vec<Charge> = written.split(' ').map(|one| one.parse().unwrap()).collect();
         let run = self.new_run();
         self.write(|tx, quotas| {
-            let foretold = quota::room(tx, quotas, &charges, &BTreeMap::new())?;
+            let foretold = quota::room(tx, quotas, &charges)?;
             let charged = quota::charge(tx, quotas, &charges, run)?;
             assert_eq!(foretold, charged.clone().err());
             Ok(charged.map(|()| run))
