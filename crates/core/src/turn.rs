@@ -1,8 +1,11 @@
 //! One transaction, with what the rules may ask of the machine while they hold it.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use crate::clock::Reading;
+use crate::duration::{MINUTE, SECOND};
 use crate::name::HostName;
 use crate::policy::Policy;
 use crate::process::ProcessId;
@@ -37,6 +40,20 @@ impl Identity {
     }
 }
 
+/// How often to look again when nothing has been announced. These looks only cover what sends no
+/// nudge, such as a killed process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rounds {
+    /// For whoever waits on another process. At most a minute, or a waiter is taken for stalled.
+    pub waiter: Duration,
+    /// For a daemon with nothing to wait on.
+    pub idle: Duration,
+}
+
+impl Rounds {
+    pub const USUAL: Self = Self { waiter: SECOND, idle: MINUTE };
+}
+
 /// The machine, real or simulated. Nothing here waits for anything but the store.
 pub trait Machine {
     fn identity(&self) -> &Identity;
@@ -52,6 +69,9 @@ pub trait Machine {
     /// Tells a waiting supervisor to look again.
     fn nudge(&self, supervisor: &ProcessId);
     fn nudge_daemon(&self);
+    fn rounds(&self) -> Rounds {
+        Rounds::USUAL
+    }
 }
 
 pub struct Turn<'a> {

@@ -38,6 +38,11 @@ impl Store {
         sqlite::Sqlite::in_memory(clock).map(Self::new)
     }
 
+    /// Gives up the driver, so that another can be wrapped around it.
+    pub fn into_driver(self) -> Box<dyn Driver> {
+        self.driver
+    }
+
     /// Runs `work` in one transaction, which is on disk when this returns `Ok` and undone when it
     /// returns `Err`. `work` may be run again, if the database chose it to break a deadlock.
     pub fn write<T, E: From<StoreError>>(

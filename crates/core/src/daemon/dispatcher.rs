@@ -217,7 +217,8 @@ impl Dispatcher {
         self.notice_sleep(machine)?;
         let awake = self.last_seen.awake;
         // Other hosts cannot nudge this one.
-        let longest_rest = if machine.identity().shares_store { 2 * SECOND } else { MINUTE };
+        let longest_rest =
+            if machine.identity().shares_store { 2 * SECOND } else { machine.rounds().idle };
         let mut tick = Tick { wake_at: awake + longest_rest, ..Tick::default() };
         if awake < self.settled_at {
             tick.wake_at = tick.wake_at.min(self.settled_at);
@@ -290,7 +291,8 @@ impl Dispatcher {
             }
             if run.supervisor.is_some() {
                 // It is not this daemon's child, so nothing will announce its death.
-                wake_by(awake + if tick.overdue.is_empty() { 2 * SECOND } else { SECOND / 2 });
+                let round = 2 * machine.rounds().waiter;
+                wake_by(awake + if tick.overdue.is_empty() { round } else { SECOND / 2 });
                 continue;
             }
             if !self.jobs.contains_key(&run.job) {

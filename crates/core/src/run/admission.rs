@@ -321,7 +321,8 @@ impl Admission<'_, '_> {
             return Ok(Step::Leave);
         }
         // Nudges end a pause at once; looking again covers a killed process, which sends none.
-        let look_again = if is_long { 5 * SECOND } else { SECOND };
+        let round = self.turn.machine.rounds().waiter;
+        let look_again = if is_long { round.max(5 * SECOND) } else { round };
         Ok(Step::Pause([needed, allowed].into_iter().flatten().fold(look_again, Duration::min)))
     }
 

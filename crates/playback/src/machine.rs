@@ -1,0 +1,102 @@
+//! The virtual machine, as one of its processes sees it.
+//!
+//! A process that is killed between two transactions cannot be stopped in mid-poll. It runs on to
+//! its next wait instead, and nothing that it does has any effect.
+
+use std::rc::Rc;
+
+use offpeak_core::clock::Reading;
+use offpeak_core::process::ProcessId;
+use offpeak_core::quota::QuotaResult;
+use offpeak_core::records::Tx;
+use offpeak_core::run::ending::Report;
+use offpeak_core::run::{Run, RunId};
+use offpeak_core::store::{Fault, StoreError};
+use offpeak_core::turn::{Identity, Machine, Rounds};
+
+use crate::{Edge, Process, World};
+
+pub struct VirtualMachine {
+    pub world: Rc<World>,
+    identity: Identity,
+    /// `None` for a command that a person types, with which nothing meddles.
+    process: Option<Rc<Process>>,
+}
+
+impl VirtualMachine {
+    pub fn new(world: &World, process: Option<&Rc<Process>>) -> Self {
+        let typed = || ProcessId { boot: world.boot(), pid: 0, started: 0 };
+        let id = process.map_or_else(typed, |process| process.id.clone());
+        let identity =
+            Identity { host: world.host.borrow().clone(), process: id, shares_store: false };
+        Self { world: world.shared(), identity, process: process.cloned() }
+    }
+
+    fn lives(&self) -> bool {
+        self.process.as_ref().is_none_or(|process| process.is_alive())
+    }
+
+    fn cross(&self, edge: Edge) -> Result<(), StoreError> {
+        let fault = match &self.process {
+            Some(process) if process.is_alive() => {
+                self.world.script.meddle(&self.world, &process.id, edge)
+            }
+            _ => None,
+        };
+        match if self.lives() { fault } else { Some(Fault::Unusable) } {
+            Some(fault) => Err(StoreError::new(fault, "the store failed")),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Machine for VirtualMachine {
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn reading(&self) -> Reading {
+        self.world.clock.reading()
+    }
+
+    fn transact(&self, work: &mut dyn FnMut(&mut dyn Tx) -> QuotaResult<()>) -> QuotaResult<()> {
+        self.cross(Edge::Before)?;
+        self.world.store.borrow_mut().write(|tx| work(tx))?;
+        Ok(self.cross(Edge::Committed)?)
+    }
+
+    fn is_alive(&self, process: &ProcessId) -> bool {
+        self.world.executor.find(process).is_some()
+    }
+
+    fn hold(&self, run: RunId) {
+        let mut locks = self.world.locks.borrow_mut();
+        if let Some(process) = self.process.as_ref().filter(|_| locks.insert(run)) {
+            process.holds.borrow_mut().push(run);
+        }
+    }
+
+    fn is_held(&self, run: RunId) -> bool {
+        self.world.locks.borrow().contains(&run)
+    }
+
+    fn kept_report(&self, run: &Run) -> Option<Report> {
+        self.world.outbox.borrow().get(&(run.id, run.started_at)).cloned()
+    }
+
+    fn nudge(&self, supervisor: &ProcessId) {
+        if let Some(process) = self.world.executor.find(supervisor) {
+            self.world.nudge(&process);
+        }
+    }
+
+    fn nudge_daemon(&self) {
+        if self.world.daemon().is_some_and(|daemon| daemon != self.identity.process) {
+            self.world.nudge_daemon();
+        }
+    }
+
+    fn rounds(&self) -> Rounds {
+        self.world.rounds.get()
+    }
+}

@@ -1,0 +1,307 @@
+//! One virtual machine, and what can be done to it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Deref;
+use std::rc::{Rc, Weak};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use offpeak_core::clock::between;
+use offpeak_core::duration::{HOUR, MINUTE};
+use offpeak_core::job::Job;
+use offpeak_core::name::{HostName, JobName};
+use offpeak_core::policy::Policy;
+use offpeak_core::process::{Exit, ProcessId};
+use offpeak_core::quota::QuotaResult;
+use offpeak_core::records::Filter;
+use offpeak_core::run::ending::Report;
+use offpeak_core::run::supervisor::Options;
+use offpeak_core::run::{Run, RunId};
+use offpeak_core::store::StoreResult;
+use offpeak_core::turn::{Rounds, Turn, take_turn};
+use offpeak_store::Store;
+
+use crate::clock::Clock;
+use crate::executor::Executor;
+use crate::machine::VirtualMachine;
+use crate::{Process, Role, Script, daemon, host};
+
+const KILLED: Exit = Exit::Signal(9);
+const TERM: u8 = 15;
+
+/// Owns a [`World`], and ends its processes when dropped.
+pub struct Playback(Rc<World>);
+
+impl Playback {
+    /// A machine that has just booted, online, with an empty store in memory and no daemon.
+    pub fn new(now: Timestamp, script: impl Script + 'static) -> StoreResult<Self> {
+        Self::with_store(now, Rc::new(script), Store::in_memory)
+    }
+
+    pub fn with_store(
+        now: Timestamp,
+        script: Rc<dyn Script>,
+        open: impl FnOnce(offpeak_store::Clock) -> StoreResult<Store>,
+    ) -> StoreResult<Self> {
+        let clock = Clock::new(now);
+        let store = RefCell::new(open(clock.for_store())?);
+        Ok(Self(Rc::new_cyclic(|this| World {
+            this: this.clone(),
+            clock,
+            executor: Executor::default(),
+            store,
+            script,
+            host: RefCell::new("localhost".parse().expect("it is a name")),
+            boots: Cell::new(1),
+            rounds: Cell::new(Rounds { waiter: MINUTE, idle: 6 * HOUR }),
+            is_online: Cell::new(true),
+            file: RefCell::default(),
+            daemon: RefCell::default(),
+            locks: RefCell::default(),
+            outbox: RefCell::default(),
+        })))
+    }
+}
+
+impl Deref for Playback {
+    type Target = World;
+
+    fn deref(&self) -> &World {
+        &self.0
+    }
+}
+
+impl Drop for Playback {
+    fn drop(&mut self) {
+        // Each process holds the world.
+        self.executor.living().iter().for_each(|process| self.executor.remove(process, KILLED));
+    }
+}
+
+/// A jobs file.
+#[derive(Default)]
+pub struct File {
+    pub policy: Rc<Policy>,
+    /// By name.
+    pub jobs: Vec<Job>,
+}
+
+impl File {
+    /// What a supervisor reads of it.
+    pub fn job(&self, name: &JobName) -> Option<(Rc<Policy>, Rc<Job>)> {
+        let index = self.jobs.binary_search_by(|job| job.name.cmp(name)).ok()?;
+        Some((self.policy.clone(), Rc::new(self.jobs[index].clone())))
+    }
+}
+
+/// Its processes make progress only within [`Self::run_for`] and [`Self::run_until`].
+pub struct World {
+    this: Weak<World>,
+    pub(crate) clock: Clock,
+    pub(crate) executor: Executor,
+    pub(crate) store: RefCell<Store>,
+    pub(crate) script: Rc<dyn Script>,
+    pub(crate) host: RefCell<HostName>,
+    boots: Cell<u32>,
+    pub(crate) rounds: Cell<Rounds>,
+    pub(crate) is_online: Cell<bool>,
+    pub(crate) file: RefCell<Rc<File>>,
+    daemon: RefCell<Option<Rc<Process>>>,
+    pub(crate) locks: RefCell<BTreeSet<RunId>>,
+    pub(crate) outbox: RefCell<BTreeMap<(RunId, Option<Timestamp>), Report>>,
+}
+
+impl World {
+    /// The wall clock.
+    pub fn now(&self) -> Timestamp {
+        self.clock.wall()
+    }
+
+    /// Awake time so far, over all boots.
+    pub fn elapsed(&self) -> Duration {
+        self.clock.elapsed()
+    }
+
+    /// Names the machine, for the processes that begin from now on.
+    pub fn set_host(&self, host: HostName) {
+        self.host.replace(host);
+    }
+
+    /// By default processes look again far less often than real ones, which is quicker and changes
+    /// nothing until one is killed.
+    pub fn set_rounds(&self, rounds: Rounds) {
+        self.rounds.set(rounds);
+    }
+
+    /// Saves the jobs file. A running daemon takes it in.
+    pub fn save(&self, policy: Policy, mut jobs: Vec<Job>) {
+        jobs.sort_by(|one, other| one.name.cmp(&other.name));
+        self.file.replace(Rc::new(File { policy: Rc::new(policy), jobs }));
+        self.nudge_daemon();
+    }
+
+    /// Does nothing if one is running.
+    pub fn start_daemon(&self) {
+        if self.daemon().is_none() {
+            self.daemon.replace(Some(daemon::spawn(self)));
+        }
+    }
+
+    pub fn daemon(&self) -> Option<ProcessId> {
+        self.daemon.borrow().as_ref().filter(|it| it.is_alive()).map(|it| it.id.clone())
+    }
+
+    /// `offpeak run JOB`. Gives its supervisor, or `None` if the file has no such job.
+    pub fn call(&self, job: &JobName, options: Options) -> Option<ProcessId> {
+        let job = self.file.borrow().job(job)?;
+        Some(host::spawn(self, None, job, options))
+    }
+
+    /// Reads or changes the store, as a command that a person types does.
+    pub fn turn<T>(&self, work: impl FnMut(&mut Turn<'_>) -> QuotaResult<T>) -> QuotaResult<T> {
+        let policy = self.file.borrow().policy.clone();
+        take_turn(&VirtualMachine::new(self, None), &policy, &[], work)
+    }
+
+    /// Every run, in order of slot.
+    pub fn history(&self) -> QuotaResult<Vec<Run>> {
+        self.turn(|turn| Ok(turn.tx.runs(&Filter::default())?))
+    }
+
+    /// Stays awake for `length`, and does all that falls within it, both ends included.
+    pub fn run_for(&self, length: Duration) {
+        let end = self.timer(length);
+        self.run_to(|| end);
+    }
+
+    /// Stays awake until the wall clock shows `instant`.
+    pub fn run_until(&self, instant: Timestamp) {
+        self.run_to(|| self.timer(between(self.now(), instant)));
+    }
+
+    fn run_to(&self, end: impl Fn() -> Duration) {
+        while let Some((process, timer)) = self.executor.next_by(end()) {
+            timer.into_iter().for_each(|at| self.clock.advance_to(at));
+            if let Some(exit) = Executor::poll(&process) {
+                self.end(&process, exit);
+            }
+        }
+        self.clock.advance_to(end());
+    }
+
+    /// Sleeps, and wakes after `length`. The system tells the daemon.
+    pub fn sleep_for(&self, length: Duration) {
+        self.sleep_unannounced(length);
+        self.nudge_daemon();
+    }
+
+    /// A sleep that the daemon has to notice by itself, on its next round.
+    pub fn sleep_unannounced(&self, length: Duration) {
+        self.clock.sleep(length);
+    }
+
+    /// Steps the wall clock. The system tells the daemon.
+    pub fn set_clock(&self, instant: Timestamp) {
+        self.clock.set(instant);
+        self.nudge_daemon();
+    }
+
+    /// Ends every process at once, and boots after `off`, with no daemon.
+    pub fn reboot_after(&self, off: Duration) {
+        self.executor.living().iter().for_each(|process| self.end(process, KILLED));
+        self.boots.update(|boots| boots + 1);
+        self.clock.boot_after(off);
+    }
+
+    /// Makes every destination reachable, or none.
+    pub fn set_online(&self, is_online: bool) {
+        self.is_online.set(is_online);
+        self.executor.living().iter().for_each(|process| self.executor.wake(process));
+    }
+
+    /// The living processes, oldest first.
+    pub fn processes(&self) -> Vec<Rc<Process>> {
+        self.executor.living()
+    }
+
+    /// Sends KILL to one process. Its children live on.
+    pub fn kill(&self, process: &ProcessId) {
+        if let Some(process) = self.executor.find(process) {
+            self.end(&process, KILLED);
+        }
+    }
+
+    /// Sends TERM to a daemon or a supervisor.
+    pub fn terminate(&self, process: &ProcessId) {
+        if let Some(process) = self.executor.find(process) {
+            process.stop_signal.set(Some(TERM));
+            self.executor.wake(&process);
+        }
+    }
+
+    pub(crate) fn shared(&self) -> Rc<Self> {
+        self.this.upgrade().expect("a world is borrowed from its owner")
+    }
+
+    pub(crate) fn boot(&self) -> String {
+        self.boots.get().to_string()
+    }
+
+    /// The timer that runs out after `length`.
+    pub(crate) fn timer(&self, length: Duration) -> Duration {
+        self.elapsed().saturating_add(length)
+    }
+
+    pub(crate) fn create(&self, role: Role, parent: Option<&Rc<Process>>) -> Rc<Process> {
+        let process = self.executor.create(self.boot(), role, parent);
+        self.script.began(self, &process);
+        process
+    }
+
+    pub(crate) fn end(&self, process: &Process, exit: Exit) {
+        if !process.is_alive() {
+            return;
+        }
+        self.executor.remove(process, exit.clone());
+        for run in process.holds.take() {
+            self.locks.borrow_mut().remove(&run);
+        }
+        if let Some(parent) = process.parent.as_ref().filter(|parent| parent.is_alive()) {
+            if let Role::Supervisor(Some(run)) = process.role {
+                parent.exited.borrow_mut().push(run);
+            }
+            self.executor.wake(parent);
+        }
+        self.script.ended(self, process, &exit);
+    }
+
+    /// Waits for the timer `until`, or for `is_over`.
+    pub(crate) async fn wait(&self, me: &Process, until: Duration, is_over: impl Fn() -> bool) {
+        self.halt_if_dead(me).await;
+        while !is_over() && self.elapsed() < until {
+            self.executor.park(me, until).await;
+        }
+    }
+
+    pub(crate) async fn halt_if_dead(&self, me: &Process) {
+        if !me.is_alive() {
+            std::future::pending().await
+        }
+    }
+
+    pub(crate) fn nudge(&self, process: &Rc<Process>) {
+        process.is_nudged.set(true);
+        self.executor.wake(process);
+    }
+
+    pub(crate) fn nudge_daemon(&self) {
+        self.daemon.borrow().iter().for_each(|daemon| self.nudge(daemon));
+    }
+
+    pub(crate) fn tell(&self, teller: &Process, news: &str) {
+        if teller.is_alive() {
+            self.script.hear(self, news);
+        }
+    }
+}
