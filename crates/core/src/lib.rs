@@ -8,6 +8,7 @@ pub mod clock;
 pub mod daemon;
 pub mod deadline;
 pub mod duration;
+pub mod fleet;
 pub mod input;
 pub mod job;
 pub mod name;

@@ -18,6 +18,11 @@ pub enum Access {
 
 /// Parameters are written `?1`, `?2` and so on. Every column is a 64-bit integer or text.
 pub trait Driver: Send {
+    /// Whether it is a server, which other hosts may use.
+    fn is_shared(&self) -> bool {
+        false
+    }
+
     fn begin(&mut self, access: Access) -> StoreResult<()>;
 
     /// Takes `locks` in their order, then reads the time.
@@ -25,6 +30,14 @@ pub trait Driver: Send {
 
     /// Gives the number of rows changed.
     fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> StoreResult<u64>;
+
+    /// As `execute`, but it may wait to travel with the next statement.
+    fn send(&mut self, sql: &str, params: &[Value<'_>]) -> StoreResult<()> {
+        self.execute(sql, params).map(drop)
+    }
+
+    /// Hears of a query that is about to be made.
+    fn foresee(&mut self, _sql: &str, _params: &[Value<'_>]) {}
 
     fn query(
         &mut self,

@@ -3,6 +3,7 @@
 //! Each query is written once, in SQL that both databases accept, on top of a small [`Driver`].
 
 mod driver;
+mod fleet;
 mod ledger;
 mod migrations;
 mod records;

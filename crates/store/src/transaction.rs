@@ -8,7 +8,8 @@ use crate::value::{Row, ToValue, Value};
 
 /// Undone when dropped, unless it was committed.
 pub struct Transaction<'a> {
-    driver: &'a mut dyn Driver,
+    pub(crate) driver: &'a mut dyn Driver,
+    pub(crate) access: Access,
     committed: bool,
     pub(crate) durable: bool,
 }
@@ -20,7 +21,7 @@ fn values<'a>(params: &[&'a dyn ToValue]) -> Vec<Value<'a>> {
 impl<'a> Transaction<'a> {
     pub(crate) fn begin(driver: &'a mut dyn Driver, access: Access) -> StoreResult<Self> {
         driver.begin(access)?;
-        Ok(Self { driver, committed: false, durable: true })
+        Ok(Self { driver, access, committed: false, durable: true })
     }
 
     pub(crate) fn commit(&mut self) -> StoreResult<()> {
@@ -32,6 +33,20 @@ impl<'a> Transaction<'a> {
     /// Gives the number of rows changed.
     pub fn execute(&mut self, sql: &str, params: &[&dyn ToValue]) -> StoreResult<u64> {
         self.driver.execute(sql, &values(params))
+    }
+
+    /// As [`Self::execute`], for a caller that needs no count. It costs a server no round trip of
+    /// its own, so a later call may be the one that reports its failure.
+    pub fn send(&mut self, sql: &str, params: &[&dyn ToValue]) -> StoreResult<()> {
+        self.driver.send(sql, &values(params))
+    }
+
+    /// Says that exactly this query is about to be made, so that a server can answer it in the
+    /// same round trip as the next. It never changes a result.
+    pub fn foresee(&mut self, sql: &str, params: &[&dyn ToValue]) {
+        if self.driver.is_shared() {
+            self.driver.foresee(sql, &values(params));
+        }
     }
 
     /// Visits the rows one at a time.

@@ -10,6 +10,7 @@ use super::ledger::{CardQuery, Hold, Ledger, UseQuery};
 use super::rules::{Quotas, Rules};
 use crate::clock::after;
 use crate::duration::DAY;
+use crate::fleet::agreement::{Standing, Subject, Terms};
 use crate::input::InputError;
 use crate::name::{Account, QuotaName, QuotaRef};
 use crate::period::Calendar;
@@ -17,13 +18,15 @@ use crate::store::Lock;
 
 pub(super) struct Desk<'a> {
     pub name: QuotaName,
-    /// `None` for a quota that was used once and has left the file. Its cards stand still.
+    /// `None` for a quota that was used once and has left the file, and for one whose rules the
+    /// other hosts dispute. Its cards stand still.
     pub rules: Option<&'a Rules>,
     pub calendar: Calendar,
     pub now: Timestamp,
     pub today: Date,
     pub accounts: Vec<Option<Account>>,
     pub holds: Vec<Hold>,
+    standing: Standing,
 }
 
 impl<'a> Desk<'a> {
@@ -68,6 +71,12 @@ impl<'a> Desk<'a> {
             Err(error) if known.is_none() => return Err(error.into()),
             rules => rules.ok(),
         };
+        let subject = Subject::Quota(name.clone());
+        let standing = match rules {
+            Some(rules) => Standing::read(tx, &subject, &Terms::Rules(rules.clone()))?,
+            None => Standing::Agreed,
+        };
+        let rules = rules.filter(|_| !matches!(standing, Standing::Disputed(_)));
         let (kept_zone, mut accounts) = match known {
             Some(known) => (known.zone, known.accounts),
             None => (quotas.zone.clone(), Vec::new()),
@@ -78,12 +87,14 @@ impl<'a> Desk<'a> {
             day_starts: rules.and_then(|rules| rules.day_starts).unwrap_or(Time::midnight()),
         };
         let (today, holds) = (calendar.date_of(now), tx.holds(&name)?);
-        Ok(Self { name, rules, calendar, now, today, accounts, holds })
+        Ok(Self { name, rules, calendar, now, today, accounts, holds, standing })
     }
 
     /// A quota is used always with an account or never, so that two spellings cannot double a
     /// limit. A spelling under which nothing counts any more does not bind.
     pub fn check_form(&self, tx: &mut dyn Ledger, to: &QuotaRef) -> QuotaResult<()> {
+        let own = Terms::Rules(self.rules.cloned().unwrap_or_default());
+        self.standing.require(tx, &Subject::Quota(self.name.clone()), own)?;
         for other in self.refs().filter(|other| other.account.is_some() != to.account.is_some()) {
             if !tx.uses(&other, UseQuery::LastBefore(Timestamp::MAX))?.is_empty()
                 || !tx.cards(&other, CardQuery::OpenOrChangedAfter(Timestamp::MAX))?.is_empty()

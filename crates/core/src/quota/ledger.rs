@@ -5,9 +5,10 @@ use std::num::NonZeroU32;
 use jiff::Timestamp;
 
 use super::card::{Card, CardData, Move, Source};
+use crate::fleet::Fleet;
 use crate::name::{Account, CardId, QuotaName, QuotaRef};
 use crate::period::Period;
-use crate::store::{Locks, StoreResult};
+use crate::store::StoreResult;
 use crate::zone::Zone;
 
 /// What is remembered of a quota from its use.
@@ -72,7 +73,7 @@ pub enum CardQuery<'a> {
 }
 
 /// The store implements this on its transaction. It holds no rule: it reads and writes rows.
-pub trait Ledger: Locks {
+pub trait Ledger: Fleet {
     /// The quotas that have been used.
     fn quota_names(&mut self) -> StoreResult<Vec<QuotaName>>;
     fn known(&mut self, quota: &QuotaName) -> StoreResult<Option<Known>>;

@@ -160,6 +160,7 @@ impl Admission<'_, '_> {
         if let Some(step) = self.ask(&first)? {
             return Ok(step);
         }
+        crate::fleet::agreement::require_for_job(self.turn, self.job)?;
         if let Some(step) = self.outside_gates()? {
             return Ok(step);
         }

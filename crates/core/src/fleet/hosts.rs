@@ -1,0 +1,88 @@
+//! When each host was last heard from, and the runs that a silent one still holds.
+//!
+//! Silence releases nothing by itself, because a sleeping laptop is not a dead one.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::clock::{before, between};
+use crate::duration::rough;
+use crate::input::InputError;
+use crate::name::HostName;
+use crate::quota::QuotaResult;
+use crate::run::ending::{self, Report};
+use crate::run::{Outcome, Reason, Run, RunId};
+use crate::store::StoreResult;
+use crate::turn::Turn;
+
+/// How often a host with a daemon or a run shows that it is there.
+pub const PULSE: Duration = Duration::from_secs(30);
+/// After this much silence a host counts as lost.
+pub const LOST_AFTER: Duration = Duration::from_secs(5 * 60);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Host {
+    pub name: HostName,
+    pub heard_at: Timestamp,
+}
+
+impl Host {
+    pub fn is_lost(&self, now: Timestamp) -> bool {
+        between(self.heard_at, now) > LOST_AFTER
+    }
+}
+
+/// The host of `run`, as last heard from by any of its processes.
+pub fn host_of(run: &Run, hosts: &[Host]) -> Host {
+    let heard_at = hosts.iter().find(|host| host.name == run.host).map(|host| host.heard_at);
+    Host { name: run.host.clone(), heard_at: heard_at.unwrap_or(run.heard_at).max(run.heard_at) }
+}
+
+/// The started runs of other hosts that are lost.
+pub fn stranded(turn: &mut Turn<'_>) -> StoreResult<Vec<(Run, Host)>> {
+    let hosts = turn.tx.hosts()?;
+    let open = turn.tx.open_runs(None)?.into_iter();
+    let started = open.filter(|run| run.outcome == Outcome::Running && !turn.me().is_here(run));
+    let with_host = |run| {
+        let host = host_of(&run, &hosts);
+        host.is_lost(turn.now).then_some((run, host))
+    };
+    Ok(started.filter_map(with_host).collect())
+}
+
+/// Shows that this host is there.
+pub fn check_in(turn: &mut Turn<'_>) -> StoreResult<()> {
+    turn.tx.put_host(&turn.me().host, turn.now)?;
+    // A CI runner has a new name every time.
+    turn.tx.delete_hosts_silent_since(before(turn.now, turn.policy.keep.max(LOST_AFTER)))
+}
+
+/// Ends a started run whose host cannot. Its work may have been done, so what it spent stays spent
+/// and its card becomes `unknown`. `None` if it has ended. The caller holds the run's locks.
+pub fn release(turn: &mut Turn<'_>, id: RunId, even_if_heard: bool) -> QuotaResult<Option<Run>> {
+    let Some(mut run) = turn.tx.run(id)?.filter(|run| run.outcome == Outcome::Running) else {
+        return Ok(None);
+    };
+    if turn.me().is_here(&run) {
+        let error = InputError::new(format!("run {id} of {} is on this host", run.job));
+        return Err(error.with_hint(format!("end it with `offpeak stop {}`", run.job)).into());
+    }
+    let host = host_of(&run, &turn.tx.hosts()?);
+    let silence = rough(between(host.heard_at, turn.now));
+    if !even_if_heard && !host.is_lost(turn.now) {
+        let (job, host) = (&run.job, &run.host);
+        let error = InputError::new(format!(
+            "{job} may still be running: {host} was heard from {silence} ago"
+        ));
+        let hint = format!("run `offpeak stop {job}` there; if that host is gone, add --force");
+        return Err(error.with_hint(hint).into());
+    }
+    let detail = format!(
+        "released by hand on {}, when {} had been silent for {silence}",
+        turn.me().host,
+        run.host
+    );
+    ending::record(turn, &mut run, &Report::unseen(Outcome::Interrupted, Reason::Host, detail))?;
+    Ok(Some(run))
+}
