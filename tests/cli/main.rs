@@ -1,10 +1,15 @@
 //! Tests of the real binary, in one test program so that it is linked once.
 
 mod check;
+mod completions;
+mod control;
+mod daemon;
 mod hardship;
 mod jobs_file;
+mod kills;
 mod man;
 mod processes;
+mod run;
 pub mod sandbox;
 mod schedules;
 pub mod servers;

@@ -70,12 +70,16 @@ impl Budget {
         self.spent = self.spent.saturating_add(length);
     }
 
-    /// The value to pass on in [`WAITED_VARIABLE`]: whole seconds, which a shell can compare.
-    /// It rounds up, or a script that starts again would gain time on each round, but the moment
-    /// that it takes to probe a working network is not a second of waiting.
     pub fn waited_seconds(&self) -> u64 {
-        self.spent.saturating_add(Duration::from_millis(750)).as_secs()
+        waited_seconds(self.spent)
     }
+}
+
+/// The value to pass on in [`WAITED_VARIABLE`]: whole seconds, which a shell can compare. It rounds
+/// up, or a script that starts again would gain time on each round, but the moment that it takes to
+/// probe a working network is not a second of waiting.
+pub fn waited_seconds(spent: Duration) -> u64 {
+    spent.saturating_add(Duration::from_millis(750)).as_secs()
 }
 
 fn parse_waited(waited: &str) -> Option<Duration> {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Run;
+use crate::deadline::{WAITED_VARIABLE, waited_seconds};
 use crate::job::Job;
 use crate::quota::Work;
 
@@ -18,7 +19,7 @@ pub fn of(job: &Job, run: &Run, card: Option<&Work>, waited: Duration) -> Variab
         ("OFFPEAK_SLOT", job.zone().rfc3339(run.slot)),
         ("OFFPEAK_DATE", job.calendar.date_of_civil(run.local_slot).to_string()),
         ("OFFPEAK_ATTEMPT", run.attempt.to_string()),
-        ("OFFPEAK_WAITED", waited.as_secs().to_string()),
+        (WAITED_VARIABLE, waited_seconds(waited).to_string()),
         ("OFFPEAK_CARD_ID", of_card(|card| Some(card.id.to_string()))),
         (
             "OFFPEAK_CARD_ACCOUNT",
