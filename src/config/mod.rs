@@ -39,7 +39,7 @@ use serde::{Deserialize, Serialize};
 pub use self::diagnostic::{Diagnostic, Errors};
 pub use self::flags::JobFlags;
 pub use self::nested::nested_env;
-pub use self::notify::{Notify, Webhook, WebhookAddress, WebhookFormat};
+pub use self::notify::{Medium, Notify, Webhook, WebhookAddress, WebhookFormat};
 pub use self::paths::jobs_file;
 use self::resolve::{Resolved, resolve};
 pub use self::review::review;

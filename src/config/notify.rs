@@ -1,6 +1,10 @@
 //! The `[notify]` table.
 
+use std::collections::BTreeSet;
+use std::path::Path;
+
 use offpeak_core::job::Command;
+use offpeak_core::notice::{Audience, Kind};
 use offpeak_core::secret::Secret;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +17,42 @@ pub struct Notify {
     pub command: Option<Command>,
     pub webhooks: Vec<Webhook>,
     pub desktop: bool,
+    /// The events that nobody is told of.
+    pub mute: BTreeSet<Kind>,
+}
+
+/// One way of telling a person.
+#[derive(Clone, Copy, Debug)]
+pub enum Medium<'a> {
+    Command(&'a Command),
+    Webhook(&'a Webhook),
+    Desktop,
+}
+
+impl Notify {
+    /// Each channel, under the name that the store and messages know it by. A webhook is named by
+    /// its place in the list, so that its notices are still its own once its address is mended.
+    pub fn channels(&self) -> impl Iterator<Item = (String, Medium<'_>)> {
+        let command =
+            self.command.iter().map(|command| ("command".into(), Medium::Command(command)));
+        let webhooks = (1..).zip(&self.webhooks);
+        let webhooks =
+            webhooks.map(|(place, hook)| (format!("webhook {place}"), Medium::Webhook(hook)));
+        command.chain(webhooks).chain(self.desktop.then(|| ("desktop".into(), Medium::Desktop)))
+    }
+
+    pub(super) fn audience(&self, file: Option<&Path>) -> Audience {
+        // Cron and a terminal may spell one file in two ways. Its own name may be a link that moves.
+        let real = |file: &Path| Some(file.parent()?.canonicalize().ok()?.join(file.file_name()?));
+        match (file, self.channels().map(|(name, _)| name).collect::<Vec<_>>()) {
+            (Some(file), channels) if !channels.is_empty() => Audience {
+                file: real(file).as_deref().unwrap_or(file).display().to_string(),
+                channels,
+                muted: self.mute.clone(),
+            },
+            _ => Audience::default(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,6 +110,15 @@ pub const KEYS: &[Key<Notify>] = &[
         shape: shape::switch,
         read: |notify, node, _| {
             notify.desktop = value::switch(node)?;
+            Ok(())
+        },
+    },
+    Key {
+        name: "mute",
+        about: "Events to send no notice of.",
+        shape: || shape::one_or_more(shape::word(Kind::ALL)),
+        read: |notify, node, reader| {
+            notify.mute = reader.each(node, |_, node| value::parsed(node)).into_iter().collect();
             Ok(())
         },
     },

@@ -68,6 +68,7 @@ pub fn resolve(globals: &Globals) -> Result<Resolved, Errors> {
 
     reader.policy.claims = Claims::new(&jobs, 0);
     let state_dir = paths::option(&globals.state_dir)?.or(top.state_dir);
+    reader.policy.audience = top.notify.audience(file.as_deref());
     let settings = Settings {
         file,
         sources: reader.sources.iter().map(|source| source.path.clone()).collect(),

@@ -12,6 +12,7 @@ pub mod fleet;
 pub mod input;
 pub mod job;
 pub mod name;
+pub mod notice;
 pub mod period;
 pub mod placement;
 pub mod policy;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::duration::{DAY, SECOND};
 use crate::name::PoolName;
+use crate::notice::Audience;
 use crate::quota::Quotas;
 use crate::trimming::Claims;
 
@@ -23,6 +24,7 @@ pub struct Policy {
     pub catch_up_gap: Duration,
     /// How long history and logs are kept.
     pub keep: Duration,
+    pub audience: Audience,
 }
 
 impl Default for Policy {
@@ -34,6 +36,7 @@ impl Default for Policy {
             settle: 30 * SECOND,
             catch_up_gap: 5 * SECOND,
             keep: 90 * DAY,
+            audience: Audience::default(),
         }
     }
 }

@@ -4,14 +4,15 @@ use jiff::Timestamp;
 
 use crate::daemon::agenda::Cursor;
 use crate::name::{HostName, JobName, PoolName};
+use crate::notice::Mailbox;
 use crate::quota::Ledger;
 use crate::run::{Outcome, Reason, Run, RunId};
 use crate::store::{Locks, StoreResult};
 
 /// A whole transaction.
-pub trait Tx: Records + Ledger {}
+pub trait Tx: Records + Ledger + Mailbox {}
 
-impl<T: Records + Ledger> Tx for T {}
+impl<T: Records + Ledger + Mailbox> Tx for T {}
 
 /// Which runs to read. The default is all of them.
 #[derive(Clone, Debug, Default)]

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use crate::clock::Reading;
 use crate::duration::{MINUTE, SECOND};
 use crate::name::HostName;
+use crate::notice;
 use crate::policy::Policy;
 use crate::process::ProcessId;
 use crate::quota::QuotaResult;
@@ -82,6 +83,8 @@ pub struct Turn<'a> {
     pub now: Timestamp,
     supervisors_to_wake: Vec<ProcessId>,
     wakes_daemon: bool,
+    /// The runs that it has ended, if anybody is to be told of them.
+    ended: Vec<Run>,
 }
 
 /// Runs `work` under `locks`. Those whom it affects are woken once it has been committed.
@@ -95,6 +98,8 @@ pub fn take_turn<T>(
     machine.transact(&mut |tx| {
         let mut turn = Turn::new(tx, machine, policy, locks)?;
         let value = work(&mut turn)?;
+        let ended = std::mem::take(&mut turn.ended);
+        notice::of_runs(&mut turn, &ended)?;
         done = Some((value, turn.supervisors_to_wake, turn.wakes_daemon));
         Ok(())
     })?;
@@ -114,7 +119,15 @@ impl<'a> Turn<'a> {
         locks: &[Lock],
     ) -> StoreResult<Self> {
         let now = tx.lock(locks)?;
-        Ok(Self { tx, machine, policy, now, supervisors_to_wake: Vec::new(), wakes_daemon: false })
+        Ok(Self {
+            tx,
+            machine,
+            policy,
+            now,
+            supervisors_to_wake: Vec::new(),
+            wakes_daemon: false,
+            ended: Vec::new(),
+        })
     }
 
     pub fn me(&self) -> &'a Identity {
@@ -135,6 +148,9 @@ impl<'a> Turn<'a> {
         run.ended_at = Some(run.ended_at.unwrap_or(self.now));
         self.wake_supervisor(run);
         self.save(run)?;
+        if !self.policy.audience.is_empty() {
+            self.ended.push(run.clone());
+        }
         self.wake_those_behind(run)
     }
 
@@ -144,6 +160,10 @@ impl<'a> Turn<'a> {
             Run::UNSAVED => self.tx.insert_run(run),
             _ => self.tx.update_run(run),
         }
+    }
+
+    pub fn wake_daemon(&mut self) {
+        self.wakes_daemon = true;
     }
 
     pub fn wake_supervisor(&mut self, run: &Run) {
@@ -185,6 +205,7 @@ impl<'a> Turn<'a> {
         began_at: Timestamp,
         detail: String,
     ) -> StoreResult<()> {
+        notice::of_event(self, kind, &detail)?;
         let host = self.me().host.clone();
         self.tx.add_event(&Event { host, kind, began_at, ended_at: self.now, detail })
     }

@@ -5,6 +5,7 @@
 mod driver;
 mod fleet;
 mod ledger;
+mod mailbox;
 mod migrations;
 mod records;
 mod sqlite;

@@ -13,8 +13,12 @@ macro_rules! migration {
     };
 }
 
-const ALL: &[Migration] =
-    &[migration!("0001_runs"), migration!("0002_quotas"), migration!("0003_fleet")];
+const ALL: &[Migration] = &[
+    migration!("0001_runs"),
+    migration!("0002_quotas"),
+    migration!("0003_fleet"),
+    migration!("0004_notices"),
+];
 
 /// The version of a store that has had every step.
 pub const LATEST: i64 = ALL.len() as i64;

@@ -362,9 +362,7 @@ impl Dispatcher {
             return Ok(Vec::new());
         }
         self.next_sweep_at = awake + (MINUTE - SECOND);
-        let unknown = take_turn(machine, &self.policy, &[], |turn| {
-            quota::sweep(turn.tx, &turn.policy.quotas)
-        })?;
+        let unknown = take_turn(machine, &self.policy, &[], crate::notice::sweep_cards)?;
         let tell = |card: quota::Work| {
             format!("card {} of {} was started and never settled", card.id, card.quota)
         };

@@ -24,6 +24,8 @@ pub fn prune(machine: &dyn Machine, policy: &Policy, most: u64) -> QuotaResult<u
             return Ok(None);
         }
         turn.tx.delete_events_before(cutoff)?;
+        // However short `keep` is, a notice outlasts a holiday with no network.
+        turn.tx.delete_notices_before(cutoff.min(before(turn.now, 30 * DAY)))?;
         quota::prune(turn.tx, &policy.quotas, cutoff)?;
         Ok(Some((cutoff, turn.tx.jobs_with_runs_before(cutoff)?)))
     })?;

@@ -16,7 +16,7 @@ use crate::job::{Command, Job};
 use crate::name::CardId;
 use crate::policy::Policy;
 use crate::process::{Exit, ProcessId};
-use crate::quota::{self, QuotaError, QuotaResult, Work};
+use crate::quota::{QuotaError, QuotaResult, Work};
 use crate::store::Fault;
 use crate::target::Target;
 use crate::turn::{Machine, Turn, take_turn};
@@ -130,7 +130,7 @@ impl<H: Host> Supervisor<'_, H> {
         let uses_quota = self.job.cards.is_some() || !self.job.quota.is_empty();
         if uses_quota && self.options.dispatched.is_none() {
             // There may be no daemon to do it.
-            let sweep = |turn: &mut Turn<'_>| quota::sweep(turn.tx, &turn.policy.quotas);
+            let sweep = crate::notice::sweep_cards;
             self.patiently(self.patience(), || take_turn(self.machine, self.policy, &[], sweep))
                 .await?;
         }

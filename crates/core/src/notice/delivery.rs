@@ -1,0 +1,206 @@
+//! When each channel is tried, and by whom. All that is due on a channel goes as one message.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Channel, Kind, LOCK, Letter, Notice, Route};
+use crate::clock::{after, before};
+use crate::duration::{DAY, HOUR, MINUTE, SECOND};
+use crate::run::gates::is_from_a_wrong_clock;
+use crate::store::StoreResult;
+use crate::turn::Turn;
+
+/// A channel takes this many messages as they come, and then one in each `PACE`.
+const BURST: u32 = 10;
+const PACE: Duration = Duration::from_secs(5 * 60);
+
+/// Why a channel did not take a message. The text holds no address.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Setback {
+    /// It may pass by itself, as a dead network does.
+    Passing(String),
+    /// The receiver asked for this long a rest.
+    Busy(String, Duration),
+    /// The same request will be refused again until a person mends something.
+    Refused(String),
+}
+
+impl Setback {
+    pub fn problem(&self) -> &str {
+        match self {
+            Self::Passing(text) | Self::Busy(text, _) | Self::Refused(text) => text,
+        }
+    }
+
+    /// The rest before the next try, after so many `failures` in a row.
+    pub fn rest(&self, failures: u32) -> Duration {
+        let backoff = (SECOND * (1 << failures.saturating_sub(1).min(9))).min(5 * MINUTE);
+        match self {
+            Self::Passing(_) => backoff,
+            Self::Busy(_, asked) => (*asked).clamp(backoff, HOUR),
+            Self::Refused(_) => HOUR,
+        }
+    }
+}
+
+/// Which letters to take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Urgency {
+    Due,
+    /// A person asked: repeats are not held back, and no channel rests.
+    Everything,
+}
+
+/// The letters that this process has claimed on one route.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Parcel {
+    pub route: Route,
+    /// Never empty. Those that most need a person come first.
+    pub notices: Vec<Notice>,
+    letters: Vec<i64>,
+}
+
+/// A time that a wrong clock set holds nothing back.
+fn believed(instant: Timestamp, now: Timestamp) -> Timestamp {
+    if is_from_a_wrong_clock(instant, after(now, DAY)) { now } else { instant }
+}
+
+fn opens_at(channel: &Channel, now: Timestamp) -> Timestamp {
+    let paced = channel.rested_at.map(|rested| before(rested, PACE * (BURST - 1)));
+    paced.into_iter().chain(channel.retry_at).map(|at| believed(at, now)).fold(now, Timestamp::max)
+}
+
+/// A claim is never taken over by its age: a courier that slept may still be sending.
+fn is_anothers(turn: &Turn<'_>, channel: &Channel) -> bool {
+    let other = channel.courier.as_ref().filter(|courier| **courier != turn.me().process);
+    other.is_some_and(|courier| turn.machine.is_alive(courier))
+}
+
+/// When there will next be something for this process to [`claim`]; now at the earliest.
+pub fn next_due(turn: &mut Turn<'_>) -> StoreResult<Option<Timestamp>> {
+    let mut times = Vec::new();
+    for route in Route::all(turn) {
+        let Some(due) = turn.tx.first_due(&route)? else { continue };
+        let channel = turn.tx.channel(&route)?;
+        if !is_anothers(turn, &channel) {
+            times.push(believed(due, turn.now).max(opens_at(&channel, turn.now)));
+        }
+    }
+    Ok(times.into_iter().min())
+}
+
+/// Folds the notices that piled up while a channel was away, and puts them in order.
+fn digest(letters: Vec<Letter>) -> Vec<Notice> {
+    let mut folded: BTreeMap<(String, Kind), (i64, Notice)> = BTreeMap::new();
+    for Letter { id, mut notice, .. } in letters {
+        let key = (notice.topic.clone(), notice.kind);
+        if let Some((_, earlier)) = folded.get(&key) {
+            notice.absorb(earlier);
+        }
+        folded.insert(key, (id, notice));
+    }
+    // A recovery ranks with the troubles that it may end, so that the last word on a topic is true.
+    let rank = |kind| match kind {
+        Kind::UnknownCard | Kind::Stranded => 0,
+        Kind::Overlap | Kind::Missed => 2,
+        _ => 1,
+    };
+    let mut notices: Vec<_> = folded.into_values().collect();
+    notices.sort_by_key(|(id, notice)| (rank(notice.kind), *id));
+    notices.into_iter().map(|(_, notice)| notice).collect()
+}
+
+/// Takes the channels that have something to send. Each parcel must be given to [`settle`].
+pub fn claim(turn: &mut Turn<'_>, urgency: Urgency) -> StoreResult<Vec<Parcel>> {
+    let now = turn.tx.lock(&LOCK)?;
+    let is_time = |at| urgency == Urgency::Everything || believed(at, now) <= now;
+    let mut parcels = Vec::new();
+    for route in Route::all(turn) {
+        let channel = turn.tx.channel(&route)?;
+        if is_anothers(turn, &channel) || !is_time(opens_at(&channel, now)) {
+            continue;
+        }
+        let mut due = turn.tx.letters(Some(&route))?;
+        due.retain(|letter| is_time(letter.due));
+        if !due.is_empty() {
+            let courier = Some(turn.me().process.clone());
+            turn.tx.set_channel(&route, &Channel { courier, ..channel })?;
+            let letters = due.iter().map(|letter| letter.id).collect();
+            parcels.push(Parcel { route, letters, notices: digest(due) });
+        }
+    }
+    turn.tx.skip_sync();
+    Ok(parcels)
+}
+
+/// Records what became of a parcel, and lets go of its channel.
+pub fn settle(turn: &mut Turn<'_>, parcel: &Parcel, setback: Option<&Setback>) -> StoreResult<()> {
+    let now = turn.tx.lock(&LOCK)?;
+    let was = turn.tx.channel(&parcel.route)?;
+    let channel = match setback {
+        None => {
+            parcel.letters.iter().try_for_each(|id| turn.tx.delete_letter(*id))?;
+            let rested = was.rested_at.map_or(now, |at| believed(at, now));
+            let rested = rested.clamp(now, after(now, PACE * (BURST - 1)));
+            Channel { rested_at: Some(after(rested, PACE)), ..Channel::default() }
+        }
+        Some(setback) => Channel {
+            courier: None,
+            failures: was.failures + 1,
+            retry_at: Some(after(now, setback.rest(was.failures + 1))),
+            problem: Some(setback.problem().into()),
+            rested_at: was.rested_at,
+        },
+    };
+    turn.tx.set_channel(&parcel.route, &channel)?;
+    // The daemon keeps the time for whatever is left.
+    if turn.tx.first_due(&parcel.route)?.is_some() {
+        turn.wake_daemon();
+    }
+    Ok(())
+}
+
+pub(super) fn end_backoff(turn: &mut Turn<'_>) -> StoreResult<()> {
+    turn.tx.lock(&LOCK)?;
+    for route in Route::all(turn) {
+        let channel = turn.tx.channel(&route)?;
+        if channel.retry_at.is_some() {
+            turn.tx.set_channel(&route, &Channel { retry_at: None, failures: 0, ..channel })?;
+        }
+    }
+    Ok(())
+}
+
+/// What one route has not delivered.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Backlog {
+    pub route: Route,
+    /// Never empty.
+    pub notices: Vec<Notice>,
+    pub next_try: Timestamp,
+    /// Why the last try failed. With none, the notices are only waiting for their time.
+    pub problem: Option<String>,
+}
+
+/// Every route with letters, whatever its host or jobs file. Writes nothing.
+pub fn backlogs(turn: &mut Turn<'_>) -> StoreResult<Vec<Backlog>> {
+    let mut routes: BTreeMap<Route, Vec<Letter>> = BTreeMap::new();
+    for letter in turn.tx.letters(None)? {
+        routes.entry(letter.route.clone()).or_default().push(letter);
+    }
+    let mut backlogs = Vec::new();
+    for (route, letters) in routes {
+        let channel = turn.tx.channel(&route)?;
+        let due = letters.iter().map(|letter| believed(letter.due, turn.now)).min();
+        let next_try = opens_at(&channel, turn.now).max(due.unwrap_or(turn.now));
+        backlogs.push(Backlog {
+            route,
+            notices: digest(letters),
+            next_try,
+            problem: channel.problem,
+        });
+    }
+    Ok(backlogs)
+}

@@ -1,0 +1,169 @@
+//! Which of the things that happen are worth a notice, and in what words.
+
+use std::collections::BTreeMap;
+
+use super::folding::{raise, recover};
+use super::{Kind, LOCK, Notice, Route, delivery};
+use crate::name::{CardId, QuotaRef};
+use crate::process::Exit;
+use crate::quota::{self, CardQuery, QuotaResult, State, Work};
+use crate::records::{EventKind, Filter};
+use crate::run::{Outcome, Reason, Run};
+use crate::store::StoreResult;
+use crate::turn::Turn;
+
+/// So many overlap skips in a row mean that a run is stuck, or that its schedule is too tight.
+const OVERLAPS: u32 = 3;
+const CTRL_C: Exit = Exit::Signal(2);
+
+fn about(turn: &Turn<'_>, run: &Run, kind: Kind, text: String) -> Notice {
+    let matter = match kind {
+        Kind::Missed | Kind::Overlap | Kind::Stranded => kind.as_str(),
+        _ => "result",
+    };
+    let notice = Notice::new(kind, format!("{matter} {}", run.job), text, turn.now);
+    Notice { job: Some(run.job.clone()), run: Some(run.id), count: run.slots, ..notice }
+}
+
+fn about_card(turn: &Turn<'_>, quota: &QuotaRef, id: &CardId, story: &str) -> Notice {
+    let text = format!(
+        "card {id} of {quota} is unknown and will not run again by itself: {story}. \
+         Settle it with `offpeak card done`, `requeue` or `cancel`"
+    );
+    Notice::new(Kind::UnknownCard, format!("card {quota}"), text, turn.now)
+}
+
+/// Whether another attempt at the slot of an ended run is waiting or running.
+pub fn is_tried_again(turn: &mut Turn<'_>, run: &Run) -> StoreResult<bool> {
+    // A card that went back in the queue has its retry decided after the slot's last card.
+    let is_requeued = run.card.is_some() && run.outcome == Outcome::Deferred;
+    let follows = |next: &Run| next.slot == run.slot && (next.attempt > run.attempt || is_requeued);
+    Ok(turn.tx.open_runs(Some(&run.job))?.iter().any(follows))
+}
+
+fn is_overlap_skip(run: &Run) -> bool {
+    (run.outcome, run.reason) == (Outcome::Skipped, Some(Reason::Overlap))
+}
+
+fn trouble(turn: &mut Turn<'_>, run: &Run) -> StoreResult<Option<Notice>> {
+    if let Some((quota, id)) = &run.card {
+        let card = turn.tx.cards(quota, CardQuery::Named(id))?.pop();
+        if card.is_some_and(|card| card.state == State::Unknown)
+            && turn.policy.audience.wants(Kind::UnknownCard)
+        {
+            let notice = about_card(turn, quota, id, &format!("{} {}", run.job, run.verdict()));
+            return Ok(Some(Notice { job: Some(run.job.clone()), run: Some(run.id), ..notice }));
+        }
+    }
+    let kind = match (run.outcome, run.reason) {
+        (Outcome::Pending | Outcome::Running | Outcome::Succeeded, _)
+        | (Outcome::Skipped, Some(Reason::Done | Reason::Stopped | Reason::Removed)) => {
+            return Ok(None);
+        }
+        // The failure before it was not told, because this attempt was to follow.
+        (Outcome::Skipped | Outcome::Missed, _) if run.attempt > 1 => {
+            let text = format!("{} failed, and its retry was {}", run.job, run.verdict());
+            return Ok(Some(about(turn, run, Kind::Failed, text)));
+        }
+        (Outcome::Skipped, _) => return overlaps(turn, run),
+        (Outcome::Missed, _) => Kind::Missed,
+        (Outcome::Interrupted, _) if run.exit_code == Some(CTRL_C.code()) => return Ok(None),
+        (Outcome::Interrupted, _) => Kind::Interrupted,
+        (Outcome::TimedOut, _) => Kind::TimedOut,
+        (Outcome::Failed, Some(Reason::Network | Reason::Pool | Reason::Overlap)) => Kind::GaveUp,
+        (Outcome::Failed | Outcome::Deferred, _) => Kind::Failed,
+    };
+    if kind != Kind::Missed && is_tried_again(turn, run)? {
+        return Ok(None);
+    }
+    let text = match run.attempt {
+        1 => run.sentence(),
+        attempt => format!("{} (attempt {attempt})", run.sentence()),
+    };
+    Ok(Some(about(turn, run, kind, text)))
+}
+
+fn overlaps(turn: &mut Turn<'_>, run: &Run) -> StoreResult<Option<Notice>> {
+    if !is_overlap_skip(run) {
+        return Ok(None);
+    }
+    let so_far = Filter { through: Some(run.slot), ..Filter::job(&run.job) };
+    let latest = turn.tx.runs(&Filter { latest: Some(OVERLAPS), ..so_far })?;
+    let in_a_row = latest.iter().filter(|run| is_overlap_skip(run)).count();
+    Ok((in_a_row == OVERLAPS as usize).then(|| {
+        let text = format!("{} was skipped {OVERLAPS} times in a row: {}", run.job, run.detail);
+        about(turn, run, Kind::Overlap, text)
+    }))
+}
+
+/// Raises what one transaction has to tell, as one notice for each topic.
+fn raise_together(turn: &mut Turn<'_>, notices: Vec<Notice>) -> StoreResult<()> {
+    let mut topics: BTreeMap<String, Notice> = BTreeMap::new();
+    for mut notice in notices {
+        if let Some(earlier) = topics.get(&notice.topic) {
+            notice.absorb(earlier);
+        }
+        topics.insert(notice.topic.clone(), notice);
+    }
+    topics.into_values().try_for_each(|notice| raise(turn, notice))
+}
+
+/// Tells of the runs that a transaction ended, once it has queued their retries.
+pub(crate) fn of_runs(turn: &mut Turn<'_>, ended: &[Run]) -> StoreResult<()> {
+    let mut troubles = Vec::new();
+    for run in ended {
+        match run.outcome {
+            Outcome::Succeeded => {
+                let notice = about(turn, run, Kind::Recovered, format!("{} recovered", run.job));
+                recover(turn, notice)?;
+            }
+            _ => troubles.extend(trouble(turn, run)?),
+        }
+    }
+    raise_together(turn, troubles)
+}
+
+/// Tells of a broken edit, and of its repair.
+pub(crate) fn of_event(turn: &mut Turn<'_>, event: EventKind, detail: &str) -> StoreResult<()> {
+    let Some(route) = Route::all(turn).pop() else { return Ok(()) };
+    let (topic, now) = (format!("file {}", route.sender), turn.now);
+    match event {
+        EventKind::BrokenEdit => {
+            let text =
+                format!("an edit is not used, and the last good file stays in force: {detail}");
+            raise(turn, Notice::new(Kind::BrokenEdit, topic, text, now))
+        }
+        EventKind::Started | EventKind::Reloaded => {
+            let text = "the jobs file is in force again".into();
+            recover(turn, Notice::new(Kind::Recovered, topic, text, now))?;
+            // The edit may have mended an address.
+            delivery::end_backoff(turn)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Tells of a run that is open on a host which has gone silent. Telling of it again does nothing.
+pub fn stranded(turn: &mut Turn<'_>, run: &Run, text: String) -> StoreResult<()> {
+    if !turn.policy.audience.wants(Kind::Stranded) {
+        return Ok(());
+    }
+    turn.tx.lock(&LOCK)?;
+    let mut notice = about(turn, run, Kind::Stranded, text);
+    // A job that allows overlap may have several such runs.
+    notice.topic += &format!(" {}", run.id);
+    match turn.tx.streak(&notice.topic)? {
+        Some(_) => Ok(()),
+        None => raise(turn, notice),
+    }
+}
+
+/// [`quota::sweep`], with a notice for the cards that it makes `unknown`.
+pub fn sweep_cards(turn: &mut Turn<'_>) -> QuotaResult<Vec<Work>> {
+    let unknown = quota::sweep(turn.tx, &turn.policy.quotas)?;
+    let tell =
+        |card: &Work| about_card(turn, &card.quota, &card.id, "it was started and never settled");
+    let notices = unknown.iter().map(tell).collect();
+    raise_together(turn, notices)?;
+    Ok(unknown)
+}

@@ -1,0 +1,141 @@
+//! The first notice of a trouble goes at once. Its repeats are gathered, and told ever more rarely.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Kind, LOCK, Notice, Route};
+use crate::clock::{after, between};
+use crate::duration::{DAY, HOUR, MINUTE};
+use crate::run::gates::is_from_a_wrong_clock;
+use crate::store::StoreResult;
+use crate::turn::Turn;
+
+/// The minutes from the first notice of a trouble to the second, from that to the third, and so on.
+const GAPS: [u32; 4] = [10, 60, 6 * 60, 24 * 60];
+/// A trouble that comes back more often than this is flapping, and is told once an hour.
+const PROMPT_RELAPSES: u32 = 2;
+
+/// What has been said on one topic.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Streak {
+    /// The events since the last recovery. With none, all is well.
+    pub troubles: u64,
+    /// When the first of them happened.
+    pub since: Timestamp,
+    /// The notices since the last recovery.
+    pub notices: u32,
+    pub relapses: u32,
+    /// When the latest notice was due, or will be.
+    pub due: Timestamp,
+    /// Whether the notice before the latest told of trouble.
+    pub was_troubled: bool,
+}
+
+impl Streak {
+    fn calm(now: Timestamp) -> Self {
+        let (since, due) = (now, now);
+        Self { troubles: 0, since, notices: 0, relapses: 0, due, was_troubled: false }
+    }
+
+    /// How long after the latest notice a new trouble of this kind may be told.
+    fn gap(&self, kind: Kind) -> Duration {
+        match self.notices.checked_sub(1) {
+            _ if self.troubles == 0 && self.relapses > PROMPT_RELAPSES => HOUR,
+            None => Duration::ZERO,
+            Some(step) => {
+                let gap = GAPS[(step as usize).min(GAPS.len() - 1)] * MINUTE;
+                // Each card needs a person, so it is more than a repeat of the last.
+                if kind == Kind::UnknownCard { gap.min(HOUR) } else { gap }
+            }
+        }
+    }
+}
+
+/// One topic, under the lock, with the notice that was being held back taken out of the store.
+struct Topic {
+    streak: Streak,
+    held: Option<Notice>,
+}
+
+impl Topic {
+    fn open(turn: &mut Turn<'_>, topic: &str) -> StoreResult<Self> {
+        let now = turn.now;
+        turn.tx.lock(&LOCK)?;
+        let mut streak = turn.tx.streak(topic)?.unwrap_or(Streak::calm(now));
+        let mut held = None;
+        for letter in turn.tx.held_letters(topic, now)? {
+            turn.tx.delete_letter(letter.id)?;
+            held = Some(letter.notice);
+        }
+        if is_from_a_wrong_clock(streak.due, after(now, DAY)) {
+            streak = Streak { troubles: streak.troubles, ..Streak::calm(now) };
+        } else if between(streak.due, now) > DAY + HOUR {
+            (streak.notices, streak.relapses) = (0, 0);
+        }
+        if held.is_none() {
+            streak.was_troubled = streak.troubles > 0;
+            streak.due = streak.due.min(now);
+        }
+        Ok(Self { streak, held })
+    }
+
+    fn post(self, turn: &mut Turn<'_>, notice: &Notice) -> StoreResult<()> {
+        turn.tx.set_streak(&notice.topic, &self.streak)?;
+        for route in Route::all(turn) {
+            turn.tx.add_letter(&route, notice, self.streak.due)?;
+        }
+        turn.wake_daemon();
+        Ok(())
+    }
+}
+
+/// Tells of a trouble, now or together with its repeats.
+pub(super) fn raise(turn: &mut Turn<'_>, mut notice: Notice) -> StoreResult<()> {
+    if !turn.policy.audience.wants(notice.kind) {
+        return Ok(());
+    }
+    let mut topic = Topic::open(turn, &notice.topic)?;
+    let streak = &mut topic.streak;
+    if topic.held.is_none() {
+        streak.due = after(streak.due, streak.gap(notice.kind)).max(turn.now);
+    }
+    if topic.held.is_none() || streak.troubles == 0 {
+        streak.notices += 1;
+    }
+    if streak.troubles == 0 {
+        streak.since = turn.now;
+    }
+    streak.troubles += notice.count;
+    if let Some(held) = &topic.held {
+        notice.absorb(held);
+    }
+    topic.post(turn, &notice)
+}
+
+/// Tells that the trouble on this topic is over, if there was one. The notice then stands for the
+/// troubles that it ends.
+pub(super) fn recover(turn: &mut Turn<'_>, mut notice: Notice) -> StoreResult<()> {
+    if turn.tx.streak(&notice.topic)?.is_none_or(|streak| streak.troubles == 0) {
+        return Ok(());
+    }
+    if !turn.policy.audience.wants(Kind::Recovered) {
+        // Repeats that are held back are still owed, and the next trouble is still news.
+        turn.tx.lock(&LOCK)?;
+        let Some(streak) = turn.tx.streak(&notice.topic)? else { return Ok(()) };
+        let ended = Streak { troubles: 0, notices: 0, relapses: streak.relapses + 1, ..streak };
+        return turn.tx.set_streak(&notice.topic, &ended);
+    }
+    let mut topic = Topic::open(turn, &notice.topic)?;
+    let streak = &mut topic.streak;
+    (notice.count, notice.first_at) = (streak.troubles, streak.since);
+    match &topic.held {
+        // The person has not heard of this relapse, so its end is no more urgent than it was.
+        Some(held) if !streak.was_troubled => {
+            (notice.count, notice.first_at) = (held.count, held.first_at);
+        }
+        _ => streak.due = turn.now,
+    }
+    (streak.troubles, streak.notices, streak.relapses) = (0, 0, streak.relapses + 1);
+    topic.post(turn, &notice)
+}
