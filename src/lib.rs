@@ -17,6 +17,7 @@ pub mod moment;
 pub mod os;
 pub mod output;
 pub mod probe;
+pub mod report;
 pub mod run;
 pub mod service;
 pub mod sources;

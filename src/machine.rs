@@ -102,13 +102,20 @@ impl LocalMachine {
         })
     }
 
+    /// For testing a key, which must not create the state directory.
+    fn presence_so_far(&self) -> Option<&Presence> {
+        self.presence
+            .get()
+            .or_else(|| Presence::exists(self.state_dir()).then(|| self.presence())?)
+    }
+
     pub fn has_daemon(&self) -> bool {
         self.is_held(DAEMON_KEY)
     }
 
     /// The daemon of this state directory, unless it is in another container.
     pub fn daemon(&self) -> Option<ProcessId> {
-        identity::of(self.presence()?.holder(DAEMON_KEY)?)
+        identity::of(self.presence_so_far()?.holder(DAEMON_KEY)?)
     }
 }
 
@@ -135,7 +142,7 @@ impl Machine for LocalMachine {
     }
 
     fn is_held(&self, run: RunId) -> bool {
-        self.presence().is_some_and(|presence| presence.is_held(run))
+        self.presence_so_far().is_some_and(|presence| presence.is_held(run))
     }
 
     fn kept_report(&self, run: &Run) -> Option<Report> {

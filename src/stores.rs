@@ -47,7 +47,12 @@ pub fn create_state_dir(dir: &Path) -> StoreResult<()> {
 
 /// For a command that only looks: where there is no store yet, it sees an empty one and leaves none.
 pub fn open_to_look(settings: &Settings) -> StoreResult<Store> {
-    match settings.database.is_none() && matches!(settings.state_dir.try_exists(), Ok(false)) {
+    // The lock file outlives a store that was deleted, which must not read as an empty one.
+    let is_absent = |suffix| {
+        let file = settings.state_dir.join(format!("{}{suffix}", offpeak_store::FILE_NAME));
+        matches!(file.try_exists(), Ok(false))
+    };
+    match settings.database.is_none() && ["", "-lock", "-wal"].into_iter().all(is_absent) {
         true => Store::in_memory(Box::new(clock::now)),
         false => open(settings),
     }

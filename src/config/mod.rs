@@ -4,6 +4,7 @@ mod cache;
 mod diagnostic;
 mod flags;
 mod holidays;
+mod in_force;
 mod job_keys;
 mod jobs;
 mod key;
@@ -38,6 +39,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::diagnostic::{Diagnostic, Errors};
 pub use self::flags::JobFlags;
+pub use self::in_force::{InForce, in_force};
 pub use self::nested::nested_env;
 pub use self::notify::{Medium, Notify, Webhook, WebhookAddress, WebhookFormat};
 pub use self::paths::jobs_file;

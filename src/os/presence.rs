@@ -54,6 +54,11 @@ impl Presence {
         Ok(presence)
     }
 
+    /// Whether any key has ever been held in `state_dir`.
+    pub fn exists(state_dir: &Path) -> bool {
+        state_dir.join(FILE_NAME).try_exists().unwrap_or(true)
+    }
+
     /// Never waits: the error is `WouldBlock` if another process has the key.
     pub fn hold(&self, key: i64) -> io::Result<()> {
         if let Err(error) = self.control(libc::F_SETLK, libc::F_WRLCK as _, key) {

@@ -19,6 +19,7 @@ pub mod policy;
 pub mod process;
 pub mod quota;
 pub mod records;
+pub mod report;
 pub mod run;
 pub mod schedule;
 pub mod secret;

@@ -96,6 +96,9 @@ pub trait Records: Locks {
     fn open_runs(&mut self, job: Option<&JobName>) -> StoreResult<Vec<Run>>;
     /// Visits runs in order of slot, then id.
     fn each_run(&mut self, filter: &Filter, visit: &mut dyn FnMut(Run)) -> StoreResult<()>;
+    /// For each job that has one, its latest run with one of `outcomes`. Quick however long the
+    /// history, for every ended outcome, for success alone, and for [`crate::report::FAILURES`].
+    fn latest_of_each_job(&mut self, outcomes: &[Outcome]) -> StoreResult<Vec<Run>>;
     /// The jobs with a run whose slot is before `instant`.
     fn jobs_with_runs_before(&mut self, instant: Timestamp) -> StoreResult<Vec<JobName>>;
     /// Deletes up to `most` of a job's runs whose slot and end are both before `instant`, oldest

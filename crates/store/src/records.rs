@@ -196,6 +196,20 @@ impl Records for Transaction<'_> {
         self.each(&sql, &params, |row| read_run(row).map(&mut *visit))
     }
 
+    fn latest_of_each_job(&mut self, outcomes: &[Outcome]) -> StoreResult<Vec<Run>> {
+        let (wanted, _) = conditions(&Filter { outcomes: outcomes.into(), ..Filter::default() });
+        // It hops from name to name in the index: DISTINCT or GROUP BY would read every run.
+        let clause = format!(
+            "id IN (WITH RECURSIVE names (name) AS (
+                 SELECT MIN(job) FROM runs
+                 UNION ALL
+                 SELECT (SELECT MIN(job) FROM runs WHERE job > name) FROM names WHERE name IS NOT NULL)
+             SELECT (SELECT id FROM runs WHERE job = name AND {wanted}
+                     ORDER BY slot DESC, id DESC LIMIT 1) FROM names)"
+        );
+        self.runs_where(&clause, &[])
+    }
+
     fn jobs_with_runs_before(&mut self, instant: Timestamp) -> StoreResult<Vec<JobName>> {
         // `|| ''` keeps SQLite on the index of slots, which holds few such rows.
         self.query("SELECT DISTINCT job || '' FROM runs WHERE slot < ?1", &[&instant], |row| {

@@ -1,0 +1,277 @@
+//! Why there is no run at a time.
+
+use std::ops::Range;
+
+use jiff::Timestamp;
+
+use super::explanation::{TICK, with_standing};
+use super::overview::schedule_of;
+use super::watch::Gap;
+use super::{Cause, Explanation, Scene, Watch, When, next_start, next_step, story, word};
+use crate::clock::{before, between};
+use crate::daemon::agenda::Cursor;
+use crate::duration::{HOUR, exact, rough};
+use crate::job::{CatchUp, Job};
+use crate::name::JobName;
+use crate::quota::QuotaResult;
+use crate::records::{Filter, Pause};
+use crate::run::{Reason, Run, gates};
+use crate::schedule::{SkipDates, Slot, Timing};
+use crate::store::StoreResult;
+use crate::turn::Turn;
+
+/// A cause, the words for it, and what to do.
+struct Finding(Cause, String, Option<String>);
+
+struct Inquiry<'a, 't> {
+    turn: &'a mut Turn<'t>,
+    scene: &'a Scene<'a>,
+    name: &'a JobName,
+    job: Option<&'a Job>,
+    span: &'a Range<Timestamp>,
+    cursor: Option<Cursor>,
+    pauses: Vec<Pause>,
+    watch: Watch,
+    context: Vec<String>,
+    related: Vec<Run>,
+}
+
+pub fn explain(
+    turn: &mut Turn<'_>,
+    scene: &Scene<'_>,
+    name: &JobName,
+    span: &Range<Timestamp>,
+    when: &When,
+) -> QuotaResult<Explanation> {
+    let through = Some(span.start);
+    let mut inquiry = Inquiry {
+        job: scene.job(name),
+        cursor: turn.tx.cursor(name)?,
+        pauses: turn.tx.pauses()?,
+        watch: Watch::read(turn, scene.has_daemon)?,
+        context: Vec::new(),
+        related: Vec::from_iter(turn.tx.latest_run(Filter { through, ..Filter::job(name) })?),
+        turn,
+        scene,
+        name,
+        span,
+    };
+    let timings: Vec<Timing> = match (inquiry.job, &inquiry.cursor) {
+        (Some(job), _) => job.timings.clone(),
+        (None, cursor) => cursor.iter().flat_map(Cursor::timings).cloned().collect(),
+    };
+    let slot = slot_during(&timings, span);
+    let Finding(cause, words, next_step) = match slot {
+        Some(slot) if slot.due > inquiry.turn.now => inquiry.coming(slot),
+        Some(slot) => inquiry.unrecorded(slot),
+        None => inquiry.no_slot(&timings, when)?,
+    };
+    let Inquiry { turn, job, pauses, context, related, .. } = inquiry;
+    let explanation = Explanation {
+        job: name.clone(),
+        now: turn.now,
+        subject: Err(cause),
+        slot,
+        summary: format!("{name} {words}"),
+        story: Vec::new(),
+        context,
+        next_step,
+        related,
+        next_start: job.and_then(|job| next_start(job, &pauses, turn.now)),
+    };
+    let reason = (cause == Cause::Paused).then_some(Reason::Paused);
+    Ok(with_standing(explanation, scene, &pauses, reason))
+}
+
+/// The last slot that opens or falls due in `span`, or that is open and not yet due at its start.
+fn slot_during(timings: &[Timing], span: &Range<Timestamp>) -> Option<Slot> {
+    let slots = timings.iter().filter_map(|timing| timing.last_slot_by(before(span.end, TICK)));
+    slots.filter(|slot| slot.due >= span.start).max()
+}
+
+impl Inquiry<'_, '_> {
+    fn time(&self, instant: Timestamp) -> String {
+        self.scene.zone.brief(instant, self.turn.now)
+    }
+
+    /// `at 06:30`, or `on 2026-09-02`.
+    fn asked(&self) -> String {
+        match between(self.span.start, self.span.end) > HOUR {
+            true => format!("on {}", self.scene.zone.date(self.span.start)),
+            false => format!("at {}", self.time(self.span.start)),
+        }
+    }
+
+    fn pause_at(&self, instant: Timestamp) -> Option<Finding> {
+        let pause = self.pauses.iter().find(|pause| {
+            pause.since <= instant && pause.covers(self.name, instant.max(self.turn.now))
+        })?;
+        let until = pause.until.map(|until| format!(", until {}", self.time(until)));
+        let words = format!(
+            "is paused since {}{}, so its {} slot is skipped",
+            self.time(pause.since),
+            until.unwrap_or_default(),
+            self.time(instant)
+        );
+        let whom = pause.job.as_ref().map(|job| format!(" {}", word(job.as_str())));
+        let step = format!("`offpeak resume{}` lifts the pause", whom.unwrap_or_default());
+        Some(Finding(Cause::Paused, words, Some(step)))
+    }
+
+    fn elsewhere(&self) -> Option<Finding> {
+        let me = self.turn.me();
+        let job = self.job.filter(|job| !job.runs_on(&me.host))?;
+        let hosts: Vec<&str> = job.hosts.iter().map(|host| host.as_str()).collect();
+        let words = format!("runs only on {}, and this host is {}", hosts.join(" or "), me.host);
+        let step = match me.shares_store {
+            true => "no such host has taken up the slot: run `offpeak doctor` there",
+            false => "ask there, or check `hosts` and OFFPEAK_HOST",
+        };
+        Some(Finding(Cause::OtherHost, words, Some(step.into())))
+    }
+
+    fn coming(&mut self, slot: Slot) -> Finding {
+        let elsewhere = self.elsewhere().filter(|_| !self.turn.me().shares_store);
+        if let Some(finding) = elsewhere.or_else(|| self.pause_at(slot.due)) {
+            return finding;
+        }
+        if let Some(end) = self.job.and_then(|job| job.quiet_hours.ends(slot.due, job.zone())) {
+            self.context.push(format!("it will wait for quiet hours to end at {}", self.time(end)));
+        }
+        let (time, wait) = (self.time(slot.due), rough(between(self.turn.now, slot.due)));
+        let step =
+            format!("`offpeak run {} --dry-run` tries its gates now", word(self.name.as_str()));
+        let words = format!("is not due yet: its time is {time}, in {wait}");
+        Finding(Cause::NotDueYet, words, self.scene.has_daemon.then_some(step))
+    }
+
+    /// The slot has passed, and has no row.
+    fn unrecorded(&mut self, slot: Slot) -> Finding {
+        let (now, time) = (self.turn.now, self.time(slot.due));
+        if let Some(finding) = self.elsewhere() {
+            return finding;
+        }
+        let not_run = |cause, why: String, step: Option<&str>| {
+            Finding(cause, format!("did not run at {time}: {why}"), step.map(Into::into))
+        };
+        let Some(cursor) = &self.cursor else {
+            let why = match self.watch.has_ever_run() {
+                true => "no daemon has run since the job was added",
+                false => "no daemon has ever run with this store",
+            };
+            return not_run(Cause::NoDaemon, why.into(), Some(next_step::START_DAEMON));
+        };
+        if cursor.next_due().is_none_or(|owed| slot.due < owed) {
+            return self.forgotten().filter(|_| cursor.since() < slot.due).unwrap_or_else(|| {
+                let why = format!(
+                    "the daemon has had this schedule only since {}, and a new one has no past",
+                    self.time(cursor.since())
+                );
+                let step = format!("`offpeak run {}` runs it now", word(self.name.as_str()));
+                not_run(Cause::NewJob, why, Some(&step))
+            });
+        }
+        if let Some(finding) = self.pause_at(slot.due) {
+            return finding;
+        }
+        let catch_up = self.job.map_or(CatchUp::Always, |job| job.catch_up);
+        let is_latest = cursor
+            .timings()
+            .filter_map(|timing| timing.last_due_by(now))
+            .all(|last| last.due <= slot.due);
+        self.context.push(match gates::too_late(catch_up, between(slot.due, now)) {
+            _ if !is_latest => "it will be recorded as missed, since a newer slot is due".into(),
+            Some(why) => format!("it will be recorded as missed: {why}"),
+            None => "it is still owed, and will be caught up".into(),
+        });
+        match (self.watch.gap(slot.due, self.scene.zone, now), self.watch.is_alive) {
+            (Some(Gap::Asleep(why)), true) => {
+                let settle = exact(self.turn.policy.settle);
+                self.context.push(format!("nothing starts until it has been awake for {settle}"));
+                not_run(Cause::Asleep, why, None)
+            }
+            (gap, false) => {
+                let why = gap.map_or("the daemon is not running".into(), Gap::into_words);
+                not_run(Cause::NoDaemon, why, Some(next_step::START_DAEMON))
+            }
+            (_, true) => {
+                let is_stuck = between(slot.due, now) > gates::ON_TIME;
+                let why = "the daemon is alive, but has not taken the slot up".into();
+                not_run(Cause::Unclaimed, why, is_stuck.then_some(next_step::RESTART_DAEMON))
+            }
+        }
+    }
+
+    fn forgotten(&self) -> Option<Finding> {
+        let keep = self.turn.policy.keep;
+        let words = format!("has no record {}: history is kept for {}", self.asked(), exact(keep));
+        let step = "raise `keep` to remember more".into();
+        (between(self.span.start, self.turn.now) > keep).then_some(Finding(
+            Cause::Pruned,
+            words,
+            Some(step),
+        ))
+    }
+
+    fn no_slot(&mut self, timings: &[Timing], when: &When) -> StoreResult<Finding> {
+        let asked = self.asked();
+        let unskipped: Vec<Timing> = timings
+            .iter()
+            .map(|timing| timing.clone().with_skip_dates(SkipDates::default()))
+            .collect();
+        if let Some(slot) = slot_during(&unskipped, self.span) {
+            let date = unskipped[0].job_zone().date(slot.at);
+            let step = "to run on that date, take it out of `skip_dates`".into();
+            let words = format!("has no slot {asked}: {date} is in skip_dates");
+            return Ok(Finding(Cause::SkipDate, words, Some(step)));
+        }
+        if let Some(finding) = self.forgotten() {
+            return Ok(finding);
+        }
+        let not_run = match when {
+            When::Latest => "has never run".into(),
+            When::During(_) => format!("did not run {asked}"),
+        };
+        if let Some(leader) = self.job.and_then(|job| job.after.as_ref()) {
+            let through = Some(self.span.end);
+            let last = self.turn.tx.latest_run(Filter { through, ..Filter::job(leader) })?;
+            self.context.push(match last {
+                Some(run) => {
+                    let summary = story::summary(&run, self.turn.now);
+                    format!("{leader}, due at {}, {summary}", self.time(run.due))
+                }
+                None => format!("{leader} had not run"),
+            });
+            let words = format!("{not_run}: it runs once for each success of {leader}");
+            let step = format!("`offpeak why {}`", word(leader.as_str()));
+            return Ok(Finding(Cause::After, words, Some(step)));
+        }
+        if timings.is_empty() {
+            let gap = self.watch.gap(self.span.start, self.scene.zone, self.turn.now);
+            self.context
+                .extend(gap.filter(|gap| matches!(gap, Gap::Asleep(_))).map(Gap::into_words));
+            let words = format!("{not_run}: it has no schedule, and nothing called `offpeak run`");
+            let step = "look at whatever calls it, such as cron or launchd, which start nothing \
+                        while the machine is off; or give it a `schedule`";
+            return Ok(Finding(Cause::NotCalled, words, Some(step.into())));
+        }
+        let written = self.job.map_or_else(
+            || timings.iter().map(|timing| timing.schedule().to_string()).collect(),
+            schedule_of,
+        );
+        let (start, end) = (self.span.start, before(self.span.end, TICK));
+        let earlier = timings.iter().filter_map(|timing| timing.last_due_by(start));
+        let later = timings.iter().filter_map(|timing| timing.first_due_after(end));
+        let nearest = [earlier.map(|slot| slot.due).max(), later.map(|slot| slot.due).min()];
+        let nearest: Vec<String> =
+            nearest.into_iter().flatten().map(|due| self.time(due)).collect();
+        if !nearest.is_empty() {
+            self.context.push(format!("its nearest times are {}", nearest.join(" and ")));
+        }
+        if let Some(since) = self.cursor.as_ref().map(Cursor::since).filter(|since| *since > end) {
+            self.context.push(format!("it has had this schedule only since {}", self.time(since)));
+        }
+        let words = format!("has no slot {asked}: its schedule is `{}`", written.join("`, `"));
+        Ok(Finding(Cause::NoSlot, words, None))
+    }
+}

@@ -1,0 +1,184 @@
+//! What needs a person.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{JobState, Keeper, Overview, Scene, next_step, word};
+use crate::clock::{before, between};
+use crate::duration::rough;
+use crate::name::JobName;
+use crate::records::Filter;
+use crate::run::{Outcome, Reason, Run};
+use crate::store::StoreResult;
+use crate::text::{counted, printable};
+use crate::turn::Turn;
+
+/// A living daemon claims a slot at once. After this long it is not merely busy.
+const STALL: Duration = Duration::from_secs(180);
+/// As many overlap skips in a row as this mean that one run is in the way of the schedule.
+const OVERLAPS: u32 = 3;
+
+crate::word_enum! {
+    pub enum Level ("a level") {
+        Error = "error",
+        Warning = "warning",
+    }
+}
+
+crate::word_enum! {
+    /// In the order in which they are shown: what stops every job comes first.
+    pub enum Topic ("a kind of concern") {
+        NoDaemon = "no_daemon",
+        StalledDaemon = "stalled_daemon",
+        BrokenEdit = "broken_edit",
+        UnknownCard = "unknown_card",
+        Failed = "failed",
+        Missed = "missed",
+        Overlap = "overlap",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub struct Concern {
+    pub level: Level,
+    pub kind: Topic,
+    pub job: Option<JobName>,
+    pub message: String,
+    pub next_step: String,
+}
+
+impl Concern {
+    fn error(kind: Topic, message: String, next_step: impl Into<String>) -> Self {
+        Self { level: Level::Error, kind, job: None, message, next_step: next_step.into() }
+    }
+}
+
+pub(super) fn gather(
+    turn: &mut Turn<'_>,
+    scene: &Scene<'_>,
+    overview: &Overview,
+) -> StoreResult<Vec<Concern>> {
+    let mut concerns = Vec::new();
+    concerns.extend(match scene.has_daemon {
+        true => stalled_daemon(turn, scene, overview)?,
+        false => no_daemon(turn, scene, overview),
+    });
+    concerns.extend(broken_edit(scene, overview));
+    for outlook in &overview.quotas {
+        let quota = outlook.quota.to_string();
+        concerns.extend(outlook.unknown.iter().map(|card| {
+            let message = format!("card {card} of {quota} may or may not have been posted");
+            Concern::error(Topic::UnknownCard, message, next_step::settle(&quota, card))
+        }));
+    }
+    let mut of_jobs = Vec::new();
+    for job in overview.jobs.iter().filter(|job| job.source != Keeper::Retired) {
+        of_jobs.extend(of_job(turn, scene, job)?);
+    }
+    of_jobs.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
+    concerns.extend(of_jobs.into_iter().map(|(_, concern)| concern));
+    concerns.sort_by_key(|concern| (concern.level, concern.kind));
+    Ok(concerns)
+}
+
+fn no_daemon(turn: &Turn<'_>, scene: &Scene<'_>, overview: &Overview) -> Option<Concern> {
+    let here = scene.jobs.iter().filter(|job| job.runs_on(&turn.me().host));
+    let count = here.filter(|job| !job.timings.is_empty() || job.after.is_some()).count();
+    let since = match overview.daemon.since() {
+        Some(stop) => format!("has not run since {}", scene.zone.brief(stop, turn.now)),
+        None => "is not running".into(),
+    };
+    let message = format!("the daemon {since}, so {} will not start", counted(count, "job"));
+    (count > 0).then(|| Concern::error(Topic::NoDaemon, message, next_step::START_DAEMON))
+}
+
+fn stalled_daemon(
+    turn: &mut Turn<'_>,
+    scene: &Scene<'_>,
+    overview: &Overview,
+) -> StoreResult<Option<Concern>> {
+    let Some(steady) = overview.daemon.steady_since() else { return Ok(None) };
+    let edge = before(turn.now, STALL + turn.policy.settle);
+    let here = scene.jobs.iter().filter(|job| job.runs_on(&turn.me().host));
+    let slots = here.flat_map(|job| {
+        job.timings.iter().filter_map(move |timing| Some((timing.last_due_by(edge)?.due, job)))
+    });
+    let Some((due, job)) = slots.filter(|(due, _)| *due > steady).max_by_key(|(due, _)| *due)
+    else {
+        return Ok(None);
+    };
+    let owed = turn.tx.cursor(&job.name)?.and_then(|cursor| cursor.next_due());
+    Ok(owed.filter(|owed| *owed <= due).map(|owed| {
+        let message = format!(
+            "the daemon is alive, but has not taken up {}, due at {}",
+            job.name,
+            scene.zone.brief(owed, turn.now)
+        );
+        Concern::error(Topic::StalledDaemon, message, next_step::RESTART_DAEMON)
+    }))
+}
+
+fn broken_edit(scene: &Scene<'_>, overview: &Overview) -> Option<Concern> {
+    let refused = overview.daemon.broken_edit().map(|event| event.detail.as_str());
+    let problem = printable(scene.broken_file.or(refused)?);
+    let message = match scene.has_daemon {
+        true => format!("an edit is not in use, and the last good file stays in force: {problem}"),
+        false => format!("the jobs file cannot be used: {problem}"),
+    };
+    Some(Concern::error(Topic::BrokenEdit, message, "`offpeak check` shows each error"))
+}
+
+/// With the time at which it arose.
+fn of_job(
+    turn: &mut Turn<'_>,
+    scene: &Scene<'_>,
+    job: &JobState,
+) -> StoreResult<Option<(Timestamp, Concern)>> {
+    let now = turn.now;
+    let about = |run: &Run, level, kind, what: String| {
+        let concern = Concern {
+            level,
+            kind,
+            job: Some(job.name.clone()),
+            message: format!("{} {what}", job.name),
+            next_step: format!("`offpeak why {}`", word(job.name.as_str())),
+        };
+        Some((run.ended_at.unwrap_or(run.due), concern))
+    };
+    if let Some(run) = &job.failure {
+        let time = scene.zone.brief(run.ended_at.unwrap_or(run.due), now);
+        let verb = match run.outcome {
+            Outcome::TimedOut => "timed out",
+            Outcome::Interrupted => "was interrupted",
+            _ => "failed",
+        };
+        let what = format!("{verb} at {time}: {}", printable(&run.detail));
+        return Ok(about(run, Level::Error, Topic::Failed, what));
+    }
+    let Some(run) = &job.last else { return Ok(None) };
+    if run.outcome == Outcome::Missed {
+        // The catch-up that took its place may be under way.
+        let open = turn.tx.open_runs(Some(&job.name))?;
+        let is_made_up = run.reason == Some(Reason::Superseded) && !open.is_empty()
+            || open.iter().any(|next| next.started_at.is_some());
+        let what = format!("missed {}: {}", scene.zone.brief(run.due, now), printable(&run.detail));
+        return Ok(about(run, Level::Warning, Topic::Missed, what).filter(|_| !is_made_up));
+    }
+    if run.reason == Some(Reason::Overlap) {
+        let latest = turn.tx.runs(&Filter { latest: Some(OVERLAPS), ..Filter::job(&job.name) })?;
+        let skips =
+            latest.iter().filter(|run| !run.is_open() && run.reason == Some(Reason::Overlap));
+        if skips.count() == OVERLAPS as usize {
+            let open = turn.tx.open_runs(Some(&job.name))?;
+            let Some(blocker) = open.first() else { return Ok(None) };
+            let what = format!(
+                "keeps being skipped: run {} has been in the way for {}",
+                blocker.id,
+                rough(between(blocker.started_at.unwrap_or(blocker.due), now))
+            );
+            return Ok(about(run, Level::Warning, Topic::Overlap, what));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,239 @@
+//! Why a job ran, waits, or did not run.
+
+use std::ops::Range;
+
+use jiff::Timestamp;
+
+use super::watch::Gap;
+use super::{Scene, Watch, absence, next_start, next_step, story};
+use crate::clock::{after, before};
+use crate::duration::DAY;
+use crate::name::JobName;
+use crate::quota::{self, QuotaResult, State};
+use crate::records::Filter;
+use crate::run::{Note, Outcome, Reason, Run, gates};
+use crate::schedule::Slot;
+use crate::store::StoreResult;
+use crate::turn::Turn;
+
+/// How many runs are read around a time, and so how many others are named.
+const NEARBY: u32 = 20;
+pub(super) const TICK: std::time::Duration = std::time::Duration::from_micros(1);
+
+/// The time that is asked about.
+#[derive(Clone, Debug, PartialEq)]
+pub enum When {
+    /// What is under way, or else the last thing that happened or should have.
+    Latest,
+    /// A time as exact as it was typed: a second, a minute or a day.
+    During(Range<Timestamp>),
+}
+
+crate::word_enum! {
+    /// Why there is no run.
+    pub enum Cause ("a cause") {
+        NotDueYet = "not_due_yet",
+        NoSlot = "no_slot",
+        SkipDate = "skip_date",
+        Paused = "paused",
+        NoDaemon = "no_daemon",
+        Asleep = "asleep",
+        /// The daemon is alive, and has not got to it.
+        Unclaimed = "unclaimed",
+        NewJob = "new_job",
+        OtherHost = "other_host",
+        /// The job that it follows did not succeed.
+        After = "after",
+        NotCalled = "not_called",
+        Pruned = "pruned",
+    }
+}
+
+/// Its sentences hold no control characters.
+#[derive(Clone, Debug)]
+pub struct Explanation {
+    pub job: JobName,
+    pub now: Timestamp,
+    /// The run in question, or why there is none.
+    pub subject: Result<Run, Cause>,
+    /// The slot in question, if there is one.
+    pub slot: Option<Slot>,
+    /// One sentence that begins with the job's name.
+    pub summary: String,
+    /// What happened to the run, in order.
+    pub story: Vec<Note>,
+    /// What else bears on it.
+    pub context: Vec<String>,
+    pub next_step: Option<String>,
+    /// Other runs that the reader may have meant, oldest first.
+    pub related: Vec<Run>,
+    pub next_start: Option<Timestamp>,
+}
+
+pub fn explain(
+    turn: &mut Turn<'_>,
+    scene: &Scene<'_>,
+    job: &JobName,
+    when: &When,
+) -> QuotaResult<Explanation> {
+    let (span, mut runs) = match when {
+        When::Latest => latest(turn, scene, job)?,
+        When::During(span) => (span.clone(), runs_during(turn, job, span)?),
+    };
+    let Some(run) = runs.pop() else { return absence::explain(turn, scene, job, &span, when) };
+    let mut explanation = explain_run(turn, scene, &run)?;
+    if *when == When::Latest && !run.is_open() && run.started_at.is_none() {
+        // A skip alone would not say how the work itself stands.
+        let through = Some(run.slot);
+        runs.extend(turn.tx.latest_run(Filter {
+            only_started: true,
+            through,
+            ..Filter::job(job)
+        })?);
+    }
+    explanation.related.extend(runs);
+    explanation.related.sort_by_key(|run| (run.slot, run.id));
+    explanation.related.dedup_by_key(|run| run.id);
+    Ok(explanation)
+}
+
+/// The runs in hand, the one to explain last. With none, the time at which there should be one.
+fn latest(
+    turn: &mut Turn<'_>,
+    scene: &Scene<'_>,
+    job: &JobName,
+) -> StoreResult<(Range<Timestamp>, Vec<Run>)> {
+    let just = |instant| instant..after(instant, TICK);
+    let mut open = turn.tx.open_runs(Some(job))?;
+    open.sort_by_key(|run| run.outcome == Outcome::Pending);
+    if !open.is_empty() {
+        return Ok((just(turn.now), open));
+    }
+    let through = Some(after(turn.now, DAY));
+    let last = turn.tx.latest_run(Filter { through, ..Filter::job(job) })?;
+    let timings = || scene.job(job).into_iter().flat_map(|job| &job.timings);
+    let fell_due = timings().filter_map(|timing| timing.last_due_by(turn.now));
+    let owed = turn.tx.cursor(job)?.and_then(|cursor| cursor.next_due());
+    let unclaimed = fell_due.map(|slot| slot.due).max().filter(|due| {
+        owed.is_some_and(|owed| owed <= *due) && last.as_ref().is_none_or(|run| run.slot < *due)
+    });
+    Ok(match (unclaimed, last) {
+        (Some(due), _) => (just(due), Vec::new()),
+        (None, Some(last)) => (just(turn.now), vec![last]),
+        (None, None) => {
+            let coming = timings().filter_map(|timing| timing.first_due_after(turn.now));
+            (just(coming.map(|slot| slot.due).min().unwrap_or(turn.now)), Vec::new())
+        }
+    })
+}
+
+/// The runs that `span` may mean, the likeliest last.
+fn runs_during(
+    turn: &mut Turn<'_>,
+    job: &JobName,
+    span: &Range<Timestamp>,
+) -> StoreResult<Vec<Run>> {
+    let through = Some(before(span.end, TICK));
+    let mut runs = turn.tx.runs(&Filter { through, latest: Some(NEARBY), ..Filter::job(job) })?;
+    let is_named = |run: &Run| span.contains(&run.slot) || span.contains(&run.due);
+    let reaches = |run: &Run| match run.outcome {
+        // It ended when it was recorded, which says nothing of the time in between.
+        Outcome::Missed => run.last_slot.max(run.due) >= span.start,
+        _ => run.ended_at.unwrap_or(turn.now) >= span.start,
+    };
+    runs.retain(|run| is_named(run) || reaches(run));
+    runs.sort_by_key(is_named);
+    Ok(runs)
+}
+
+pub fn explain_run(turn: &mut Turn<'_>, scene: &Scene<'_>, run: &Run) -> QuotaResult<Explanation> {
+    let (job, now) = (scene.job(&run.job), turn.now);
+    let mut related =
+        turn.tx.runs(&Filter { latest: Some(NEARBY), ..Filter::slot(&run.job, run.slot) })?;
+    related.retain(|other| other.id != run.id);
+    let mut context = Vec::new();
+    let mut next_step = next_step::after_run(run, job);
+
+    let is_late = run.started_at.is_none_or(|start| start > after(run.due, gates::ON_TIME));
+    let was_unwatched = run.outcome == Outcome::Missed || run.paced && is_late;
+    if was_unwatched && turn.me().is_here(run) {
+        let gap = Watch::read(turn, scene.has_daemon)?.gap(run.due, scene.zone, now);
+        let is_told = |gap: &Gap| {
+            !matches!(gap, Gap::Unclear(_))
+                || run
+                    .notes
+                    .iter()
+                    .map(|note| &note.text)
+                    .chain([&run.detail])
+                    .any(|text| text.contains("the daemon was not running"))
+        };
+        context.extend(gap.filter(is_told).map(Gap::into_words));
+    }
+    if run.reason == Some(Reason::Superseded) {
+        // The slot that took its place is the last of those that were owed when it was recorded.
+        let (from, through) = (Some(after(run.last_slot, TICK)), run.ended_at);
+        let newer = Filter { from, through, only_scheduled: true, ..Filter::job(&run.job) };
+        related.extend(turn.tx.latest_run(newer)?);
+    }
+    if run.outcome == Outcome::Pending && run.supervisor.is_none() && !scene.has_daemon {
+        context.push("the daemon is not running, and only a daemon starts this run".into());
+        next_step = Some(next_step::START_DAEMON.into());
+    }
+    if run.reason == Some(Reason::Paused)
+        && !turn.tx.pauses()?.iter().any(|pause| pause.covers(&run.job, now))
+    {
+        context.push("the pause has ended since".into());
+        next_step = None;
+    }
+    if let Some((quota, card)) = run.card.as_ref().filter(|_| !run.is_open()) {
+        let state = quota::show_card(turn.tx, &turn.policy.quotas, quota, card)?.view.card.state;
+        if state == State::Unknown {
+            context.push(format!("card {card} still counts, and is not run again by itself"));
+            next_step = Some(next_step::settle(&quota.to_string(), card));
+        } else if run.outcome != Outcome::Succeeded {
+            context.push(format!("card {card} is {state} now"));
+        }
+    }
+    let pauses = turn.tx.pauses()?;
+    Ok(Explanation {
+        job: run.job.clone(),
+        now,
+        slot: Some(Slot { at: run.slot, due: run.due }),
+        summary: format!("{} {}", run.job, story::summary(run, now)),
+        story: story::of(turn, scene, run)?,
+        context,
+        next_step,
+        related,
+        next_start: job.and_then(|job| next_start(job, &pauses, now)),
+        subject: Ok(run.clone()),
+    })
+    .map(|explanation| with_standing(explanation, scene, &pauses, run.reason))
+}
+
+/// Adds what stands in the way of the job's coming runs, unless that has been said.
+pub(super) fn with_standing(
+    mut explanation: Explanation,
+    scene: &Scene<'_>,
+    pauses: &[crate::records::Pause],
+    reason: Option<Reason>,
+) -> Explanation {
+    let (name, now) = (&explanation.job, explanation.now);
+    let pause = pauses.iter().find(|pause| pause.covers(name, now));
+    if let Some(pause) = pause.filter(|_| reason != Some(Reason::Paused)) {
+        let until = pause.until.map(|until| format!(" until {}", scene.zone.brief(until, now)));
+        explanation.context.push(format!("it is paused now{}", until.unwrap_or_default()));
+    }
+    let is_said = explanation.next_step.as_deref() == Some(next_step::START_DAEMON);
+    let is_remote = matches!(explanation.subject, Err(Cause::OtherHost));
+    if explanation.next_start.is_some() && !scene.has_daemon && !is_said && !is_remote {
+        explanation
+            .context
+            .push("no daemon is running here, so its next slot will not start".into());
+        explanation.next_step.get_or_insert(next_step::START_DAEMON.into());
+    }
+    if scene.broken_file.is_some() {
+        let broken = "the jobs file has an error, so its latest edit is not in use";
+        explanation.context.push(broken.into());
+    }
+    explanation
+}

@@ -1,0 +1,60 @@
+//! What the store says, put together for a person. Everything here only reads.
+
+mod absence;
+mod concern;
+mod explanation;
+mod next_step;
+mod overview;
+mod story;
+mod watch;
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+
+pub use self::concern::{Concern, Level, Topic};
+pub use self::explanation::{Cause, Explanation, When, explain, explain_run};
+pub use self::overview::{JobState, Keeper, Open, Overview, PoolState, overview};
+pub use self::watch::Watch;
+use crate::advice;
+use crate::job::Job;
+use crate::name::JobName;
+use crate::records::Pause;
+use crate::run::Outcome;
+use crate::zone::Zone;
+
+/// The outcomes that stand against a job until it next succeeds. The store has an index of them.
+pub const FAILURES: &[Outcome] = &[Outcome::Failed, Outcome::TimedOut, Outcome::Interrupted];
+
+/// What a report needs to know beside the store.
+#[derive(Clone, Copy)]
+pub struct Scene<'a> {
+    /// In name order.
+    pub jobs: &'a [Job],
+    /// The zone in which sentences give times.
+    pub zone: &'a Zone,
+    pub has_daemon: bool,
+    /// Why the jobs file on disk cannot be used.
+    pub broken_file: Option<&'a str>,
+}
+
+impl<'a> Scene<'a> {
+    pub fn job(&self, name: &JobName) -> Option<&'a Job> {
+        self.jobs.binary_search_by(|job| job.name.cmp(name)).ok().map(|index| &self.jobs[index])
+    }
+}
+
+/// A name as one word of a command that the reader may paste into a shell.
+pub fn word(name: &str) -> Cow<'_, str> {
+    match name.chars().all(|letter| letter.is_alphanumeric() || "-_./:".contains(letter)) {
+        true => name.into(),
+        false => shlex::try_quote(name).unwrap_or(name.into()),
+    }
+}
+
+/// When the schedule next starts `job`, given its quiet hours and the pauses. `None` if never.
+fn next_start(job: &Job, pauses: &[Pause], now: Timestamp) -> Option<Timestamp> {
+    let mut covering = pauses.iter().filter(|pause| pause.covers(&job.name, now));
+    let from = covering.try_fold(now, |from, pause| Some(from.max(pause.until?)))?;
+    advice::next_start(job, from)
+}

@@ -1,0 +1,95 @@
+//! What a person can do about a run.
+
+use super::word;
+use crate::duration::exact;
+use crate::job::Job;
+use crate::name::CardId;
+use crate::run::{Outcome, Reason, Run};
+
+pub const START_DAEMON: &str =
+    "`offpeak service install` starts it now and at every login, or run `offpeak daemon`";
+pub const RESTART_DAEMON: &str =
+    "its own log may say why (`offpeak service status` names it); then restart it";
+
+pub fn settle(quota: &str, card: &CardId) -> String {
+    format!(
+        "look at the site, then `offpeak card done {} --id {}`; if it is not there, `card requeue`",
+        word(quota),
+        word(card.as_str())
+    )
+}
+
+/// `job` is as the file has it, if it does. `None` when nothing is called for.
+pub fn after_run(run: &Run, job: Option<&Job>) -> Option<String> {
+    let name = word(run.job.as_str());
+    let logs = format!("`offpeak logs {name} --run {}`", run.id);
+    let key = |key: &str, length: Option<std::time::Duration>| match length {
+        Some(length) => format!("`{key}` (now {})", exact(length)),
+        None => format!("`{key}`"),
+    };
+    let Some(reason) = run.reason else {
+        return match run.outcome {
+            Outcome::Running => {
+                Some(format!("`offpeak logs {name} -f` follows it; `offpeak stop {name}` ends it"))
+            }
+            Outcome::Failed if matches!(run.exit_code, Some(126 | 127)) => Some(
+                "`offpeak doctor` looks for the command in the daemon's own environment".into(),
+            ),
+            Outcome::Failed | Outcome::Deferred => Some(format!("{logs} shows what it printed")),
+            _ => None,
+        };
+    };
+    Some(match reason {
+        _ if run.outcome == Outcome::Succeeded => return None,
+        Reason::Done | Reason::Settle | Reason::Stopped | Reason::Removed => return None,
+        Reason::CatchUp if run.is_open() => return None,
+        Reason::Retry => format!("`offpeak stop {name}` gives up on it"),
+        Reason::Paused if run.detail.starts_with("every job") => {
+            "`offpeak resume` lifts the pause".into()
+        }
+        Reason::Paused => format!("`offpeak resume {name}` lifts the pause"),
+        Reason::Overlap => format!(
+            "`offpeak stop {name}` ends the job's present runs; a {} keeps one from lasting",
+            key("timeout", job.and_then(|job| job.timeout))
+        ),
+        Reason::QuietHours => "to start sooner, shorten `quiet_hours`".into(),
+        Reason::Network => format!(
+            "`offpeak doctor` tries each destination now; to wait longer, raise {} or set `retries`",
+            key("wait_limit", job.map(|job| job.wait_limit))
+        ),
+        Reason::OnlyIf => format!("{logs} shows what `only_if` printed"),
+        Reason::Pool => format!(
+            "`offpeak status` shows who has the seats; raise the pool's `size`, or {}",
+            key("queue_limit", job.and_then(|job| job.queue_limit))
+        ),
+        Reason::Quota => {
+            let charged =
+                job.map(|job| job.quota.iter().map(|charge| &charge.to).chain(&job.cards));
+            let only = charged.map(Vec::from_iter).filter(|quotas| quotas.len() == 1);
+            let quota = only.map(|only| format!(" {}", word(&only[0].to_string())));
+            format!("`offpeak quota show{}` says when there is room", quota.unwrap_or_default())
+        }
+        Reason::NoCard => "`offpeak card list` shows what is booked; `card add` books more".into(),
+        Reason::Verify => format!("{logs} shows what the job and `verify` printed"),
+        Reason::Timeout => format!(
+            "{logs} shows how far it got; if it needs longer, raise {}",
+            key("timeout", job.and_then(|job| job.timeout))
+        ),
+        Reason::CatchUp => {
+            format!(
+                "`offpeak run {name}` runs it now; `catch_up = true` runs a late slot by itself"
+            )
+        }
+        Reason::Superseded => "only the latest missed slot is caught up; for every slot, keep \
+                               the daemon running and the machine awake"
+            .into(),
+        Reason::SkipDate => "to run on that date, take it out of `skip_dates`".into(),
+        Reason::Host => "run it on one of its `hosts`, or add this one".into(),
+        Reason::Crash if run.started_at.is_some() => {
+            format!("{logs} shows how far it got; check its work before you run it again")
+        }
+        Reason::Crash => format!("nothing was done, so `offpeak run {name}` is safe"),
+        Reason::Clock => "check the machine's clock".into(),
+        Reason::Config => "`offpeak check` shows what is wrong".into(),
+    })
+}

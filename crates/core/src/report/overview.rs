@@ -1,0 +1,193 @@
+//! How everything stands at one moment.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Concern, FAILURES, Scene, Watch, concern, next_start};
+use crate::clock::between;
+use crate::job::Job;
+use crate::name::{JobName, PoolName};
+use crate::quota::{self, Outlook, QuotaResult};
+use crate::records::Pause;
+use crate::run::{Origin, Outcome, Reason, Run, recovery};
+use crate::store::StoreResult;
+use crate::turn::Turn;
+
+/// Long enough for a monthly line in a crontab.
+const STANDALONE_REMEMBERED: Duration = Duration::from_secs(35 * 86_400);
+
+#[derive(Clone, Debug)]
+pub struct Overview {
+    pub now: Timestamp,
+    pub daemon: Watch,
+    /// What needs a person, the gravest first.
+    pub concerns: Vec<Concern>,
+    /// The running runs by their start, then the waiting ones by their `due`.
+    pub open: Vec<Open>,
+    /// Every job in the file or the history, in name order.
+    pub jobs: Vec<JobState>,
+    pub pools: Vec<PoolState>,
+    /// Each has one day: today.
+    pub quotas: Vec<Outlook>,
+    /// Those in force.
+    pub pauses: Vec<Pause>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Open {
+    pub run: Run,
+    /// Whether it is this machine's.
+    pub is_here: bool,
+    /// Whether its supervisor has gone, and nobody has seen to it yet.
+    pub is_unattended: bool,
+}
+
+crate::word_enum! {
+    /// Where a job's runs come from.
+    pub enum Keeper ("a source") {
+        File = "file",
+        /// Only another host's daemon has it.
+        OtherHost = "other_host",
+        /// `offpeak run`, with a name that is not in the jobs file.
+        Standalone = "standalone",
+        /// It has left the file, or has not been called for weeks.
+        Retired = "retired",
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct JobState {
+    pub name: JobName,
+    pub source: Keeper,
+    /// As written, or `after JOB`.
+    pub schedule: Vec<String>,
+    /// The latest run that has ended.
+    pub last: Option<Run>,
+    pub last_success: Option<Run>,
+    /// The latest failure, unless a success has come since.
+    pub failure: Option<Run>,
+    /// Allows for a retry, quiet hours and a pause, but for no other gate.
+    pub next_start: Option<Timestamp>,
+    pub is_paused: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct PoolState {
+    pub name: PoolName,
+    /// `None` for a pool that only `--pool NAME=SIZE` names.
+    pub size: Option<NonZeroU32>,
+    pub holders: Vec<Run>,
+    /// In their order in the line.
+    pub waiters: Vec<Run>,
+}
+
+pub fn overview(turn: &mut Turn<'_>, scene: &Scene<'_>) -> QuotaResult<Overview> {
+    let mut pauses = turn.tx.pauses()?;
+    pauses.retain(|pause| pause.is_in_force(turn.now));
+    let mut open = turn.tx.open_runs(None)?;
+    open.sort_by_key(|run| (run.started_at.is_none(), run.started_at, run.due));
+    let attended = |turn: &Turn<'_>, run: Run| Open {
+        is_here: turn.me().is_here(&run),
+        is_unattended: recovery::is_needed(turn, &run),
+        run,
+    };
+    let mut overview = Overview {
+        now: turn.now,
+        daemon: Watch::read(turn, scene.has_daemon)?,
+        concerns: Vec::new(),
+        jobs: jobs(turn, scene, &open, &pauses)?,
+        pools: pools(turn, &open),
+        quotas: quota::outlook(turn.tx, &turn.policy.quotas, None, None, 1)?,
+        open: open.into_iter().map(|run| attended(turn, run)).collect(),
+        pauses,
+    };
+    overview.concerns = concern::gather(turn, scene, &overview)?;
+    Ok(overview)
+}
+
+fn jobs(
+    turn: &mut Turn<'_>,
+    scene: &Scene<'_>,
+    open: &[Run],
+    pauses: &[Pause],
+) -> StoreResult<Vec<JobState>> {
+    let mut latest = |outcomes: &[Outcome]| -> StoreResult<BTreeMap<JobName, Run>> {
+        let runs = turn.tx.latest_of_each_job(outcomes)?;
+        Ok(runs.into_iter().map(|run| (run.job.clone(), run)).collect())
+    };
+    let is_an_end = |outcome: &Outcome| !matches!(outcome, Outcome::Pending | Outcome::Running);
+    let mut ended = latest(&Outcome::ALL.iter().copied().filter(is_an_end).collect::<Vec<_>>())?;
+    let (mut successes, mut failures) = (latest(&[Outcome::Succeeded])?, latest(FAILURES)?);
+
+    let now = turn.now;
+    let mut sources = BTreeMap::new();
+    for (name, last) in &ended {
+        let is_called =
+            last.origin == Origin::Manual && between(last.slot, now) < STANDALONE_REMEMBERED;
+        sources.insert(name.clone(), if is_called { Keeper::Standalone } else { Keeper::Retired });
+    }
+    let called = open.iter().filter(|run| run.origin == Origin::Manual);
+    sources.extend(called.map(|run| (run.job.clone(), Keeper::Standalone)));
+    if turn.me().shares_store {
+        sources
+            .extend(turn.tx.jobs_with_cursors()?.into_iter().map(|job| (job, Keeper::OtherHost)));
+    }
+    sources.extend(scene.jobs.iter().map(|job| (job.name.clone(), Keeper::File)));
+
+    let mut held_back = BTreeMap::<&JobName, Timestamp>::new();
+    for run in open.iter().filter(|run| run.outcome == Outcome::Pending && run.not_before > now) {
+        let start = held_back.entry(&run.job).or_insert(run.not_before);
+        *start = run.not_before.min(*start);
+    }
+    let mut states = Vec::with_capacity(sources.len());
+    for (name, source) in sources {
+        let (schedule, scheduled) = match scene.job(&name) {
+            Some(job) => (schedule_of(job), next_start(job, pauses, now)),
+            None if source == Keeper::OtherHost => {
+                turn.tx.cursor(&name)?.map_or_else(Default::default, |cursor| {
+                    let written = cursor.timings().map(|timing| timing.schedule().to_string());
+                    (written.collect(), cursor.next_due())
+                })
+            }
+            None => Default::default(),
+        };
+        let last_success = successes.remove(&name);
+        let failure = failures.remove(&name).filter(|failure| {
+            let is_mended = |success: &Run| (success.slot, success.id) > (failure.slot, failure.id);
+            failure.reason != Some(Reason::Stopped) && !last_success.as_ref().is_some_and(is_mended)
+        });
+        states.push(JobState {
+            source,
+            schedule,
+            last: ended.remove(&name),
+            last_success,
+            failure,
+            next_start: scheduled.into_iter().chain(held_back.get(&name).copied()).min(),
+            is_paused: pauses.iter().any(|pause| pause.covers(&name, now)),
+            name,
+        });
+    }
+    Ok(states)
+}
+
+pub(super) fn schedule_of(job: &Job) -> Vec<String> {
+    let written = job.timings.iter().map(|timing| timing.schedule().to_string());
+    written.chain(job.after.iter().map(|leader| format!("after {leader}"))).collect()
+}
+
+fn pools(turn: &Turn<'_>, open: &[Run]) -> Vec<PoolState> {
+    let mut sizes: BTreeMap<&PoolName, _> =
+        open.iter().filter_map(|run| Some((run.pool.as_ref()?, None))).collect();
+    sizes.extend(turn.policy.pools.iter().map(|(name, size)| (name, Some(*size))));
+    let state = |(name, size): (&PoolName, _)| {
+        let members = open.iter().filter(|run| run.pool.as_ref() == Some(name)).cloned();
+        let (holders, mut waiters): (Vec<_>, Vec<_>) =
+            members.partition(|run| run.outcome == Outcome::Running);
+        waiters.sort_by_key(|run| (run.ticket, run.id));
+        PoolState { name: name.clone(), size, holders, waiters }
+    };
+    sizes.into_iter().map(state).collect()
+}

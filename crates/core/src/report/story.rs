@@ -1,0 +1,79 @@
+//! What happened to one run, in order, from what was recorded at the time.
+
+use jiff::Timestamp;
+
+use super::Scene;
+use crate::clock::between;
+use crate::duration::{SECOND, rough};
+use crate::run::{Note, Origin, Outcome, Run};
+use crate::store::StoreResult;
+use crate::text::printable;
+use crate::turn::Turn;
+
+pub fn of(turn: &mut Turn<'_>, scene: &Scene<'_>, run: &Run) -> StoreResult<Vec<Note>> {
+    let mut story = vec![Note { at: run.due, text: beginning(scene, run, turn.now) }];
+    let notes = run.notes.iter();
+    story.extend(notes.map(|note| Note { at: note.at, text: printable(&note.text).into() }));
+    if let Some(at) = run.started_at {
+        let place = story.iter().rposition(|note| note.at <= at).map_or(1, |index| index + 1);
+        story.insert(place, Note { at, text: start(turn, run, at)? });
+    }
+    story.extend(run.ended_at.map(|at| Note { at, text: printable(&run.verdict()).into() }));
+    Ok(story)
+}
+
+fn beginning(scene: &Scene<'_>, run: &Run, now: Timestamp) -> String {
+    let time = |instant| scene.zone.brief(instant, now);
+    let attempt = match run.attempt {
+        1 => String::new(),
+        attempt => format!("; this is attempt {attempt}"),
+    };
+    let how = match run.origin {
+        _ if run.slots > 1 => {
+            format!("the first of {} slots, up to {}, fell due", run.slots, time(run.last_slot))
+        }
+        Origin::Manual => "called with `offpeak run`".into(),
+        Origin::Reboot => "due because the machine had started".into(),
+        Origin::After => "due because the job before it succeeded".into(),
+        _ if time(run.slot) == time(run.due) => "due by its schedule".into(),
+        _ => format!("due, at the time chosen for its {} slot", time(run.slot)),
+    };
+    how + &attempt
+}
+
+fn start(turn: &mut Turn<'_>, run: &Run, at: Timestamp) -> StoreResult<String> {
+    let mut text = String::from("passed every gate and started");
+    if turn.me().shares_store {
+        text += &format!(" on {}", run.host);
+    }
+    let late = between(run.due, at);
+    if late >= SECOND && run.attempt == 1 {
+        text += &format!(", {} after it was due", rough(late));
+    }
+    let charged = turn.tx.charges_of(run.id)?.into_iter().map(|(quota, _)| quota);
+    let charged = charged.filter(|quota| run.card.as_ref().is_none_or(|(of, _)| of != quota));
+    let mut taken = Vec::new();
+    taken.extend(run.pool.iter().map(|pool| format!("a seat in pool {pool}")));
+    taken.extend(charged.map(|quota| format!("room in quota {quota}")));
+    taken.extend(run.card.iter().map(|(quota, card)| format!("card {card} of {quota}")));
+    if !taken.is_empty() {
+        text += &format!(", with {}", taken.join(" and "));
+    }
+    Ok(text)
+}
+
+/// How it stands, to follow the job's name.
+pub fn summary(run: &Run, now: Timestamp) -> String {
+    let verdict = match (run.outcome, run.started_at) {
+        (Outcome::Running, Some(start)) => {
+            format!("has been running for {}", rough(between(start, now)))
+        }
+        (Outcome::Pending, _) if run.reason.is_none() => "is due, and has not started yet".into(),
+        (Outcome::Skipped | Outcome::Missed | Outcome::Deferred | Outcome::Interrupted, _) => {
+            format!("was {}", run.verdict())
+        }
+        _ => run.verdict(),
+    };
+    let card = run.card.as_ref().map(|(_, card)| format!("(card {card}) "));
+    format!("{}{}", card.unwrap_or_default(), printable(&verdict))
+}

@@ -1,0 +1,119 @@
+//! When this machine's daemon kept watch, as its events tell it.
+
+use jiff::Timestamp;
+
+use crate::clock::between;
+use crate::duration::rough;
+use crate::records::{Event, EventKind};
+use crate::store::StoreResult;
+use crate::turn::Turn;
+use crate::zone::Zone;
+
+#[derive(Clone, Debug)]
+pub struct Watch {
+    pub is_alive: bool,
+    /// This machine's, oldest first.
+    pub events: Vec<Event>,
+}
+
+impl Watch {
+    pub(super) fn read(turn: &mut Turn<'_>, is_alive: bool) -> StoreResult<Self> {
+        let (me, mut events) = (turn.me(), turn.tx.events(Timestamp::UNIX_EPOCH)?);
+        events.retain(|event| !me.shares_store || event.host == me.host);
+        Ok(Self { is_alive, events })
+    }
+
+    fn last(&self, kinds: &[EventKind]) -> Option<&Event> {
+        self.events.iter().rfind(|event| kinds.contains(&event.kind))
+    }
+
+    /// When the daemon that is alive started, or when the last one stopped. `None` if none ever
+    /// ran, or if the last was killed.
+    pub fn since(&self) -> Option<Timestamp> {
+        let last = self.last(&[EventKind::Started, EventKind::Stopped])?;
+        (self.is_alive == (last.kind == EventKind::Started)).then_some(last.ended_at)
+    }
+
+    pub fn has_ever_run(&self) -> bool {
+        self.is_alive || !self.events.is_empty()
+    }
+
+    /// The edit that the living daemon has refused.
+    pub(super) fn broken_edit(&self) -> Option<&Event> {
+        self.last(&[EventKind::Started, EventKind::Reloaded, EventKind::BrokenEdit])
+            .filter(|event| self.is_alive && event.kind == EventKind::BrokenEdit)
+    }
+
+    /// Since when the daemon has had its present jobs, and the machine has been awake.
+    pub(super) fn steady_since(&self) -> Option<Timestamp> {
+        let unsteady =
+            [EventKind::Started, EventKind::Reloaded, EventKind::Sleep, EventKind::Clock];
+        self.last(&unsteady).map(|event| event.ended_at)
+    }
+
+    /// Says why nobody kept watch at `instant`, if the events show that nobody did.
+    pub(super) fn gap(&self, instant: Timestamp, zone: &Zone, now: Timestamp) -> Option<Gap> {
+        let time = |instant| zone.brief(instant, now);
+        let holds_it = |event: &&Event| (event.began_at..event.ended_at).contains(&instant);
+        if let Some(sleep) =
+            self.events.iter().filter(|event| event.kind == EventKind::Sleep).find(holds_it)
+        {
+            let (from, to) = (time(sleep.began_at), time(sleep.ended_at));
+            let length = rough(between(sleep.began_at, sleep.ended_at));
+            return Some(Gap::Asleep(format!(
+                "the machine was asleep from {from} to {to} ({length})"
+            )));
+        }
+        let turns = || {
+            let is_a_turn =
+                |event: &&Event| matches!(event.kind, EventKind::Started | EventKind::Stopped);
+            self.events.iter().filter(is_a_turn)
+        };
+        let before = turns().rfind(|event| event.ended_at <= instant);
+        let after = turns().find(|event| event.ended_at > instant);
+        let restart = after.filter(|event| event.kind == EventKind::Started);
+        let text = match (before, restart) {
+            (Some(stop), Some(start)) if stop.kind == EventKind::Stopped => format!(
+                "the daemon was stopped from {} to {}",
+                time(stop.ended_at),
+                time(start.ended_at)
+            ),
+            (Some(stop), None) if stop.kind == EventKind::Stopped => {
+                format!("the daemon was stopped at {}", time(stop.ended_at))
+            }
+            (None, Some(start)) => {
+                format!("the daemon did not start until {}", time(start.ended_at))
+            }
+            // A daemon that is killed records no time, so it may still have been there.
+            (Some(_), Some(start)) => {
+                return Some(Gap::Unclear(format!(
+                    "the daemon was killed, or the power went, some time before {}",
+                    time(start.ended_at)
+                )));
+            }
+            (Some(start), None) if after.is_none() && !self.is_alive => {
+                return Some(Gap::Unclear(format!(
+                    "the daemon that started at {} was killed, or the power went",
+                    time(start.ended_at)
+                )));
+            }
+            _ => return None,
+        };
+        Some(Gap::Stopped(text))
+    }
+}
+
+/// A time when nobody kept watch, in words.
+pub(super) enum Gap {
+    Asleep(String),
+    Stopped(String),
+    /// The daemon died at a time that is not known.
+    Unclear(String),
+}
+
+impl Gap {
+    pub(super) fn into_words(self) -> String {
+        let (Self::Asleep(words) | Self::Stopped(words) | Self::Unclear(words)) = self;
+        words
+    }
+}
