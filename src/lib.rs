@@ -16,6 +16,7 @@ pub mod machine;
 pub mod moment;
 pub mod os;
 pub mod output;
+pub mod plan;
 pub mod probe;
 pub mod report;
 pub mod run;

@@ -48,6 +48,7 @@ mod man;
 mod next;
 mod offset;
 mod pause;
+mod plan;
 mod prune;
 mod quota;
 mod resume;
@@ -62,6 +63,7 @@ mod wait;
 commands! {
     Init => init,
     Check => check,
+    Plan => plan,
     Run => run,
     Daemon => daemon,
     Wait => wait,

@@ -6,7 +6,7 @@ use super::style;
 
 pub const MINUTES_IN_DAY: usize = 24 * 60;
 
-const MINUTES_PER_COLUMN: usize = 20;
+pub const MINUTES_PER_COLUMN: usize = 20;
 const MOST_ROWS: u64 = 6;
 
 /// The load in each minute of a day, 72 columns wide. A column shows the worst of its 20 minutes.

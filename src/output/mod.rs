@@ -2,6 +2,8 @@
 
 pub mod audit;
 pub mod chart;
+pub mod plan;
+pub mod prose;
 pub mod style;
 pub mod table;
 

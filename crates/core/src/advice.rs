@@ -1,6 +1,7 @@
 //! What is allowed in a jobs file but cannot work as its author hopes.
 
 mod demand;
+pub mod takes;
 
 use std::collections::BTreeSet;
 
@@ -32,6 +33,7 @@ crate::word_enum! {
         AlwaysQuiet = "always_quiet",
         DayFields = "day_fields",
         ShortTimeout = "short_timeout",
+        Takes = "takes",
         Overlap = "overlap",
         OtherHost = "other_host",
         MissingPath = "missing_path",

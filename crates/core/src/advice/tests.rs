@@ -128,3 +128,22 @@ fn takes_is_held_against_the_timeout_and_the_next_slot() {
     let long = Job { takes: Some(HOUR), timeout: Some(MINUTE), ..job("a", &["every 15m"], &[]) };
     assert_eq!(kinds(long), [Kind::ShortTimeout, Kind::Overlap]);
 }
+
+#[test]
+fn takes_is_called_wrong_only_on_steady_evidence() {
+    let verdict = |takes: Option<u32>, took: &[u32]| {
+        let job = Job { takes: takes.map(|takes| takes * MINUTE), ..job("a", &[], &[]) };
+        let warning = takes::review(&job, took.iter().map(|took| *took * MINUTE).collect())?;
+        Some(format!("{}; {}", warning.message, warning.hint))
+    };
+    assert_eq!(
+        verdict(Some(20), &[41, 3, 38]).unwrap(),
+        r#"a has takes = "20m", but its last 3 runs took about 38m; write takes = "38m""#
+    );
+    assert!(verdict(Some(20), &[2, 3, 9]).unwrap().ends_with(r#"write takes = "3m""#));
+    assert!(verdict(None, &[5, 5, 5]).unwrap().starts_with("a has no `takes`"));
+    for took in [&[90, 90][..], &[19, 24, 90], &[1, 1, 18], &[]] {
+        assert_eq!(verdict(Some(20), took), None, "{took:?}");
+    }
+    assert_eq!(verdict(None, &[0, 0, 0]), None);
+}

@@ -1,0 +1,183 @@
+//! The report of `offpeak plan`.
+
+mod json;
+mod load;
+mod runs;
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use jiff::Timestamp;
+use offpeak_core::advice::Warning;
+use offpeak_core::duration::rough;
+use offpeak_core::name::JobName;
+use offpeak_core::run::Outcome;
+use offpeak_core::text::counted;
+
+use super::prose::wrapped;
+use super::style;
+use super::table::{Table, clip};
+use crate::plan::Plan;
+use crate::plan::cost::Cost;
+use crate::plan::usage::Load;
+
+const NAME_COLUMNS: usize = 24;
+/// A table by job shows this many of the worst, unless all are asked for.
+const MOST_JOBS: usize = 20;
+
+pub struct Report<'a> {
+    pub plan: &'a Plan,
+    pub days: u16,
+    pub costs: &'a BTreeMap<JobName, Cost>,
+    pub warnings: &'a [Warning],
+}
+
+/// A dash for none, so that the eye finds the rest.
+fn figure(count: usize) -> String {
+    if count == 0 { "-".into() } else { count.to_string() }
+}
+
+fn listed<'a>(names: impl ExactSizeIterator<Item = &'a JobName>) -> String {
+    const NAMED: usize = 3;
+    let more = names.len().saturating_sub(NAMED);
+    let named: Vec<String> =
+        names.take(NAMED).map(|name| clip(name.as_str(), NAME_COLUMNS)).collect();
+    named.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }
+}
+
+impl Report<'_> {
+    /// What matters most comes last, where a terminal leaves it in view.
+    pub fn write(&self, out: &mut dyn Write, all: bool) -> io::Result<()> {
+        let starts = self.plan.starts_per_minute();
+        if !self.plan.runs.is_empty() {
+            self.write_runs(out, all)?;
+            self.write_load(out, &starts)?;
+            self.write_pools(out)?;
+            self.write_quotas(out)?;
+            self.write_costs(out, all)?;
+        }
+        for Warning { message, hint, .. } in self.warnings {
+            let label = style::caution("warning:") + " ";
+            write!(out, "{}", wrapped(message, &label, "         "))?;
+            writeln!(
+                out,
+                "{}",
+                wrapped(hint, &format!("   {} ", style::accent("hint:")), "         ")
+            )?;
+        }
+        let mut lines = self.summary(&starts).into_iter().chain(self.assumptions());
+        lines.try_for_each(|line| write!(out, "{}", wrapped(&line, "", "  ")))
+    }
+
+    /// With its date, unless it falls in a plan of that one day.
+    fn moment(&self, at: Timestamp) -> String {
+        let stage = &self.plan.stage;
+        let form =
+            if self.days == 1 && stage.span.contains(at) { "%H:%M" } else { "%a %m-%d %H:%M" };
+        stage.zone.civil(at).strftime(form).to_string()
+    }
+
+    fn write_costs(&self, out: &mut dyn Write, all: bool) -> io::Result<()> {
+        let outages = &self.plan.outages;
+        let causes = [("sleeping", &outages.sleep), ("being offline", &outages.offline)];
+        let causes =
+            causes.iter().filter(|(_, spells)| !spells.is_empty()).map(|(what, spells)| {
+                let windows: Vec<String> =
+                    spells.windows().iter().map(ToString::to_string).collect();
+                format!("{what} {}", windows.join(", "))
+            });
+        let causes = causes.collect::<Vec<_>>().join(" and ");
+        if causes.is_empty() {
+            return Ok(());
+        }
+        write!(out, "{}", style::heading(wrapped(&format!("The cost of {causes}"), "", "  ")))?;
+        if self.costs.is_empty() {
+            return writeln!(out, "  None: every run starts when it would have.\n");
+        }
+        let mut worst: Vec<_> = self.costs.iter().collect();
+        worst.sort_by_key(|(_, cost)| std::cmp::Reverse((cost.lost, cost.longest_delay)));
+        let shown = if all { worst.len() } else { MOST_JOBS };
+        let mut table =
+            Table::new(&["  JOB", "LOST", "LATE", "BY UP TO", "SLEEP MID-RUN", "RUN OFFLINE"]);
+        for (job, cost) in worst.iter().take(shown) {
+            table.row([
+                format!("  {}", clip(job.as_str(), NAME_COLUMNS)),
+                figure(cost.lost),
+                figure(cost.late),
+                if cost.late > 0 { rough(cost.longest_delay) } else { "-".into() },
+                figure(cost.suspended),
+                figure(cost.offline),
+            ]);
+        }
+        write!(out, "{table}")?;
+        if worst.len() > shown {
+            writeln!(out, "  and {} more; --all lists them", worst.len() - shown)?;
+        }
+        let is_unguarded =
+            |name: &JobName| self.plan.stage.job(name).is_some_and(|job| job.needs.is_empty());
+        let unguarded: Vec<_> =
+            self.costs.iter().filter(|(job, cost)| cost.offline > 0 && is_unguarded(job)).collect();
+        if !unguarded.is_empty() {
+            let names = listed(unguarded.into_iter().map(|(job, _)| job));
+            let advice =
+                format!("These have no `needs`, so they do not wait for the network: {names}.");
+            write!(out, "{}", wrapped(&advice, "  ", "  "))?;
+        }
+        writeln!(out)
+    }
+
+    fn summary(&self, starts: &Load) -> Vec<String> {
+        let Plan { stage, runs, outages } = self.plan;
+        let days = format!(
+            "{} from {} ({})",
+            counted(self.days, "day"),
+            stage.zone.date(stage.span.start),
+            stage.zone
+        );
+        if runs.is_empty() {
+            return vec![format!("Nothing is due in {days}.")];
+        }
+        let started = runs.iter().filter(|run| run.running.is_some()).count();
+        let late = runs.iter().filter(|run| !run.delay().is_zero()).count();
+        let mut tally = vec![format!("{} on time", started - late)];
+        tally.extend((late > 0).then(|| format!("{late} late")));
+        for outcome in [Outcome::Skipped, Outcome::Missed, Outcome::Failed, Outcome::Pending] {
+            let count = runs.iter().filter(|run| run.outcome == outcome).count();
+            tally.extend((count > 0).then(|| format!("{count} {outcome}")));
+        }
+        let mut lines =
+            vec![format!("{} due in {days}.", counted(runs.len(), "run")), tally.join(", ") + "."];
+        lines.extend(starts.peak_at.map(|at| match starts.peak {
+            1 => "No two starts share a minute.".into(),
+            peak => format!("The peak is {peak} starts in one minute, at {}.", self.moment(at)),
+        }));
+        if !outages.is_empty() {
+            let total = |part: fn(&Cost) -> usize| self.costs.values().map(part).sum::<usize>();
+            let (lost, late) = (counted(total(|cost| cost.lost), "run"), total(|cost| cost.late));
+            lines.push(format!(
+                "Against a machine that is always up, it loses {lost} and delays {late}."
+            ));
+        }
+        lines
+    }
+
+    fn assumptions(&self) -> Vec<String> {
+        let Plan { stage, runs, .. } = self.plan;
+        let mut lines = Vec::new();
+        if !runs.is_empty() {
+            let instant = stage.jobs.iter().any(|job| job.takes.is_none());
+            let without = if instant { ", or at once without one" } else { "" };
+            lines.push(format!("Assumed: each run succeeds after its `takes`{without}."));
+        }
+        for (names, before, after) in [
+            (&stage.with_cards, "Assumed: a card is waiting at each slot of", "."),
+            (&stage.elsewhere, "Left out:", ", which other hosts run."),
+            (&stage.at_boot, "Left out: the @reboot of", "."),
+        ] {
+            lines.extend(
+                (!names.is_empty()).then(|| format!("{before} {}{after}", listed(names.iter()))),
+            );
+        }
+        lines
+    }
+}

@@ -1,0 +1,114 @@
+//! What the daemon would do with a jobs file over some days, from an empty ledger.
+//!
+//! Every command is taken to succeed after its `takes`, or at once without one. Nothing is run,
+//! and nothing outside this process is read or written.
+
+pub mod cost;
+mod outage;
+mod play;
+mod slots;
+mod stage;
+pub mod usage;
+
+use std::time::Duration;
+
+use jiff::civil::Date;
+use jiff::{Timestamp, ToSpan};
+use offpeak_core::clock::{after, between};
+use offpeak_core::job::Job;
+use offpeak_core::name::{HostName, JobName};
+use offpeak_core::period::Period;
+use offpeak_core::run::{Outcome, Reason};
+use offpeak_core::schedule::Slot;
+use offpeak_core::zone::Zone;
+
+pub use self::outage::Outages;
+pub use self::stage::Stage;
+use crate::config::Config;
+use crate::failure::{Failure, Result};
+
+/// One slot of one job, and what becomes of it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlannedRun {
+    pub job: JobName,
+    pub slot: Timestamp,
+    pub due: Timestamp,
+    /// From its start to its end, if it starts.
+    pub running: Option<Period>,
+    pub outcome: Outcome,
+    /// Why it does not succeed, in a word and in a sentence.
+    pub reason: Option<Reason>,
+    pub detail: Box<str>,
+    /// What holds it up, in order.
+    pub waits: Box<[(Reason, Period)]>,
+}
+
+impl PlannedRun {
+    fn on_time(job: &Job, slot: Slot) -> Self {
+        let end = after(slot.due, job.takes.unwrap_or_default());
+        Self {
+            job: job.name.clone(),
+            slot: slot.at,
+            due: slot.due,
+            running: Some(Period { start: slot.due, end }),
+            outcome: Outcome::Succeeded,
+            reason: None,
+            detail: Box::default(),
+            waits: Box::default(),
+        }
+    }
+
+    pub fn start(&self) -> Option<Timestamp> {
+        self.running.map(|running| running.start)
+    }
+
+    /// How long after `due` it starts.
+    pub fn delay(&self) -> Duration {
+        self.start().map_or(Duration::ZERO, |start| between(self.due, start))
+    }
+}
+
+pub struct Plan {
+    pub stage: Stage,
+    pub outages: Outages,
+    /// Every slot that falls in the span, in order of `due`. It may start after the span's end.
+    pub runs: Vec<PlannedRun>,
+}
+
+/// The instants of `days` dates from `from`.
+pub fn span(from: Date, days: u16, zone: &Zone) -> Result<Period> {
+    let until = from.saturating_add(i64::from(days).days());
+    if from.year() < 1970 || until.year() > 9998 {
+        return Err(Failure::input("those days are not all in the years 1970 to 9998")
+            .with_hint("give another --from"));
+    }
+    Ok(Period { start: zone.first_instant(from.into()), end: zone.first_instant(until.into()) })
+}
+
+impl Plan {
+    /// Refuses at once what would take too long to work out.
+    pub fn new(config: &Config, host: &HostName, span: Period, outages: Outages) -> Result<Self> {
+        let stage = Stage::new(config, host, span);
+        let runs = stage.runs(&outages)?;
+        Ok(Self { stage, outages, runs })
+    }
+}
+
+impl Stage {
+    fn runs(&self, outages: &Outages) -> Result<Vec<PlannedRun>> {
+        let slots::Sorted { mut runs, to_play } = slots::sort(self, outages)?;
+        runs.extend(play::play(self, outages, &to_play)?);
+        runs.retain(|run| self.span.contains(run.slot));
+        // Among those due together, the ones that start come first, in the order in which they do.
+        runs.sort_unstable_by(|one, other| {
+            let key = |run: &PlannedRun| (run.due, run.start().unwrap_or(Timestamp::MAX));
+            key(one)
+                .cmp(&key(other))
+                .then_with(|| (&one.job, one.slot).cmp(&(&other.job, other.slot)))
+        });
+        Ok(runs)
+    }
+}
+
+#[cfg(test)]
+mod tests;

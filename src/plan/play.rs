@@ -1,0 +1,224 @@
+//! Plays the daemon and its supervisors through the days of a plan, on a virtual clock.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use offpeak_core::clock::{after, before, between};
+use offpeak_core::duration::{DAY, SECOND};
+use offpeak_core::job::Job;
+use offpeak_core::name::JobName;
+use offpeak_core::period::Period;
+use offpeak_core::process::ProcessId;
+use offpeak_core::run::{Origin, Outcome, Reason, Run};
+use offpeak_core::schedule::Slot;
+use offpeak_playback::{Act, Call, Kind, Playback, Script, World};
+use offpeak_store::Store;
+
+use super::stage::TICK;
+use super::{Outages, PlannedRun, Stage};
+use crate::failure::{Failure, Result};
+
+/// A run that waits looks again each minute, so long queues cost more than many runs do.
+const MOST_STEPS: u64 = 300_000;
+/// How much is played between two looks at that limit.
+const STRETCH: Duration = Duration::from_secs(10 * 60);
+/// How long after the last day a run that still waits is followed. Quiet hours end within a week.
+const LONGEST_TAIL: Duration = Duration::from_secs(8 * DAY.as_secs());
+
+type Key = (JobName, Timestamp);
+/// Each time that a slot began to wait for something else, or for nothing.
+type Changes = Vec<(Timestamp, Option<Reason>)>;
+
+/// Every command succeeds.
+#[derive(Default)]
+struct GoodDay {
+    steps: Cell<u64>,
+    waits: RefCell<BTreeMap<Key, Changes>>,
+}
+
+impl Script for GoodDay {
+    fn act(&self, call: &Call<'_>) -> Act {
+        Act::succeeds(call.job.takes.filter(|_| call.kind == Kind::Job).unwrap_or_default())
+    }
+
+    fn observe(&self, world: &World, _: &ProcessId, run: &Run) {
+        self.steps.update(|steps| steps + 1);
+        let awaited = match run.outcome {
+            Outcome::Pending => run.reason,
+            // If anything follows, it is another attempt.
+            Outcome::Failed | Outcome::TimedOut => Some(Reason::Retry),
+            _ => None,
+        };
+        let mut waits = self.waits.borrow_mut();
+        let changes = waits.entry((run.job.clone(), run.slot)).or_default();
+        if changes.last().is_none_or(|(_, last)| *last != awaited) {
+            changes.push((world.now(), awaited));
+        }
+    }
+}
+
+struct Player<'a> {
+    world: Playback,
+    script: Rc<GoodDay>,
+    stage: &'a Stage,
+    outages: &'a Outages,
+    is_online: bool,
+}
+
+pub fn play(
+    stage: &Stage,
+    outages: &Outages,
+    jobs: &[(&Job, Vec<Slot>)],
+) -> Result<Vec<PlannedRun>> {
+    if jobs.is_empty() {
+        return Ok(Vec::new());
+    }
+    let script = Rc::new(GoodDay::default());
+    let world = Playback::with_store(stage.eve(), script.clone(), Store::in_memory)?;
+    world.save(stage.policy.clone(), jobs.iter().map(|(job, _)| (*job).clone()).collect());
+    world.start_daemon();
+    world.run_for(Duration::ZERO);
+    let mut player = Player { world, script, stage, outages, is_online: true };
+    player.advance_to(before(stage.span.end, TICK))?;
+    let mut tail = SECOND;
+    while tail < 2 * LONGEST_TAIL && !player.has_seen_all(jobs)? {
+        player.advance_to(after(stage.span.end, tail))?;
+        tail += tail.min(DAY / 4);
+    }
+    player.runs(jobs)
+}
+
+impl Player<'_> {
+    fn advance_to(&mut self, end: Timestamp) -> Result<()> {
+        let (world, zone) = (&self.world, &self.stage.zone);
+        while world.now() < end {
+            // A spell is entered a tick early, so that a slot at its very start falls within it.
+            let next = after(world.now(), TICK);
+            let sleep = self.outages.sleep.around_or_after(next, zone);
+            if let Some(sleep) = sleep.filter(|sleep| sleep.contains(next)) {
+                world.sleep_for(between(world.now(), sleep.end));
+                // Real supervisors look again within a second, and so notice the sleep at once.
+                world.turn(|turn| {
+                    let supervisors =
+                        turn.tx.open_runs(None)?.into_iter().flat_map(|run| run.supervisor);
+                    supervisors.for_each(|supervisor| turn.machine.nudge(&supervisor));
+                    Ok(())
+                })?;
+                continue;
+            }
+            let offline = self.outages.offline.around_or_after(next, zone);
+            let offline_until = offline.filter(|spell| spell.contains(next)).map(|spell| spell.end);
+            if std::mem::replace(&mut self.is_online, offline_until.is_none()) != self.is_online {
+                world.set_online(self.is_online);
+            }
+            let eve = |spell: Period| before(spell.start, TICK);
+            let edges = [sleep.map(eve), offline_until.or(offline.map(eve))].into_iter().flatten();
+            world.run_until(edges.fold(end.min(after(world.now(), STRETCH)), Timestamp::min));
+            if self.script.steps.get() > MOST_STEPS {
+                return Err(self.too_much_waiting()?);
+            }
+        }
+        Ok(())
+    }
+
+    fn too_much_waiting(&self) -> Result<Failure> {
+        let open = self.world.turn(|turn| Ok(turn.tx.open_runs(None)?))?;
+        let waiting = open.iter().filter(|run| run.outcome == Outcome::Pending).count();
+        let when = self.stage.zone.civil(self.world.now()).strftime("%Y-%m-%d %H:%M");
+        let message = format!("runs wait too much to be played: {waiting} are waiting at {when}");
+        Ok(Failure::input(message).with_hint(
+            "give fewer --days; `offpeak check` names a pool or quota that is too small",
+        ))
+    }
+
+    /// Whether every slot of the span has started or ended, and has led to all that it will.
+    fn has_seen_all(&self, jobs: &[(&Job, Vec<Slot>)]) -> Result<bool> {
+        let may_lead_on = |run: &Run| {
+            let job = self.stage.job(&run.job);
+            run.outcome == Outcome::Pending
+                || job.is_some_and(|job| !job.followers.is_empty() || is_cut_short(job))
+        };
+        Ok(self.world.turn(|turn| {
+            let open = turn.tx.open_runs(None)?;
+            if open.iter().any(|run| run.slot < self.stage.span.end && may_lead_on(run)) {
+                return Ok(false);
+            }
+            for (job, slots) in jobs {
+                let unclaimed = turn.tx.cursor(&job.name)?.and_then(|cursor| cursor.next_due());
+                if unclaimed.zip(slots.last()).is_some_and(|(next, last)| next <= last.due) {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
+        })?)
+    }
+
+    /// One for each slot: its last attempt, or its share of a stretch of misses.
+    fn runs(&self, jobs: &[(&Job, Vec<Slot>)]) -> Result<Vec<PlannedRun>> {
+        let mut runs: BTreeMap<Key, PlannedRun> = BTreeMap::new();
+        let (stretches, rows): (Vec<Run>, Vec<Run>) =
+            self.world.history()?.into_iter().partition(|run| run.slots > 1);
+        for run in &rows {
+            runs.insert((run.job.clone(), run.slot), self.planned(run));
+        }
+        for stretch in &stretches {
+            let Ok(index) = jobs.binary_search_by(|(job, _)| job.name.cmp(&stretch.job)) else {
+                continue;
+            };
+            let is_covered = |slot: &&Slot| (stretch.slot..=stretch.last_slot).contains(&slot.at);
+            for slot in jobs[index].1.iter().filter(is_covered) {
+                let missed =
+                    || PlannedRun { slot: slot.at, due: slot.due, ..self.planned(stretch) };
+                runs.entry((stretch.job.clone(), slot.at)).or_insert_with(missed);
+            }
+        }
+        Ok(runs.into_values().collect())
+    }
+
+    fn planned(&self, run: &Run) -> PlannedRun {
+        let takes = self.stage.job(&run.job).and_then(|job| job.takes).unwrap_or_default();
+        let running = run.started_at.map(|start| {
+            let end = run.ended_at.unwrap_or_else(|| self.awake_for(start, takes));
+            Period { start, end }
+        });
+        let over = run.started_at.or(run.ended_at).unwrap_or(self.world.now());
+        let waits = self.script.waits.borrow();
+        let changes = waits.get(&(run.job.clone(), run.slot)).map_or(&[][..], Vec::as_slice);
+        // Until a supervisor first sees it, a late run waits for the daemon to catch up.
+        let unseen = (run.origin == Origin::CatchUp || run.started_at.is_some())
+            .then_some((run.due, Some(Reason::CatchUp)));
+        let changes: Changes = unseen.into_iter().chain(changes.iter().copied()).collect();
+        let ends = changes.iter().skip(1).map(|(at, _)| *at).chain([over]);
+        let waits = changes.iter().zip(ends).filter_map(|((start, reason), end)| {
+            Some(((*reason)?, Period { start: *start, end: end.min(over) }))
+        });
+        PlannedRun {
+            job: run.job.clone(),
+            slot: run.slot,
+            due: run.due,
+            running,
+            outcome: if run.outcome == Outcome::Running { Outcome::Succeeded } else { run.outcome },
+            reason: run.reason,
+            detail: run.detail.as_str().into(),
+            waits: waits.filter(|(_, wait)| wait.start < wait.end).collect(),
+        }
+    }
+
+    /// When the machine will have been awake for `length` since `start`.
+    fn awake_for(&self, mut start: Timestamp, mut length: Duration) -> Timestamp {
+        while let Some(sleep) = self.outages.sleep.around_or_after(start, &self.stage.zone)
+            && sleep.start < after(start, length)
+        {
+            length -= between(start, sleep.start);
+            start = sleep.end;
+        }
+        after(start, length)
+    }
+}
+
+fn is_cut_short(job: &Job) -> bool {
+    job.takes.zip(job.timeout).is_some_and(|(takes, timeout)| takes > timeout)
+}

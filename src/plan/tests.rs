@@ -1,0 +1,62 @@
+use offpeak_core::duration::MINUTE;
+use offpeak_core::job::{Command, Overlap};
+use offpeak_core::policy::Policy;
+use offpeak_core::schedule::Timing;
+
+use super::*;
+
+/// The short cut for jobs with no gate must give what playing them gives.
+#[test]
+fn a_job_that_is_not_played_runs_as_if_it_were() {
+    let zone: Zone = "America/New_York".parse().unwrap();
+    let schedules: [&[&str]; 6] = [
+        &["00:00"],
+        &["30 2 * * *", "01:30"],
+        &["0 */6 * * *", "12:00"],
+        &["22:00-02:00", "22:00"],
+        &["every 7h"],
+        &["23:55", "00:05"],
+    ];
+    let mut jobs = Vec::new();
+    for written in schedules {
+        for (takes, jitter, overlap) in [
+            (0, 0, Overlap::Skip),
+            (9, 0, Overlap::Queue),
+            (20, 45, Overlap::Skip),
+            (400, 0, Overlap::Allow),
+        ] {
+            let name: JobName = format!("job-{:02}", jobs.len()).parse().unwrap();
+            let timing = |text: &&str| {
+                Timing::new(text.parse().unwrap(), &name, None, zone.clone())
+                    .with_jitter(jitter * MINUTE)
+            };
+            jobs.push(Job {
+                timings: written.iter().map(timing).collect(),
+                takes: Some(takes * MINUTE),
+                overlap,
+                needs: vec!["example.com:443".parse().unwrap()],
+                ..Job::new(name.clone(), Command::Shell("true".into()), zone.clone())
+            });
+        }
+    }
+    let mut stage = Stage {
+        span: Period { start: Timestamp::MIN, end: Timestamp::MIN },
+        zone,
+        policy: Policy::default(),
+        jobs,
+        with_cards: Vec::new(),
+        elsewhere: Vec::new(),
+        at_boot: Vec::new(),
+    };
+    // An outage on a day that the plan never reaches has every job played.
+    let idle = Outages::new(Vec::new(), vec!["Thu 12:00-12:01".parse().unwrap()]).unwrap();
+    for before_a_clock_change in ["2027-03-13", "2027-11-06"] {
+        stage.span = span(before_a_clock_change.parse().unwrap(), 2, &stage.zone).unwrap();
+        assert!(slots::sort(&stage, &idle).unwrap().runs.is_empty());
+        assert!(slots::sort(&stage, &Outages::default()).unwrap().to_play.len() < 6);
+        let (quick, played) =
+            (stage.runs(&Outages::default()).unwrap(), stage.runs(&idle).unwrap());
+        quick.iter().zip(&played).for_each(|(quick, played)| assert_eq!(quick, played));
+        assert_eq!(quick.len(), played.len());
+    }
+}

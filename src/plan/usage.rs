@@ -1,0 +1,196 @@
+//! What the runs of a plan add up to: load across the day, queues in pools, and use of quotas.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use offpeak_core::clock::{after, before, between};
+use offpeak_core::duration::{DAY, MINUTE};
+use offpeak_core::job::Pool;
+use offpeak_core::name::{PoolName, QuotaRef};
+use offpeak_core::period::{Calendar, Period, Unit};
+use offpeak_core::quota::Rules;
+use offpeak_core::run::Reason;
+use offpeak_core::zone::Zone;
+
+use super::stage::TICK;
+use super::{Plan, PlannedRun};
+use crate::output::chart::MINUTES_IN_DAY;
+
+/// A figure for each minute of the day: the highest on any of the days.
+pub struct Load {
+    pub by_minute: [u32; MINUTES_IN_DAY],
+    pub peak: u32,
+    /// When the peak is first reached.
+    pub peak_at: Option<Timestamp>,
+}
+
+impl Load {
+    fn new() -> Self {
+        Self { by_minute: [0; MINUTES_IN_DAY], peak: 0, peak_at: None }
+    }
+
+    /// The most of `periods` at once. One of no length counts at its instant.
+    pub fn at_once(periods: impl Iterator<Item = Period>, zone: &Zone) -> Self {
+        let edges = |it: Period| [(it.start, 1), (it.end.max(after(it.start, TICK)), -1)];
+        let mut changes: Vec<(Timestamp, i32)> = periods.flat_map(edges).collect();
+        changes.sort_unstable();
+        let (mut load, mut level) = (Self::new(), 0_u32);
+        for pair in changes.windows(2) {
+            level = level.saturating_add_signed(pair[0].1);
+            if level > 0 && pair[0].0 < pair[1].0 {
+                load.raise(Period { start: pair[0].0, end: pair[1].0 }, level, zone);
+            }
+        }
+        load
+    }
+
+    fn raise(&mut self, period: Period, level: u32, zone: &Zone) {
+        if level > self.peak {
+            (self.peak, self.peak_at) = (level, Some(period.start));
+        }
+        let last = before(period.end, TICK).clamp(period.start, after(period.start, DAY));
+        let minutes = std::iter::successors(Some(period.start), |at| Some(after(*at, MINUTE)));
+        for at in minutes.take_while(|at| *at < last).chain([last]) {
+            let time = zone.civil(at).time();
+            let figure = &mut self.by_minute[time.hour() as usize * 60 + time.minute() as usize];
+            *figure = level.max(*figure);
+        }
+    }
+}
+
+pub struct PoolUse<'a> {
+    pub pool: &'a Pool,
+    pub seats: Load,
+    pub queue: Load,
+    /// The runs that queue, with how long each does.
+    pub queued: Vec<(&'a PlannedRun, Duration)>,
+    /// The runs that never get a seat.
+    pub lost: usize,
+}
+
+pub struct QuotaUse<'a> {
+    pub quota: &'a QuotaRef,
+    /// Over the whole plan.
+    pub used: u64,
+    pub limits: Vec<LimitUse>,
+    /// The runs that are skipped for want of this quota, or of another that they also need.
+    pub lost: usize,
+}
+
+/// One limit, in the period that comes closest to it.
+pub struct LimitUse {
+    pub per: Per,
+    pub limit: u64,
+    /// The limit less its headroom.
+    pub usable: u64,
+    pub peak: u64,
+}
+
+#[derive(Clone, Copy)]
+pub enum Per {
+    Calendar(Unit),
+    Rolling(Duration),
+}
+
+fn queueing(run: &PlannedRun) -> impl Iterator<Item = Period> {
+    run.waits.iter().filter(|(reason, _)| *reason == Reason::Pool).map(|(_, wait)| *wait)
+}
+
+impl Plan {
+    pub fn starts_per_minute(&self) -> Load {
+        let mut starts: Vec<Timestamp> = self.runs.iter().filter_map(PlannedRun::start).collect();
+        starts.sort_unstable();
+        let mut load = Load::new();
+        let minute = |at: &Timestamp| at.as_second().div_euclid(60);
+        for together in starts.chunk_by(|one, other| minute(one) == minute(other)) {
+            let start = together[0];
+            load.raise(Period { start, end: start }, together.len() as u32, &self.stage.zone);
+        }
+        load
+    }
+
+    /// Of the jobs that declare `takes`.
+    pub fn running(&self) -> Load {
+        let periods = self.runs.iter().filter_map(|run| run.running);
+        Load::at_once(periods.filter(|period| period.start < period.end), &self.stage.zone)
+    }
+
+    /// The pools in which some run is planned, in name order.
+    pub fn pools(&self) -> Vec<PoolUse<'_>> {
+        let mut users: BTreeMap<&PoolName, (&Pool, Vec<&PlannedRun>)> = BTreeMap::new();
+        for run in &self.runs {
+            if let Some(pool) = self.stage.job(&run.job).and_then(|job| job.pool.as_ref()) {
+                users.entry(&pool.name).or_insert((pool, Vec::new())).1.push(run);
+            }
+        }
+        let zone = &self.stage.zone;
+        let usage = users.into_values().map(|(pool, runs)| {
+            let mut seats = Load::at_once(runs.iter().filter_map(|run| run.running), zone);
+            // Runs of no length pass through a seat one after another, at the same instant.
+            seats.peak = seats.peak.min(pool.size.get());
+            seats.by_minute = seats.by_minute.map(|taken| taken.min(pool.size.get()));
+            let queued = runs.iter().map(|run| {
+                (*run, queueing(run).map(|wait| between(wait.start, wait.end)).sum::<Duration>())
+            });
+            PoolUse {
+                pool,
+                seats,
+                queue: Load::at_once(runs.iter().flat_map(|run| queueing(run)), zone),
+                queued: queued.filter(|(_, waited)| !waited.is_zero()).collect(),
+                lost: runs.iter().filter(|run| run.reason == Some(Reason::Pool)).count(),
+            }
+        });
+        usage.collect()
+    }
+
+    /// Each quota and account that some planned run is charged to, in name order.
+    pub fn quotas(&self) -> Vec<QuotaUse<'_>> {
+        let mut accounts: BTreeMap<&QuotaRef, (Vec<_>, usize)> = BTreeMap::new();
+        for run in &self.runs {
+            for charge in self.stage.job(&run.job).into_iter().flat_map(|job| &job.quota) {
+                let (uses, lost) = accounts.entry(&charge.to).or_default();
+                uses.extend(run.start().map(|start| (start, u64::from(charge.cost.get()))));
+                *lost += usize::from(run.reason == Some(Reason::Quota));
+            }
+        }
+        let quotas = &self.stage.policy.quotas;
+        let usage = accounts.into_iter().map(|(quota, (mut uses, lost))| {
+            uses.sort_unstable();
+            let rules = quotas.rules.get(&quota.quota);
+            let limits = rules.map(|rules| limits(rules, &quotas.zone, &uses)).unwrap_or_default();
+            QuotaUse { quota, used: cost_of(&uses), limits, lost }
+        });
+        usage.collect()
+    }
+}
+
+fn cost_of(uses: &[(Timestamp, u64)]) -> u64 {
+    uses.iter().map(|(_, cost)| cost).sum()
+}
+
+/// `uses` is in time order.
+fn limits(rules: &Rules, zone: &Zone, uses: &[(Timestamp, u64)]) -> Vec<LimitUse> {
+    let calendar = Calendar {
+        zone: rules.timezone.as_ref().unwrap_or(zone).clone(),
+        day_starts: rules.day_starts.unwrap_or_default(),
+    };
+    let by_calendar = rules.per.iter().map(|(unit, limit)| {
+        let periods = uses.chunk_by(|one, next| calendar.period(*unit, one.0).contains(next.0));
+        (Per::Calendar(*unit), *limit, periods.map(cost_of).max())
+    });
+    let rolling = rules.rolling.map(|rule| {
+        let spans = uses.iter().enumerate().map(|(index, (start, _))| {
+            let end = uses.partition_point(|(at, _)| *at < after(*start, rule.within));
+            cost_of(&uses[index..end.max(index)])
+        });
+        (Per::Rolling(rule.within), rule.limit, spans.max())
+    });
+    let usage = |(per, limit, peak): (Per, u64, Option<u64>)| LimitUse {
+        per,
+        limit,
+        usable: rules.usable(limit),
+        peak: peak.unwrap_or(0),
+    };
+    by_calendar.chain(rolling).map(usage).collect()
+}
