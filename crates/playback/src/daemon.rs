@@ -65,11 +65,13 @@ impl Daemon {
                 if !Rc::ptr_eq(loaded, &file) {
                     dispatcher.reload(machine, policy(), &file.jobs)?;
                     *loaded = file.clone();
+                    world.script.loaded(world);
                 }
                 dispatcher
             }
             empty => {
                 let dispatcher = Dispatcher::start(machine, policy(), &file.jobs)?;
+                world.script.loaded(world);
                 &mut empty.insert((file.clone(), dispatcher)).1
             }
         };
@@ -110,8 +112,17 @@ impl Daemon {
     }
 }
 
+/// Whether these runs have ended, and the further cards that their supervisors took up.
 fn have_ended(world: &World, runs: &[RunId]) -> bool {
-    let has_ended =
-        |id: &RunId| world.turn(|turn| Ok(turn.tx.run(*id)?.is_some_and(|run| !run.is_open())));
-    runs.iter().all(|id| has_ended(id).unwrap_or(false))
+    let have_ended = world.turn(|turn| {
+        for id in runs {
+            let Some(run) = turn.tx.run(*id)? else { continue };
+            let open = turn.tx.open_runs(Some(&run.job))?;
+            if open.iter().any(|other| other.supervisor == run.supervisor) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    });
+    have_ended.unwrap_or(false)
 }

@@ -62,12 +62,14 @@ impl VirtualHost {
         &self,
         child: &Rc<Process>,
         (kind, run, variables): (Kind, &Run, &Variables),
-        limit: Option<Duration>,
+        mut limit: Option<Duration>,
     ) -> Finish {
         let (world, job, supervisor) = (self.world(), &*self.job, &self.me.id);
         if child.is_alive() {
             let call = Call { world, kind, job, run, variables, process: &child.id, supervisor };
             let act = world.script.act(&call);
+            // A command that takes exactly its limit is in time.
+            limit = limit.filter(|limit| act.takes > *limit);
             let (shared, process, end) = (world.shared(), child.clone(), world.timer(act.takes));
             world.executor.begin(child, async move {
                 shared.wait(&process, end, || false).await;
@@ -75,9 +77,7 @@ impl VirtualHost {
             });
         }
         let is_over = || !child.is_alive() || self.stop_signal().is_some();
-        // A command that takes exactly its limit is in time.
-        let limit =
-            limit.map_or(Duration::MAX, |limit| world.timer(limit + Duration::from_micros(1)));
+        let limit = limit.map_or(Duration::MAX, |limit| world.timer(limit));
         world.wait(&self.me, limit, is_over).await;
         self.me.is_nudged.take();
         let stopped_by = self.stop_signal().filter(|_| child.is_alive());

@@ -64,6 +64,9 @@ pub trait Script {
     /// Hears that a process is gone, by itself or not.
     fn ended(&self, _: &World, _: &Process, _: &Exit) {}
 
+    /// Hears that the daemon has taken in the jobs file as it is now.
+    fn loaded(&self, _: &World) {}
+
     /// Hears of a run whenever its supervisor may have changed it.
     fn observe(&self, _: &World, _supervisor: &ProcessId, _: &Run) {}
 

@@ -95,7 +95,7 @@ impl File {
     }
 }
 
-/// Its processes make progress only within [`Self::run_for`] and [`Self::run_until`].
+/// Its processes make progress only while time is made to run.
 pub struct World {
     this: Weak<World>,
     pub(crate) clock: Clock,
@@ -134,17 +134,18 @@ impl World {
         self.rounds.set(rounds);
     }
 
-    /// Saves the jobs file. A running daemon takes it in.
+    /// Saves the jobs file. A running daemon takes it in when time next runs.
     pub fn save(&self, policy: Policy, mut jobs: Vec<Job>) {
         jobs.sort_by(|one, other| one.name.cmp(&other.name));
         self.file.replace(Rc::new(File { policy: Rc::new(policy), jobs }));
         self.nudge_daemon();
     }
 
-    /// Does nothing if one is running.
+    /// Starts a daemon, unless one is running, and lets it take its first look.
     pub fn start_daemon(&self) {
         if self.daemon().is_none() {
             self.daemon.replace(Some(daemon::spawn(self)));
+            self.run_for(Duration::ZERO);
         }
     }
 
