@@ -50,3 +50,16 @@ def median(samples):
 def percentile(samples, share):
     ordered = sorted(samples)
     return ordered[min(len(ordered) - 1, int(len(ordered) * share))]
+
+
+def _status_kib(pid, field):
+    return int(pathlib.Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0])
+
+
+def resident_kib(pid):
+    return _status_kib(pid, "VmRSS")
+
+
+def private_kib(pid):
+    """What is resident and backed by no file, and so is not shared with other copies of the program."""
+    return _status_kib(pid, "RssAnon")

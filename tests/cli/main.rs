@@ -7,6 +7,7 @@ mod daemon;
 mod hardship;
 mod jobs_file;
 mod kills;
+mod limits;
 mod man;
 mod processes;
 mod run;
