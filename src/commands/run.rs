@@ -4,9 +4,9 @@ use offpeak_core::deadline::{Budget, WAITED_VARIABLE};
 use offpeak_core::duration;
 use offpeak_core::job::{Command, Job};
 use offpeak_core::name::{CardId, JobName};
-use offpeak_core::run::ending;
 use offpeak_core::run::rehearsal::{Finding, Would};
 use offpeak_core::run::supervisor::Options;
+use offpeak_core::run::{Outcome, ending};
 
 use crate::child::Io;
 use crate::config::{self, JobFlags};
@@ -103,7 +103,13 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
         // The run's own result stands whatever becomes of this.
         let _ = housekeeping::prune(&machine, housekeeping::A_LITTLE);
     }
-    Ok(ending::exit_status(&ended, args.skip_exit, args.card.is_some()))
+    let status = ending::exit_status(&ended, args.skip_exit, args.card.is_some());
+    if args.card.is_some() && status != SUCCESS && !output::is_watched() {
+        // A skip is quiet unless a person is watching, but this one is a refusal.
+        let skipped = ended.iter().filter(|run| run.outcome == Outcome::Skipped);
+        skipped.for_each(|run| output::say(run.sentence()));
+    }
+    Ok(status)
 }
 
 fn report_dry_run(job: &Job, findings: &[Finding], globals: &Globals) -> Result<()> {

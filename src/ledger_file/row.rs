@@ -79,6 +79,20 @@ fn filled(cell: &str) -> Option<&str> {
     Some(cell).filter(|cell| !cell.trim().is_empty())
 }
 
+/// Also as a spreadsheet or a data frame writes a whole number: `1,600` or `3.0`.
+fn parse_cost(cell: &str) -> Result<NonZeroU32, InputError> {
+    let whole = cell.strip_suffix(".0").or(cell.strip_suffix(".00")).unwrap_or(cell);
+    match whole.split(',').skip(1).all(|thousands| thousands.len() == 3) {
+        true => Charge::parse_cost(&whole.replace(',', "")),
+        false => Charge::parse_cost(cell),
+    }
+}
+
+/// A long number that has lost its last digits, such as `1.83E+18`.
+fn is_rounded(id: &str) -> bool {
+    id.contains("E+") && id.parse::<f64>().is_ok()
+}
+
 impl Row<'_> {
     /// `None` for a row that `defaults` leave out.
     pub fn record(
@@ -109,12 +123,19 @@ impl Row<'_> {
             InputError::new("there is no published_at")
                 .with_hint("fill it in, or delete the row if it was never published")
         })?;
+        if is_rounded(self.id) {
+            let id = text::quoted(self.id);
+            return Err(InputError::new(format!("the id {id} was rounded by a spreadsheet"))
+                .with_hint(
+                    "format the column as text and fill it in again, or two posts may share an id",
+                ));
+        }
         Ok(Some(Record {
             to: QuotaRef { quota, account },
             when: Some(parse_when(published_at)?),
             id: filled(self.id).map(str::parse).transpose()?,
             source: filled(self.source).map(str::parse).transpose()?,
-            cost: filled(self.cost).map_or(Ok(NonZeroU32::MIN), Charge::parse_cost)?,
+            cost: filled(self.cost).map_or(Ok(NonZeroU32::MIN), parse_cost)?,
         }))
     }
 }
@@ -137,5 +158,20 @@ fn quota_named(platform: &str, quotas: &Quotas) -> Result<QuotaName, InputError>
             message,
             hint: hint.map(|hint| format!("{hint} (--skip-unknown leaves such rows out)")),
         }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cost_is_read_unless_it_could_be_a_fraction() {
+        for (cell, cost) in [("3", 3), ("3.0", 3), ("1,600", 1600), ("1,600.00", 1600)] {
+            assert_eq!(parse_cost(cell).unwrap().get(), cost);
+        }
+        for cell in ["1.5", "1,5", "1.000", "0.0"] {
+            assert!(parse_cost(cell).is_err(), "{cell}");
+        }
     }
 }

@@ -23,8 +23,16 @@ pub fn parse_when(typed: &str) -> Result<When, InputError> {
     let plain = without_weekday(whole);
     let plain = year_first(&plain).map_or(plain, Cow::Owned);
     let plain = on_24_hours(&plain).map_or(plain, Cow::Owned);
-    if let Some(date) = parse_date(&plain).ok().or_else(|| with_month_name(&plain)) {
+    let plain = with_month_name(&plain).map_or(plain, Cow::Owned);
+    if let Ok(date) = parse_date(&plain) {
         return Ok(When::Date(date));
+    }
+    if plain.parse().is_ok_and(|days: f64| (30_000.0..80_000.0).contains(&days)) {
+        return Err(InputError::new(format!(
+            "{} is a spreadsheet's number for a date",
+            text::quoted(typed)
+        ))
+        .with_hint("format the column as a date, and save it again"));
     }
     // Text that has an offset of its own reads the same in any zone.
     let (utc, other) = (Zone::utc(), Zone::of_host(TimeZone::fixed(offset(1))));
@@ -55,10 +63,15 @@ fn mail_date(text: &str) -> Option<Timestamp> {
     is_plain.then(|| DateTimeParser::new().parse_timestamp(text).ok())?
 }
 
-fn with_month_name(text: &str) -> Option<Date> {
+/// Puts the date of `Sep 2, 2026` or `2 September 2026 10:00` in figures.
+fn with_month_name(text: &str) -> Option<String> {
     let forms = ["%b %d, %Y", "%B %d, %Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y"];
-    let date = forms.into_iter().find_map(|form| Date::strptime(form, text).ok());
-    date.filter(|date| date.year() >= 1000)
+    let ends = text.match_indices(' ').map(|(end, _)| end).take(3).chain([text.len()]);
+    ends.map(|end| text.split_at(end)).find_map(|(date, time)| {
+        let read = |form| Date::strptime(form, date.trim_end_matches(',')).ok();
+        let date = forms.into_iter().find_map(read).filter(|date| date.year() >= 1000)?;
+        Some(format!("{date}{time}"))
+    })
 }
 
 /// Drops the `(水)` of `2026年9月2日(水)`.
@@ -116,6 +129,8 @@ mod tests {
             ("25 September 2026", date),
             ("2026-09-25T15:05:00", civil),
             ("2026/9/25 15:05", civil),
+            ("25 Sep 2026 15:05:00", civil),
+            ("September 25, 2026, 3:05 PM", civil),
             ("2026年9月25日(金) 15時05分", civil),
             ("2026年9月25日 午後3:05", civil),
             ("9/25/2026 3:05:00 PM", civil),

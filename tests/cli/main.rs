@@ -1,5 +1,8 @@
 //! Tests of the real binary, in one test program so that it is linked once.
 
+mod card_jobs;
+mod card_kills;
+mod cards;
 mod check;
 mod completions;
 mod control;
@@ -8,8 +11,11 @@ mod hardship;
 mod jobs_file;
 mod kills;
 mod limits;
+mod ledger;
 mod man;
 mod processes;
+mod quota;
+mod recipe;
 mod run;
 pub mod sandbox;
 mod schedules;

@@ -222,6 +222,7 @@ impl Ledger for Transaction<'_> {
             }
             UseQuery::LastBefore(at) => ("AND used_at < ?3 ORDER BY used_at DESC LIMIT 1", &[at]),
             UseQuery::MisdatedUpTo(at) => ("AND misdated <= ?3", &[at]),
+            UseQuery::WithIdAndSource => ("AND source <> id", &[]),
         };
         self.select_of(to, (USE_COLUMNS, "uses"), narrowed, more, read_use)
     }

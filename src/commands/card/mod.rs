@@ -12,8 +12,10 @@ use offpeak_core::input::InputError;
 use offpeak_core::name::{CardId, QuotaRef};
 use offpeak_core::quota::{CardData, CardView, Refusal, State};
 
+use crate::config::Settings;
 use crate::context::Globals;
 use crate::failure::{Failure, Kind, Result, SUCCESS, Status};
+use crate::machine::LocalMachine;
 use crate::output::style;
 use crate::{config, files};
 
@@ -45,7 +47,15 @@ enum Action {
 }
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status> {
-    let (settings, json) = (&config::settings(globals)?, globals.json);
+    // A broken edit of the jobs file must not hide cards, or keep a post from being noted.
+    let settings = &match args.action {
+        Action::List(_) | Action::Show(_) | Action::Done(_) => config::settings_or_saved(globals),
+        _ => config::settings(globals),
+    }?;
+    if !matches!(args.action, Action::Add(_) | Action::Ready(_) | Action::Start(_)) {
+        doubt_abandoned_cards(settings)?;
+    }
+    let json = globals.json;
     match args.action {
         Action::Add(args) => add::run(args, settings, json),
         Action::Ready(args) => args.run(settings, json),
@@ -57,6 +67,13 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
         Action::Show(args) => show::run(args, settings, json),
     }
     .map(|()| SUCCESS)
+}
+
+/// The card of a run that was killed is unknown, and must not be shown or treated as started.
+pub(super) fn doubt_abandoned_cards(settings: &Settings) -> Result<()> {
+    // Cards can still be read when the disk is too full to mend them.
+    let _ = LocalMachine::to_look(settings.clone())?.recover_runs();
+    Ok(())
 }
 
 /// Which card is meant.

@@ -1,13 +1,12 @@
 use jiff::civil::Date;
 use offpeak_core::quota::{self, State, Story};
-use offpeak_core::text::printable;
 
 use super::json::CardJson;
 use super::{Named, painted, standing};
 use crate::config::Settings;
 use crate::failure::Result;
-use crate::output::style;
-use crate::output::table::Table;
+use crate::output::prose::wrapped;
+use crate::output::{style, table};
 use crate::{output, stores};
 
 /// Tell a card's story: each move, with its reason
@@ -64,20 +63,21 @@ pub fn run(Args { card: named }: Args, settings: &Settings, json: bool) -> Resul
         ("source", card.source.as_ref().map(|source| source.to_string())),
         ("data", view.data.as_ref().map(|data| data.as_str().lines().map(str::trim).collect())),
     ];
-    let mut story = Table::new(&["WHEN", "STATE", "DATE", "WHY"]);
-    for line in &moves {
-        let at = view.zone.civil(line.at).strftime("%Y-%m-%d %H:%M").to_string();
-        story.row([at, painted(line.state), line.date.to_string(), printable(&line.why).into()]);
-    }
     output::stream(|out| {
         let name = style::heading(format_args!("card {} of {}", card.id, view.quota));
         writeln!(out, "{name} is {}", standing(&view))?;
         for (label, fact) in facts.iter().filter_map(|(label, fact)| Some((label, fact.as_ref()?)))
         {
-            writeln!(out, "  {label:<7} {}", printable(fact))?;
+            write!(out, "{}", wrapped(fact, &format!("  {label:<8}"), &" ".repeat(10)))?;
         }
         if !moves.is_empty() {
-            write!(out, "\n{story}")?;
+            let headings = format!("{:<18}{:<11}{:<12}WHY", "WHEN", "STATE", "DATE");
+            writeln!(out, "\n{}", style::heading(headings))?;
+        }
+        for line in &moves {
+            let at = view.zone.civil(line.at).strftime("%Y-%m-%d %H:%M");
+            let cells = format!("{at}  {}{}  ", table::pad(&painted(line.state), 11), line.date);
+            write!(out, "{}", wrapped(&line.why, &cells, &" ".repeat(table::width(&cells))))?;
         }
         if card.state == State::Unknown {
             writeln!(

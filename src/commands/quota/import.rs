@@ -65,6 +65,9 @@ pub fn run(args: Args, settings: &Settings, json: bool) -> Result<()> {
         false => stores::open(settings)?.write(|tx| import(tx, quotas, &file, &defaults)),
     }?;
     warn_of_doubts(&recorded);
+    if recorded.added + recorded.known + left_out == 0 {
+        output::warn(format_args!("{} has no rows", file.name()));
+    }
     if json {
         return output::json(&json!({
             "added": recorded.added,
@@ -143,7 +146,7 @@ impl<'a> Progress<'a> {
             });
             bar.set_message(format!("{} rows", self.rows));
             bar.set_position(read);
-        } else if self.rows.is_multiple_of(100_000) {
+        } else if self.rows.is_multiple_of(50_000) {
             output::say(format_args!("read {} rows ({}%)", self.rows, read * 100 / size.max(1)));
         }
     }

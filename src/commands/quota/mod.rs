@@ -32,7 +32,14 @@ enum Action {
 }
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status> {
-    let (settings, json) = (&config::settings(globals)?, globals.json);
+    let settings = &match args.action {
+        Action::Show(_) | Action::Export(_) => config::settings_or_saved(globals),
+        _ => config::settings(globals),
+    }?;
+    if matches!(args.action, Action::Show(_) | Action::Export(_)) {
+        super::card::doubt_abandoned_cards(settings)?;
+    }
+    let json = globals.json;
     match args.action {
         Action::Show(args) => show::run(args, settings, json),
         Action::Record(args) => record::run(args, settings, json),

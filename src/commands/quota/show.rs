@@ -106,10 +106,11 @@ fn print(out: &mut dyn Write, outlook: &Outlook) -> io::Result<()> {
             count(day.queued),
             count(day.free) + if day.free_or_more { "+" } else { "" },
             bar(day, fullest.unwrap_or(0)),
-            cards(day),
+            cards(day, if fullest > Some(9999) { 16 } else { 24 }),
         ]);
     }
     write!(out, "{calendar}")?;
+    writeln!(out, "  {}", style::faint("# used  + queued  . free"))?;
 
     if let Some(until) = outlook.held_until {
         let held = format!("on hold until {}", zone.brief(until, *now));
@@ -140,10 +141,10 @@ fn bar(day: &Day, fullest: u64) -> String {
         + &style::faint(marks(".", day.free))
 }
 
-fn cards(day: &Day) -> String {
+fn cards(day: &Day, columns: usize) -> String {
     let names = day.cards.iter().map(|(id, state)| match state {
         State::Queued => id.to_string(),
         state => format!("{id} ({state})"),
     });
-    table::clip(&names.take(20).collect::<Vec<_>>().join(", "), 28)
+    table::clip(&names.take(20).collect::<Vec<_>>().join(", "), columns)
 }

@@ -62,6 +62,8 @@ pub enum UseQuery<'a> {
     LastBefore(Timestamp),
     /// Rows whose `misdated` is no later than this.
     MisdatedUpTo(Timestamp),
+    /// Rows that have a source, and an id apart from it.
+    WithIdAndSource,
 }
 
 #[derive(Clone, Copy, Debug)]

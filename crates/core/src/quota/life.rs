@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::book::Book;
 use super::card::{Card, CardData, CardView, Source, State, Step};
 use super::desk::Desk;
-use super::ledger::{CardQuery, Ledger, StoredData};
+use super::ledger::{CardQuery, Ledger, StoredData, UseQuery};
 use super::rules::Quotas;
 use super::{QuotaResult, Refusal};
 use crate::input::InputError;
@@ -185,6 +185,12 @@ impl Book<'_> {
         let new_source = source.filter(|source| entry.card.source.as_ref() != Some(source));
         if let Some(source) = new_source {
             entry.card.source = Some(source.clone());
+            // The user's ledger may have been imported between the post and this call.
+            let imported = tx.uses(&self.to, UseQuery::Named(source.as_str()))?.pop();
+            let is_twin = imported.is_some_and(|row| row.source.as_ref() == Some(source));
+            if is_twin && entry.card.id.as_str() != source.as_str() {
+                tx.drop_use(&self.to, source.as_str())?;
+            }
         }
         if entry.card.state != State::Done {
             return self.advance(tx, index, if force { Step::Vouch } else { Step::Finish }, why);

@@ -1,6 +1,6 @@
 //! Use that was made elsewhere, coming in, and the whole ledger, going out.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::num::NonZeroU32;
 
 use jiff::Timestamp;
@@ -76,6 +76,8 @@ pub struct Importer<'a> {
 struct Intake {
     /// Every card, by its id and by its source.
     cards: HashMap<String, (CardId, State)>,
+    /// The sources of use that has an id as well. Read when a record first comes without an id.
+    sources: Option<HashSet<String>>,
     pending: Vec<Use>,
 }
 
@@ -125,6 +127,9 @@ impl<'a> Importer<'a> {
             }
             return Ok(());
         }
+        if names[0].is_none() && intake.has_source(tx, &to, &id)? {
+            return Ok(());
+        }
         let noted_at = desk.now;
         intake.pending.push(Use { id, at, cost, run: None, source, noted_at, misdated: None });
         if intake.pending.len() >= BATCH {
@@ -159,7 +164,15 @@ impl Intake {
             cards.extend(card.source.map(|source| (source.as_str().to_owned(), known_as.clone())));
             cards.insert(card.id.to_string(), known_as);
         }
-        Ok(Self { cards, pending: Vec::new() })
+        Ok(Self { cards, sources: None, pending: Vec::new() })
+    }
+
+    fn has_source(&mut self, tx: &mut dyn Ledger, to: &QuotaRef, name: &str) -> QuotaResult<bool> {
+        if self.sources.is_none() {
+            let uses = tx.uses(to, UseQuery::WithIdAndSource)?.into_iter();
+            self.sources = Some(uses.filter_map(|row| Some(row.source?.to_string())).collect());
+        }
+        Ok(self.sources.as_ref().is_some_and(|sources| sources.contains(name)))
     }
 }
 

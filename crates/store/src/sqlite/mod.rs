@@ -26,6 +26,8 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Each process that opens an idle store reads its whole log, so the log is kept short.
 const CHECKPOINT_PAGES: i64 = 96;
+/// A transaction that changes more rows, such as an import, empties the log at once.
+const MANY_ROWS: u64 = 10_000;
 
 pub struct Sqlite {
     // Declared first, so that it closes before `file` is given up.
@@ -116,6 +118,14 @@ impl Sqlite {
         self.command("BEGIN IMMEDIATE")
     }
 
+    /// Spares every later process the reading of a long log. A reader or a fault only puts it off.
+    fn empty_log(&self) {
+        let _ = self.connection.busy_timeout(Duration::ZERO);
+        let _ = self.number("PRAGMA wal_checkpoint(TRUNCATE)", 0);
+        let _ = self.connection.busy_timeout(PATIENCE);
+        self.file.iter().for_each(StoreFile::witness_size);
+    }
+
     fn bound(&self, sql: &str, params: &[Value<'_>]) -> rusqlite::Result<CachedStatement<'_>> {
         let mut statement = self.connection.prepare_cached(sql)?;
         for (index, param) in params.iter().enumerate() {
@@ -202,6 +212,9 @@ impl Driver for Sqlite {
             _ => None,
         };
         self.command("COMMIT")?;
+        if count.is_some() && self.connection.total_changes() > self.changes_at_begin + MANY_ROWS {
+            self.empty_log();
+        }
         let Some(file) = &mut self.file else { return Ok(()) };
         file.leave();
         count.map_or(Ok(()), |count| file.sync(count))

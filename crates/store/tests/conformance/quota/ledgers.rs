@@ -35,6 +35,21 @@ fn a_record_that_names_a_card_adds_nothing() {
 }
 
 #[test]
+fn a_post_known_by_its_source_counts_once_whichever_came_first() {
+    let mut site = Site::new("09-07 09:00", "day=9");
+    let now = site.fixture.now();
+    let by_source =
+        |source: &str| Record { id: None, source: source.parse().ok(), ..record("-", now) };
+    site.add_all("a");
+    site.change("a", Change::Start);
+    site.record(&[by_source("/a")]).unwrap();
+    site.change("a", Change::Done { source: "/a".parse().ok(), force: false });
+    site.record(&[Record { source: "/b".parse().ok(), ..record("b", now) }]).unwrap();
+    assert_eq!(site.record(&[by_source("/a"), by_source("/b")]).unwrap().known, 2);
+    assert_eq!(site.uses(), [("a".into(), now, 1), ("b".into(), now, 1)]);
+}
+
+#[test]
 fn a_card_whose_id_was_recorded_is_done_already() {
     let mut site = Site::new("09-07 09:00", "day=1");
     site.record(&[record("a", at("09-01 10:00"))]).unwrap();

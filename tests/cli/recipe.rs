@@ -1,0 +1,69 @@
+//! The recipe "One post a day", run as its page tells a reader to.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::cards::{NOON, board};
+use crate::sandbox::{Background, Ran, Sandbox, eventually};
+
+const PAGE: &str = include_str!("../../docs/recipes/one-post-a-day.md");
+
+fn example() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/one-post-a-day")
+}
+
+fn blocks(language: &str) -> impl Iterator<Item = &'static str> {
+    let fenced = PAGE.split("```").skip(1).step_by(2);
+    fenced.filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
+}
+
+#[test]
+fn the_page_quotes_the_examples_own_files() {
+    let files =
+        ["shell", "python"].into_iter().flat_map(|dir| fs::read_dir(example().join(dir)).unwrap());
+    let texts: Vec<_> =
+        files.filter_map(|file| fs::read_to_string(file.ok()?.path()).ok()).collect();
+    let quoted: Vec<_> = ["toml", "sh", "python"].into_iter().flat_map(blocks).collect();
+    assert!(quoted.len() >= 6);
+    for block in quoted {
+        assert!(texts.iter().any(|text| text.contains(block)), "no file holds\n{block}");
+    }
+}
+
+fn follow_the_recipe(variant: &str) {
+    let sandbox = Sandbox::new();
+    Ran::of(sandbox.program("cp").arg("-R").args([example(), "recipe".into()])).expect(0);
+    let site = "exec python3 recipe/site_server.py 0 > site.log";
+    let _site = Background::of(sandbox.program("sh").args(["-c", site]));
+    eventually("the site is up", || sandbox.read("site.log").ends_with('\n'));
+    let url = sandbox.read("site.log").trim().rsplit(' ').next().unwrap().to_owned();
+    let jobs = format!("recipe/{variant}/offpeak.toml");
+    sandbox.write(&jobs, sandbox.read(&jobs).replace("http://127.0.0.1:8642", &url));
+
+    let typed = blocks("console").flat_map(str::lines).filter_map(|line| line.strip_prefix("$ "));
+    let commands: Vec<_> = typed.filter(|line| line.starts_with("offpeak ")).collect();
+    assert!(commands.len() >= 6);
+    for _ in 0..2 {
+        for line in &commands {
+            let mut shell = sandbox.program("sh");
+            shell.env("OFFPEAK_CONFIG", sandbox.path(&jobs)).env("TZ", NOON.to_string());
+            Ran::of(shell.args(["-c", line])).expect(0);
+        }
+        let today = crate::cards::day(0);
+        assert_eq!(board(&sandbox), format!("news-{today} done +0, tips-{today} queued +1"));
+        let log = sandbox.read("site.log");
+        assert_eq!(log.lines().skip(1).collect::<Vec<_>>(), [format!("published news-{today}")]);
+    }
+}
+
+#[test]
+#[ignore = "needs python3 and curl"]
+fn the_recipe_works_from_shell() {
+    follow_the_recipe("shell");
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn the_recipe_works_from_python() {
+    follow_the_recipe("python");
+}
