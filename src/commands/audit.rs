@@ -3,6 +3,7 @@ use jiff::{SignedDuration, Timestamp};
 use offpeak_core::duration::MINUTE;
 use offpeak_core::period::Period;
 use offpeak_core::schedule::parse_date;
+use offpeak_core::text::printable;
 use offpeak_core::zone::Zone;
 use offpeak_import::spread::spread;
 use offpeak_import::{Format, audit};
@@ -10,11 +11,11 @@ use offpeak_import::{Format, audit};
 use crate::context::Globals;
 use crate::failure::{Failure, Result, Status};
 use crate::os::clock;
-use crate::output::{self, audit::Report};
+use crate::output::{self, audit::Remedy, audit::Report};
 use crate::sources::{self, Found};
 
 /// Up to this many jobs, trying `spread` takes no time that anyone would notice.
-const MOST_JOBS_TO_TRY: usize = 120;
+const MOST_JOBS_TO_TRY: usize = 200;
 
 /// Show the peaks and the mistakes in your crontab, plists and timers
 ///
@@ -50,15 +51,16 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     if globals.json {
         output::json(&report.json())?;
     } else if !found.sources.is_empty() {
-        output::stream(|out| report.write(out, &spread_advice(&found)))?;
+        let remedy = remedy(&found, span, &zone);
+        output::stream(|out| report.write(out, remedy.as_ref()))?;
     } else if found.refused.is_empty() {
         output::line("No crontab, launch agent or timer of yours was found.")?;
         output::line("For the system's, try: offpeak audit /etc/crontab /etc/cron.d")?;
     }
-    for file in found.files.iter().filter(|file| file.is_crontab_that_cron_misreads()) {
+    for (file, trouble) in found.files.iter().filter_map(|f| Some((f, f.trouble_for_cron()?))) {
         output::warn(format_args!(
-            "{} has CR line endings or a byte-order mark; cron wants plain UTF-8 with LF",
-            offpeak_core::text::printable(&file.name)
+            "{} has {trouble}; offpeak reads that as meant, but cron does not",
+            printable(&file.name)
         ));
     }
     Ok(found.finish())
@@ -74,21 +76,29 @@ fn span(from: Date, days: u16, zone: &Zone) -> Result<Period> {
     })
 }
 
-/// What `spread` would do for each crontab that it would help.
-fn spread_advice(found: &Found) -> Vec<String> {
-    let advice = |(source, file): (&offpeak_import::Source, _)| {
+/// What `spread` would make of the crontabs, audited again beside the other sources.
+fn remedy(found: &Found, span: Period, zone: &Zone) -> Option<Remedy> {
+    let mut sources = found.sources.clone();
+    let (mut commands, mut shifts, mut tried) = (Vec::new(), Vec::new(), 0);
+    for (source, file) in sources.iter_mut().zip(&found.files) {
         let is_crontab = matches!(source.format, Format::Crontab | Format::SystemCrontab);
-        let spread = (is_crontab && source.entries.len() <= MOST_JOBS_TO_TRY)
-            .then(|| spread(file, 15 * MINUTE))?;
-        let path = match source.name.as_str() {
-            sources::OWN_CRONTAB => String::new(),
-            sources::STDIN => " -".into(),
-            path => format!(" {}", shlex::try_quote(path).ok()?),
-        };
-        let (before, after) = (spread.peak_before, spread.peak_after);
-        (after < before).then(|| {
-            format!("`offpeak spread --diff{path}` lowers its peak from {before} to {after}.")
-        })
-    };
-    found.sources.iter().zip(&found.files).filter_map(advice).collect()
+        if !is_crontab || tried + source.entries.len() > MOST_JOBS_TO_TRY {
+            continue;
+        }
+        tried += source.entries.len();
+        let spread = spread(file, 15 * MINUTE);
+        if spread.moves.is_empty() {
+            continue;
+        }
+        shifts.extend(spread.moves.iter().map(|moved| moved.minutes.unsigned_abs()));
+        *source = offpeak_import::read(&spread.file, Some(source.format), &found.machine).ok()?;
+        commands.push(match source.name.as_str() {
+            sources::OWN_CRONTAB => "offpeak spread --diff".into(),
+            sources::STDIN => "offpeak spread --diff -".into(),
+            path => format!("offpeak spread --diff {}", shlex::try_quote(path).ok()?),
+        });
+    }
+    let longest = shifts.iter().copied().max()?;
+    let load = audit::audit(&sources, span, zone).worst_by_minute_of_hour();
+    Some(Remedy { commands, moved: shifts.len(), longest, load })
 }

@@ -1,5 +1,6 @@
 //! The report of `offpeak audit`.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 
 use jiff::Timestamp;
@@ -8,13 +9,31 @@ use offpeak_core::period::Period;
 use offpeak_core::text::{counted, printable};
 use offpeak_core::zone::Zone;
 use offpeak_import::audit::{Audit, Job, Peak};
-use offpeak_import::{Entry, Finding, Kind, Severity};
+use offpeak_import::{Entry, Finding, Kind, Place, Severity};
 use serde_json::{Value, json};
 
 use super::table::{self, Table, clip};
 use super::{chart, style};
 
 const COLUMNS: usize = 80;
+const MOST_PEAKS_SHOWN: usize = 4;
+const MOST_NAMES_SHOWN: usize = 12;
+
+/// What `offpeak spread` would do.
+pub struct Remedy {
+    pub commands: Vec<String>,
+    pub moved: usize,
+    /// In minutes.
+    pub longest: u32,
+    /// The most starts in each minute of the hour, afterwards.
+    pub load: [u32; 60],
+}
+
+impl Remedy {
+    fn peak(&self) -> u32 {
+        self.load.into_iter().fold(0, u32::max)
+    }
+}
 
 pub struct Report<'a> {
     pub audit: &'a Audit<'a>,
@@ -43,6 +62,7 @@ impl Report<'_> {
                 "schedule": schedules(job.entry),
                 "user": job.entry.user,
                 "first_run": job.first_run.map(|at| zone.rfc3339(at)),
+                "in_peaks": !job.has_untimed_runs(),
             })
         };
         let peak = |peak: &Peak| json!({ "at": zone.rfc3339(peak.worst), "starts": peak.starts, "jobs": names(peak) });
@@ -60,74 +80,110 @@ impl Report<'_> {
     }
 
     /// What matters most comes last, where a terminal leaves it in view.
-    pub fn write(&self, out: &mut dyn Write, advice: &[String]) -> io::Result<()> {
+    pub fn write(&self, out: &mut dyn Write, remedy: Option<&Remedy>) -> io::Result<()> {
         let audit = self.audit;
         if !audit.jobs.is_empty() {
             writeln!(out, "{}", self.schedule())?;
         }
-        if audit.peak_starts > 0 {
-            writeln!(out, "{}", style::heading("Most starts in one minute, across the day"))?;
-            writeln!(out, "{}", chart::day(&audit.worst_by_minute))?;
-            writeln!(out, "{}", style::heading("All starts, by the minute of the hour"))?;
-            writeln!(out, "{}", chart::hour(&audit.by_minute_of_hour))?;
+        let (by_minute, top) = (audit.worst_by_minute_of_hour(), audit.peak_starts);
+        let mut chart = |title, chart| writeln!(out, "{}\n{chart}", style::heading(title));
+        if by_minute.iter().any(|starts| *starts > 0) {
+            chart("Most starts at once, across the day", chart::day(&audit.worst_by_minute))?;
+            chart("Most starts at once, by minute of the hour", chart::hour(&by_minute, top))?;
+        }
+        if let Some(remedy) = remedy.filter(|remedy| self.is_lowered_by(remedy)) {
+            chart("The same after `offpeak spread`", chart::hour(&remedy.load, top))?;
         }
         if !audit.peaks.is_empty() {
             writeln!(out, "{}", self.peaks())?;
-            let entries: Vec<String> =
-                audit.peaks.iter().map(|peak| format!("  \"{}\",\n", peak.avoid())).collect();
-            writeln!(out, "To keep offpeak's own jobs off these, put this in the jobs file:")?;
-            writeln!(out, "avoid = [\n{}]\n", entries.concat())?;
         }
         // A file that could not be read is an error of the command's own.
-        for finding in audit.findings.iter().filter(|finding| finding.kind != Kind::Unreadable) {
-            writeln!(out, "{}", described(finding))?;
-        }
-        self.summary()
-            .iter()
-            .chain(advice)
-            .try_for_each(|line| write!(out, "{}", wrapped(line, "", "  ")))
+        let findings = audit.findings.iter().filter(|finding| finding.kind != Kind::Unreadable);
+        grouped(findings).iter().try_for_each(|alike| writeln!(out, "{}", described(alike)))?;
+        self.summary().iter().try_for_each(|line| write!(out, "{}", wrapped(line, "", "  ")))?;
+        write!(out, "{}", self.advice(remedy))
     }
 
+    fn is_lowered_by(&self, remedy: &Remedy) -> bool {
+        (1..self.audit.peak_starts).contains(&remedy.peak())
+    }
+
+    /// With its weekday in the first week, and its date beyond.
     fn moment(&self, at: Timestamp) -> String {
-        self.zone.civil(at).strftime("%a %m-%d %H:%M").to_string()
+        let is_soon = at.duration_since(self.span.start).as_hours() < 7 * 24 - 1;
+        self.zone.civil(at).strftime(if is_soon { "%H:%M %a" } else { "%H:%M %b %-d" }).to_string()
     }
 
     /// By the time of day, so that jobs which meet stand together whatever their days.
     fn schedule(&self) -> Table {
         let mut jobs: Vec<&Job> = self.audit.jobs.iter().collect();
+        let several_files =
+            jobs.iter().any(|job| job.entry.place.source != jobs[0].entry.place.source);
         jobs.sort_by_key(|job| {
             (job.first_run.is_none(), job.first_run.map(|at| (self.zone.civil(at).time(), at)))
         });
-        let mut table = Table::new(&["FIRST RUN", "JOB", "SCHEDULE", "RUNS", "LINE"]);
-        for Job { entry, runs, first_run, .. } in jobs {
+        let row = |Job { entry, runs, first_run, .. }: &&Job| {
             let delay = entry.jitter.map(|jitter| format!(" +{}", duration::exact(jitter)));
-            table.row([
+            let Place { source, line } = &entry.place;
+            let file = printable(source.rsplit('/').next().unwrap_or_default());
+            [
                 first_run.map_or("-".into(), |at| self.moment(at)),
-                clip(entry.name.as_str(), 27),
-                clip(&(schedules(entry).join("; ") + &delay.unwrap_or_default()), 20),
+                entry.name.to_string(),
+                schedules(entry).join("; ") + &delay.unwrap_or_default(),
                 runs.to_string(),
-                entry.place.line.map_or("-".into(), |line| line.to_string()),
-            ]);
+                match (several_files, line) {
+                    (false, line) => line.map_or("-".into(), |line| line.to_string()),
+                    (true, _) if file.ends_with(".plist") => "launchd".into(),
+                    (true, _) if file.ends_with(".timer") => "systemd".into(),
+                    (true, None) => clip(&file, 14),
+                    (true, Some(line)) => format!("{}:{line}", clip(&file, 11)),
+                },
+            ]
+        };
+        let rows: Vec<[String; 5]> = jobs.iter().map(row).collect();
+        let headings =
+            ["FIRST RUN", "JOB", "SCHEDULE", "RUNS", if several_files { "FROM" } else { "LINE" }];
+        let width = |column: usize| {
+            let cells = rows.iter().map(|row| table::width(&row[column]));
+            cells.fold(headings[column].len(), usize::max)
+        };
+        // Names and schedules share what the other columns and the four gaps leave.
+        let room = COLUMNS.saturating_sub(width(0) + width(3) + width(4) + 8).max(24);
+        let for_schedule = width(2).min((room * 2 / 5).max(room.saturating_sub(width(1))));
+        let mut table = Table::new(&headings);
+        for [first, name, schedule, runs, place] in rows.iter().cloned() {
+            let name = clip_middle(&name, room - for_schedule);
+            table.row([first, name, clip(&schedule, for_schedule), runs, place]);
         }
         table
     }
 
-    fn peaks(&self) -> Table {
-        let mut table = Table::new(&["PEAK", "STARTS", "ALSO IN", "JOBS"]);
-        for peak in &self.audit.peaks {
-            let also = match peak.hours.len() {
-                1 => "-".into(),
-                24 => "every hour".into(),
-                hours => counted(hours - 1, "hour"),
+    fn peaks(&self) -> String {
+        let mut text = format!("{}\n", style::heading("Peaks"));
+        for peak in self.audit.peaks.iter().take(MOST_PEAKS_SHOWN) {
+            let minute = peak.minute;
+            let again = match peak.hours.len() {
+                1 => String::new(),
+                24 => format!("; :{minute:02} is crowded in every hour"),
+                hours => format!("; :{minute:02} is crowded in {hours} hours of the day"),
             };
-            table.row([
-                self.moment(peak.worst),
-                peak.starts.to_string(),
-                also,
-                clip(&names(peak).join(", "), 43),
-            ]);
+            let starts = style::caution(counted(peak.starts, "start"));
+            text += &format!("  {starts} at {}{again}\n", self.moment(peak.worst));
+            let names = names(peak);
+            let shown = names.iter().take(MOST_NAMES_SHOWN).map(|name| clip_middle(name, 60));
+            let mut list = shown.collect::<Vec<_>>().join(", ");
+            if names.len() > MOST_NAMES_SHOWN {
+                list += &format!(" and {} more", names.len() - MOST_NAMES_SHOWN);
+            }
+            text += &wrapped(&list, "    ", "    ");
         }
-        table
+        let entries: Vec<String> =
+            self.audit.peaks.iter().map(|peak| format!("\"{}\"", peak.avoid())).collect();
+        let mut avoid = format!("  avoid = [{}]\n", entries.join(", "));
+        if avoid.len() > COLUMNS {
+            avoid = format!("  avoid = [\n    {},\n  ]\n", entries.join(",\n    "));
+        }
+        text + "\nTo keep offpeak's own jobs off the peaks, put this in the jobs file:\n" + &avoid
     }
 
     fn summary(&self) -> Vec<String> {
@@ -139,19 +195,25 @@ impl Report<'_> {
             counted(*days, "day"),
             zone.date(span.start),
         )];
+        let untimed = audit.jobs.iter().filter(|job| job.has_untimed_runs()).count();
         match (audit.peak_starts, audit.peaks.first()) {
             (0, _) => {}
+            (1, _) if untimed > 0 => lines.push("No two set times share a minute.".into()),
             (1, _) => lines.push("No two starts share a minute.".into()),
             (starts, Some(peak)) => lines.push(format!(
-                "The peak is {starts} starts in one minute, on {}.",
+                "The peak is {starts} starts in one minute, at {}.",
                 self.moment(peak.worst)
             )),
             (starts, None) => lines.push(format!("The peak is {starts} starts in one minute.")),
         }
+        if untimed > 0 {
+            let jobs = counted(untimed, "job");
+            lines.push(format!("Not in the peaks: the intervals or random delays of {jobs}."));
+        }
         if let (round @ 1.., of) = audit.round_share(zone) {
+            let (times, verb) = (counted(of, "set time"), if round == 1 { "is" } else { "are" });
             lines.push(format!(
-                "On :00, :15, :30 or :45, with everyone else's: {round} of {}.",
-                counted(of, "set time")
+                "{round} of {times} {verb} on :00, :15, :30 or :45, the minutes that everyone picks."
             ));
         }
         let count = |severity: &Severity| {
@@ -167,17 +229,71 @@ impl Report<'_> {
         });
         lines
     }
+
+    fn advice(&self, remedy: Option<&Remedy>) -> String {
+        let is_round = self.audit.round_share(self.zone).0 > 0;
+        let before = self.audit.peak_starts;
+        let (sentence, commands) = match remedy {
+            Some(remedy) if self.is_lowered_by(remedy) || (is_round && remedy.peak() == before) => {
+                let gain = match self.is_lowered_by(remedy) {
+                    true => format!("brings the peak from {before} down to {}", remedy.peak()),
+                    false => "clears round minutes".into(),
+                };
+                let (jobs, by) = (counted(remedy.moved, "job"), counted(remedy.longest, "minute"));
+                (format!("Moving {jobs} by at most {by} {gain}:"), remedy.commands.as_slice())
+            }
+            _ if is_round || !self.audit.peaks.is_empty() => {
+                let sentence = "To have offpeak pick the times, run `offpeak import` and give each \
+                                job a window such as 20:00-23:00.";
+                (sentence.into(), [].as_slice())
+            }
+            _ => return String::new(),
+        };
+        let command = |command: &String| format!("  {}\n", style::accent(printable(command)));
+        format!("\n{}{}", wrapped(&sentence, "", ""), commands.iter().map(command).collect::<String>())
+    }
 }
 
-fn described(finding: &Finding) -> String {
+/// Labels such as `com.example.agent.backup` differ at the end, so that is what is kept.
+fn clip_middle(name: &str, columns: usize) -> String {
+    if table::width(name) <= columns {
+        return name.into();
+    }
+    let head = clip(name, columns / 3 + 2);
+    let room = columns - table::width(&head);
+    let mut tails = name.char_indices().map(|(at, _)| &name[at..]);
+    head + tails.find(|tail| table::width(tail) <= room).unwrap_or_default()
+}
+
+/// The findings of a file that say the same thing, together.
+fn grouped<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<Vec<&'a Finding>> {
+    let mut groups: Vec<Vec<&Finding>> = Vec::new();
+    let mut known = HashMap::new();
+    for finding in findings {
+        let key = (&finding.place.source, &finding.message, &finding.fix);
+        let index = *known.entry(key).or_insert(groups.len());
+        groups.resize_with(groups.len().max(index + 1), Vec::new);
+        groups[index].push(finding);
+    }
+    groups
+}
+
+fn described(alike: &[&Finding]) -> String {
+    let finding = alike[0];
     let paint = match finding.severity {
         Severity::Error => style::bad,
         Severity::Warning => style::caution,
         Severity::Note => style::accent,
     };
-    let (message, fix) =
-        (wrapped(&finding.message, "  ", "  "), wrapped(&finding.fix, "  fix: ", "       "));
-    format!("{} {}\n{message}{fix}", paint(format!("{}:", finding.severity)), finding.place)
+    let mut text = format!("{} {}\n", paint(format!("{}:", finding.severity)), finding.place);
+    text += &wrapped(&finding.message, "  ", "  ");
+    let others = alike.iter().filter(|other| other.place != finding.place);
+    let lines: Vec<String> = others.filter_map(|other| Some(other.place.line?.to_string())).collect();
+    if !lines.is_empty() {
+        let noun = if lines.len() == 1 { "line" } else { "lines" };
+        text += &wrapped(&format!("also on {noun} {}", lines.join(", ")), "  ", "  ");
+    }
+    text + &wrapped(&finding.fix, "  fix: ", "       ")
 }
 
 /// Breaks lines between words, but not inside backticks, whose text is there to be copied.

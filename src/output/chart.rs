@@ -13,22 +13,24 @@ const MOST_ROWS: u64 = 6;
 pub fn day(load: &[u32; MINUTES_IN_DAY]) -> String {
     let worst = |minutes: &[u32]| minutes.iter().copied().max().unwrap_or(0).into();
     let columns: Vec<u64> = load.chunks(MINUTES_PER_COLUMN).map(worst).collect();
-    bars(&columns, (0..24).step_by(3).map(|hour| format!("{hour:02}:00")).collect())
+    let labels = (0..24).step_by(3).map(|hour| format!("{hour:02}:00")).collect();
+    bars(&columns, labels, columns.iter().copied().max().unwrap_or(0), MOST_ROWS)
 }
 
-/// A count for each minute of the hour, one column each.
-pub fn hour(counts: &[u64; 60]) -> String {
-    bars(counts, (0..60).step_by(5).map(|minute| format!(":{minute:02}")).collect())
+/// The load in each minute of the hour, one column each. Charts with one `top` have one scale.
+pub fn hour(load: &[u32; 60], top: u32) -> String {
+    let labels = (0..60).step_by(5).map(|minute| format!(":{minute:02}")).collect();
+    bars(&load.map(u64::from), labels, top.into(), 2 * MOST_ROWS)
 }
 
 /// A row is marked with the least value that fills it; a `.` is a bar that reaches only partway.
-fn bars(columns: &[u64], labels: Vec<String>) -> String {
-    let highest = columns.iter().copied().max().unwrap_or(0);
-    let rows = highest.min(MOST_ROWS);
+fn bars(columns: &[u64], labels: Vec<String>, highest: u64, most_rows: u64) -> String {
+    let rows = highest.min(most_rows);
     let margin = highest.to_string().len().max(3);
     let level = |row: u64| (highest * row).div_ceil(rows);
     let mut chart = String::new();
-    for row in (1..=rows).rev() {
+    let is_reached = |row: &u64| columns.iter().any(|value| *value > level(row - 1));
+    for row in (1..=rows).rev().filter(is_reached) {
         let mark = |value: &u64| match *value {
             value if value >= level(row) => '#',
             value if value > level(row - 1) => '.',
@@ -68,7 +70,7 @@ mod tests {
         let mut counts = [0; 60];
         counts[0] = 6000;
         counts[1] = 1;
-        assert_eq!(plain(&hour(&counts))[5], "1000 |#.");
+        assert_eq!(plain(&hour(&counts, 6000))[11], " 500 |#.");
     }
 
     #[test]

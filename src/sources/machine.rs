@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use offpeak_import::{File, Host};
 
-use super::{has_ending, listed, own};
+use super::{STDIN, has_ending, listed, own};
 
 const SYSTEM_UNITS: [&str; 4] = [
     "/etc/systemd/system",
@@ -73,5 +73,19 @@ impl Host for Machine {
 
     fn exists(&self, path: &str) -> bool {
         Path::new(path).exists()
+    }
+
+    fn full_path(&self, file: &File) -> String {
+        match std::path::absolute(&file.name) {
+            Ok(path) if file.name != STDIN => path.to_string_lossy().into_owned(),
+            _ => file.name.clone(),
+        }
+    }
+
+    fn is_left_disabled(&self, timer: &File) -> bool {
+        let wants = |dir: &PathBuf| listed(&Path::new(".").join(dir)).into_iter().filter(|dir| has_ending(dir, "wants"));
+        let wanting: Vec<PathBuf> = unit_dirs(timer).iter().flat_map(wants).collect();
+        let has_it = |dir: &PathBuf| dir.join(timer.base_name()).symlink_metadata().is_ok();
+        !wanting.is_empty() && !wanting.iter().any(has_it)
     }
 }

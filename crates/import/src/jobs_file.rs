@@ -96,6 +96,7 @@ impl JobsFile {
         let mut losses = entry.losses.clone();
         let table = table(entry, zone, host, &mut losses);
         self.comment(&entry.place.to_string());
+        entry.comments.iter().for_each(|comment| self.comment(comment));
         for finding in findings.iter().filter(|_| entry.state == State::Active) {
             self.comment(&format!("Note: {}; {}", finding.message, finding.fix));
             self.cautions.push((*finding).clone());

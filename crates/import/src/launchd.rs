@@ -12,7 +12,7 @@ use plist::{Dictionary, Value};
 
 use crate::finding::{Finding, Kind, Place};
 use crate::naming::job_name;
-use crate::read::{File, Format};
+use crate::read::{File, Format, Host};
 use crate::source::{Dir, Entry, Source, State, shell_word};
 
 const PATH: &str = "/usr/bin:/bin:/usr/sbin:/sbin";
@@ -44,7 +44,7 @@ const UNDERSTOOD: [&str; 16] = [
     "WorkingDirectory",
 ];
 
-pub fn read(file: &File) -> Result<Source, Finding> {
+pub fn read(file: &File, host: &dyn Host) -> Result<Source, Finding> {
     let xml = if file.bytes.starts_with(b"bplist") { "".into() } else { file.text() };
     let keys = parse(file, &xml)?;
     let label = keys.get("Label").and_then(Value::as_string);
@@ -56,10 +56,12 @@ pub fn read(file: &File) -> Result<Source, Finding> {
     plist.command(&mut entry);
     plist.surroundings(&mut entry);
     plist.losses(&mut entry);
-    let (sudo, domain) = match file.name.contains("LaunchDaemons") {
-        true => ("sudo ", "system"),
-        false => ("", "gui/$(id -u)"),
-    };
+    entry.comments.extend(plist.string("Comment").map(String::from));
+    let is_daemon = host.full_path(file).contains("/LaunchDaemons/");
+    if is_daemon {
+        entry.user.get_or_insert_with(|| "root".into());
+    }
+    let (sudo, domain) = if is_daemon { ("sudo ", "system") } else { ("", "gui/$(id -u)") };
     let target = format!("{domain}/{}", shell_word(label));
     Ok(Source {
         name: file.name.clone(),
@@ -241,9 +243,11 @@ impl<'a> Plist<'a> {
     }
 
     fn losses(&self, entry: &mut Entry) {
-        for key in ["StandardOutPath", "StandardErrorPath"] {
-            let loss = |path| format!("{key}: output goes to offpeak's log, not to {path}");
-            entry.losses.extend(self.string(key).map(loss));
+        let outputs = ["StandardOutPath", "StandardErrorPath"];
+        let kept = |key: &&str| self.string(key).is_some_and(|path| path != "/dev/null");
+        let outputs: Vec<&str> = outputs.into_iter().filter(kept).collect();
+        if !outputs.is_empty() {
+            entry.losses.push(format!("{}: output goes to `offpeak logs`", outputs.join(", ")));
         }
         if self.is_true("RunAtLoad") {
             entry.losses.push("RunAtLoad at each login: `@reboot` runs once a boot".into());
@@ -253,7 +257,7 @@ impl<'a> Plist<'a> {
         };
         let others: Vec<&str> = self.keys.iter().filter(matters).map(|(key, _)| &**key).collect();
         if !others.is_empty() {
-            entry.losses.push(others.join(", "));
+            entry.losses.push(format!("launchd's {}", others.join(", ")));
         }
     }
 }

@@ -46,8 +46,8 @@ pub fn for_commands(commands: &[&str]) -> Vec<JobName> {
 /// A name is shown and stored in many places, so options and their like, which may hold a secret,
 /// give no word to it.
 fn telling_words(command: &str) -> Vec<String> {
-    let mut words = Vec::new();
-    for step in command.split([';', '&', '|']) {
+    let (mut words, mut has_script) = (Vec::new(), false);
+    for step in without_substitutions(command).split([';', '&', '|']) {
         let step = step.split(['>', '<', '#']).next().unwrap_or_default();
         let tokens: Vec<&str> = step.split_whitespace().take(32).collect();
         if tokens.first().is_some_and(|first| is_listed(first, PREPARATIONS)) {
@@ -63,11 +63,37 @@ fn telling_words(command: &str) -> Vec<String> {
                 || (follows_option && !is_file && !words.is_empty())
                 || is_listed(token, WRAPPERS);
             if !is_noise {
+                // Whatever stands before the first script only runs it.
+                if !has_script && is_script(token) {
+                    has_script = true;
+                    words.clear();
+                }
                 words.extend(slug(token));
             }
         }
     }
     words
+}
+
+pub fn is_script(word: &str) -> bool {
+    [".sh", ".py", ".pl", ".rb", ".js", ".php"].iter().any(|ending| word.ends_with(ending))
+}
+
+/// The command, less what stands in `$(...)` or backticks.
+fn without_substitutions(command: &str) -> String {
+    let (mut depth, mut is_ticked, mut last) = (0_usize, false, ' ');
+    let is_outside = |letter: &char| {
+        let was_outside = depth == 0 && !is_ticked;
+        match letter {
+            '(' if depth > 0 || last == '$' => depth += 1,
+            ')' => depth = depth.saturating_sub(1),
+            '`' => is_ticked = !is_ticked,
+            _ => {}
+        }
+        last = *letter;
+        was_outside && depth == 0 && !is_ticked
+    };
+    command.chars().filter(is_outside).collect()
 }
 
 fn slug(token: &str) -> Option<String> {
@@ -121,8 +147,10 @@ mod tests {
             "cd /srv && /usr/bin/flock -n /tmp/a.lock python3 bin/report.py >> out.log 2>&1",
             "A=1 ~/記事生成.sh",
             "$JOB",
+            "qsub -q long nightly.sh",
+            "$(which rotate) --day $(date -d '2 days ago') logs",
         ];
-        assert_eq!(names(&commands), ["report", "記事生成", "job"]);
+        assert_eq!(names(&commands), ["report", "記事生成", "job", "nightly", "logs"]);
     }
 
     #[test]

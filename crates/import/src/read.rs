@@ -30,10 +30,18 @@ impl File {
         self.name.rsplit('/').next().unwrap_or_default()
     }
 
-    /// offpeak reads such a file like a clean one, but cron does not.
-    pub fn is_crontab_that_cron_misreads(&self) -> bool {
-        let has_mark = encoding_rs::Encoding::for_bom(&self.bytes).is_some();
-        (has_mark || self.bytes.contains(&b'\r')) && other_than_crontab(self).is_none()
+    /// How a crontab was saved or typed, if offpeak reads that like a clean file and cron does not.
+    pub fn trouble_for_cron(&self) -> Option<&'static str> {
+        if other_than_crontab(self).is_some() {
+            None
+        } else if encoding_rs::Encoding::for_bom(&self.bytes).is_some() {
+            Some("a byte-order mark")
+        } else if self.bytes.contains(&b'\r') {
+            Some("CR line endings")
+        } else {
+            let has_wide_fields = self.text().lines().any(crontab::line::has_wide_fields);
+            has_wide_fields.then_some("full-width characters in a schedule")
+        }
     }
 
     /// Bytes in no known encoding become U+FFFD, so that they spoil their own line and no other.
@@ -63,6 +71,10 @@ pub trait Host {
     /// The home directory of an account, or of whoever is asking.
     fn home(&self, user: Option<&str>) -> Option<String>;
     fn exists(&self, path: &str) -> bool;
+    /// The file's absolute path. Where a file is installed tells whose it is.
+    fn full_path(&self, file: &File) -> String;
+    /// Whether this timer is installed among others that are enabled, and is not.
+    fn is_left_disabled(&self, timer: &File) -> bool;
 }
 
 /// A machine with no accounts, and no files but these units.
@@ -86,6 +98,14 @@ impl Host for NoHost {
     fn exists(&self, _: &str) -> bool {
         false
     }
+
+    fn full_path(&self, file: &File) -> String {
+        file.name.clone()
+    }
+
+    fn is_left_disabled(&self, _: &File) -> bool {
+        false
+    }
 }
 
 const MOST_JOBS: usize = 50_000;
@@ -94,7 +114,7 @@ const MOST_JOBS: usize = 50_000;
 /// can be read; a bad line is a finding of the source.
 pub fn read(file: &File, format: Option<Format>, host: &dyn Host) -> Result<Source, Finding> {
     let source = match format.or_else(|| other_than_crontab(file)) {
-        Some(Format::Launchd) => launchd::read(file),
+        Some(Format::Launchd) => launchd::read(file, host),
         Some(Format::Systemd) => systemd::read(file, host),
         crontab => crontab::read(file, crontab, host),
     }?;

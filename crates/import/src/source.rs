@@ -37,6 +37,8 @@ impl Source {
 pub struct Entry {
     pub name: JobName,
     pub place: Place,
+    /// What its author wrote about it.
+    pub comments: Vec<String>,
     pub schedules: Vec<Schedule>,
     /// `None`: the host's.
     pub zone: Option<Zone>,
@@ -78,6 +80,7 @@ impl Entry {
         Self {
             name,
             place,
+            comments: Vec::new(),
             schedules: Vec::new(),
             zone: None,
             jitter: None,
@@ -102,15 +105,10 @@ impl Entry {
         }
     }
 
+    /// Its nominal times, without any random delay.
     pub(crate) fn timings(&self, host_zone: &Zone) -> Vec<Timing> {
         let zone = self.zone.as_ref().unwrap_or(host_zone);
-        let bind = |schedule: &Schedule| {
-            let timing = Timing::new(schedule.clone(), &self.name, None, zone.clone());
-            match self.jitter {
-                Some(jitter) => timing.with_jitter(jitter),
-                None => timing,
-            }
-        };
+        let bind = |schedule: &Schedule| Timing::new(schedule.clone(), &self.name, None, zone.clone());
         self.schedules.iter().map(bind).collect()
     }
 }

@@ -6,12 +6,14 @@ mod load;
 use std::collections::HashMap;
 
 use jiff::Timestamp;
+use offpeak_core::duration::MINUTE;
 use offpeak_core::period::Period;
 use offpeak_core::schedule::{Timing, is_round};
 use offpeak_core::zone::Zone;
 
 use self::load::{Load, MINUTES_IN_DAY};
 use crate::finding::{Finding, Kind};
+use crate::read::Format;
 use crate::source::{Entry, Source, State};
 
 const MOST_PEAKS: usize = 8;
@@ -25,16 +27,38 @@ pub struct Audit<'a> {
     pub peaks: Vec<Peak<'a>>,
     /// For each minute of the day, the starts on its worst day.
     pub worst_by_minute: [u32; MINUTES_IN_DAY],
-    /// All the starts, by the minute of the hour.
-    pub by_minute_of_hour: [u64; 60],
     pub findings: Vec<Finding>,
 }
 
 pub struct Job<'a> {
     pub entry: &'a Entry,
     pub runs: u64,
+    /// Its first set time from the start of the span on, before any random delay.
     pub first_run: Option<Timestamp>,
-    timings: Vec<Timing>,
+    /// The schedules whose minutes the source tells.
+    timed: Vec<Timing>,
+    /// Intervals, whose phase it does not tell, and times that it leaves to chance. To give them a
+    /// minute would be to make peaks up, so they count as runs and no more.
+    untimed: Vec<Timing>,
+}
+
+impl<'a> Job<'a> {
+    fn new(entry: &'a Entry, format: Format, mut timings: Vec<Timing>, load: &Load) -> Self {
+        timings.retain(|timing| !timing.schedule().is_reboot());
+        // cronie's RANDOM_DELAY moves all the jobs alike, which leaves their peaks as they were.
+        let is_scattered = format == Format::Systemd && entry.jitter.is_some_and(|by| by > MINUTE);
+        let is_set = |timing: &&Timing| !timing.schedule().depends_on_name();
+        let set: Vec<Timing> = timings.iter().filter(is_set).cloned().collect();
+        let (timed, untimed) = timings
+            .into_iter()
+            .partition(|timing| (is_set(&timing) && !is_scattered) || load.is_filled_by(timing));
+        Self { entry, runs: 0, first_run: load.first_start(&set), timed, untimed }
+    }
+
+    /// Whether some of its runs are left out of the peaks, since their minutes are not known.
+    pub fn has_untimed_runs(&self) -> bool {
+        !self.untimed.is_empty()
+    }
 }
 
 /// A minute of the hour at which jobs pile up, in some hours of the day.
@@ -50,15 +74,25 @@ pub struct Peak<'a> {
 impl Peak<'_> {
     /// An entry for `avoid` that covers it.
     pub fn avoid(&self) -> String {
-        let hours: Vec<String> = self.hours.iter().map(usize::to_string).collect();
-        let hours = if hours.len() == 24 { "*".into() } else { hours.join(",") };
-        format!("{} {hours} * * *", self.minute)
+        let range = |hours: &[usize]| match hours {
+            [0, .., 23] => "*".into(),
+            [first, .., last] => format!("{first}-{last}"),
+            _ => hours[0].to_string(),
+        };
+        let ranges: Vec<String> = self.hours.chunk_by(|a, b| a + 1 == *b).map(range).collect();
+        format!("{} {} * * *", self.minute, ranges.join(","))
     }
 }
 
 impl Audit<'_> {
     pub fn runs(&self) -> u64 {
         self.jobs.iter().map(|job| job.runs).sum()
+    }
+
+    /// For each minute of the hour, the starts in its worst hour.
+    pub fn worst_by_minute_of_hour(&self) -> [u32; 60] {
+        let hours = || self.worst_by_minute.chunks(60);
+        std::array::from_fn(|minute| hours().map(|hour| hour[minute]).fold(0, u32::max))
     }
 
     /// Of the jobs that start at one set minute: how many chose a round one, and of how many.
@@ -68,7 +102,7 @@ impl Audit<'_> {
                 Some(cron) => cron.minutes().len() == 1,
                 None => timing.schedule().is_fixed(),
             };
-            let chose_it = job.entry.jitter.is_none() && job.timings.iter().all(one_minute);
+            let chose_it = job.untimed.is_empty() && job.timed.iter().all(one_minute);
             Some(zone.civil(job.first_run.filter(|_| chose_it)?).minute().unsigned_abs())
         };
         let minutes: Vec<u8> = self.jobs.iter().filter_map(minute).collect();
@@ -87,7 +121,7 @@ pub fn audit<'a>(sources: &'a [Source], span: Period, zone: &Zone) -> Audit<'a> 
             let timings =
                 if entry.state == State::Disabled { Vec::new() } else { entry.timings(zone) };
             found.extend(clock_change::find(entry, &timings, span.start));
-            jobs.push(Job { entry, runs: 0, first_run: None, timings });
+            jobs.push(Job::new(entry, source.format, timings, &load));
         }
         found.extend(duplicates(&source.entries));
         found.sort_by(|a, b| a.place.cmp(&b.place));
@@ -95,11 +129,11 @@ pub fn audit<'a>(sources: &'a [Source], span: Period, zone: &Zone) -> Audit<'a> 
     }
     load.add(&mut jobs);
     let day = load.by_time_of_day(zone);
+    let any_run = jobs.iter().any(|job| job.runs > 0);
     Audit {
-        peak_starts: day.worst.iter().copied().max().unwrap_or(0),
+        peak_starts: day.worst.into_iter().fold(any_run.into(), u32::max),
         peaks: peaks(&day, &jobs),
         worst_by_minute: day.worst,
-        by_minute_of_hour: day.by_minute_of_hour,
         jobs,
         findings,
     }
@@ -118,12 +152,15 @@ fn duplicates(entries: &[Entry]) -> Vec<Finding> {
     entries.iter().filter_map(duplicate).collect()
 }
 
-/// A peak stands at least halfway from the usual load to the worst.
+/// A peak stands at least halfway from the usual load to the worst. One job on top of those that
+/// start every minute is a peak only if nothing is worse.
 fn peaks<'a>(day: &load::Day, jobs: &[Job<'a>]) -> Vec<Peak<'a>> {
     let mut sorted = day.worst;
     sorted.sort_unstable();
     let (usual, worst) = (sorted[MINUTES_IN_DAY / 2], sorted[MINUTES_IN_DAY - 1]);
-    let least = (usual + (worst - usual).div_ceil(2)).max(usual.saturating_add(1)).max(2);
+    let halfway = usual + (worst - usual).div_ceil(2);
+    let least = halfway.max(sorted[0].saturating_add(2)).min(worst);
+    let least = least.max(sorted[0].saturating_add(1)).max(2);
     let peak = |minute: usize| {
         let starts = |hour: &usize| day.worst[hour * 60 + minute];
         let hours: Vec<usize> = (0..24).filter(|hour| starts(hour) >= least).collect();
@@ -135,7 +172,7 @@ fn peaks<'a>(day: &load::Day, jobs: &[Job<'a>]) -> Vec<Peak<'a>> {
     peaks.sort_by_key(|peak| std::cmp::Reverse((peak.starts, peak.hours.len())));
     peaks.truncate(MOST_PEAKS);
     for peak in &mut peaks {
-        let starts = |job: &&Job| load::starts_in_minute(&job.timings, peak.worst);
+        let starts = |job: &&Job| load::starts_in_minute(&job.timed, peak.worst);
         peak.jobs = jobs.iter().filter(starts).map(|job| job.entry).collect();
     }
     peaks

@@ -62,6 +62,10 @@ pub fn parse(whole: &str) -> Line<'_> {
     Line::Job(JobLine { indent, fields, rest })
 }
 
+pub fn has_wide_fields(text: &str) -> bool {
+    matches!(parse(text), Line::Job(job) if !text[..text.len() - job.rest.len()].is_ascii())
+}
+
 fn unquote(text: &str) -> &str {
     let between = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
     between('"').or_else(|| between('\'')).unwrap_or(text)

@@ -1,6 +1,6 @@
 //! What a crontab's lines say that their writer is unlikely to mean.
 
-use offpeak_core::schedule::ScheduleError;
+use offpeak_core::schedule::{Schedule, ScheduleError};
 use offpeak_core::text::quoted;
 
 use super::line::{JobLine, Split};
@@ -16,32 +16,30 @@ pub fn refused(job: &JobLine, error: ScheduleError, place: &Place) -> Finding {
             "choose a day that the month has, or comment the line out if it is meant to be off",
         );
     };
-    let is_misread = |item: &str| {
-        let range = item.split_once('-');
-        let range = range.and_then(|(from, to)| from.parse::<u8>().ok().zip(to.parse().ok()));
-        item.contains('#') || range.is_some_and(|(from, to)| from > to)
-    };
+    let is_misread = error.message.contains("runs backwards")
+        || job.fields.iter().any(|field| field.contains('#'));
     let mut finding = place.error(Kind::InvalidSchedule, error, "write five valid fields");
-    finding.message += match job.fields.iter().flat_map(|field| field.split(',')).any(is_misread) {
+    finding.message += match is_misread {
         true => " (Debian's cron misreads this in silence)",
         false => " (one bad field makes Debian's cron drop the whole file)",
     };
     finding
 }
 
-pub fn in_schedule(job: &JobLine, place: &Place) -> Vec<Finding> {
-    let Some(fields) = job.five_fields() else { return Vec::new() };
+pub fn in_schedule(job: &JobLine, schedule: &Schedule, place: &Place) -> Vec<Finding> {
+    let Some((fields, cron)) = job.five_fields().zip(schedule.as_cron()) else { return Vec::new() };
     let [minute, hour, day, month, weekday] = &fields;
     let shown = job.shown();
     let mut found = Vec::new();
-    if !day.starts_with('*') && !weekday.starts_with('*') {
+    if cron.days_combine_with_or() {
         let often = match ["1-7", "8-14", "15-21", "22-28"].contains(&day.as_str()) {
             true if !weekday.contains([',', '-']) => ": 10 or 11 times a month, not once",
             _ => "",
         };
-        let both = match weekday.parse::<u8>() {
-            Ok(number) => format!("[ \"$(date +\\%w)\" = {} ] && ...", number % 7),
-            Err(_) => format!("[ \"$(date +\\%a)\" = {} ] && ...", capitalised(weekday)),
+        let numbers: Vec<String> = cron.weekdays().iter().map(|day| day.to_string()).collect();
+        let both = match &numbers[..] {
+            [one] => format!("[ \"$(date +\\%w)\" = {one} ] && ..."),
+            _ => format!("date +\\%w | grep -q '[{}]' && ...", numbers.concat()),
         };
         found.push(place.finding(
             Kind::DayOrWeekday,
@@ -49,7 +47,7 @@ pub fn in_schedule(job: &JobLine, place: &Place) -> Vec<Finding> {
             format!("to need both, write `{minute} {hour} {day} {month} * {both}`"),
         ));
     }
-    if minute == "*" && hour != "*" && !hour.contains('-') {
+    if minute == "*" && hour != "*" && hour != "*/1" && !hour.contains('-') {
         found.push(place.finding(
             Kind::EveryMinute,
             format!("{shown} runs 60 times in each of its hours"),
@@ -58,33 +56,34 @@ pub fn in_schedule(job: &JobLine, place: &Place) -> Vec<Finding> {
     }
     found.extend(uneven_step(minute, 60, "m", place));
     found.extend(uneven_step(hour, 24, "h", place));
-    let to_sunday = weekday.to_lowercase().split(',').any(|item| {
-        item.split_once('-').is_some_and(|(from, to)| to == "sun" && from != "sun" && from != "0")
-    });
-    if to_sunday {
-        found.push(place.finding(
-            Kind::NotPortable,
-            format!("Debian's cron takes `sun` as 0, so {} matches no day", quoted(weekday)),
-            "end the range with 7; offpeak reads it as meant",
-        ));
-    }
-    if job.is_random() {
-        found.push(place.finding(
-            Kind::NotPortable,
-            format!("{shown} leaves a value to chance, which Debian's cron refuses"),
-            "it is counted here at one stable value; on Debian, write a number",
-        ));
-    }
+    found.extend(not_on_debian(job, &fields).map(|(message, fix)| {
+        place.finding(Kind::NotPortable, message, fix)
+    }));
     found
 }
 
-fn capitalised(weekday: &str) -> String {
-    let name = weekday.chars().take(3).enumerate();
-    match weekday.starts_with(|letter: char| letter.is_ascii_alphabetic()) {
-        true => name
-            .map(|(at, c)| if at == 0 { c.to_ascii_uppercase() } else { c.to_ascii_lowercase() })
-            .collect(),
-        false => "Mon".into(),
+/// What offpeak reads as it was meant, and Debian's cron does not.
+fn not_on_debian(job: &JobLine, fields: &[String; 5]) -> Option<(String, &'static str)> {
+    let dropped = |what: &str| format!("Debian's cron drops the whole file for {}", quoted(what));
+    let is_sunday = |day: &str| day == "0" || day.eq_ignore_ascii_case("sun");
+    let ends_on_sunday = |item: &&str| {
+        item.split_once('-').is_some_and(|(from, to)| is_sunday(to) && !is_sunday(from))
+    };
+    let mut words = fields.iter().flat_map(|field| field.split(|c: char| !c.is_alphabetic()));
+    let first = job.fields[0];
+    if job.is_random() {
+        let message = format!("{} leaves a value to chance, as Debian's cron cannot", job.shown());
+        Some((message, "on Debian, write a number; `offpeak offset NAME` picks a good minute"))
+    } else if let Some(word) = words.find(|word| word.len() > 3) {
+        Some((dropped(word), "write the first three letters of a name"))
+    } else if fields.iter().any(|field| field == "?") {
+        Some((dropped("?"), "write `*`"))
+    } else if first.starts_with('@') && first.contains(char::is_uppercase) {
+        Some((dropped(first), "write it in lower case"))
+    } else {
+        let range = quoted(fields[4].split(',').find(ends_on_sunday)?);
+        let message = format!("Debian's cron takes Sunday as 0 here, so {range} matches no day");
+        Some((message, "end the range with 7; offpeak reads it as meant"))
     }
 }
 
@@ -135,7 +134,12 @@ pub fn in_command(split: &Split, shell: &str, place: &Place) -> Vec<Finding> {
     found
 }
 
-pub fn in_variable(name: &str, value: &str, place: &Place) -> Option<Finding> {
+pub fn in_variable(name: &str, value: &str, line: &str, place: &Place) -> Option<Finding> {
+    if value.is_empty() && line.trim_end().ends_with('=') {
+        let message = "Debian's cron drops the whole file for an empty value without quotes";
+        let fix = format!("write {}", quoted(&format!("{name}=\"\"")));
+        return Some(place.finding(Kind::NotPortable, message, fix));
+    }
     let refers = |(_, after): (&str, &str)| {
         after.starts_with(|letter: char| letter.is_ascii_uppercase() || letter == '{')
     };

@@ -20,6 +20,7 @@ use crate::source::{Dir, Entry, Source, shell_word};
 
 const SHELL: &str = "/bin/sh";
 const PATH: &str = "/usr/bin:/bin";
+const MOST_COMMENT_LINES: usize = 5;
 
 /// Every job gets its own copy of the variables above it, so their sum needs a bound.
 const MOST_VARIABLE_BYTES: usize = 64 * 1024 * 1024;
@@ -32,7 +33,7 @@ pub fn read(file: &File, format: Option<Format>, host: &dyn Host) -> Result<Sour
         Some(format) => {
             user_column::Verdict { has_users: format == Format::SystemCrontab, is_sure: true }
         }
-        None => user_column::detect(&file.name, &lines, host),
+        None => user_column::detect(&host.full_path(file), &lines, host),
     };
     refuse_other_text(file, &text, &lines)?;
 
@@ -101,6 +102,8 @@ struct Reader {
     zone: Option<Zone>,
     jitter: Option<Duration>,
     variable_bytes: usize,
+    /// The comment lines just above the line being read.
+    comments: Vec<String>,
     entries: Vec<Entry>,
     /// Of each entry, to name it by.
     commands: Vec<String>,
@@ -111,11 +114,15 @@ impl Reader {
     fn line(&mut self, line: &Line, text: &str, place: &Place) {
         let invalid = |message: &str, fix| Err(place.finding(Kind::InvalidLine, message, fix));
         let read = match line {
-            Line::Blank | Line::Comment(_) => Ok(()),
+            Line::Blank => Ok(()),
+            Line::Comment(comment) => return self.comment(comment),
             _ if text.contains(char::REPLACEMENT_CHARACTER) => {
                 invalid("the line is not UTF-8, UTF-16 or Shift_JIS", "save the file as UTF-8")
             }
-            Line::Variable { name, value } => self.variable(name, value, place),
+            Line::Variable { name, value } => {
+                self.findings.extend(mistakes::in_variable(name, value, text, place));
+                self.variable(name, value, place)
+            }
             Line::Job(job) => self.job(job, place),
             Line::Unknown => invalid(
                 "the line is neither a job nor a variable, so Debian's cron drops the whole file",
@@ -123,10 +130,19 @@ impl Reader {
             ),
         };
         self.findings.extend(read.err());
+        self.comments.clear();
+    }
+
+    /// A job that is commented out ends the comments that were about it.
+    fn comment(&mut self, comment: &str) {
+        match line::parse(comment) {
+            Line::Job(job) if job.schedule().is_ok() => self.comments.clear(),
+            _ if comment.is_empty() => {}
+            _ => self.comments.push(comment.split_whitespace().collect::<Vec<_>>().join(" ")),
+        }
     }
 
     fn variable(&mut self, name: &str, value: &str, place: &Place) -> Result<(), Finding> {
-        self.findings.extend(mistakes::in_variable(name, value, place));
         self.env.insert(name.into(), value.into());
         match name {
             "CRON_TZ" if value.is_empty() => self.zone = None,
@@ -158,7 +174,14 @@ impl Reader {
 
     fn job(&mut self, job: &JobLine, place: &Place) -> Result<(), Finding> {
         let schedule = job.schedule().map_err(|error| mistakes::refused(job, error, place))?;
-        self.findings.extend(mistakes::in_schedule(job, place));
+        if job.rest.starts_with('*') {
+            return Err(place.finding(
+                Kind::InvalidSchedule,
+                "the schedule has more than five fields, so Debian's cron drops the whole file",
+                "write minute, hour, day, month and weekday; cron has no seconds or years",
+            ));
+        }
+        self.findings.extend(mistakes::in_schedule(job, &schedule, place));
         let mut entry = Entry::new(naming::job_name(""), place.clone());
         entry.overlap = Overlap::Allow;
         let mut rest = self.take_user(job.rest, &mut entry)?;
@@ -188,6 +211,10 @@ impl Reader {
             }
         }));
         self.surround(&mut entry, job);
+        // A longer block is the head of the file, and not about this job.
+        if self.comments.len() <= MOST_COMMENT_LINES {
+            entry.comments = std::mem::take(&mut self.comments);
+        }
         entry.add_schedule(schedule);
         self.entries.push(entry);
         self.commands.push(split.command);
@@ -229,7 +256,7 @@ impl Reader {
         entry.zone = self.zone.clone();
         entry.jitter = self.jitter;
         if let Some(address) = set("MAILTO") {
-            entry.losses.push(format!("MAILTO: output goes to offpeak's log, not to {address}"));
+            entry.losses.push(format!("MAILTO: output goes to `offpeak logs`, not to {address}"));
         }
         if job.is_random() {
             entry.losses.push("the random time: `H` picks one, from the job's name".into());

@@ -1,7 +1,7 @@
 //! Whether a crontab has a user column. One line cannot tell, so every line votes.
 
 use super::line::{Line, split_word};
-use crate::naming::{is_listed, is_wrapper_or_preparation};
+use crate::naming::{is_listed, is_script, is_wrapper_or_preparation};
 use crate::read::Host;
 
 const ACCOUNTS: &str = "root nobody daemon www-data www apache http nginx postgres ubuntu ec2-user \
@@ -40,8 +40,7 @@ fn vote(rest: &str) -> Option<bool> {
         || second.starts_with(['-', '>', '<', '|', '&', ';', '#', '+', '%'])
         || second.starts_with(|letter: char| letter.is_ascii_digit())
         || second.contains("://");
-    let is_script = [".sh", ".py", ".pl", ".rb"].iter().any(|ending| first.ends_with(ending));
-    if !is_account_name(first) || is_program(first) || is_script || is_argument {
+    if !is_account_name(first) || is_program(first) || is_script(first) || is_argument {
         Some(false)
     } else if is_usual_account(first) || (is_program(second) && second != "run") {
         Some(true)

@@ -2,13 +2,6 @@
 
 use super::problem::{AFTER, BEFORE, Choice, Minutes, Problem, each};
 
-/// The most starts allowed in a minute.
-#[derive(Clone, Copy)]
-pub struct Caps {
-    pub any_day: u32,
-    pub weekly: u32,
-}
-
 /// Starts in each minute, and the minutes that have reached or passed `limit`.
 #[derive(Clone)]
 pub struct Tally {
@@ -46,12 +39,12 @@ pub struct Board<'a> {
 }
 
 impl<'a> Board<'a> {
-    pub fn new(problem: &'a Problem, caps: Caps, chosen: &[usize]) -> Self {
-        let cap = |is_weekly| if is_weekly { caps.weekly } else { caps.any_day };
+    /// `caps` has the most starts allowed in a minute of each row.
+    pub fn new(problem: &'a Problem, caps: &[u32], chosen: &[usize]) -> Self {
         let mut board = Self {
             problem,
             chosen: chosen.into(),
-            rows: problem.rows.iter().map(|row| Tally::new(cap(row.is_weekly))).collect(),
+            rows: caps.iter().copied().map(Tally::new).collect(),
             fences: vec![[Tally::new(1), Tally::new(1)]; problem.fences],
             work: 0,
         };

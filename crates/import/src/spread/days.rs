@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use offpeak_core::schedule::Cron;
 
+use super::problem::{Minutes, each};
+
 /// Bounds the rows of a huge crontab, by leaving out some of the days that come only on dates.
 const MOST_MEMBERS: usize = 2_000_000;
 
@@ -52,16 +54,22 @@ pub fn rows(lines: &[&Cron]) -> Vec<Row> {
     }
     let rows: Vec<Row> =
         found.into_iter().map(|(members, is_weekly)| Row { members, is_weekly }).collect();
-    // A row inside another adds nothing but work. With many rows, finding that out is more work.
+    // A row inside a weekly one adds nothing but work. With many, finding that out is more work.
     let is_needed = |row: &Row| rows.len() > 1000 || !rows.iter().any(|other| row.is_inside(other));
     let needed: Vec<bool> = rows.iter().map(is_needed).collect();
     rows.into_iter().zip(needed).filter_map(|(row, is_needed)| is_needed.then_some(row)).collect()
 }
 
 impl Row {
+    pub fn peak(&self, minutes: impl Fn(usize) -> Minutes) -> u32 {
+        let mut load = [0; 60];
+        self.members.iter().flat_map(|job| each(minutes(*job))).for_each(|at| load[at] += 1);
+        load.into_iter().max().unwrap_or(0)
+    }
+
     fn is_inside(&self, other: &Self) -> bool {
         self.members.len() < other.members.len()
-            && (other.is_weekly || !self.is_weekly)
+            && other.is_weekly
             && self.members.iter().all(|member| other.members.binary_search(member).is_ok())
     }
 }

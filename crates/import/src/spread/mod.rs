@@ -143,8 +143,8 @@ impl Pass {
         let moved = (0..lines.len()).filter(|job| choice(*job).shift != 0);
         Self {
             moved: moved.map(|job| (lines[job].index, choice(job))).collect(),
-            peak_before: problem.peak(|job| problem.jobs[job].original, false),
-            peak_after: problem.peak(|job| choice(job).minutes, false),
+            peak_before: problem.peak(|job| problem.jobs[job].original),
+            peak_after: problem.peak(|job| choice(job).minutes),
         }
     }
 }

@@ -69,37 +69,24 @@ impl Problem {
         Self { jobs, rows, fences, lawful }
     }
 
-    fn rows(&self, weekly_only: bool) -> impl Iterator<Item = &Row> {
-        self.rows.iter().filter(move |row| row.is_weekly || !weekly_only)
+    /// The most starts in one minute of any row.
+    pub fn peak(&self, minutes: impl Fn(usize) -> Minutes) -> u32 {
+        self.rows.iter().map(|row| row.peak(&minutes)).max().unwrap_or(0)
     }
 
-    pub fn peak(&self, minutes: impl Fn(usize) -> Minutes, weekly_only: bool) -> u32 {
-        let peak = |row: &Row| {
-            let mut load = [0; 60];
-            row.members.iter().flat_map(|job| each(minutes(*job))).for_each(|at| load[at] += 1);
-            load.into_iter().max().unwrap_or(0)
+    /// A row's peak can be no lower: the starts that cannot leave some minutes must fit into them.
+    pub fn peak_bound(&self, row: &Row) -> u32 {
+        let mut kinds: BTreeMap<(Minutes, Minutes), (&Job, u32)> = BTreeMap::new();
+        for job in row.members.iter().map(|job| &self.jobs[*job]) {
+            kinds.entry((job.reach, job.original)).or_insert((job, 0)).1 += 1;
+        }
+        let reaches = kinds.keys().map(|(reach, _)| *reach);
+        let all = reaches.clone().fold(0, |all, reach| all | reach);
+        let crowding = |within: Minutes| {
+            let stuck = |(job, copies): &(&Job, u32)| job.fewest_starts_in(within) * copies;
+            kinds.values().map(stuck).sum::<u32>().div_ceil(within.count_ones().max(1))
         };
-        self.rows(weekly_only).map(peak).max().unwrap_or(0)
-    }
-
-    /// No peak can be lower: the starts that cannot leave some minutes must fit into them.
-    pub fn peak_bound(&self, weekly_only: bool) -> u32 {
-        let bound = |row: &Row| {
-            let mut kinds: BTreeMap<(Minutes, Minutes), (&Job, u32)> = BTreeMap::new();
-            for job in row.members.iter().map(|job| &self.jobs[*job]) {
-                kinds.entry((job.reach, job.original)).or_insert((job, 0)).1 += 1;
-            }
-            let reaches = kinds.keys().map(|(reach, _)| *reach);
-            let all = reaches.clone().fold(0, |all, reach| all | reach);
-            let crowding = |within: Minutes| {
-                let stuck = |(job, copies): &(&Job, u32)| job.fewest_starts_in(within) * copies;
-                kinds.values().map(stuck).sum::<u32>().div_ceil(within.count_ones().max(1))
-            };
-            reaches.take(16).chain([all]).map(crowding).max().unwrap_or(0)
-        };
-        let mut rows: Vec<&Row> = self.rows(weekly_only).collect();
-        rows.sort_by_key(|row| std::cmp::Reverse(row.members.len()));
-        rows.into_iter().take(100).map(bound).max().unwrap_or(0)
+        reaches.take(16).chain([all]).map(crowding).max().unwrap_or(0)
     }
 }
 

@@ -1,10 +1,10 @@
 //! The lowest peak, and then the smallest moves. Exact where that is quick, local search beyond.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use fastrand::Rng;
 
-use super::board::{Board, Caps};
+use super::board::Board;
 use super::exact::{self, Goal};
 use super::problem::{Minutes, Problem};
 use super::repair::repair;
@@ -14,22 +14,29 @@ const MOST_JOBS_FOR_EXACT: usize = 120;
 const EXACT_WORK: u64 = 1_000_000;
 const LOCAL_WORK: u64 = 8_000_000;
 const FRESH_STARTS: u64 = 8;
+const MOST_ROWS_BOUNDED: usize = 100;
+const MOST_TRIES_FOR_DATES: usize = 24;
 
 /// The index of a choice for each job.
 pub fn solve(problem: &Problem) -> Vec<usize> {
     // A larger crontab gets enough for some rounds over all its jobs.
     let size: usize = problem.jobs.iter().map(|job| job.rows.len() + 10).sum();
     let work = LOCAL_WORK + (1000 * size as u64).min(20 * LOCAL_WORK);
-    let mut solver = Solver { problem, work, rng: Rng::with_seed(0) };
-    let mut caps = Caps { any_day: u32::MAX, weekly: u32::MAX };
-    let mut best = solver.find(caps).unwrap_or_else(|| problem.lawful.clone());
-    caps.any_day = solver.lower(&mut best, false, |cap| Caps { any_day: cap, weekly: cap });
-    // One crowded date in the year is no reason to leave every week as crowded.
-    caps.weekly = match problem.rows.iter().all(|row| row.is_weekly) {
-        true => caps.any_day,
-        false => solver.lower(&mut best, true, |weekly| Caps { weekly, ..caps }),
-    };
-    let mut board = solver.cheapest(Board::new(problem, caps, &best), caps);
+    let caps = vec![u32::MAX; problem.rows.len()];
+    let mut solver =
+        Solver { problem, work, rng: Rng::with_seed(0), best: problem.lawful.clone(), caps };
+    solver.try_caps(solver.caps.clone(), work);
+    let (weekly, dated): (Vec<usize>, Vec<usize>) =
+        (0..problem.rows.len()).partition(|row| problem.rows[*row].is_weekly);
+    let worst = solver.lower([&weekly[..], &dated].concat());
+    // One crowded date in the year is no reason to leave every week, or other dates, as crowded.
+    if !dated.is_empty() {
+        let usual = solver.lower(weekly);
+        if usual < worst {
+            solver.lower_each(&dated, usual);
+        }
+    }
+    let mut board = solver.cheapest();
     follow_the_file(&mut board);
     board.chosen
 }
@@ -39,59 +46,104 @@ struct Solver<'a> {
     /// For one local search.
     work: u64,
     rng: Rng,
+    /// A choice for each job that stays within `caps`.
+    best: Vec<usize>,
+    /// The most starts allowed in a minute of each row.
+    caps: Vec<u32>,
+}
+
+fn all_exactly(board: &mut Board, goal: Goal, work: u64) -> Option<exact::Outcome> {
+    let jobs: Vec<usize> = (0..board.chosen.len()).collect();
+    (jobs.len() <= MOST_JOBS_FOR_EXACT).then(|| exact::search(board, &jobs, goal, work))
 }
 
 impl<'a> Solver<'a> {
-    fn all_exactly(&self, board: &mut Board, goal: Goal) -> Option<exact::Outcome> {
-        let jobs: Vec<usize> = (0..self.problem.jobs.len()).collect();
-        (jobs.len() <= MOST_JOBS_FOR_EXACT).then(|| exact::search(board, &jobs, goal, EXACT_WORK))
-    }
-
-    fn nearest(&self, caps: Caps) -> Board<'a> {
+    fn nearest(&self, caps: &[u32]) -> Board<'a> {
         Board::new(self.problem, caps, &vec![0; self.problem.jobs.len()])
     }
 
-    fn find(&mut self, caps: Caps) -> Option<Vec<usize>> {
-        let mut board = self.nearest(caps);
-        if !(0..board.chosen.len()).any(|job| board.offends(job)) {
-            return Some(board.chosen);
-        }
-        match self.all_exactly(&mut board, Goal::Any) {
-            Some(found) if found.is_proven || found.best.is_some() => found.best,
-            _ => repair(&mut board, &mut self.rng, self.work).then_some(board.chosen),
-        }
+    /// Takes these caps if a placement within them is found.
+    fn try_caps(&mut self, caps: Vec<u32>, work: u64) -> bool {
+        let mut board = self.nearest(&caps);
+        let found = match (0..board.chosen.len()).any(|job| board.offends(job)) {
+            false => Some(board.chosen),
+            true => match all_exactly(&mut board, Goal::Any, EXACT_WORK.min(work / 4)) {
+                Some(found) if found.is_proven || found.best.is_some() => found.best,
+                _ => repair(&mut board, &mut self.rng, work).then_some(board.chosen),
+            },
+        };
+        let Some(found) = found else { return false };
+        (self.best, self.caps) = (found, caps);
+        true
     }
 
-    /// Brings the peak of `best` as low as it can, and returns that peak.
-    fn lower(&mut self, best: &mut Vec<usize>, weekly: bool, caps: impl Fn(u32) -> Caps) -> u32 {
+    fn capped(&self, rows: impl IntoIterator<Item = (usize, u32)>) -> Vec<u32> {
+        let mut caps = self.caps.clone();
+        rows.into_iter().for_each(|(row, cap)| caps[row] = cap);
+        caps
+    }
+
+    fn peak(&self, rows: &[usize]) -> u32 {
+        let minutes = |job: usize| self.problem.jobs[job].choices[self.best[job]].minutes;
+        rows.iter().map(|row| self.problem.rows[*row].peak(minutes)).fold(1, u32::max)
+    }
+
+    /// Caps these rows together as low as it can, and returns that cap.
+    fn lower(&mut self, mut rows: Vec<usize>) -> u32 {
         let problem = self.problem;
-        let peak = |chosen: &[usize]| {
-            problem.peak(|job| problem.jobs[job].choices[chosen[job]].minutes, weekly).max(1)
-        };
-        let (mut low, mut high) = (problem.peak_bound(weekly).max(1), peak(best));
+        rows.sort_by_key(|row| std::cmp::Reverse(problem.rows[*row].members.len()));
+        let fullest = rows.iter().take(MOST_ROWS_BOUNDED);
+        let mut low = fullest.map(|row| problem.peak_bound(&problem.rows[*row])).fold(1, u32::max);
+        let mut high = self.peak(&rows);
+        let all_at = |cap: u32| rows.iter().map(move |row| (*row, cap));
         // The bound is often the answer, so it is tried first.
         let mut cap = low;
         while low < high {
-            match self.find(caps(cap)) {
-                Some(found) => (high, *best) = (peak(&found), found),
-                None => low = cap + 1,
+            match self.try_caps(self.capped(all_at(cap)), self.work) {
+                true => high = self.peak(&rows),
+                false => low = cap + 1,
             }
             cap = low.midpoint(high);
         }
+        self.caps = self.capped(all_at(high));
         high
     }
 
+    /// Caps each of these rows as near to `floor` as it can, halving a group that does not fit.
+    fn lower_each(&mut self, rows: &[usize], floor: u32) {
+        let problem = self.problem;
+        let wanted = |row: &usize| (*row, problem.peak_bound(&problem.rows[*row]).max(floor));
+        let mut all: Vec<(usize, u32)> = rows.iter().map(wanted).collect();
+        all.retain(|(row, cap)| *cap < self.caps[*row]);
+        // The fullest rows are the likely failures, so halving should soon part them from the rest.
+        all.sort_by_key(|(row, _)| problem.rows[*row].members.len());
+        let mut groups = VecDeque::from_iter((!all.is_empty()).then_some(all));
+        for attempt in 0..MOST_TRIES_FOR_DATES {
+            let Some(group) = groups.pop_front() else { break };
+            let work = if attempt == 0 { self.work / 2 } else { self.work / 16 };
+            if self.try_caps(self.capped(group.iter().copied()), work) {
+                continue;
+            }
+            match group[..] {
+                [(row, cap)] if cap + 1 >= self.caps[row] => {}
+                [(row, cap)] => groups.push_back(vec![(row, cap + 1)]),
+                _ => groups.extend(group.chunks(group.len().div_ceil(2)).map(Vec::from)),
+            }
+        }
+    }
+
     /// Small groups cannot undo an unlucky place for a frequent job, so it also starts afresh.
-    fn cheapest(&mut self, mut best: Board<'a>, caps: Caps) -> Board<'a> {
+    fn cheapest(&mut self) -> Board<'a> {
         let cost = |board: &Board| board.cost(0..board.chosen.len());
+        let mut best = Board::new(self.problem, &self.caps, &self.best);
         shorten(&mut best, &mut self.rng, self.work);
         let goal = Goal::CheaperThan(cost(&best));
-        let Some(exact) = self.all_exactly(&mut best, goal) else { return best };
+        let Some(exact) = all_exactly(&mut best, goal, EXACT_WORK) else { return best };
         if let Some(chosen) = exact.best {
-            best = Board::new(self.problem, caps, &chosen);
+            best = Board::new(self.problem, &self.caps, &chosen);
         }
         for _ in 0..if exact.is_proven { 0 } else { FRESH_STARTS } {
-            let mut board = self.nearest(caps);
+            let mut board = self.nearest(&self.caps);
             if repair(&mut board, &mut self.rng, self.work / FRESH_STARTS) {
                 shorten(&mut board, &mut self.rng, self.work / 2);
                 best = std::cmp::min_by_key(best, board, cost);

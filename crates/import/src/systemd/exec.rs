@@ -60,6 +60,8 @@ pub fn command(steps: &[Step], known: &BTreeMap<String, String>) -> Option<Comma
             Word::Late(text) => text.clone(),
         };
         let line = words.iter().map(text).collect::<Vec<_>>().join(" ");
+        // The shell's own `echo` reads backslashes, and the program that systemd runs does not.
+        let line = if step.words[0] == "echo" { format!("env {line}") } else { line };
         if step.prefixes.contains('-') { format!("{{ {line} || true; }}") } else { line }
     };
     let script = steps.iter().zip(&expanded).map(line).collect::<Vec<_>>().join(" && ");

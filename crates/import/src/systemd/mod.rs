@@ -61,14 +61,24 @@ pub fn read(file: &File, host: &dyn Host) -> Result<Source, Finding> {
             "this is a template: it runs once for each instance that is enabled",
             format!("to read one, give its path as {}@NAME.timer", name.prefix),
         ));
+    } else if host.is_left_disabled(file) {
+        entry.state = State::Disabled;
+        let fix = "if it should run, enable it with `systemctl enable --now`";
+        findings.push(entry.place.finding(Kind::NotScheduled, "the timer is not enabled", fix));
     }
+    entry.comments.extend(timer.last("Unit", "Description").map(|about| about.value.clone()));
 
-    let is_personal = file.name.contains("systemd/user/");
+    let path = host.full_path(file);
+    let is_installed_for_root = path.contains("systemd/system/");
+    let mut is_personal = path.contains("systemd/user/");
     let service_name = service_name(&timer, Specifiers { name: &name, is_personal, host });
     let mut names = [service_name.whole()].into_iter().chain(service_name.template());
     match names.find_map(|name| host.unit(file, &name)) {
         Some(found) => {
             let unit = load(file, &found, &service_name, host, &mut findings);
+            // In a system unit `%h` is always /root, so a copy that uses it is a user's own.
+            let uses_home = unit.section("Service").any(|setting| setting.value.contains("%h"));
+            is_personal |= !is_installed_for_root && uses_home;
             let specifiers = Specifiers { name: &service_name, is_personal, host };
             let place = Place::new(&found.name, None);
             Service { unit: &unit, place, specifiers }.fill(&mut entry, &mut findings);
@@ -78,6 +88,9 @@ pub fn read(file: &File, host: &dyn Host) -> Result<Source, Finding> {
             format!("the timer starts {}, which was not found", quoted(&service_name.whole())),
             "put that file beside the timer, or name it on the command line",
         )),
+    }
+    if is_installed_for_root {
+        entry.user.get_or_insert_with(|| "root".into());
     }
     let systemctl = if is_personal { "systemctl --user" } else { "sudo systemctl" };
     Ok(Source {
@@ -180,11 +193,11 @@ fn calendar(trigger: &Setting) -> Result<Schedule, Finding> {
 fn monotonic(trigger: &Setting, losses: &mut Vec<String>) -> Result<Schedule, Finding> {
     let span = duration::exact(trigger.span()?);
     let (schedule, loss) = match trigger.key.as_str() {
-        "OnUnitActiveSec" => (format!("every {span}"), "its phase, which follows the last start"),
+        "OnUnitActiveSec" => (format!("every {span}"), "counting from the last start"),
         "OnUnitInactiveSec" => (format!("every {span}"), "counting from the end of the last run"),
-        _ => ("@reboot".into(), "the delay: `@reboot` runs when the daemon first starts"),
+        _ => ("@reboot".into(), "the delay"),
     };
-    losses.push(format!("of {}, {loss}", trigger.shown()));
+    losses.push(format!("{loss} in {}, which becomes `{schedule}`", trigger.shown()));
     schedule
         .parse()
         .map_err(|error| trigger.place.error(Kind::InvalidSchedule, error, "lengthen it"))
