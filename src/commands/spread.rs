@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -60,7 +61,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
             "crontab": after.text(),
         }))?;
     } else if args.diff {
-        let (name, old, new) = (printable(&before.name), before.text(), after.text());
+        let (name, old, new) = (printable(&before.name), as_saved(&before), as_saved(after));
         let diff =
             TextDiff::from_lines(&*old, &*new).unified_diff().header(&name, &name).to_string();
         output::raw(|out| out.write_all(diff.as_bytes()))?;
@@ -69,6 +70,11 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     }
     explain(&spread);
     Ok(SUCCESS)
+}
+
+/// With its own line endings where it can be, so that `patch` takes the diff.
+fn as_saved(file: &File) -> Cow<'_, str> {
+    str::from_utf8(&file.bytes).map_or_else(|_| file.text(), Cow::Borrowed)
 }
 
 fn crontab(args: &Args) -> Result<File> {

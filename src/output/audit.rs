@@ -250,7 +250,11 @@ impl Report<'_> {
             _ => return String::new(),
         };
         let command = |command: &String| format!("  {}\n", style::accent(printable(command)));
-        format!("\n{}{}", wrapped(&sentence, "", ""), commands.iter().map(command).collect::<String>())
+        format!(
+            "\n{}{}",
+            wrapped(&sentence, "", ""),
+            commands.iter().map(command).collect::<String>()
+        )
     }
 }
 
@@ -288,7 +292,8 @@ fn described(alike: &[&Finding]) -> String {
     let mut text = format!("{} {}\n", paint(format!("{}:", finding.severity)), finding.place);
     text += &wrapped(&finding.message, "  ", "  ");
     let others = alike.iter().filter(|other| other.place != finding.place);
-    let lines: Vec<String> = others.filter_map(|other| Some(other.place.line?.to_string())).collect();
+    let lines: Vec<String> =
+        others.filter_map(|other| Some(other.place.line?.to_string())).collect();
     if !lines.is_empty() {
         let noun = if lines.len() == 1 { "line" } else { "lines" };
         text += &wrapped(&format!("also on {noun} {}", lines.join(", ")), "  ", "  ");

@@ -83,7 +83,9 @@ impl Host for Machine {
     }
 
     fn is_left_disabled(&self, timer: &File) -> bool {
-        let wants = |dir: &PathBuf| listed(&Path::new(".").join(dir)).into_iter().filter(|dir| has_ending(dir, "wants"));
+        let wants = |dir: &PathBuf| {
+            listed(&Path::new(".").join(dir)).into_iter().filter(|dir| has_ending(dir, "wants"))
+        };
         let wanting: Vec<PathBuf> = unit_dirs(timer).iter().flat_map(wants).collect();
         let has_it = |dir: &PathBuf| dir.join(timer.base_name()).symlink_metadata().is_ok();
         !wanting.is_empty() && !wanting.iter().any(has_it)

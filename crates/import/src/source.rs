@@ -108,7 +108,8 @@ impl Entry {
     /// Its nominal times, without any random delay.
     pub(crate) fn timings(&self, host_zone: &Zone) -> Vec<Timing> {
         let zone = self.zone.as_ref().unwrap_or(host_zone);
-        let bind = |schedule: &Schedule| Timing::new(schedule.clone(), &self.name, None, zone.clone());
+        let bind =
+            |schedule: &Schedule| Timing::new(schedule.clone(), &self.name, None, zone.clone());
         self.schedules.iter().map(bind).collect()
     }
 }

@@ -110,10 +110,8 @@ impl Load {
     }
 
     pub fn by_time_of_day(&self, zone: &Zone) -> Day {
-        let mut day = Day {
-            worst: [0; MINUTES_IN_DAY],
-            worst_at: vec![self.span.start; MINUTES_IN_DAY],
-        };
+        let mut day =
+            Day { worst: [0; MINUTES_IN_DAY], worst_at: vec![self.span.start; MINUTES_IN_DAY] };
         for (index, starts) in self.starts.iter().enumerate().filter(|(_, starts)| **starts > 0) {
             let at = minutes_after(self.span.start, index);
             let civil = zone.civil(at);

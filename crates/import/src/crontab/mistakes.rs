@@ -56,9 +56,10 @@ pub fn in_schedule(job: &JobLine, schedule: &Schedule, place: &Place) -> Vec<Fin
     }
     found.extend(uneven_step(minute, 60, "m", place));
     found.extend(uneven_step(hour, 24, "h", place));
-    found.extend(not_on_debian(job, &fields).map(|(message, fix)| {
-        place.finding(Kind::NotPortable, message, fix)
-    }));
+    found.extend(
+        not_on_debian(job, &fields)
+            .map(|(message, fix)| place.finding(Kind::NotPortable, message, fix)),
+    );
     found
 }
 
@@ -101,8 +102,8 @@ fn uneven_step(field: &str, cycle: u32, unit: &str, place: &Place) -> Option<Fin
 pub fn in_command(split: &Split, shell: &str, place: &Place) -> Vec<Finding> {
     let mut found = Vec::new();
     if split.stdin.is_some() {
-        let letters = split.command.chars().count();
-        let tail: String = split.command.chars().skip(letters.saturating_sub(24)).collect();
+        let words: Vec<&str> = split.command.split_whitespace().collect();
+        let tail = words[words.len().saturating_sub(2)..].join(" ");
         found.push(place.finding(
             Kind::BarePercent,
             format!("a bare % ends the command after {}; the rest is its input", quoted(&tail)),

@@ -155,7 +155,7 @@ impl Reader {
                         "cronie reads the lines below in {value}, as offpeak does here, but the \
                          cron of Debian, Ubuntu and macOS ignores CRON_TZ"
                     ),
-                    "on those, write the times in the host's zone, or use `offpeak import`",
+                    "on those, write the times in the host's zone; a jobs file has `timezone`",
                 ));
             }
             "TZ" if self.zone.is_none() => self.findings.push(place.finding(
