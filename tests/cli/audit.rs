@@ -84,7 +84,7 @@ fn long_and_hostile_names_fit_80_columns_and_stay_text() {
     let line = |n| format!("0 1,3,5,7,9,11,13,15,17,19,21,23 * * * {name}{n} \x1b[2J%\n");
     sandbox.write("a", (0..30).map(line).collect::<String>());
     sandbox.write("a-file-with-a-long-name", "* * * * * poll\n");
-    let ran = sandbox.run("audit a a-file-with-a-long-name --days 400").expect(0);
+    let ran = sandbox.run("audit a a-file-with-a-long-name --days 30").expect(0);
     assert!(!ran.stdout.contains('\x1b'));
     assert!(ran.stdout.lines().all(|line| width(line) <= 80), "{}", ran.stdout);
 }

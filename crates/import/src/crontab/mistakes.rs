@@ -102,11 +102,11 @@ fn uneven_step(field: &str, cycle: u32, unit: &str, place: &Place) -> Option<Fin
 pub fn in_command(split: &Split, shell: &str, place: &Place) -> Vec<Finding> {
     let mut found = Vec::new();
     if split.stdin.is_some() {
-        let words: Vec<&str> = split.command.split_whitespace().collect();
-        let tail = words[words.len().saturating_sub(2)..].join(" ");
+        let cut = split.command.char_indices().nth_back(20).map(|(at, _)| &split.command[at..]);
+        let tail = cut.map_or(&*split.command, |cut| cut.split_once(' ').map_or(cut, |cut| cut.1));
         found.push(place.finding(
             Kind::BarePercent,
-            format!("a bare % ends the command after {}; the rest is its input", quoted(&tail)),
+            format!("a bare % ends the command after {}; the rest is its input", quoted(tail)),
             "write \\% for each %, as in `date +\\%F`, unless that input is meant",
         ));
     }
