@@ -1,20 +1,21 @@
 //! Tests of the real binary, in one test program so that it is linked once.
 
+mod audit;
 mod card_jobs;
 mod card_kills;
 mod cards;
-mod audit;
 mod check;
 mod completions;
 mod control;
 mod corpus;
+mod corpus_instants;
 mod daemon;
 mod hardship;
 mod import;
 mod jobs_file;
 mod kills;
-mod limits;
 mod ledger;
+mod limits;
 mod man;
 mod processes;
 mod quota;
