@@ -14,6 +14,7 @@ pub mod jobs;
 pub mod ledger_file;
 pub mod machine;
 pub mod moment;
+pub mod notify;
 pub mod os;
 pub mod output;
 pub mod plan;

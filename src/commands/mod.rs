@@ -46,6 +46,7 @@ mod import;
 mod init;
 mod man;
 mod next;
+mod notify;
 mod offset;
 mod pause;
 mod plan;
@@ -79,6 +80,7 @@ commands! {
     Next => next,
     Offset => offset,
     Service => service,
+    Notify => notify,
     Backup => backup,
     Prune => prune,
     Supervise => supervise,

@@ -10,6 +10,7 @@ use crate::config::saved;
 use crate::context::Globals;
 use crate::failure::{Failure, Result, SUCCESS, Status};
 use crate::machine::LocalMachine;
+use crate::notify::courier;
 use crate::run::{self, Surroundings};
 
 /// Supervise one of the daemon's runs; only the daemon calls this
@@ -38,6 +39,10 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     };
     // The variables for nested calls are already in this process's environment.
     let surroundings = Surroundings::new(&job.launch, Vec::new());
-    run::supervise(&LocalMachine::new(settings)?, &job, surroundings, Io::Detached, options)?;
+    let machine = LocalMachine::new(settings)?;
+    run::supervise(&machine, &job, surroundings, Io::Detached, options)?;
+    if !machine.has_daemon() {
+        courier::send_off(&machine, globals);
+    }
     Ok(SUCCESS)
 }

@@ -88,7 +88,7 @@ struct Draft {
 pub const KEYS: &[Key<Notify>] = &[
     Key {
         name: "command",
-        about: "A command to run for each notice.",
+        about: "A command to run for each message.",
         shape: shape::command,
         read: |notify, node, reader| {
             notify.command = Some(reader.command(node)?);

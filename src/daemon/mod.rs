@@ -19,6 +19,7 @@ use crate::config::{self, Config, saved};
 use crate::context::Globals;
 use crate::failure::{Failure, Kind, Result};
 use crate::machine::{DAEMON_KEY, LocalMachine};
+use crate::notify::courier;
 use crate::os::alarm::{Alarm, Wake};
 use crate::os::signals::{Event, Signals};
 use crate::os::{clock, memory};
@@ -47,6 +48,7 @@ pub fn run(globals: &Globals, length: Option<Duration>) -> Result<()> {
     let mut daemon = Daemon {
         globals,
         supervisors: Supervisors::new()?,
+        notices: courier::Watch::new()?,
         journal: Journal::new(config.settings.zone.clone()),
         loaded: Some(config),
         dispatcher: None,
@@ -60,6 +62,7 @@ pub fn run(globals: &Globals, length: Option<Duration>) -> Result<()> {
     };
     daemon.serve()?;
     daemon.shut_down();
+    courier::send_off(&daemon.machine, globals);
     Ok(())
 }
 
@@ -102,6 +105,7 @@ struct Daemon<'a> {
     /// What is wrong with the file on disk, while the last good one stays in force.
     broken_edit: Option<String>,
     supervisors: Supervisors,
+    notices: courier::Watch,
     journal: Journal,
     signals: Signals,
     alarm: Alarm,
@@ -160,7 +164,9 @@ impl Daemon<'_> {
             self.prunes_at =
                 clock::awake() + if pruned.runs < housekeeping::A_LITTLE { HOUR } else { SECOND };
         }
-        Ok(wake_at)
+        let say = |news: &str| self.journal.write(news);
+        let notices_at = self.notices.attend(&self.machine, self.globals, say)?;
+        Ok(notices_at.map_or(wake_at, |at| at.min(wake_at)))
     }
 
     fn take_in_loaded(&mut self) -> Result<(), Trouble> {

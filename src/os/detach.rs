@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitStatus};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{ChildStdin, Command, ExitStatus, Stdio};
 
 use rustix::process::{WaitOptions, wait};
 
@@ -60,6 +60,23 @@ pub fn spawn(command: &mut Command) -> io::Result<u32> {
         spawned?;
     }
     Ok(pid.unsigned_abs())
+}
+
+/// Starts `command` in a session of its own, and returns the pipe to its stdin.
+///
+/// It gets none of the descriptors that this process inherited: a caller's `flock` or pipe must not
+/// stay open after this process exits.
+pub fn spawn_fed(command: &mut Command) -> io::Result<ChildStdin> {
+    let leave_caller = || {
+        for fd in 3..1024 {
+            // SAFETY: it takes no pointer, and on a descriptor that is not open it only fails.
+            unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+        Ok(rustix::process::setsid().map(drop)?)
+    };
+    // SAFETY: between fork and exec it makes only system calls, and allocates nothing.
+    unsafe { command.pre_exec(leave_caller) };
+    command.stdin(Stdio::piped()).spawn()?.stdin.ok_or_else(|| io::ErrorKind::BrokenPipe.into())
 }
 
 /// Collects every child that has ended, without waiting.

@@ -19,6 +19,7 @@ use super::{logs, outbox};
 use crate::child::{self, Ended, Io, Log, Prepared};
 use crate::failure::{Failure, Result};
 use crate::machine::LocalMachine;
+use crate::notify::ping::Pinger;
 use crate::os::signals::{Event, Signal, Signals};
 use crate::os::{clock, identity};
 use crate::output;
@@ -83,6 +84,7 @@ pub struct LocalHost<'a> {
     log: RefCell<Option<(RunId, Log)>>,
     /// Shows a wait on the terminal.
     line: RefCell<Option<Line>>,
+    pinger: Option<RefCell<Pinger>>,
 }
 
 impl<'a> LocalHost<'a> {
@@ -103,6 +105,7 @@ impl<'a> LocalHost<'a> {
             stopped_by: Cell::new(None),
             log: RefCell::new(None),
             line: RefCell::new(None),
+            pinger: job.ping.as_ref().map(|url| RefCell::new(Pinger::new(url))),
         })
     }
 
@@ -220,6 +223,9 @@ impl Host for LocalHost<'_> {
     }
 
     fn observe(&self, run: &Run) {
+        if let Some(pinger) = &self.pinger {
+            pinger.borrow_mut().observe(self.machine, run);
+        }
         if run.outcome == Outcome::Pending && run.reason.is_some() && self.io == Io::Attached {
             return self
                 .line

@@ -17,6 +17,8 @@ mod kills;
 mod ledger;
 mod limits;
 mod man;
+mod notify;
+mod ping;
 mod processes;
 mod quota;
 mod recipe;

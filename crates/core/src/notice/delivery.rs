@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{Channel, Kind, LOCK, Letter, Notice, Route};
 use crate::clock::{after, before};
-use crate::duration::{DAY, HOUR, MINUTE, SECOND};
+use crate::duration::{DAY, HOUR, SECOND};
 use crate::run::gates::is_from_a_wrong_clock;
 use crate::store::StoreResult;
 use crate::turn::Turn;
@@ -15,6 +15,7 @@ use crate::turn::Turn;
 /// A channel takes this many messages as they come, and then one in each `PACE`.
 const BURST: u32 = 10;
 const PACE: Duration = Duration::from_secs(5 * 60);
+pub const LONGEST_BACKOFF: Duration = Duration::from_secs(5 * 60);
 
 /// Why a channel did not take a message. The text holds no address.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,7 +37,7 @@ impl Setback {
 
     /// The rest before the next try, after so many `failures` in a row.
     pub fn rest(&self, failures: u32) -> Duration {
-        let backoff = (SECOND * (1 << failures.saturating_sub(1).min(9))).min(5 * MINUTE);
+        let backoff = (SECOND * (1 << failures.saturating_sub(1).min(9))).min(LONGEST_BACKOFF);
         match self {
             Self::Passing(_) => backoff,
             Self::Busy(_, asked) => (*asked).clamp(backoff, HOUR),
@@ -76,6 +77,17 @@ fn opens_at(channel: &Channel, now: Timestamp) -> Timestamp {
 fn is_anothers(turn: &Turn<'_>, channel: &Channel) -> bool {
     let other = channel.courier.as_ref().filter(|courier| **courier != turn.me().process);
     other.is_some_and(|courier| turn.machine.is_alive(courier))
+}
+
+/// Whether another process is sending on one of this one's routes.
+pub fn is_under_way(turn: &mut Turn<'_>) -> StoreResult<bool> {
+    for route in Route::all(turn) {
+        let channel = turn.tx.channel(&route)?;
+        if is_anothers(turn, &channel) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// When there will next be something for this process to [`claim`]; now at the earliest.

@@ -7,6 +7,7 @@ pub mod delivery;
 mod events;
 mod folding;
 mod mailbox;
+pub mod ping;
 
 use std::collections::BTreeSet;
 

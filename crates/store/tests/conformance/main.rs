@@ -1,5 +1,6 @@
 //! One suite that every store must pass.
 
 pub mod fixture;
+mod notices;
 mod quota;
 mod sqlite_file;

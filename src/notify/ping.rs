@@ -1,0 +1,130 @@
+//! Telling a monitor that speaks the healthchecks.io protocol of each start and end.
+//!
+//! Pings are not stored. The monitor dates a ping by its arrival, so a late one would mislead it,
+//! and it raises its own alarm when none comes.
+
+use std::collections::VecDeque;
+use std::io::{self, BufRead, Write};
+use std::process::ChildStdin;
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use offpeak_core::duration::{MINUTE, SECOND};
+use offpeak_core::notice::delivery::Setback;
+use offpeak_core::notice::is_tried_again;
+use offpeak_core::notice::ping::Ping;
+use offpeak_core::run::{Outcome, Run};
+use offpeak_core::secret::Secret;
+use offpeak_core::text::printable;
+use serde::{Deserialize, Serialize};
+
+use super::{Sent, helper, http};
+use crate::machine::LocalMachine;
+use crate::os::{clock, detach};
+
+/// How long a ping is tried for.
+const SHELF_LIFE: Duration = MINUTE;
+
+/// One ping, ready to go.
+#[derive(Serialize, Deserialize)]
+pub struct Request {
+    url: Secret,
+    body: String,
+    is_start: bool,
+}
+
+impl Request {
+    /// Pings with the same `pairing` are the start and the end of one run.
+    pub fn new(base: &Secret, ping: Ping, pairing: u128, text: &str) -> Self {
+        let step = match ping {
+            Ping::Start => "start".into(),
+            Ping::Success => String::new(),
+            Ping::Exit(code) => code.to_string(),
+            Ping::Fail => "fail".into(),
+            Ping::Log => "log".into(),
+        };
+        let url = Secret::new(http::extended(base, &step, &format!("rid={}", uuid(pairing))));
+        Self { url, body: printable(text).into(), is_start: ping == Ping::Start }
+    }
+
+    pub fn send(&self) -> Sent {
+        let headers = [("content-type", "text/plain; charset=utf-8".into())];
+        // healthchecks.io gives both of these refusals with status 200.
+        match http::post(&self.url, &headers, &self.body)?.trim() {
+            "OK (not found)" => Err(Setback::Refused("the monitor has no such check".into())),
+            "OK (rate limited)" => Err(Setback::Busy("too many pings".into(), 15 * SECOND)),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// As a version 4 UUID.
+fn uuid(bits: u128) -> String {
+    let hex = format!("{bits:032x}");
+    format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..])
+}
+
+/// A supervisor's line to the helper that sends its pings, in order.
+pub struct Pinger {
+    url: Secret,
+    /// Keeps the runs of two stores apart.
+    salt: u128,
+    /// Started at the first ping.
+    helper: Option<ChildStdin>,
+}
+
+impl Pinger {
+    pub fn new(url: &Secret) -> Self {
+        Self { url: url.clone(), salt: fastrand::u128(..), helper: None }
+    }
+
+    /// Hears of a run that may have started or ended. No fault of the monitor's touches the run.
+    pub fn observe(&mut self, machine: &LocalMachine, run: &Run) {
+        let is_tried_again = || machine.look(|turn| Ok(is_tried_again(turn, run)?)).unwrap_or(false);
+        let Some(ping) = Ping::of(run, is_tried_again) else { return };
+        let text = match run.outcome {
+            Outcome::Running => format!("{} started", run.job),
+            _ => run.sentence(),
+        };
+        let text = format!("{text} (run {} on {})", run.id, run.host);
+        let request = Request::new(&self.url, ping, self.salt ^ run.id as u128, &text);
+        // A helper that has died is started again for the next ping.
+        self.helper = self.hand_over(&request).ok();
+    }
+
+    fn hand_over(&mut self, request: &Request) -> io::Result<ChildStdin> {
+        let start = || detach::spawn_fed(&mut helper(&std::env::current_exe()?, "pinger"));
+        let mut pipe = self.helper.take().map_or_else(start, Ok)?;
+        pipe.write_all((serde_json::to_string(request)? + "\n").as_bytes())?;
+        Ok(pipe)
+    }
+}
+
+/// The helper's life: it sends the pings on stdin until there are no more.
+pub fn serve() {
+    let (arrive, arrivals) = mpsc::channel();
+    // The pipe is always read, so that a slow monitor never blocks the supervisor.
+    thread::spawn(move || {
+        let lines = io::stdin().lock().lines().map_while(Result::ok);
+        let mut requests = lines.filter_map(|line| serde_json::from_str::<Request>(&line).ok());
+        requests.try_for_each(|request| arrive.send((request, clock::awake() + SHELF_LIFE)))
+    });
+    let mut queue = VecDeque::new();
+    while let Some((request, stale_at)) = queue.pop_front().or_else(|| arrivals.recv().ok()) {
+        for failures in 0.. {
+            queue.extend(arrivals.try_iter());
+            // Once its end is known, a start is not worth holding that up for.
+            let is_overtaken = request.is_start && failures > 0 && !queue.is_empty();
+            if is_overtaken || clock::awake() > stale_at {
+                break;
+            }
+            match request.send() {
+                Err(setback) if setback.rest(failures + 1) < stale_at.since(clock::awake()) => {
+                    thread::sleep(setback.rest(failures + 1));
+                }
+                _ => break,
+            }
+        }
+    }
+}
