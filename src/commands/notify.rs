@@ -101,8 +101,9 @@ fn test(globals: &Globals) -> Result<Vec<Tried>> {
 fn test_ping(name: &JobName, globals: &Globals) -> Result<Tried> {
     let (_, job) = config::job(globals, name, &JobFlags::default(), None)?;
     let url = job.ping.ok_or_else(|| {
-        Failure::input(format!("the job {} has no `ping`", quoted(name.as_str())))
-            .with_hint("give it the address of its check, as in ping = \"https://hc-ping.com/UUID\"")
+        Failure::input(format!("the job {} has no `ping`", quoted(name.as_str()))).with_hint(
+            "give it the address of its check, as in ping = \"https://hc-ping.com/UUID\"",
+        )
     })?;
     let request = ping::Request::new(&url, Ping::Log, fastrand::u128(..), "a test from offpeak");
     Ok(Tried { channel: "ping".into(), notices: 1, sent: request.send() })
@@ -161,7 +162,8 @@ fn list(globals: &Globals) -> Result<()> {
     let zone = &machine.settings.zone;
     if globals.json {
         let view = |Backlog { route, notices, next_try, problem }: &Backlog| {
-            let notices: Vec<_> = notices.iter().map(|notice| message::view(notice, zone)).collect();
+            let notices: Vec<_> =
+                notices.iter().map(|notice| message::view(notice, zone)).collect();
             json!({
                 "channel": route.channel, "sender": route.sender, "problem": problem,
                 "next_try": zone.rfc3339(*next_try), "notices": notices,

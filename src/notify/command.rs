@@ -74,9 +74,9 @@ pub fn run(command: &mut process::Command, input: String, limit: Duration) -> Se
     };
     match status.code() {
         Some(0) => Ok(()),
-        Some(code @ (126 | 127)) => {
-            Err(Setback::Refused(format!("it exited {code}: a command cannot be run or is not found")))
-        }
+        Some(code @ (126 | 127)) => Err(Setback::Refused(format!(
+            "it exited {code}: a command cannot be run or is not found"
+        ))),
         Some(code) => Err(Setback::Passing(format!("it exited {code}"))),
         None => Err(Setback::Passing("it was killed by a signal".into())),
     }
@@ -90,6 +90,9 @@ mod tests {
     fn a_command_that_neither_reads_nor_ends_is_ended() {
         let mut command = process::Command::new("sleep");
         let sent = run(command.arg("600"), "x".repeat(1 << 20), SECOND / 10);
-        assert!(matches!(&sent, Err(Setback::Passing(why)) if why.contains("was ended")), "{sent:?}");
+        assert!(
+            matches!(&sent, Err(Setback::Passing(why)) if why.contains("was ended")),
+            "{sent:?}"
+        );
     }
 }

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use offpeak_core::clock::{Awake, between};
 use offpeak_core::duration::{HOUR, SECOND};
-use offpeak_core::notice::delivery::{self, LONGEST_BACKOFF, Parcel, Urgency};
 use offpeak_core::notice::Route;
+use offpeak_core::notice::delivery::{self, LONGEST_BACKOFF, Parcel, Urgency};
+use offpeak_core::quota::QuotaError;
 use offpeak_core::quota::QuotaResult;
 use offpeak_core::store::Fault;
-use offpeak_core::quota::QuotaError;
 use offpeak_core::turn::Machine;
 
 use super::message::Message;
@@ -48,7 +48,8 @@ pub fn send_off(machine: &LocalMachine, globals: &Globals) {
     let Ok(Some(wait)) = time_to_next(machine) else { return };
     let is_seen_to = || machine.has_daemon() || machine.is_held(STAYING_KEY);
     if wait.is_zero() || wait <= LONGEST_BACKOFF && !is_seen_to() {
-        let _ = std::env::current_exe().and_then(|binary| start(&binary, globals, &machine.settings));
+        let _ =
+            std::env::current_exe().and_then(|binary| start(&binary, globals, &machine.settings));
     }
 }
 
@@ -97,7 +98,8 @@ fn problems(machine: &LocalMachine) -> QuotaResult<Vec<String>> {
         let mut problems = Vec::new();
         for route in Route::all(turn) {
             let problem = turn.tx.channel(&route)?.problem;
-            problems.extend(problem.map(|why| format!("notices wait for {}: {why}", route.channel)));
+            problems
+                .extend(problem.map(|why| format!("notices wait for {}: {why}", route.channel)));
         }
         Ok(problems)
     })
@@ -109,7 +111,8 @@ pub fn deliver(
     post: &Post<'_>,
     urgency: Urgency,
 ) -> QuotaResult<Vec<(Parcel, Sent)>> {
-    let (parcels, now) = machine.change(&[], |turn| Ok((delivery::claim(turn, urgency)?, turn.now)))?;
+    let (parcels, now) =
+        machine.change(&[], |turn| Ok((delivery::claim(turn, urgency)?, turn.now)))?;
     let (settings, host) = (&machine.settings, &machine.identity().host);
     let (answer, answers) = mpsc::channel();
     thread::scope(|scope| {

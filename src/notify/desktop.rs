@@ -62,7 +62,10 @@ mod tests {
     fn osascript_gets_the_same_script_whatever_the_text() {
         let (plain, odd) = (arguments(osascript, "a"), arguments(osascript, r#"" & 記事 \"#));
         assert_eq!(plain[..6], odd[..6]);
-        assert_eq!(odd[6..], [r#"offpeak on mini: " & 記事 \ failed"#, r#"06:41 " & 記事 \ failed"#]);
+        assert_eq!(
+            odd[6..],
+            [r#"offpeak on mini: " & 記事 \ failed"#, r#"06:41 " & 記事 \ failed"#]
+        );
     }
 
     #[test]

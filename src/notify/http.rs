@@ -32,7 +32,8 @@ pub fn extended(url: &str, step: &str, parameter: &str) -> String {
 pub fn post(url: &str, headers: &[(&str, String)], body: &str) -> Result<String, Setback> {
     let target = target(url)?;
     let agent = Network::default().agent(&target, TIME_LIMIT);
-    let mut request = agent.map_err(|error| Setback::Refused(error.message))?.post(target.secret_url());
+    let mut request =
+        agent.map_err(|error| Setback::Refused(error.message))?.post(target.secret_url());
     for (name, value) in headers {
         request = request.header(*name, value);
     }
@@ -53,7 +54,9 @@ pub fn post(url: &str, headers: &[(&str, String)], body: &str) -> Result<String,
         (429 | 503, Some(rest)) => Err(Setback::Busy(problem, rest)),
         (429, None) => Err(Setback::Busy(problem, MINUTE)),
         (408 | 425 | 500.., _) => Err(Setback::Passing(problem)),
-        (300..400, _) => Err(Setback::Refused(format!("{problem}, a redirect; give the final address"))),
+        (300..400, _) => {
+            Err(Setback::Refused(format!("{problem}, a redirect; give the final address")))
+        }
         _ => Err(Setback::Refused(format!("{problem}; check the address and its format"))),
     }
 }

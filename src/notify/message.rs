@@ -166,7 +166,12 @@ pub(super) mod tests {
             ..Notice::new(Kind::Failed, String::new(), format!("{job} failed"), now)
         };
         let notices: Vec<_> = jobs.iter().map(failure).collect();
-        check(&Message { notices: &notices, host: &"mini".parse().unwrap(), zone: &Zone::utc(), now })
+        check(&Message {
+            notices: &notices,
+            host: &"mini".parse().unwrap(),
+            zone: &Zone::utc(),
+            now,
+        })
     }
 
     #[test]

@@ -81,7 +81,8 @@ impl Pinger {
 
     /// Hears of a run that may have started or ended. No fault of the monitor's touches the run.
     pub fn observe(&mut self, machine: &LocalMachine, run: &Run) {
-        let is_tried_again = || machine.look(|turn| Ok(is_tried_again(turn, run)?)).unwrap_or(false);
+        let is_tried_again =
+            || machine.look(|turn| Ok(is_tried_again(turn, run)?)).unwrap_or(false);
         let Some(ping) = Ping::of(run, is_tried_again) else { return };
         let text = match run.outcome {
             Outcome::Running => format!("{} started", run.job),

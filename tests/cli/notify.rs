@@ -139,7 +139,8 @@ fn a_refusal_or_a_request_to_slow_down_rests_the_channel_and_loses_nothing() {
         await_problem(&sandbox, &format!("HTTP {status}"));
         sandbox.run("run b -- false").expect(1);
         let backlog = &sandbox.json("notify list")[0];
-        let second = |at: &Value| at.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_second();
+        let second =
+            |at: &Value| at.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_second();
         let wait = second(&backlog["next_try"]) - second(&backlog["notices"][0]["last_at"]);
         assert!((rest..rest + 600).contains(&wait), "{backlog}");
 
@@ -165,7 +166,12 @@ fn each_service_gets_its_own_format() {
     let at = |path: &str| requests[2..].iter().find(|it| it.line().contains(path)).unwrap();
 
     let slack = body(at("POST /slack "));
-    assert!(slack["text"].as_str().unwrap().starts_with("offpeak on mini: &lt;!here&gt; 記事_1 failed\n"));
+    assert!(
+        slack["text"]
+            .as_str()
+            .unwrap()
+            .starts_with("offpeak on mini: &lt;!here&gt; 記事_1 failed\n")
+    );
     assert_eq!(slack["mrkdwn"], false);
     let discord = body(at("POST /discord?wait=true "));
     assert!(discord["content"].as_str().unwrap().contains(r"\<!here\> 記事\_1 failed"));
@@ -173,7 +179,10 @@ fn each_service_gets_its_own_format() {
     let ntfy = at("POST /ntfy ");
     let title = BASE64_STANDARD.encode("offpeak on mini: <!here> 記事_1 failed");
     assert_eq!(ntfy.header("title").unwrap(), format!("=?UTF-8?B?{title}?="));
-    assert_eq!(ntfy.header("authorization").unwrap(), format!("Basic {}", BASE64_STANDARD.encode(":tk_1")));
+    assert_eq!(
+        ntfy.header("authorization").unwrap(),
+        format!("Basic {}", BASE64_STANDARD.encode(":tk_1"))
+    );
     assert!(ntfy.body.ends_with(" <!here> 記事_1 failed: it exited 1"), "{}", ntfy.body);
 }
 
@@ -194,17 +203,23 @@ fn a_command_gets_the_text_as_data() {
 #[test]
 fn a_test_says_why_a_channel_cannot_work() {
     Sandbox::new().run("notify test").expect(2).says("add [notify]");
-    let test = |command: &str| Sandbox::with_jobs(&format!("notify.command = {command}")).run("notify test");
+    let test = |command: &str| {
+        Sandbox::with_jobs(&format!("notify.command = {command}")).run("notify test")
+    };
     test("['no-such-program']").expect(1).prints("no-such-program is not found");
     test("'echo no route >&2; exit 7'").expect(1).prints("it exited 7").says("no route");
-    Sandbox::with_jobs("notify.mute = ['mised']").run("check").expect(2).says("did you mean `missed`?");
+    Sandbox::with_jobs("notify.mute = ['mised']")
+        .run("check")
+        .expect(2)
+        .says("did you mean `missed`?");
 }
 
 #[test]
 #[cfg_attr(target_os = "macos", ignore = "it would show a real banner")]
 fn the_desktop_is_told_through_notify_send() {
     let sandbox = Sandbox::with_jobs("notify.desktop = true");
-    let script = sandbox.write("bin/notify-send", "#!/bin/sh\nprintf '%s\\n' \"$@\" > \"$HOME/shown\"\n");
+    let script =
+        sandbox.write("bin/notify-send", "#!/bin/sh\nprintf '%s\\n' \"$@\" > \"$HOME/shown\"\n");
     std::fs::set_permissions(script, std::fs::Permissions::from_mode(0o755)).unwrap();
     // A child that another test is starting may still hold the script open for writing.
     eventually("it is shown", || {

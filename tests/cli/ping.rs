@@ -25,7 +25,10 @@ fn each_ending_has_its_signal() {
         ("command = 'sleep 600'\ntimeout = '200ms'", &["/start", "/124"]),
         ("command = 'true'\nverify = 'false'", &["/start", "/fail"]),
         ("command = 'true'\nonly_if = 'false'", &[""]),
-        ("command = 'false'\nretries = 1\nretry_delay = '10ms'", &["/start", "/log", "/start", "/1"]),
+        (
+            "command = 'false'\nretries = 1\nretry_delay = '10ms'",
+            &["/start", "/log", "/start", "/1"],
+        ),
     ] {
         let server = Server::http(200);
         let sandbox = with_job(&server, keys);
@@ -42,7 +45,9 @@ fn each_ending_has_its_signal() {
 #[test]
 fn a_paused_job_does_not_keep_the_monitor_content_and_a_lost_ping_is_sent_again() {
     let is_up = AtomicBool::new(false);
-    let server = Server::answering(move |_| reply(if is_up.swap(true, Ordering::SeqCst) { 200 } else { 502 }, ""));
+    let server = Server::answering(move |_| {
+        reply(if is_up.swap(true, Ordering::SeqCst) { 200 } else { 502 }, "")
+    });
     let sandbox = with_job(&server, "command = 'true'");
     sandbox.run("pause a").expect(0);
     sandbox.run("run a").expect(0);
@@ -64,7 +69,8 @@ fn the_daemons_runs_ping_too() {
 
 #[test]
 fn a_test_finds_a_check_that_does_not_exist() {
-    let server = Server::answering(|_| "HTTP/1.1 200 OK\r\nContent-Length: 14\r\n\r\nOK (not found)".into());
+    let server =
+        Server::answering(|_| "HTTP/1.1 200 OK\r\nContent-Length: 14\r\n\r\nOK (not found)".into());
     let sandbox = with_job(&server, "command = 'true'");
     sandbox.run("notify test --ping a").expect(1).prints("the monitor has no such check");
     assert_eq!(signal(&server.requests()[0]).0, "/log");

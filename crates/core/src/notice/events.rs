@@ -66,6 +66,8 @@ fn trouble(turn: &mut Turn<'_>, run: &Run) -> StoreResult<Option<Notice>> {
             return Ok(Some(about(turn, run, Kind::Failed, text)));
         }
         (Outcome::Skipped, _) => return overlaps(turn, run),
+        // It was waiting when the next slot came. A frequent job's waits all end in this way.
+        (Outcome::Missed, Some(Reason::Network | Reason::Pool)) => Kind::GaveUp,
         (Outcome::Missed, _) => Kind::Missed,
         (Outcome::Interrupted, _) if run.exit_code == Some(CTRL_C.code()) => return Ok(None),
         (Outcome::Interrupted, _) => Kind::Interrupted,

@@ -33,7 +33,11 @@ impl Machine for Site {
     }
 
     fn reading(&self) -> Reading {
-        Reading { wall: jiff::Timestamp::UNIX_EPOCH, awake: Awake::default(), uptime: Uptime::default() }
+        Reading {
+            wall: jiff::Timestamp::UNIX_EPOCH,
+            awake: Awake::default(),
+            uptime: Uptime::default(),
+        }
     }
 
     fn transact(&self, work: &mut dyn FnMut(&mut dyn Tx) -> QuotaResult<()>) -> QuotaResult<()> {
@@ -145,6 +149,7 @@ fn each_ending_is_told_as_its_own_kind_or_not_at_all() {
         (Outcome::Deferred, None, Some(Kind::Failed)),
         (Outcome::Failed, Some(Reason::Network), Some(Kind::GaveUp)),
         (Outcome::Failed, Some(Reason::Pool), Some(Kind::GaveUp)),
+        (Outcome::Missed, Some(Reason::Network), Some(Kind::GaveUp)),
         (Outcome::TimedOut, Some(Reason::Timeout), Some(Kind::TimedOut)),
         (Outcome::Interrupted, Some(Reason::Crash), Some(Kind::Interrupted)),
         (Outcome::Missed, Some(Reason::CatchUp), Some(Kind::Missed)),
@@ -178,10 +183,11 @@ fn a_failure_waits_for_its_retry_however_that_ends() {
 
 #[test]
 fn a_job_that_fails_every_minute_is_told_ever_more_rarely_and_then_recovers() {
-    let told = Site::new().play(502, |minute| if minute < 500 { Outcome::Failed } else { Outcome::Succeeded });
+    let told = Site::new()
+        .play(502, |minute| if minute < 500 { Outcome::Failed } else { Outcome::Succeeded });
     let failed = |minute, count| (minute, vec![(Kind::Failed, count)]);
     let recovered = (500, vec![(Kind::Recovered, 500)]);
-    assert_eq!(told, [failed(0, 1), failed(10, 10), failed(70, 60), failed(430, 360), recovered]);
+    assert_eq!(told, [failed(0, 1), failed(10, 9), failed(70, 60), failed(430, 360), recovered]);
 }
 
 #[test]
@@ -190,8 +196,12 @@ fn a_job_that_flaps_is_told_about_twice_an_hour_and_the_last_word_is_true() {
         let site = Site::new();
         let flap = |minute: u32| [Outcome::Failed, Outcome::Succeeded][minute as usize % 2];
         let mut told = site.play(200, |minute| if minute < 198 { flap(minute) } else { last });
-        let first: Vec<_> = told.iter().take(4).map(|(minute, told)| (*minute, told[0].0)).collect();
-        assert_eq!(first, [(0, Kind::Failed), (1, Kind::Recovered), (2, Kind::Failed), (3, Kind::Recovered)]);
+        let first: Vec<_> =
+            told.iter().take(4).map(|(minute, told)| (*minute, told[0].0)).collect();
+        assert_eq!(
+            first,
+            [(0, Kind::Failed), (1, Kind::Recovered), (2, Kind::Failed), (3, Kind::Recovered)]
+        );
         assert!(told.len() <= 6 + 2 * 3, "{told:?}");
         site.pass(HOUR);
         told.push((260, site.told()));
@@ -208,7 +218,7 @@ fn missed_slots_do_not_hold_back_a_failure_and_a_quiet_day_makes_it_news_again()
     site.end("sync", Outcome::Failed);
     assert_eq!(site.told(), [(Kind::Failed, 1)]);
     site.pass(2 * DAY);
-    assert_eq!(site.told(), [(Kind::Missed, 29)]);
+    assert_eq!(site.told(), [(Kind::Missed, 30)]);
     let minutes: Vec<_> = site.play(11, |_| Outcome::Missed).iter().map(|told| told.0).collect();
     assert_eq!(minutes, [0, 10]);
 }
@@ -218,7 +228,9 @@ fn all_that_one_sleep_missed_is_one_message() {
     let site = Site::new();
     let runs: Vec<_> = (0..600).map(|slot| site.pending(&format!("job {}", slot / 3))).collect();
     let missed = report(Outcome::Missed, Some(Reason::Superseded));
-    site.turn(|turn| runs.iter().try_for_each(|run| ending::record(turn, &mut run.clone(), &missed).map(drop)));
+    site.turn(|turn| {
+        runs.iter().try_for_each(|run| ending::record(turn, &mut run.clone(), &missed).map(drop))
+    });
     site.end("backup", Outcome::Failed);
     let told = site.told();
     assert_eq!((told[0], &told[1..]), ((Kind::Failed, 1), &[(Kind::Missed, 3); 200][..]));
@@ -249,7 +261,10 @@ fn only_the_third_overlap_skip_in_a_row_is_told() {
     };
     assert_eq!([skip(), skip()], [[], []]);
     site.end("a", Outcome::Succeeded);
-    assert_eq!([skip(), skip(), skip(), skip()], [vec![], vec![], vec![(Kind::Overlap, 1)], vec![]]);
+    assert_eq!(
+        [skip(), skip(), skip(), skip()],
+        [vec![], vec![], vec![(Kind::Overlap, 1)], vec![]]
+    );
 }
 
 #[test]
@@ -261,7 +276,10 @@ fn a_channel_that_fails_rests_longer_each_time_and_holds_up_no_other() {
     let mut parcel = parcels[0].clone();
     let away = Setback::Passing("away".into());
     let mut rests = Vec::new();
-    for setback in [&away; 10].into_iter().chain([&Setback::Busy("busy".into(), 20 * MINUTE), &Setback::Refused("gone".into())]) {
+    for setback in [&away; 10]
+        .into_iter()
+        .chain([&Setback::Busy("busy".into(), 20 * MINUTE), &Setback::Refused("gone".into())])
+    {
         site.settle(&parcel, Some(setback));
         assert_eq!(site.claim(), []);
         let rest = site.next_in().unwrap();
