@@ -267,6 +267,8 @@ fn the_list_lines_up_and_a_cards_text_cannot_drive_the_terminal() {
         day(0)
     );
     assert!(listed.starts_with(&expected), "{listed}");
+    sandbox.run(&format!("card add q/me --id post-3 --data '\"{}\"'", "x".repeat(99))).expect(0);
+    assert!(sandbox.run("card list").stdout.lines().last().unwrap().len() <= 80);
     assert!(!(listed + &sandbox.run("card show q/me --id post-2").stdout).contains('\u{9b}'));
 }
 

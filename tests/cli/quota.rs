@@ -41,8 +41,9 @@ fn the_calendar_shows_used_queued_and_free() {
 > {}  1     2       -     #++  a, b
   {}  -     2       1     ++.  c, 下書き (draft)
   {}  -     -       3     ...
-  # used  + queued  . free
   4 cards waiting, the last for {tomorrow}; next room at {tomorrow} 00:00
+
+# used  + queued  . free
 ",
         date(0),
         date(1),
@@ -117,6 +118,26 @@ fn a_hold_moves_cards_and_lifting_it_brings_them_back() {
     for line in ["q", "q --for 1h --lift", "q --until later", "qq --for 1h"] {
         sandbox.run(&format!("quota hold {line}")).expect(2);
     }
+}
+
+#[test]
+fn words_and_times_of_day_are_read_in_the_quotas_own_calendar() {
+    let sandbox = limited(&format!("per_day = 9\ntimezone = \"{}\"", *NOON));
+    let far_away = |line: &str| sandbox.json(&format!("--timezone Pacific/Kiritimati {line}"));
+    let is_at = |value: &Value, days, time: &str| {
+        assert!(value.as_str().unwrap().starts_with(&format!("{}T{time}", day(days))), "{value}");
+    };
+    assert_eq!(far_away("card add q --id a --date tomorrow --pin")["date"], day(1));
+    for (id, at) in [("a1", "18:00"), ("a2", "yesterday"), ("a3", "9:30am")] {
+        far_away(&format!("quota record q --id {id} --at {at}"));
+    }
+    let uses = far_away("quota export");
+    is_at(&uses[0]["published_at"], -1, "18:00");
+    is_at(&uses[1]["published_at"], -1, "23:59");
+    is_at(&uses[2]["published_at"], 0, "09:30");
+    is_at(&far_away("quota hold q --until 3pm")["held_until"], 0, "15:00");
+    is_at(&far_away("quota hold q --until '12 AM'")["held_until"], 1, "00:00");
+    is_at(&far_away("quota hold q --until tomorrow")["held_until"], 1, "00:00");
 }
 
 #[test]

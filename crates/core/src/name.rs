@@ -76,13 +76,23 @@ name_type!(
     |typed| checked(typed, "host name", &[])
 );
 name_type!(
-    /// Kept in lower case and without a leading `@`, so that two spellings cannot double a limit.
+    /// Kept in lower case, half width and without a leading `@`, so that two spellings cannot
+    /// double a limit.
     Account,
     |typed: &str| {
         let bare = typed.trim_start_matches(|letter: char| "@＠".contains(letter) || letter.is_whitespace());
-        checked(&bare.trim_end().to_lowercase(), "account", &[])
+        let narrow: String = bare.trim_end().chars().map(half_width).collect();
+        checked(&narrow.to_lowercase(), "account", &[])
     }
 );
+
+/// `ｍ` as `m`. Other letters stay as they are.
+fn half_width(letter: char) -> char {
+    match letter {
+        '！'..='～' => char::from((u32::from(letter) - u32::from('！')) as u8 + b'!'),
+        other => other,
+    }
+}
 
 /// `NAME` or `NAME/ACCOUNT`: what use is counted against.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -137,6 +147,7 @@ mod tests {
     #[test]
     fn accounts_ignore_case_and_a_leading_at() {
         assert_eq!("x/@Alice".parse::<QuotaRef>(), "x/alice".parse::<QuotaRef>());
+        assert_eq!("x/＠Ａlice１".parse::<QuotaRef>(), "x/alice1".parse::<QuotaRef>());
         assert!("x/@".parse::<QuotaRef>().is_err());
     }
 }

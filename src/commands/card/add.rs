@@ -1,13 +1,12 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use jiff::civil::Date;
 use offpeak_core::duration;
-use offpeak_core::quota::{self, Booked, Charge, Request};
-use offpeak_core::schedule::parse_date;
+use offpeak_core::quota::{self, Booked, Charge, Request, When};
 
 use super::json::CardJson;
 use super::{Named, booking, no_room, read_data, standing};
+use crate::commands::quota::times;
 use crate::config::Settings;
 use crate::failure::Result;
 use crate::{output, stores};
@@ -26,9 +25,9 @@ pub struct Args {
     #[command(flatten)]
     card: Named,
 
-    /// The first date that will do [default: today]
-    #[arg(long, value_parser = parse_date)]
-    date: Option<Date>,
+    /// The first date that will do, or `tomorrow` [default: today]
+    #[arg(long, value_parser = times::day)]
+    date: Option<When>,
 
     /// How much of the quota it uses [default: 1]
     #[arg(long, value_name = "N", value_parser = Charge::parse_cost)]
@@ -63,9 +62,12 @@ pub fn run(args: Args, settings: &Settings, json: bool) -> Result<()> {
     let Args { card: Named { quota: to, id }, date, cost, data, within, pin, draft } = args;
     let quotas = &settings.policy.quotas;
     quotas.get(&to.quota)?;
-    let request =
-        Request { to, id, date, cost, data: read_data(data.as_deref())?, within, pin, draft };
-    let booked = stores::open(settings)?.write(|tx| quota::add_card(tx, quotas, &request))?;
+    let data = read_data(data.as_deref())?;
+    let mut request = Request { to, id, date: None, cost, data, within, pin, draft };
+    let booked = stores::open(settings)?.write(|tx| {
+        request.date = date.map(|day| quota::date_of(tx, quotas, &request.to, day)).transpose()?;
+        quota::add_card(tx, quotas, &request)
+    })?;
     let Booked { view, existing, passed_over } = booked.map_err(no_room)?;
     if json {
         let passed_over = passed_over.as_deref();

@@ -6,8 +6,12 @@ use super::json::CardJson;
 use super::{booking, painted};
 use crate::config::Settings;
 use crate::failure::Result;
+use crate::output::prose;
 use crate::output::table::{self, Table};
 use crate::{output, stores};
+
+/// Ids are never cut, so with long ones a line is wider than the terminal.
+const LEAST_DETAIL: usize = 15;
 
 /// List cards, account by account, in the order of their dates
 #[derive(clap::Args)]
@@ -41,19 +45,25 @@ pub fn run(args: Args, settings: &Settings, json: bool) -> Result<()> {
         });
         return Ok(());
     }
-    let mut table = Table::new(&["QUOTA", "ID", "DATE", "STATE", "DETAIL"]);
-    for view in &cards {
-        let card = &view.card;
-        let date = if card.state.is_waiting() { booking(view) } else { card.date.to_string() };
-        table.row([
-            view.quota.to_string(),
-            card.id.to_string(),
-            date,
-            painted(card.state),
-            detail(view),
-        ]);
+    let headings = ["QUOTA", "ID", "DATE", "STATE", "DETAIL"];
+    let rows: Vec<_> = cards.iter().map(cells).collect();
+    let widest = |column: usize| {
+        let widths = rows.iter().map(|row| table::width(&row[column]));
+        widths.fold(headings[column].len(), usize::max)
+    };
+    let taken: usize = (0..4).map(|column| widest(column) + 2).sum();
+    let room = prose::COLUMNS.saturating_sub(taken).max(LEAST_DETAIL);
+    let mut table = Table::new(&headings);
+    for (view, row) in cards.iter().zip(rows) {
+        table.row(row.into_iter().chain([table::clip(&detail(view), room)]));
     }
     output::stream(|out| write!(out, "{table}"))
+}
+
+fn cells(view: &CardView) -> [String; 4] {
+    let card = &view.card;
+    let date = if card.state.is_waiting() { booking(view) } else { card.date.to_string() };
+    [view.quota.to_string(), card.id.to_string(), date, painted(card.state)]
 }
 
 fn detail(view: &CardView) -> String {
@@ -63,7 +73,7 @@ fn detail(view: &CardView) -> String {
         (view.card.cost.get() > 1).then(|| format!("cost {}", view.card.cost)),
         view.data.as_ref().map(|data| {
             let words: Vec<_> = data.as_str().split_whitespace().take(30).collect();
-            table::clip(&text::printable(&words.join(" ")), 30)
+            text::printable(&words.join(" ")).into()
         }),
     ];
     details.into_iter().flatten().collect::<Vec<String>>().join(", ")

@@ -1,15 +1,13 @@
 use std::time::Duration;
 
 use offpeak_core::duration;
-use offpeak_core::input::InputError;
 use offpeak_core::name::QuotaRef;
 use offpeak_core::quota::{self, Until};
-use offpeak_core::schedule::parse_time;
 use serde_json::json;
 
+use super::times;
 use crate::config::Settings;
 use crate::failure::Result;
-use crate::ledger_file::parse_when;
 use crate::{output, stores};
 
 /// Stop all use until a time, when a provider says "come back later"
@@ -28,8 +26,8 @@ pub struct Args {
     #[arg(value_name = "QUOTA[/ACCOUNT]")]
     quota: QuotaRef,
 
-    /// An instant, or a date or time in the quota's zone; 15:00 is the next 15:00
-    #[arg(long, group = "end", value_name = "TIME", value_parser = parse_until)]
+    /// An instant, or a date or time in the quota's zone; 15:00 or 3pm is the next one
+    #[arg(long, group = "end", value_name = "TIME", value_parser = times::future)]
     until: Option<Until>,
 
     /// For this long from now
@@ -39,10 +37,6 @@ pub struct Args {
     /// End the hold now, and bring back the cards that it moved
     #[arg(long, group = "end")]
     lift: bool,
-}
-
-fn parse_until(typed: &str) -> Result<Until, InputError> {
-    parse_time(typed).map(Until::Next).or_else(|_| parse_when(typed).map(Until::At))
 }
 
 pub fn run(args: Args, settings: &Settings, json: bool) -> Result<()> {

@@ -5,6 +5,7 @@ mod hold;
 mod import;
 mod record;
 mod show;
+pub(super) mod times;
 
 use crate::config;
 use crate::context::Globals;

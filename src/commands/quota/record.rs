@@ -5,9 +5,9 @@ use offpeak_core::quota::{Charge, Importer, Record, Recorded, Source, When};
 use offpeak_core::text::counted;
 use serde_json::json;
 
+use super::times;
 use crate::config::Settings;
 use crate::failure::Result;
-use crate::ledger_file::parse_when;
 use crate::{output, stores};
 
 /// Note use that was made elsewhere
@@ -29,7 +29,7 @@ pub struct Args {
     id: CardId,
 
     /// When it was: an instant, or a date or time in the quota's zone [default: now]
-    #[arg(long, value_name = "TIME", value_parser = parse_when)]
+    #[arg(long, value_name = "TIME", value_parser = times::past)]
     at: Option<When>,
 
     /// How much of the quota it used

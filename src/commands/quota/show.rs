@@ -54,12 +54,14 @@ pub fn run(args: Args, settings: &Settings, json: bool) -> Result<()> {
     }
     if outlooks.is_empty() {
         output::say("no quotas; add [quotas.NAME] to the jobs file, or give --quota-file");
+        return Ok(());
     }
     output::stream(|out| {
-        outlooks.iter().enumerate().try_for_each(|(index, outlook)| {
-            out.write_all(if index == 0 { b"" } else { b"\n" })?;
-            print(out, outlook)
-        })
+        for outlook in &outlooks {
+            print(out, outlook)?;
+            writeln!(out)?;
+        }
+        writeln!(out, "{}", style::faint("# used  + queued  . free"))
     })
 }
 
@@ -110,7 +112,6 @@ fn print(out: &mut dyn Write, outlook: &Outlook) -> io::Result<()> {
         ]);
     }
     write!(out, "{calendar}")?;
-    writeln!(out, "  {}", style::faint("# used  + queued  . free"))?;
 
     if let Some(until) = outlook.held_until {
         let held = format!("on hold until {}", zone.brief(until, *now));
@@ -136,6 +137,9 @@ fn bar(day: &Day, fullest: u64) -> String {
         let scaled = (count * BAR_WIDTH + fullest / 2) / fullest.max(1);
         mark.repeat(scaled.max(1).min(count) as usize)
     };
+    if day.used + day.queued + day.free == 0 {
+        return String::new();
+    }
     style::good(marks("#", day.used))
         + &style::accent(marks("+", day.queued))
         + &style::faint(marks(".", day.free))

@@ -10,6 +10,7 @@ use super::book::{Book, Entry};
 use super::card::{Card, CardData, CardView, State};
 use super::desk::Desk;
 use super::ledger::{Ledger, StoredData, Use, UseQuery};
+use super::record::When;
 use super::rules::Quotas;
 use super::{QuotaResult, Refusal};
 use crate::duration;
@@ -44,6 +45,17 @@ pub struct Booked {
     pub existing: bool,
     /// What kept it from the first date: `2026-09-02 is full: 1 done + 0 queued of 1 per day`.
     pub passed_over: Option<String>,
+}
+
+/// The date that `when` falls on, in the quota's calendar.
+pub fn date_of(
+    tx: &mut dyn Ledger,
+    quotas: &Quotas,
+    to: &QuotaRef,
+    when: When,
+) -> QuotaResult<Date> {
+    let desk = Desk::open(tx, quotas, &to.quota)?;
+    Ok(desk.calendar.date_of(when.instant(&desk)))
 }
 
 /// Books the first open date, and moves no other card to do so.

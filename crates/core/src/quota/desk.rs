@@ -145,6 +145,12 @@ impl<'a> Desk<'a> {
         crate::clock::before(next, Duration::from_micros(1))
     }
 
+    /// When the quota's clock shows `time`, so many days from the date that it shows now.
+    pub fn showing(&self, time: Time, days: i8) -> Timestamp {
+        let zone = &self.calendar.zone;
+        zone.first_instant(zone.date(self.now).saturating_add(days.days()).to_datetime(time))
+    }
+
     /// An instant for a sentence.
     pub fn brief(&self, instant: Timestamp) -> String {
         self.calendar.zone.brief(instant, self.now)

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use jiff::ToSpan;
 use jiff::civil::Time;
 
 use super::QuotaResult;
@@ -48,14 +47,12 @@ pub fn hold(
     }
     let (now, zone) = (desk.now, &desk.calendar.zone);
     let end = match until {
-        Until::At(when) => when.instant(&desk.calendar),
+        Until::At(when) => when.instant(&desk),
         Until::For(length) => after(now, length),
-        Until::Next(time) => {
-            let on_day = |days: i32| {
-                zone.first_instant(zone.date(now).saturating_add(days.days()).to_datetime(time))
-            };
-            Some(on_day(0)).filter(|today| *today > now).unwrap_or_else(|| on_day(1))
-        }
+        Until::Next(time) => match desk.showing(time, 0) {
+            today if today > now => today,
+            _ => desk.showing(time, 1),
+        },
         Until::Lifted => now,
     };
     let lifts_all = until == Until::Lifted && on.account.is_none();

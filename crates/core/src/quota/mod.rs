@@ -23,7 +23,7 @@ mod upkeep;
 
 use jiff::Timestamp;
 
-pub use self::booking::{Booked, Request, add_card};
+pub use self::booking::{Booked, Request, add_card, date_of};
 pub use self::card::{Card, CardData, CardView, MAX_DATA_BYTES, Move, Source, State};
 pub use self::hold::{Held, Until, hold};
 pub use self::ledger::{CardQuery, Hold, Known, Ledger, StoredData, Use, UseQuery};

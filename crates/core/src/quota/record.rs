@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::num::NonZeroU32;
 
-use jiff::Timestamp;
-use jiff::civil::{Date, DateTime};
+use jiff::civil::{Date, DateTime, Time};
+use jiff::{Timestamp, ToSpan};
 
 use super::book::Book;
 use super::card::{Source, State};
@@ -17,7 +17,6 @@ use crate::clock::after;
 use crate::duration::DAY;
 use crate::input::InputError;
 use crate::name::{CardId, QuotaName, QuotaRef};
-use crate::period::Calendar;
 use crate::zone::Zone;
 
 /// Rows are written, and read, this many at a time.
@@ -29,15 +28,25 @@ pub enum When {
     Instant(Timestamp),
     Civil(DateTime),
     Date(Date),
+    /// The date so many days from the quota's today.
+    FromToday(i8),
+    /// The last time that the quota's clock showed this.
+    Last(Time),
 }
 
 impl When {
     /// In whole microseconds. A date stands for its first instant.
-    pub(super) fn instant(self, calendar: &Calendar) -> Timestamp {
+    pub(super) fn instant(self, desk: &Desk) -> Timestamp {
+        let calendar = &desk.calendar;
         let instant = match self {
             Self::Instant(instant) => instant,
             Self::Civil(civil) => calendar.zone.first_instant(civil),
             Self::Date(date) => calendar.start_of(date),
+            Self::FromToday(days) => calendar.start_of(desk.today.saturating_add(days.days())),
+            Self::Last(time) => match desk.showing(time, 0) {
+                today if today <= desk.now => today,
+                _ => desk.showing(time, -1),
+            },
         };
         Timestamp::from_microsecond(instant.as_microsecond()).unwrap_or(instant)
     }
@@ -180,8 +189,10 @@ fn instant_of(when: Option<When>, desk: &Desk) -> Result<Timestamp, InputError> 
     let at = match when {
         None => desk.now,
         // With no time of day, a rolling limit is safe only if the use came as late as it could.
-        Some(When::Date(date)) if date <= desk.today => desk.last_instant_of(date).min(desk.now),
-        Some(when) => when.instant(&desk.calendar),
+        Some(day @ (When::Date(_) | When::FromToday(_))) if day.instant(desk) <= desk.now => {
+            desk.last_instant_of(desk.calendar.date_of(day.instant(desk))).min(desk.now)
+        }
+        Some(when) => when.instant(desk),
     };
     let horizon = desk.rules.map_or(DAY, |rules| rules.horizon().max(366 * DAY));
     if at > after(desk.now, horizon) {
