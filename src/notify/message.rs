@@ -61,6 +61,7 @@ pub fn line(notice: &Notice, zone: &Zone, now: Timestamp) -> String {
     let repeats = match notice.kind {
         Kind::Recovered => format!(" (after {} since {since})", counted(count, "failure")),
         _ if count == 1 => String::new(),
+        Kind::Missed if notice.text.contains(&format!(" {count} slots ")) => String::new(),
         Kind::Missed => format!(" ({count} slots in all)"),
         Kind::UnknownCard => format!(" ({count} cards since {since})"),
         _ => format!(" ({count} times since {since})"),
