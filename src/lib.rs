@@ -25,3 +25,4 @@ pub mod service;
 pub mod sources;
 pub mod stores;
 pub mod views;
+pub mod web;

@@ -60,6 +60,7 @@ mod spread;
 mod stop;
 mod supervise;
 mod wait;
+mod web;
 
 commands! {
     Init => init,
@@ -69,6 +70,7 @@ commands! {
     Daemon => daemon,
     Wait => wait,
     History => history,
+    Web => web,
     Pause => pause,
     Resume => resume,
     Stop => stop,

@@ -24,7 +24,7 @@ const FORMAT: &str = "offpeak-jobs 1";
 const LONG_LIST_BYTES: usize = 200;
 const SHARED_LISTS: usize = 16;
 
-fn path(state_dir: &Path) -> PathBuf {
+pub fn path(state_dir: &Path) -> PathBuf {
     state_dir.join("jobs.saved")
 }
 

@@ -31,3 +31,4 @@ mod spread;
 mod terminal;
 mod wait;
 mod wait_reachable;
+mod web;

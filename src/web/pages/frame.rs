@@ -1,0 +1,71 @@
+//! What surrounds every page. The script keeps `#daemon` and `#main` up to date.
+
+use maud::{DOCTYPE, Markup, html};
+use offpeak_core::turn::Machine;
+
+use super::Content;
+use super::signs::{SPRITE, Sign};
+use crate::report::Reporter;
+use crate::web::route::{Links, Listing, Route, When};
+
+/// `source` is `None` for a page that says why there is nothing to show.
+pub fn around(links: &Links, source: Option<(&Reporter, &Route)>, content: Content) -> Markup {
+    let (reporter, route) = source.unzip();
+    let sections = [
+        ("Timeline", Route::Timeline(When::default(), Listing::default())),
+        ("Jobs", Route::Jobs(Listing::default())),
+        ("Quotas", Route::Quotas(None, Listing::default())),
+    ];
+    let current = route.map(|route| match route {
+        Route::Timeline(..) => "Timeline",
+        Route::Quotas(..) => "Quotas",
+        _ => "Jobs",
+    });
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (content.title) " · offpeak" }
+                link rel="icon" href=(links.asset("icon.svg"));
+                link rel="stylesheet" href=(links.asset("page.css"));
+                link rel="stylesheet" href=(links.asset("charts.css"));
+                script type="module" src=(links.asset("live.js")) {}
+                script type="module" src=(links.asset("timeline.js")) {}
+            }
+            body {
+                a.skip href="#main" { "Skip to content" }
+                (SPRITE)
+                header {
+                    div.top {
+                        span.brand { img src=(links.asset("icon.svg")) alt="" width="24" height="24"; "offpeak" }
+                        nav aria-label="Sections" {
+                            @for (name, route) in &sections {
+                                a href=(links.to(route)) aria-current=[(current == Some(name)).then_some("page")] { (name) }
+                            }
+                        }
+                        span #daemon {
+                            @match reporter.map(|reporter| reporter.machine.has_daemon()) {
+                                Some(true) => (Sign::Succeeded.badge("Daemon running")),
+                                Some(false) => (Sign::Skipped.badge("No daemon")),
+                                None => {}
+                            }
+                        }
+                        button #live type="button" hidden { "Live" }
+                    }
+                }
+                main #main tabindex="-1" { (content.body) }
+                footer {
+                    "offpeak " (env!("CARGO_PKG_VERSION"))
+                    @if let Some(reporter) = reporter {
+                        " on " bdi { (reporter.machine.identity().host) } " · times are in " (reporter.zone())
+                    }
+                    " · " a href=(links.to(&Route::Metrics)) { "metrics" }
+                }
+                p #lost role="alert" {}
+                p #tip aria-hidden="true" hidden {}
+            }
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! One job: how it stands, its latest log and its history. Its command, variables and addresses
+//! are left out, because any of them may hold a secret.
+
+use jiff::Timestamp;
+use maud::{Markup, html};
+use offpeak_core::duration::{exact, rough};
+use offpeak_core::job::Job;
+use offpeak_core::name::JobName;
+use offpeak_core::records::Filter;
+use offpeak_core::report::{self, When};
+use offpeak_core::run::{Origin, Outcome, Run};
+use offpeak_core::text::printable;
+
+use super::{Content, Page, run, signs};
+use crate::failure::Result;
+use crate::web::day::is_trouble;
+use crate::web::route::Route;
+
+const ROWS: usize = 30;
+/// A page is found by reading all that come before it. Beyond this, there is `offpeak history`.
+const LAST_PAGE: u16 = 999;
+
+pub fn show(
+    page: &Page<'_>,
+    name: &JobName,
+    only_trouble: bool,
+    number: u16,
+) -> Result<Option<Content>> {
+    let number = number.min(LAST_PAGE);
+    let skipped = usize::from(number) * ROWS;
+    let outcomes = Outcome::ALL.iter().copied().filter(|it| only_trouble && is_trouble(*it));
+    let latest = Some((skipped + ROWS + 1) as u32);
+    let filter = Filter { outcomes: outcomes.collect(), latest, ..Filter::job(name) };
+    let route = |only_trouble, page| Route::Job { name: name.clone(), only_trouble, page };
+
+    page.reporter.look(|turn, scene| {
+        let job = scene.job(name);
+        let has_run = turn.tx.latest_run(Filter::job(name))?.is_some();
+        if job.is_none() && !has_run && turn.tx.cursor(name)?.is_none() {
+            return Ok(None);
+        }
+        let explanation = report::explain(turn, scene, name, &When::Latest)?;
+        let started = turn.tx.latest_run(Filter { only_started: true, ..Filter::job(name) })?;
+        let runs = turn.tx.runs(&filter)?;
+        let shown = Vec::from_iter(runs.iter().rev().skip(skipped).take(ROWS));
+        let has_older = runs.len() > skipped + ROWS && number < LAST_PAGE;
+        let is_shared = turn.me().shares_store;
+        let body = html! {
+            h1 { bdi { (name) } }
+            @if let Some(job) = job { (facts(page, job, explanation.next_start, turn.now)) }
+            @if number == 0 {
+                (run::account(page, &explanation))
+                @if let Some(run) = &started { (run::log(page, run, turn.now)) }
+            }
+            section.panel #history {
+                div.heading {
+                    h2 { "History" }
+                    nav.segments aria-label="Runs shown" {
+                        (page.choice(&route(false, 0), "All", !only_trouble))
+                        (page.choice(&route(true, 0), "Failed or missed", only_trouble))
+                    }
+                }
+                @if shown.is_empty() { p.faint { "No runs." } } @else {
+                    table.list {
+                        thead { tr { @for name in ["Due", "Outcome", "Started", "Took", "Detail"] { th scope="col" { (name) } } } }
+                        tbody { @for run in &shown { (row(page, run, turn.now, is_shared)) } }
+                    }
+                }
+                @if number > 0 || has_older {
+                    nav.pager aria-label="Pages" {
+                        @if number > 0 { a.button href=(page.links.to(&route(only_trouble, number - 1))) { "Newer" } }
+                        @if has_older { a.button href={ (page.links.to(&route(only_trouble, number + 1))) } { "Older" } }
+                    }
+                }
+            }
+        };
+        Ok(Some(Content { title: name.to_string(), body }))
+    })
+}
+
+fn facts(page: &Page<'_>, job: &Job, next: Option<Timestamp>, now: Timestamp) -> Markup {
+    let quotas = job.quota.iter().map(|charge| charge.to.to_string());
+    let gates = [
+        ("Time zone", (job.zone() != page.zone()).then(|| job.zone().to_string())),
+        ("Once per", job.once_per.map(|unit| unit.to_string())),
+        ("Pool", job.pool.as_ref().map(|pool| format!("{} (size {})", pool.name, pool.size))),
+        ("Quota", quotas.reduce(|all, next| format!("{all}, {next}"))),
+        ("Cards of", job.cards.as_ref().map(ToString::to_string)),
+        ("Timeout", job.timeout.map(exact)),
+        ("Retries", (job.retries > 0).then(|| job.retries.to_string())),
+    ];
+    html! {
+        dl.panel.facts #facts {
+            div {
+                dt { "Schedule" }
+                dd {
+                    @for timing in &job.timings { code { (printable(&timing.schedule().to_string())) } " " }
+                    @if let Some(leader) = &job.after { "after " (page.job_link(leader)) }
+                    @else if job.timings.is_empty() { "none" }
+                }
+            }
+            @if let Some(next) = next { div { dt { "Next start" } dd { (page.time_and_distance(next, now)) } } }
+            @for (name, value) in gates {
+                @if let Some(value) = value { div { dt { (name) } dd { (value) } } }
+            }
+        }
+    }
+}
+
+fn row(page: &Page<'_>, run: &Run, now: Timestamp, shows_host: bool) -> Markup {
+    let details = [
+        run.card.as_ref().map(|(_, id)| format!("card {id}")),
+        (run.origin == Origin::CatchUp).then(|| "catch-up".into()),
+        (run.attempt > 1).then(|| format!("attempt {}", run.attempt)),
+        shows_host.then(|| format!("on {}", run.host)),
+        (!run.detail.is_empty()).then(|| printable(&run.detail).into_owned()),
+    ];
+    html! {
+        tr data-key=(run.id) {
+            th scope="row" { a href=(page.links.to(&Route::Run(run.id))) { (page.time(run.due, now)) } }
+            td.short { (signs::outcome(run.outcome)) }
+            td.short data-label="started" { @if let Some(at) = run.started_at { (page.time(at, now)) } }
+            td.short data-label="took" { @if let Some(took) = run.took { (rough(took)) } }
+            td.wide.faint { (Vec::from_iter(details.into_iter().flatten()).join("; ")) }
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Keeps one reporter for as long as nothing that it was made from has changed. Placing a thousand
+//! windows, or connecting to a database, is too much to repeat for each request.
+
+use std::os::unix::fs::MetadataExt;
+
+use offpeak_core::clock::Awake;
+use offpeak_core::duration::MINUTE;
+
+use crate::config::saved;
+use crate::context::Globals;
+use crate::failure::Result;
+use crate::os::clock;
+use crate::report::Reporter;
+
+pub struct Source {
+    globals: Globals,
+    kept: Option<Kept>,
+}
+
+struct Kept {
+    reporter: Reporter,
+    stamp: Stamp,
+    /// For what no stamp shows, such as a move to another time zone.
+    expires: Awake,
+}
+
+#[derive(PartialEq)]
+struct Stamp {
+    has_daemon: bool,
+    store: Option<u64>,
+    files: Vec<Option<(u64, u64, i64, i64)>>,
+}
+
+impl Stamp {
+    fn of(reporter: &Reporter) -> Self {
+        let settings = &reporter.machine.settings;
+        let store = settings.state_dir.join(offpeak_store::FILE_NAME);
+        let saved = saved::path(&settings.state_dir);
+        let files = settings.sources.iter().chain([&saved]).map(|path| {
+            let file = path.metadata().ok()?;
+            Some((file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
+        });
+        Self {
+            has_daemon: reporter.machine.has_daemon(),
+            store: store.metadata().ok().map(|file| file.ino()),
+            files: files.collect(),
+        }
+    }
+}
+
+impl Kept {
+    fn open(globals: &Globals) -> Result<Self> {
+        let reporter = Reporter::open(globals)?;
+        Ok(Self { stamp: Stamp::of(&reporter), expires: clock::awake() + MINUTE, reporter })
+    }
+
+    fn is_fresh(&self) -> bool {
+        // Without a sound jobs file, there is no telling which files to watch.
+        self.reporter.problem.is_none()
+            && self.reporter.machine.settings.file.is_some()
+            && clock::awake() < self.expires
+            && self.stamp == Stamp::of(&self.reporter)
+    }
+}
+
+impl Source {
+    pub fn open(globals: &Globals) -> Result<Self> {
+        Ok(Self { globals: globals.clone(), kept: Some(Kept::open(globals)?) })
+    }
+
+    /// After a failure the next request starts afresh.
+    pub(super) fn read<T>(&mut self, work: impl FnOnce(&Reporter) -> Result<T>) -> Result<T> {
+        let fresh = self.kept.take().filter(Kept::is_fresh);
+        let kept = fresh.map_or_else(|| Kept::open(&self.globals), Ok)?;
+        let value = work(&kept.reporter)?;
+        self.kept = Some(kept);
+        Ok(value)
+    }
+}

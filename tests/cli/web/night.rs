@@ -1,0 +1,90 @@
+//! A laptop's last few days, played on a virtual clock into a real store, up to this morning.
+
+use std::rc::Rc;
+
+use jiff::ToSpan;
+use jiff::civil::Date;
+use offpeak::context::Globals;
+use offpeak::os::clock;
+use offpeak::{config, files};
+use offpeak_core::clock::between;
+use offpeak_core::duration::{MINUTE, SECOND};
+use offpeak_core::quota::{self, Request};
+use offpeak_core::zone::Zone;
+use offpeak_playback::{Act, Call, Playback};
+use offpeak_store::Store;
+
+use crate::sandbox::Sandbox;
+
+const JOBS: &str = r#"
+defaults = { command = "true", timeout = "3h" }
+pools.ai.size = 2
+quotas.agent-runs = { per_day = 50, headroom = "10%" }
+quotas.qiita.per_day = 1
+
+[jobs]
+triage-inbox = { schedule = "H * * * *", takes = "10m", pool = "ai", quota = "agent-runs" }
+review-pull-requests = { schedule = ["14:20", "17:40", "22:10"], takes = "45m", pool = "ai", quota = "agent-runs" }
+"記事の下書き" = { schedule = ["06:30", "13:30"], once_per = "day", takes = "40m", pool = "ai", quota = "agent-runs" }
+research-agent = { schedule = "21:40", takes = "2h", pool = "ai", quota = "agent-runs" }
+blog-verify = { schedule = "22:20", takes = "20m", pool = "ai", retries = 1, retry_delay = "30m" }
+publish-qiita = { schedule = "18:00-20:00", takes = "5m", cards = "qiita" }
+backup-photos = { schedule = "03:10", takes = "50m" }
+morning-digest = { schedule = "05:40", takes = "5m", catch_up = "30m" }
+translate-docs = { schedule = "11:05", takes = "45m", pool = "ai" }
+"#;
+
+/// From west to east, so that at any time it is about nine in the morning in one of them.
+const CITIES: &str = "Pacific/Pago_Pago Pacific/Honolulu America/Anchorage America/Los_Angeles \
+    America/Phoenix America/Mexico_City America/Bogota America/La_Paz America/Sao_Paulo \
+    America/Noronha Atlantic/Cape_Verde Europe/London Atlantic/Reykjavik Africa/Lagos \
+    Africa/Johannesburg Europe/Istanbul Asia/Dubai Asia/Karachi Asia/Dhaka Asia/Bangkok \
+    Asia/Singapore Asia/Tokyo Australia/Brisbane Pacific/Noumea Pacific/Fiji";
+
+pub struct Night {
+    pub sandbox: Sandbox,
+    pub today: Date,
+}
+
+fn act(call: &Call<'_>) -> Act {
+    let planned = call.job.takes.unwrap_or(MINUTE);
+    match (call.job.name.as_str(), call.run.attempt) {
+        ("blog-verify", 1) => Act::exits(1, planned / 2),
+        _ => Act::succeeds(planned * (8 + call.run.id as u32 % 5) / 10),
+    }
+}
+
+/// The lid was closed from 01:10 to 06:50.
+pub fn play() -> Night {
+    let now = clock::now();
+    let zones = CITIES.split_whitespace().map(|name| name.parse::<Zone>().unwrap());
+    let zone = zones.min_by_key(|zone| (zone.civil(now).hour() - 9).rem_euclid(24)).unwrap();
+    let today = zone.date(now);
+    let at =
+        |days: i64, hour, minute| zone.first_instant((today + days.days()).at(hour, minute, 0, 0));
+
+    let sandbox = Sandbox::with_jobs(&format!("timezone = '{zone}'{JOBS}"));
+    let (file, state) = (sandbox.path("offpeak.toml"), sandbox.path("state"));
+    let globals =
+        Globals { config: Some(file), state_dir: Some(state.clone()), ..Globals::default() };
+    let config = config::load(&globals).unwrap();
+    files::create_private_dir(&state).unwrap();
+    let open = |clock| Store::sqlite(&state, clock);
+    let world = Playback::with_store(at(-2, 12, 0), Rc::new(act), open).unwrap();
+    world.set_host("laptop".parse().unwrap());
+    world.save(config.settings.policy, config.jobs);
+    for title in ["rust-timers", "sqlite-wal", "launchd入門", "cron-pitfalls", "agent-budgets"] {
+        let mut card = Request::new("qiita".parse().unwrap(), title.parse().unwrap());
+        card.data = Some(format!(r#"{{"file": "posts/{title}.md"}}"#).parse().unwrap());
+        world.turn(|turn| quota::add_card(turn.tx, &turn.policy.quotas, &card)).unwrap().unwrap();
+    }
+    world.start_daemon();
+    world.run_until(at(0, 1, 10));
+    world.sleep_for(between(world.now(), at(0, 6, 50)));
+    // A run that the virtual machine began now would have no real process to finish it.
+    world.run_until(now - 15 * MINUTE);
+    while world.history().unwrap().iter().any(|run| run.is_open()) && world.now() < now {
+        world.run_for(10 * SECOND);
+    }
+    Night { sandbox, today }
+}
