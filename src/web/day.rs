@@ -13,7 +13,7 @@ use offpeak_core::job::Job;
 use offpeak_core::name::{HostName, JobName, PoolName};
 use offpeak_core::period::Period;
 use offpeak_core::records::{Event, EventKind, Filter};
-use offpeak_core::report::FAILURES;
+use offpeak_core::report::{FAILURES, JobState};
 use offpeak_core::run::{Outcome, Run};
 use offpeak_core::store::StoreResult;
 use offpeak_core::turn::Turn;
@@ -21,8 +21,10 @@ use offpeak_core::zone::Zone;
 
 use super::route::When;
 
-/// The most runs read for the whole span, and again for the lanes of one page.
-const MOST_RUNS: u32 = 15_000;
+/// The most runs read for the whole span: enough for a thousand hourly jobs.
+const MOST_RUNS: u32 = 25_000;
+/// If there are more, the lanes of one page are read by themselves, and share this many.
+const MOST_IN_LANES: u32 = 8_000;
 /// The runs read from before the span: a catch-up or a long run reaches into it. A count serves
 /// better than a time, because a machine that is off for a week adds no rows.
 const EARLIER_RUNS: u32 = 2_000;
@@ -146,16 +148,24 @@ impl<'a> Day<'a> {
 
     /// The jobs with something to show, in the order in which they begin. Past `fits` of them,
     /// those in trouble come first, so that no failure hides on a later page.
-    pub fn order(&self, wanted: impl Fn(&str) -> bool, fits: usize) -> Vec<&JobName> {
+    pub fn order<'s>(
+        &'s self,
+        known: &'s [JobState],
+        wanted: impl Fn(&str) -> bool,
+        fits: usize,
+    ) -> Vec<&'s JobName> {
         let mut keys = BTreeMap::new();
         for run in &self.runs.all {
             let (is_well, first) = keys.entry(&run.job).or_insert((true, Timestamp::MAX));
             *is_well &= !is_trouble(run.outcome);
             *first = run.due.min(*first);
         }
-        // Where runs were left out, the schedule is the only sign of who else ran.
+        // Where runs were left out, any job may have run.
         let is_cut = self.runs.cut_at.is_some();
-        let from = if is_cut { self.span.start } else { self.span.start.max(self.today) };
+        for job in known.iter().filter(|_| is_cut) {
+            keys.entry(&job.name).or_insert((true, Timestamp::MAX)).0 &= job.failure.is_none();
+        }
+        let from = self.span.start.max(self.today);
         for job in self.jobs {
             if let Some(due) = next_due(job, before(from, TICK)).filter(|due| *due < self.span.end)
             {
@@ -173,9 +183,12 @@ impl<'a> Day<'a> {
     pub fn lanes(&self, turn: &mut Turn<'_>, names: &[&JobName]) -> StoreResult<Vec<Lane>> {
         let lane = |name: &&JobName| {
             let runs = match self.runs.cut_at {
-                Some(_) => {
-                    Runs::read(turn, Filter::job(name), self.span, MOST_RUNS / names.len() as u32)?
-                }
+                Some(_) => Runs::read(
+                    turn,
+                    Filter::job(name),
+                    self.span,
+                    MOST_IN_LANES / names.len() as u32,
+                )?,
                 None => {
                     let own = self.runs.all.iter().filter(|run| run.job == **name);
                     Runs { all: own.cloned().collect(), cut_at: None }
@@ -200,6 +213,20 @@ impl<'a> Day<'a> {
             })
         };
         names.iter().map(lane).collect()
+    }
+
+    /// The parts of `run`'s time `whole` in which its machine was awake.
+    pub fn awake_parts(&self, run: &Run, whole: Period) -> Vec<Period> {
+        let gaps = self.gaps.get(&None).or_else(|| self.gaps.get(&Some(run.host.clone())));
+        let (mut parts, mut start) = (Vec::new(), whole.start);
+        for Gap { kind, span } in gaps.into_iter().flatten() {
+            if *kind == EventKind::Sleep && start < span.start && span.end < whole.end {
+                parts.push(Period { start, end: span.start });
+                start = span.end;
+            }
+        }
+        parts.push(Period { start, end: whole.end });
+        parts
     }
 
     /// For each pool, the instants at which the number of seats taken changes, with the new number.

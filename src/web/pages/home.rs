@@ -26,7 +26,7 @@ pub fn show(page: &Page<'_>, when: When, listing: &Listing) -> Result<Content> {
         let current = when.current_date(scene.zone, turn.now);
         let date = when.date.unwrap_or(current);
         let day = Day::read(turn, scene.jobs, scene.zone, when.span(date, scene.zone))?;
-        let names = day.order(listing.matcher(), LANES);
+        let names = day.order(&overview.jobs, listing.matcher(), LANES);
         let paged = Paged::of(&names, listing, LANES);
         let lanes = day.lanes(turn, paged.shown)?;
         let hosts = turn.tx.hosts()?;

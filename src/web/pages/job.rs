@@ -31,7 +31,9 @@ pub fn show(
     let outcomes = Outcome::ALL.iter().copied().filter(|it| only_trouble && is_trouble(*it));
     let latest = Some((skipped + ROWS + 1) as u32);
     let filter = Filter { outcomes: outcomes.collect(), latest, ..Filter::job(name) };
-    let route = |only_trouble, page| Route::Job { name: name.clone(), only_trouble, page };
+    let link = |only_trouble, number| {
+        page.links.to(&Route::Job { name: name.clone(), only_trouble, page: number }) + "#history"
+    };
 
     page.reporter.look(|turn, scene| {
         let job = scene.job(name);
@@ -56,8 +58,9 @@ pub fn show(
                 div.heading {
                     h2 { "History" }
                     nav.segments aria-label="Runs shown" {
-                        (page.choice(&route(false, 0), "All", !only_trouble))
-                        (page.choice(&route(true, 0), "Failed or missed", only_trouble))
+                        @for (only, label) in [(false, "All"), (true, "Failed or missed")] {
+                            a href=(link(only, 0)) aria-current=[(only == only_trouble).then_some("true")] { (label) }
+                        }
                     }
                 }
                 @if shown.is_empty() { p.faint { "No runs." } } @else {
@@ -68,8 +71,8 @@ pub fn show(
                 }
                 @if number > 0 || has_older {
                     nav.pager aria-label="Pages" {
-                        @if number > 0 { a.button href=(page.links.to(&route(only_trouble, number - 1))) { "Newer" } }
-                        @if has_older { a.button href={ (page.links.to(&route(only_trouble, number + 1))) } { "Older" } }
+                        @if number > 0 { a.button href=(link(only_trouble, number - 1)) { "Newer" } }
+                        @if has_older { a.button href=(link(only_trouble, number + 1)) { "Older" } }
                     }
                 }
             }

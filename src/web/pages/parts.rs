@@ -1,9 +1,11 @@
 //! Pieces that several pages share.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use maud::{Markup, html};
 use offpeak_core::clock::between;
-use offpeak_core::duration::rough;
+use offpeak_core::duration::{MINUTE, rough};
 use offpeak_core::name::JobName;
 use offpeak_core::report::{Concern, Level};
 use offpeak_core::text::printable;
@@ -71,14 +73,13 @@ impl Page<'_> {
         html! { time datetime=(self.zone().rfc3339(instant)) { (civil.strftime(form)) } }
     }
 
-    /// A time, and how far away it is.
+    /// A time to come, and how far away it is. Seconds would only flicker.
     pub fn time_and_distance(&self, instant: Timestamp, now: Timestamp) -> Markup {
+        let wait = between(now, instant);
+        let wait = if wait < MINUTE { wait } else { Duration::from_mins(wait.as_secs() / 60) };
         html! {
             (self.time(instant, now)) " "
-            span.faint {
-                @if instant > now { "in " (rough(between(now, instant))) }
-                @else { (rough(between(instant, now))) " ago" }
-            }
+            span.faint { "in " (rough(wait)) }
         }
     }
 

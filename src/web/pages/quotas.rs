@@ -148,7 +148,10 @@ fn calendar(outlook: &Outlook, cards: &[CardView]) -> Markup {
 
 fn cell(outlook: &Outlook, day: &Day) -> Markup {
     let is_past = day.date < outlook.today;
-    let whole = (day.used + day.queued + day.free).max(1) as f64;
+    // A past date has no room left, so it is measured against the fullest.
+    let size = |day: &Day| day.used + day.queued + day.free;
+    let whole = outlook.days.iter().map(size).max().filter(|_| is_past).unwrap_or(size(day));
+    let whole = whole.max(1) as f64;
     let share = |count: u64| format!("{:.1}%", count as f64 * 100.0 / whole);
     let starts_month = day.date.day() == 1 || outlook.days.first() == Some(day);
     let counts = [(day.used, "used"), (day.queued, "queued"), (day.free, "free")];
@@ -184,7 +187,7 @@ fn waiting(cards: &[CardView]) -> Markup {
             tbody {
                 @for view in cards.iter().take(CARDS) {
                     tr data-key=(view.card.id) {
-                        th scope="row" { bdi { (view.card.id) } }
+                        th scope="row" title=(view.card.id) { bdi { (view.card.id) } }
                         td.short { @if view.due.is_some() { (view.card.date) } @else { "no room" } }
                         td.short { (view.card.state) @if view.card.pinned { ", pinned" } }
                         td.wide.data.faint { (data(view)) }

@@ -161,7 +161,7 @@ impl Chart<'_> {
                             } {
                             rect y="7" width="100%" height="20" rx="4" {}
                             @if self.share(end) - self.share(start) > 0.1 {
-                                text x="7" y="21" { (word(gap)) " " (length(gap)) }
+                                text x="7" y="21" { (word(gap)) tspan { " " (length(gap)) } }
                             }
                         }
                     }
@@ -224,7 +224,7 @@ impl Chart<'_> {
             }
         }
         let path = boxes.iter().fold(String::new(), |mut path, (left, right)| {
-            let _ = write!(path, "M{left:.0} 5.5H{right:.0}v4H{left:.0}z");
+            let _ = write!(path, "M{left:.0} 5.5H{right:.0}v5H{left:.0}z");
             path
         });
         stretched(html! { path.planned d=(path) {} })
@@ -247,7 +247,11 @@ impl Chart<'_> {
                     line.wait.stretch[is_stretch] x1=(self.x(from)) x2=(self.x(waited_until)) y1="20" y2="20" {}
                 }
                 @if let Some(start) = started.filter(|start| *start < self.day.span.end) {
-                    rect.bar x=(self.x(start)) width=(self.width(start, to)) y="14" height="12" rx="2" {}
+                    @let parts = self.day.awake_parts(last, Period { start, end: to });
+                    @if parts.len() > 1 { line.frozen x1=(self.x(start)) x2=(self.x(to)) y1="20" y2="20" {} }
+                    @for Period { start, end } in parts {
+                        rect.bar x=(self.x(start)) width=(self.width(start, end)) y="14" height="12" rx="2" {}
+                    }
                 }
                 @if last.outcome != Outcome::Succeeded {
                     use href=(sign.href()) x=(self.x(icon_at)) y="20" {}
@@ -261,7 +265,8 @@ impl Chart<'_> {
             let (from, to) = (self.time(first.due), self.time(last.due));
             return format!("{from} to {to}: {count} runs; the last {}", last.verdict());
         }
-        let mut words = format!("due {}", self.time(last.due));
+        let how = if last.origin == Origin::Manual { "called" } else { "due" };
+        let mut words = format!("{how} {}", self.time(last.due));
         if let Some(start) = last.started_at.filter(|start| between(last.due, *start) >= MINUTE) {
             let how = if last.origin == Origin::CatchUp { "caught up" } else { "started" };
             let _ = write!(words, ", {how} {}", self.time(start));

@@ -53,12 +53,12 @@ fn every_page_fits_and_can_be_read_in_light_and_dark_and_on_a_phone() {
     let sandbox = night::play().sandbox;
     let start = |line: &str| Background::of(sandbox.command(line).env("OFFPEAK_HOST", "laptop"));
     let _daemon = start("daemon");
-    let _run = start(&format!("run research-agent -- {ECHO}"));
+    let _run = start(&format!("run translate-docs -- {ECHO}"));
     let web = Dashboard::of(start("web --listen 0"));
     eventually("all is under way", || {
         let metrics = web.page("/metrics").body;
         metrics.contains("daemon_up 1")
-            && metrics.contains("running{job_name=\"research-agent\"} 1")
+            && metrics.contains("running{job_name=\"translate-docs\"} 1")
     });
     let mut browser = Chromium::start();
     let folder = std::env::var_os("OFFPEAK_SCREENSHOTS").map(PathBuf::from);
@@ -69,7 +69,11 @@ fn every_page_fits_and_can_be_read_in_light_and_dark_and_on_a_phone() {
             browser.resize(width, 600);
             if let Some(folder) = &folder {
                 let file = folder.join(format!("{name}-{scheme}-{width}.png"));
-                std::fs::write(file, browser.screenshot()).unwrap();
+                std::fs::write(
+                    file,
+                    browser.screenshot(if name == "night" { "#chart" } else { "main" }),
+                )
+                .unwrap();
             }
             assert_eq!(browser.eval("document.documentElement.scrollWidth"), width, "{path}");
             let contrast = browser.eval(WORST_CONTRAST).as_f64().unwrap();

@@ -148,9 +148,14 @@ impl Chromium {
         self.call("Emulation.setEmulatedMedia", json!({"features": features}));
     }
 
-    /// The whole page, as a PNG.
-    pub fn screenshot(&mut self) -> Vec<u8> {
-        let shot = self.call("Page.captureScreenshot", json!({"captureBeyondViewport": true}));
+    /// The page down to the end of the element that `selector` names, as a PNG.
+    pub fn screenshot(&mut self, selector: &str) -> Vec<u8> {
+        let clip = self.eval(&format!(
+            "({{x: 0, y: 0, scale: 1, width: innerWidth,
+               height: Math.round(document.querySelector('{selector}').getBoundingClientRect().bottom) + 15}})"
+        ));
+        let shot = self
+            .call("Page.captureScreenshot", json!({"captureBeyondViewport": true, "clip": clip}));
         base64::prelude::BASE64_STANDARD.decode(shot["data"].as_str().unwrap()).unwrap()
     }
 }

@@ -100,7 +100,7 @@ impl Answer {
     fn links(&self) -> Vec<String> {
         let values =
             [" href=\"", " src=\""].into_iter().flat_map(|key| self.body.split(key).skip(1));
-        let targets = values.filter_map(|rest| rest.split('"').next());
-        targets.filter(|it| !it.starts_with('#')).map(|it| it.replace("&amp;", "&")).collect()
+        let targets = values.filter_map(|rest| rest.split(['"', '#']).next());
+        targets.filter(|it| !it.is_empty()).map(|it| it.replace("&amp;", "&")).collect()
     }
 }

@@ -34,13 +34,6 @@ morning-digest = { schedule = "05:40", takes = "5m", catch_up = "30m" }
 translate-docs = { schedule = "11:05", takes = "45m", pool = "ai" }
 "#;
 
-/// From west to east, so that at any time it is about nine in the morning in one of them.
-const CITIES: &str = "Pacific/Pago_Pago Pacific/Honolulu America/Anchorage America/Los_Angeles \
-    America/Phoenix America/Mexico_City America/Bogota America/La_Paz America/Sao_Paulo \
-    America/Noronha Atlantic/Cape_Verde Europe/London Atlantic/Reykjavik Africa/Lagos \
-    Africa/Johannesburg Europe/Istanbul Asia/Dubai Asia/Karachi Asia/Dhaka Asia/Bangkok \
-    Asia/Singapore Asia/Tokyo Australia/Brisbane Pacific/Noumea Pacific/Fiji";
-
 pub struct Night {
     pub sandbox: Sandbox,
     pub today: Date,
@@ -54,11 +47,12 @@ fn act(call: &Call<'_>) -> Act {
     }
 }
 
-/// The lid was closed from 01:10 to 06:50.
+/// The lid was closed from 01:25 to 06:50, and two days ago for an hour in the middle of a run.
 pub fn play() -> Night {
     let now = clock::now();
-    let zones = CITIES.split_whitespace().map(|name| name.parse::<Zone>().unwrap());
-    let zone = zones.min_by_key(|zone| (zone.civil(now).hour() - 9).rem_euclid(24)).unwrap();
+    // Somewhere it is always past nine in the morning. These names have their signs reversed.
+    let east = (9 + 11 - Zone::utc().civil(now).hour()).rem_euclid(24) - 11;
+    let zone: Zone = format!("Etc/GMT{:+}", -east).parse().unwrap();
     let today = zone.date(now);
     let at =
         |days: i64, hour, minute| zone.first_instant((today + days.days()).at(hour, minute, 0, 0));
@@ -79,7 +73,9 @@ pub fn play() -> Night {
         world.turn(|turn| quota::add_card(turn.tx, &turn.policy.quotas, &card)).unwrap().unwrap();
     }
     world.start_daemon();
-    world.run_until(at(0, 1, 10));
+    world.run_until(at(-2, 14, 40));
+    world.sleep_for(60 * MINUTE);
+    world.run_until(at(0, 1, 25));
     world.sleep_for(between(world.now(), at(0, 6, 50)));
     // A run that the virtual machine began now would have no real process to finish it.
     world.run_until(now - 15 * MINUTE);

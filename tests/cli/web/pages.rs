@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use jiff::ToSpan;
+
 use super::{Dashboard, night};
 use crate::sandbox::{Sandbox, eventually};
 
@@ -10,7 +12,7 @@ fn the_night_shows_the_sleep_its_catch_ups_the_pool_and_the_plan() {
     let night = night::play();
     let web = Dashboard::start(&night.sandbox);
     web.page(&format!("/?view=night&date={}", night.today))
-        .has("01:10 to 06:50")
+        .has("01:25 to 06:50")
         .has("due 03:10, caught up 06:5")
         .has("due 05:40; missed")
         .has("due 22:20, started 2")
@@ -21,6 +23,7 @@ fn the_night_shows_the_sleep_its_catch_ups_the_pool_and_the_plan() {
     web.page(&format!("/?date={}", night.today.tomorrow().unwrap()))
         .has("planned for </span>03:10")
         .lacks("class=\"mark");
+    web.page(&format!("/?date={}", night.today - 2.days())).has("class=\"frozen\"");
     web.page("/?date=2001-01-01").has("A quiet day");
     web.page("/?q=%EF%BC%A2ACKUP").has("data-key=\"backup-photos\"").lacks("title=\"blog-verify\"");
 
@@ -137,19 +140,19 @@ fn a_crowded_day_is_paged_says_what_it_leaves_out_and_puts_trouble_first() {
     let sandbox = Sandbox::new();
     sandbox.run("run job-000 -- true").expect(0);
     let store = rusqlite::Connection::open(sandbox.path("state/offpeak.db")).unwrap();
-    // 200 jobs, each once a minute for 100 minutes on 2020-09-13.
-    let fill = "WITH RECURSIVE numbers (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n < 19999),
+    // 200 jobs, each once a minute for 150 minutes on 2020-09-13.
+    let fill = "WITH RECURSIVE numbers (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n < 29999),
         slots AS (SELECT n, (1600000000 + n / 200 * 60) * 1000000 AS at FROM numbers)
         INSERT INTO runs (job, slot, local_slot, due, attempt, origin, slots, last_slot, not_before,
             paced, outcome, detail, notes, host, heard_at, started_at, ended_at)
         SELECT printf('job-%03d', n % 200), at, '2020-09-13T12:00', at, 1, 'schedule', 1, at, at, 0,
-            iif(n = 19999, 'failed', 'succeeded'), '', '[]', 'here', at, at, at + 1 FROM slots";
+            iif(n = 29999, 'failed', 'succeeded'), '', '[]', 'here', at, at, at + 1 FROM slots";
     store.execute(fill, []).unwrap();
     // A writer in the middle of a transaction does not hold up a page.
     store.execute_batch("BEGIN IMMEDIATE; DELETE FROM runs").unwrap();
 
     let web = Dashboard::start(&sandbox);
-    let first = web.page("/?date=2020-09-13").has("1–40 of 200").has("cover only").has("100 runs");
+    let first = web.page("/?date=2020-09-13").has("1–40 of 200").has("cover only").has("150 runs");
     assert!(
         first.body.find("title=\"job-199\"").unwrap()
             < first.body.find("title=\"job-000\"").unwrap()
