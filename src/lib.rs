@@ -7,6 +7,7 @@ pub mod completion;
 pub mod config;
 pub mod context;
 pub mod daemon;
+pub mod doctor;
 pub mod failure;
 pub mod files;
 pub mod housekeeping;

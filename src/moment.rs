@@ -1,6 +1,7 @@
 //! A time on the command line, before its zone is known.
 
 use std::convert::Infallible;
+use std::ops::Range;
 use std::str::FromStr;
 
 use jiff::civil::Date;
@@ -8,7 +9,8 @@ use jiff::{Timestamp, ToSpan};
 use offpeak_core::clock::{after, before};
 use offpeak_core::input::InputError;
 use offpeak_core::zone::Zone;
-use offpeak_core::{duration, schedule};
+use offpeak_core::duration::{MINUTE, SECOND};
+use offpeak_core::{duration, schedule, text};
 
 use crate::os::clock;
 
@@ -33,6 +35,23 @@ impl Moment {
     /// `2h` is two hours from now, and `06:30` the next time that the clock shows it.
     pub fn in_the_future(&self, zone: &Zone) -> Result<Timestamp, InputError> {
         self.resolve(zone, clock::now(), false)
+    }
+
+    /// As [`Self::in_the_past`], with all the time that it stands for: a date is a day, `06:30` is a
+    /// minute, and anything with seconds is a second.
+    pub fn span_in_the_past(&self, zone: &Zone) -> Result<Range<Timestamp>, InputError> {
+        let start = self.in_the_past(zone)?;
+        let date = zone.date(start);
+        let typed = text::fold(&self.0);
+        // In `06:30+09:00` the second colon is the offset's.
+        let has_seconds = typed.split_once(':').is_some_and(|(_, rest)| rest.get(2..3) == Some(":"));
+        Ok(match typed.contains(':') {
+            false if start == zone.first_instant(date.into()) => {
+                start..zone.first_instant(date.saturating_add(1.day()).into())
+            }
+            _ if has_seconds => start..after(start, SECOND),
+            _ => start..after(start, MINUTE),
+        })
     }
 
     fn resolve(

@@ -2,6 +2,7 @@
 
 use offpeak_core::name::{CardId, HostName, JobName, PoolName, QuotaRef};
 use offpeak_core::run::{Origin, Outcome, Reason, Run, RunId};
+use offpeak_core::text::printable;
 use offpeak_core::zone::Zone;
 
 use crate::output::style;
@@ -68,6 +69,14 @@ pub fn painted(outcome: Outcome, text: impl std::fmt::Display) -> String {
         Outcome::Deferred | Outcome::Missed => style::caution(text),
         Outcome::Failed | Outcome::TimedOut | Outcome::Interrupted => style::bad(text),
     }
+}
+
+/// What a row of a table says of a run beside its outcome: its card, its attempt, and why.
+pub fn detail(run: &Run) -> String {
+    let card = run.card.as_ref().map(|(_, id)| format!("card {id}"));
+    let attempt = (run.attempt > 1 && run.reason != Some(Reason::Retry)).then(|| format!("attempt {}", run.attempt));
+    let detail = Some(printable(&run.detail).into_owned()).filter(|detail| !detail.is_empty());
+    [card, attempt, detail].into_iter().flatten().collect::<Vec<_>>().join("; ")
 }
 
 pub fn pause(pause: &offpeak_core::records::Pause, zone: &Zone) -> serde_json::Value {

@@ -34,6 +34,16 @@ impl Prepared {
         self.variables.iter()
     }
 
+    /// The shell of a command that is text, with its options.
+    pub fn shell(&self) -> &[String] {
+        &self.shell
+    }
+
+    /// Where a program with a bare name is looked for.
+    pub fn search_path(&self) -> &OsStr {
+        self.variables.get(OsStr::new("PATH")).map_or(DEFAULT_PATH.as_ref(), |path| path)
+    }
+
     pub fn new(launch: &Launch) -> Result<Self, InputError> {
         let user = launch.user.as_deref().map(find_user).transpose()?;
         let mut variables: Variables = std::env::vars_os().collect();
@@ -72,8 +82,7 @@ impl Prepared {
         variables.extend(extra.iter().map(|(name, value)| (OsStr::new(name), &**value)));
 
         let name = words.first().copied().unwrap_or_default();
-        let search = variables.get(OsStr::new("PATH")).copied().unwrap_or(DEFAULT_PATH.as_ref());
-        let search = (!name.contains('/')).then(|| search.to_owned());
+        let search = (!name.contains('/')).then(|| self.search_path().to_owned());
         let attempt = Attempt { name: name.to_owned(), search, dir: self.dir.clone() };
         let build = || -> Result<Program, NulError> {
             Ok(Program {

@@ -1,20 +1,22 @@
 use std::io::{self, Write};
+use std::time::Duration;
 
+use jiff::Timestamp;
+use offpeak_core::clock::before;
 use offpeak_core::duration::rough;
-use offpeak_core::name::{HostName, JobName};
+use offpeak_core::name::{CardId, HostName, JobName};
 use offpeak_core::records::Filter;
 use offpeak_core::run::{Outcome, Reason, Run};
-use offpeak_core::text::printable;
 use offpeak_core::zone::Zone;
 
-use crate::config;
 use crate::context::Globals;
-use crate::failure::{Result, SUCCESS, Status};
+use crate::failure::{Failure, Result, SUCCESS, Status};
 use crate::machine::LocalMachine;
 use crate::moment::Moment;
 use crate::output::table::Table;
-use crate::output::{self, style};
+use crate::output::{self, prose, style};
 use crate::views::{self, RunView};
+use crate::{jobs, report};
 
 /// How many runs the table shows, unless told otherwise. JSON is the whole list.
 const SHOWN: u32 = 50;
@@ -52,24 +54,33 @@ pub struct Args {
     #[arg(long, value_name = "HOST")]
     host: Option<HostName>,
 
+    /// Only the runs that took this card
+    #[arg(long, value_name = "ID")]
+    card: Option<CardId>,
+
     /// Only the latest N [default: 50 in the table, and all in JSON]
     #[arg(short = 'n', long, value_name = "N")]
     limit: Option<u32>,
 }
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status> {
-    let machine = LocalMachine::to_look(config::settings_or_saved(globals)?)?;
+    let machine = LocalMachine::to_look(report::settings(globals)?)?;
     let zone = &machine.settings.zone;
-    let instant =
-        |moment: Option<Moment>| moment.map(|moment| moment.in_the_past(zone)).transpose();
+    let since = args.since.map(|since| since.in_the_past(zone)).transpose()?;
+    let until = args.until.map(|until| until.in_the_past(zone)).transpose()?;
+    if let Some((since, until)) = since.zip(until).filter(|(since, until)| since >= until) {
+        let (since, until) = (zone.rfc3339(since), zone.rfc3339(until));
+        return Err(Failure::input(format!("--since {since} is not before --until {until}"))
+            .with_hint("--until is the first time left out: for one day, give the next date"));
+    }
     let filter = Filter {
         job: args.job,
-        from: instant(args.since)?,
-        through: instant(args.until)?
-            .map(|until| offpeak_core::clock::before(until, std::time::Duration::from_micros(1))),
+        from: since,
+        through: until.map(just_before),
         outcomes: args.outcome,
         reason: args.reason,
         host: args.host,
+        card: args.card,
         latest: args.limit.or((!globals.json).then_some(SHOWN)),
         ..Filter::default()
     };
@@ -79,25 +90,57 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
         let mut read = Ok(());
         output::raw(|out| {
             let mut list = JsonList { out, written: Ok(0) };
-            read = machine.look(|turn| {
-                Ok(turn.tx.each_run(&filter, &mut |run| list.add(&RunView::new(&run, zone)))?)
-            });
+            read = each_run(&machine, &filter, &mut |run| list.add(&RunView::new(&run, zone)));
             if read.is_ok() { list.end() } else { Ok(()) }
         })?;
-        return Ok(read.map(|()| SUCCESS)?);
+        return read.map(|()| SUCCESS);
     }
-    let runs = machine.look(|turn| Ok(turn.tx.runs(&filter)?))?;
+    let mut runs = Vec::new();
+    each_run(&machine, &filter, &mut |run| runs.push(run))?;
     if runs.is_empty() {
-        output::say("no runs");
+        match filter.job.map(|job| jobs::require_known(&machine, globals, &job)) {
+            Some(Err(Failure { message, hint: Some(hint), .. })) => {
+                output::say(format_args!("no runs: {message}; {hint}"));
+            }
+            _ => output::say("no runs"),
+        }
         return Ok(SUCCESS);
     }
-    output::stream(|out| {
-        write!(out, "{}", table(&runs, zone, machine.settings.database.is_some()))
-    })?;
+    let mut table = table(&runs, zone, machine.settings.database.is_some());
+    // A pipe gets every word, for grep.
+    if let Some((columns, _)) = prose::terminal_size() {
+        table = table.fit(columns);
+    }
+    output::stream(|out| write!(out, "{table}"))?;
     if args.limit.is_none() && runs.len() == SHOWN as usize && output::is_watched() {
         output::say(style::faint(format_args!("the latest {SHOWN}; -n shows more")));
     }
     Ok(SUCCESS)
+}
+
+fn just_before(instant: Timestamp) -> Timestamp {
+    before(instant, Duration::from_micros(1))
+}
+
+/// Visits the runs of `filter`, after the stretches of misses that began earlier and reach into it.
+fn each_run(machine: &LocalMachine, filter: &Filter, visit: &mut dyn FnMut(Run)) -> Result<()> {
+    Ok(machine.look(|turn| {
+        let mut runs = Vec::new();
+        if let Some(from) = filter.from {
+            let through = Some(just_before(from));
+            let earlier =
+                Filter { from: None, through, only_stretches: true, latest: None, ..filter.clone() };
+            runs = turn.tx.runs(&earlier)?;
+            runs.retain(|stretch| stretch.last_slot >= from);
+        }
+        let Some(most) = filter.latest else {
+            runs.into_iter().for_each(&mut *visit);
+            return Ok(turn.tx.each_run(filter, visit)?);
+        };
+        runs.extend(turn.tx.runs(filter)?);
+        runs.drain(runs.len().saturating_sub(most as usize)..).for_each(&mut *visit);
+        Ok(())
+    })?)
 }
 
 /// A JSON array written an item at a time, so that a long history needs no memory.
@@ -129,9 +172,6 @@ fn table(runs: &[Run], zone: &Zone, shows_host: bool) -> Table {
             .collect::<Vec<_>>(),
     );
     for run in runs {
-        let card = run.card.as_ref().map(|(_, id)| format!("card {id}"));
-        let attempt = (run.attempt > 1).then(|| format!("attempt {}", run.attempt));
-        let detail = Some(printable(&run.detail).into_owned()).filter(|detail| !detail.is_empty());
         let cells = [
             Some(run.id.to_string()),
             Some(zone.civil(run.due).strftime("%Y-%m-%d %H:%M:%S").to_string()),
@@ -139,7 +179,7 @@ fn table(runs: &[Run], zone: &Zone, shows_host: bool) -> Table {
             shows_host.then(|| run.host.to_string()),
             Some(views::painted(run.outcome, run.outcome)),
             Some(run.took.map(rough).unwrap_or_default()),
-            Some([card, attempt, detail].into_iter().flatten().collect::<Vec<_>>().join("; ")),
+            Some(views::detail(run)),
         ];
         table.row(cells.into_iter().flatten());
     }

@@ -41,9 +41,11 @@ mod card;
 mod check;
 mod completions;
 mod daemon;
+mod doctor;
 mod history;
 mod import;
 mod init;
+mod logs;
 mod man;
 mod next;
 mod notify;
@@ -57,10 +59,12 @@ mod run;
 mod schema;
 mod service;
 mod spread;
+mod status;
 mod stop;
 mod supervise;
 mod wait;
 mod web;
+mod why;
 
 commands! {
     Init => init,
@@ -69,8 +73,12 @@ commands! {
     Run => run,
     Daemon => daemon,
     Wait => wait,
+    Status => status,
+    Why => why,
+    Logs => logs,
     History => history,
     Web => web,
+    Doctor => doctor,
     Pause => pause,
     Resume => resume,
     Stop => stop,

@@ -117,6 +117,22 @@ fn cut_middle(file: &File, size: u64) -> io::Result<()> {
     file.set_len(to)
 }
 
+/// How far the cuts so far have moved the tail down, for a reader who is following the file.
+pub fn shift_of_tail(file: &File) -> u64 {
+    let mut gap = [0; GAP];
+    let count = file.read_exact_at(&mut gap, HEAD).ok().and_then(|()| count_in(&gap));
+    count.map_or(0, |count| count.saturating_sub(GAP as u64))
+}
+
+/// Where the byte that was at `offset` is, once the tail has moved down by `shift`. If it was left
+/// out, the line that says so.
+pub fn moved(offset: u64, shift: u64) -> u64 {
+    match offset.saturating_sub(shift) {
+        moved if moved >= HEAD + GAP as u64 => moved,
+        _ => offset.min(HEAD),
+    }
+}
+
 fn count_in(gap: &[u8]) -> Option<u64> {
     str::from_utf8(gap).ok()?.strip_prefix(GAP_OPENS)?.strip_suffix(GAP_CLOSES)?.trim().parse().ok()
 }

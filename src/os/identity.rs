@@ -1,6 +1,8 @@
 //! Naming a process so that no later one with its pid is taken for it.
 
+use std::ffi::{OsStr, OsString};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -33,6 +35,17 @@ fn entry(process: &ProcessId) -> Option<Entry> {
 
 pub fn is_alive(process: &ProcessId) -> bool {
     entry(process).is_some_and(|entry| !entry.zombie)
+}
+
+/// The variables that a living process began with, if this user may see them.
+pub fn environment(process: &ProcessId) -> Option<Vec<(OsString, OsString)>> {
+    let block = process_table::environment(process.pid).filter(|_| is_alive(process))?;
+    let variable = |text: &[u8]| {
+        let (name, value) = text.split_at(text.iter().position(|byte| *byte == b'=')?);
+        Some((OsStr::from_bytes(name).into(), OsStr::from_bytes(&value[1..]).into()))
+    };
+    let variables: Vec<_> = block.split(|byte| *byte == 0).filter_map(variable).collect();
+    (!variables.is_empty()).then_some(variables)
 }
 
 /// Signals the process if it still is that process, and says whether it did.

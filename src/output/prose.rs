@@ -26,3 +26,9 @@ pub fn wrapped(text: &str, first: &str, later: &str) -> String {
     }
     lines.join("\n") + "\n"
 }
+
+/// The columns and rows of stdout, if it is a terminal that says.
+pub fn terminal_size() -> Option<(usize, usize)> {
+    let size = rustix::termios::tcgetwinsize(std::io::stdout()).ok()?;
+    (size.ws_col > 0 && size.ws_row > 0).then(|| (size.ws_col.into(), size.ws_row.into()))
+}

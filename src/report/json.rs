@@ -1,6 +1,8 @@
 //! The reports in JSON. Scripts rely on these fields.
 
+use offpeak_core::fleet::hosts::Host;
 use offpeak_core::name::JobName;
+use offpeak_core::notice::delivery::Backlog;
 use offpeak_core::quota::Outlook;
 use offpeak_core::report::{Concern, Explanation, JobState, Keeper, Overview, PoolState};
 use offpeak_core::run::Run;
@@ -27,6 +29,8 @@ struct StatusView<'a> {
     pools: Vec<Value>,
     quotas: Vec<Value>,
     pauses: Vec<Value>,
+    hosts: Vec<Value>,
+    undelivered: Vec<Value>,
 }
 
 #[derive(Serialize)]
@@ -66,7 +70,27 @@ pub fn status<'a>(reporter: &'a Reporter, overview: &'a Overview) -> impl Serial
         pools: overview.pools.iter().map(pool).collect(),
         quotas: overview.quotas.iter().map(quota).collect(),
         pauses: overview.pauses.iter().map(|pause| views::pause(pause, zone)).collect(),
+        hosts: overview.hosts.iter().map(|it| host(it, overview, zone)).collect(),
+        undelivered: overview.backlogs.iter().map(|it| backlog(it, zone)).collect(),
     }
+}
+
+fn host(host: &Host, overview: &Overview, zone: &Zone) -> Value {
+    json!({
+        "host": host.name,
+        "heard_at": zone.rfc3339(host.heard_at),
+        "lost": host.is_lost(overview.now),
+        "running": Vec::from_iter(overview.running_on(&host.name).map(|run| run.id)),
+    })
+}
+
+fn backlog(backlog: &Backlog, zone: &Zone) -> Value {
+    json!({
+        "channel": backlog.route.channel,
+        "notices": backlog.notices.len(),
+        "next_try": zone.rfc3339(backlog.next_try),
+        "problem": backlog.problem,
+    })
 }
 
 fn job<'a>(state: &'a JobState, zone: &Zone) -> JobView<'a> {

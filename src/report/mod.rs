@@ -1,6 +1,10 @@
 //! The reports that the commands and the dashboard share. The rules are in the core's `report`.
 
 pub mod json;
+pub mod log;
+pub mod screen;
+
+use std::path::Path;
 
 use offpeak_core::job::Job;
 use offpeak_core::name::JobName;
@@ -10,7 +14,8 @@ use offpeak_core::run::RunId;
 use offpeak_core::turn::Turn;
 use offpeak_core::zone::Zone;
 
-use crate::config::{self, InForce};
+use crate::config::{self, InForce, Settings};
+use crate::output;
 use crate::context::Globals;
 use crate::failure::{Failure, Result};
 use crate::machine::{DAEMON_KEY, LocalMachine};
@@ -26,11 +31,22 @@ pub struct Reporter {
     pub problem: Option<Failure>,
 }
 
+fn has_daemon(state_dir: &Path) -> bool {
+    Presence::exists(state_dir) && Presence::open(state_dir).is_ok_and(|it| it.is_held(DAEMON_KEY))
+}
+
+/// For a report that needs no jobs. It warns if the jobs file is broken.
+pub fn settings(globals: &Globals) -> Result<Settings> {
+    config::settings_or_saved(globals).or_else(|failure| {
+        let settings = config::in_force(globals, has_daemon)?.settings;
+        output::warn(failure.message);
+        Ok(settings)
+    })
+}
+
 impl Reporter {
     pub fn open(globals: &Globals) -> Result<Self> {
-        let InForce { settings, jobs, problem } = config::in_force(globals, |dir| {
-            Presence::exists(dir) && Presence::open(dir).is_ok_and(|it| it.is_held(DAEMON_KEY))
-        })?;
+        let InForce { settings, jobs, problem } = config::in_force(globals, has_daemon)?;
         Ok(Self { machine: LocalMachine::to_look(settings)?, jobs, problem })
     }
 
@@ -66,4 +82,9 @@ impl Reporter {
             turn.tx.run(id)?.map(|run| report::explain_run(turn, scene, &run)).transpose()
         })
     }
+}
+
+pub fn no_such_run(job: &JobName, id: RunId) -> Failure {
+    let hint = format!("`offpeak history {}` lists its runs", report::word(job.as_str()));
+    Failure::input(format!("{job} has no run {id}")).with_hint(hint)
 }

@@ -23,6 +23,7 @@ pub mod report;
 pub mod run;
 pub mod schedule;
 pub mod secret;
+pub mod shell;
 pub mod store;
 pub mod target;
 pub mod text;

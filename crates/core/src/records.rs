@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use crate::daemon::agenda::Cursor;
-use crate::name::{HostName, JobName, PoolName};
+use crate::name::{CardId, HostName, JobName, PoolName};
 use crate::notice::Mailbox;
 use crate::quota::Ledger;
 use crate::run::{Outcome, Reason, Run, RunId};
@@ -26,6 +26,9 @@ pub struct Filter {
     pub outcomes: Vec<Outcome>,
     pub reason: Option<Reason>,
     pub host: Option<HostName>,
+    pub card: Option<CardId>,
+    /// Only rows that stand for several missed slots.
+    pub only_stretches: bool,
     pub only_started: bool,
     pub only_scheduled: bool,
     /// Only this many, from the newest end.

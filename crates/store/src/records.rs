@@ -102,6 +102,7 @@ fn conditions(filter: &Filter) -> (String, Vec<&dyn ToValue>) {
         ("slot <=", some(&filter.through)),
         ("reason =", some(&filter.reason)),
         ("host =", some(&filter.host)),
+        ("card_id =", some(&filter.card)),
     ] {
         if let Some(value) = value {
             params.push(value);
@@ -118,6 +119,9 @@ fn conditions(filter: &Filter) -> (String, Vec<&dyn ToValue>) {
             listed(several.iter().map(|word| format!("'{word}'")))
         ),
     };
+    if filter.only_stretches {
+        sql += " AND slots > 1";
+    }
     if filter.only_started {
         sql += " AND started_at IS NOT NULL";
     }

@@ -15,6 +15,11 @@ pub fn find(pid: u32) -> Option<Entry> {
     parse(pid, &line[..length])
 }
 
+/// The variables that it began with, each ended by a NUL.
+pub fn environment(pid: u32) -> Option<Vec<u8>> {
+    fs::read(format!("/proc/{pid}/environ")).ok()
+}
+
 pub fn all() -> Vec<Entry> {
     let files = fs::read_dir("/proc").into_iter().flatten().flatten();
     files.filter_map(|file| find(file.file_name().to_str()?.parse().ok()?)).collect()

@@ -28,6 +28,24 @@ pub fn find(pid: u32) -> Option<Entry> {
     query(libc::KERN_PROC_PID, pid.try_into().ok()?, 1)?.pop()
 }
 
+/// The variables that it began with, each ended by a NUL.
+pub fn environment(pid: u32) -> Option<Vec<u8>> {
+    let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid.try_into().ok()?];
+    // SAFETY: it takes no pointers.
+    let mut length = usize::try_from(unsafe { libc::sysconf(libc::_SC_ARG_MAX) }).ok()?;
+    let mut area = vec![0u8; length];
+    let into = area.as_mut_ptr().cast();
+    // SAFETY: `name` has three parts, and `area` is valid for a write of `length` bytes.
+    if unsafe { libc::sysctl(name.as_mut_ptr(), 3, into, &mut length, ptr::null_mut(), 0) } != 0 {
+        return None;
+    }
+    // The count of arguments, the program's path, padding, the arguments, and then the variables.
+    let (count, texts) = area.get(..length)?.split_first_chunk::<4>()?;
+    let texts = texts.split(|byte| *byte == 0).skip(1).skip_while(|text| text.is_empty());
+    let variables = texts.skip(u32::from_ne_bytes(*count) as usize);
+    Some(variables.take_while(|text| !text.is_empty()).collect::<Vec<_>>().join(&0))
+}
+
 pub fn all() -> Vec<Entry> {
     let mut rooms = [2_000, 20_000, 100_000].into_iter();
     rooms.find_map(|room| query(libc::KERN_PROC_ALL, 0, room)).unwrap_or_default()

@@ -4,7 +4,7 @@
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod system;
 
-pub use system::{all, boot_id, find};
+pub use system::{all, boot_id, environment, find};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Entry {

@@ -66,7 +66,14 @@ pub fn explain(
         Some(slot) => inquiry.unrecorded(slot),
         None => inquiry.no_slot(&timings, when)?,
     };
-    let Inquiry { turn, job, pauses, context, related, .. } = inquiry;
+    let Inquiry { turn, job, pauses, mut context, related, .. } = inquiry;
+    if let Some(job) = job.filter(|_| cause == Cause::OtherHost) {
+        let theirs = turn.tx.hosts()?.into_iter().filter(|host| job.runs_on(&host.name));
+        context.extend(theirs.map(|host| {
+            let time = scene.zone.brief(host.heard_at, turn.now);
+            format!("{} was last heard from at {time}", host.name)
+        }));
+    }
     let explanation = Explanation {
         job: name.clone(),
         now: turn.now,

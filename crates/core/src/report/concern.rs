@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use super::{JobState, Keeper, Overview, Scene, next_step, word};
 use crate::clock::{before, between};
 use crate::duration::rough;
+use crate::fleet::{agreement, hosts};
 use crate::name::JobName;
+use crate::notice::delivery::Backlog;
 use crate::records::Filter;
 use crate::run::{Outcome, Reason, Run};
 use crate::store::StoreResult;
@@ -32,7 +34,12 @@ crate::word_enum! {
         NoDaemon = "no_daemon",
         StalledDaemon = "stalled_daemon",
         BrokenEdit = "broken_edit",
+        /// This host's quota or pool differs from the database's.
+        Dispute = "dispute",
+        /// A run is open on a host that has gone silent.
+        Stranded = "stranded",
         UnknownCard = "unknown_card",
+        Undelivered = "undelivered",
         Failed = "failed",
         Missed = "missed",
         Overlap = "overlap",
@@ -65,6 +72,10 @@ pub(super) fn gather(
         false => no_daemon(turn, scene, overview),
     });
     concerns.extend(broken_edit(scene, overview));
+    if turn.tx.is_shared() {
+        concerns.extend(of_fleet(turn)?);
+    }
+    concerns.extend(overview.backlogs.iter().filter_map(|it| undelivered(scene, it, turn.now)));
     for outlook in &overview.quotas {
         let quota = outlook.quota.to_string();
         concerns.extend(outlook.unknown.iter().map(|card| {
@@ -127,6 +138,35 @@ fn broken_edit(scene: &Scene<'_>, overview: &Overview) -> Option<Concern> {
         false => format!("the jobs file cannot be used: {problem}"),
     };
     Some(Concern::error(Topic::BrokenEdit, message, "`offpeak check` shows each error"))
+}
+
+fn of_fleet(turn: &mut Turn<'_>) -> StoreResult<Vec<Concern>> {
+    let disputes = agreement::disputes(turn.tx, turn.policy)?.into_iter().map(|(_, error)| {
+        Concern::error(Topic::Dispute, error.message, error.hint.unwrap_or_default())
+    });
+    let stranded = hosts::stranded(turn)?.into_iter().map(|(run, host)| {
+        let silence = rough(between(host.heard_at, turn.now));
+        let message =
+            format!("{} is held by {}, which has been silent for {silence}", run.job, host.name);
+        let concern = Concern::error(Topic::Stranded, message, next_step::release(&run));
+        Concern { job: Some(run.job), ..concern }
+    });
+    Ok(disputes.chain(stranded).collect())
+}
+
+pub(super) fn undelivered(scene: &Scene<'_>, backlog: &Backlog, now: Timestamp) -> Option<Concern> {
+    let message = format!(
+        "{} could not be sent by {}: {}",
+        counted(backlog.notices.len(), "notice"),
+        backlog.route.channel,
+        printable(backlog.problem.as_ref()?)
+    );
+    let when = match scene.has_daemon {
+        true => format!("at {}", scene.zone.brief(backlog.next_try, now)),
+        false => "after the next run".into(),
+    };
+    let next_step = format!("it is tried again {when}; see `offpeak notify list`");
+    Some(Concern { level: Level::Warning, ..Concern::error(Topic::Undelivered, message, next_step) })
 }
 
 /// With the time at which it arose.

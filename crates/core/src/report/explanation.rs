@@ -5,12 +5,14 @@ use std::ops::Range;
 use jiff::Timestamp;
 
 use super::watch::Gap;
-use super::{Scene, Watch, absence, next_start, next_step, story};
+use super::{Scene, Watch, absence, concern, next_start, next_step, story};
 use crate::clock::{after, before};
 use crate::duration::DAY;
+use crate::fleet::hosts;
 use crate::name::JobName;
+use crate::notice::delivery;
 use crate::quota::{self, QuotaResult, State};
-use crate::records::Filter;
+use crate::records::{Filter, Pause};
 use crate::run::{Note, Outcome, Reason, Run, gates};
 use crate::schedule::Slot;
 use crate::store::StoreResult;
@@ -194,8 +196,19 @@ pub fn explain_run(turn: &mut Turn<'_>, scene: &Scene<'_>, run: &Run) -> QuotaRe
             context.push(format!("card {card} is {state} now"));
         }
     }
+    // Another host's run of the job is this one, or is what this one met.
+    for (held, host) in hosts::stranded(turn)?.iter().filter(|(held, _)| held.job == run.job) {
+        let time = scene.zone.brief(host.heard_at, now);
+        context.push(format!("{}, which has run {}, was last heard from at {time}", host.name, held.id));
+        next_step = Some(next_step::release(held));
+    }
+    for backlog in delivery::backlogs(turn)? {
+        if backlog.notices.iter().any(|notice| notice.job.as_ref() == Some(&run.job)) {
+            context.extend(concern::undelivered(scene, &backlog, now).map(|it| it.message));
+        }
+    }
     let pauses = turn.tx.pauses()?;
-    Ok(Explanation {
+    let explanation = Explanation {
         job: run.job.clone(),
         now,
         slot: Some(Slot { at: run.slot, due: run.due }),
@@ -206,15 +219,15 @@ pub fn explain_run(turn: &mut Turn<'_>, scene: &Scene<'_>, run: &Run) -> QuotaRe
         related,
         next_start: job.and_then(|job| next_start(job, &pauses, now)),
         subject: Ok(run.clone()),
-    })
-    .map(|explanation| with_standing(explanation, scene, &pauses, run.reason))
+    };
+    Ok(with_standing(explanation, scene, &pauses, run.reason))
 }
 
 /// Adds what stands in the way of the job's coming runs, unless that has been said.
 pub(super) fn with_standing(
     mut explanation: Explanation,
     scene: &Scene<'_>,
-    pauses: &[crate::records::Pause],
+    pauses: &[Pause],
     reason: Option<Reason>,
 ) -> Explanation {
     let (name, now) = (&explanation.job, explanation.now);

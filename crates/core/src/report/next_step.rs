@@ -19,6 +19,11 @@ pub fn settle(quota: &str, card: &CardId) -> String {
     )
 }
 
+pub fn release(run: &Run) -> String {
+    let name = word(run.job.as_str());
+    format!("it may only be asleep; if it is gone for good, `offpeak release {name}`")
+}
+
 /// `job` is as the file has it, if it does. `None` when nothing is called for.
 pub fn after_run(run: &Run, job: Option<&Job>) -> Option<String> {
     let name = word(run.job.as_str());
@@ -84,6 +89,9 @@ pub fn after_run(run: &Run, job: Option<&Job>) -> Option<String> {
                                the daemon running and the machine awake"
             .into(),
         Reason::SkipDate => "to run on that date, take it out of `skip_dates`".into(),
+        Reason::Host if run.started_at.is_some() => {
+            format!("check its work on {} before you run it again", run.host)
+        }
         Reason::Host => "run it on one of its `hosts`, or add this one".into(),
         Reason::Crash if run.started_at.is_some() => {
             format!("{logs} shows how far it got; check its work before you run it again")

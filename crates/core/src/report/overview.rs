@@ -8,8 +8,10 @@ use jiff::Timestamp;
 
 use super::{Concern, FAILURES, Scene, Watch, concern, next_start};
 use crate::clock::between;
+use crate::fleet::hosts::Host;
+use crate::notice::delivery::{self, Backlog};
 use crate::job::Job;
-use crate::name::{JobName, PoolName};
+use crate::name::{HostName, JobName, PoolName};
 use crate::quota::{self, Outlook, QuotaResult};
 use crate::records::Pause;
 use crate::run::{Origin, Outcome, Reason, Run, recovery};
@@ -34,6 +36,17 @@ pub struct Overview {
     pub quotas: Vec<Outlook>,
     /// Those in force.
     pub pauses: Vec<Pause>,
+    /// Empty unless hosts share the store.
+    pub hosts: Vec<Host>,
+    /// The notices that have not been delivered.
+    pub backlogs: Vec<Backlog>,
+}
+
+impl Overview {
+    pub fn running_on<'a>(&'a self, host: &'a HostName) -> impl Iterator<Item = &'a Run> {
+        let runs = self.open.iter().map(|open| &open.run);
+        runs.filter(move |run| run.outcome == Outcome::Running && run.host == *host)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -103,6 +116,8 @@ pub fn overview(turn: &mut Turn<'_>, scene: &Scene<'_>) -> QuotaResult<Overview>
         quotas: quota::outlook(turn.tx, &turn.policy.quotas, None, None, 1)?,
         open: open.into_iter().map(|run| attended(turn, run)).collect(),
         pauses,
+        hosts: turn.tx.hosts()?,
+        backlogs: delivery::backlogs(turn)?,
     };
     overview.concerns = concern::gather(turn, scene, &overview)?;
     Ok(overview)

@@ -36,6 +36,7 @@ CREATE INDEX runs_by_slot ON runs (slot);
 CREATE INDEX runs_open ON runs (ended_at, job) WHERE ended_at IS NULL;
 CREATE INDEX runs_succeeded ON runs (job, outcome, slot) WHERE outcome = 'succeeded';
 CREATE INDEX runs_failed ON runs (job, slot) WHERE outcome IN ('failed', 'timed_out', 'interrupted');
+CREATE INDEX runs_stretches ON runs (slot) WHERE slots > 1;
 
 -- How far each job's schedule has been accounted for, as JSON.
 CREATE TABLE cursors (job TEXT PRIMARY KEY, state TEXT NOT NULL);

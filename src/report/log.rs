@@ -1,0 +1,93 @@
+//! Reading a run's log while it may still be growing.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use offpeak_core::run::Run;
+
+use crate::failure::{Failure, Result};
+use crate::os::capped_file;
+use crate::run::logs;
+
+pub struct Reader {
+    path: PathBuf,
+    offset: u64,
+    /// How far the cap had moved the file's tail when `offset` was true. `None` before any read.
+    shift: Option<u64>,
+}
+
+impl Reader {
+    pub fn new(state_dir: &Path, run: &Run) -> Self {
+        Self { path: logs::path(state_dir, run), offset: 0, shift: None }
+    }
+
+    /// `None` if the run has printed nothing.
+    pub fn path(&self) -> Option<&Path> {
+        Some(self.path.as_path()).filter(|path| path.exists())
+    }
+
+    /// What has been written since the last call. `None` if the file's middle has just been cut
+    /// out, which takes a moment: call again after a pause.
+    pub fn read_on(&mut self) -> Result<Option<Vec<u8>>> {
+        match File::open(&self.path).and_then(|file| self.read_from(&file)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Some(Vec::new())),
+            read => read
+                .map_err(|error| Failure::cannot(format_args!("read {}", self.path.display()), error)),
+        }
+    }
+
+    fn read_from(&mut self, mut file: &File) -> io::Result<Option<Vec<u8>>> {
+        let known = *self.shift.get_or_insert_with(|| capped_file::shift_of_tail(file));
+        let mut bytes = Vec::new();
+        file.seek(SeekFrom::Start(self.offset))?;
+        file.read_to_end(&mut bytes)?;
+        let shift = capped_file::shift_of_tail(file);
+        if shift != known {
+            self.offset = capped_file::moved(self.offset, shift.saturating_sub(known));
+            self.shift = Some(shift);
+            return Ok(None);
+        }
+        self.offset += bytes.len() as u64;
+        Ok(Some(bytes))
+    }
+}
+
+/// The last `count` lines of `bytes`.
+pub fn last_lines(bytes: &[u8], count: usize) -> &[u8] {
+    let lines = bytes.split_inclusive(|byte| *byte == b'\n').rev().take(count);
+    &bytes[bytes.len() - lines.map(<[u8]>::len).sum::<usize>()..]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::os::capped_file::CappedFile;
+
+    #[test]
+    fn a_follower_sees_every_line_once_though_the_middle_is_cut_out() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("1.log");
+        let mut log = CappedFile::new(&path);
+        let mut reader = Reader { path, offset: 0, shift: None };
+        let (mut written, mut seen, mut cuts) = (Vec::new(), Vec::new(), 0);
+        for batch in 0..40 {
+            let lines: String = (0..500).map(|line| format!("{batch:500} {line:500}\n")).collect();
+            log.append(lines.as_bytes()).unwrap();
+            written.extend(lines.bytes());
+            seen.extend(reader.read_on().unwrap().unwrap_or_else(|| {
+                cuts += 1;
+                reader.read_on().unwrap().unwrap()
+            }));
+        }
+        assert!(cuts >= 2 && seen == written, "{cuts} cuts, {} of {}", seen.len(), written.len());
+    }
+
+    #[test]
+    fn a_last_line_needs_no_newline() {
+        assert_eq!(last_lines(b"a\nb\nc", 2), b"b\nc");
+        assert_eq!(last_lines(b"a\nb\n", 1), b"b\n");
+        assert_eq!(last_lines(b"a\n", 0), b"");
+        assert_eq!(last_lines(b"a\n", 9), b"a\n");
+    }
+}
