@@ -7,9 +7,9 @@ use std::str::FromStr;
 use jiff::civil::Date;
 use jiff::{Timestamp, ToSpan};
 use offpeak_core::clock::{after, before};
+use offpeak_core::duration::{MINUTE, SECOND};
 use offpeak_core::input::InputError;
 use offpeak_core::zone::Zone;
-use offpeak_core::duration::{MINUTE, SECOND};
 use offpeak_core::{duration, schedule, text};
 
 use crate::os::clock;
@@ -44,7 +44,8 @@ impl Moment {
         let date = zone.date(start);
         let typed = text::fold(&self.0);
         // In `06:30+09:00` the second colon is the offset's.
-        let has_seconds = typed.split_once(':').is_some_and(|(_, rest)| rest.get(2..3) == Some(":"));
+        let has_seconds =
+            typed.split_once(':').is_some_and(|(_, rest)| rest.get(2..3) == Some(":"));
         Ok(match typed.contains(':') {
             false if start == zone.first_instant(date.into()) => {
                 start..zone.first_instant(date.saturating_add(1.day()).into())

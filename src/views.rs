@@ -74,7 +74,8 @@ pub fn painted(outcome: Outcome, text: impl std::fmt::Display) -> String {
 /// What a row of a table says of a run beside its outcome: its card, its attempt, and why.
 pub fn detail(run: &Run) -> String {
     let card = run.card.as_ref().map(|(_, id)| format!("card {id}"));
-    let attempt = (run.attempt > 1 && run.reason != Some(Reason::Retry)).then(|| format!("attempt {}", run.attempt));
+    let attempt = (run.attempt > 1 && run.reason != Some(Reason::Retry))
+        .then(|| format!("attempt {}", run.attempt));
     let detail = Some(printable(&run.detail).into_owned()).filter(|detail| !detail.is_empty());
     [card, attempt, detail].into_iter().flatten().collect::<Vec<_>>().join("; ")
 }

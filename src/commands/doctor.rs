@@ -95,7 +95,8 @@ fn paragraph(finding: &Finding) -> String {
         Level::Warning => style::caution("warning:"),
     };
     let mut text = wrapped(&finding.message, &format!("{label} "), "  ");
-    let is_named = matches!(&finding.jobs[..], [only] if finding.message.starts_with(&format!("{only} ")));
+    let is_named =
+        matches!(&finding.jobs[..], [only] if finding.message.starts_with(&format!("{only} ")));
     if !finding.jobs.is_empty() && !is_named {
         let names: Vec<_> = finding.jobs.iter().take(NAMED).map(|job| job.as_str()).collect();
         let rest = finding.jobs.len() - names.len();

@@ -128,8 +128,13 @@ fn each_run(machine: &LocalMachine, filter: &Filter, visit: &mut dyn FnMut(Run))
         let mut runs = Vec::new();
         if let Some(from) = filter.from {
             let through = Some(just_before(from));
-            let earlier =
-                Filter { from: None, through, only_stretches: true, latest: None, ..filter.clone() };
+            let earlier = Filter {
+                from: None,
+                through,
+                only_stretches: true,
+                latest: None,
+                ..filter.clone()
+            };
             runs = turn.tx.runs(&earlier)?;
             runs.retain(|stretch| stretch.last_slot >= from);
         }

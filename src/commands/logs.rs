@@ -12,13 +12,13 @@ use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::context::Globals;
 use crate::failure::{Failure, Kind, Result, SUCCESS, Status};
+use crate::jobs;
 use crate::machine::LocalMachine;
 use crate::moment::Moment;
 use crate::output::{self, style};
 use crate::report::log::{Reader, last_lines};
 use crate::report::{self, Reporter};
 use crate::views::RunView;
-use crate::jobs;
 
 /// How often a followed log is read.
 const TICK: Duration = Duration::from_millis(200);
@@ -184,6 +184,10 @@ impl Printer {
             let _ = self.machine.recover_runs();
             let Some(stored) = self.machine.look(|turn| Ok(turn.tx.run(run.id)?))? else { break };
             run = stored;
+            if !run.is_open() {
+                // The supervisor adds its last word to the log just after it records the end.
+                std::thread::sleep(TICK);
+            }
         }
         if was_open {
             self.announce(&run, "");
@@ -232,7 +236,8 @@ impl Printer {
 
 /// Shift_JIS if it reads as that and not as UTF-8; a byte that fits neither is replaced.
 fn decoded(bytes: &[u8]) -> String {
-    let japanese = || encoding_rs::SHIFT_JIS.decode_without_bom_handling_and_without_replacement(bytes);
+    let japanese =
+        || encoding_rs::SHIFT_JIS.decode_without_bom_handling_and_without_replacement(bytes);
     let text = (text::detect_encoding(bytes) == encoding_rs::SHIFT_JIS).then(japanese).flatten();
     text.unwrap_or_else(|| String::from_utf8_lossy(bytes)).into_owned()
 }

@@ -31,7 +31,8 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     let reporter = Reporter::open(globals)?;
     let mut overview = reporter.overview()?;
     // A store that is too full to be mended can still be shown.
-    if overview.open.iter().any(|open| open.is_unattended) && reporter.machine.recover_runs().is_ok()
+    if overview.open.iter().any(|open| open.is_unattended)
+        && reporter.machine.recover_runs().is_ok()
     {
         overview = reporter.overview()?;
     }

@@ -94,9 +94,10 @@ fn paragraphs(explanation: &Explanation, zone: &Zone) -> Vec<String> {
     }
 
     let start = explanation.next_start.map(|at| format!("Next start: {}\n", zone.brief(at, *now)));
-    let step = explanation.next_step.as_ref().map(|step| {
-        wrapped(step, &format!("{} ", style::accent("What to do:")), "  ")
-    });
+    let step = explanation
+        .next_step
+        .as_ref()
+        .map(|step| wrapped(step, &format!("{} ", style::accent("What to do:")), "  "));
     paragraphs.push(start.into_iter().chain(step).collect());
     paragraphs.retain(|paragraph| !paragraph.is_empty());
     paragraphs

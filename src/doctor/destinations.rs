@@ -63,7 +63,11 @@ fn fix(miss: &Miss) -> &'static str {
              under Local Network in System Settings"
         }
         Stage::Connect => "check that it is up, its port, and any firewall or proxy on the way",
-        Stage::Tls => "for a private authority, set SSL_CERT_FILE in the job's `env`; else check the clock",
-        Stage::Reply => "sign in to any captive portal; if it does not speak HTTP, write it as tcp://",
+        Stage::Tls => {
+            "for a private authority, set SSL_CERT_FILE in the job's `env`; else check the clock"
+        }
+        Stage::Reply => {
+            "sign in to any captive portal; if it does not speak HTTP, write it as tcp://"
+        }
     }
 }

@@ -49,7 +49,8 @@ impl Environment {
         ) {
             (Some(variables), _) => (Origin::Daemon, variables.into_iter().collect()),
             (None, Some(definition)) => {
-                let recorded = definition.variables().map(|(name, value)| (name.into(), value.into()));
+                let recorded =
+                    definition.variables().map(|(name, value)| (name.into(), value.into()));
                 (Origin::Service, given_by_manager().chain(recorded).collect())
             }
             (None, None) => (Origin::Terminal, std::env::vars_os().collect()),
@@ -61,10 +62,16 @@ impl Environment {
         let options = match settings {
             Some(settings) => config::nested_env(globals, settings, false),
             None => {
-                let paths = [("OFFPEAK_CONFIG", &globals.config), ("OFFPEAK_STATE_DIR", &globals.state_dir)];
+                let paths = [
+                    ("OFFPEAK_CONFIG", &globals.config),
+                    ("OFFPEAK_STATE_DIR", &globals.state_dir),
+                ];
                 let paths = paths.into_iter().chain([("OFFPEAK_QUOTA_FILE", &globals.quota_file)]);
                 let database = globals.database.iter().map(|url| ("OFFPEAK_DATABASE", url.into()));
-                paths.filter_map(|(name, path)| Some((name, path.clone()?.into()))).chain(database).collect()
+                paths
+                    .filter_map(|(name, path)| Some((name, path.clone()?.into())))
+                    .chain(database)
+                    .collect()
             }
         };
         if has_chosen {

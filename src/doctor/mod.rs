@@ -23,8 +23,8 @@ use offpeak_core::turn::Machine;
 use offpeak_core::zone::Zone;
 use serde::{Deserialize, Serialize};
 
-pub use self::environment::{Caller, Origin};
 use self::environment::Environment;
+pub use self::environment::{Caller, Origin};
 use crate::context::Globals;
 use crate::failure::{Failure, Result};
 use crate::os::clock;
@@ -100,7 +100,8 @@ pub fn examine(globals: &Globals, offline: bool) -> Result<(Origin, Examination)
         findings.extend(daemon::of_running(globals, reporter, &environment, &services));
         findings.extend(storage::other_stores(globals, &reporter.machine.settings, &services));
     }
-    if let Some(finding) = findings.iter_mut().find(|finding| finding.kind == Topic::NoDaemon.as_str())
+    if let Some(finding) =
+        findings.iter_mut().find(|finding| finding.kind == Topic::NoDaemon.as_str())
         && let Some((service, Ok(definition))) = services.first()
     {
         finding.level = Level::Error;

@@ -22,8 +22,8 @@ pub fn of_files(settings: &Settings, jobs: &[Job]) -> Vec<Finding> {
         findings.extend(writable(file, "change your limits or dates"));
     }
     let is_written = |hook: &crate::config::Webhook| matches!(hook.address, WebhookAddress::Url(_));
-    let holds_secrets =
-        settings.notify.webhooks.iter().any(is_written) || jobs.iter().any(|job| job.ping.is_some());
+    let holds_secrets = settings.notify.webhooks.iter().any(is_written)
+        || jobs.iter().any(|job| job.ping.is_some());
     for file in settings.file.iter().filter(|_| holds_secrets).chain(env_files) {
         findings.extend(readable(file));
     }
@@ -74,11 +74,13 @@ fn of_state(dir: &Path) -> Option<Finding> {
     let mode = dir.metadata().ok().filter(|found| found.is_dir())?.mode();
     let fix = format!("`chmod 700 {}`", pasted(dir));
     if mode & 0o022 != 0 {
-        let message = format!("others can write to {}, where the daemon keeps its commands", shown(dir));
+        let message =
+            format!("others can write to {}, where the daemon keeps its commands", shown(dir));
         return Some(Check::Permissions.error("writable", message, fix));
     }
     (mode & 0o077 != 0).then(|| {
-        let message = format!("others can look into {}, which holds the history and logs", shown(dir));
+        let message =
+            format!("others can look into {}, which holds the history and logs", shown(dir));
         Check::Permissions.warning("readable", message, fix)
     })
 }

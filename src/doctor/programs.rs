@@ -37,7 +37,10 @@ pub fn of_notices(settings: &Settings, caller: &Caller) -> Vec<Finding> {
                 {
                     findings.push(Check::Notices.error(
                         "unset_variable",
-                        format!("{channel} has no address: {} is not set for the daemon", quoted(name)),
+                        format!(
+                            "{channel} has no address: {} is not set for the daemon",
+                            quoted(name)
+                        ),
                         "export it, run `offpeak service install`, then `offpeak notify test`",
                     ));
                 }
@@ -111,7 +114,10 @@ impl Search<'_> {
         let variable = |name: &str| self.prepared.variables().find(|(it, _)| *it == name);
         let home = variable("HOME").map(|(_, home)| home.to_string_lossy()).unwrap_or_default();
         let is_login = |option: &String| {
-            option == "--login" || !option.starts_with("--") && option.starts_with('-') && option.contains(['l', 'i'])
+            option == "--login"
+                || !option.starts_with("--")
+                    && option.starts_with('-')
+                    && option.contains(['l', 'i'])
         };
         let reads_files = match shell.rsplit('/').next() {
             Some("sh" | "dash" | "bash" | "ksh" | "ash") => {
@@ -124,7 +130,8 @@ impl Search<'_> {
         let faults = shell::programs(line, &home).into_iter().filter_map(|name| self.fault(&name));
         let softened = |fault: Finding| match reads_files && fault.kind == "not_on_path" {
             true => {
-                let message = format!("{}, unless its shell's start-up files add it", fault.message);
+                let message =
+                    format!("{}, unless its shell's start-up files add it", fault.message);
                 Finding { level: Level::Warning, message, ..fault }
             }
             false => fault,
@@ -166,11 +173,13 @@ impl Search<'_> {
                 format!("{file} has a byte-order mark before its `#!`, which is then not seen"),
                 "save it as UTF-8 without a BOM".into(),
             ),
-            Shebang::Runs { interpreter, .. } if !is_executable(&self.dir.join(interpreter)) => error(
-                "missing_interpreter",
-                format!("{file} needs {}, which does not exist", quoted(interpreter)),
-                "install it, or correct the script's first line".into(),
-            ),
+            Shebang::Runs { interpreter, .. } if !is_executable(&self.dir.join(interpreter)) => {
+                error(
+                    "missing_interpreter",
+                    format!("{file} needs {}, which does not exist", quoted(interpreter)),
+                    "install it, or correct the script's first line".into(),
+                )
+            }
             Shebang::Runs { through_env, .. } => {
                 let missing = through_env.filter(|name| self.locate(name).is_none())?;
                 Some(self.not_found(missing, &format!(", which {file} needs,")))
@@ -182,7 +191,11 @@ impl Search<'_> {
         if name.contains('/') {
             let path: PathBuf = self.dir.join(name).components().collect();
             let message = format!("there is no program {}", shown(&path));
-            return Check::Commands.error("missing_program", message, "create it, or correct the path");
+            return Check::Commands.error(
+                "missing_program",
+                message,
+                "create it, or correct the path",
+            );
         }
         let search = self.prepared.search_path();
         let is_the_jobs_own = std::env::var_os("PATH").is_some_and(|path| path != search);

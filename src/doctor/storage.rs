@@ -42,7 +42,8 @@ pub fn of_state_dir(settings: &Settings) -> Vec<Finding> {
     }
     // Some file systems report no size at all.
     let disk = statvfs(existing).ok().filter(|disk| disk.f_blocks > 0);
-    findings.extend(disk.and_then(|disk| of_room(dir, disk.f_bavail.saturating_mul(disk.f_frsize))));
+    findings
+        .extend(disk.and_then(|disk| of_room(dir, disk.f_bavail.saturating_mul(disk.f_frsize))));
     findings
 }
 
@@ -61,7 +62,11 @@ fn of_room(dir: &Path, free: u64) -> Option<Finding> {
 }
 
 /// Each store counts only its own use, so two of them let every quota be spent twice.
-pub fn other_stores(globals: &Globals, settings: &Settings, services: &[Installed]) -> Vec<Finding> {
+pub fn other_stores(
+    globals: &Globals,
+    settings: &Settings,
+    services: &[Installed],
+) -> Vec<Finding> {
     const HARM: &str = "neither sees the other's runs, so quotas and once_per count twice";
     let (own, is_shared) = (&settings.state_dir, settings.database.is_some());
     let in_use = if is_shared { "the database".into() } else { shown(own) };
@@ -76,7 +81,8 @@ pub fn other_stores(globals: &Globals, settings: &Settings, services: &[Installe
             _ => continue,
         };
         told.push(theirs.to_owned());
-        let message = format!("the service uses {theirs_in_words}, but this terminal uses {in_use}: {HARM}");
+        let message =
+            format!("the service uses {theirs_in_words}, but this terminal uses {in_use}: {HARM}");
         let fix = "name one store in the jobs file, drop the options and variables that choose \
                    another, and run `offpeak service install`";
         // A terminal that has never been used with its own store has split nothing yet.

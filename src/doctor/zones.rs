@@ -10,14 +10,17 @@ use super::{Check, Finding, shown};
 use crate::config;
 use crate::context::Globals;
 
-const NAME_IT: &str = "name the zone at the top of the jobs file, as in `timezone = \"Asia/Tokyo\"`";
+const NAME_IT: &str =
+    "name the zone at the top of the jobs file, as in `timezone = \"Asia/Tokyo\"`";
 
 pub fn of_host(in_force: &Zone) -> Vec<Finding> {
     let mut findings = Vec::new();
     let set = |name| std::env::var_os(name).filter(|value| !value.is_empty());
     let folders: Vec<PathBuf> = match set("TZDIR") {
         Some(folder) => vec![folder.into()],
-        None => ["/usr/share/zoneinfo", "/usr/share/lib/zoneinfo", "/etc/zoneinfo"].map(Into::into).into(),
+        None => ["/usr/share/zoneinfo", "/usr/share/lib/zoneinfo", "/etc/zoneinfo"]
+            .map(Into::into)
+            .into(),
     };
     if !folders.iter().any(|folder| folder.join("Asia").is_dir()) {
         findings.push(Check::TimeZone.warning(
@@ -32,9 +35,12 @@ pub fn of_host(in_force: &Zone) -> Vec<Finding> {
     }
     let is_unknown = !TimeZone::try_system().is_ok_and(|zone| !zone.is_unknown());
     if let Some(name) = set("TZ").filter(|_| is_unknown) {
-        let message = format!("TZ is {}, which is not a time zone", quoted(&name.to_string_lossy()));
+        let message =
+            format!("TZ is {}, which is not a time zone", quoted(&name.to_string_lossy()));
         findings.push(match in_force.rules() == &TimeZone::UTC || in_force.rules().is_unknown() {
-            true => Check::TimeZone.error("bad_tz", message + ", so schedules are read in UTC", NAME_IT),
+            true => {
+                Check::TimeZone.error("bad_tz", message + ", so schedules are read in UTC", NAME_IT)
+            }
             false => Check::TimeZone.warning("bad_tz", message, "correct TZ, or unset it"),
         });
     }
@@ -46,7 +52,8 @@ pub fn mismatch(globals: &Globals, daemons: &Zone) -> Option<Finding> {
     let own = config::settings(globals).ok().filter(|settings| settings.file.is_some())?.zone;
     let now = crate::os::clock::now();
     (own.civil(now) != daemons.civil(now)).then(|| {
-        let message = format!("the daemon reads schedules in {daemons}, and this terminal in {own}");
+        let message =
+            format!("the daemon reads schedules in {daemons}, and this terminal in {own}");
         Check::TimeZone.warning("other_zone", message, NAME_IT)
     })
 }

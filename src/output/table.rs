@@ -47,7 +47,13 @@ impl Table {
     pub fn fit(mut self, columns: usize) -> Self {
         const LEAST: usize = 12;
         let last = self.rows.iter().map(Vec::len).max().unwrap_or(1) - 1;
-        let widest = |column| self.rows.iter().flat_map(|row| row.get(column)).map(|cell: &String| width(cell) + 2).max();
+        let widest = |column| {
+            self.rows
+                .iter()
+                .flat_map(|row| row.get(column))
+                .map(|cell: &String| width(cell) + 2)
+                .max()
+        };
         let room = columns.saturating_sub((0..last).filter_map(widest).sum()).max(LEAST);
         for cell in self.rows.iter_mut().filter_map(|row| row.get_mut(last)) {
             if width(cell) > room {

@@ -32,8 +32,9 @@ impl Reader {
     pub fn read_on(&mut self) -> Result<Option<Vec<u8>>> {
         match File::open(&self.path).and_then(|file| self.read_from(&file)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Some(Vec::new())),
-            read => read
-                .map_err(|error| Failure::cannot(format_args!("read {}", self.path.display()), error)),
+            read => read.map_err(|error| {
+                Failure::cannot(format_args!("read {}", self.path.display()), error)
+            }),
         }
     }
 

@@ -15,11 +15,11 @@ use offpeak_core::turn::Turn;
 use offpeak_core::zone::Zone;
 
 use crate::config::{self, InForce, Settings};
-use crate::output;
 use crate::context::Globals;
 use crate::failure::{Failure, Result};
 use crate::machine::{DAEMON_KEY, LocalMachine};
 use crate::os::presence::Presence;
+use crate::output;
 
 /// The jobs in force and their store. It works while the jobs file is broken or missing, and
 /// creates no state. It does not follow edits, so open one for each report.

@@ -43,7 +43,9 @@ impl Screen<'_> {
     /// counts the rest.
     fn some<'i, T>(&self, items: &'i [T], share: usize, noun: &str) -> (&'i [T], String) {
         match self.rows.map(|rows| (rows / share).max(2)) {
-            Some(most) if items.len() > most + 1 => (&items[..most], more(items.len() - most, noun)),
+            Some(most) if items.len() > most + 1 => {
+                (&items[..most], more(items.len() - most, noun))
+            }
             _ => (items, String::new()),
         }
     }
@@ -103,7 +105,9 @@ impl Screen<'_> {
                 Level::Warning => style::caution("?"),
             };
             text += &match is_of_a_run(concern.kind) && self.rows.is_some() {
-                true => format!("{mark} {}\n", clip(&concern.message, self.columns.saturating_sub(2))),
+                true => {
+                    format!("{mark} {}\n", clip(&concern.message, self.columns.saturating_sub(2)))
+                }
                 false => wrapped(&concern.message, &format!("{mark} "), "  "),
             };
             // One example serves a run of concerns of one kind.
@@ -125,7 +129,8 @@ impl Screen<'_> {
             let host = (!is_here).then(|| format!("on {}", run.host));
             let seat = run.started_at.and(run.pool.as_ref()).map(|pool| format!("in pool {pool}"));
             let is_next = run.started_at.is_none() && run.reason.is_none();
-            let detail = match (is_next, run.supervisor.is_some() || self.overview.daemon.is_alive) {
+            let detail = match (is_next, run.supervisor.is_some() || self.overview.daemon.is_alive)
+            {
                 (true, true) => "is about to start".into(),
                 (true, false) => "waits for a daemon".into(),
                 (false, _) => views::detail(run),
@@ -152,7 +157,9 @@ impl Screen<'_> {
         }
         let mut rest = String::new();
         if let Some(room) = room.filter(|room| jobs.len() > *room + 1) {
-            jobs.sort_by_key(|job| (job.failure.is_none(), job.next_start.unwrap_or(Timestamp::MAX)));
+            jobs.sort_by_key(|job| {
+                (job.failure.is_none(), job.next_start.unwrap_or(Timestamp::MAX))
+            });
             let failing = jobs.iter().filter(|job| job.failure.is_some()).count();
             // What is coming is worth half of the rows, however much has failed.
             let coming = (jobs.len() - failing).min(room / 2);
@@ -186,11 +193,12 @@ impl Screen<'_> {
 
     fn job_detail(&self, job: &JobState) -> String {
         let pause = self.overview.pauses.iter().find(|pause| pause.job.as_ref() == Some(&job.name));
-        let pause = pause.filter(|pause| pause.until.is_some() || pause.note.is_some()).map(|pause| {
-            let until = pause.until.map(|until| format!(" until {}", self.time(until)));
-            let note = pause.note.as_ref().map(|note| format!(" ({})", printable(note)));
-            format!("paused{}{}", until.unwrap_or_default(), note.unwrap_or_default())
-        });
+        let pause =
+            pause.filter(|pause| pause.until.is_some() || pause.note.is_some()).map(|pause| {
+                let until = pause.until.map(|until| format!(" until {}", self.time(until)));
+                let note = pause.note.as_ref().map(|note| format!(" ({})", printable(note)));
+                format!("paused{}{}", until.unwrap_or_default(), note.unwrap_or_default())
+            });
         let last = job.last.as_ref().map(|run| match (views::detail(run), run.took) {
             (detail, Some(took)) if detail.is_empty() => format!("took {}", rough(took)),
             (detail, _) => detail,

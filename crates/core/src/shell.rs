@@ -70,9 +70,10 @@ pub fn programs(line: &str, home: &str) -> Vec<String> {
 fn next_token(letters: &mut Peekable<Chars<'_>>, home: &str) -> Option<Token> {
     let (mut word, mut has_begun, mut is_literal, mut quote) = (String::new(), false, true, None);
     loop {
-        let ends_word = |letter: &char| quote.is_none() && " \t\n;&|<>".contains(*letter);
-        if has_begun && letters.peek().is_none_or(ends_word) {
-            let is_descriptor = word.parse::<u8>().is_ok() && matches!(letters.peek(), Some('<' | '>'));
+        let ends_word = |letter: &char| " \t\n;&|<>".contains(*letter);
+        if has_begun && quote.is_none() && letters.peek().is_none_or(ends_word) {
+            let is_descriptor =
+                word.parse::<u8>().is_ok() && matches!(letters.peek(), Some('<' | '>'));
             if !is_descriptor {
                 return Some(Token::Word(is_literal.then_some(word)));
             }
@@ -100,7 +101,9 @@ fn next_token(letters: &mut Peekable<Chars<'_>>, home: &str) -> Option<Token> {
             (Some(_), letter) => word.push(letter),
             (None, letter @ ('\'' | '"')) => quote = Some(letter),
             (None, ' ' | '\t') => continue,
-            (None, '#') if !has_begun => return letters.find(|it| *it == '\n').map(|_| Token::Then),
+            (None, '#') if !has_begun => {
+                return letters.find(|it| *it == '\n').map(|_| Token::Then);
+            }
             (None, '|') if letters.peek() == Some(&'|') => return None,
             (None, '<') if letters.peek() == Some(&'<') => return None,
             (None, '<' | '>') => {
@@ -125,7 +128,10 @@ pub enum Shebang<'a> {
     Crlf,
     /// A byte-order mark stands before it, so the system does not see it.
     Bom,
-    Runs { interpreter: &'a str, through_env: Option<&'a str> },
+    Runs {
+        interpreter: &'a str,
+        through_env: Option<&'a str>,
+    },
 }
 
 pub fn shebang(start: &str) -> Option<Shebang<'_>> {
@@ -138,8 +144,13 @@ pub fn shebang(start: &str) -> Option<Shebang<'_>> {
         return Some(Shebang::Crlf);
     }
     let interpreter = words.next()?;
-    let program = words.find(|word| *word != "-S").filter(|word| !word.starts_with('-') && !word.contains('='));
-    Some(Shebang::Runs { interpreter, through_env: program.filter(|_| interpreter.ends_with("/env")) })
+    let program = words
+        .find(|word| *word != "-S")
+        .filter(|word| !word.starts_with('-') && !word.contains('='));
+    Some(Shebang::Runs {
+        interpreter,
+        through_env: program.filter(|_| interpreter.ends_with("/env")),
+    })
 }
 
 #[cfg(test)]

@@ -166,7 +166,10 @@ pub(super) fn undelivered(scene: &Scene<'_>, backlog: &Backlog, now: Timestamp) 
         false => "after the next run".into(),
     };
     let next_step = format!("it is tried again {when}; see `offpeak notify list`");
-    Some(Concern { level: Level::Warning, ..Concern::error(Topic::Undelivered, message, next_step) })
+    Some(Concern {
+        level: Level::Warning,
+        ..Concern::error(Topic::Undelivered, message, next_step)
+    })
 }
 
 /// With the time at which it arose.

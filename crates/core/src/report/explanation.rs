@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use super::watch::Gap;
 use super::{Scene, Watch, absence, concern, next_start, next_step, story};
-use crate::clock::{after, before};
-use crate::duration::DAY;
+use crate::clock::{after, before, between};
+use crate::duration::{DAY, HOUR};
 use crate::fleet::hosts;
 use crate::name::JobName;
 use crate::notice::delivery;
@@ -144,7 +144,10 @@ fn runs_during(
         _ => run.ended_at.unwrap_or(turn.now) >= span.start,
     };
     runs.retain(|run| is_named(run) || reaches(run));
-    runs.sort_by_key(is_named);
+    // A slot copied from the history is exact to the millisecond, and a second may hold several.
+    let is_exact = |run: &Run| run.slot.as_millisecond() == span.start.as_millisecond();
+    let is_a_day = between(span.start, span.end) > HOUR;
+    runs.sort_by_key(|run| (is_named(run), is_exact(run) && !is_a_day));
     Ok(runs)
 }
 
@@ -199,7 +202,10 @@ pub fn explain_run(turn: &mut Turn<'_>, scene: &Scene<'_>, run: &Run) -> QuotaRe
     // Another host's run of the job is this one, or is what this one met.
     for (held, host) in hosts::stranded(turn)?.iter().filter(|(held, _)| held.job == run.job) {
         let time = scene.zone.brief(host.heard_at, now);
-        context.push(format!("{}, which has run {}, was last heard from at {time}", host.name, held.id));
+        context.push(format!(
+            "{}, which has run {}, was last heard from at {time}",
+            host.name, held.id
+        ));
         next_step = Some(next_step::release(held));
     }
     for backlog in delivery::backlogs(turn)? {
