@@ -1,0 +1,102 @@
+//! No attempt starts twice, early, or when it should not start at all.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use offpeak_core::duration::MINUTE;
+use offpeak_core::job::CatchUp;
+use offpeak_core::run::Origin;
+
+use super::{Verdict, named, require};
+use crate::record::{Record, Remains, Start};
+
+fn is_scheduled(start: &Start) -> bool {
+    matches!(start.run.origin, Origin::Schedule | Origin::CatchUp)
+}
+
+pub fn none_twice(record: &Record, _: &Remains) -> Verdict {
+    let (mut starts, mut times_of_day) = (BTreeMap::new(), BTreeSet::new());
+    for start in &record.starts {
+        let (run, spec) = (&start.run, &start.spec);
+        let kind = if is_scheduled(start) { Origin::Schedule } else { run.origin }.as_str();
+        let count = starts.entry((&run.job, kind, run.slot, run.attempt, start.card())).or_insert(0);
+        *count += 1;
+        // A follower runs once for each success, and a slot with cards may have several.
+        let earns_one = |other: &&Start| {
+            other.run.slot == run.slot && Some(&other.run.job) == spec.job.after.as_ref()
+        };
+        let allowed = match run.origin {
+            Origin::After => record.starts.iter().filter(earns_one).count().max(1),
+            _ => 1,
+        };
+        require(*count <= allowed, || format!("{} started twice", named(start)))?;
+        require(run.attempt <= spec.job.retries + 1, || format!("{} is one too many", named(start)))?;
+        if is_scheduled(start) && spec.times.beats.iter().all(|beat| beat.is_fixed()) {
+            let era = (spec.times.edition, start.began.leaps);
+            let is_new = times_of_day.insert((&run.job, era, run.local_slot, run.attempt, start.card()));
+            require(is_new, || format!("{} repeats {} in another zone", named(start), run.local_slot))?;
+        }
+    }
+    Ok(())
+}
+
+pub fn none_early(record: &Record, _: &Remains) -> Verdict {
+    for (index, start) in record.starts.iter().enumerate() {
+        let (run, job, admitted) = (&start.run, &start.spec.job, start.admitted());
+        let early = |than: &str| format!("{} started at {admitted}, {than}", named(start));
+        require(admitted <= start.began.wall, || early("which is after it began"))?;
+        require(!is_scheduled(start) || admitted >= run.slot.max(run.due), || early("before it was due"))?;
+        let hour = job.zone().rules().to_datetime(admitted).hour();
+        require(start.spec.quiet_hour != Some(hour), || early("in its quiet hours"))?;
+        let is_previous = |other: &&Start| {
+            (&other.run.job, other.run.slot, other.run.attempt + 1) == (&run.job, run.slot, run.attempt)
+        };
+        // Of the first, because a follower may have several runs at one slot.
+        let previous = (run.attempt > 1).then(|| record.starts[..index].iter().find(is_previous));
+        if let Some((ended, _)) = previous.flatten().and_then(|previous| previous.ended.as_ref()) {
+            let has_rested = ended.steps != start.began.steps || admitted >= ended.wall + job.retry_delay;
+            require(has_rested || run.origin == Origin::After, || early("before its retry_delay"))?;
+        }
+    }
+    Ok(())
+}
+
+pub fn none_too_late(record: &Record, _: &Remains) -> Verdict {
+    for start in record.starts.iter().filter(|start| is_scheduled(start) && start.run.attempt == 1) {
+        let (spec, job) = (&start.spec, &start.spec.job);
+        let allowed = match job.catch_up {
+            CatchUp::Always => continue,
+            CatchUp::Within(limit) => limit,
+            CatchUp::Never => MINUTE,
+        };
+        if job.cards.is_some() || start.began.steps != start.supervised_from.steps {
+            continue;
+        }
+        // Time for which a supervisor sat with the run, awake, is waiting and not lateness.
+        let waited = start.began.awake - start.supervised_from.awake;
+        let due = if spec.quiet_hour.is_some() { start.run.not_before } else { start.run.due };
+        let latest = due + allowed + waited + 10 * MINUTE;
+        require(start.was_held_up || start.admitted() <= latest, || {
+            format!("{} started at {}, later than catch_up allows", named(start), start.admitted())
+        })?;
+    }
+    Ok(())
+}
+
+pub fn none_after_success(record: &Record, _: &Remains) -> Verdict {
+    let mut done = BTreeMap::new();
+    for (index, start) in record.starts.iter().enumerate() {
+        let run = &start.run;
+        let key = (&run.job, run.local_slot.date(), start.began.leaps);
+        let repeats = |first: &&Start| {
+            let is_next_card = first.card().is_some() && first.run.slot == run.slot;
+            first.praised_at.is_some_and(|praised| praised <= index) && !is_next_card
+        };
+        require(!done.get(&key).is_some_and(repeats), || {
+            format!("{} started although that day was done", named(start))
+        })?;
+        if start.spec.job.once_per.is_some() && start.praised_at.is_some() {
+            done.entry(key).or_insert(start);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,107 @@
+//! Once the faults stop, owed work gets done.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use offpeak_core::duration::{DAY, MINUTE};
+use offpeak_core::name::JobName;
+use offpeak_core::quota::State;
+use offpeak_core::run::{Origin, Outcome};
+
+use super::{Verdict, named, require};
+use crate::file::Spec;
+use crate::record::{Record, Remains, Start, Tenure};
+
+/// The slots of `spec` after `from`, but for those that a wrong clock has already been through.
+fn fresh_slots(record: &Record, spec: &Spec, from: Timestamp, through: Timestamp) -> Vec<Timestamp> {
+    let mut slots = spec.slots(from, through);
+    let reach = spec.times.beats.iter().map(|beat| beat.lag()).max().unwrap_or_default();
+    slots.retain(|slot| {
+        let latest = *slot + reach + spec.times.jitter;
+        !record.wrong_times.iter().any(|wrong| wrong.start <= latest && *slot <= wrong.end)
+    });
+    slots
+}
+
+fn first_starts(record: &Record) -> BTreeMap<(&JobName, Timestamp), &Start> {
+    record.starts.iter().rev().map(|start| ((&start.run.job, start.run.slot), start)).collect()
+}
+
+/// Whether history owns up to having started the slot under a clock that was days ahead.
+fn was_spent(remains: &Remains, job: &JobName, slot: Timestamp) -> bool {
+    let mut rows = remains.history.iter().filter(|run| run.job == *job && run.slot == slot);
+    rows.any(|run| run.started_at.is_some_and(|at| at > slot + MINUTE))
+}
+
+pub fn on_time_in_lulls(record: &Record, remains: &Remains) -> Verdict {
+    let starts = first_starts(record);
+    for Tenure { spec, span } in &record.lulls {
+        let job = &spec.job.name;
+        for slot in fresh_slots(record, spec, span.start, span.end) {
+            let is_on_time = match starts.get(&(job, slot)) {
+                Some(start) => start.began.wall == slot || !start.began.clock_is_sane(),
+                None => !record.wrong_times.is_empty() && was_spent(remains, job, slot),
+            };
+            require(is_on_time, || format!("{job} did not start at {slot}, in fair weather"))?;
+        }
+    }
+    Ok(())
+}
+
+pub fn nothing_left_owed(record: &Record, remains: &Remains) -> Verdict {
+    for run in remains.history.iter().filter(|run| run.ended_at.is_none()) {
+        let is_recent = run.due > record.calm_from && run.not_before < remains.now + DAY;
+        require(is_recent, || format!("run {} is left open: {}", run.id, run.sentence()))?;
+    }
+    for start in record.starts.iter().filter(|start| start.ended.is_none()) {
+        require(start.began.wall + MINUTE > remains.now, || format!("{} still runs", named(start)))?;
+    }
+    let starts = first_starts(record);
+    for spec in &record.file().specs {
+        let job = &spec.job;
+        let is_limited = job.once_per.is_some() || !job.quota.is_empty() || job.cards.is_some();
+        if is_limited || spec.times.beats.len() > 1 {
+            continue;
+        }
+        for slot in fresh_slots(record, spec, record.calm_from, remains.now - DAY / 6) {
+            let name = &job.name;
+            require(starts.contains_key(&(name, slot)) || was_spent(remains, name, slot), || {
+                format!("{name} never ran its slot {slot}, long after the last fault")
+            })?;
+        }
+    }
+    Ok(())
+}
+
+pub fn successes_are_followed(record: &Record, remains: &Remains) -> Verdict {
+    let mut balance = BTreeMap::new();
+    for run in remains.history.iter().filter(|run| run.slot > record.pruned_through) {
+        if run.outcome == Outcome::Succeeded {
+            for follower in &record.file().spec(run.job.as_str()).job.followers {
+                *balance.entry((follower, run.slot)).or_insert(0) += 1;
+            }
+        }
+        if run.origin == Origin::After && run.attempt == 1 {
+            *balance.entry((&run.job, run.slot)).or_insert(0) -= 1;
+        }
+    }
+    balance.into_iter().try_for_each(|((follower, slot), owed)| {
+        require(owed == 0, || format!("{follower} is owed {owed} runs for the successes at {slot}"))
+    })
+}
+
+pub fn cards_go_out(record: &Record, remains: &Remains) -> Verdict {
+    let specs = &record.file().specs;
+    let can_verify = specs.iter().any(|it| it.job.cards.is_some() && it.job.verify.is_some());
+    remains.cards.iter().try_for_each(|view| {
+        let (id, state) = (&view.card.id, view.card.state);
+        let is_posted = record.posts.get(id.as_str()).is_some_and(|posts| *posts > 0);
+        let is_settled = match state {
+            // Without a `verify` that finds the post, only a person may settle it.
+            State::Unknown => !(can_verify && is_posted),
+            State::Started => view.card.started_at.is_some_and(|at| at + MINUTE > remains.now),
+            _ => state == State::Done,
+        };
+        require(is_settled, || format!("{id} is still {state}"))
+    })
+}

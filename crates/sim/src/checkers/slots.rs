@@ -1,0 +1,58 @@
+//! Every slot is accounted for, and the account is true.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use offpeak_core::process::Exit;
+use offpeak_core::run::{Origin, Outcome, Reason, Run};
+
+use super::{Verdict, named, require};
+use crate::record::{Record, Remains, Tenure};
+
+fn scheduled(remains: &Remains) -> impl Iterator<Item = &Run> {
+    remains.history.iter().filter(|run| matches!(run.origin, Origin::Schedule | Origin::CatchUp))
+}
+
+pub fn all_accounted_for(record: &Record, remains: &Remains) -> Verdict {
+    let rows: BTreeSet<_> = scheduled(remains).map(|run| (&run.job, run.slot)).collect();
+    let stretches: Vec<_> = scheduled(remains).filter(|run| run.slots > 1).collect();
+    for Tenure { spec, span } in &record.tenures {
+        let job = &spec.job.name;
+        for slot in spec.slots(span.start.max(record.pruned_through), span.end) {
+            let covers = |run: &&Run| run.job == *job && (run.slot..=run.last_slot).contains(&slot);
+            require(rows.contains(&(job, slot)) || stretches.iter().any(covers), || {
+                format!("{job} has no row for its slot {slot}")
+            })?;
+        }
+    }
+    Ok(())
+}
+
+pub fn none_invented(record: &Record, remains: &Remains) -> Verdict {
+    scheduled(remains).try_for_each(|run| {
+        let mut specs = record.files.iter().map(|file| file.spec(run.job.as_str()));
+        require(specs.any(|spec| spec.beat_of(run.slot).is_some()), || {
+            format!("{} never had the slot {} of run {}", run.job, run.slot, run.id)
+        })
+    })
+}
+
+pub fn history_agrees(record: &Record, remains: &Remains) -> Verdict {
+    let key = |run: &Run| (run.id, run.slot);
+    let rows: BTreeMap<_, _> = remains.history.iter().map(|run| (key(run), run)).collect();
+    let starts: BTreeMap<_, _> = record.starts.iter().map(|it| (key(&it.run), it)).collect();
+    for start in record.starts.iter().filter(|start| start.run.slot > record.pruned_through) {
+        let row = rows.get(&key(&start.run)).filter(|row| row.started_at == start.run.started_at);
+        let row = row.ok_or_else(|| format!("{} ran, and history denies it", named(start)))?;
+        require(start.praised_at.is_none() || row.outcome == Outcome::Succeeded, || {
+            format!("{} was reported as a success, and is now {}", named(start), row.outcome)
+        })?;
+    }
+    for row in rows.values().filter(|row| row.outcome == Outcome::Succeeded) {
+        let is_true = starts.get(&key(row)).is_some_and(|start| {
+            let exited_well = matches!(start.ended, Some((_, Exit::SUCCESS)));
+            start.worked && (exited_well || row.reason == Some(Reason::Verify))
+        });
+        require(is_true, || format!("run {} of {} is a false success", row.id, row.job))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! The world's own record of what happened, which the checkers trust over the store.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use offpeak_core::process::Exit;
+use offpeak_core::quota::CardView;
+use offpeak_core::run::{Reason, Run};
+
+use crate::file::{File, Spec};
+use crate::tally::Tally;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Moment {
+    pub wall: Timestamp,
+    /// Awake time over all boots.
+    pub awake: Duration,
+    /// How often the clock has been set.
+    pub steps: u32,
+    /// How often it has gone days or years wrong, or come back. Odd while it is wrong.
+    pub leaps: u32,
+}
+
+impl Moment {
+    pub fn clock_is_sane(&self) -> bool {
+        self.leaps.is_multiple_of(2)
+    }
+}
+
+/// A job's process that really began.
+#[derive(Debug)]
+pub struct Start {
+    /// As its supervisor read it.
+    pub spec: Rc<Spec>,
+    /// What the job was told.
+    pub run: Run,
+    pub supervised_from: Moment,
+    pub began: Moment,
+    pub ended: Option<(Moment, Exit)>,
+    /// The other jobs that were running, by their place in the record.
+    pub alongside: Vec<usize>,
+    /// How many starts there had been when its supervisor reported success, if it did.
+    pub praised_at: Option<usize>,
+    /// Whether it did its work: for a card, the post.
+    pub worked: bool,
+    /// Whether it touched nothing, and meant to exit 75.
+    pub declined: bool,
+    /// Whether the simulator ever froze its supervisor, or put the machine to sleep under it.
+    pub was_held_up: bool,
+    pub was_orphaned: bool,
+}
+
+impl Start {
+    pub fn card(&self) -> Option<&str> {
+        self.run.card.as_ref().map(|(_, id)| id.as_str())
+    }
+
+    /// When it was let through. That is when it began, but for the simulator's own meddling.
+    pub fn admitted(&self) -> Timestamp {
+        self.run.started_at.filter(|_| self.was_held_up).unwrap_or(self.began.wall)
+    }
+}
+
+/// The awake time that one supervisor spent waiting with one run, by what it said it waited for.
+#[derive(Debug)]
+pub struct Waits {
+    pub spec: Rc<Spec>,
+    pub run: Run,
+    pub lengths: Vec<(Reason, Duration)>,
+}
+
+/// A stretch of the wall clock for which the daemon is known to have had a job's schedule.
+#[derive(Debug)]
+pub struct Tenure {
+    pub spec: Rc<Spec>,
+    pub span: Range<Timestamp>,
+}
+
+#[derive(Default)]
+pub struct Record {
+    /// Every file that was saved.
+    pub files: Vec<Rc<File>>,
+    pub starts: Vec<Start>,
+    pub waits: Vec<Waits>,
+    pub tenures: Vec<Tenure>,
+    /// Stretches in which nothing went wrong, each with the canary as it then was.
+    pub lulls: Vec<Tenure>,
+    /// What the wall clock showed while it was days or years wrong.
+    pub wrong_times: Vec<Range<Timestamp>>,
+    /// From here on every slot is in fair weather, and the last fault is over a day old.
+    pub calm_from: Timestamp,
+    /// History may have been pruned up to here.
+    pub pruned_through: Timestamp,
+    /// The cards that were booked, and how often each was posted.
+    pub posts: BTreeMap<String, u32>,
+    pub tally: Tally,
+}
+
+impl Record {
+    pub fn file(&self) -> &Rc<File> {
+        self.files.last().expect("a story begins with a file")
+    }
+}
+
+/// What the store holds at the end.
+pub struct Remains {
+    pub now: Timestamp,
+    pub history: Vec<Run>,
+    pub cards: Vec<CardView>,
+}

@@ -1,0 +1,339 @@
+//! Plays the jobs and their checks, meddles between transactions, and writes down what it sees.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::fmt::Arguments;
+use std::rc::Rc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use offpeak_core::duration::{DAY, HOUR, MINUTE, SECOND, exact};
+use offpeak_core::process::{Exit, ProcessId};
+use offpeak_core::run::{Outcome, Reason, Run, RunId};
+use offpeak_core::store::Fault;
+use offpeak_playback::{Act, Call, Edge, Kind, Process, Role, Script, World};
+
+use crate::dice::Dice;
+use crate::disk::Power;
+use crate::file::File;
+use crate::record::{Moment, Record, Start, Waits};
+use crate::watch::Watch;
+
+/// So many transactions with no time passing mean that something spins.
+const MOST_AT_ONCE: u32 = 20_000;
+
+struct Supervisor {
+    file: Rc<File>,
+    began: Moment,
+    was_held_up: bool,
+    /// What it waits for, and since when.
+    waiting: Option<(RunId, Reason, Duration)>,
+    waits: BTreeMap<RunId, Waits>,
+    last_start: Option<usize>,
+}
+
+impl Supervisor {
+    fn stop_waiting(&mut self, now: Duration) {
+        if let Some((run, reason, since)) = self.waiting.take() {
+            let lengths = &mut self.waits.get_mut(&run).expect("it was observed").lengths;
+            match lengths.iter_mut().find(|(known, _)| *known == reason) {
+                Some((_, length)) => *length += now - since,
+                None => lengths.push((reason, now - since)),
+            }
+        }
+    }
+}
+
+struct Running {
+    start: usize,
+    supervisor: u32,
+    /// Whether its work is its last act.
+    works_at_exit: bool,
+}
+
+pub struct Stage {
+    pub dice: Dice,
+    pub power: Power,
+    pub record: RefCell<Record>,
+    pub watch: RefCell<Watch>,
+    /// One side of a transaction in so many is meddled with. `None` once the faults have stopped.
+    pub meddles_one_in: Cell<Option<u32>>,
+    trace: Option<Box<dyn Fn(&str)>>,
+    supervisors: RefCell<BTreeMap<u32, Supervisor>>,
+    running: RefCell<BTreeMap<u32, Running>>,
+    at_once: Cell<(Duration, u32)>,
+}
+
+impl Stage {
+    pub fn new(dice: Dice, now: Timestamp, trace: Option<Box<dyn Fn(&str)>>) -> Self {
+        Self {
+            meddles_one_in: Cell::new(Some(dice.pick(&[60, 300, 3000]))),
+            dice,
+            power: Power::default(),
+            record: RefCell::default(),
+            watch: RefCell::new(Watch::new(now)),
+            trace,
+            supervisors: RefCell::default(),
+            running: RefCell::default(),
+            at_once: Cell::default(),
+        }
+    }
+
+    pub fn say(&self, world: &World, what: Arguments<'_>) {
+        if let Some(trace) = &self.trace {
+            trace(&format!("{:.3} {what}", world.now()));
+        }
+    }
+
+    /// Notes a fault that is about to happen.
+    pub fn fault(&self, world: &World, kind: &'static str, detail: Arguments<'_>) {
+        self.say(world, format_args!("FAULT {kind} {detail}"));
+        let record = &mut *self.record.borrow_mut();
+        *record.tally.faults.entry(kind).or_default() += 1;
+        self.watch.borrow_mut().end_lull(record, world.now());
+    }
+
+    pub fn sleep(&self, world: &World, length: Duration) {
+        self.fault(world, "sleep", format_args!("for {}", exact(length)));
+        self.record.borrow_mut().tally.lived += length;
+        world.sleep_for(length);
+    }
+
+    pub fn cut_power(&self, world: &World) {
+        let off = self.dice.length(20 * SECOND, 4 * DAY);
+        let lost = self.power.cut(self.dice.pick(&[1, 2, 4, u32::MAX]));
+        self.fault(world, "power cut", format_args!("for {}, losing {lost} commits", exact(off)));
+        let mut record = self.record.borrow_mut();
+        record.tally.lived += off;
+        record.tally.lost_commits += u64::from(lost);
+        drop(record);
+        world.reboot_after(off);
+    }
+
+    fn moment(&self, world: &World) -> Moment {
+        self.watch.borrow().moment(world)
+    }
+
+    fn is_calm(&self) -> bool {
+        self.meddles_one_in.get().is_none()
+    }
+
+    fn with_supervisor<T>(&self, pid: u32, work: impl FnOnce(&mut Supervisor) -> T) -> Option<T> {
+        self.supervisors.borrow_mut().get_mut(&pid).map(work)
+    }
+
+    /// What a job will do, and whether that includes its work.
+    fn plan_job(&self, call: &Call<'_>) -> (Act, bool) {
+        let takes = self.dice.length(SECOND, HOUR);
+        match self.dice.roll(0..20) {
+            _ if self.is_calm() => (Act::succeeds(SECOND), true),
+            0..3 => (Act::exits(1, takes), self.dice.one_in(2)),
+            3..5 => (Act::exits(75, takes), false),
+            5 if call.job.timeout.is_some() => (Act::succeeds(9999 * DAY), self.dice.one_in(2)),
+            // An agent that explains why it stopped, and exits 0.
+            6 if call.job.verify.is_some() => (Act::succeeds(takes), false),
+            _ => (Act::succeeds(takes), true),
+        }
+    }
+
+    fn play_job(&self, call: &Call<'_>) -> Act {
+        let (act, works) = self.plan_job(call);
+        let works_at_exit = works && self.dice.one_in(2);
+        let start = self.record.borrow().starts.len();
+        let (spec, supervised_from, was_held_up) = self
+            .with_supervisor(call.supervisor.pid, |supervisor| {
+                supervisor.last_start = Some(start);
+                (supervisor.file.spec(call.job.name.as_str()).clone(), supervisor.began, supervisor.was_held_up)
+            })
+            .expect("only a living supervisor starts a job");
+        let mut running = self.running.borrow_mut();
+        self.record.borrow_mut().starts.push(Start {
+            spec,
+            run: call.run.clone(),
+            supervised_from,
+            began: self.moment(call.world),
+            ended: None,
+            alongside: running.values().map(|other| other.start).collect(),
+            praised_at: None,
+            worked: false,
+            declined: act.exit == Exit::TRY_LATER,
+            was_held_up,
+            was_orphaned: false,
+        });
+        running.insert(call.process.pid, Running { start, supervisor: call.supervisor.pid, works_at_exit });
+        if works && !works_at_exit {
+            self.work(start);
+        }
+        act
+    }
+
+    fn work(&self, start: usize) {
+        let Record { starts, posts, .. } = &mut *self.record.borrow_mut();
+        starts[start].worked = true;
+        if let Some(card) = starts[start].card() {
+            *posts.entry(card.into()).or_default() += 1;
+        }
+    }
+
+    /// It never claims work that was not done, but it cannot always tell.
+    fn play_verify(&self, call: &Call<'_>) -> u8 {
+        let record = self.record.borrow();
+        let told = |name| &call.variables.iter().find(|(key, _)| *key == name).expect("it is set").1;
+        let card = told("OFFPEAK_CARD_ID");
+        let is_done = match card.is_empty() {
+            false => record.posts.get(card).is_some_and(|posts| *posts > 0),
+            true => {
+                let run: RunId = told("OFFPEAK_RUN_ID").parse().expect("it is a number");
+                record.starts.iter().rfind(|start| start.run.id == run).is_some_and(|it| it.worked)
+            }
+        };
+        let own = self.with_supervisor(call.supervisor.pid, |it| it.last_start).flatten();
+        let has_just_succeeded = own.map(|own| &record.starts[own]).is_some_and(|own| {
+            own.run.id == call.run.id && matches!(own.ended, Some((_, Exit::SUCCESS)))
+        });
+        match self.dice.roll(0..8) {
+            0 if !self.is_calm() => 1,
+            // A site that is slow to show a post.
+            1 if !self.is_calm() && has_just_succeeded => 75,
+            _ if is_done => 0,
+            _ => 75,
+        }
+    }
+
+    fn count_transaction(&self, world: &World) {
+        self.record.borrow_mut().tally.transactions += 1;
+        let (then, count) = self.at_once.get();
+        let count = if then == world.elapsed() { count + 1 } else { 0 };
+        assert!(count < MOST_AT_ONCE, "something spins at {}", world.now());
+        self.at_once.set((world.elapsed(), count));
+    }
+
+    /// The time that follows is the simulator's doing, and no wait of the supervisor's.
+    fn hold_up(&self, world: &World, process: &ProcessId) {
+        self.with_supervisor(process.pid, |supervisor| {
+            supervisor.was_held_up = true;
+            supervisor.stop_waiting(world.elapsed());
+        });
+    }
+}
+
+impl Script for Stage {
+    fn act(&self, call: &Call<'_>) -> Act {
+        let (world, dice, Call { kind, run, .. }) = (call.world, &self.dice, call);
+        self.with_supervisor(call.supervisor.pid, |it| it.stop_waiting(world.elapsed()));
+        let takes = if self.is_calm() { SECOND } else { dice.length(SECOND / 10, 70 * SECOND) };
+        let act = match kind {
+            Kind::Job => self.play_job(call),
+            Kind::OnlyIf => Act::exits((!self.is_calm() && dice.one_in(4)).into(), takes),
+            Kind::Verify => Act::exits(self.play_verify(call), takes),
+        };
+        let pid = call.process.pid;
+        self.say(world, format_args!("[{pid}] {kind:?} of {} (run {}): {act:?}", run.job, run.id));
+        act
+    }
+
+    fn began(&self, world: &World, process: &Process) {
+        if !matches!(process.role, Role::Command(_)) {
+            self.say(world, format_args!("[{}] {:?} begins", process.id.pid, process.role));
+        }
+        if let Role::Supervisor(_) = process.role {
+            let supervisor = Supervisor {
+                file: self.record.borrow().file().clone(),
+                began: self.moment(world),
+                was_held_up: false,
+                waiting: None,
+                waits: BTreeMap::new(),
+                last_start: None,
+            };
+            self.supervisors.borrow_mut().insert(process.id.pid, supervisor);
+        }
+    }
+
+    fn ended(&self, world: &World, process: &Process, exit: &Exit) {
+        let pid = process.id.pid;
+        self.say(world, format_args!("[{pid}] {:?} ends: {exit:?}", process.role));
+        if let Some(job) = self.running.borrow_mut().remove(&pid) {
+            if job.works_at_exit && matches!(exit, Exit::Code(_)) {
+                self.work(job.start);
+            }
+            self.record.borrow_mut().starts[job.start].ended = Some((self.moment(world), exit.clone()));
+        }
+        if let Some(mut supervisor) = self.supervisors.borrow_mut().remove(&pid) {
+            supervisor.stop_waiting(world.elapsed());
+            let mut record = self.record.borrow_mut();
+            record.waits.extend(supervisor.waits.into_values());
+            for job in self.running.borrow().values().filter(|job| job.supervisor == pid) {
+                record.starts[job.start].was_orphaned = true;
+            }
+        }
+    }
+
+    fn loaded(&self, world: &World) {
+        self.say(world, format_args!("the daemon has the file"));
+        self.watch.borrow_mut().loaded(&mut self.record.borrow_mut(), world.now());
+    }
+
+    fn observe(&self, world: &World, supervisor: &ProcessId, run: &Run) {
+        let pid = supervisor.pid;
+        self.with_supervisor(pid, |supervisor| {
+            let was = supervisor.waiting.map(|(run, reason, _)| (run, Some(reason)));
+            if was != Some((run.id, run.reason)) {
+                let (id, slot, attempt) = (run.id, run.slot, run.attempt);
+                let sentence = run.sentence();
+                self.say(world, format_args!("[{pid}] run {id} ({slot} #{attempt}) {sentence}"));
+            }
+            supervisor.stop_waiting(world.elapsed());
+            if let (Outcome::Pending, Some(reason)) = (run.outcome, run.reason) {
+                let spec = supervisor.file.spec(run.job.as_str());
+                let new = || Waits { spec: spec.clone(), run: run.clone(), lengths: Vec::new() };
+                supervisor.waits.entry(run.id).or_insert_with(new);
+                supervisor.waiting = Some((run.id, reason, world.elapsed()));
+            }
+            if let (Outcome::Succeeded, Some(start)) = (run.outcome, supervisor.last_start) {
+                let starts = &mut self.record.borrow_mut().starts;
+                starts[start].praised_at = Some(starts.len());
+            }
+        });
+    }
+
+    fn hear(&self, world: &World, news: &str) {
+        self.say(world, format_args!("journal: {news}"));
+    }
+
+    fn meddle(&self, world: &World, process: &ProcessId, edge: Edge) -> Option<Fault> {
+        if edge == Edge::Before {
+            self.count_transaction(world);
+        }
+        let dice = &self.dice;
+        self.meddles_one_in.get().filter(|count| dice.one_in(*count))?;
+        let place = format_args!("[{}] {edge:?}", process.pid);
+        match dice.roll(0..12) {
+            0..4 => {
+                self.fault(world, "crash between writes", place);
+                world.kill(process);
+            }
+            4 => self.cut_power(world),
+            5 | 6 => {
+                self.hold_up(world, process);
+                self.sleep(world, dice.length(3 * SECOND, 12 * HOUR));
+            }
+            7..10 => {
+                self.fault(world, "frozen process", place);
+                self.hold_up(world, process);
+                world.run_for(dice.length(SECOND / 1000, 3 * MINUTE));
+            }
+            _ => {
+                self.fault(world, "store error", place);
+                return Some(match edge {
+                    Edge::Before => dice.pick(&[Fault::Unavailable, Fault::Unusable]),
+                    Edge::Committed => Fault::InDoubt,
+                });
+            }
+        }
+        // A service manager mostly does this at once.
+        if !dice.one_in(4) {
+            world.start_daemon();
+        }
+        None
+    }
+}

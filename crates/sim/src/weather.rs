@@ -1,0 +1,335 @@
+//! One machine's story: weeks of faults and of things that people do, and then a calm.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use offpeak_core::duration::{DAY, HOUR, MINUTE, SECOND, exact};
+use offpeak_core::quota::{self, CardView, Request, State};
+use offpeak_core::run::control::{self, Stopping};
+use offpeak_core::run::supervisor::Options;
+use offpeak_core::turn::Rounds;
+use offpeak_playback::{Playback, Role, World};
+
+use crate::dice::Dice;
+use crate::file::{File, SITE, Spec};
+use crate::record::{Record, Remains};
+use crate::stage::Stage;
+
+const SOUND_STORE: &str = "nothing meddles with what a person types";
+/// No more cards are booked while so many wait, so that the calm can post them all.
+const MOST_WAITING: usize = 4;
+
+pub fn live(seed: u64, trace: Option<Box<dyn Fn(&str)>>) -> (Record, Remains) {
+    let dice = Dice::new(seed);
+    let now = "2027-01-01T00:00Z".parse::<Timestamp>().unwrap() + dice.roll(0..730 * 24) * HOUR;
+    let file = File::random(&dice, jiff::tz::TimeZone::UTC.to_datetime(now).date());
+    let stage = Rc::new(Stage::new(dice, now, trace));
+    let world = Playback::with_store(now, stage.clone(), |clock| stage.power.open(clock)).unwrap();
+    let dice = &stage.dice;
+    let mut story = Story {
+        world: &world,
+        stage: &stage,
+        dice,
+        file,
+        skew: SignedDuration::ZERO,
+        has_wild_clock: dice.one_in(3),
+    };
+    // Looking as often as the real processes do is slow, so few stories do, and they are short.
+    let is_close_up = dice.one_in(40);
+    if is_close_up {
+        world.set_rounds(Rounds::USUAL);
+    }
+    story.save();
+    let length = if is_close_up { 2 * DAY } else { dice.roll(10..40) * DAY };
+    while story.lived() < length {
+        story.pass_time();
+        story.happen();
+    }
+    story.calm_down();
+    story.finish()
+}
+
+struct Story<'a> {
+    world: &'a World,
+    stage: &'a Stage,
+    dice: &'a Dice,
+    file: File,
+    /// How far the clock is ahead of the truth.
+    skew: SignedDuration,
+    has_wild_clock: bool,
+}
+
+impl Story<'_> {
+    fn lived(&self) -> Duration {
+        self.stage.record.borrow().tally.lived + self.world.elapsed()
+    }
+
+    fn fault(&self, kind: &'static str) {
+        self.stage.fault(self.world, kind, format_args!(""));
+    }
+
+    fn save(&self) {
+        let (record, file) = (&self.stage.record, Rc::new(self.file.clone()));
+        if record.borrow().files.is_empty() {
+            self.stage.say(self.world, format_args!("{:?}", file.policy));
+        }
+        for (index, spec) in file.specs.iter().enumerate() {
+            let old = record.borrow().files.last().map(|old| old.specs[index].clone());
+            if !old.is_some_and(|old| Rc::ptr_eq(&old, spec)) {
+                self.stage.say(self.world, format_args!("saved {spec}"));
+            }
+        }
+        self.stage.watch.borrow_mut().saved(&mut record.borrow_mut(), file, self.world.now());
+        self.world.save(self.file.policy.clone(), self.file.jobs());
+    }
+
+    fn run_for(&self, length: Duration) {
+        self.world.run_for(Duration::ZERO);
+        if self.world.daemon().is_some() {
+            self.stage.watch.borrow_mut().begin_lull(self.world.now());
+        }
+        self.world.run_for(length);
+    }
+
+    /// Goes on to a moment at which something is likely to be under way.
+    fn pass_time(&self) {
+        let dice = self.dice;
+        if !dice.one_in(6) {
+            self.world.start_daemon();
+        }
+        let is_busy = self.world.processes().iter().any(|process| process.role != Role::Daemon);
+        let hour = self.file.zone().civil(self.world.now());
+        let minutes = (i32::from(dice.pick(&self.file.busy_hours) - hour.hour()) * 60
+            - i32::from(hour.minute())
+            - 1)
+        .rem_euclid(24 * 60);
+        self.run_for(match dice.roll(0..4) {
+            0 => dice.length(SECOND, 6 * HOUR),
+            1 | 2 if is_busy => dice.length(SECOND / 10, HOUR),
+            _ => minutes as u32 * MINUTE + dice.length(10 * SECOND, HOUR),
+        });
+    }
+
+    fn happen(&mut self) {
+        let (dice, world) = (self.dice, self.world);
+        if !self.stage.watch.borrow().clock_is_sane() && dice.one_in(3) {
+            self.leap(SignedDuration::ZERO);
+        }
+        if dice.one_in(2) {
+            world.set_online(true);
+        }
+        if dice.one_in(2) {
+            self.book_card();
+        }
+        match dice.roll(0..24) {
+            0..3 => self.stage.sleep(world, dice.length(3 * SECOND, 3 * DAY)),
+            3 => self.close_lid(),
+            4 => self.stage.cut_power(world),
+            5 => self.reboot(),
+            6 | 7 => self.set_clock(),
+            8 => {
+                self.fault("zone move");
+                self.file.move_zone(dice);
+                self.save();
+            }
+            9..12 => {
+                self.fault("edit");
+                self.file.edit(dice);
+                self.save();
+            }
+            12..15 => {
+                self.fault("outage");
+                world.set_online(false);
+            }
+            15..19 => self.signal(),
+            19..22 => self.call(),
+            _ => self.control(),
+        }
+    }
+
+    /// A closed Mac wakes for some seconds at a time.
+    fn close_lid(&self) {
+        for _ in 0..self.dice.roll(1..6) {
+            self.stage.sleep(self.world, self.dice.length(5 * MINUTE, 3 * HOUR));
+            self.fault("short wake");
+            self.world.run_for(self.dice.length(SECOND, 45 * SECOND));
+        }
+        self.stage.sleep(self.world, self.dice.length(5 * MINUTE, 3 * HOUR));
+    }
+
+    fn reboot(&self) {
+        self.fault("reboot");
+        self.world.processes().iter().for_each(|process| self.world.terminate(&process.id));
+        self.world.run_for(5 * SECOND);
+        let off = self.dice.length(20 * SECOND, 12 * HOUR);
+        self.stage.power.cut(0);
+        self.stage.record.borrow_mut().tally.lived += off;
+        self.world.reboot_after(off);
+    }
+
+    fn set_clock(&mut self) {
+        let dice = self.dice;
+        if !self.stage.watch.borrow().clock_is_sane() {
+            return;
+        }
+        if self.has_wild_clock && dice.one_in(2) {
+            let days = dice.pick(&[-57 * 365, -4, 3, 20, 200, 71 * 365]);
+            return self.leap(SignedDuration::from_hours(days * 24 + i64::from(dice.roll(0..24))));
+        }
+        let size = SignedDuration::try_from(dice.length(SECOND, 10 * HOUR)).unwrap();
+        self.step(dice.pick(&[size, -size, SignedDuration::ZERO]));
+    }
+
+    fn step(&mut self, skew: SignedDuration) {
+        let (from, to) = (self.world.now(), self.world.now() - self.skew + skew);
+        let kind = if to < from { "clock step back" } else { "clock step forward" };
+        self.stage.fault(self.world, kind, format_args!("to {to}"));
+        self.stage.watch.borrow_mut().stepped(&mut self.stage.record.borrow_mut(), from, to);
+        self.show(to, skew);
+    }
+
+    fn leap(&mut self, skew: SignedDuration) {
+        let (from, to) = (self.world.now(), self.world.now() - self.skew + skew);
+        self.stage.fault(self.world, "clock leap", format_args!("to {to}"));
+        self.stage.watch.borrow_mut().leapt(&mut self.stage.record.borrow_mut(), from, to);
+        self.show(to, skew);
+    }
+
+    fn show(&mut self, time: Timestamp, skew: SignedDuration) {
+        self.note_pruning();
+        self.skew = skew;
+        self.world.set_clock(time);
+    }
+
+    fn note_pruning(&self) {
+        // A clock in another century must prune nothing.
+        if self.skew < SignedDuration::from_hours(24 * 365) {
+            let through = &mut self.stage.record.borrow_mut().pruned_through;
+            *through = (self.world.now() - self.file.policy.keep).max(*through);
+        }
+    }
+
+    fn signal(&self) {
+        let processes = self.world.processes();
+        if processes.is_empty() {
+            return;
+        }
+        let process = self.dice.pick(&processes);
+        let target = format_args!("[{}]", process.id.pid);
+        if matches!(process.role, Role::Command(_)) || !self.dice.one_in(3) {
+            self.stage.fault(self.world, "KILL", target);
+            self.world.kill(&process.id);
+        } else {
+            self.stage.fault(self.world, "TERM", target);
+            self.world.terminate(&process.id);
+        }
+    }
+
+    fn any_job_but_the_canary(&self) -> Rc<Spec> {
+        self.dice.pick(&self.file.specs[1..])
+    }
+
+    /// Standalone runs, often several at once.
+    fn call(&self) {
+        for _ in 0..self.dice.roll(1..5) {
+            let job = &self.any_job_but_the_canary().job.name;
+            self.stage.say(self.world, format_args!("offpeak run {job}"));
+            let settle = self.dice.pick(&[0, 30]) * SECOND;
+            self.world.call(job, Options { settle, ..Options::default() });
+            self.run_for(self.dice.length(SECOND / 1000, 10 * SECOND));
+        }
+    }
+
+    fn control(&self) {
+        let (world, job) = (self.world, &self.any_job_but_the_canary().job.name);
+        if self.dice.one_in(2) {
+            let length = self.dice.length(MINUTE, DAY);
+            self.stage.say(world, format_args!("offpeak pause {job} --for {}", exact(length)));
+            let until = Some(world.now() + length);
+            world.turn(|turn| Ok(control::pause(turn, Some(job), until, None)?)).expect(SOUND_STORE);
+            return;
+        }
+        self.stage.say(world, format_args!("offpeak stop {job}"));
+        for (_, stopping) in world.turn(|turn| control::stop(turn, job)).expect(SOUND_STORE) {
+            match stopping {
+                Stopping::Signal(supervisor) => world.terminate(&supervisor),
+                Stopping::EndTree(job) => world.kill(&job),
+                Stopping::Ended | Stopping::Elsewhere => {}
+            }
+        }
+    }
+
+    fn cards(&self) -> Vec<CardView> {
+        let cards = self.world.turn(|turn| quota::list_cards(turn.tx, &turn.policy.quotas, None));
+        cards.expect(SOUND_STORE)
+    }
+
+    /// Books a new card, or one of the earlier ones again.
+    fn book_card(&self) {
+        let waiting = || self.cards().iter().filter(|it| it.card.state == State::Queued).count();
+        if self.file.specs.iter().all(|spec| spec.job.cards.is_none()) || waiting() >= MOST_WAITING {
+            return;
+        }
+        let booked = self.stage.record.borrow().posts.len() as u32;
+        let id = format!("card{}", if self.dice.one_in(6) { self.dice.roll(0..booked + 1) } else { booked });
+        let request = Request::new(SITE.parse().unwrap(), id.parse().unwrap());
+        let added = self.world.turn(|turn| quota::add_card(turn.tx, &turn.policy.quotas, &request));
+        if let Ok(booked) = added.expect(SOUND_STORE) {
+            self.stage.say(self.world, format_args!("{id} is booked for {}", booked.view.card.date));
+            self.stage.record.borrow_mut().posts.entry(id).or_default();
+        }
+    }
+
+    fn calm_down(&mut self) {
+        let world = self.world;
+        if !self.stage.watch.borrow().clock_is_sane() {
+            self.leap(SignedDuration::ZERO);
+        }
+        self.stage.watch.borrow_mut().end_lull(&mut self.stage.record.borrow_mut(), world.now());
+        self.stage.say(world, format_args!("the faults stop"));
+        self.stage.meddles_one_in.set(None);
+        self.file.list_all();
+        self.save();
+        world.set_online(true);
+        world.turn(|turn| Ok(control::resume(turn, None)?)).expect(SOUND_STORE);
+        // One that has been told to stop does so first.
+        world.run_for(SECOND);
+        world.start_daemon();
+        self.stage.record.borrow_mut().calm_from = world.now() + 2 * DAY;
+        self.run_for(4 * DAY);
+        let can_verify = self.file.specs.iter().any(|it| it.job.cards.is_some() && it.job.verify.is_some());
+        let is_owed = |it: &CardView| {
+            it.card.state == State::Queued || it.card.state == State::Unknown && can_verify
+        };
+        let mut owed = self.cards().iter().filter(|card| is_owed(card)).count();
+        // For as long as the cards make headway.
+        while owed > 0 {
+            self.run_for(4 * DAY);
+            let left = self.cards().iter().filter(|card| is_owed(card)).count();
+            owed = if left < owed { left } else { 0 };
+        }
+    }
+
+    fn finish(self) -> (Record, Remains) {
+        let now = self.world.now();
+        self.note_pruning();
+        let history = self.world.history().expect(SOUND_STORE);
+        for run in &history {
+            let (id, slot, attempt, origin) = (run.id, run.slot, run.attempt, run.origin);
+            let row = format_args!("row {id} ({slot} #{attempt}, {origin}) {}", run.sentence());
+            self.stage.say(self.world, row);
+        }
+        let remains = Remains { now, history, cards: self.cards() };
+        let lived = self.lived();
+        let mut record = self.stage.record.take();
+        let mut watch = self.stage.watch.borrow_mut();
+        watch.end_lull(&mut record, now);
+        watch.close_all(&mut record, now);
+        let tally = &mut record.tally;
+        (tally.seeds, tally.lived, tally.awake) = (1, lived, self.world.elapsed());
+        tally.starts = record.starts.len() as u64;
+        tally.posts = record.posts.values().sum::<u32>().into();
+        (record, remains)
+    }
+}
