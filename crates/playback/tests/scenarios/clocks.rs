@@ -1,0 +1,163 @@
+use jiff::ToSpan;
+use offpeak_core::job::Job;
+use offpeak_core::period::Unit;
+use offpeak_core::policy::Policy;
+use offpeak_core::quota::{self, Request, Rules};
+use offpeak_core::run::control;
+
+use crate::laptop::*;
+
+const FAR: &str = "2098-06-01 12:00";
+
+#[test]
+fn one_boot_in_2098_is_reported_and_schedules_done_marks_and_cards_recover() {
+    let mut policy = Policy::default();
+    let timezone = "Asia/Tokyo".parse().ok();
+    let rules = Rules { per: [(Unit::Day, 1)].into(), timezone, ..Rules::default() };
+    policy.quotas.rules.insert("site".parse().unwrap(), rules);
+    let daily = Job { once_per: Some(Unit::Day), ..job("a", "08:00 + 13:00") };
+    let poster = Job { cards: "site".parse().ok(), ..job("post", "14:00") };
+    let laptop = Laptop::with_policy("01 07:00", policy, [daily, poster]);
+    for id in ["one", "two", "three"] {
+        let request = Request::new("site".parse().unwrap(), id.parse().unwrap());
+        laptop.turn(|turn| quota::add_card(turn.tx, &turn.policy.quotas, &request)).unwrap().unwrap();
+    }
+    laptop.until("01 09:00");
+    laptop.off_until(FAR);
+    laptop.run_for(length("10m"));
+    laptop.set_clock(at("01 09:10"));
+    laptop.until("03 23:00");
+
+    assert!(laptop.journal().contains("the clock is or was wrong"), "{}", laptop.journal());
+    assert_eq!(laptop.starts("a"), ["01 08:00", "2098-06-01 12:00:05", "02 08:00", "03 08:00"]);
+    assert_eq!(laptop.rows("a")[..2], ["01 08:00 succeeded", "01 13:00 skipped done"]);
+    // The post that went out in 2098 really went out on the first.
+    assert_eq!(laptop.starts("post"), [FAR, "02 14:00", "03 14:00"]);
+}
+
+#[test]
+fn a_timer_that_fires_a_second_early_starts_nothing_early() {
+    let laptop = Laptop::new("01 08:00", [job("a", "08:45")]);
+    laptop.until("01 08:44:59.999");
+    laptop.set_clock(at("01 08:44:59"));
+    laptop.until("01 09:00");
+    assert_eq!(laptop.starts("a"), ["01 08:45"]);
+}
+
+#[test]
+fn a_clock_set_back_over_a_slot_does_not_repeat_it() {
+    for back_to in ["05 07:00", "02 07:00", "1970-01-01 09:00"] {
+        let laptop = Laptop::new("01 07:00", [job("a", "08:00")]);
+        laptop.until("05 09:00");
+        laptop.set_clock(at(back_to));
+        laptop.run_for(length("2h"));
+        laptop.set_clock(at("05 11:00"));
+        laptop.until("06 09:00");
+        assert_eq!(laptop.starts("a").len(), 6, "{back_to}");
+        assert_eq!(laptop.rows("a").len(), 6, "{back_to}");
+    }
+}
+
+#[test]
+fn slots_that_a_clock_some_days_ahead_called_missed_still_run() {
+    let laptop = Laptop::new("01 09:00", [job("a", "08:00"), job("weekly", "Tue 08:00")]);
+    laptop.set_clock(at("10 07:00"));
+    laptop.run_for(length("10m"));
+    laptop.set_clock(at("01 09:10"));
+    laptop.until("04 09:00");
+    assert_eq!(laptop.starts("a")[1..], ["02 08:00", "03 08:00", "04 08:00"]);
+    assert_eq!(laptop.starts("weekly")[1..], ["02 08:00"]);
+    assert_eq!(laptop.rows("a")[..2], ["02 08:00 succeeded", "03 08:00 succeeded"]);
+    // The slot that really ran, days early, is not run again.
+    laptop.until("10 09:00");
+    assert_eq!(laptop.starts("a")[7..], ["08 08:00", "10 08:00"]);
+}
+
+#[test]
+fn history_that_a_wrong_clock_pruned_is_not_run_again() {
+    let laptop = Laptop::new("01 00:30", [job("a", "0 * * * *")]);
+    laptop.until("02 00:10");
+    laptop.set_clock(at("2027-10-01 00:10"));
+    laptop.run_for(length("20h"));
+    laptop.set_clock(at("02 00:20"));
+    let before = laptop.starts("a").len();
+    laptop.until("02 01:30");
+    assert_eq!(laptop.starts("a")[before..], ["02 01:00"]);
+}
+
+#[test]
+fn a_retry_that_a_wrong_clock_timed_is_not_put_off_for_years() {
+    let laptop = Laptop::new("01 07:00", [Job { retries: 1, ..job("a", "@reboot") }]);
+    laptop.cue("a", "10m", 1);
+    laptop.off_until("01 08:00");
+    laptop.set_clock(at(FAR));
+    laptop.run_for(length("10m30s"));
+    laptop.set_clock(at("01 08:10:30"));
+    laptop.until("01 09:00");
+    assert_eq!(laptop.rows("a")[1..], ["01 08:00 failed", "01 08:00 succeeded"]);
+}
+
+#[test]
+fn a_job_added_under_a_wrong_clock_runs_once_it_is_right() {
+    let laptop = Laptop::new("01 07:00", []);
+    laptop.sleep_until(FAR);
+    laptop.edit([job("a", "08:00")]);
+    laptop.set_clock(at("01 07:10"));
+    laptop.until("01 09:00");
+    assert_eq!(laptop.starts("a"), ["01 08:00"]);
+}
+
+#[test]
+fn a_pause_for_an_hour_under_a_wrong_clock_does_not_last_for_years() {
+    let laptop = Laptop::new("01 06:00", [job("a", "06:30 + 08:00")]);
+    laptop.set_clock(at(FAR));
+    let until = Some(at(FAR) + 1.hour());
+    laptop.turn(|turn| Ok(control::pause(turn, None, until, None)?)).unwrap();
+    laptop.run_for(length("1m"));
+    laptop.set_clock(at("01 06:01"));
+    laptop.until("01 09:00");
+    assert_eq!(laptop.starts("a"), ["01 08:00"]);
+}
+
+#[test]
+fn a_move_from_tokyo_to_london_does_not_repeat_the_day() {
+    let laptop = Laptop::new("01 08:00", [job("a", "09:00")]);
+    laptop.until("01 10:00");
+    laptop.reboot_after(length("5h"));
+    laptop.edit([job_in("Europe/London", "a", "09:00")]);
+    laptop.start_daemon();
+    laptop.until("02 23:00");
+    assert_eq!(laptop.starts("a"), ["01 09:00", "02 18:00"]);
+}
+
+#[test]
+fn a_move_from_london_to_tokyo_does_not_lose_the_day() {
+    let laptop = Laptop::new("01 14:00", [job_in("Europe/London", "a", "09:00")]);
+    laptop.edit([job("a", "09:00")]);
+    laptop.until("02 23:00");
+    assert_eq!(laptop.starts("a"), ["01 14:00", "02 09:00"]);
+}
+
+#[test]
+fn a_move_in_the_midst_of_a_slots_jitter_neither_repeats_nor_loses_it() {
+    for name in ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l"] {
+        let laptop = Laptop::new("01 08:00", [jittered(job(name, "09:00"), "1h")]);
+        laptop.until("01 09:30");
+        laptop.edit([jittered(job_in("Europe/London", name, "09:00"), "1h")]);
+        laptop.until("02 08:00");
+        assert_eq!(laptop.starts(name).len(), 1, "{name}");
+    }
+}
+
+#[test]
+fn a_fixed_time_runs_once_on_each_day_that_the_clocks_change() {
+    let new_york = |name, schedule| job_in("America/New_York", name, schedule);
+    let spring = Laptop::new("14 00:00", [new_york("a", "02:30")]);
+    spring.until("15 23:00");
+    assert_eq!(spring.starts("a"), ["14 16:00", "15 15:30"]);
+
+    let autumn = Laptop::new("2027-11-07 13:45", [new_york("a", "01:30"), new_york("b", "30 * * * *")]);
+    autumn.until("2027-11-07 16:00");
+    assert_eq!(autumn.starts("a"), ["2027-11-07 14:30"]);
+    assert_eq!(autumn.starts("b"), ["2027-11-07 14:30", "2027-11-07 15:30"]);
+}

@@ -1,0 +1,12 @@
+//! The daemon's and the supervisors' rules, one story at a time, on the virtual clock.
+
+mod catch_up;
+mod clocks;
+mod crashes;
+mod edits;
+mod gates;
+mod laptop;
+mod pools;
+mod pruning;
+mod sequels;
+mod sleep;

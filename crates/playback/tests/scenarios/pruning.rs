@@ -1,0 +1,45 @@
+use offpeak_core::job::Job;
+use offpeak_core::period::Unit;
+use offpeak_core::policy::Policy;
+
+use crate::laptop::*;
+
+fn keeping(keep: &str, job: Job) -> Laptop {
+    Laptop::with_policy("01 00:00", Policy { keep: length(keep), ..Policy::default() }, [job])
+}
+
+#[test]
+fn history_older_than_keep_goes() {
+    let laptop = keeping("14d", job("a", "08:00"));
+    laptop.until("31 23:00");
+    assert_eq!(laptop.rows("a")[0], "18 08:00 succeeded");
+}
+
+#[test]
+fn the_latest_runs_and_the_latest_success_stay_however_old() {
+    let laptop = keeping("1d", job("a", "08:00"));
+    laptop.until("02 12:00");
+    (0..30).for_each(|_| laptop.cue("a", "0s", 1));
+    laptop.until("20 23:00");
+    let rows = laptop.rows("a");
+    assert_eq!(rows.len(), 11);
+    assert_eq!(rows[..2], ["02 08:00 succeeded", "11 08:00 failed"]);
+}
+
+#[test]
+fn a_short_keep_does_not_forget_that_the_month_is_done() {
+    let laptop = keeping("1d", Job { once_per: Some(Unit::Month), ..job("a", "08:00") });
+    laptop.until("2027-04-01 12:00");
+    assert_eq!(laptop.starts("a"), ["01 08:00", "2027-04-01 08:00"]);
+}
+
+#[test]
+fn a_boot_in_2098_prunes_nothing() {
+    let laptop = keeping("90d", job("a", "08:00"));
+    laptop.until("20 12:00");
+    laptop.off_until("2098-06-01 12:00");
+    laptop.run_for(length("3h"));
+    laptop.set_clock(at("20 15:00"));
+    laptop.until("20 16:00");
+    assert_eq!(laptop.rows("a").iter().filter(|row| !row.starts_with("2098")).count(), 20);
+}
