@@ -61,7 +61,8 @@ impl Spec {
         let mut slots = Vec::new();
         for date in calendar::dates(from, through, zone).filter(|it| !times.skipped.contains(it)) {
             for beat in &times.beats {
-                let is_within = |at: &Timestamp| from < *at && *at + beat.lag() + times.jitter <= through;
+                let is_within =
+                    |at: &Timestamp| from < *at && *at + beat.lag() + times.jitter <= through;
                 slots.extend(beat.slots_on(date, zone).into_iter().filter(is_within));
             }
         }
@@ -71,7 +72,8 @@ impl Spec {
     /// The beat that has this slot, if one does.
     pub fn beat_of(&self, slot: Timestamp) -> Option<Beat> {
         let zone = self.job.zone().rules();
-        let date = Some(zone.to_datetime(slot).date()).filter(|it| !self.times.skipped.contains(it))?;
+        let date =
+            Some(zone.to_datetime(slot).date()).filter(|it| !self.times.skipped.contains(it))?;
         self.times.beats.iter().copied().find(|beat| beat.slots_on(date, zone).contains(&slot))
     }
 
@@ -83,7 +85,8 @@ impl Spec {
                 .with_jitter(times.jitter)
         });
         let window = |hour| format!("{hour:02}:00-{:02}:00", (hour + 1) % 24).parse().unwrap();
-        let quiet_hours = QuietHours::new(self.quiet_hour.map(window).into_iter().collect()).unwrap();
+        let quiet_hours =
+            QuietHours::new(self.quiet_hour.map(window).into_iter().collect()).unwrap();
         Job { timings: timings.collect(), quiet_hours, ..job.clone() }
             .with_skip_dates(SkipDates::new(times.skipped.iter().copied()))
     }
@@ -135,7 +138,8 @@ impl File {
                 0 | 1 => {
                     let leader = &mut specs[dice.roll(0..number as u32) as usize].job;
                     leader.followers.push(spec.job.name.clone());
-                    (spec.job.after, spec.job.overlap) = (Some(leader.name.clone()), Overlap::Queue);
+                    (spec.job.after, spec.job.overlap) =
+                        (Some(leader.name.clone()), Overlap::Queue);
                 }
                 2 | 3 => {
                     (spec.job.cards, spec.job.quota) = (SITE.parse().ok(), Vec::new());
@@ -259,7 +263,9 @@ fn random_policy(dice: &Dice) -> Policy {
             ..Rules::default()
         }
     };
-    let rules = BTreeMap::from([(API, 5), (SITE, 3)].map(|(name, most)| (name.parse().unwrap(), rules(most))));
+    let rules = BTreeMap::from(
+        [(API, 5), (SITE, 3)].map(|(name, most)| (name.parse().unwrap(), rules(most))),
+    );
     Policy {
         quotas: Quotas { rules, ..Quotas::default() },
         keep: dice.pick(&[8, 3650, 3650]) * DAY,

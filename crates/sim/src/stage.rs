@@ -143,7 +143,11 @@ impl Stage {
         let (spec, supervised_from, was_held_up) = self
             .with_supervisor(call.supervisor.pid, |supervisor| {
                 supervisor.last_start = Some(start);
-                (supervisor.file.spec(call.job.name.as_str()).clone(), supervisor.began, supervisor.was_held_up)
+                (
+                    supervisor.file.spec(call.job.name.as_str()).clone(),
+                    supervisor.began,
+                    supervisor.was_held_up,
+                )
             })
             .expect("only a living supervisor starts a job");
         let mut running = self.running.borrow_mut();
@@ -160,7 +164,10 @@ impl Stage {
             was_held_up,
             was_orphaned: false,
         });
-        running.insert(call.process.pid, Running { start, supervisor: call.supervisor.pid, works_at_exit });
+        running.insert(
+            call.process.pid,
+            Running { start, supervisor: call.supervisor.pid, works_at_exit },
+        );
         if works && !works_at_exit {
             self.work(start);
         }
@@ -178,7 +185,8 @@ impl Stage {
     /// It never claims work that was not done, but it cannot always tell.
     fn play_verify(&self, call: &Call<'_>) -> u8 {
         let record = self.record.borrow();
-        let told = |name| &call.variables.iter().find(|(key, _)| *key == name).expect("it is set").1;
+        let told =
+            |name| &call.variables.iter().find(|(key, _)| *key == name).expect("it is set").1;
         let card = told("OFFPEAK_CARD_ID");
         let is_done = match card.is_empty() {
             false => record.posts.get(card).is_some_and(|posts| *posts > 0),
@@ -256,7 +264,8 @@ impl Script for Stage {
             if job.works_at_exit && matches!(exit, Exit::Code(_)) {
                 self.work(job.start);
             }
-            self.record.borrow_mut().starts[job.start].ended = Some((self.moment(world), exit.clone()));
+            self.record.borrow_mut().starts[job.start].ended =
+                Some((self.moment(world), exit.clone()));
         }
         if let Some(mut supervisor) = self.supervisors.borrow_mut().remove(&pid) {
             supervisor.stop_waiting(world.elapsed());

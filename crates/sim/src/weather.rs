@@ -247,7 +247,9 @@ impl Story<'_> {
             let length = self.dice.length(MINUTE, DAY);
             self.stage.say(world, format_args!("offpeak pause {job} --for {}", exact(length)));
             let until = Some(world.now() + length);
-            world.turn(|turn| Ok(control::pause(turn, Some(job), until, None)?)).expect(SOUND_STORE);
+            world
+                .turn(|turn| Ok(control::pause(turn, Some(job), until, None)?))
+                .expect(SOUND_STORE);
             return;
         }
         self.stage.say(world, format_args!("offpeak stop {job}"));
@@ -268,15 +270,20 @@ impl Story<'_> {
     /// Books a new card, or one of the earlier ones again.
     fn book_card(&self) {
         let waiting = || self.cards().iter().filter(|it| it.card.state == State::Queued).count();
-        if self.file.specs.iter().all(|spec| spec.job.cards.is_none()) || waiting() >= MOST_WAITING {
+        if self.file.specs.iter().all(|spec| spec.job.cards.is_none()) || waiting() >= MOST_WAITING
+        {
             return;
         }
         let booked = self.stage.record.borrow().posts.len() as u32;
-        let id = format!("card{}", if self.dice.one_in(6) { self.dice.roll(0..booked + 1) } else { booked });
+        let id = format!(
+            "card{}",
+            if self.dice.one_in(6) { self.dice.roll(0..booked + 1) } else { booked }
+        );
         let request = Request::new(SITE.parse().unwrap(), id.parse().unwrap());
         let added = self.world.turn(|turn| quota::add_card(turn.tx, &turn.policy.quotas, &request));
         if let Ok(booked) = added.expect(SOUND_STORE) {
-            self.stage.say(self.world, format_args!("{id} is booked for {}", booked.view.card.date));
+            self.stage
+                .say(self.world, format_args!("{id} is booked for {}", booked.view.card.date));
             self.stage.record.borrow_mut().posts.entry(id).or_default();
         }
     }
@@ -298,7 +305,8 @@ impl Story<'_> {
         world.start_daemon();
         self.stage.record.borrow_mut().calm_from = world.now() + 2 * DAY;
         self.run_for(4 * DAY);
-        let can_verify = self.file.specs.iter().any(|it| it.job.cards.is_some() && it.job.verify.is_some());
+        let can_verify =
+            self.file.specs.iter().any(|it| it.job.cards.is_some() && it.job.verify.is_some());
         let is_owed = |it: &CardView| {
             it.card.state == State::Queued || it.card.state == State::Unknown && can_verify
         };

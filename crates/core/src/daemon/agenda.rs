@@ -1,6 +1,8 @@
 //! What is due, worked out from how far each schedule has been accounted for. Sleep, power-off, a
 //! clock step and a crash are then one case.
 
+mod wrong_clock;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -12,10 +14,8 @@ use crate::duration::{DAY, rough};
 use crate::job::{CatchUp, Job};
 use crate::name::JobName;
 use crate::quota::QuotaResult;
-use crate::records::Filter;
 use crate::run::ending::{self, Report};
-use crate::run::gates::{self, is_from_a_wrong_clock};
-use crate::run::{Origin, Outcome, Reason, Run};
+use crate::run::{Origin, Outcome, Reason, Run, gates};
 use crate::schedule::{Slot, Timing};
 use crate::store::StoreResult;
 use crate::turn::{Identity, Turn};
@@ -49,6 +49,17 @@ impl Entry {
     fn next(&self) -> Option<Slot> {
         self.timing.first_due_after(self.through)
     }
+
+    /// The position in `moved`, the same schedule in another zone. A move is a clock change: no
+    /// time of day runs twice, and none is lost.
+    fn carry_over(&self, moved: &Timing, now: Timestamp) -> Timestamp {
+        let there = |instant| moved.zone().first_instant(self.timing.zone().civil(instant));
+        let through = self.through.max(now);
+        // Slots are matched, not due times, because jitter is drawn afresh in each zone.
+        let last = self.timing.last_due_by(through).and_then(|it| moved.last_slot_by(there(it.at)));
+        let next = self.next().map_or(Timestamp::MAX, |slot| before(there(slot.at), TICK));
+        there(through).min(next).max(last.map_or(Timestamp::MIN, |slot| slot.due))
+    }
 }
 
 impl Cursor {
@@ -63,6 +74,24 @@ impl Cursor {
 
     pub fn since(&self) -> Timestamp {
         self.since
+    }
+
+    fn standing(&self) -> Standing {
+        Standing { next_due: self.next_due(), seen: self.seen, catch_up: self.catch_up }
+    }
+}
+
+/// What the daemon keeps in mind of a job between claims.
+#[derive(Clone, Copy, Debug)]
+pub struct Standing {
+    pub next_due: Option<Timestamp>,
+    seen: Timestamp,
+    pub catch_up: CatchUp,
+}
+
+impl Standing {
+    pub fn needs_claim(&self, now: Timestamp) -> bool {
+        self.next_due.is_some_and(|due| due <= now) || gates::is_from_a_wrong_clock(self.seen, now)
     }
 }
 
@@ -98,8 +127,8 @@ pub struct Agenda<'a, 't> {
 }
 
 impl Agenda<'_, '_> {
-    /// Takes in the job as it has just been loaded, and gives the time at which it needs a claim.
-    pub fn adopt(&mut self, job: &Job, daemon_is_starting: bool) -> QuotaResult<Option<Timestamp>> {
+    /// Takes in the job as it has just been loaded.
+    pub fn adopt(&mut self, job: &Job, daemon_is_starting: bool) -> QuotaResult<Standing> {
         let (now, me) = (self.turn.now, self.turn.me());
         let stored = self.turn.tx.cursor(self.job)?;
         let mut cursor = stored.clone().unwrap_or(Cursor {
@@ -131,7 +160,7 @@ impl Agenda<'_, '_> {
         if stored.as_ref() != Some(&cursor) {
             self.turn.tx.set_cursor(self.job, Some(&cursor))?;
         }
-        Ok(cursor.next_due())
+        Ok(cursor.standing())
     }
 
     /// Notes that this host's file no longer has the job. Should it come back, it has no past.
@@ -145,13 +174,15 @@ impl Agenda<'_, '_> {
         }
     }
 
-    /// Gives every slot that has fallen due its row, and says when the next is due.
-    pub fn claim(&mut self) -> QuotaResult<Option<Timestamp>> {
-        let Some(mut cursor) = self.turn.tx.cursor(self.job)? else { return Ok(None) };
+    /// Gives every slot that has fallen due its row.
+    pub fn claim(&mut self) -> QuotaResult<Standing> {
+        let Some(mut cursor) = self.turn.tx.cursor(self.job)? else {
+            return Ok(Standing { next_due: None, seen: self.turn.now, catch_up: CatchUp::Always });
+        };
         if self.mend_clock(&mut cursor)? | self.claim_owed(&mut cursor)? {
             self.turn.tx.set_cursor(self.job, Some(&cursor))?;
         }
-        Ok(cursor.next_due())
+        Ok(cursor.standing())
     }
 
     /// Swaps in edited schedules, once the old ones are accounted for up to now.
@@ -161,9 +192,8 @@ impl Agenda<'_, '_> {
         for timing in &job.timings {
             let same = old.iter().find(|entry| entry.timing.schedule() == timing.schedule());
             let through = match same {
-                // A move of zone is a clock change: no time of day runs twice, and none is lost.
                 Some(old) if old.timing.zone() != timing.zone() && timing.schedule().is_fixed() => {
-                    timing.zone().first_instant(old.timing.zone().civil(old.through.max(now)))
+                    old.carry_over(timing, now)
                 }
                 Some(old) => old.through.max(now),
                 None => cursor.seen.max(now),
@@ -180,38 +210,6 @@ impl Agenda<'_, '_> {
         cursor.since = now;
         cursor.seen = cursor.seen.max(now);
         Ok(())
-    }
-
-    fn last_recorded(&mut self) -> StoreResult<Option<Run>> {
-        let through = Some(self.turn.now);
-        self.turn.tx.latest_run(Filter { only_scheduled: true, through, ..Filter::job(self.job) })
-    }
-
-    /// Sets aside what a wrong clock wrote, and goes back to the last slot that can be true.
-    fn mend_clock(&mut self, cursor: &mut Cursor) -> StoreResult<bool> {
-        let now = self.turn.now;
-        if !is_from_a_wrong_clock(cursor.seen, now) {
-            return Ok(false);
-        }
-        let (ahead, job) = (cursor.seen.strftime("%Y-%m-%d"), self.job);
-        self.news.push(format!("{job} was last scheduled on {ahead}, which is in the future: the clock is or was wrong, so that record is set aside"));
-        // The stretch of misses that led to the wrong date claims slots that are still to come.
-        let coming =
-            cursor.timings().filter_map(|timing| timing.next_slot(now)).map(|slot| slot.at).min();
-        let through = Some(coming.unwrap_or(now));
-        let missed = Filter { outcomes: vec![Outcome::Missed], through, ..Filter::job(self.job) };
-        if let Some(stretch) =
-            self.turn.tx.latest_run(missed)?.filter(|run| run.slots > 1 && run.last_slot > now)
-        {
-            self.turn.tx.delete_run(stretch.id)?;
-        }
-        let last = self.last_recorded()?;
-        cursor.since = cursor.since.min(now);
-        let through =
-            last.map_or(cursor.since, |run| run.due.max(run.last_slot).max(cursor.since)).min(now);
-        cursor.entries.iter_mut().for_each(|entry| entry.through = through);
-        cursor.seen = now;
-        Ok(true)
     }
 
     /// Says whether the cursor moved.
@@ -241,14 +239,6 @@ impl Agenda<'_, '_> {
         Run::pending(self.job.clone(), origin, slot, local_slot, self.turn.me().host.clone())
     }
 
-    fn is_recorded(&mut self, slot: Slot) -> StoreResult<bool> {
-        Ok(self
-            .turn
-            .tx
-            .latest_run(Filter { only_scheduled: true, ..Filter::slot(self.job, slot.at) })?
-            .is_some())
-    }
-
     fn miss(&mut self, mut run: Run, reason: Reason, detail: String) -> StoreResult<()> {
         self.turn.close(&mut run, Outcome::Missed, Some(reason), detail)?;
         self.news.push(run.sentence());
@@ -264,7 +254,7 @@ impl Agenda<'_, '_> {
                 owed.iter().flat_map(|owed| owed.slots().map(|slot| (slot, owed.timing))).collect();
             slots.sort_by_key(|(slot, _)| *slot);
             for (slot, timing) in slots {
-                if slot.at != newest.at && !self.is_recorded(slot)? {
+                if slot.at != newest.at && self.rows_of(slot)?.is_empty() {
                     let run = self.pending(Origin::Schedule, slot, timing);
                     self.miss(
                         run,
@@ -297,7 +287,7 @@ impl Agenda<'_, '_> {
 
     /// Claims the newest slot, which takes the place of any older one that has not started.
     fn offer(&mut self, catch_up: CatchUp, slot: Slot, timing: &Timing) -> QuotaResult<()> {
-        if self.is_recorded(slot)? {
+        if !self.vacate(slot)? {
             return Ok(());
         }
         let (now, absence) = (self.turn.now, self.absence.words());

@@ -1,13 +1,14 @@
 //! The daemon's one decision, made again at every wake: which runs need a supervisor now, and when
 //! to look next.
 
+mod attendance;
+
 use std::collections::{BTreeMap, HashMap};
-use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::agenda::{Absence, Agenda};
-use crate::clock::{Awake, Reading, after, before, between};
+use super::agenda::{Absence, Agenda, Standing};
+use crate::clock::{Awake, Reading, before, between};
 use crate::duration::{MINUTE, SECOND, rough};
 use crate::job::Job;
 use crate::name::JobName;
@@ -15,7 +16,6 @@ use crate::policy::Policy;
 use crate::process::ProcessId;
 use crate::quota::{self, QuotaResult};
 use crate::records::EventKind;
-use crate::run::ending::{self, Report};
 use crate::run::gates::{self, is_from_a_wrong_clock};
 use crate::run::{Origin, Outcome, Reason, Run, RunId, control, recovery};
 use crate::store::Lock;
@@ -23,8 +23,6 @@ use crate::turn::{Machine, Turn, take_turn};
 
 /// The most jobs that one transaction locks.
 const BATCH: usize = 500;
-/// How long a run that another host claimed is left to that host.
-const CLAIMERS_HEAD_START: Duration = Duration::from_secs(5);
 
 /// What the daemon does after one look.
 #[derive(Debug, Default)]
@@ -47,13 +45,14 @@ struct Dispatched {
 
 pub struct Dispatcher {
     policy: Policy,
-    /// When each job's next slot is due.
-    jobs: BTreeMap<JobName, Option<Timestamp>>,
+    jobs: BTreeMap<JobName, Standing>,
     dispatched: HashMap<RunId, Dispatched>,
     absence: Absence,
     last_seen: Reading,
     /// The store's latest time so far, by which a clock that went far back is noticed.
     latest: Timestamp,
+    /// Since when it has been at work with no long sleep, and no jump of the clock.
+    watching_since: Option<Timestamp>,
     settled_at: Awake,
     next_paced_at: Awake,
     next_sweep_at: Awake,
@@ -70,6 +69,7 @@ impl Dispatcher {
             absence: Absence::NotRunning,
             last_seen: now,
             latest: Timestamp::MIN,
+            watching_since: None,
             settled_at: now.awake,
             next_paced_at: now.awake,
             next_sweep_at: now.awake,
@@ -199,6 +199,10 @@ impl Dispatcher {
 
     fn notice_sleep(&mut self, machine: &dyn Machine) -> QuotaResult<()> {
         let now = machine.reading();
+        let awake = now.awake.since(self.last_seen.awake);
+        if between(self.last_seen.wall, now.wall) > awake + gates::ON_TIME {
+            self.watching_since = None;
+        }
         if let Some(slept) = now.slept_since(&self.last_seen) {
             self.settled_at = now.awake + self.policy.settle;
             self.absence = Absence::Asleep;
@@ -224,12 +228,7 @@ impl Dispatcher {
             tick.wake_at = tick.wake_at.min(self.settled_at);
         } else {
             self.claim_due(machine)?;
-            // If it slept in the meantime, the claims wait with everything else.
-            self.notice_sleep(machine)?;
-            match self.last_seen.awake < self.settled_at {
-                true => tick.wake_at = awake,
-                false => self.attend(machine, &mut tick)?,
-            }
+            self.attend(machine, &mut tick)?;
         }
         tick.news = std::mem::take(&mut self.news);
         Ok(tick)
@@ -243,115 +242,15 @@ impl Dispatcher {
             self.record(machine, EventKind::Clock, &detail)?;
             self.news.push(detail);
         }
-        let is_due = |due: &Option<Timestamp>| went_back || due.is_some_and(|due| due <= now);
-        let due: Vec<JobName> =
-            self.jobs.iter().filter(|(_, due)| is_due(due)).map(|(job, _)| job.clone()).collect();
+        self.latest = if went_back { now } else { self.latest.max(now) };
+        let watching_since = self.watching_since.map_or(now, |since| since.min(now));
+        self.watching_since = Some(watching_since);
+        let due = self.jobs.iter().filter(|(_, standing)| standing.needs_claim(now));
+        let due: Vec<JobName> = due.map(|(job, _)| job.clone()).collect();
         let claimed = self.each_agenda(machine, &due, |job| job, |agenda, _| agenda.claim())?;
         self.jobs.extend(claimed);
-        self.latest = if went_back { now } else { self.latest.max(now) };
         self.absence = Absence::Unknown;
         Ok(())
-    }
-
-    /// Sees to the runs that are open: those without a supervisor get one, or an end.
-    fn attend(&mut self, machine: &dyn Machine, tick: &mut Tick) -> QuotaResult<()> {
-        let mut view = self.view(machine)?;
-        if !view.unattended.is_empty() || !view.removed.is_empty() {
-            for run in &view.unattended {
-                tick.overdue.extend(recovery::recover(machine, &self.policy, run)?);
-            }
-            let is_removed = |run: &Run| run.supervisor.is_none() && view.removed.contains(&run.id);
-            self.change_open_runs(machine, is_removed, |turn, run| {
-                let detail = "the job is no longer in the jobs file".into();
-                ending::record(
-                    turn,
-                    run,
-                    &Report::unstarted(Outcome::Skipped, Reason::Removed, detail),
-                )
-                .map(drop)
-            })?;
-            view = self.view(machine)?;
-        }
-        let View { now, awake, mut open, .. } = view;
-        let mut wake_by = |at: Awake| tick.wake_at = tick.wake_at.min(at);
-        let on_awake_clock = |instant| awake + between(now, instant);
-        self.jobs
-            .values()
-            .flatten()
-            .min()
-            .into_iter()
-            .for_each(|due| wake_by(on_awake_clock(*due)));
-        self.dispatched.retain(|id, _| open.binary_search_by_key(id, |run| run.id).is_ok());
-        open.sort_by_key(|run| (run.due, run.id));
-        let mut chosen = Vec::new();
-        for run in open {
-            let dispatched = self.dispatched.get(&run.id);
-            if dispatched.is_some_and(|dispatched| !dispatched.has_exited) {
-                continue;
-            }
-            if run.supervisor.is_some() {
-                // It is not this daemon's child, so nothing will announce its death.
-                let round = 2 * machine.rounds().waiter;
-                wake_by(awake + if tick.overdue.is_empty() { round } else { SECOND / 2 });
-                continue;
-            }
-            if !self.jobs.contains_key(&run.job) {
-                continue;
-            }
-            let is_anothers = !machine.identity().is_here(&run) && run.origin != Origin::After;
-            let ready_at = after(
-                run.not_before,
-                if is_anothers { CLAIMERS_HEAD_START } else { Duration::ZERO },
-            );
-            let mut turn_at =
-                if is_from_a_wrong_clock(run.slot, now) { awake } else { on_awake_clock(ready_at) };
-            // A supervisor that dies at once must not be started again without rest.
-            let times = dispatched.map_or(0, |dispatched| dispatched.times);
-            if let Some(dispatched) = dispatched {
-                turn_at =
-                    turn_at.max(dispatched.at + (SECOND / 4 * (1 << times.min(8))).min(MINUTE));
-            }
-            let is_paced = run.paced || between(run.not_before, now) > gates::ON_TIME;
-            if is_paced {
-                turn_at = turn_at.max(self.next_paced_at);
-            }
-            if turn_at > awake {
-                wake_by(turn_at);
-                continue;
-            }
-            if is_paced {
-                self.next_paced_at = awake + self.policy.catch_up_gap;
-            }
-            self.dispatched
-                .insert(run.id, Dispatched { has_exited: false, times: times + 1, at: awake });
-            chosen.push(run);
-        }
-        chosen.sort_by_key(|run| run.ticket.unwrap_or(i64::MAX));
-        tick.dispatch = chosen.into_iter().map(|run| (run.id, run.job)).collect();
-        Ok(())
-    }
-
-    fn view(&self, machine: &dyn Machine) -> QuotaResult<View> {
-        take_turn(machine, &self.policy, &[], |turn| {
-            let awake = machine.reading().awake;
-            let open = turn.tx.open_runs(None)?;
-            let has_living_child =
-                |run: &Run| self.dispatched.get(&run.id).is_some_and(|it| !it.has_exited);
-            let needs_recovery =
-                |run: &&Run| !has_living_child(run) && recovery::is_needed(turn, run);
-            let unattended = open.iter().filter(needs_recovery).cloned().collect();
-            let mut removed = Vec::new();
-            for run in open
-                .iter()
-                .filter(|run| run.supervisor.is_none() && !self.jobs.contains_key(&run.job))
-            {
-                // In a fleet the job may be another host's, whose daemon may not have started yet.
-                let may_be_anothers = turn.me().shares_store
-                    && (run.origin == Origin::After || turn.tx.cursor(&run.job)?.is_some());
-                removed.extend((!may_be_anothers).then_some(run.id));
-            }
-            Ok(View { now: turn.now, awake, open, unattended, removed })
-        })
     }
 
     /// Lets time do its work on the cards, about once a minute. Call it when the runs that were
@@ -368,14 +267,4 @@ impl Dispatcher {
         };
         Ok(unknown.into_iter().map(tell).collect())
     }
-}
-
-/// The open runs at one moment.
-struct View {
-    now: Timestamp,
-    awake: Awake,
-    /// By id.
-    open: Vec<Run>,
-    unattended: Vec<Run>,
-    removed: Vec<RunId>,
 }

@@ -101,7 +101,7 @@ pub fn adopt(turn: &mut Turn<'_>, job: &Job, run: &mut Run) -> StoreResult<()> {
     }
     run.supervisor = Some(turn.me().process.clone());
     run.host = turn.me().host.clone();
-    run.heard_at = turn.now;
+    hear_from(run, turn.now);
     if run.origin == Origin::After {
         // Its predecessor wrote the slot in its own zone.
         run.local_slot = job.zone().civil(run.slot);
@@ -109,6 +109,14 @@ pub fn adopt(turn: &mut Turn<'_>, job: &Job, run: &mut Run) -> StoreResult<()> {
     turn.save(run)?;
     turn.machine.hold(run.id);
     Ok(())
+}
+
+/// Notes that the run's supervisor is there. A time that a wrong clock set is not waited for.
+fn hear_from(run: &mut Run, now: Timestamp) {
+    if gates::is_misdated(run, now) {
+        run.not_before = run.not_before.min(now);
+    }
+    run.heard_at = now;
 }
 
 /// Takes a run as far as it can go now. `resumed` says that nobody has watched it for a while.
@@ -125,7 +133,7 @@ pub fn step(
     let stored = run.clone();
     progress.notes.iter().for_each(|note| run.note(turn.now, note));
     if between(run.heard_at, turn.now) >= recovery::HEARTBEAT || run.heard_at > turn.now {
-        run.heard_at = turn.now;
+        hear_from(run, turn.now);
     }
     let mut admission = Admission { turn, job, run, progress };
     let step = admission.walk(resumed || progress.slept)?;
@@ -152,8 +160,8 @@ struct Admission<'a, 't> {
 
 impl Admission<'_, '_> {
     fn walk(&mut self, resumed: bool) -> QuotaResult<Step> {
-        if let Some(answer) = resumed.then(|| self.lateness()).flatten() {
-            return self.obey(answer);
+        if let Some(report) = resumed.then(|| self.lateness()).flatten() {
+            return self.end(report);
         }
         let first =
             [gates::calendar, gates::paused, gates::overlap, gates::done, gates::quiet_hours];
@@ -193,18 +201,11 @@ impl Admission<'_, '_> {
     }
 
     /// A slot that lay unwatched, through a sleep or a stopped daemon, has become a catch-up.
-    fn lateness(&mut self) -> Option<Answer> {
-        let run = &mut *self.run;
-        let late = between(run.not_before, self.turn.now);
-        if run.origin == Origin::Manual || late <= gates::ON_TIME {
-            return None;
-        }
-        // A run that quiet hours held back is late only by waiting for its turn.
-        let was_held_back = run.paced && run.origin == Origin::Schedule && !self.progress.slept;
-        run.paced = true;
-        let is_a_slot = run.origin.is_scheduled() && run.attempt == 1 && !was_held_back;
-        let detail = gates::too_late(self.job.catch_up, late).filter(|_| is_a_slot)?;
-        Some(Answer::Shut(Outcome::Missed, Reason::CatchUp, detail))
+    fn lateness(&mut self) -> Option<Report> {
+        let (run, now) = (&mut *self.run, self.turn.now);
+        run.paced |= run.origin != Origin::Manual && between(run.not_before, now) > gates::ON_TIME;
+        // What lay with no supervisor has been judged by the daemon.
+        self.progress.slept.then(|| gates::missed(self.job.catch_up, run, now)).flatten()
     }
 
     fn outside_gates(&mut self) -> QuotaResult<Option<Step>> {

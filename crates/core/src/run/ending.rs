@@ -293,7 +293,8 @@ fn retry(turn: &mut Turn<'_>, run: &Run, report: &Report) -> StoreResult<Option<
     if is_superseded(turn, run)? {
         return Ok(None);
     }
-    let mut next = Run { attempt: run.attempt + 1, ..run.sibling(after(turn.now, delay)) };
+    let not_before = after(turn.now, delay);
+    let mut next = Run { attempt: run.attempt + 1, not_before, ..run.sibling(turn.now) };
     next.wait_for(
         turn.now,
         Reason::Retry,
@@ -305,7 +306,6 @@ fn retry(turn: &mut Turn<'_>, run: &Run, report: &Report) -> StoreResult<Option<
             return Ok(None);
         }
         next.supervisor = run.supervisor.clone();
-        next.heard_at = turn.now;
     }
     turn.save(&mut next)?;
     if next.supervisor.is_some() {

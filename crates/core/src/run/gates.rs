@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::ending::Report;
 use super::{Origin, Outcome, Reason, Run, recovery};
 use crate::clock::{after, before, between};
 use crate::duration::{DAY, MINUTE, rough};
@@ -39,6 +40,18 @@ fn skip(reason: Reason, detail: String) -> QuotaResult<Answer> {
 /// Whether an instant is so far ahead that a wrong clock must have written it.
 pub fn is_from_a_wrong_clock(instant: Timestamp, now: Timestamp) -> bool {
     between(now, instant) > DAY
+}
+
+/// Whether a wrong clock made the run, or set the time that it waits for.
+pub fn is_misdated(run: &Run, now: Timestamp) -> bool {
+    is_from_a_wrong_clock(run.slot.max(run.heard_at), now)
+}
+
+/// The end of a slot that lay unwatched until `back_at`, if `catch_up` does not allow that.
+pub fn missed(catch_up: CatchUp, run: &Run, back_at: Timestamp) -> Option<Report> {
+    let is_a_slot = run.origin.is_scheduled() && run.attempt == 1;
+    let detail = too_late(catch_up, between(run.not_before, back_at)).filter(|_| is_a_slot)?;
+    Some(Report::unstarted(Outcome::Missed, Reason::CatchUp, detail))
 }
 
 /// Why a slot that is `late` by so much may not be caught up, if it may not.

@@ -120,6 +120,7 @@ pub struct Run {
     pub host: HostName,
     /// A pending run with none is the daemon's to dispatch.
     pub supervisor: Option<ProcessId>,
+    /// When its supervisor last showed that it was there; before that, when it came to be owed.
     pub heard_at: Timestamp,
     /// The job's own process, which does not begin until this is recorded.
     pub process: Option<ProcessId>,
@@ -179,13 +180,13 @@ impl Run {
     }
 
     /// Another pending run at the same slot: the next attempt, or the next card.
-    pub fn sibling(&self, not_before: Timestamp) -> Self {
+    pub fn sibling(&self, now: Timestamp) -> Self {
         let slot = Slot { at: self.slot, due: self.due };
         Self {
             attempt: self.attempt,
-            not_before,
+            not_before: now,
             paced: false,
-            heard_at: not_before,
+            heard_at: now,
             ..Self::pending(self.job.clone(), self.origin, slot, self.local_slot, self.host.clone())
         }
     }

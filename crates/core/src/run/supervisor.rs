@@ -455,8 +455,7 @@ impl<H: Host> Supervisor<'_, H> {
     /// run was taken away; the next step then goes through the gates again.
     async fn record_process(&self, process: ProcessId) -> QuotaResult<bool> {
         let recorded = self.with_run(self.patience(), |turn, run| {
-            let slept = turn.machine.reading().slept_since(&self.last_seen).is_some();
-            if slept || !turn.me().holds(run) {
+            if !turn.me().holds(run) {
                 return Ok(false);
             }
             run.process = Some(process.clone());
@@ -465,7 +464,12 @@ impl<H: Host> Supervisor<'_, H> {
             turn.save(run)?;
             Ok(true)
         });
-        Ok(recorded.await?.is_some_and(|(_, may_begin)| may_begin))
+        let is_recorded = match recorded.await {
+            // The next step takes the start back, or it would pass for a job that was cut off.
+            Err(QuotaError::Store(error)) if error.fault == Fault::InDoubt => false,
+            recorded => recorded?.is_some_and(|(_, is_recorded)| is_recorded),
+        };
+        Ok(is_recorded && self.machine.reading().slept_since(&self.last_seen).is_none())
     }
 
     async fn record_end(

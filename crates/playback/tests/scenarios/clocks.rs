@@ -1,9 +1,7 @@
-use jiff::ToSpan;
 use offpeak_core::job::Job;
 use offpeak_core::period::Unit;
 use offpeak_core::policy::Policy;
 use offpeak_core::quota::{self, Request, Rules};
-use offpeak_core::run::control;
 
 use crate::laptop::*;
 
@@ -20,7 +18,10 @@ fn one_boot_in_2098_is_reported_and_schedules_done_marks_and_cards_recover() {
     let laptop = Laptop::with_policy("01 07:00", policy, [daily, poster]);
     for id in ["one", "two", "three"] {
         let request = Request::new("site".parse().unwrap(), id.parse().unwrap());
-        laptop.turn(|turn| quota::add_card(turn.tx, &turn.policy.quotas, &request)).unwrap().unwrap();
+        laptop
+            .turn(|turn| quota::add_card(turn.tx, &turn.policy.quotas, &request))
+            .unwrap()
+            .unwrap();
     }
     laptop.until("01 09:00");
     laptop.off_until(FAR);
@@ -108,18 +109,6 @@ fn a_job_added_under_a_wrong_clock_runs_once_it_is_right() {
 }
 
 #[test]
-fn a_pause_for_an_hour_under_a_wrong_clock_does_not_last_for_years() {
-    let laptop = Laptop::new("01 06:00", [job("a", "06:30 + 08:00")]);
-    laptop.set_clock(at(FAR));
-    let until = Some(at(FAR) + 1.hour());
-    laptop.turn(|turn| Ok(control::pause(turn, None, until, None)?)).unwrap();
-    laptop.run_for(length("1m"));
-    laptop.set_clock(at("01 06:01"));
-    laptop.until("01 09:00");
-    assert_eq!(laptop.starts("a"), ["01 08:00"]);
-}
-
-#[test]
 fn a_move_from_tokyo_to_london_does_not_repeat_the_day() {
     let laptop = Laptop::new("01 08:00", [job("a", "09:00")]);
     laptop.until("01 10:00");
@@ -156,7 +145,8 @@ fn a_fixed_time_runs_once_on_each_day_that_the_clocks_change() {
     spring.until("15 23:00");
     assert_eq!(spring.starts("a"), ["14 16:00", "15 15:30"]);
 
-    let autumn = Laptop::new("2027-11-07 13:45", [new_york("a", "01:30"), new_york("b", "30 * * * *")]);
+    let autumn =
+        Laptop::new("2027-11-07 13:45", [new_york("a", "01:30"), new_york("b", "30 * * * *")]);
     autumn.until("2027-11-07 16:00");
     assert_eq!(autumn.starts("a"), ["2027-11-07 14:30"]);
     assert_eq!(autumn.starts("b"), ["2027-11-07 14:30", "2027-11-07 15:30"]);

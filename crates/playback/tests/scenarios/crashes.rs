@@ -30,7 +30,9 @@ fn a_job_that_outlives_its_supervisor_blocks_a_second_copy_and_keeps_its_seat() 
     laptop.kill(&laptop.processes_of("a").1);
     laptop.until("01 08:20");
     assert_eq!(laptop.rows("a"), ["01 08:00 interrupted crash", "01 08:05 skipped overlap"]);
-    assert!((at("01 08:10")..=at("01 08:10:01")).contains(&laptop.runs("b")[0].started_at.unwrap()));
+    assert!(
+        (at("01 08:10")..=at("01 08:10:01")).contains(&laptop.runs("b")[0].started_at.unwrap())
+    );
 }
 
 #[test]
@@ -49,7 +51,8 @@ fn an_orphan_is_ended_at_its_timeout() {
 fn after_an_interrupted_run_verify_decides_whether_the_work_is_repeated() {
     let rows = |verify| {
         let twice = job("a", "06:30 + 13:30");
-        let twice = Job { once_per: Some(Unit::Day), overlap: Overlap::Queue, verify: check(), ..twice };
+        let twice =
+            Job { once_per: Some(Unit::Day), overlap: Overlap::Queue, verify: check(), ..twice };
         let laptop = Laptop::new("01 06:00", [twice]);
         laptop.cue("a", "10m", 0);
         laptop.cue("a verify", "1s", verify);

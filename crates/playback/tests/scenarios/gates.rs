@@ -9,7 +9,8 @@ use crate::laptop::*;
 
 #[test]
 fn an_hourly_job_with_once_per_hour_runs_24_times_a_day() {
-    let hourly = Job { once_per: Some(Unit::Hour), overlap: Overlap::Queue, ..job("a", "59 * * * *") };
+    let hourly =
+        Job { once_per: Some(Unit::Hour), overlap: Overlap::Queue, ..job("a", "59 * * * *") };
     let laptop = Laptop::new("01 00:00", [hourly]);
     // Each ends in the next hour, which it must not mark as done.
     (0..24).for_each(|_| laptop.cue("a", "5m", 0));

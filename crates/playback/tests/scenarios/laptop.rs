@@ -47,8 +47,10 @@ pub fn job(name: &str, schedules: &str) -> Job {
 }
 
 pub fn job_in(zone: &str, name: &str, schedules: &str) -> Job {
-    let mut job = Job::new(name.parse().unwrap(), Command::Shell(name.into()), zone.parse().unwrap());
-    let timing = |text: &str| Timing::new(text.parse().unwrap(), &job.name, None, job.zone().clone());
+    let mut job =
+        Job::new(name.parse().unwrap(), Command::Shell(name.into()), zone.parse().unwrap());
+    let timing =
+        |text: &str| Timing::new(text.parse().unwrap(), &job.name, None, job.zone().clone());
     job.timings = schedules.split_terminator(" + ").map(timing).collect();
     job
 }

@@ -54,7 +54,8 @@ fn a_dead_waiter_blocks_nobody() {
 
 #[test]
 fn a_newer_slot_takes_over_the_place_of_the_one_it_supersedes() {
-    let laptop = Laptop::new("01 07:59", seats(1, [("a", "08:00"), ("b", "08:01 + 08:10"), ("c", "08:05")]));
+    let laptop =
+        Laptop::new("01 07:59", seats(1, [("a", "08:00"), ("b", "08:01 + 08:10"), ("c", "08:05")]));
     laptop.cue("a", "20m", 0);
     laptop.cue("b", "1m", 0);
     laptop.until("01 09:00");
@@ -71,7 +72,10 @@ fn a_wait_for_a_seat_ends_at_its_limit_or_after_half_an_hour_with_no_schedule() 
     laptop.until("01 08:10");
     laptop.run("c");
     laptop.until("01 12:00");
-    assert_eq!([laptop.rows("b"), laptop.rows("c")], [["01 08:01 failed pool"], ["01 08:10 failed pool"]]);
+    assert_eq!(
+        [laptop.rows("b"), laptop.rows("c")],
+        [["01 08:01 failed pool"], ["01 08:10 failed pool"]]
+    );
     let ends = ["b", "c"].map(|job| laptop.runs(job)[0].ended_at.unwrap());
     assert_eq!(ends, ["01 08:02:30", "01 08:40"].map(at));
 }

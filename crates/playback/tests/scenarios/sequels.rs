@@ -5,7 +5,8 @@ use offpeak_core::job::{Job, Overlap};
 use crate::laptop::*;
 
 fn chain(leader: Job) -> [Job; 2] {
-    let follower = Job { after: Some(leader.name.clone()), overlap: Overlap::Queue, ..job("next", "") };
+    let follower =
+        Job { after: Some(leader.name.clone()), overlap: Overlap::Queue, ..job("next", "") };
     [Job { followers: vec![follower.name.clone()], ..leader }, follower]
 }
 

@@ -45,7 +45,8 @@ fn short_wakes_do_not_add_up_to_a_settled_one() {
 
 #[test]
 fn sleep_does_not_count_towards_a_timeout() {
-    let laptop = Laptop::new("01 07:00", [Job { timeout: Some(length("8m")), ..job("a", "08:00") }]);
+    let laptop =
+        Laptop::new("01 07:00", [Job { timeout: Some(length("8m")), ..job("a", "08:00") }]);
     laptop.cue("a", "7m", 0);
     laptop.cue("a", "9m", 0);
     for day in ["01", "02"] {
@@ -96,8 +97,9 @@ fn a_standalone_run_settles_when_asked_to() {
 
 #[test]
 fn wherever_a_sleep_cuts_into_a_start_the_job_does_not_begin_in_a_short_wake() {
-    let began_in_short_wake = |step: u32| {
+    for step in 1..30 {
         let laptop = Laptop::new("01 07:59", [job("a", "08:00")]);
+        laptop.run_for(length("1s"));
         let mut seen = 0;
         laptop.meddle(move |world, _, _| {
             seen += 1;
@@ -107,10 +109,8 @@ fn wherever_a_sleep_cuts_into_a_start_the_job_does_not_begin_in_a_short_wake() {
             None
         });
         laptop.until("01 09:05");
-        assert_eq!(laptop.starts("a").len(), 1, "step {step}");
-        laptop.starts("a") == ["01 09:00"]
-    };
-    // Nothing can be done about a sleep between the last look at the clock and the job's release.
-    let unavoidable = 1;
-    assert_eq!((1..30).filter(|step| began_in_short_wake(*step)).count(), unavoidable);
+        let starts = laptop.starts("a");
+        let is_settled = starts == ["01 08:00"] || starts == ["01 09:00:30"];
+        assert!(is_settled, "step {step}: {starts:?}");
+    }
 }

@@ -18,7 +18,8 @@ pub fn none_twice(record: &Record, _: &Remains) -> Verdict {
     for start in &record.starts {
         let (run, spec) = (&start.run, &start.spec);
         let kind = if is_scheduled(start) { Origin::Schedule } else { run.origin }.as_str();
-        let count = starts.entry((&run.job, kind, run.slot, run.attempt, start.card())).or_insert(0);
+        let count =
+            starts.entry((&run.job, kind, run.slot, run.attempt, start.card())).or_insert(0);
         *count += 1;
         // A follower runs once for each success, and a slot with cards may have several.
         let earns_one = |other: &&Start| {
@@ -29,11 +30,16 @@ pub fn none_twice(record: &Record, _: &Remains) -> Verdict {
             _ => 1,
         };
         require(*count <= allowed, || format!("{} started twice", named(start)))?;
-        require(run.attempt <= spec.job.retries + 1, || format!("{} is one too many", named(start)))?;
+        require(run.attempt <= spec.job.retries + 1, || {
+            format!("{} is one too many", named(start))
+        })?;
         if is_scheduled(start) && spec.times.beats.iter().all(|beat| beat.is_fixed()) {
             let era = (spec.times.edition, start.began.leaps);
-            let is_new = times_of_day.insert((&run.job, era, run.local_slot, run.attempt, start.card()));
-            require(is_new, || format!("{} repeats {} in another zone", named(start), run.local_slot))?;
+            let is_new =
+                times_of_day.insert((&run.job, era, run.local_slot, run.attempt, start.card()));
+            require(is_new, || {
+                format!("{} repeats {} in another zone", named(start), run.local_slot)
+            })?;
         }
     }
     Ok(())
@@ -44,16 +50,20 @@ pub fn none_early(record: &Record, _: &Remains) -> Verdict {
         let (run, job, admitted) = (&start.run, &start.spec.job, start.admitted());
         let early = |than: &str| format!("{} started at {admitted}, {than}", named(start));
         require(admitted <= start.began.wall, || early("which is after it began"))?;
-        require(!is_scheduled(start) || admitted >= run.slot.max(run.due), || early("before it was due"))?;
+        require(!is_scheduled(start) || admitted >= run.slot.max(run.due), || {
+            early("before it was due")
+        })?;
         let hour = job.zone().rules().to_datetime(admitted).hour();
         require(start.spec.quiet_hour != Some(hour), || early("in its quiet hours"))?;
         let is_previous = |other: &&Start| {
-            (&other.run.job, other.run.slot, other.run.attempt + 1) == (&run.job, run.slot, run.attempt)
+            (&other.run.job, other.run.slot, other.run.attempt + 1)
+                == (&run.job, run.slot, run.attempt)
         };
         // Of the first, because a follower may have several runs at one slot.
         let previous = (run.attempt > 1).then(|| record.starts[..index].iter().find(is_previous));
         if let Some((ended, _)) = previous.flatten().and_then(|previous| previous.ended.as_ref()) {
-            let has_rested = ended.steps != start.began.steps || admitted >= ended.wall + job.retry_delay;
+            let has_rested =
+                ended.steps != start.began.steps || admitted >= ended.wall + job.retry_delay;
             require(has_rested || run.origin == Origin::After, || early("before its retry_delay"))?;
         }
     }
@@ -61,7 +71,8 @@ pub fn none_early(record: &Record, _: &Remains) -> Verdict {
 }
 
 pub fn none_too_late(record: &Record, _: &Remains) -> Verdict {
-    for start in record.starts.iter().filter(|start| is_scheduled(start) && start.run.attempt == 1) {
+    for start in record.starts.iter().filter(|start| is_scheduled(start) && start.run.attempt == 1)
+    {
         let (spec, job) = (&start.spec, &start.spec.job);
         let allowed = match job.catch_up {
             CatchUp::Always => continue,

@@ -17,7 +17,8 @@ fn crowd<'a>(record: &'a Record, start: &'a Start) -> impl Iterator<Item = &'a S
 
 pub fn no_overlap(record: &Record, _: &Remains) -> Verdict {
     record.starts.iter().try_for_each(|start| {
-        let copies: Vec<_> = crowd(record, start).filter(|it| it.run.job == start.run.job).collect();
+        let copies: Vec<_> =
+            crowd(record, start).filter(|it| it.run.job == start.run.job).collect();
         // An edit may have changed the rule while they ran.
         let may_overlap = copies.iter().any(|copy| copy.spec.job.overlap == Overlap::Allow);
         require(copies.len() == 1 || may_overlap, || format!("{} overlapped itself", named(start)))

@@ -13,7 +13,12 @@ use crate::file::Spec;
 use crate::record::{Record, Remains, Start, Tenure};
 
 /// The slots of `spec` after `from`, but for those that a wrong clock has already been through.
-fn fresh_slots(record: &Record, spec: &Spec, from: Timestamp, through: Timestamp) -> Vec<Timestamp> {
+fn fresh_slots(
+    record: &Record,
+    spec: &Spec,
+    from: Timestamp,
+    through: Timestamp,
+) -> Vec<Timestamp> {
     let mut slots = spec.slots(from, through);
     let reach = spec.times.beats.iter().map(|beat| beat.lag()).max().unwrap_or_default();
     slots.retain(|slot| {
@@ -54,7 +59,9 @@ pub fn nothing_left_owed(record: &Record, remains: &Remains) -> Verdict {
         require(is_recent, || format!("run {} is left open: {}", run.id, run.sentence()))?;
     }
     for start in record.starts.iter().filter(|start| start.ended.is_none()) {
-        require(start.began.wall + MINUTE > remains.now, || format!("{} still runs", named(start)))?;
+        require(start.began.wall + MINUTE > remains.now, || {
+            format!("{} still runs", named(start))
+        })?;
     }
     let starts = first_starts(record);
     for spec in &record.file().specs {

@@ -24,7 +24,10 @@ pub fn none_past_its_limit(record: &Record, _: &Remains) -> Verdict {
         within(Some(job.wait_limit), &[Reason::Network])?;
         within(job.queue_limit, &[Reason::Pool, Reason::Quota, Reason::Overlap])?;
         let has_only_the_default = job.queue_limit.is_none() && spec.times.beats.is_empty();
-        within(has_only_the_default.then_some(QUEUE_LIMIT_WITH_NO_SCHEDULE), &[Reason::Pool, Reason::Quota])?;
+        within(
+            has_only_the_default.then_some(QUEUE_LIMIT_WITH_NO_SCHEDULE),
+            &[Reason::Pool, Reason::Quota],
+        )?;
     }
     for start in &record.starts {
         let (Some(timeout), Some((ended, exit))) = (start.spec.job.timeout, &start.ended) else {

@@ -1,0 +1,86 @@
+//! Going on after a clock that was days or years wrong.
+//!
+//! From the inside, a clock that was ahead looks the same as one that is behind now. So a slot that
+//! started stays spent whenever that was, and only the word that a slot did not run is taken back.
+
+use jiff::Timestamp;
+
+use super::{Agenda, Cursor, MOST_LISTED, TICK};
+use crate::clock::before;
+use crate::records::Filter;
+use crate::run::gates::is_from_a_wrong_clock;
+use crate::run::{Outcome, Run};
+use crate::schedule::Slot;
+use crate::store::StoreResult;
+
+/// Whether a row gave up its slot at a time that has not come yet, or before the slot had.
+fn is_void(run: &Run, now: Timestamp) -> bool {
+    run.started_at.is_none() && run.ended_at.is_some_and(|end| end > now || end < run.slot)
+}
+
+impl Agenda<'_, '_> {
+    pub(super) fn rows_of(&mut self, slot: Slot) -> StoreResult<Vec<Run>> {
+        self.turn.tx.runs(&Filter { only_scheduled: true, ..Filter::slot(self.job, slot.at) })
+    }
+
+    /// Says whether a slot is free to be claimed, and if so clears away its void rows.
+    pub(super) fn vacate(&mut self, slot: Slot) -> StoreResult<bool> {
+        let rows = self.rows_of(slot)?;
+        if !rows.iter().all(|run| is_void(run, self.turn.now)) {
+            return Ok(false);
+        }
+        // A stretch speaks for other slots too.
+        for run in rows.iter().filter(|run| run.slots == 1) {
+            self.turn.tx.delete_run(run.id)?;
+        }
+        Ok(true)
+    }
+
+    /// The row of the latest slot so far that has truly been seen to.
+    pub(super) fn last_recorded(&mut self) -> StoreResult<Option<Run>> {
+        let now = self.turn.now;
+        let so_far = Filter { only_scheduled: true, through: Some(now), ..Filter::job(self.job) };
+        // One jump of the clock voids no more rows than a claim lists.
+        let latest = Filter { latest: Some(MOST_LISTED as u32 + 2), ..so_far.clone() };
+        match self.turn.tx.runs(&latest)?.into_iter().rfind(|run| !is_void(run, now)) {
+            None => self.turn.tx.latest_run(Filter { only_started: true, ..so_far }),
+            found => Ok(found),
+        }
+    }
+
+    /// Sets aside what a wrong clock wrote, and goes back to the last slot that can be true.
+    pub(super) fn mend_clock(&mut self, cursor: &mut Cursor) -> StoreResult<bool> {
+        let now = self.turn.now;
+        if !is_from_a_wrong_clock(cursor.seen, now) {
+            return Ok(false);
+        }
+        let (ahead, job) = (cursor.seen.strftime("%Y-%m-%d"), self.job);
+        self.news.push(format!(
+            "{job} was last scheduled on {ahead}, which is in the future: the clock is or was \
+             wrong, so that record is set aside"
+        ));
+        cursor.since = cursor.since.min(now);
+        let mut through = cursor.since;
+        // The stretch of misses that led to the wrong date claims slots that are still to come.
+        let coming =
+            cursor.timings().filter_map(|timing| timing.next_slot(now)).map(|slot| slot.at).min();
+        let missed = Filter {
+            outcomes: vec![Outcome::Missed],
+            through: coming.or(Some(now)),
+            ..Filter::job(job)
+        };
+        if let Some(stretch) =
+            self.turn.tx.latest_run(missed)?.filter(|run| run.slots > 1 && run.last_slot > now)
+        {
+            // It also shows how far things had come, should the wrong clock have pruned the rest.
+            through = through.max(before(stretch.due, TICK));
+            self.turn.tx.delete_run(stretch.id)?;
+        }
+        if let Some(last) = self.last_recorded()? {
+            through = through.max(last.due).max(last.last_slot);
+        }
+        cursor.entries.iter_mut().for_each(|entry| entry.through = through.min(now));
+        cursor.seen = now;
+        Ok(true)
+    }
+}
