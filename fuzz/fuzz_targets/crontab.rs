@@ -10,7 +10,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(source) = read(&file, None, &host) else { return };
     let (format, jobs) = (source.format, source.entries.len());
     offpeak_fuzz::audit_and_import(source, &host);
-    if matches!(format, Format::Crontab | Format::SystemCrontab) {
+    // A search takes far longer than reading does, so few inputs get one.
+    let is_chosen = bytes.iter().map(|byte| usize::from(*byte)).sum::<usize>() % 64 == 0;
+    if is_chosen && matches!(format, Format::Crontab | Format::SystemCrontab) {
         let max_shift = Duration::from_secs(180);
         let once = spread(&file, max_shift).file;
         assert_eq!(read(&once, Some(format), &host).unwrap().entries.len(), jobs);

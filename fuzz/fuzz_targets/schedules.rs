@@ -33,7 +33,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         assert_eq!(timing.count_between(start, slot.at), count);
         (at, due) = (slot.at, slot.due);
     }
-    for edge in [Timestamp::MIN, Timestamp::MAX] {
+    // From the ends of time the search may pass thousands of clock changes, so few inputs try it.
+    let tries_edges = text.bytes().map(usize::from).sum::<usize>() % 64 == 0;
+    for edge in [Timestamp::MIN, Timestamp::MAX].into_iter().filter(|_| tries_edges) {
         let _ = (timing.next_slot(edge), timing.last_slot_by(edge));
     }
 });

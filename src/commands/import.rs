@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 
 use offpeak_core::text::{counted, printable};
-use offpeak_import::jobs_file;
+use offpeak_import::jobs_file::{self, SwitchOff};
 use serde_json::json;
 
 use crate::context::Globals;
@@ -27,15 +27,12 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     let found = args.files.read();
     let file =
         jobs_file::write(&found.sources, &found.refused, globals.timezone.as_ref(), &found.machine);
-    let live = found.sources.iter().filter(|source| !source.entries.is_empty());
     if globals.json {
-        let switch_off =
-            live.clone().map(|source| json!({ "source": source.name, "how": source.switch_off }));
         output::json(&json!({
             "jobs_file": file.text,
             "jobs": file.jobs,
             "not_carried": file.not_carried,
-            "switch_off": switch_off.collect::<Vec<_>>(),
+            "switch_off": file.switch_off,
         }))?;
     } else {
         output::raw(|out| out.write_all(file.text.as_bytes()))?;
@@ -60,12 +57,8 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     } else {
         let jobs = counted(file.jobs.len(), "job");
         output::say(format_args!("imported {jobs}; before the daemon starts, switch off:"));
-        for source in live {
-            output::say(format_args!(
-                "  {}: {}",
-                printable(&source.name),
-                printable(&source.switch_off)
-            ));
+        for SwitchOff { source, how } in &file.switch_off {
+            output::say(format_args!("  {}: {}", printable(source), printable(how)));
         }
     }
     Ok(found.finish())

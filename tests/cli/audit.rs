@@ -203,6 +203,7 @@ fn plists_are_read_in_each_shape() {
     let hourly = "<key>StartInterval</key><integer>3600</integer>";
     for (keys, runs, kinds) in [
         (daily.clone(), json!([7]), json!([])),
+        (calendar(time("Hour=２０ Minute=３０")), json!([7]), json!([])),
         (twice, json!([336]), json!([])),
         (calendar(time("Weekday=7 Hour=3 Minute=0")), json!([1]), json!([])),
         (format!("<!-- run --now, {hourly} -->{daily}"), json!([7]), json!([])),
@@ -270,7 +271,7 @@ fn a_file_that_cannot_be_read_is_named_and_hides_no_other() {
     sandbox.write("picture", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR");
     for (name, words) in [
         ("notes", "notes:2: this is not a crontab"),
-        ("cut.plist", "cut.plist:5: the property list is malformed"),
+        ("cut.plist", "cut.plist:5: the property list is malformed: a tag is not closed"),
         ("picture", "picture: this is not a text file"),
         ("missing", "missing"),
     ] {

@@ -184,6 +184,7 @@ fn what_does_not_run_now_is_not_switched_on() {
     let ran = sandbox.run("import .").expect(0).says("no job was imported");
     let ran = ran.says("it is a template").says("it is disabled").says("alone.service");
     assert!(ran.stdout.lines().all(|line| line.is_empty() || line.starts_with('#')));
+    assert_eq!(sandbox.json("import .")["switch_off"], json!([]), "so they must stay on");
 }
 
 #[test]

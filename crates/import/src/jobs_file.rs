@@ -19,6 +19,8 @@ pub struct JobsFile {
     /// The names of the jobs that it runs.
     pub jobs: Vec<String>,
     pub not_carried: Vec<Loss>,
+    /// Only of the sources whose jobs it runs: any other must stay on.
+    pub switch_off: Vec<SwitchOff>,
     /// Likely mistakes that were carried over as they are.
     pub cautions: Vec<Finding>,
 }
@@ -29,6 +31,12 @@ pub struct Loss {
     #[serde(flatten)]
     pub place: Place,
     pub message: String,
+}
+
+#[derive(Serialize)]
+pub struct SwitchOff {
+    pub source: String,
+    pub how: String,
 }
 
 /// `zone`, if given, is the one that the sources' own host is in. No top-level key is written, so
@@ -46,8 +54,12 @@ pub fn write(
     for source in sources {
         file.gap();
         file.comment(&format!("From {}.", source.name));
-        file.comment("Switch it off before the daemon starts, or each job will run twice:");
-        file.comment(&format!("  {}", source.switch_off));
+        if source.entries.iter().any(|entry| obstacle(entry).is_none()) {
+            let how = source.switch_off.clone();
+            file.comment("Switch it off before the daemon starts, or each job will run twice:");
+            file.comment(&format!("  {how}"));
+            file.switch_off.push(SwitchOff { source: source.name.clone(), how });
+        }
         let (beside_a_job, alone) = notes(source);
         for finding in alone {
             file.lose(&finding.place, format!("{}; {}", finding.message, finding.fix));

@@ -45,7 +45,11 @@ const UNDERSTOOD: [&str; 16] = [
 ];
 
 pub fn read(file: &File, host: &dyn Host) -> Result<Source, Finding> {
-    let xml = if file.bytes.starts_with(b"bplist") { "".into() } else { file.text() };
+    let xml = if file.bytes.starts_with(b"bplist") {
+        String::new()
+    } else {
+        with_plain_integers(&file.text())
+    };
     let keys = parse(file, &xml)?;
     let label = keys.get("Label").and_then(Value::as_string);
     let label = label.unwrap_or(file.base_name().trim_end_matches(".plist"));
@@ -72,6 +76,19 @@ pub fn read(file: &File, host: &dyn Host) -> Result<Source, Finding> {
     })
 }
 
+/// Reads `<integer>２０</integer>` as 20. Every line keeps its number.
+fn with_plain_integers(xml: &str) -> String {
+    let plain = |part: &str| match part.split_once("</integer>") {
+        Some((number, rest))
+            if !number.contains('\n') && text::fold(number).trim().parse::<i64>().is_ok() =>
+        {
+            format!("{}</integer>{rest}", text::fold(number).trim())
+        }
+        _ => part.to_owned(),
+    };
+    xml.split_inclusive("<integer>").map(plain).collect()
+}
+
 fn parse(file: &File, xml: &str) -> Result<Dictionary, Finding> {
     let refuse = |line: Option<usize>, message: String| {
         Place::new(&file.name, line).finding(
@@ -89,7 +106,17 @@ fn parse(file: &File, xml: &str) -> Result<Dictionary, Finding> {
         let shown = error.to_string();
         let (what, offset) = shown.rsplit_once(" (offset ").unwrap_or((&shown, ""));
         let offset = offset.trim_end_matches(')').parse().ok().filter(|_| !xml.is_empty());
-        let what: String = what.chars().take(80).collect();
+        let what = match what {
+            "InvalidIntegerString" => "an <integer> holds something other than a whole number",
+            "UnexpectedXmlCharactersExpectedElement" => "text stands outside any <string>",
+            "UnknownXmlElement" => "a tag is not one that property lists have",
+            "InvalidXmlSyntax" => "a tag is not closed, or a bare & or < needs &amp; or &lt;",
+            "UnclosedXmlElement" | "UnexpectedEof" | "UnexpectedEndOfEventStream" => {
+                "it ends early"
+            }
+            _ if what.starts_with("UnexpectedEventType") => "a <key> or its value is missing",
+            _ => "it is damaged, or in no format of Apple's",
+        };
         refuse(offset.map(|at| line_at(xml, at)), format!("the property list is malformed: {what}"))
     })?;
     let is_job = |keys: &Dictionary| {

@@ -71,8 +71,8 @@ pub fn read(file: &File, format: Option<Format>, host: &dyn Host) -> Result<Sour
         ));
     }
     let (format, switch_off) = match verdict.has_users {
-        true => (Format::SystemCrontab, "put # before each job's line in that file"),
-        false => (Format::Crontab, "run `crontab -e` and put # before each job's line"),
+        true => (Format::SystemCrontab, "put # before each imported line in that file"),
+        false => (Format::Crontab, "run `crontab -e` and put # before each imported line"),
     };
     Ok(Source { name: file.name.clone(), format, entries, findings, switch_off: switch_off.into() })
 }
@@ -207,7 +207,8 @@ impl Reader {
             }
             None => {
                 entry.shell = (shell != SHELL).then(|| shell.into());
-                split.command.clone()
+                let trimmed = split.command.trim_end_matches([' ', '\t']);
+                if trimmed.ends_with('\\') { split.command.clone() } else { trimmed.into() }
             }
         }));
         self.surround(&mut entry, job);

@@ -183,6 +183,9 @@ fn calendar(trigger: &Setting) -> Result<Schedule, Finding> {
                 format!("write OnCalendar=*:0/{}", seconds / 60)
             }
             (Some(_), _) => format!("write OnBootSec={0} and OnUnitActiveSec={0}", trigger.value),
+            (None, Some(hint)) if hint.contains("list of schedules") => {
+                "give each time an OnCalendar= line of its own".into()
+            }
             (None, hint) => hint.unwrap_or_else(|| "try it with `systemd-analyze calendar`".into()),
         };
         let message = format!("OnCalendar is invalid: {}", error.message);
