@@ -51,10 +51,13 @@ pub trait Driver: Send {
 
     fn rollback(&mut self);
 
-    /// Whether the last transaction failed only because it met another, and may be run again.
-    fn lost_a_conflict(&self) -> bool {
+    /// Whether the last transaction was undone by something that a second try may not meet.
+    fn may_run_again(&self) -> bool {
         false
     }
+
+    /// Hears that no transaction is expected for a while.
+    fn rest(&mut self) {}
 
     fn backup(&mut self, path: &Path) -> StoreResult<()>;
 }

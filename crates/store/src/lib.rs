@@ -2,11 +2,13 @@
 //!
 //! Each query is written once, in SQL that both databases accept, on top of a small [`Driver`].
 
+mod copy;
 mod driver;
 mod fleet;
 mod ledger;
 mod mailbox;
 mod migrations;
+mod postgres;
 mod records;
 mod sqlite;
 mod transaction;
@@ -16,7 +18,9 @@ use std::path::Path;
 
 use offpeak_core::store::{StoreError, StoreResult};
 
+pub use copy::{Arrival, Summary, migrate};
 pub use driver::{Access, Clock, Driver};
+pub use postgres::{Address, Limit, without_password};
 pub use sqlite::FILE_NAME;
 pub use transaction::Transaction;
 pub use value::{FromValue, Row, ToValue, Value};
@@ -35,6 +39,17 @@ impl Store {
         sqlite::Sqlite::open(dir, clock).map(Self::new)
     }
 
+    /// The store on a PostgreSQL server. It connects, and creates or upgrades the schema, at its
+    /// first transaction.
+    pub fn postgres(address: Address, limit: Limit) -> Self {
+        Self::new(postgres::Postgres::new(address, limit))
+    }
+
+    /// Gives up a server's connection until the next transaction.
+    pub fn rest(&mut self) {
+        self.driver.rest();
+    }
+
     /// An empty SQLite store that lasts as long as this value.
     pub fn in_memory(clock: Clock) -> StoreResult<Self> {
         sqlite::Sqlite::in_memory(clock).map(Self::new)
@@ -46,7 +61,7 @@ impl Store {
     }
 
     /// Runs `work` in one transaction, which is on disk when this returns `Ok` and undone when it
-    /// returns `Err`. `work` may be run again, if the database chose it to break a deadlock.
+    /// returns `Err`. `work` may be run again, if a deadlock or a lost connection undid it.
     pub fn write<T, E: From<StoreError>>(
         &mut self,
         work: impl FnMut(&mut Transaction<'_>) -> Result<T, E>,
@@ -89,7 +104,7 @@ impl Store {
             });
             drop(transaction);
             tries_left -= 1;
-            if result.is_ok() || tries_left == 0 || !self.driver.lost_a_conflict() {
+            if result.is_ok() || tries_left == 0 || !self.driver.may_run_again() {
                 return result;
             }
         }

@@ -5,11 +5,12 @@ use offpeak_core::store::{Fault, StoreError, StoreResult};
 
 pub struct Migration {
     pub sqlite: &'static str,
+    pub postgres: &'static str,
 }
 
 macro_rules! migration {
     ($name:literal) => {
-        Migration { sqlite: include_str!(concat!("../migrations/sqlite/", $name, ".sql")) }
+        Migration { sqlite: include_str!(concat!("../migrations/sqlite/", $name, ".sql")), postgres: include_str!(concat!("../migrations/postgres/", $name, ".sql")) }
     };
 }
 

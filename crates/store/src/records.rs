@@ -164,12 +164,12 @@ impl Records for Transaction<'_> {
             let changes =
                 listed(names.zip(2..).map(|(name, number)| format!("{name} = ?{number}")));
             let params = [&[&run.id as &dyn ToValue], &params[FIXED_COLUMNS..]].concat();
-            self.execute(&format!("UPDATE runs SET {changes} WHERE id = ?1"), &params).map(drop)
+            self.send(&format!("UPDATE runs SET {changes} WHERE id = ?1"), &params)
         })
     }
 
     fn delete_run(&mut self, id: RunId) -> StoreResult<()> {
-        self.execute("DELETE FROM runs WHERE id = ?1", &[&id]).map(drop)
+        self.send("DELETE FROM runs WHERE id = ?1", &[&id])
     }
 
     fn run(&mut self, id: RunId) -> StoreResult<Option<Run>> {
@@ -261,13 +261,12 @@ impl Records for Transaction<'_> {
 
     fn set_cursor(&mut self, job: &JobName, cursor: Option<&Cursor>) -> StoreResult<()> {
         match cursor {
-            Some(cursor) => self.execute(
+            Some(cursor) => self.send(
                 "INSERT INTO cursors VALUES (?1, ?2) ON CONFLICT (job) DO UPDATE SET state = excluded.state",
                 &[job, &Json(cursor)],
             ),
-            None => self.execute("DELETE FROM cursors WHERE job = ?1", &[job]),
+            None => self.send("DELETE FROM cursors WHERE job = ?1", &[job]),
         }
-        .map(drop)
     }
 
     fn jobs_with_cursors(&mut self) -> StoreResult<Vec<JobName>> {
@@ -290,16 +289,15 @@ impl Records for Transaction<'_> {
     }
 
     fn set_pause(&mut self, pause: &Pause) -> StoreResult<()> {
-        self.execute(
+        self.send(
             "INSERT INTO pauses VALUES (?1, ?2, ?3, ?4) ON CONFLICT (job)
              DO UPDATE SET since = excluded.since, until = excluded.until, note = excluded.note",
             &[&pause_key(pause.job.as_ref()), &pause.since, &pause.until, &pause.note],
         )
-        .map(drop)
     }
 
     fn delete_pause(&mut self, job: Option<&JobName>) -> StoreResult<()> {
-        self.execute("DELETE FROM pauses WHERE job = ?1", &[&pause_key(job)]).map(drop)
+        self.send("DELETE FROM pauses WHERE job = ?1", &[&pause_key(job)])
     }
 
     fn last_paced_start(&mut self, host: &HostName) -> StoreResult<Option<Timestamp>> {
@@ -307,19 +305,17 @@ impl Records for Transaction<'_> {
     }
 
     fn set_last_paced_start(&mut self, host: &HostName, at: Timestamp) -> StoreResult<()> {
-        self.execute(
+        self.send(
             "INSERT INTO paces VALUES (?1, ?2) ON CONFLICT (host) DO UPDATE SET started_at = excluded.started_at",
             &[host, &at],
         )
-        .map(drop)
     }
 
     fn add_event(&mut self, event: &Event) -> StoreResult<()> {
-        self.execute(
+        self.send(
             "INSERT INTO events (host, kind, began_at, ended_at, detail) VALUES (?1, ?2, ?3, ?4, ?5)",
             &[&event.host, &event.kind, &event.began_at, &event.ended_at, &event.detail],
         )
-        .map(drop)
     }
 
     fn events(&mut self, since: Timestamp) -> StoreResult<Vec<Event>> {
@@ -336,6 +332,6 @@ impl Records for Transaction<'_> {
     }
 
     fn delete_events_before(&mut self, instant: Timestamp) -> StoreResult<()> {
-        self.execute("DELETE FROM events WHERE ended_at < ?1", &[&instant]).map(drop)
+        self.send("DELETE FROM events WHERE ended_at < ?1", &[&instant])
     }
 }

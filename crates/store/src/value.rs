@@ -18,6 +18,17 @@ pub enum Value<'a> {
     Text(Cow<'a, str>),
 }
 
+impl Value<'_> {
+    /// As both databases can hold it: PostgreSQL's text has no NUL.
+    pub(crate) fn portable(&self) -> Value<'static> {
+        match self {
+            Self::Null => Value::Null,
+            Self::Int(number) => Value::Int(*number),
+            Self::Text(text) => Value::Text(text.replace('\0', "\u{fffd}").into()),
+        }
+    }
+}
+
 pub trait ToValue {
     fn to_value(&self) -> Value<'_>;
 }

@@ -58,6 +58,15 @@ impl Sqlite {
         Ok(Self { connection, file: None, clock, changes_at_begin: 0 })
     }
 
+    /// An empty store in the new file `path`, to be filled as a backup.
+    pub fn for_backup(path: &Path) -> StoreResult<Self> {
+        create(path)?;
+        let connection = Connection::open(path).explain(None)?;
+        connection.execute("UPDATE commits SET count = ?1", [FROM_A_BACKUP]).explain(None)?;
+        let clock = Box::new(|| Timestamp::UNIX_EPOCH);
+        Ok(Self { connection, file: None, clock, changes_at_begin: 0 })
+    }
+
     fn configure(&self) -> rusqlite::Result<()> {
         self.connection.busy_timeout(PATIENCE)?;
         self.connection.set_prepared_statement_cache_capacity(128);

@@ -1,21 +1,44 @@
-//! A new, empty store on a clock that the test sets.
+//! A new, empty store on a clock that the test sets: SQLite, or the server that [`SERVER`] names.
 
+use std::cell::RefCell;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use offpeak_store::Store;
 
+use crate::postgres;
+
+/// The variable that holds a server's URL.
+pub const SERVER: &str = "OFFPEAK_TEST_SERVER";
+
 pub struct Fixture {
     pub store: Store,
     now: Arc<Mutex<Timestamp>>,
+    /// A second connection to a server, on which its clock is set.
+    timekeeper: Option<RefCell<Store>>,
 }
 
 impl Fixture {
     pub fn at(instant: &str) -> Self {
         let now = Arc::new(Mutex::new(instant.parse().unwrap()));
-        let shared = Arc::clone(&now);
-        Self { store: Store::in_memory(Box::new(move || *shared.lock().unwrap())).unwrap(), now }
+        let Ok(server) = std::env::var(SERVER) else {
+            let shared = Arc::clone(&now);
+            let store = Store::in_memory(Box::new(move || *shared.lock().unwrap())).unwrap();
+            return Self { store, now, timekeeper: None };
+        };
+        let url = format!("{server}?schema=test_{}", fastrand::Rng::new().u64(..));
+        let mut timekeeper = postgres::open(&url);
+        for sql in [
+            "CREATE TABLE test_clock AS SELECT CAST(0 AS BIGINT) AS micros",
+            "CREATE OR REPLACE FUNCTION store_time() RETURNS BIGINT
+             LANGUAGE sql AS 'SELECT micros FROM test_clock'",
+        ] {
+            timekeeper.write(|tx| tx.send(sql, &[])).unwrap();
+        }
+        let fixture = Self { store: postgres::open(&url), now, timekeeper: Some(timekeeper.into()) };
+        fixture.set_clock(fixture.now());
+        fixture
     }
 
     pub fn now(&self) -> Timestamp {
@@ -24,6 +47,10 @@ impl Fixture {
 
     pub fn set_clock(&self, instant: Timestamp) {
         *self.now.lock().unwrap() = instant;
+        if let Some(timekeeper) = &self.timekeeper {
+            let sql = "UPDATE test_clock SET micros = ?1";
+            timekeeper.borrow_mut().write(|tx| tx.send(sql, &[&instant])).unwrap();
+        }
     }
 
     pub fn advance(&self, length: Duration) {

@@ -2,5 +2,6 @@
 
 pub mod fixture;
 mod notices;
+mod postgres;
 mod quota;
 mod sqlite_file;

@@ -1,0 +1,106 @@
+//! A proxy in front of the server, which breaks a connection at a chosen statement.
+
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cut {
+    /// The connection closes, and the server never gets the statement.
+    Request,
+    /// The server carries it out, and the connection closes in place of the reply.
+    Reply,
+    /// As `Reply`, and no new connection gets through until [`Proxy::mend`].
+    ReplyAndStayDown,
+    /// Both ends stay open, and nothing more passes.
+    Silence,
+}
+
+#[derive(Default)]
+struct Plan {
+    next: Mutex<Option<(&'static str, Cut)>>,
+    is_down: AtomicBool,
+}
+
+pub struct Proxy {
+    port: u16,
+    plan: Arc<Plan>,
+}
+
+impl Proxy {
+    pub fn to(server: &crate::Server) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let proxy = Self { port: listener.local_addr().unwrap().port(), plan: Arc::default() };
+        let (plan, port) = (Arc::clone(&proxy.plan), server.port);
+        thread::spawn(move || {
+            for client in listener.incoming().flatten().filter(|_| !plan.is_down.load(SeqCst)) {
+                let plan = Arc::clone(&plan);
+                thread::spawn(move || relay(client, TcpStream::connect(("127.0.0.1", port))?, &plan));
+            }
+        });
+        proxy
+    }
+
+    pub fn url(&self) -> String {
+        crate::url_at(self.port)
+    }
+
+    /// Cuts, once, the first round trip in which a client sends `words`.
+    pub fn cut_at(&self, words: &'static str, cut: Cut) {
+        *self.plan.next.lock().unwrap() = Some((words, cut));
+    }
+
+    pub fn has_cut(&self) -> bool {
+        self.plan.next.lock().unwrap().is_none()
+    }
+
+    pub fn mend(&self) {
+        self.plan.is_down.store(false, SeqCst);
+    }
+}
+
+fn relay(mut client: TcpStream, mut server: TcpStream, plan: &Plan) -> io::Result<()> {
+    let swallows_reply = AtomicBool::new(false);
+    let (mut to_client, mut from_server) = (client.try_clone()?, server.try_clone()?);
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    let is_silent = AtomicBool::new(false);
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let mut buffer = vec![0; 1 << 16];
+            while let Ok(length @ 1..) = from_server.read(&mut buffer) {
+                let passes = !is_silent.load(SeqCst);
+                if swallows_reply.load(SeqCst)
+                    || passes && to_client.write_all(&buffer[..length]).is_err()
+                {
+                    break;
+                }
+            }
+            if !is_silent.load(SeqCst) {
+                let _ = to_client.shutdown(Shutdown::Both);
+            }
+        });
+        let mut buffer = vec![0; 1 << 16];
+        while let Ok(length @ 1..) = client.read(&mut buffer) {
+            let request = &buffer[..length];
+            let is_in = |words: &str| request.windows(words.len()).any(|at| at == words.as_bytes());
+            let cut = plan.next.lock().unwrap().take_if(|(words, _)| is_in(words));
+            match cut.map(|(_, cut)| cut) {
+                Some(Cut::Request) => break,
+                Some(Cut::Silence) => is_silent.store(true, SeqCst),
+                Some(cut) => {
+                    plan.is_down.store(cut == Cut::ReplyAndStayDown, SeqCst);
+                    swallows_reply.store(true, SeqCst);
+                }
+                None => {}
+            }
+            if !is_silent.load(SeqCst) && server.write_all(request).is_err() {
+                break;
+            }
+        }
+        // A silent link does not tell the server that the client has gone, either.
+        if is_silent.load(SeqCst) { Ok(()) } else { server.shutdown(Shutdown::Both) }
+    })
+}
