@@ -9,6 +9,7 @@ use offpeak_core::quota::{
 use offpeak_core::store::StoreResult;
 use offpeak_core::zone::Zone;
 
+use crate::fleet::AGREEMENT;
 use crate::transaction::Transaction;
 use crate::value::{FromValue, Row, ToValue, Value, text_columns};
 
@@ -21,6 +22,7 @@ const USE_COLUMNS: &str = "id, used_at, cost, run, source, noted_at, misdated";
 const CARD_COLUMNS: &str = "id, state, cost, ready, pinned, wanted, booked_date, booked_for, turn, \
                             booked_at, changed_at, started_at, run, source, moves";
 const MOVE_COLUMNS: &str = "id, number, moved_at, state, booked_date, why";
+const HOLDS: &str = "SELECT account, held_since, held_until FROM holds WHERE quota = ?1";
 
 /// An account as part of a key, where null would not compare equal to itself.
 struct AccountKey(Option<Account>);
@@ -109,23 +111,44 @@ fn move_values(line: &Move) -> [&dyn ToValue; 6] {
     [&line.card, &line.number, &line.at, &line.state, &line.date, &line.why]
 }
 
+/// Some columns, and their table.
+type Columns = (&'static str, &'static str);
+
+fn selection((columns, table): Columns, narrowed: &str) -> String {
+    format!("SELECT {columns} FROM {table} WHERE quota = ?1 AND account = ?2 {narrowed}")
+}
+
+fn params_of<'a>(
+    to: &'a QuotaRef,
+    account: &'a &str,
+    more: &[&'a dyn ToValue],
+) -> Vec<&'a dyn ToValue> {
+    [&[&to.quota as &dyn ToValue, account], more].concat()
+}
+
 /// In these, `?1` and `?2` are the quota and the account, and `more` begins at `?3`.
 impl Transaction<'_> {
     fn select_of<T>(
         &mut self,
         to: &QuotaRef,
-        (columns, table): (&str, &str),
+        from: Columns,
         narrowed: &str,
         more: &[&dyn ToValue],
         read: impl FnMut(&mut Row<'_>) -> StoreResult<T>,
     ) -> StoreResult<Vec<T>> {
-        let sql =
-            format!("SELECT {columns} FROM {table} WHERE quota = ?1 AND account = ?2 {narrowed}");
-        self.query(&sql, &[&[&to.quota as &dyn ToValue, &account_key(to)], more].concat(), read)
+        self.query(&selection(from, narrowed), &params_of(to, &account_key(to), more), read)
+    }
+
+    fn foresee_of(&mut self, to: &QuotaRef, from: Columns, narrowed: &str, more: &[&dyn ToValue]) {
+        self.foresee(&selection(from, narrowed), &params_of(to, &account_key(to), more));
     }
 
     fn execute_of(&mut self, to: &QuotaRef, sql: &str, more: &[&dyn ToValue]) -> StoreResult<u64> {
-        self.execute(sql, &[&[&to.quota as &dyn ToValue, &account_key(to)], more].concat())
+        self.execute(sql, &params_of(to, &account_key(to), more))
+    }
+
+    fn send_of(&mut self, to: &QuotaRef, sql: &str, more: &[&dyn ToValue]) -> StoreResult<()> {
+        self.send(sql, &params_of(to, &account_key(to), more))
     }
 
     fn insert_of<T, const WIDTH: usize>(
@@ -135,9 +158,9 @@ impl Transaction<'_> {
         on_conflict: &str,
         rows: &[T],
         values: impl Fn(&T) -> [&dyn ToValue; WIDTH],
-    ) -> StoreResult<u64> {
+        mut write: impl FnMut(&mut Self, &QuotaRef, &str, &[&dyn ToValue]) -> StoreResult<()>,
+    ) -> StoreResult<()> {
         let (chunked, rest) = rows.split_at(rows.len() / CHUNK * CHUNK);
-        let mut changed = 0;
         for (rows, size) in [(chunked, CHUNK), (rest, 1)] {
             if rows.is_empty() {
                 continue;
@@ -153,10 +176,10 @@ impl Transaction<'_> {
             );
             for chunk in rows.chunks(size) {
                 let params: Vec<_> = chunk.iter().flat_map(&values).collect();
-                changed += self.execute_of(to, &sql, &params)?;
+                write(self, to, &sql, &params)?;
             }
         }
-        Ok(changed)
+        Ok(())
     }
 }
 
@@ -166,25 +189,28 @@ impl Ledger for Transaction<'_> {
     }
 
     fn known(&mut self, quota: &QuotaName) -> StoreResult<Option<Known>> {
+        // A quota is always opened with these.
+        let accounts = "SELECT account FROM quota_accounts WHERE quota = ?1";
+        self.foresee(accounts, &[quota]);
+        self.foresee(HOLDS, &[quota]);
+        self.foresee(AGREEMENT, &[&"quota", quota]);
         let zone =
             self.query_one("SELECT zone FROM quotas WHERE quota = ?1", &[quota], |row| row.take())?;
         let Some(zone) = zone else { return Ok(None) };
-        let sql = "SELECT account FROM quota_accounts WHERE quota = ?1";
-        let accounts = self.query(sql, &[quota], |row| Ok(row.take::<AccountKey>()?.0))?;
+        let accounts = self.query(accounts, &[quota], |row| Ok(row.take::<AccountKey>()?.0))?;
         Ok(Some(Known { zone, accounts }))
     }
 
     fn remember(&mut self, to: &QuotaRef, zone: &Zone) -> StoreResult<()> {
         let sql = "INSERT INTO quotas (quota, zone) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
-        self.execute(sql, &[&to.quota, zone])?;
+        self.send(sql, &[&to.quota, zone])?;
         let sql =
             "INSERT INTO quota_accounts (quota, account) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
-        self.execute_of(to, sql, &[]).map(drop)
+        self.send_of(to, sql, &[])
     }
 
     fn holds(&mut self, quota: &QuotaName) -> StoreResult<Vec<Hold>> {
-        let sql = "SELECT account, held_since, held_until FROM holds WHERE quota = ?1";
-        self.query(sql, &[quota], |row| {
+        self.query(HOLDS, &[quota], |row| {
             let on = QuotaRef { quota: quota.clone(), account: row.take::<AccountKey>()?.0 };
             Ok(Hold { on, since: row.take()?, until: row.take()? })
         })
@@ -195,7 +221,7 @@ impl Ledger for Transaction<'_> {
             "INSERT INTO holds (quota, account, held_since, held_until) VALUES (?1, ?2, ?3, ?4)
                    ON CONFLICT (quota, account) DO UPDATE
                    SET held_since = excluded.held_since, held_until = excluded.held_until";
-        self.execute_of(&hold.on, sql, &[&hold.since, &hold.until]).map(drop)
+        self.send_of(&hold.on, sql, &[&hold.since, &hold.until])
     }
 
     fn used(&mut self, to: &QuotaRef, period: Period) -> StoreResult<u64> {
@@ -234,12 +260,16 @@ impl Ledger for Transaction<'_> {
     }
 
     fn add_uses(&mut self, to: &QuotaRef, uses: &[Use]) -> StoreResult<u64> {
-        self.insert_of(to, (USE_COLUMNS, "uses"), "ON CONFLICT DO NOTHING", uses, use_values)
+        let (mut added, ignore) = (0, "ON CONFLICT DO NOTHING");
+        self.insert_of(to, (USE_COLUMNS, "uses"), ignore, uses, use_values, |tx, to, sql, more| {
+            tx.execute_of(to, sql, more).map(|count| added += count)
+        })?;
+        Ok(added)
     }
 
     fn drop_use(&mut self, to: &QuotaRef, id: &str) -> StoreResult<()> {
         let sql = "DELETE FROM uses WHERE quota = ?1 AND account = ?2 AND id = ?3";
-        self.execute_of(to, sql, &[&id]).map(drop)
+        self.send_of(to, sql, &[&id])
     }
 
     fn drop_uses_before(&mut self, to: &QuotaRef, before: Timestamp) -> StoreResult<u64> {
@@ -248,6 +278,15 @@ impl Ledger for Transaction<'_> {
     }
 
     fn cards(&mut self, to: &QuotaRef, query: CardQuery<'_>) -> StoreResult<Vec<Card>> {
+        let ended = "AND state IN ('done', 'cancelled', 'expired') AND changed_at > ?3";
+        match &query {
+            CardQuery::All => {}
+            // An id that is no card's is looked for among the uses.
+            CardQuery::Named(id) => self.foresee_of(to, (USE_COLUMNS, "uses"), "AND id = ?3", &[id]),
+            CardQuery::OpenOrChangedAfter(instant) => {
+                self.foresee_of(to, (CARD_COLUMNS, "cards"), ended, &[instant]);
+            }
+        }
         let mut select = |narrowed, more: &[&dyn ToValue]| {
             self.select_of(to, (CARD_COLUMNS, "cards"), narrowed, more, read_card)
         };
@@ -257,7 +296,6 @@ impl Ledger for Transaction<'_> {
             CardQuery::OpenOrChangedAfter(instant) => {
                 let mut cards =
                     select("AND state IN ('draft', 'queued', 'started', 'unknown')", &[])?;
-                let ended = "AND state IN ('done', 'cancelled', 'expired') AND changed_at > ?3";
                 cards.extend(select(ended, &[&instant])?);
                 Ok(cards)
             }
@@ -268,8 +306,8 @@ impl Ledger for Transaction<'_> {
         let changing = CARD_COLUMNS.split(", ").skip(1);
         let sets: Vec<_> = changing.map(|column| format!("{column} = excluded.{column}")).collect();
         let replace = format!("ON CONFLICT (quota, account, id) DO UPDATE SET {}", sets.join(", "));
-        self.insert_of(to, (CARD_COLUMNS, "cards"), &replace, cards, card_values)?;
-        self.insert_of(to, (MOVE_COLUMNS, "card_moves"), "", moves, move_values).map(drop)
+        self.insert_of(to, (CARD_COLUMNS, "cards"), &replace, cards, card_values, Self::send_of)?;
+        self.insert_of(to, (MOVE_COLUMNS, "card_moves"), "", moves, move_values, Self::send_of)
     }
 
     fn card_data(
@@ -290,7 +328,7 @@ impl Ledger for Transaction<'_> {
         let sql = "INSERT INTO card_data (quota, account, id, first_data, data)
                    VALUES (?1, ?2, ?3, ?4, ?5)
                    ON CONFLICT (quota, account, id) DO UPDATE SET data = excluded.data";
-        self.execute_of(to, sql, &[id, &data.first, &data.current]).map(drop)
+        self.send_of(to, sql, &[id, &data.first, &data.current])
     }
 
     fn story(&mut self, to: &QuotaRef, id: &CardId) -> StoreResult<Vec<Move>> {

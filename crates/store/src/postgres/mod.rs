@@ -95,7 +95,7 @@ fn settings(schema: &str, access: Access, limit: Duration) -> String {
 
 impl Postgres {
     pub fn new(address: Address, limit: Limit) -> Self {
-        let opening = |begin, access| {
+        let opening = |begin: &str, access| {
             let settings = format!("SELECT {}", settings(&address.schema, access, limit.length));
             [begin, &settings, "SELECT version, store_time() FROM schema_version"]
                 .map(|sql| Statement::new(sql, &[]))
