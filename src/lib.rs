@@ -10,6 +10,7 @@ pub mod daemon;
 pub mod doctor;
 pub mod failure;
 pub mod files;
+pub mod fleet;
 pub mod housekeeping;
 pub mod jobs;
 pub mod ledger_file;

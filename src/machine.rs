@@ -62,6 +62,11 @@ impl LocalMachine {
         work(store.insert(open))
     }
 
+    /// Gives up a server's connection until it is next needed.
+    pub fn rest(&self) {
+        self.store.borrow_mut().iter_mut().for_each(Store::rest);
+    }
+
     /// Changes the store, under `locks`.
     pub fn change<T>(
         &self,

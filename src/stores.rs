@@ -1,21 +1,81 @@
 //! Opens the store that the settings name.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use offpeak_core::store::{Fault, StoreError, StoreResult};
-use offpeak_store::Store;
+use offpeak_core::duration::{self, DAY, SECOND};
+use offpeak_core::input::InputError;
+use offpeak_core::text;
+use offpeak_store::{Address, Limit, Store};
 
 use crate::config::Settings;
 use crate::files;
-use crate::os::clock;
+use crate::os::{clock, users};
 use crate::os::filesystem::{self, Kind};
 
 /// Opens the store, creating it if there is none.
 pub fn open(settings: &Settings) -> StoreResult<Store> {
-    let dir = &settings.state_dir;
-    if settings.database.is_some() {
-        return Err(StoreError::new(Fault::Unusable, "this build has no PostgreSQL store"));
+    match &settings.database {
+        Some(url) => open_server(url),
+        None => refuse_moved(&settings.state_dir).and_then(|()| open_file(&settings.state_dir)),
     }
+}
+
+/// Names the store without any secret: `postgres://db.example.com:5432/offpeak`, or a path.
+pub fn describe(settings: &Settings) -> String {
+    match settings.database.as_deref().map(address) {
+        Some(Ok(address)) => format!("postgres://{address}"),
+        Some(Err(_)) => "PostgreSQL".into(),
+        None => settings.state_dir.join(offpeak_store::FILE_NAME).display().to_string(),
+    }
+}
+
+pub fn address(url: &str) -> Result<Address, InputError> {
+    Address::parse(url, &|name| match name {
+        // Under cron or a supervisor these may be unset.
+        "USER" => users::current().map(|user| user.name),
+        "HOME" => std::env::home_dir()?.into_os_string().into_string().ok(),
+        _ => std::env::var(name).ok(),
+    })
+}
+
+pub fn open_server(url: &str) -> StoreResult<Store> {
+    let unusable =
+        |InputError { message, hint }| StoreError { fault: Fault::Unusable, message, hint };
+    let limit = Limit { length: server_limit().map_err(unusable)?, clock: clock::reading };
+    Ok(Store::postgres(address(url).map_err(unusable)?, limit))
+}
+
+/// The longest that a server may stay silent.
+fn server_limit() -> Result<Duration, InputError> {
+    const NAME: &str = "OFFPEAK_DATABASE_TIMEOUT";
+    let Some(typed) = std::env::var(NAME).ok().filter(|typed| !typed.is_empty()) else {
+        return Ok(20 * SECOND);
+    };
+    let named = |error: InputError| InputError { message: format!("{NAME}: {error}"), ..error };
+    Ok(duration::parse(&typed).map_err(named)?.clamp(SECOND, DAY))
+}
+
+/// The file that says where `offpeak migrate` took this directory's store.
+pub fn forwarding_note(state_dir: &Path) -> PathBuf {
+    state_dir.join("migrated-to")
+}
+
+/// A cron line that was forgotten would otherwise keep a second ledger, and post a second time.
+fn refuse_moved(dir: &Path) -> StoreResult<()> {
+    let note = forwarding_note(dir);
+    let Ok(place) = std::fs::read_to_string(&note) else { return Ok(()) };
+    let place = text::printable(place.trim());
+    let message = format!("the store in {} has moved to {place}", dir.display());
+    Err(StoreError::new(Fault::Unusable, message).with_hint(format!(
+        "set `database` in the jobs file, or OFFPEAK_DATABASE; to go back to SQLite, delete {}",
+        note.display()
+    )))
+}
+
+/// The SQLite store in `dir`, even one that has moved.
+pub fn open_file(dir: &Path) -> StoreResult<Store> {
     refuse_network_folder(dir)?;
     create_state_dir(dir)?;
     Store::sqlite(dir, Box::new(clock::now))
@@ -47,13 +107,17 @@ pub fn create_state_dir(dir: &Path) -> StoreResult<()> {
 
 /// For a command that only looks: where there is no store yet, it sees an empty one and leaves none.
 pub fn open_to_look(settings: &Settings) -> StoreResult<Store> {
+    match &settings.database {
+        None if !has_file(&settings.state_dir) => Store::in_memory(Box::new(clock::now)),
+        _ => open(settings),
+    }
+}
+
+pub fn has_file(state_dir: &Path) -> bool {
     // The lock file outlives a store that was deleted, which must not read as an empty one.
     let is_absent = |suffix| {
-        let file = settings.state_dir.join(format!("{}{suffix}", offpeak_store::FILE_NAME));
+        let file = state_dir.join(format!("{}{suffix}", offpeak_store::FILE_NAME));
         matches!(file.try_exists(), Ok(false))
     };
-    match settings.database.is_none() && ["", "-lock", "-wal"].into_iter().all(is_absent) {
-        true => Store::in_memory(Box::new(clock::now)),
-        false => open(settings),
-    }
+    !["", "-lock", "-wal"].into_iter().all(is_absent)
 }

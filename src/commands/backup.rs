@@ -9,7 +9,8 @@ use crate::{config, files, output, stores};
 ///
 /// The copy holds the history, the quota ledger and the cards, but not the logs. To restore it,
 /// stop the daemon, move offpeak.db* out of the state directory, and put the copy there as
-/// offpeak.db.
+/// offpeak.db. A copy of a PostgreSQL store is such a file too: `offpeak migrate` then takes it
+/// to an empty database.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

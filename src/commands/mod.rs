@@ -35,6 +35,7 @@ macro_rules! commands {
     };
 }
 
+mod apply;
 mod audit;
 mod backup;
 mod card;
@@ -47,6 +48,7 @@ mod import;
 mod init;
 mod logs;
 mod man;
+mod migrate;
 mod next;
 mod notify;
 mod offset;
@@ -54,6 +56,7 @@ mod pause;
 mod plan;
 mod prune;
 mod quota;
+mod release;
 mod resume;
 mod run;
 mod schema;
@@ -91,6 +94,9 @@ commands! {
     Offset => offset,
     Service => service,
     Notify => notify,
+    Apply => apply,
+    Release => release,
+    Migrate => migrate,
     Backup => backup,
     Prune => prune,
     Supervise => supervise,

@@ -46,6 +46,7 @@ pub use self::paths::jobs_file;
 use self::resolve::{Resolved, resolve};
 pub use self::review::review;
 pub use self::top_keys::schema;
+pub use self::value::database_url;
 use crate::context::Globals;
 use crate::failure::{Failure, Result};
 use crate::{files, output};

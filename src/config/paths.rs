@@ -49,17 +49,25 @@ pub(super) fn default_state_dir() -> Result<PathBuf, InputError> {
     })
 }
 
+/// The `database` of a jobs file, which may be broken further down.
+pub(super) fn written_database(bytes: &[u8]) -> Option<String> {
+    top_key(&text::decode(bytes).ok()?, "database")
+}
+
+fn top_key(text: &str, key: &str) -> Option<String> {
+    let lines = text.split_inclusive('\n').take_while(|line| !line.trim_start().starts_with('['));
+    let (head, _) = DeTable::parse_recoverable(&text[..lines.take(1000).map(str::len).sum()]);
+    Some(head.get_ref().get(key)?.get_ref().as_str()?.into())
+}
+
 /// The state directory without reading the whole jobs file, which may be large or broken: only
 /// the lines above its first table are parsed. The caller checks what it finds there.
 pub(super) fn likely_state_dir(globals: &Globals, file: &Path, bytes: &[u8]) -> Option<PathBuf> {
     if let Some(dir) = option(&globals.state_dir).ok()? {
         return Some(dir);
     }
-    let text = text::decode(bytes).ok()?;
-    let lines = text.split_inclusive('\n').take_while(|line| !line.trim_start().starts_with('['));
-    let (head, _) = DeTable::parse_recoverable(&text[..lines.take(1000).map(str::len).sum()]);
-    match head.get_ref().get("state_dir") {
-        Some(dir) => absolute(file.parent()?, dir.get_ref().as_str()?.as_ref()).ok(),
+    match top_key(&text::decode(bytes).ok()?, "state_dir") {
+        Some(dir) => absolute(file.parent()?, dir.as_ref()).ok(),
         None => default_state_dir().ok(),
     }
 }

@@ -12,8 +12,9 @@ use std::path::{Path, PathBuf};
 use offpeak_core::job::Job;
 use offpeak_core::name::JobName;
 use offpeak_core::schedule::SkipDates;
+use offpeak_store::without_password;
 
-use super::{Config, Settings};
+use super::{Config, Settings, paths};
 use crate::failure::{Failure, Kind, Result};
 use crate::files;
 
@@ -83,7 +84,8 @@ pub(super) fn encode(settings: &Settings, jobs: &[Job], bytes: &mut Vec<u8>) -> 
         }
     }
     write!(bytes, "{FORMAT}\t")?;
-    serde_json::to_writer(&mut *bytes, &(settings, &lists))?;
+    let database = settings.database.as_deref().map(without_password);
+    serde_json::to_writer(&mut *bytes, &(Settings { database, ..settings.clone() }, &lists))?;
     for job in jobs {
         write!(bytes, "\n{}\t", job.name)?;
         match lists.iter().position(|list| **list == job.skip_dates) {
@@ -124,9 +126,19 @@ fn header(file: &mut impl BufRead) -> io::Result<(Settings, Vec<SkipDates>)> {
     let mut line = String::new();
     file.read_line(&mut line)?;
     match split(&line)? {
-        (FORMAT, json) => decode(json),
+        (FORMAT, json) => decode(json).map(|(settings, lists)| (with_password(settings), lists)),
         _ => Err(io::Error::other("another release of offpeak wrote it")),
     }
+}
+
+/// No copy holds the database's password, so it is read again from where it came.
+fn with_password(settings: Settings) -> Settings {
+    let Some(bare) = &settings.database else { return settings };
+    let written = || paths::written_database(&files::read_bytes(settings.file.as_ref()?).ok()?);
+    let is_the_one = |url: &String| without_password(url.trim()) == *bare;
+    let given = std::env::var("OFFPEAK_DATABASE").ok().filter(is_the_one);
+    let whole = given.or_else(|| written().filter(is_the_one)).map(|url| url.trim().into());
+    Settings { database: whole.or(settings.database.clone()), ..settings }
 }
 
 /// Reads the header at the file's position, then bisects the lines after it for `name`.

@@ -154,7 +154,7 @@ pub fn secret_url(node: &Node) -> Read<Secret> {
 
 pub fn database_url(typed: &str) -> Result<String, InputError> {
     match after_scheme(typed.trim(), ["postgres", "postgresql"]) {
-        Some(_) => Ok(typed.trim().into()),
+        Some(_) => crate::stores::address(typed.trim()).map(|_| typed.trim().into()),
         None => Err(InputError::new("the database is not a PostgreSQL address")
             .with_hint("write it like postgres://user@host/name, or leave it out to use SQLite")),
     }

@@ -1,6 +1,7 @@
 //! The daemon's loop: sleep, wake, and start a supervisor for each run that the dispatcher names.
 
 mod journal;
+mod membership;
 mod supervisors;
 
 use std::path::PathBuf;
@@ -25,6 +26,7 @@ use crate::os::signals::{Event, Signals};
 use crate::os::{clock, memory};
 use crate::{housekeeping, stores};
 use journal::Journal;
+use membership::Membership;
 use supervisors::Supervisors;
 
 /// The rest between tries while the store cannot be used.
@@ -53,6 +55,7 @@ pub fn run(globals: &Globals, length: Option<Duration>) -> Result<()> {
         loaded: Some(config),
         dispatcher: None,
         broken_edit: None,
+        membership: Membership::default(),
         ends_at: length.map(|length| clock::awake() + length),
         prunes_at: clock::awake(),
         host_zone: clock::host_zone(),
@@ -104,6 +107,7 @@ struct Daemon<'a> {
     dispatcher: Option<Dispatcher>,
     /// What is wrong with the file on disk, while the last good one stays in force.
     broken_edit: Option<String>,
+    membership: Membership,
     supervisors: Supervisors,
     notices: courier::Watch,
     journal: Journal,
@@ -144,7 +148,13 @@ impl Daemon<'_> {
         tick.news.iter().for_each(|news| self.journal.write(news));
         let env = config::nested_env(self.globals, &self.machine.settings, true);
         let mut wake_at = tick.wake_at;
+        let news = self.membership.keep_up(&self.machine, !tick.dispatch.is_empty());
+        news.iter().for_each(|news| self.journal.write(news));
         for (run, job) in tick.dispatch {
+            if self.membership.leaves_to_others(run, &job) {
+                dispatcher.supervisor_exited(run);
+                continue;
+            }
             match self.supervisors.start(run, &job, &env) {
                 Ok(()) => self.journal.write(format_args!("{job} is due (run {run})")),
                 Err(error) => {
@@ -175,6 +185,7 @@ impl Daemon<'_> {
         saved::write(config).map_err(Trouble::Lasting)?;
         self.machine.settings = config.settings.clone();
         self.journal.zone = config.settings.zone.clone();
+        self.membership.load(&self.machine, &config.jobs, self.dispatcher.is_none())?;
         let (policy, jobs) =
             (config.settings.policy.clone(), counted(config.jobs.len() as u64, "job"));
         match &mut self.dispatcher {

@@ -85,6 +85,8 @@ pub struct LocalHost<'a> {
     /// Shows a wait on the terminal.
     line: RefCell<Option<Line>>,
     pinger: Option<RefCell<Pinger>>,
+    /// A run that has ended, and whose result waits in the outbox.
+    pub unrecorded: RefCell<Option<Run>>,
 }
 
 impl<'a> LocalHost<'a> {
@@ -106,6 +108,7 @@ impl<'a> LocalHost<'a> {
             log: RefCell::new(None),
             line: RefCell::new(None),
             pinger: job.ping.as_ref().map(|url| RefCell::new(Pinger::new(url))),
+            unrecorded: RefCell::new(None),
         })
     }
 
@@ -200,6 +203,7 @@ impl Host for LocalHost<'_> {
             if !may_begin(held.id().clone()).await || self.stop_signal().is_some() {
                 return Ok(None);
             }
+            self.machine.rest();
             Ok(Some(held.release()?.wait(self.job.timeout, &self.signals)))
         };
         let ended = ended.await.unwrap_or_else(|exit| Some(Ended { exit, stopped_by: None }));
@@ -213,6 +217,7 @@ impl Host for LocalHost<'_> {
 
     fn keep_report(&self, run: &Run, report: Option<&Report>) {
         let state_dir = self.machine.state_dir();
+        self.unrecorded.replace(report.map(|report| crate::fleet::as_ended(run, report)));
         let Some(report) = report else { return outbox::remove(state_dir, run) };
         if let Err(error) = outbox::write(state_dir, run, report) {
             output::warn(format_args!(

@@ -14,6 +14,7 @@ use offpeak_core::run::supervisor::{self, Options};
 
 use crate::child::Io;
 use crate::failure::Result;
+use crate::fleet::Attendance;
 use crate::machine::LocalMachine;
 pub use host::Surroundings;
 
@@ -26,9 +27,13 @@ pub fn supervise(
     options: Options,
 ) -> Result<Vec<Run>> {
     let host = host::LocalHost::new(machine, job, surroundings, io)?;
+    let attendance = Attendance::begin(machine, job)?;
     let work = pin!(supervisor::supervise(&host, &machine.settings.policy, job, options));
     match work.poll(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(ended) => Ok(ended.inspect_err(|error| host.note_in_log(&error.to_string()))?),
+        Poll::Ready(ended) => {
+            let ended = ended.inspect_err(|error| host.note_in_log(&error.to_string()));
+            attendance.end(ended, host.unrecorded.take())
+        }
         Poll::Pending => unreachable!("the local host blocks, and never yields"),
     }
 }

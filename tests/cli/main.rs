@@ -22,6 +22,7 @@ mod logs;
 mod man;
 mod notify;
 mod ping;
+mod postgres;
 mod processes;
 mod quota;
 mod recipe;

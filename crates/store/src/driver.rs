@@ -1,6 +1,7 @@
 //! What differs between one database and another.
 
 use std::path::Path;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use offpeak_core::store::{Lock, StoreResult};
@@ -55,6 +56,9 @@ pub trait Driver: Send {
     fn may_run_again(&self) -> bool {
         false
     }
+
+    /// Shortens the wait for a new connection.
+    fn connect_within(&mut self, _limit: Duration) {}
 
     /// Hears that no transaction is expected for a while.
     fn rest(&mut self) {}

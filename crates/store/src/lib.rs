@@ -15,6 +15,7 @@ mod transaction;
 mod value;
 
 use std::path::Path;
+use std::time::Duration;
 
 use offpeak_core::store::{StoreError, StoreResult};
 
@@ -43,6 +44,11 @@ impl Store {
     /// first transaction.
     pub fn postgres(address: Address, limit: Limit) -> Self {
         Self::new(postgres::Postgres::new(address, limit))
+    }
+
+    /// For a caller that has less time to wait for a server than a connection may take.
+    pub fn connect_within(&mut self, limit: Duration) {
+        self.driver.connect_within(limit);
     }
 
     /// Gives up a server's connection until the next transaction.

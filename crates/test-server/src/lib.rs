@@ -194,7 +194,7 @@ impl Drop for Server {
 
 pub struct Pooler {
     _home: Home,
-    port: u16,
+    pub port: u16,
     process: Child,
 }
 

@@ -20,8 +20,9 @@ pub enum Cut {
 
 #[derive(Default)]
 struct Plan {
-    next: Mutex<Option<(&'static str, Cut)>>,
+    next: Mutex<Option<(u32, &'static str, Cut)>>,
     is_down: AtomicBool,
+    has_turned_away: AtomicBool,
 }
 
 pub struct Proxy {
@@ -30,12 +31,16 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    pub fn to(server: &crate::Server) -> Self {
+    pub fn to(port: u16) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let proxy = Self { port: listener.local_addr().unwrap().port(), plan: Arc::default() };
-        let (plan, port) = (Arc::clone(&proxy.plan), server.port);
+        let plan = Arc::clone(&proxy.plan);
         thread::spawn(move || {
-            for client in listener.incoming().flatten().filter(|_| !plan.is_down.load(SeqCst)) {
+            for client in listener.incoming().flatten() {
+                if plan.is_down.load(SeqCst) {
+                    plan.has_turned_away.store(true, SeqCst);
+                    continue;
+                }
                 let plan = Arc::clone(&plan);
                 thread::spawn(move || relay(client, TcpStream::connect(("127.0.0.1", port))?, &plan));
             }
@@ -49,7 +54,17 @@ impl Proxy {
 
     /// Cuts, once, the first round trip in which a client sends `words`.
     pub fn cut_at(&self, words: &'static str, cut: Cut) {
-        *self.plan.next.lock().unwrap() = Some((words, cut));
+        self.cut_after(0, words, cut);
+    }
+
+    /// As [`Self::cut_at`], once so many such round trips have passed.
+    pub fn cut_after(&self, passed: u32, words: &'static str, cut: Cut) {
+        self.plan.has_turned_away.store(false, SeqCst);
+        *self.plan.next.lock().unwrap() = Some((passed, words, cut));
+    }
+
+    pub fn has_turned_away(&self) -> bool {
+        self.plan.has_turned_away.load(SeqCst)
     }
 
     pub fn has_cut(&self) -> bool {
@@ -86,8 +101,10 @@ fn relay(mut client: TcpStream, mut server: TcpStream, plan: &Plan) -> io::Resul
         while let Ok(length @ 1..) = client.read(&mut buffer) {
             let request = &buffer[..length];
             let is_in = |words: &str| request.windows(words.len()).any(|at| at == words.as_bytes());
-            let cut = plan.next.lock().unwrap().take_if(|(words, _)| is_in(words));
-            match cut.map(|(_, cut)| cut) {
+            let cut = plan.next.lock().unwrap().take_if(|(to_pass, words, _)| {
+                is_in(words) && to_pass.checked_sub(1).map(|left| *to_pass = left).is_none()
+            });
+            match cut.map(|(_, _, cut)| cut) {
                 Some(Cut::Request) => break,
                 Some(Cut::Silence) => is_silent.store(true, SeqCst),
                 Some(cut) => {

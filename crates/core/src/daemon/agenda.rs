@@ -63,6 +63,12 @@ impl Entry {
 }
 
 impl Cursor {
+    /// For the cursor of a store that had one host, and is now shared.
+    pub(crate) fn name_host(&mut self, host: &crate::name::HostName) {
+        let boot = self.boots.remove("");
+        self.boots.extend(boot.map(|boot| (host.to_string(), boot)));
+    }
+
     pub fn next_due(&self) -> Option<Timestamp> {
         self.entries.iter().filter_map(Entry::next).map(|slot| slot.due).min()
     }

@@ -15,8 +15,9 @@ use crate::duration;
 use crate::input::InputError;
 use crate::job::Job;
 use crate::name::{HostName, PoolName, QuotaName};
+use crate::notice;
 use crate::policy::Policy;
-use crate::quota::{self, QuotaResult, Rules};
+use crate::quota::{QuotaResult, Rules};
 use crate::store::{Lock, StoreResult};
 use crate::text::counted;
 use crate::turn::Turn;
@@ -203,6 +204,6 @@ pub fn apply(turn: &mut Turn<'_>) -> QuotaResult<Vec<Applied>> {
         applied.push(Applied { subject, before, after });
     }
     // Waiting cards move to where the new rules put them.
-    quota::sweep(turn.tx, &turn.policy.quotas)?;
+    notice::sweep_cards(turn)?;
     Ok(applied)
 }

@@ -10,6 +10,7 @@ use crate::clock::{before, between};
 use crate::duration::rough;
 use crate::input::InputError;
 use crate::name::HostName;
+use crate::notice;
 use crate::quota::QuotaResult;
 use crate::run::ending::{self, Report};
 use crate::run::{Outcome, Reason, Run, RunId};
@@ -51,11 +52,26 @@ pub fn stranded(turn: &mut Turn<'_>) -> StoreResult<Vec<(Run, Host)>> {
     Ok(started.filter_map(with_host).collect())
 }
 
-/// Shows that this host is there.
+/// Those of `runs` that are stranded, if any is: a job that allows overlap may have sound ones too.
+pub fn narrow_to_lost(turn: &mut Turn<'_>, runs: Vec<Run>) -> StoreResult<Vec<Run>> {
+    let lost = stranded(turn)?.into_iter().map(|(run, _)| run).filter(|run| runs.contains(run));
+    Ok(Some(lost.collect::<Vec<_>>()).filter(|lost| !lost.is_empty()).unwrap_or(runs))
+}
+
+/// Shows that this host is there, and raises a notice for each run that a lost one holds.
 pub fn check_in(turn: &mut Turn<'_>) -> StoreResult<()> {
     turn.tx.put_host(&turn.me().host, turn.now)?;
     // A CI runner has a new name every time.
-    turn.tx.delete_hosts_silent_since(before(turn.now, turn.policy.keep.max(LOST_AFTER)))
+    turn.tx.delete_hosts_silent_since(before(turn.now, turn.policy.keep.max(LOST_AFTER)))?;
+    stranded(turn)?.into_iter().try_for_each(|(run, host)| {
+        let (job, silence) = (&run.job, rough(between(host.heard_at, turn.now)));
+        let text = format!(
+            "{job} is stranded on {}, which has been silent for {silence}; \
+             if that host is gone, run `offpeak release {job}`",
+            host.name
+        );
+        notice::stranded(turn, &run, text)
+    })
 }
 
 /// Ends a started run whose host cannot. Its work may have been done, so what it spent stays spent

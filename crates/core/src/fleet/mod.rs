@@ -8,6 +8,8 @@ use jiff::Timestamp;
 use self::agreement::{Agreement, Subject};
 use self::hosts::Host;
 use crate::name::HostName;
+use crate::notice::Route;
+use crate::records::Tx;
 use crate::store::{Locks, StoreResult};
 
 /// The rows that these rules read and write.
@@ -24,4 +26,21 @@ pub trait Fleet: Locks {
     fn hosts(&mut self) -> StoreResult<Vec<Host>>;
     fn put_host(&mut self, name: &HostName, heard_at: Timestamp) -> StoreResult<()>;
     fn delete_hosts_silent_since(&mut self, instant: Timestamp) -> StoreResult<()>;
+}
+
+/// A store with one host does not name it. Once it is shared it must, or that host would run its
+/// `@reboot` jobs again and never send the notices that it owes.
+pub fn name_the_first_host(tx: &mut dyn Tx, host: &HostName) -> StoreResult<()> {
+    for job in tx.jobs_with_cursors()? {
+        if let Some(mut cursor) = tx.cursor(&job)? {
+            cursor.name_host(host);
+            tx.set_cursor(&job, Some(&cursor))?;
+        }
+    }
+    for letter in tx.letters(None)? {
+        let sender = format!("{host}:{}", letter.route.sender);
+        tx.delete_letter(letter.id)?;
+        tx.add_letter(&Route { sender, ..letter.route }, &letter.notice, letter.due)?;
+    }
+    Ok(())
 }

@@ -56,7 +56,7 @@ pub struct Address {
     /// A certificate and its key.
     pub(super) own_certificate: Option<(PathBuf, PathBuf)>,
     pub(super) binds_channel: bool,
-    pub(super) connect_limit: Option<Duration>,
+    pub(super) connect_limit: Duration,
     pub(super) application: String,
 }
 
@@ -196,7 +196,7 @@ impl Address {
             root_certificates,
             own_certificate,
             binds_channel,
-            connect_limit: seconds.filter(|n| *n > 0).map(|n| Duration::from_secs(n.into())),
+            connect_limit: Duration::from_secs(seconds.filter(|n| *n > 0).unwrap_or(10).into()),
             application: get("application_name").unwrap_or_else(|| "offpeak".into()),
         })
     }

@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 use std::fmt::Write as _;
 use std::io;
+use std::sync::Arc;
 
 use bytes::{BufMut, BytesMut};
 use fallible_iterator::FallibleIterator;
@@ -94,10 +95,13 @@ pub struct Connection {
 
 impl Connection {
     pub fn open(address: &Address, limit: Limit) -> Result<Self, Trouble> {
-        let channel = tls::negotiate(Socket::connect(address, limit)?, address)?;
+        let first = Limit { length: address.connect_limit.min(limit.length), ..limit };
+        let usual = Arc::default();
+        let channel = tls::negotiate(Socket::connect(address, first, Arc::clone(&usual))?, address)?;
         let (outgoing, incoming) = (BytesMut::new(), BytesMut::new());
         let mut wire = Wire { stream: channel.stream, outgoing, incoming, scratch: vec![0; 1 << 15] };
         let claimed = login::log_in(&mut wire, address, channel.end_point)?;
+        usual.get_or_init(|| limit);
         let mut connection = Self { wire, is_direct: false, prepared: HashMap::new() };
         // A pooler makes up the process id that it gives at login. The keepalives free the locks
         // of a host that vanished half way through a message, which no other limit covers.

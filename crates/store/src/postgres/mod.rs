@@ -352,6 +352,10 @@ impl Driver for Postgres {
         self.may_run_again
     }
 
+    fn connect_within(&mut self, limit: Duration) {
+        self.address.connect_limit = self.address.connect_limit.min(limit);
+    }
+
     fn rest(&mut self) {
         if let Some(connection) = self.connection.take() {
             connection.close();

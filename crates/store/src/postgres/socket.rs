@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{IpAddr, SocketAddr, TcpStream, ToSocketAddrs};
 use std::os::unix::net::UnixStream;
-use std::sync::mpsc;
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
 
 use offpeak_core::clock::{Awake, Reading};
@@ -42,25 +42,26 @@ impl<T: Read + Write + Send> Stream for T {}
 
 pub struct Socket {
     stream: Box<dyn Stream>,
-    limit: Limit,
+    /// The limit until `usual` is set, which the login does.
+    first: Limit,
+    usual: Arc<OnceLock<Limit>>,
 }
 
 impl Socket {
-    pub fn connect(address: &Address, limit: Limit) -> io::Result<Self> {
+    pub fn connect(address: &Address, first: Limit, usual: Arc<OnceLock<Limit>>) -> io::Result<Self> {
         let stream: Box<dyn Stream> = if address.is_socket() {
             let stream = UnixStream::connect(format!("{}/.s.PGSQL.{}", address.host, address.port))?;
             stream.set_read_timeout(Some(TICK))?;
             stream.set_write_timeout(Some(TICK))?;
             Box::new(stream)
         } else {
-            let length = address.connect_limit.map_or(limit.length, |own| own.min(limit.length));
-            let stream = connect_tcp(address, Limit { length, ..limit })?;
+            let stream = connect_tcp(address, first)?;
             stream.set_nodelay(true)?;
             stream.set_read_timeout(Some(TICK))?;
             stream.set_write_timeout(Some(TICK))?;
             Box::new(stream)
         };
-        Ok(Self { stream, limit })
+        Ok(Self { stream, first, usual })
     }
 
     fn patiently(
@@ -68,10 +69,11 @@ impl Socket {
         mut call: impl FnMut(&mut dyn Stream) -> io::Result<usize>,
     ) -> io::Result<usize> {
         const NOT_YET: [ErrorKind; 2] = [ErrorKind::WouldBlock, ErrorKind::Interrupted];
-        let end = self.limit.end();
+        let limit = *self.usual.get().unwrap_or(&self.first);
+        let end = limit.end();
         loop {
             match call(&mut *self.stream) {
-                Err(error) if NOT_YET.contains(&error.kind()) => self.limit.left_until(end)?,
+                Err(error) if NOT_YET.contains(&error.kind()) => limit.left_until(end)?,
                 result => return result,
             };
         }

@@ -5,6 +5,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use offpeak_core::fleet::Fleet;
+use offpeak_core::fleet::agreement::{Agreement, Subject, Terms};
+use offpeak_core::quota::Quotas;
 use offpeak_store::Store;
 
 use crate::postgres;
@@ -51,6 +54,21 @@ impl Fixture {
             let sql = "UPDATE test_clock SET micros = ?1";
             timekeeper.borrow_mut().write(|tx| tx.send(sql, &[&instant])).unwrap();
         }
+    }
+
+    /// On a server, an edit of the rules counts only once it has been applied.
+    pub fn apply(&mut self, quotas: &Quotas) {
+        if self.timekeeper.is_none() {
+            return;
+        }
+        let since = self.now();
+        let applied = self.store.write(|tx| {
+            quotas.rules.iter().try_for_each(|(name, rules)| {
+                let agreed = Agreement { terms: Terms::Rules(rules.clone()), since, applied_by: None };
+                tx.put_agreement(&Subject::Quota(name.clone()), &agreed)
+            })
+        });
+        applied.unwrap();
     }
 
     pub fn advance(&self, length: Duration) {

@@ -72,7 +72,7 @@ fn both_stores_have_the_same_columns_in_the_same_order_of_text() {
 #[ignore = "needs PostgreSQL"]
 fn a_commit_that_is_cut_off_happens_exactly_once() {
     let server = Server::start();
-    let (proxy, mut direct) = (Proxy::to(&server), open(&server.url()));
+    let (proxy, mut direct) = (Proxy::to(server.port), open(&server.url()));
     for (cut, count) in [(Cut::Request, 1), (Cut::Reply, 2)] {
         proxy.cut_at("INSERT INTO receipts", cut);
         open(&proxy.url()).write(add_event).unwrap();
@@ -103,7 +103,7 @@ fn a_connection_is_made_again_after_a_restart() {
 #[ignore = "needs PostgreSQL"]
 fn a_silent_server_is_given_up() {
     let server = Server::start();
-    let proxy = Proxy::to(&server);
+    let proxy = Proxy::to(server.port);
     proxy.cut_at("BEGIN", Cut::Silence);
     let error = events(&mut open_within(&proxy.url(), 1)).unwrap_err();
     assert!(error.fault == Fault::Unavailable && error.message.contains("no answer within 1s"));

@@ -94,6 +94,7 @@ impl Site {
         &mut self,
         mut work: impl FnMut(&mut dyn Ledger, &Quotas) -> QuotaResult<T>,
     ) -> QuotaResult<T> {
+        self.fixture.apply(&self.quotas);
         self.fixture.store.write(|tx| work(tx, &self.quotas))
     }
 
@@ -101,6 +102,7 @@ impl Site {
         &mut self,
         mut work: impl FnMut(&mut dyn Ledger, &Quotas) -> QuotaResult<T>,
     ) -> T {
+        self.fixture.apply(&self.quotas);
         self.fixture.store.read(|tx| work(tx, &self.quotas)).unwrap()
     }
 
