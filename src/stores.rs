@@ -34,7 +34,7 @@ pub fn describe(settings: &Settings) -> String {
 pub fn address(url: &str) -> Result<Address, InputError> {
     Address::parse(url, &|name| match name {
         // Under cron or a supervisor these may be unset.
-        "USER" => users::current().map(|user| user.name),
+        "USER" => users::current()?.name.into_string().ok(),
         "HOME" => std::env::home_dir()?.into_os_string().into_string().ok(),
         _ => std::env::var(name).ok(),
     })
