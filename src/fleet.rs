@@ -52,7 +52,9 @@ impl<'a> Attendance<'a> {
             }
             (Err(QuotaError::Store(error)), Some(run)) if error.fault != Fault::Unusable => {
                 let sentence = run.sentence();
-                output::warn(format_args!("{sentence}; that will be recorded later, since {error}"));
+                output::warn(format_args!(
+                    "{sentence}; that will be recorded later, since {error}"
+                ));
                 Ok(vec![run])
             }
             (Err(QuotaError::Store(error)), None) if error.fault != Fault::Unusable => {

@@ -3,16 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use offpeak_core::store::{Fault, StoreError, StoreResult};
 use offpeak_core::duration::{self, DAY, SECOND};
 use offpeak_core::input::InputError;
+use offpeak_core::store::{Fault, StoreError, StoreResult};
 use offpeak_core::text;
 use offpeak_store::{Address, Limit, Store};
 
 use crate::config::Settings;
 use crate::files;
-use crate::os::{clock, users};
 use crate::os::filesystem::{self, Kind};
+use crate::os::{clock, users};
 
 /// Opens the store, creating it if there is none.
 pub fn open(settings: &Settings) -> StoreResult<Store> {

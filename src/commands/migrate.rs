@@ -63,10 +63,12 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
             let (arrival, tables) = copy(file, server, host)?;
             // Before the commit: stopped in between, neither store is in use, rather than both.
             if arrival != Arrival::Occupied && stores::has_file(dir) {
-                files::replace_private(&note, format!("{place}\n").as_bytes()).map_err(|error| {
-                    let message = format!("cannot write {}: {error}", note.display());
-                    StoreError::new(Fault::Unusable, message)
-                })?;
+                files::replace_private(&note, format!("{place}\n").as_bytes()).map_err(
+                    |error| {
+                        let message = format!("cannot write {}: {error}", note.display());
+                        StoreError::new(Fault::Unusable, message)
+                    },
+                )?;
             }
             Ok((arrival, tables))
         })

@@ -29,7 +29,12 @@ pub struct Membership {
 
 impl Membership {
     /// Refuses to start with a file that disagrees. After an edit only the jobs it touches stop.
-    pub fn load(&mut self, machine: &LocalMachine, jobs: &[Job], is_start: bool) -> QuotaResult<()> {
+    pub fn load(
+        &mut self,
+        machine: &LocalMachine,
+        jobs: &[Job],
+        is_start: bool,
+    ) -> QuotaResult<()> {
         if machine.settings.database.is_none() {
             return Ok(());
         }

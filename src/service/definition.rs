@@ -15,7 +15,32 @@ use crate::output;
 pub type Variables = BTreeMap<String, String>;
 
 /// Recorded whenever they are set.
-const CARRIED: [&str; 24] = ["HOME", "LANG", "LC_ALL", "LC_CTYPE", "NO_PROXY", "OFFPEAK_DATABASE_TIMEOUT", "OFFPEAK_HOST", "OFFPEAK_WAIT_LIMIT", "PATH", "PGCHANNELBINDING", "PGDATABASE", "PGHOST", "PGPASSFILE", "PGPORT", "PGSSLCERT", "PGSSLKEY", "PGSSLMODE", "PGSSLROOTCERT", "PGUSER", "SSL_CERT_DIR", "SSL_CERT_FILE", "TZ", "TZDIR", "no_proxy"];
+const CARRIED: [&str; 24] = [
+    "HOME",
+    "LANG",
+    "LC_ALL",
+    "LC_CTYPE",
+    "NO_PROXY",
+    "OFFPEAK_DATABASE_TIMEOUT",
+    "OFFPEAK_HOST",
+    "OFFPEAK_WAIT_LIMIT",
+    "PATH",
+    "PGCHANNELBINDING",
+    "PGDATABASE",
+    "PGHOST",
+    "PGPASSFILE",
+    "PGPORT",
+    "PGSSLCERT",
+    "PGSSLKEY",
+    "PGSSLMODE",
+    "PGSSLROOTCERT",
+    "PGUSER",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+    "TZ",
+    "TZDIR",
+    "no_proxy",
+];
 
 /// Recorded too, but they may hold a password.
 const CARRIED_PRIVATELY: [&str; 7] = [

@@ -42,7 +42,8 @@ fn main() {
         panic!("usage: bookings URL CONNECTIONS SECONDS separate|hot");
     };
     let connections = connections.parse().unwrap();
-    let (start, length) = (Barrier::new(connections), Duration::from_secs(seconds.parse().unwrap()));
+    let (start, length) =
+        (Barrier::new(connections), Duration::from_secs(seconds.parse().unwrap()));
     let work = |connection| {
         let address = Address::parse(url, &|name| std::env::var(name).ok()).unwrap();
         let mut store = Store::postgres(address, Limit { length: Duration::from_secs(60), clock });

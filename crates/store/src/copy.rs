@@ -145,7 +145,8 @@ pub fn migrate(
     let tables = Table::all(sqlite)?;
     let own = summaries(&tables, sqlite)?;
     server.send("LOCK TABLE schema_version", &[])?;
-    let imported = server.query_one("SELECT digest FROM imports", &[], |row| row.take::<String>())?;
+    let imported =
+        server.query_one("SELECT digest FROM imports", &[], |row| row.take::<String>())?;
     if digest(&own).is_empty() || imported == Some(digest(&own)) {
         return Ok((Arrival::AlreadyThere, own));
     }
@@ -157,7 +158,8 @@ pub fn migrate(
     let sql = "SELECT CAST(table_name AS TEXT), CAST(column_name AS TEXT)
                FROM information_schema.columns
                WHERE table_schema = current_schema() AND is_identity = 'YES'";
-    let counted: Vec<(String, String)> = server.query(sql, &[], |row| Ok((row.take()?, row.take()?)))?;
+    let counted: Vec<(String, String)> =
+        server.query(sql, &[], |row| Ok((row.take()?, row.take()?)))?;
     for (table, column) in counted {
         let sequence = format!("pg_get_serial_sequence('{table}', '{column}')");
         let next = format!("GREATEST(nextval({sequence}), MAX({column}) + 1)");

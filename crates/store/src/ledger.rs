@@ -261,9 +261,14 @@ impl Ledger for Transaction<'_> {
 
     fn add_uses(&mut self, to: &QuotaRef, uses: &[Use]) -> StoreResult<u64> {
         let (mut added, ignore) = (0, "ON CONFLICT DO NOTHING");
-        self.insert_of(to, (USE_COLUMNS, "uses"), ignore, uses, use_values, |tx, to, sql, more| {
-            tx.execute_of(to, sql, more).map(|count| added += count)
-        })?;
+        self.insert_of(
+            to,
+            (USE_COLUMNS, "uses"),
+            ignore,
+            uses,
+            use_values,
+            |tx, to, sql, more| tx.execute_of(to, sql, more).map(|count| added += count),
+        )?;
         Ok(added)
     }
 
@@ -282,7 +287,9 @@ impl Ledger for Transaction<'_> {
         match &query {
             CardQuery::All => {}
             // An id that is no card's is looked for among the uses.
-            CardQuery::Named(id) => self.foresee_of(to, (USE_COLUMNS, "uses"), "AND id = ?3", &[id]),
+            CardQuery::Named(id) => {
+                self.foresee_of(to, (USE_COLUMNS, "uses"), "AND id = ?3", &[id])
+            }
             CardQuery::OpenOrChangedAfter(instant) => {
                 self.foresee_of(to, (CARD_COLUMNS, "cards"), ended, &[instant]);
             }

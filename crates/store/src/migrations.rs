@@ -10,7 +10,10 @@ pub struct Migration {
 
 macro_rules! migration {
     ($name:literal) => {
-        Migration { sqlite: include_str!(concat!("../migrations/sqlite/", $name, ".sql")), postgres: include_str!(concat!("../migrations/postgres/", $name, ".sql")) }
+        Migration {
+            sqlite: include_str!(concat!("../migrations/sqlite/", $name, ".sql")),
+            postgres: include_str!(concat!("../migrations/postgres/", $name, ".sql")),
+        }
     };
 }
 

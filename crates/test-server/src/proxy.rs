@@ -42,7 +42,9 @@ impl Proxy {
                     continue;
                 }
                 let plan = Arc::clone(&plan);
-                thread::spawn(move || relay(client, TcpStream::connect(("127.0.0.1", port))?, &plan));
+                thread::spawn(move || {
+                    relay(client, TcpStream::connect(("127.0.0.1", port))?, &plan)
+                });
             }
         });
         proxy

@@ -10,7 +10,9 @@ use std::path::Path;
 
 use offpeak_core::input::InputError;
 use offpeak_core::name::{CardId, QuotaRef};
+use offpeak_core::quota::QuotaError;
 use offpeak_core::quota::{CardData, CardView, Refusal, State};
+use offpeak_core::store::Fault;
 
 use crate::config::Settings;
 use crate::context::Globals;
@@ -71,9 +73,12 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
 
 /// The card of a run that was killed is unknown, and must not be shown or treated as started.
 pub(super) fn doubt_abandoned_cards(settings: &Settings) -> Result<()> {
-    // Cards can still be read when the disk is too full to mend them.
-    let _ = LocalMachine::to_look(settings.clone())?.recover_runs();
-    Ok(())
+    match LocalMachine::to_look(settings.clone())?.recover_runs() {
+        // A store that is away must not be waited for twice.
+        Err(QuotaError::Store(error)) if error.fault == Fault::Unavailable => Err(error.into()),
+        // Cards can still be read when the disk is too full to mend them.
+        _ => Ok(()),
+    }
 }
 
 /// Which card is meant.

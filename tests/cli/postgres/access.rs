@@ -12,7 +12,9 @@ use crate::sandbox::{Ran, Sandbox, eventually};
 #[test]
 fn a_mistyped_address_is_bad_input_and_is_not_shown() {
     let sandbox = Sandbox::new();
-    for url in ["postgres://u:hunter2@127.0.0.1:x/d", "postgres://u:hunter2@127.0.0.1/d?ssl_mode=require"] {
+    for url in
+        ["postgres://u:hunter2@127.0.0.1:x/d", "postgres://u:hunter2@127.0.0.1/d?ssl_mode=require"]
+    {
         for line in ["run j --database", "migrate --to"] {
             let command = if line.starts_with("run") { "-- true" } else { "" };
             let ran = sandbox.run(&format!("{line} {url} {command}")).expect(2).says("address");
@@ -32,13 +34,17 @@ fn the_password_comes_from_the_environment_or_pgpass() {
         host.run("run j -- true").expect(125).says("asks for a password");
         with("wrong").expect(125).says("authentication failed");
         with(PASSWORD).expect(0);
-        let file = host.write(".pgpass", format!("\u{feff}# ours\r\n*:{port}:app:app:{PASSWORD}\r\n"));
+        let file =
+            host.write(".pgpass", format!("\u{feff}# ours\r\n*:{port}:app:app:{PASSWORD}\r\n"));
         fs::set_permissions(&file, Permissions::from_mode(0o644)).unwrap();
         host.run("run j -- true").expect(125).says("chmod 600");
         fs::set_permissions(&file, Permissions::from_mode(0o600)).unwrap();
         host.run("run j -- true").expect(0);
     }
-    Host::new("a", &format!("{}x", server.url()), "").run("run j -- true").expect(125).says("createdb");
+    Host::new("a", &format!("{}x", server.url()), "")
+        .run("run j -- true")
+        .expect(125)
+        .says("createdb");
     let socket = server.socket_dir().display();
     let local = format!("postgres://app@/app?host={socket}&port={}", server.port);
     Host::new("a", &local, "").run("run j -- true").expect(0);
@@ -81,7 +87,8 @@ fn authority() -> CertifiedIssuer<'static, KeyPair> {
 #[ignore = "needs PostgreSQL"]
 fn tls_is_as_strict_as_sslmode_says() {
     let (ours, key) = (authority(), KeyPair::generate().unwrap());
-    let certificate = CertificateParams::new(["localhost".to_owned()]).unwrap().signed_by(&key, &ours);
+    let certificate =
+        CertificateParams::new(["localhost".to_owned()]).unwrap().signed_by(&key, &ours);
     let server = Server::with_files(&[
         ("server.crt", &certificate.unwrap().pem()),
         ("server.key", &key.serialize_pem()),
@@ -111,7 +118,8 @@ fn tls_is_as_strict_as_sslmode_says() {
         };
     }
     let plain = Server::start();
-    for (query, words) in [("sslmode=require", "no TLS"), ("channel_binding=require", "no channel")] {
+    for (query, words) in [("sslmode=require", "no TLS"), ("channel_binding=require", "no channel")]
+    {
         sandbox.run(&format!("history --database {}?{query}", plain.url())).expect(125).says(words);
     }
 }

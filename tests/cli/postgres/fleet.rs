@@ -13,7 +13,8 @@ fn three_hosts(url: &str, jobs: &str) -> [Host; 3] {
 
 /// The schema does not exist yet when they set off.
 fn race_48_processes(url: &str) {
-    let jobs = "[quotas.posts]\nper_day = 2\n[quotas.calls]\nrolling = { limit = 5, within = '24h' }";
+    let jobs =
+        "[quotas.posts]\nper_day = 2\n[quotas.calls]\nrolling = { limit = 5, within = '24h' }";
     let hosts = three_hosts(url, jobs);
     let race = |line: &dyn Fn(usize) -> String| {
         let racers: Vec<_> = (0..48).map(|n| hosts[n % 3].spawn(&line(n))).collect();
@@ -106,7 +107,8 @@ fn overlap_seats_done_marks_and_pauses_hold_across_hosts() {
 #[ignore = "needs PostgreSQL"]
 fn a_host_that_disagrees_is_refused_until_it_applies() {
     let server = Server::start();
-    let file = |limit| format!("[quotas.q]\nper_day = {limit}\n[jobs.j]\ncommand = 'true'\ncards = 'q'");
+    let file =
+        |limit| format!("[quotas.q]\nper_day = {limit}\n[jobs.j]\ncommand = 'true'\ncards = 'q'");
     let (a, b) = (Host::new("a", &server.url(), &file(1)), Host::new("b", &server.url(), &file(3)));
     a.run("card add q --id one").expect(0);
     for line in ["card add q --id two", "card start q --id one", "run j", "daemon"] {
@@ -130,8 +132,10 @@ fn a_host_that_disagrees_is_refused_until_it_applies() {
 fn a_daemon_follows_an_apply_made_elsewhere() {
     let server = Server::start();
     let file = |size| {
-        format!("[pools.p]\nsize = {size}\n[jobs.j]\ncommand = 'echo >> ran'\npool = 'p'\n\
-                 schedule = 'every 1s'\n[jobs.k]\ncommand = 'echo >> other'\nschedule = 'every 1s'")
+        format!(
+            "[pools.p]\nsize = {size}\n[jobs.j]\ncommand = 'echo >> ran'\npool = 'p'\n\
+                 schedule = 'every 1s'\n[jobs.k]\ncommand = 'echo >> other'\nschedule = 'every 1s'"
+        )
     };
     let (a, b) = (Host::new("a", &server.url(), &file(1)), Host::new("b", &server.url(), &file(2)));
     let _daemon = a.spawn("daemon");
@@ -183,7 +187,10 @@ fn a_host_whose_clock_is_a_day_off_books_by_the_servers_day() {
     for shift in ["+1d", "-1d"] {
         let run = |line: &str| {
             let mut command = host.command(line);
-            command.env("LD_PRELOAD", &library).env("FAKETIME", shift).env("DONT_FAKE_MONOTONIC", "1");
+            command
+                .env("LD_PRELOAD", &library)
+                .env("FAKETIME", shift)
+                .env("DONT_FAKE_MONOTONIC", "1");
             Ran::of(&mut command).expect(0)
         };
         let before = today();
@@ -209,12 +216,31 @@ fn every_command_works_on_a_server() {
         host.write("old.csv", "platform,account,published_at,id\nq,me,2020-01-02,x\n");
         host.run("run j -- false").expect(1);
         for line in [
-            "run j", "run j --dry-run", "daemon --for 1s", "history", "history j", "pause j", "resume",
-            "stop j", "status", "why j", "logs j", "card add q/me --id a --draft --data {}",
-            "card ready q/me --id a", "card start q/me --id a", "card done q/me --id a",
-            "card show q/me --id a", "card list", "quota import old.csv --dry-run",
-            "quota import old.csv", "quota record q/me --id r", "quota hold q --for 1h",
-            "quota show", "quota export", "prune",
+            "run j",
+            "run j --dry-run",
+            "daemon --for 1s",
+            "history",
+            "history j",
+            "pause j",
+            "resume",
+            "stop j",
+            "status",
+            "why j",
+            "logs j",
+            "card add q/me --id a --draft --data {}",
+            "card ready q/me --id a",
+            "card start q/me --id a",
+            "card done q/me --id a",
+            "card show q/me --id a",
+            "card list",
+            "quota import old.csv --dry-run",
+            "quota import old.csv",
+            "quota record q/me --id r",
+            "quota hold q --for 1h",
+            "quota show",
+            "quota export",
+            "prune",
+            "doctor",
         ] {
             host.run(line).expect(0);
         }

@@ -13,7 +13,8 @@ fn used_sqlite() -> Sandbox {
     let sandbox = Sandbox::with_jobs(JOBS);
     let rows: String = (0..250).map(|n| format!("q,me,2020-01-02,old{n}\n")).collect();
     sandbox.write("old.csv", format!("platform,account,published_at,id\n{rows}"));
-    for line in ["run j", "card add q/me --id 記事 --data '{\"a\": \"?\"}'", "quota import old.csv"] {
+    for line in ["run j", "card add q/me --id 記事 --data '{\"a\": \"?\"}'", "quota import old.csv"]
+    {
         sandbox.run(line).expect(0);
     }
     sandbox

@@ -68,7 +68,8 @@ fn no_card_is_posted_twice_or_lost_whichever_commit_is_cut_off() {
     // Behind a pooler every statement travels as text, so the proxy can pick any commit.
     let pooler = server.pooler();
     let proxy = Proxy::to(pooler.port);
-    let (host, direct) = (Host::new("a", &proxy.url(), QUOTA), Host::new("b", &server.url(), QUOTA));
+    let (host, direct) =
+        (Host::new("a", &proxy.url(), QUOTA), Host::new("b", &server.url(), QUOTA));
     let mut ids = String::new();
     for cut in [Cut::Request, Cut::Reply, Cut::ReplyAndStayDown] {
         // The start, the record of the job's process, and the end.
@@ -127,7 +128,9 @@ fn a_server_that_never_answers_is_given_up() {
     let server = Server::start();
     let proxy = Proxy::to(server.port);
     let host = Host::new("a", &proxy.url(), QUOTA);
-    for (at, line, code) in [("application_name", "run j --wait-limit 0 -- echo ran", 1), ("BEGIN", "card list", 125)] {
+    for (at, line, code) in
+        [("application_name", "run j --wait-limit 0 -- echo ran", 1), ("BEGIN", "card list", 125)]
+    {
         proxy.cut_at(at, Cut::Silence);
         let ran = Ran::of(host.command(line).env("OFFPEAK_DATABASE_TIMEOUT", "2s"));
         assert_eq!(ran.expect(code).says("no answer within 2s").stdout, "");

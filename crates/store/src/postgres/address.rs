@@ -144,7 +144,8 @@ impl Address {
         };
 
         let trusts_system = get("sslrootcert").is_some_and(|roots| roots == "system");
-        let root_certificates = file("sslrootcert", ".postgresql/root.crt").filter(|_| !trusts_system);
+        let root_certificates =
+            file("sslrootcert", ".postgresql/root.crt").filter(|_| !trusts_system);
         let ssl_mode = match get("sslmode").as_deref() {
             Some("disable") => SslMode::Disable,
             Some("verify-full") => SslMode::VerifyFull,
@@ -175,7 +176,8 @@ impl Address {
         };
         let port = get("port").map_or(Ok(5432), |port| port.parse());
         let seconds = get("connect_timeout").map(|seconds| seconds.parse::<u32>()).transpose();
-        let seconds = seconds.map_err(|_| malformed("has a connect_timeout that is not seconds"))?;
+        let seconds =
+            seconds.map_err(|_| malformed("has a connect_timeout that is not seconds"))?;
         let user = get("user").or_else(|| variable("USER"));
         let user = user.ok_or_else(|| malformed("names no user"))?;
         let schema = get("schema").unwrap_or_else(|| "offpeak".into());

@@ -97,9 +97,11 @@ impl Connection {
     pub fn open(address: &Address, limit: Limit) -> Result<Self, Trouble> {
         let first = Limit { length: address.connect_limit.min(limit.length), ..limit };
         let usual = Arc::default();
-        let channel = tls::negotiate(Socket::connect(address, first, Arc::clone(&usual))?, address)?;
+        let channel =
+            tls::negotiate(Socket::connect(address, first, Arc::clone(&usual))?, address)?;
         let (outgoing, incoming) = (BytesMut::new(), BytesMut::new());
-        let mut wire = Wire { stream: channel.stream, outgoing, incoming, scratch: vec![0; 1 << 15] };
+        let mut wire =
+            Wire { stream: channel.stream, outgoing, incoming, scratch: vec![0; 1 << 15] };
         let claimed = login::log_in(&mut wire, address, channel.end_point)?;
         usual.get_or_init(|| limit);
         let mut connection = Self { wire, is_direct: false, prepared: HashMap::new() };
@@ -116,7 +118,11 @@ impl Connection {
     }
 
     /// Runs `statements` in one round trip, and gives the number of rows that the last one touched.
-    pub fn exchange<'a>(&mut self, statements: impl IntoIterator<Item = &'a Statement>, rows: &mut Rows<'_>) -> Result<u64, Trouble> {
+    pub fn exchange<'a>(
+        &mut self,
+        statements: impl IntoIterator<Item = &'a Statement>,
+        rows: &mut Rows<'_>,
+    ) -> Result<u64, Trouble> {
         statements.into_iter().try_for_each(|statement| self.encode(statement))?;
         frontend::sync(&mut self.wire.outgoing);
         self.answers(rows)

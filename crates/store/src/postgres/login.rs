@@ -14,7 +14,11 @@ use super::password;
 use super::trouble::Trouble;
 
 /// Gives the process id that the other end claims.
-pub fn log_in(wire: &mut Wire, address: &Address, end_point: Option<Vec<u8>>) -> Result<i32, Trouble> {
+pub fn log_in(
+    wire: &mut Wire,
+    address: &Address,
+    end_point: Option<Vec<u8>>,
+) -> Result<i32, Trouble> {
     let parameters = [
         ("user", address.user.as_str()),
         ("database", &address.database),

@@ -116,7 +116,8 @@ impl Postgres {
 
     fn connection(&mut self) -> Result<&mut Connection, Trouble> {
         let connection = self.connection.take();
-        let connection = connection.map_or_else(|| Connection::open(&self.address, self.limit), Ok)?;
+        let connection =
+            connection.map_or_else(|| Connection::open(&self.address, self.limit), Ok)?;
         Ok(self.connection.insert(connection))
     }
 
@@ -141,7 +142,8 @@ impl Postgres {
             if take(&mut is_old) && self.open.begun_at.is_none() && trouble.is_hang_up() {
                 continue;
             }
-            let was_cut_off = self.open.writes && self.open.begun_at.is_some() && trouble.is_hang_up();
+            let was_cut_off =
+                self.open.writes && self.open.begun_at.is_some() && trouble.is_hang_up();
             self.may_run_again = was_cut_off || trouble.is_conflict();
             return Err(self.open.failure.insert(trouble.explain(&self.address)).clone());
         }
@@ -275,7 +277,10 @@ impl Driver for Postgres {
             if self.open.locks.insert(key) {
                 self.open.now = None;
                 self.forget_answers();
-                self.enqueue(Statement::new("SELECT pg_advisory_xact_lock(?1)", &[Value::Int(key)]))?;
+                self.enqueue(Statement::new(
+                    "SELECT pg_advisory_xact_lock(?1)",
+                    &[Value::Int(key)],
+                ))?;
             }
         }
         if let Some(now) = self.open.now {
@@ -332,9 +337,7 @@ impl Driver for Postgres {
         let receipt = Receipt::new(self.open.begun_at.unwrap_or_default());
         self.open.waiting.extend(receipt.issue());
         match self.end("COMMIT") {
-            Err(error) if error.fault != Fault::Unusable => {
-                self.settle(&receipt, error)
-            }
+            Err(error) if error.fault != Fault::Unusable => self.settle(&receipt, error),
             ended => ended,
         }
     }

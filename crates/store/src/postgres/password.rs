@@ -13,9 +13,8 @@ pub fn find(address: &Address) -> Result<Secret, Trouble> {
     if let Some(password) = &address.password {
         return Ok(password.clone());
     }
-    let none = || {
-        Trouble::refused("it asks for a password", "put one in ~/.pgpass, or set PGPASSWORD")
-    };
+    let none =
+        || Trouble::refused("it asks for a password", "put one in ~/.pgpass, or set PGPASSWORD");
     let path = address.password_file.as_ref().ok_or_else(none)?;
     let shown = path.display();
     let unreadable = |why: String| {

@@ -60,7 +60,8 @@ pub fn upgrade(
     if !steps.is_empty() {
         connection.script("LOCK TABLE schema_version")?;
         steps.iter().try_for_each(|step| connection.script(step.postgres))?;
-        connection.script(&format!("UPDATE schema_version SET version = {}", migrations::LATEST))?;
+        connection
+            .script(&format!("UPDATE schema_version SET version = {}", migrations::LATEST))?;
     }
     connection.script("COMMIT")
 }

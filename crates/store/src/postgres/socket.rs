@@ -48,9 +48,14 @@ pub struct Socket {
 }
 
 impl Socket {
-    pub fn connect(address: &Address, first: Limit, usual: Arc<OnceLock<Limit>>) -> io::Result<Self> {
+    pub fn connect(
+        address: &Address,
+        first: Limit,
+        usual: Arc<OnceLock<Limit>>,
+    ) -> io::Result<Self> {
         let stream: Box<dyn Stream> = if address.is_socket() {
-            let stream = UnixStream::connect(format!("{}/.s.PGSQL.{}", address.host, address.port))?;
+            let stream =
+                UnixStream::connect(format!("{}/.s.PGSQL.{}", address.host, address.port))?;
             stream.set_read_timeout(Some(TICK))?;
             stream.set_write_timeout(Some(TICK))?;
             Box::new(stream)

@@ -103,7 +103,9 @@ fn config(address: &Address) -> Result<ClientConfig, Trouble> {
     let verifier: Arc<dyn ServerCertVerifier> = match &address.root_certificates {
         _ if mode < SslMode::VerifyCa => Arc::new(own(Vec::new())),
         Some(path) => Arc::new(own(read_pem("sslrootcert", path)?)),
-        None => Arc::new(rustls_platform_verifier::Verifier::new(provider.clone()).map_err(refusal)?),
+        None => {
+            Arc::new(rustls_platform_verifier::Verifier::new(provider.clone()).map_err(refusal)?)
+        }
     };
     let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
@@ -147,11 +149,14 @@ impl ServerCertVerifier for Verifier {
         let (parsed, mut roots) = (ParsedCertificate::try_from(own)?, RootCertStore::empty());
         roots.add_parsable_certificates(self.roots.iter().cloned());
         let algorithms = self.provider.signature_verification_algorithms.all;
-        match client::verify_server_cert_signed_by_trust_anchor(&parsed, &roots, chain, now, algorithms) {
+        match client::verify_server_cert_signed_by_trust_anchor(
+            &parsed, &roots, chain, now, algorithms,
+        ) {
             // `openssl req -x509` marks a self-signed certificate as an authority. webpki says
             // this of it only once it has found its dates good.
             Err(rustls::Error::InvalidCertificate(CertificateError::Other(why)))
-                if self.roots.contains(own) && format!("{why:?}").contains("CaUsedAsEndEntity") => {}
+                if self.roots.contains(own) && format!("{why:?}").contains("CaUsedAsEndEntity") => {
+            }
             verdict => verdict?,
         }
         if self.mode == SslMode::VerifyFull {

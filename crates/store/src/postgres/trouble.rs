@@ -54,7 +54,9 @@ impl Trouble {
     pub fn is_hang_up(&self) -> bool {
         match self {
             Self::Link(error) => error.kind() != io::ErrorKind::TimedOut,
-            Self::Server { code, .. } => ["57P", "08", "25P03"].iter().any(|class| code.starts_with(class)),
+            Self::Server { code, .. } => {
+                ["57P", "08", "25P03"].iter().any(|class| code.starts_with(class))
+            }
             Self::Refused { .. } | Self::Caller(_) => false,
         }
     }

@@ -39,7 +39,8 @@ impl Fixture {
         ] {
             timekeeper.write(|tx| tx.send(sql, &[])).unwrap();
         }
-        let fixture = Self { store: postgres::open(&url), now, timekeeper: Some(timekeeper.into()) };
+        let fixture =
+            Self { store: postgres::open(&url), now, timekeeper: Some(timekeeper.into()) };
         fixture.set_clock(fixture.now());
         fixture
     }
@@ -64,7 +65,8 @@ impl Fixture {
         let since = self.now();
         let applied = self.store.write(|tx| {
             quotas.rules.iter().try_for_each(|(name, rules)| {
-                let agreed = Agreement { terms: Terms::Rules(rules.clone()), since, applied_by: None };
+                let agreed =
+                    Agreement { terms: Terms::Rules(rules.clone()), since, applied_by: None };
                 tx.put_agreement(&Subject::Quota(name.clone()), &agreed)
             })
         });
