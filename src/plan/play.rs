@@ -12,7 +12,7 @@ use offpeak_core::job::Job;
 use offpeak_core::name::JobName;
 use offpeak_core::period::Period;
 use offpeak_core::process::ProcessId;
-use offpeak_core::run::{Origin, Outcome, Reason, Run};
+use offpeak_core::run::{Origin, Outcome, Reason, Run, RunId};
 use offpeak_core::schedule::Slot;
 use offpeak_playback::{Act, Call, Kind, Playback, Script, World};
 use offpeak_store::Store;
@@ -109,8 +109,8 @@ impl Player<'_> {
                 })?;
                 continue;
             }
-            let offline = self.outages.offline.around_or_after(next, zone);
-            let offline_until = offline.filter(|spell| spell.contains(next)).map(|spell| spell.end);
+            let offline = self.outages.offline.around_or_after(world.now(), zone);
+            let offline_until = offline.filter(|spell| spell.start <= next).map(|spell| spell.end);
             if std::mem::replace(&mut self.is_online, offline_until.is_none()) != self.is_online {
                 world.set_online(self.is_online);
             }
@@ -202,7 +202,7 @@ impl Player<'_> {
             running,
             outcome: if run.outcome == Outcome::Running { Outcome::Succeeded } else { run.outcome },
             reason: run.reason,
-            detail: run.detail.as_str().into(),
+            detail: without_run_id(&run.detail).into(),
             waits: waits.filter(|(_, wait)| wait.start < wait.end).collect(),
         }
     }
@@ -221,4 +221,13 @@ impl Player<'_> {
 
 fn is_cut_short(job: &Job) -> bool {
     job.takes.zip(job.timeout).is_some_and(|(takes, timeout)| takes > timeout)
+}
+
+/// The ids of played runs name nothing that anyone could look up.
+fn without_run_id(detail: &str) -> String {
+    let mentions = detail.match_indices("run ").filter_map(|(at, word)| {
+        let (id, rest) = detail[at + word.len()..].split_once(", ")?;
+        id.parse::<RunId>().ok().map(|_| format!("{}an earlier run, {rest}", &detail[..at]))
+    });
+    mentions.last().unwrap_or_else(|| detail.into())
 }

@@ -5,9 +5,8 @@ use std::io::{self, Write};
 use offpeak_core::duration::{DAY, exact, rough};
 use offpeak_core::text::counted;
 
-use super::{NAME_COLUMNS, Report};
+use super::{NAME_COLUMNS, Report, wrapped};
 use crate::output::chart::{self, MINUTES_IN_DAY, MINUTES_PER_COLUMN};
-use crate::output::prose::wrapped;
 use crate::output::style;
 use crate::output::table::{Table, clip};
 use crate::plan::usage::{LimitUse, Load, Per, PoolUse};
@@ -115,13 +114,9 @@ impl Report<'_> {
         }
         let mut table = Table::default();
         for usage in &quotas {
-            let mut name = format!("  {}", clip(&usage.quota.to_string(), 18));
-            let mut lost = match usage.lost {
-                0 => String::new(),
-                lost => style::caution(format_args!("{lost} skipped")),
-            };
+            let mut name = format!("  {}", clip(&usage.quota.to_string(), NAME_COLUMNS));
             let mut row = |gauge: String, words: String| {
-                table.row([std::mem::take(&mut name), gauge, words, std::mem::take(&mut lost)]);
+                table.row([std::mem::take(&mut name), gauge, words]);
             };
             for limit in &usage.limits {
                 let per = match limit.per {
@@ -133,6 +128,10 @@ impl Report<'_> {
             }
             if usage.limits.is_empty() {
                 row(String::new(), format!("{} used", usage.used));
+            }
+            if usage.lost > 0 {
+                let lost = format!("{} skipped", counted(usage.lost, "run"));
+                row(String::new(), style::caution(lost));
             }
         }
         let title = style::heading("Quotas at their fullest");

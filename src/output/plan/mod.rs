@@ -14,9 +14,9 @@ use offpeak_core::name::JobName;
 use offpeak_core::run::Outcome;
 use offpeak_core::text::counted;
 
-use super::prose::wrapped;
+use super::prose::{self, COLUMNS};
 use super::style;
-use super::table::{Table, clip};
+use super::table::{Table, clip, width};
 use crate::plan::Plan;
 use crate::plan::cost::Cost;
 use crate::plan::usage::Load;
@@ -30,6 +30,13 @@ pub struct Report<'a> {
     pub days: u16,
     pub costs: &'a BTreeMap<JobName, Cost>,
     pub warnings: &'a [Warning],
+}
+
+/// A name may be wider than a line, and is then cut.
+fn wrapped(text: &str, first: &str, later: &str) -> String {
+    let room = COLUMNS - width(first).max(width(later));
+    let words: Vec<String> = text.split(' ').map(|word| clip(word, room)).collect();
+    prose::wrapped(&words.join(" "), first, later)
 }
 
 /// A dash for none, so that the eye finds the rest.

@@ -9,8 +9,7 @@ use offpeak_core::name::JobName;
 use offpeak_core::run::{Outcome, Reason};
 use offpeak_core::text::counted;
 
-use super::{NAME_COLUMNS, Report};
-use crate::output::prose::{COLUMNS, wrapped};
+use super::{NAME_COLUMNS, Report, wrapped};
 use crate::output::style;
 use crate::output::table::{clip, pad, width};
 use crate::plan::PlannedRun;
@@ -167,13 +166,13 @@ fn write_rows(out: &mut dyn Write, rows: &[Row]) -> io::Result<()> {
             writeln!(out, "{}", style::heading(line(&titles).trim_end()))?;
         }
         let cells = line(cells);
-        let room = COLUMNS - width(&cells);
-        let note = wrapped(note, &" ".repeat(COLUMNS - room), &" ".repeat(COLUMNS - room));
+        let margin = " ".repeat(width(&cells));
+        let note = wrapped(note, &margin, &margin);
         for (index, part) in note.lines().map(str::trim).enumerate() {
-            let left = pad(if index == 0 { &cells } else { "" }, COLUMNS - room);
+            let left = pad(if index == 0 { &cells } else { "" }, margin.len());
             match part {
                 "" => writeln!(out, "{}", left.trim_end())?,
-                part => writeln!(out, "{left}{}", paint(clip(part, room)))?,
+                part => writeln!(out, "{left}{}", paint(part.into()))?,
             }
         }
         // A reason that has just been given is not given again.
