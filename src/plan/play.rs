@@ -7,24 +7,31 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use offpeak_core::clock::{after, before, between};
-use offpeak_core::duration::{DAY, SECOND};
+use offpeak_core::duration::{DAY, HOUR, SECOND};
 use offpeak_core::job::Job;
 use offpeak_core::name::JobName;
 use offpeak_core::period::Period;
-use offpeak_core::process::ProcessId;
+use offpeak_core::process::{Exit, ProcessId};
 use offpeak_core::run::{Origin, Outcome, Reason, Run, RunId};
 use offpeak_core::schedule::Slot;
-use offpeak_playback::{Act, Call, Kind, Playback, Script, World};
+use offpeak_core::store::Fault;
+use offpeak_core::turn::Rounds;
+use offpeak_playback::{Act, Call, Edge, Kind, Playback, Process, Script, World};
 use offpeak_store::Store;
 
+use super::slots::Cast;
 use super::stage::TICK;
 use super::{Outages, PlannedRun, Stage};
 use crate::failure::{Failure, Result};
 
-/// A run that waits looks again each minute, so long queues cost more than many runs do.
-const MOST_STEPS: u64 = 300_000;
-/// How much is played between two looks at that limit.
-const STRETCH: Duration = Duration::from_secs(10 * 60);
+/// Nothing is killed in a plan, so nobody needs to look again unless told to.
+const ROUNDS: Rounds = Rounds { waiter: DAY, idle: DAY };
+/// In transactions. It is counted and not timed, so that every machine gives the same answer.
+const MOST_WORK: u64 = 1_000_000;
+/// A transaction costs as much again for each so many open runs, or jobs that quota is kept for.
+const CROWD: u64 = 40;
+/// How much is played between two counts of the open runs.
+const STRETCH: Duration = DAY;
 /// How long after the last day a run that still waits is followed. Quiet hours end within a week.
 const LONGEST_TAIL: Duration = Duration::from_secs(8 * DAY.as_secs());
 
@@ -35,7 +42,10 @@ type Changes = Vec<(Timestamp, Option<Reason>)>;
 /// Every command succeeds.
 #[derive(Default)]
 struct GoodDay {
-    steps: Cell<u64>,
+    work: Cell<u64>,
+    open_runs: Cell<u64>,
+    processes: Cell<u64>,
+    ranked_jobs: u64,
     waits: RefCell<BTreeMap<Key, Changes>>,
 }
 
@@ -44,8 +54,24 @@ impl Script for GoodDay {
         Act::succeeds(call.job.takes.filter(|_| call.kind == Kind::Job).unwrap_or_default())
     }
 
+    fn began(&self, _: &World, _: &Process) {
+        self.processes.update(|count| count + 1);
+    }
+
+    fn ended(&self, _: &World, _: &Process, _: &Exit) {
+        self.processes.update(|count| count - 1);
+    }
+
+    /// A store that fails is the quickest way to stop everything.
+    fn meddle(&self, _: &World, _: &ProcessId, edge: Edge) -> Option<Fault> {
+        if edge == Edge::Committed {
+            let crowd = self.open_runs.get().max(self.processes.get()) + self.ranked_jobs;
+            self.work.update(|work| work + 1 + crowd / CROWD);
+        }
+        (self.work.get() > MOST_WORK).then_some(Fault::Unusable)
+    }
+
     fn observe(&self, world: &World, _: &ProcessId, run: &Run) {
-        self.steps.update(|steps| steps + 1);
         let awaited = match run.outcome {
             Outcome::Pending => run.reason,
             // If anything follows, it is another attempt.
@@ -68,27 +94,27 @@ struct Player<'a> {
     is_online: bool,
 }
 
-pub fn play(
-    stage: &Stage,
-    outages: &Outages,
-    jobs: &[(&Job, Vec<Slot>)],
-) -> Result<Vec<PlannedRun>> {
-    if jobs.is_empty() {
-        return Ok(Vec::new());
+pub fn play(stage: &Stage, outages: &Outages, casts: &[Cast<'_>]) -> Result<Vec<PlannedRun>> {
+    let (mut runs, mut work) = (Vec::new(), 0);
+    for cast in casts {
+        let ranked_jobs = cast.iter().filter(|(job, _)| job.priority != 0).count() as u64;
+        let script = Rc::new(GoodDay { work: work.into(), ranked_jobs, ..GoodDay::default() });
+        let world = Playback::with_store(stage.eve(), script.clone(), Store::in_memory)?;
+        world.set_rounds(ROUNDS);
+        world.save(stage.policy.clone(), cast.iter().map(|(job, _)| (*job).clone()).collect());
+        world.start_daemon();
+        world.run_for(Duration::ZERO);
+        let mut player = Player { world, script, stage, outages, is_online: true };
+        player.advance_to(before(stage.span.end, TICK))?;
+        let mut tail = SECOND;
+        while tail < LONGEST_TAIL && !player.has_seen_all(cast)? {
+            player.advance_to(after(stage.span.end, tail))?;
+            tail += tail.min(6 * HOUR);
+        }
+        runs.extend(player.runs(cast)?);
+        work = player.script.work.get();
     }
-    let script = Rc::new(GoodDay::default());
-    let world = Playback::with_store(stage.eve(), script.clone(), Store::in_memory)?;
-    world.save(stage.policy.clone(), jobs.iter().map(|(job, _)| (*job).clone()).collect());
-    world.start_daemon();
-    world.run_for(Duration::ZERO);
-    let mut player = Player { world, script, stage, outages, is_online: true };
-    player.advance_to(before(stage.span.end, TICK))?;
-    let mut tail = SECOND;
-    while tail < 2 * LONGEST_TAIL && !player.has_seen_all(jobs)? {
-        player.advance_to(after(stage.span.end, tail))?;
-        tail += tail.min(DAY / 4);
-    }
-    player.runs(jobs)
+    Ok(runs)
 }
 
 impl Player<'_> {
@@ -116,26 +142,26 @@ impl Player<'_> {
             }
             let eve = |spell: Period| before(spell.start, TICK);
             let edges = [sleep.map(eve), offline_until.or(offline.map(eve))].into_iter().flatten();
-            world.run_until(edges.fold(end.min(after(world.now(), STRETCH)), Timestamp::min));
-            if self.script.steps.get() > MOST_STEPS {
-                return Err(self.too_much_waiting()?);
+            let until = edges.fold(end.min(after(world.now(), STRETCH)), Timestamp::min);
+            // After a sleep, all that is owed becomes open at once.
+            world.run_until(until.min(after(world.now(), self.stage.policy.settle)));
+            let open = world.turn(|turn| Ok(turn.tx.open_runs(None)?.len()))?;
+            self.script.open_runs.set(open as u64);
+            world.run_until(until);
+            if self.script.work.get() > MOST_WORK {
+                let when = zone.civil(world.now()).strftime("%Y-%m-%d %H:%M");
+                let message =
+                    format!("too many runs compete at once to be played as far as {when}");
+                return Err(Failure::input(message).with_hint(
+                    "give fewer --days; `offpeak check` names a pool or quota that is too small",
+                ));
             }
         }
         Ok(())
     }
 
-    fn too_much_waiting(&self) -> Result<Failure> {
-        let open = self.world.turn(|turn| Ok(turn.tx.open_runs(None)?))?;
-        let waiting = open.iter().filter(|run| run.outcome == Outcome::Pending).count();
-        let when = self.stage.zone.civil(self.world.now()).strftime("%Y-%m-%d %H:%M");
-        let message = format!("runs wait too much to be played: {waiting} are waiting at {when}");
-        Ok(Failure::input(message).with_hint(
-            "give fewer --days; `offpeak check` names a pool or quota that is too small",
-        ))
-    }
-
     /// Whether every slot of the span has started or ended, and has led to all that it will.
-    fn has_seen_all(&self, jobs: &[(&Job, Vec<Slot>)]) -> Result<bool> {
+    fn has_seen_all(&self, jobs: &Cast<'_>) -> Result<bool> {
         let may_lead_on = |run: &Run| {
             let job = self.stage.job(&run.job);
             run.outcome == Outcome::Pending
@@ -157,7 +183,7 @@ impl Player<'_> {
     }
 
     /// One for each slot: its last attempt, or its share of a stretch of misses.
-    fn runs(&self, jobs: &[(&Job, Vec<Slot>)]) -> Result<Vec<PlannedRun>> {
+    fn runs(&self, jobs: &Cast<'_>) -> Result<Vec<PlannedRun>> {
         let mut runs: BTreeMap<Key, PlannedRun> = BTreeMap::new();
         let (stretches, rows): (Vec<Run>, Vec<Run>) =
             self.world.history()?.into_iter().partition(|run| run.slots > 1);

@@ -1,5 +1,5 @@
 use offpeak_core::duration::MINUTE;
-use offpeak_core::job::{Command, Overlap};
+use offpeak_core::job::{Command, Overlap, Pool};
 use offpeak_core::policy::Policy;
 use offpeak_core::schedule::Timing;
 
@@ -39,6 +39,19 @@ fn a_job_that_is_not_played_runs_as_if_it_were() {
             });
         }
     }
+    // A pool that is just big enough, and one that is too small only in the night after the plan.
+    for (name, pool, schedule) in [
+        ("pool-a1", "a", "09:00"),
+        ("pool-a2", "a", "10:00"),
+        ("pool-b1", "b", "Mon 00:00"),
+        ("pool-b2", "b", "Sun 23:59-01:00"),
+    ] {
+        let mut job =
+            Job { name: name.parse().unwrap(), takes: Some(60 * MINUTE), ..jobs[0].clone() };
+        job.timings = vec![Timing::new(schedule.parse().unwrap(), &job.name, None, zone.clone())];
+        job.pool = Some(Pool { name: pool.parse().unwrap(), size: 1.try_into().unwrap() });
+        jobs.push(job);
+    }
     let mut stage = Stage {
         span: Period { start: Timestamp::MIN, end: Timestamp::MIN },
         zone,
@@ -53,10 +66,17 @@ fn a_job_that_is_not_played_runs_as_if_it_were() {
     for before_a_clock_change in ["2027-03-13", "2027-11-06"] {
         stage.span = span(before_a_clock_change.parse().unwrap(), 2, &stage.zone).unwrap();
         assert!(slots::sort(&stage, &idle).unwrap().runs.is_empty());
-        assert!(slots::sort(&stage, &Outages::default()).unwrap().to_play.len() < 6);
+        assert!(slots::sort(&stage, &Outages::default()).unwrap().casts.len() < 6);
         let (quick, played) =
             (stage.runs(&Outages::default()).unwrap(), stage.runs(&idle).unwrap());
         quick.iter().zip(&played).for_each(|(quick, played)| assert_eq!(quick, played));
+        assert_eq!(
+            quick
+                .iter()
+                .filter(|run| !run.waits.is_empty() && run.job.as_str() == "pool-b2")
+                .count(),
+            1
+        );
         assert_eq!(quick.len(), played.len());
     }
 }

@@ -87,7 +87,16 @@ fn queues_followers_and_quiet_hours_are_followed_past_midnight() {
     );
     assert_eq!(
         story(&sandbox, ""),
-        ["f 00:00", "f 00:30 overlap", "a 23:00", "b 23:10 01:00", "d 23:20 pool", "e 23:30 07:00", "g 23:40", "c 02:00"]
+        [
+            "f 00:00",
+            "f 00:30 overlap",
+            "a 23:00",
+            "b 23:10 01:00",
+            "d 23:20 pool",
+            "e 23:30 07:00",
+            "g 23:40",
+            "c 02:00"
+        ]
     );
     let plan = sandbox.json(PLAN);
     assert_eq!(
@@ -120,12 +129,20 @@ fn a_sleep_misses_delays_and_suspends_runs() {
     );
     assert_eq!(
         story(&sandbox, "--sleep 23:00-07:00"),
-        ["early 01:00 07:00:30", "twice 02:00 superseded", "strict 03:00 catch_up", "twice 04:00 07:00:35", "long 22:30", "last 23:00 07:00:30"]
+        [
+            "early 01:00 07:00:30",
+            "twice 02:00 superseded",
+            "strict 03:00 catch_up",
+            "twice 04:00 07:00:35",
+            "long 22:30",
+            "last 23:00 07:00:30"
+        ]
     );
     let plan = sandbox.json(&format!("{PLAN} --sleep 23:00-07:00"));
     assert_eq!(runs(&plan)[4]["end"], "2027-02-02T07:30:00+09:00");
     let cost = |job: &str| {
-        let cost = plan["costs"].as_array().unwrap().iter().find(|cost| cost["job"] == job).unwrap();
+        let cost =
+            plan["costs"].as_array().unwrap().iter().find(|cost| cost["job"] == job).unwrap();
         ["lost", "late", "suspended"].map(|field| cost[field].as_u64().unwrap())
     };
     assert_eq!([cost("twice"), cost("strict"), cost("long")], [[1, 1, 0], [1, 0, 0], [0, 0, 1]]);
@@ -230,13 +247,18 @@ fn picture(jobs: &str, options: &str) -> String {
 fn the_picture_of_a_day() {
     let jobs = include_str!("plan-day.toml");
     insta::assert_snapshot!("a_day", picture(jobs, ""));
-    insta::assert_snapshot!("a_night_asleep", picture(jobs, "--sleep 23:00-07:00 --offline 07:00-07:10"));
+    insta::assert_snapshot!(
+        "a_night_asleep",
+        picture(jobs, "--sleep 23:00-07:00 --offline 07:00-07:10")
+    );
 }
 
 #[test]
 fn the_picture_fits_whatever_the_names() {
     let long = "とても長い名前".repeat(9);
-    let job = |n| format!("[jobs.'{long}{n}']\nschedule = ['06:30:15', '2{n}:00-2{n}:02']\npriority = {n}\n");
+    let job = |n| {
+        format!("[jobs.'{long}{n}']\nschedule = ['06:30:15', '2{n}:00-2{n}:02']\npriority = {n}\n")
+    };
     let jobs = format!(
         "[defaults]\ncommand = 'true'\ntakes = '50m'\npool = '{long}'\nquota = '{long}'
         [pools.'{long}']\nsize = 1\n[quotas.'{long}']\nper_day = 5\nper_month = 1000000

@@ -10,7 +10,9 @@ use crate::sandbox::{Sandbox, eventually};
 
 /// Every job spends `q`, unless it says otherwise.
 fn sharing(rules: &str, jobs: &str) -> Sandbox {
-    in_tokyo(&format!("quota = 'q'\n[quotas.one]\nper_day = 1\n[quotas.q]\n{rules}\n[jobs]\n{jobs}"))
+    in_tokyo(&format!(
+        "quota = 'q'\n[quotas.one]\nper_day = 1\n[quotas.q]\n{rules}\n[jobs]\n{jobs}"
+    ))
 }
 
 const MORNING: &str = "low = { schedule = '8..10:00' }\n";
@@ -18,7 +20,10 @@ const MORNING: &str = "low = { schedule = '8..10:00' }\n";
 /// How many of the morning's three runs start, beside `others` and with three a day to share.
 fn morning_runs(others: &str, options: &str) -> usize {
     let story = story(&sharing("per_day = 3", &format!("{MORNING}{others}")), options);
-    assert!(!story.iter().any(|run| run.starts_with("high") && run.ends_with("quota")), "{story:?}");
+    assert!(
+        !story.iter().any(|run| run.starts_with("high") && run.ends_with("quota")),
+        "{story:?}"
+    );
     story.iter().filter(|run| run.starts_with("low") && !run.ends_with("quota")).count()
 }
 
@@ -78,7 +83,10 @@ fn nothing_is_kept_for_a_run_that_could_not_be_paid_for() {
 fn a_missed_run_frees_its_share_and_a_late_one_keeps_it() {
     let high = |keys| format!("high = {{ priority = 1, schedule = '06:00', {keys} }}");
     assert_eq!(morning_runs(&high("catch_up = false"), "--sleep 05:00-07:00"), 3);
-    assert_eq!(morning_runs(&high("needs = 'a.invalid:1', wait_limit = '9h'"), "--offline 05:00-12:00"), 2);
+    assert_eq!(
+        morning_runs(&high("needs = 'a.invalid:1', wait_limit = '9h'"), "--offline 05:00-12:00"),
+        2
+    );
 }
 
 #[test]
@@ -156,7 +164,9 @@ fn the_daemon_does_what_the_plan_shows() {
     for lead in [3_i64, 12, 48] {
         let now = clock::now();
         let zone: offpeak_core::zone::Zone = noon_zone(now).parse().unwrap();
-        let at = |seconds: i64| zone.civil(now + SignedDuration::from_secs(lead + seconds)).strftime("%T");
+        let at = |seconds: i64| {
+            zone.civil(now + SignedDuration::from_secs(lead + seconds)).strftime("%T")
+        };
         let sandbox = Sandbox::with_jobs(&format!(
             "timezone = '{zone}'\n[quotas.q]\nper_day = 5\nheadroom = 1
             [defaults]\ncommand = 'true'\nquota = 'q'\n[jobs]
@@ -165,7 +175,9 @@ fn the_daemon_does_what_the_plan_shows() {
             follower = {{ after = 'middle' }}
             evening = {{ schedule = ['21:00', '22:00'], once_per = 'day', priority = 2 }}
             night = {{ schedule = '22:00-23:00', priority = 1 }}",
-            at(0), at(2), at(3),
+            at(0),
+            at(2),
+            at(3),
         ));
         let plan = sandbox.json("plan");
         let mut daemon = sandbox.spawn("daemon");
@@ -178,7 +190,9 @@ fn the_daemon_does_what_the_plan_shows() {
         });
         let has_ended = |run: &&Value| !run["ended_at"].is_null();
         if was_in_time {
-            eventually("three runs have ended", || history(&sandbox).iter().filter(has_ended).count() == 3);
+            eventually("three runs have ended", || {
+                history(&sandbox).iter().filter(has_ended).count() == 3
+            });
         }
         daemon.signal(Signal::TERM);
         daemon.finish().expect(0);

@@ -45,7 +45,7 @@ impl Identity {
 /// nudge, such as a killed process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rounds {
-    /// For whoever waits on another process. At most a minute, or a waiter is taken for stalled.
+    /// For whoever waits on another process.
     pub waiter: Duration,
     /// For a daemon with nothing to wait on.
     pub idle: Duration,

@@ -274,7 +274,7 @@ pub fn pace(turn: &mut Turn<'_>, _: &Job, run: &Run) -> QuotaResult<Answer> {
                 && (other.due, other.id) < (run.due, run.id)
                 && turn.me().is_here(other)
                 && turn.is_supervised(other)
-                && !recovery::is_silent(other, turn.now)
+                && !recovery::is_silent(turn, other)
         };
         free_at = open.iter().any(is_ahead).then(|| after(turn.now, gap));
     }

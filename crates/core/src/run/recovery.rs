@@ -3,8 +3,6 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 use super::ending::{self, Effect, Report};
 use super::{Origin, Outcome, Reason, Run};
 use crate::clock::between;
@@ -19,8 +17,8 @@ pub const HEARTBEAT: Duration = Duration::from_secs(10);
 /// Longer than `only_if` or `verify` may keep a supervisor busy.
 const SILENCE: Duration = Duration::from_secs(80);
 
-pub fn is_silent(run: &Run, now: Timestamp) -> bool {
-    between(run.heard_at, now) > SILENCE
+pub fn is_silent(turn: &Turn<'_>, run: &Run) -> bool {
+    between(run.heard_at, turn.now) > SILENCE.max(turn.machine.rounds().waiter + HEARTBEAT)
 }
 
 #[derive(Debug, PartialEq)]
@@ -40,7 +38,7 @@ fn need(turn: &Turn<'_>, run: &Run) -> Option<Need> {
         return None;
     }
     let is_waiting = run.outcome == Outcome::Pending;
-    let is_silent = is_waiting && is_silent(run, turn.now);
+    let is_silent = is_waiting && is_silent(turn, run);
     if !turn.me().is_here(run) {
         return is_silent.then_some(Need::Abandoned);
     }
