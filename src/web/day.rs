@@ -2,7 +2,7 @@
 //!
 //! Every read has a limit, so a page costs the same however long the history is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use jiff::civil::{Date, Time};
@@ -181,6 +181,12 @@ impl<'a> Day<'a> {
     }
 
     pub fn lanes(&self, turn: &mut Turn<'_>, names: &[&JobName]) -> StoreResult<Vec<Lane>> {
+        let mut own: HashMap<_, _> = names.iter().map(|name| (*name, Vec::new())).collect();
+        for run in self.runs.all.iter().filter(|_| self.runs.cut_at.is_none()) {
+            if let Some(runs) = own.get_mut(&run.job) {
+                runs.push(run.clone());
+            }
+        }
         let lane = |name: &&JobName| {
             let runs = match self.runs.cut_at {
                 Some(_) => Runs::read(
@@ -189,10 +195,7 @@ impl<'a> Day<'a> {
                     self.span,
                     MOST_IN_LANES / names.len() as u32,
                 )?,
-                None => {
-                    let own = self.runs.all.iter().filter(|run| run.job == **name);
-                    Runs { all: own.cloned().collect(), cut_at: None }
-                }
+                None => Runs { all: own.remove(*name).unwrap_or_default(), cut_at: None },
             };
             let job = self.jobs.iter().find(|job| job.name == **name);
             // What a stopped daemon still owes is shown as planned, and plainly not run.

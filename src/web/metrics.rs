@@ -8,7 +8,7 @@ use std::fmt::Write;
 
 use jiff::Timestamp;
 use offpeak_core::quota::Outlook;
-use offpeak_core::report::{self, JobState, Keeper, Level, Overview, PoolState};
+use offpeak_core::report::{JobState, Keeper, Level, Overview, PoolState};
 use offpeak_core::run::Outcome;
 
 use super::reply::Reply;
@@ -58,8 +58,7 @@ fn seconds(instant: Timestamp) -> f64 {
 }
 
 pub fn reply(reporter: &Reporter) -> Result<Reply> {
-    let (overview, hosts) =
-        reporter.look(|turn, scene| Ok((report::overview(turn, scene)?, turn.tx.hosts()?)))?;
+    let overview = reporter.overview()?;
     let mut out = Gauges::default();
     let version = vec![("version", env!("CARGO_PKG_VERSION"))];
     out.add("build_info", "The version of offpeak.", [(version, flag(true))]);
@@ -78,7 +77,10 @@ pub fn reply(reporter: &Reporter) -> Result<Reply> {
     out.add(
         "host_last_heard_timestamp_seconds",
         "When a host that shares the store was last heard from.",
-        hosts.iter().map(|host| (vec![("host", host.name.as_str())], Some(seconds(host.heard_at)))),
+        overview
+            .hosts
+            .iter()
+            .map(|host| (vec![("host", host.name.as_str())], Some(seconds(host.heard_at)))),
     );
     Ok(Reply::new("text/plain; version=0.0.4; charset=utf-8", out.0))
 }

@@ -29,7 +29,6 @@ pub fn show(page: &Page<'_>, when: When, listing: &Listing) -> Result<Content> {
         let names = day.order(&overview.jobs, listing.matcher(), LANES);
         let paged = Paged::of(&names, listing, LANES);
         let lanes = day.lanes(turn, paged.shown)?;
-        let hosts = turn.tx.hosts()?;
 
         let title = match when.night {
             true => format!("Night to {}", date.strftime("%A %-d %B")),
@@ -50,7 +49,7 @@ pub fn show(page: &Page<'_>, when: When, listing: &Listing) -> Result<Content> {
             }
             div.columns #present {
                 @if !overview.jobs.is_empty() { (under_way(page, &overview)) (up_next(page, &overview)) }
-                @if !hosts.is_empty() { (fleet(page, &hosts, &overview)) }
+                @if !overview.hosts.is_empty() { (fleet(page, &overview)) }
             }
         };
         Ok(Content { title, body })
@@ -179,28 +178,23 @@ fn up_next(page: &Page<'_>, overview: &Overview) -> Markup {
     }
 }
 
-fn fleet(page: &Page<'_>, hosts: &[Host], overview: &Overview) -> Markup {
+fn fleet(page: &Page<'_>, overview: &Overview) -> Markup {
     let row = |host: &Host| {
         let is_lost = host.is_lost(overview.now);
-        let runs = overview.open.iter().map(|open| &open.run);
-        let held =
-            Vec::from_iter(runs.filter(|run| run.host == host.name && run.started_at.is_some()));
+        let held = overview.running_on(&host.name);
         html! {
             li data-key=(host.name) {
                 (if is_lost { Sign::Missed } else { Sign::Succeeded }.icon())
                 p {
                     strong { bdi { (host.name) } } @if is_lost { " is silent" }
-                    @for (index, run) in held.iter().take(ROWS).enumerate() {
+                    @for (index, run) in held.take(ROWS).enumerate() {
                         @if index == 0 { span.faint { " · holds " } } @else { ", " }
                         a href=(page.links.to(&Route::Run(run.id))) { bdi { (run.job) } }
-                    }
-                    @if is_lost && !held.is_empty() {
-                        span.faint { (parts::prose("; if it is gone for good, `offpeak release JOB`")) }
                     }
                 }
                 span.faint { "heard " (rough(between(host.heard_at, overview.now))) " ago" }
             }
         }
     };
-    html! { section.panel #hosts { h2 { "Hosts" } ul.rows { @for host in hosts { (row(host)) } } } }
+    html! { section.panel #hosts { h2 { "Hosts" } ul.rows { @for host in &overview.hosts { (row(host)) } } } }
 }

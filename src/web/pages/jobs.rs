@@ -23,7 +23,7 @@ pub fn show(page: &Page<'_>, listing: &Listing) -> Result<Content> {
     });
     let paged = Paged::of(&jobs, listing, ROWS);
     let general =
-        overview.concerns.iter().filter(|it| it.job.is_none() && it.kind != Topic::UnknownCard);
+        overview.concerns.iter().filter(|it| !parts::asks_why(it) && it.kind != Topic::UnknownCard);
     let body = html! {
         div.heading #heading {
             h1 { "Jobs " span.faint { (number(jobs.len() as u64)) } }

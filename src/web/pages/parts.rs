@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use offpeak_core::clock::between;
 use offpeak_core::duration::{MINUTE, rough};
 use offpeak_core::name::JobName;
-use offpeak_core::report::{Concern, Level};
+use offpeak_core::report::{Concern, Level, Topic};
 use offpeak_core::text::printable;
 
 use super::signs::{Sign, number};
@@ -26,6 +26,11 @@ pub fn prose(text: &str) -> Markup {
             }
         } @else { (text) }
     }
+}
+
+/// Whether its next step is `offpeak why`, which the job's own page answers.
+pub fn asks_why(concern: &Concern) -> bool {
+    matches!(concern.kind, Topic::Failed | Topic::Missed | Topic::Overlap)
 }
 
 pub fn notice(sign: Sign, words: Markup) -> Markup {
@@ -148,7 +153,7 @@ impl Page<'_> {
     fn concern(&self, concern: &Concern) -> Markup {
         let words = html! {
             (prose(&concern.message)) " "
-            @match &concern.job {
+            @match concern.job.as_ref().filter(|_| asks_why(concern)) {
                 Some(job) => a href=(self.links.to(&Route::job(job))) {
                     "See why" span.unseen { ": " (job) }
                 },

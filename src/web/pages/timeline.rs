@@ -1,5 +1,6 @@
 //! Draws a day. Positions are SVG attributes, because the content policy allows no inline style.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 use std::time::Duration;
 
@@ -69,7 +70,7 @@ fn legend() -> Markup {
 /// Runs that are drawn as one mark.
 fn clusters(runs: &[Run], now: Timestamp) -> Vec<Vec<&Run>> {
     let mut clusters: Vec<Vec<&Run>> = Vec::new();
-    let mut latest = std::collections::HashMap::new();
+    let mut latest = HashMap::new();
     for run in runs {
         let joins = |index: &usize| {
             let last = clusters[*index].last().map(|last| extent(last, now).start);
