@@ -36,7 +36,12 @@ pub fn in_force(globals: &Globals, has_daemon: impl Fn(&Path) -> bool) -> Result
         }
         Ok(config) => {
             let database = config.settings.database.clone();
-            let mut config = saved_copy(globals, &config.settings.state_dir)?.unwrap_or(config);
+            let dir = &config.settings.state_dir;
+            // Once its daemon and its file are both gone, a copy is of nobody's jobs.
+            let is_current = |copy: &Config| {
+                has_daemon(dir) || copy.settings.file.as_deref().is_some_and(Path::exists)
+            };
+            let mut config = saved_copy(globals, dir)?.filter(is_current).unwrap_or(config);
             config.settings.database = database.or(config.settings.database);
             (config, None)
         }

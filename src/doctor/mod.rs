@@ -4,6 +4,7 @@
 //! variables, so that PATH, proxies, certificates and zones are read by the code that will read
 //! them at night.
 
+mod cron;
 mod daemon;
 mod destinations;
 mod environment;
@@ -98,6 +99,7 @@ pub fn examine(globals: &Globals, offline: bool) -> Result<(Origin, Examination)
     findings.extend(daemon::of_services(&services));
     if let Some(reporter) = &reporter {
         findings.extend(daemon::of_running(globals, reporter, &environment, &services));
+        findings.extend(cron::of_own_crontab(&reporter.machine.settings));
         findings.extend(storage::other_stores(globals, &reporter.machine.settings, &services));
     }
     if let Some(finding) =

@@ -11,6 +11,8 @@ use crate::config::{self, Settings};
 use crate::context::Globals;
 use crate::os::filesystem::{self, Kind};
 
+pub const HARM_OF_TWO: &str = "neither sees the other's runs, so quotas and once_per count twice";
+
 const MIB: u64 = 1024 * 1024;
 /// Less than this will not hold two full logs.
 const TOO_LITTLE: u64 = 20 * MIB;
@@ -67,7 +69,6 @@ pub fn other_stores(
     settings: &Settings,
     services: &[Installed],
 ) -> Vec<Finding> {
-    const HARM: &str = "neither sees the other's runs, so quotas and once_per count twice";
     let (own, is_shared) = (&settings.state_dir, settings.database.is_some());
     let in_use = if is_shared { "the database".into() } else { shown(own) };
     let (mut findings, mut told) = (Vec::new(), Vec::new());
@@ -81,8 +82,9 @@ pub fn other_stores(
             _ => continue,
         };
         told.push(theirs.to_owned());
-        let message =
-            format!("the service uses {theirs_in_words}, but this terminal uses {in_use}: {HARM}");
+        let message = format!(
+            "the service uses {theirs_in_words}, but this terminal uses {in_use}: {HARM_OF_TWO}"
+        );
         let fix = "name one store in the jobs file, drop the options and variables that choose \
                    another, and run `offpeak service install`";
         // A terminal that has never been used with its own store has split nothing yet.
@@ -104,7 +106,7 @@ pub fn other_stores(
         }
         findings.push(Check::Store.warning(
             "second_store",
-            format!("there is a second store in {}, beside {in_use}: {HARM}", shown(&dir)),
+            format!("there is a second store in {}, beside {in_use}: {HARM_OF_TWO}", shown(&dir)),
             "if cron or a script uses it, point that at this one, and carry its use over with \
              `offpeak quota export` and `quota import`; then move it aside",
         ));

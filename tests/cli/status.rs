@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use crate::daemon::Daemon;
 use crate::processes::{Spawned, UNTIL_GO, run};
 use crate::run::{await_verdict, far_from_now};
-use crate::sandbox::{Sandbox, eventually};
+use crate::sandbox::{Ran, Sandbox, eventually};
+use crate::servers::ClosedPort;
 
 pub fn field(list: &Value, name: &str) -> Vec<String> {
     let text = |item: &Value| item[name].as_str().unwrap_or("null").to_owned();
@@ -26,10 +27,11 @@ pub fn assert_fits(text: &str) {
 fn looking_creates_no_state() {
     let sandbox = Sandbox::with_jobs("quotas.q.per_day = 1\n[jobs.j]\ncommand = 'true'");
     let look = || {
-        for line in ["status", "why j", "logs j", "history j", "doctor"] {
+        for line in ["status", "why j", "logs j", "history j"] {
             sandbox.run(line).expect(0);
             sandbox.json(line);
         }
+        sandbox.run("doctor").prints("ok: ");
     };
     look();
     assert!(!sandbox.path("state").exists());
@@ -52,6 +54,16 @@ fn standalone_runs_are_shown_with_no_jobs_file_and_a_failure_stands_until_a_succ
 
     sandbox.run(&run("記事", "true")).expect(0);
     assert_eq!(sandbox.json("status --check")["jobs"][0]["failing"], false);
+}
+
+#[test]
+fn a_failure_needs_nobody_while_a_retry_is_to_come() {
+    let sandbox = Sandbox::new();
+    let _run = sandbox.spawn(&run("j --retries 1 --retry-delay 1h", "false"));
+    await_verdict(&sandbox, "j", "pending/retry");
+    let status = sandbox.json("status --check");
+    assert_eq!(status["jobs"][0]["failing"], true);
+    assert!(status["jobs"][0]["next_start"].is_string());
 }
 
 #[test]
@@ -114,12 +126,14 @@ fn it_follows_the_daemon_through_a_broken_edit_and_a_stop() {
     assert_eq!(sandbox.json("why j")["reason"], "not_due_yet");
     // A terminal that knows nothing of the daemon's file still hears of the edit.
     eventually("the daemon has refused the edit", || {
-        let ran = crate::sandbox::Ran::of(sandbox.command("status").env_remove("OFFPEAK_CONFIG"));
+        let ran = Ran::of(sandbox.command("status").env_remove("OFFPEAK_CONFIG"));
         ran.expect(0).stdout.contains("an edit is not in use")
     });
 
     daemon.stop();
     assert_eq!(attention(&sandbox), ["no_daemon", "broken_edit"]);
+    std::fs::remove_file(sandbox.path("offpeak.toml")).unwrap();
+    assert_eq!(attention(&sandbox), [""; 0]);
 }
 
 #[test]
@@ -173,6 +187,19 @@ fn a_writer_in_the_middle_of_a_transaction_does_not_hold_it_up() {
     store.execute_batch("BEGIN IMMEDIATE; DELETE FROM runs").unwrap();
     assert_eq!(field(&sandbox.json("status")["jobs"], "job"), ["j"]);
     assert_eq!(sandbox.json("why j")["outcome"], "succeeded");
+}
+
+#[test]
+fn a_notice_that_could_not_be_sent_is_shown_without_its_address() {
+    let port = ClosedPort::new();
+    let sandbox =
+        Sandbox::with_jobs(&format!("notify.webhook = 'http://{}/hunter2'", port.address()));
+    sandbox.run(&run("j", "false")).expect(1);
+    eventually("a try has failed", || attention(&sandbox) == ["failed", "undelivered"]);
+    for line in ["status", "why j", "doctor"] {
+        let ran = sandbox.run(line).prints("1 notice could not be sent by webhook 1");
+        assert!(!ran.stdout.contains("hunter2"), "{ran:?}");
+    }
 }
 
 #[test]

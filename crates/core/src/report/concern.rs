@@ -85,7 +85,7 @@ pub(super) fn gather(
     }
     let mut of_jobs = Vec::new();
     for job in overview.jobs.iter().filter(|job| job.source != Keeper::Retired) {
-        of_jobs.extend(of_job(turn, scene, job)?);
+        of_jobs.extend(of_job(turn, scene, overview, job)?);
     }
     of_jobs.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
     concerns.extend(of_jobs.into_iter().map(|(_, concern)| concern));
@@ -176,9 +176,11 @@ pub(super) fn undelivered(scene: &Scene<'_>, backlog: &Backlog, now: Timestamp) 
 fn of_job(
     turn: &mut Turn<'_>,
     scene: &Scene<'_>,
+    overview: &Overview,
     job: &JobState,
 ) -> StoreResult<Option<(Timestamp, Concern)>> {
     let now = turn.now;
+    let open = || overview.open.iter().map(|open| &open.run).filter(|run| run.job == job.name);
     let about = |run: &Run, level, kind, what: String| {
         let concern = Concern {
             level,
@@ -190,6 +192,10 @@ fn of_job(
         Some((run.ended_at.unwrap_or(run.due), concern))
     };
     if let Some(run) = &job.failure {
+        // Until its last retry, a failure is the job's own business.
+        if open().any(|next| next.slot == run.slot && next.attempt > run.attempt) {
+            return Ok(None);
+        }
         let time = scene.zone.brief(run.ended_at.unwrap_or(run.due), now);
         let verb = match run.outcome {
             Outcome::TimedOut => "timed out",
@@ -202,9 +208,8 @@ fn of_job(
     let Some(run) = &job.last else { return Ok(None) };
     if run.outcome == Outcome::Missed {
         // The catch-up that took its place may be under way.
-        let open = turn.tx.open_runs(Some(&job.name))?;
-        let is_made_up = run.reason == Some(Reason::Superseded) && !open.is_empty()
-            || open.iter().any(|next| next.started_at.is_some());
+        let is_made_up = run.reason == Some(Reason::Superseded) && open().next().is_some()
+            || open().any(|next| next.started_at.is_some());
         let what = format!("missed {}: {}", scene.zone.brief(run.due, now), printable(&run.detail));
         return Ok(about(run, Level::Warning, Topic::Missed, what).filter(|_| !is_made_up));
     }
@@ -213,8 +218,7 @@ fn of_job(
         let skips =
             latest.iter().filter(|run| !run.is_open() && run.reason == Some(Reason::Overlap));
         if skips.count() == OVERLAPS as usize {
-            let open = turn.tx.open_runs(Some(&job.name))?;
-            let Some(blocker) = open.first() else { return Ok(None) };
+            let Some(blocker) = open().next() else { return Ok(None) };
             let what = format!(
                 "keeps being skipped: run {} has been in the way for {}",
                 blocker.id,
