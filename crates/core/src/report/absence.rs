@@ -87,7 +87,7 @@ pub fn explain(
         next_start: job.and_then(|job| next_start(job, &pauses, turn.now)),
     };
     let reason = (cause == Cause::Paused).then_some(Reason::Paused);
-    Ok(with_standing(explanation, scene, &pauses, reason))
+    Ok(with_standing(turn, explanation, scene, &pauses, reason)?)
 }
 
 /// The last slot that opens or falls due in `span`, or that is open and not yet due at its start.

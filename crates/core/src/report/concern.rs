@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{JobState, Keeper, Overview, Scene, next_step, word};
+use super::{JobState, Keeper, Overview, Scene, depends_on_this_host, next_step, word};
 use crate::clock::{before, between};
 use crate::duration::rough;
 use crate::fleet::{agreement, hosts};
@@ -94,7 +94,7 @@ pub(super) fn gather(
 }
 
 fn no_daemon(turn: &Turn<'_>, scene: &Scene<'_>, overview: &Overview) -> Option<Concern> {
-    let here = scene.jobs.iter().filter(|job| job.runs_on(&turn.me().host));
+    let here = scene.jobs.iter().filter(|job| depends_on_this_host(turn, job, &overview.hosts));
     let count = here.filter(|job| !job.timings.is_empty() || job.after.is_some()).count();
     let since = match overview.daemon.since() {
         Some(stop) => format!("has not run since {}", scene.zone.brief(stop, turn.now)),

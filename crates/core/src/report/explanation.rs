@@ -5,7 +5,7 @@ use std::ops::Range;
 use jiff::Timestamp;
 
 use super::watch::Gap;
-use super::{Scene, Watch, absence, concern, next_start, next_step, story};
+use super::{Scene, Watch, absence, concern, depends_on_this_host, next_start, next_step, story};
 use crate::clock::{after, before, between};
 use crate::duration::{DAY, HOUR};
 use crate::fleet::hosts;
@@ -180,7 +180,8 @@ pub fn explain_run(turn: &mut Turn<'_>, scene: &Scene<'_>, run: &Run) -> QuotaRe
         let newer = Filter { from, through, only_scheduled: true, ..Filter::job(&run.job) };
         related.extend(turn.tx.latest_run(newer)?);
     }
-    if run.outcome == Outcome::Pending && run.supervisor.is_none() && !scene.has_daemon {
+    let is_unowned = run.outcome == Outcome::Pending && run.supervisor.is_none();
+    if is_unowned && turn.me().is_here(run) && !scene.has_daemon {
         context.push("the daemon is not running, and only a daemon starts this run".into());
         next_step = Some(next_step::START_DAEMON.into());
     }
@@ -226,16 +227,17 @@ pub fn explain_run(turn: &mut Turn<'_>, scene: &Scene<'_>, run: &Run) -> QuotaRe
         next_start: job.and_then(|job| next_start(job, &pauses, now)),
         subject: Ok(run.clone()),
     };
-    Ok(with_standing(explanation, scene, &pauses, run.reason))
+    Ok(with_standing(turn, explanation, scene, &pauses, run.reason)?)
 }
 
 /// Adds what stands in the way of the job's coming runs, unless that has been said.
 pub(super) fn with_standing(
+    turn: &mut Turn<'_>,
     mut explanation: Explanation,
     scene: &Scene<'_>,
     pauses: &[Pause],
     reason: Option<Reason>,
-) -> Explanation {
+) -> StoreResult<Explanation> {
     let (name, now) = (&explanation.job, explanation.now);
     let pause = pauses.iter().find(|pause| pause.covers(name, now));
     if let Some(pause) = pause.filter(|_| reason != Some(Reason::Paused)) {
@@ -243,8 +245,9 @@ pub(super) fn with_standing(
         explanation.context.push(format!("it is paused now{}", until.unwrap_or_default()));
     }
     let is_said = explanation.next_step.as_deref() == Some(next_step::START_DAEMON);
-    let is_remote = matches!(explanation.subject, Err(Cause::OtherHost));
-    if explanation.next_start.is_some() && !scene.has_daemon && !is_said && !is_remote {
+    let hosts = turn.tx.hosts()?;
+    let needs_daemon = scene.job(name).is_some_and(|job| depends_on_this_host(turn, job, &hosts));
+    if explanation.next_start.is_some() && !scene.has_daemon && !is_said && needs_daemon {
         explanation
             .context
             .push("no daemon is running here, so its next slot will not start".into());
@@ -254,5 +257,5 @@ pub(super) fn with_standing(
         let broken = "the jobs file has an error, so its latest edit is not in use";
         explanation.context.push(broken.into());
     }
-    explanation
+    Ok(explanation)
 }

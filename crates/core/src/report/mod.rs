@@ -17,10 +17,12 @@ pub use self::explanation::{Cause, Explanation, When, explain, explain_run};
 pub use self::overview::{JobState, Keeper, Open, Overview, PoolState, overview};
 pub use self::watch::Watch;
 use crate::advice;
+use crate::fleet::hosts::Host;
 use crate::job::Job;
 use crate::name::JobName;
 use crate::records::Pause;
 use crate::run::Outcome;
+use crate::turn::Turn;
 use crate::zone::Zone;
 
 /// The outcomes that stand against a job until it next succeeds. The store has an index of them.
@@ -50,6 +52,14 @@ pub fn word(name: &str) -> Cow<'_, str> {
         true => name.into(),
         false => shlex::try_quote(name).unwrap_or(name.into()),
     }
+}
+
+/// Whether `job` is left to this host's daemon: it may run here, and on no other living host.
+fn depends_on_this_host(turn: &Turn<'_>, job: &Job, hosts: &[Host]) -> bool {
+    let here = &turn.me().host;
+    let covers =
+        |host: &Host| host.name != *here && !host.is_lost(turn.now) && job.runs_on(&host.name);
+    job.runs_on(here) && !hosts.iter().any(covers)
 }
 
 /// When the schedule next starts `job`, given its quiet hours and the pauses. `None` if never.
