@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{Args as _, FromArgMatches as _, Parser};
 
 use crate::context::Globals;
 use crate::failure::{Result, Status};
@@ -32,10 +32,28 @@ macro_rules! commands {
                 }
             }
         }
+
+        /// Describing every command to clap takes longer than a short job. So a line that begins
+        /// with a command is first read with that one alone; help and errors get the whole.
+        fn parse() -> Cli {
+            let alone = match std::env::args_os().nth(1).as_ref().and_then(|word| word.to_str()) {
+                $(Some(name @ stringify!($module)) => parse_alone(name, Command::$variant),)+
+                _ => None,
+            };
+            alone.unwrap_or_else(Cli::parse)
+        }
     };
 }
 
 mod apply;
+fn parse_alone<A: clap::Args>(name: &str, variant: fn(Box<A>) -> Command) -> Option<Cli> {
+    let alone = A::augment_args(clap::Command::new(name.to_owned()));
+    let root = Globals::augment_args(clap::Command::new("offpeak").subcommand(alone));
+    let matches = root.try_get_matches().ok()?;
+    let args = A::from_arg_matches(matches.subcommand()?.1).ok()?;
+    Some(Cli { command: variant(args.into()), globals: Globals::from_arg_matches(&matches).ok()? })
+}
+
 mod audit;
 mod backup;
 mod card;
@@ -107,7 +125,7 @@ commands! {
 
 pub fn main() -> ExitCode {
     crate::os::signals::survive_file_size_limit();
-    let cli = Cli::parse();
+    let cli = parse();
     ExitCode::from(cli.command.run(&cli.globals).unwrap_or_else(|failure| {
         failure.print();
         failure.kind.status()

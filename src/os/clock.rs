@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use offpeak_core::clock::{Awake, Reading, Uptime};
-use offpeak_core::zone::Zone;
+use offpeak_core::zone::{Zone, rules_named};
 
 #[cfg(target_os = "linux")]
 const CLOCKS: (libc::clockid_t, libc::clockid_t) = (libc::CLOCK_MONOTONIC, libc::CLOCK_BOOTTIME);
@@ -34,6 +35,20 @@ pub fn reading() -> Reading {
 
 /// The host's zone as it is now. jiff's own cache expires on a clock that stops in sleep.
 pub fn host_zone() -> Zone {
-    jiff::tz::reset_system_time_zone_cache();
-    Zone::of_host(jiff::tz::TimeZone::try_system().unwrap_or(jiff::tz::TimeZone::UTC))
+    let rules = host_zone_name().and_then(|name| rules_named(&name)).or_else(|| {
+        jiff::tz::reset_system_time_zone_cache();
+        TimeZone::try_system().ok()
+    });
+    Zone::of_host(rules.unwrap_or(TimeZone::UTC))
+}
+
+/// The two usual ways of naming the zone, which are quicker to follow here. The rest are jiff's.
+fn host_zone_name() -> Option<String> {
+    match std::env::var_os("TZ") {
+        Some(name) => name.into_string().ok(),
+        None => {
+            let target = std::fs::read_link("/etc/localtime").ok()?;
+            Some(target.to_str()?.rsplit_once("zoneinfo/")?.1.into())
+        }
+    }
 }
