@@ -4,7 +4,9 @@ mod journal;
 mod membership;
 mod supervisors;
 
+use std::panic::resume_unwind;
 use std::path::PathBuf;
+use std::thread;
 use std::time::Duration;
 
 use offpeak_core::clock::Awake;
@@ -181,23 +183,28 @@ impl Daemon<'_> {
 
     fn take_in_loaded(&mut self) -> Result<(), Trouble> {
         let Some(config) = &self.loaded else { return Ok(()) };
-        // First the copy that supervisors read, so that no run is dispatched ahead of its job.
-        saved::write(config).map_err(Trouble::Lasting)?;
         self.machine.settings = config.settings.clone();
         self.journal.zone = config.settings.zone.clone();
-        self.membership.load(&self.machine, &config.jobs, self.dispatcher.is_none())?;
-        let (policy, jobs) =
-            (config.settings.policy.clone(), counted(config.jobs.len() as u64, "job"));
-        match &mut self.dispatcher {
+        let (machine, policy) = (&self.machine, config.settings.policy.clone());
+        // Both must be done before anything is dispatched: supervisors read the saved copy.
+        let started = thread::scope(|scope| {
+            let saving = scope.spawn(|| saved::write(config));
+            self.membership.load(machine, &config.jobs, self.dispatcher.is_none())?;
+            let started = match &mut self.dispatcher {
+                Some(dispatcher) => dispatcher.reload(machine, policy, &config.jobs).map(|()| None),
+                None => Dispatcher::start(machine, policy, &config.jobs).map(Some),
+            };
+            saving.join().unwrap_or_else(|panic| resume_unwind(panic)).map_err(Trouble::Lasting)?;
+            Ok::<_, Trouble>(started?)
+        })?;
+        let jobs = counted(config.jobs.len() as u64, "job");
+        match started {
             Some(dispatcher) => {
-                dispatcher.reload(&self.machine, policy, &config.jobs)?;
-                self.journal.write(format_args!("reloaded: {jobs}"));
-            }
-            None => {
-                self.dispatcher = Some(Dispatcher::start(&self.machine, policy, &config.jobs)?);
-                let file = config.settings.file.as_deref().unwrap_or(self.machine.state_dir());
+                self.dispatcher = Some(dispatcher);
+                let file = config.settings.file.as_deref().unwrap_or(machine.state_dir());
                 self.journal.write(format_args!("started: {jobs} from {}", file.display()));
             }
+            None => self.journal.write(format_args!("reloaded: {jobs}")),
         }
         self.loaded = None;
         memory::trim();

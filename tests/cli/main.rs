@@ -20,6 +20,7 @@ mod ledger;
 mod limits;
 mod logs;
 mod man;
+mod manual;
 mod notify;
 mod ping;
 mod plan;

@@ -222,6 +222,11 @@ impl Part {
             self.bounds().for_each(keep);
             return Ok(());
         }
+        // By far the commonest, and a large file has many thousands.
+        if let Some(value) = number(text).filter(|value| self.bounds().contains(value)) {
+            keep(value);
+            return Ok(());
+        }
         for item in text.split(',') {
             let (low, high, step) = self.series(item)?;
             (low..=high).step_by(step as usize).for_each(&mut keep);

@@ -199,7 +199,10 @@ impl Driver for Sqlite {
         while let Some(row) = rows.next().explain(self.file.as_ref())? {
             let column = |index| match row.get_ref(index) {
                 Ok(ValueRef::Integer(number)) => Value::Int(number),
-                Ok(ValueRef::Text(bytes)) => Value::Text(String::from_utf8_lossy(bytes)),
+                // The strict check is several times quicker than the lossy one.
+                Ok(ValueRef::Text(bytes)) => Value::Text(
+                    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into),
+                ),
                 _ => Value::Null,
             };
             each(&mut Row::new(&(0..width).map(column).collect::<Vec<_>>()))?;
