@@ -15,8 +15,8 @@ use crate::{config, output};
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  offpeak offset blog-verify        prints 13
-  offpeak offset blog-verify 20     prints 20:13
+  offpeak offset blog-verify        # prints 13
+  offpeak offset blog-verify 20     # prints 20:13
   echo \"$(offpeak offset backup) 3 * * * backup.sh\"")]
 pub struct Args {
     /// A job's name; it need not be in the jobs file

@@ -5,6 +5,7 @@ mod card_jobs;
 mod card_kills;
 mod cards;
 mod check;
+mod compatibility;
 mod completions;
 mod control;
 mod corpus;
