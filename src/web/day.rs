@@ -82,8 +82,8 @@ impl Runs {
     fn read(turn: &mut Turn<'_>, of: Filter, span: Period, most: u32) -> StoreResult<Self> {
         let last = |instant| Some(before(instant, TICK));
         let within = Filter { from: Some(span.start), through: last(span.end), ..of.clone() };
-        let within = turn.tx.runs(&Filter { latest: Some(most + 1), ..within })?;
-        let cut_at = (within.len() > most as usize).then(|| within[0].slot);
+        let mut within = turn.tx.runs(&Filter { latest: Some(most + 1), ..within })?;
+        let cut_at = (within.len() > most as usize).then(|| within.remove(0).slot);
         let mut all = turn.tx.open_runs(of.job.as_ref())?;
         if cut_at.is_none() {
             let latest = Some(EARLIER_RUNS.min(most));

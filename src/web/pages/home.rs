@@ -103,7 +103,7 @@ fn figures(day: &Day<'_>) -> Markup {
             @for sign in [Succeeded, Failed, Missed, Skipped, Running, Waiting] {
                 div.none[tally.count(sign) == 0] {
                     dt { (sign.icon()) (sign.name()) }
-                    dd { (number(tally.count(sign))) @if day.runs.cut_at.is_some() { "+" } }
+                    dd { (number(tally.count(sign))) @if day.runs.cut_at.is_some() && !matches!(sign, Running | Waiting) { "+" } }
                 }
             }
         }

@@ -194,14 +194,14 @@ impl Chart<'_> {
                     }
                 }
                 svg.plot {
+                    (self.plan(lane))
                     @if let Some(cut) = lane.runs.cut_at {
                         svg.gap.stopped width=(self.x(cut)) role="img"
                             aria-label={ "too many runs to draw before " (self.time(cut)) } {
-                            rect y="7" width="100%" height="20" rx="4" {}
+                            rect y="4" width="100%" height="24" rx="4" {}
                             text x="7" y="21" { "too many runs to draw" }
                         }
                     }
-                    (self.plan(lane))
                     @for cluster in clusters(runs, self.day.now) { (self.mark(&cluster)) }
                 }
             }

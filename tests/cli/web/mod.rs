@@ -3,6 +3,7 @@
 mod browser;
 mod chromium;
 mod guard;
+mod hosts;
 mod metrics;
 mod night;
 mod pages;
