@@ -47,7 +47,7 @@ pub struct Args {
     #[arg(long, value_name = "JOB")]
     without: Vec<JobName>,
 
-    /// List every run, however many there are
+    /// Show every run and every pool, however many there are
     #[arg(long)]
     all: bool,
 }

@@ -13,6 +13,8 @@ use crate::plan::usage::{LimitUse, Load, Per, PoolUse};
 
 /// The columns to the left of the axis.
 const MARGIN: usize = 6;
+/// Those with the most trouble are drawn, unless all are asked for.
+const MOST_POOLS: usize = 6;
 const GAUGE: u64 = 20;
 
 /// One line across the day, with a mark for the highest figure in each column.
@@ -75,8 +77,12 @@ impl Report<'_> {
         Ok(())
     }
 
-    pub(super) fn write_pools(&self, out: &mut dyn Write) -> io::Result<()> {
-        for PoolUse { pool, seats, queue, queued, lost } in self.plan.pools() {
+    pub(super) fn write_pools(&self, out: &mut dyn Write, all: bool) -> io::Result<()> {
+        let mut pools = self.plan.pools();
+        pools.sort_by_key(|usage| std::cmp::Reverse((usage.lost, usage.queued.len())));
+        let undrawn = if all { 0 } else { pools.len().saturating_sub(MOST_POOLS) };
+        pools.truncate(pools.len() - undrawn);
+        for PoolUse { pool, seats, queue, queued, lost } in pools {
             let name = clip(pool.name.as_str(), NAME_COLUMNS);
             let mut title = format!(
                 "Pool {name}: up to {} of {} taken",
@@ -103,6 +109,9 @@ impl Report<'_> {
                 write!(out, "{}", wrapped(caption.trim_end(), "  ", "  "))?;
             }
             writeln!(out)?;
+        }
+        if undrawn > 0 {
+            writeln!(out, "And {}; --all draws them.\n", counted(undrawn, "other pool"))?;
         }
         Ok(())
     }

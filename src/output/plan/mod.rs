@@ -59,7 +59,7 @@ impl Report<'_> {
         if !self.plan.runs.is_empty() {
             self.write_runs(out, all)?;
             self.write_load(out, &starts)?;
-            self.write_pools(out)?;
+            self.write_pools(out, all)?;
             self.write_quotas(out)?;
             self.write_costs(out, all)?;
         }
