@@ -97,7 +97,7 @@ impl Plan {
 impl Stage {
     fn runs(&self, outages: &Outages) -> Result<Vec<PlannedRun>> {
         let slots::Sorted { mut runs, casts } = slots::sort(self, outages)?;
-        runs.extend(play::play(self, outages, &casts)?);
+        runs.extend(play::play(self, outages, &casts, play::MOST_WORK)?);
         runs.retain(|run| self.span.contains(run.slot));
         // Among those due together, the ones that start come first, in the order in which they do.
         runs.sort_unstable_by(|one, other| {

@@ -27,7 +27,7 @@ use crate::failure::{Failure, Result};
 /// Nothing is killed in a plan, so nobody needs to look again unless told to.
 const ROUNDS: Rounds = Rounds { waiter: DAY, idle: DAY };
 /// In transactions. It is counted and not timed, so that every machine gives the same answer.
-const MOST_WORK: u64 = 1_000_000;
+pub const MOST_WORK: u64 = 1_000_000;
 /// A transaction costs as much again for each so many open runs, or jobs that quota is kept for.
 const CROWD: u64 = 40;
 /// How much is played between two counts of the open runs.
@@ -45,6 +45,7 @@ struct GoodDay {
     work: Cell<u64>,
     open_runs: Cell<u64>,
     processes: Cell<u64>,
+    most_work: u64,
     ranked_jobs: u64,
     waits: RefCell<BTreeMap<Key, Changes>>,
 }
@@ -68,7 +69,7 @@ impl Script for GoodDay {
             let crowd = self.open_runs.get().max(self.processes.get()) + self.ranked_jobs;
             self.work.update(|work| work + 1 + crowd / CROWD);
         }
-        (self.work.get() > MOST_WORK).then_some(Fault::Unusable)
+        (self.work.get() > self.most_work).then_some(Fault::Unusable)
     }
 
     fn observe(&self, world: &World, _: &ProcessId, run: &Run) {
@@ -94,11 +95,17 @@ struct Player<'a> {
     is_online: bool,
 }
 
-pub fn play(stage: &Stage, outages: &Outages, casts: &[Cast<'_>]) -> Result<Vec<PlannedRun>> {
+pub fn play(
+    stage: &Stage,
+    outages: &Outages,
+    casts: &[Cast<'_>],
+    most_work: u64,
+) -> Result<Vec<PlannedRun>> {
     let (mut runs, mut work) = (Vec::new(), 0);
     for cast in casts {
         let ranked_jobs = cast.iter().filter(|(job, _)| job.priority != 0).count() as u64;
-        let script = Rc::new(GoodDay { work: work.into(), ranked_jobs, ..GoodDay::default() });
+        let script =
+            Rc::new(GoodDay { work: work.into(), most_work, ranked_jobs, ..GoodDay::default() });
         let world = Playback::with_store(stage.eve(), script.clone(), Store::in_memory)?;
         world.set_rounds(ROUNDS);
         world.save(stage.policy.clone(), cast.iter().map(|(job, _)| (*job).clone()).collect());
@@ -148,7 +155,7 @@ impl Player<'_> {
             let open = world.turn(|turn| Ok(turn.tx.open_runs(None)?.len()))?;
             self.script.open_runs.set(open as u64);
             world.run_until(until);
-            if self.script.work.get() > MOST_WORK {
+            if self.script.work.get() > self.script.most_work {
                 let when = zone.civil(world.now()).strftime("%Y-%m-%d %H:%M");
                 let message =
                     format!("too many runs compete at once to be played as far as {when}");

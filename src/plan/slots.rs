@@ -20,6 +20,8 @@ use crate::failure::{Failure, Result};
 
 const MOST_RUNS: u64 = 2_000_000;
 const MOST_PLAYED: u64 = 50_000;
+/// The work of playing a queue grows with the square of its length.
+const MOST_IN_A_POOL: usize = 2_000;
 
 /// Jobs that can hold each other up, in name order, with their slots.
 pub type Cast<'a> = Vec<(&'a Job, Vec<Slot>)>;
@@ -51,7 +53,18 @@ pub fn sort<'a>(stage: &'a Stage, outages: &Outages) -> Result<Sorted<'a>> {
     }
     let played = sorted.casts.iter().flatten().map(|(job, _)| (*job, count(stage, job)));
     within(MOST_PLAYED, "runs that may have to wait or be skipped", played)?;
-    Ok(sorted)
+    let mut users = BTreeMap::new();
+    for pool in sorted.casts.iter().flatten().filter_map(|(job, _)| job.pool.as_ref()) {
+        *users.entry(&pool.name).or_insert(0) += 1;
+    }
+    match users.into_iter().find(|(_, jobs)| *jobs > MOST_IN_A_POOL) {
+        Some((pool, jobs)) => {
+            let message =
+                format!("{jobs} jobs may queue in pool {pool}; a plan can take {MOST_IN_A_POOL}");
+            Err(Failure::input(message).with_hint("`offpeak check` shows how far the pool is over"))
+        }
+        None => Ok(sorted),
+    }
 }
 
 /// The jobs that are linked by a pool, a quota or `after`. Those with quiet hours are all linked,

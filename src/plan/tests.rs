@@ -80,3 +80,34 @@ fn a_job_that_is_not_played_runs_as_if_it_were() {
         assert_eq!(quick.len(), played.len());
     }
 }
+
+#[test]
+fn a_queue_too_long_to_play_is_refused() {
+    let crowd = |count: usize| {
+        let jobs = (0..count).map(|index| {
+            let name: JobName = format!("job-{index:04}").parse().unwrap();
+            Job {
+                timings: vec![Timing::new("09:00".parse().unwrap(), &name, None, Zone::utc())],
+                takes: Some(MINUTE),
+                pool: Some(Pool { name: "ai".parse().unwrap(), size: 1.try_into().unwrap() }),
+                ..Job::new(name, Command::Shell("true".into()), Zone::utc())
+            }
+        });
+        Stage {
+            span: span("2027-02-01".parse().unwrap(), 1, &Zone::utc()).unwrap(),
+            zone: Zone::utc(),
+            policy: Policy::default(),
+            jobs: jobs.collect(),
+            with_cards: Vec::new(),
+            elsewhere: Vec::new(),
+            at_boot: Vec::new(),
+        }
+    };
+    let (stage, outages) = (crowd(20), Outages::default());
+    let casts = slots::sort(&stage, &outages).unwrap().casts;
+    assert_eq!(play::play(&stage, &outages, &casts, play::MOST_WORK).unwrap().len(), 20);
+    let refusal = play::play(&stage, &outages, &casts, 50).unwrap_err();
+    assert!(refusal.message.starts_with("too many runs compete"), "{refusal:?}");
+    let refusal = crowd(2001).runs(&outages).unwrap_err();
+    assert_eq!(refusal.message, "2001 jobs may queue in pool ai; a plan can take 2000");
+}

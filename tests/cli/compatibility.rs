@@ -20,7 +20,8 @@ const STORED: [(&str, &str); 3] = [
 ];
 
 fn releases() -> Vec<PathBuf> {
-    let folders = fs::read_dir(project("tests/released")).unwrap().map(|entry| entry.unwrap().path());
+    let folders =
+        fs::read_dir(project("tests/released")).unwrap().map(|entry| entry.unwrap().path());
     folders.filter(|path| path.is_dir()).collect()
 }
 
@@ -63,7 +64,9 @@ fn fields(path: &str, value: &Value, found: &mut BTreeSet<String>) {
             }
             return;
         }
-        Value::Array(items) => return items.iter().for_each(|it| fields(&format!("{path}[]"), it, found)),
+        Value::Array(items) => {
+            return items.iter().for_each(|it| fields(&format!("{path}[]"), it, found));
+        }
         Value::Null => return,
         Value::Bool(_) => "boolean",
         Value::Number(_) => "number",
@@ -91,7 +94,8 @@ fn interface(folder: &Path, sandbox: &Sandbox) -> BTreeSet<String> {
     for line in read(folder, "script").lines().filter(|line| !line.starts_with('#')) {
         let ran = sandbox.run(&format!("--json {line}"));
         found.insert(format!("exit {line} => {}", ran.code.unwrap()));
-        let name: Vec<_> = line.split(' ').take(2).take_while(|word| !word.starts_with('-')).collect();
+        let name: Vec<_> =
+            line.split(' ').take(2).take_while(|word| !word.starts_with('-')).collect();
         for value in serde_json::Deserializer::from_str(&ran.stdout).into_iter::<Value>() {
             let value = value.unwrap_or_else(|error| panic!("{line}: {error}\n{}", ran.stdout));
             fields(&format!("json {} ", name.join(" ")), &value, &mut found);
@@ -100,8 +104,17 @@ fn interface(folder: &Path, sandbox: &Sandbox) -> BTreeSet<String> {
     for run in sandbox.json("plan --from 2027-03-01")["runs"].as_array().unwrap() {
         found.insert(format!("minute {} {}", run["job"], run["due"]));
     }
-    let sums = sandbox.program("sh").current_dir(project("crates/store/migrations")).args(["-c", "cksum */*"]).output();
-    found.extend(String::from_utf8(sums.unwrap().stdout).unwrap().lines().map(|sum| format!("migration {sum}")));
+    let sums = sandbox
+        .program("sh")
+        .current_dir(project("crates/store/migrations"))
+        .args(["-c", "cksum */*"])
+        .output();
+    found.extend(
+        String::from_utf8(sums.unwrap().stdout)
+            .unwrap()
+            .lines()
+            .map(|sum| format!("migration {sum}")),
+    );
     found
 }
 
@@ -135,7 +148,10 @@ fn covers(now: &Value, then: &Value) -> bool {
 
 fn a_script_keeps_working(folder: &Path) {
     let now = interface(folder, &sandbox_for(folder));
-    let has = |line: &str| now.contains(line) || now.iter().any(|typed| typed.rsplit_once(' ').is_some_and(|it| it.0 == line));
+    let has = |line: &str| {
+        now.contains(line)
+            || now.iter().any(|typed| typed.rsplit_once(' ').is_some_and(|it| it.0 == line))
+    };
     let then = read(folder, "interface");
     let lost: Vec<_> = then.lines().filter(|line| !has(line)).collect();
     assert!(lost.is_empty(), "{} had these:\n{}", folder.display(), lost.join("\n"));

@@ -74,9 +74,12 @@ fn every_whole_jobs_file_in_the_manual_is_valid() {
             // An excerpt may name a file, a pool or a quota that it does not show, or omit a command.
             let is_own_fault = |error: &&serde_json::Value| {
                 let message = error["message"].as_str().unwrap();
-                !["cannot read", "has no `command`", "there is no"].iter().any(|it| message.contains(it))
+                !["cannot read", "has no `command`", "there is no"]
+                    .iter()
+                    .any(|it| message.contains(it))
             };
-            let errors: Vec<_> = report["errors"].as_array().unwrap().iter().filter(is_own_fault).collect();
+            let errors: Vec<_> =
+                report["errors"].as_array().unwrap().iter().filter(is_own_fault).collect();
             assert!(errors.is_empty(), "{}: {errors:?}", page.display());
             checked += 1;
         }
@@ -90,7 +93,10 @@ fn calls(text: &str) -> Vec<Vec<String>> {
     let lines = joined.lines().map(|line| line.trim_start().trim_start_matches("$ "));
     let plain = lines.filter(|line| line.starts_with("offpeak ") && !line.contains('$'));
     let is_argument = |word: &String| !word.starts_with(['|', '>', '<', '&', ';']);
-    plain.filter_map(shlex::split).map(|words| words.into_iter().take_while(is_argument).collect()).collect()
+    plain
+        .filter_map(shlex::split)
+        .map(|words| words.into_iter().take_while(is_argument).collect())
+        .collect()
 }
 
 pub fn commands() -> Vec<clap::Command> {
@@ -98,7 +104,8 @@ pub fn commands() -> Vec<clap::Command> {
     root.build();
     let (mut all, mut left) = (Vec::new(), vec![root]);
     while let Some(command) = left.pop() {
-        let inner: Vec<_> = command.get_subcommands().filter(|it| !it.is_hide_set()).cloned().collect();
+        let inner: Vec<_> =
+            command.get_subcommands().filter(|it| !it.is_hide_set()).cloned().collect();
         left.extend(inner.into_iter().rev());
         all.push(command);
     }
@@ -107,8 +114,10 @@ pub fn commands() -> Vec<clap::Command> {
 
 #[test]
 fn every_call_in_the_manual_and_the_help_is_understood() {
-    let is_shell = |(language, _): &(String, String)| ["sh", "console"].contains(&language.as_str());
-    let in_pages = pages().into_iter().flat_map(|page| blocks(&page)).filter(is_shell).map(|it| it.1);
+    let is_shell =
+        |(language, _): &(String, String)| ["sh", "console"].contains(&language.as_str());
+    let in_pages =
+        pages().into_iter().flat_map(|page| blocks(&page)).filter(is_shell).map(|it| it.1);
     let in_help = commands().into_iter().filter_map(|it| Some(it.get_after_help()?.to_string()));
     let all: Vec<_> = in_pages.chain(in_help).flat_map(|text| calls(&text)).collect();
     assert!(all.len() > 50);
@@ -135,7 +144,11 @@ fn every_link_leads_somewhere() {
                 let text = fs::read_to_string(&target).unwrap();
                 text.lines().any(|line| line.starts_with('#') && anchor(line) == section)
             };
-            assert!(target.exists() && (section.is_empty() || has_section()), "{}: {link}", page.display());
+            assert!(
+                target.exists() && (section.is_empty() || has_section()),
+                "{}: {link}",
+                page.display()
+            );
         }
     }
 }
@@ -143,11 +156,15 @@ fn every_link_leads_somewhere() {
 fn option_table(command: &clap::Command, globals: bool) -> String {
     let mut table = String::new();
     let is_listed = |it: &&clap::Arg| {
-        !it.is_hide_set() && it.is_global_set() == globals && !["help", "version"].contains(&it.get_id().as_str())
+        !it.is_hide_set()
+            && it.is_global_set() == globals
+            && !["help", "version"].contains(&it.get_id().as_str())
     };
     for argument in command.get_arguments().filter(is_listed) {
         let mut help = argument.get_help().map(ToString::to_string).unwrap_or_default();
-        if let ([default], true) = (argument.get_default_values(), argument.get_action().takes_values()) {
+        if let ([default], true) =
+            (argument.get_default_values(), argument.get_action().takes_values())
+        {
             write!(help, " [default: {}]", default.display()).unwrap();
         }
         if let Some(variable) = argument.get_env() {
@@ -169,7 +186,9 @@ fn the_command_reference_is_the_binarys_own_help() {
     write!(page, "\n## Global options\n{}", option_table(&all[0], true)).unwrap();
     for command in all.iter().filter(|command| !command.has_subcommands()) {
         let about = command.get_long_about().or(command.get_about()).unwrap().to_string();
-        let (first, rest) = about.split_once("\n\n").map_or((&*about, String::new()), |(a, b)| (a, format!(" {b}")));
+        let (first, rest) = about
+            .split_once("\n\n")
+            .map_or((&*about, String::new()), |(a, b)| (a, format!(" {b}")));
         let name = command.get_bin_name().unwrap();
         write!(page, "\n## {name}\n\n{first}.{rest}\n{}", option_table(command, false)).unwrap();
     }

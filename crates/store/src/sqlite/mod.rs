@@ -201,7 +201,8 @@ impl Driver for Sqlite {
                 Ok(ValueRef::Integer(number)) => Value::Int(number),
                 // The strict check is several times quicker than the lossy one.
                 Ok(ValueRef::Text(bytes)) => Value::Text(
-                    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into),
+                    str::from_utf8(bytes)
+                        .map_or_else(|_| String::from_utf8_lossy(bytes), Into::into),
                 ),
                 _ => Value::Null,
             };
