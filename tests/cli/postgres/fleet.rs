@@ -240,10 +240,10 @@ fn every_command_works_on_a_server() {
             "quota show",
             "quota export",
             "prune",
-            "doctor",
         ] {
             host.run(line).expect(0);
         }
         host.run("status").expect(0).prints("日本");
+        host.run("doctor").prints("time zone, store");
     }
 }

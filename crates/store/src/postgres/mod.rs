@@ -310,7 +310,7 @@ impl Driver for Postgres {
     }
 
     fn query(&mut self, sql: &str, params: &[Value<'_>], each: &mut Visit<'_>) -> StoreResult<()> {
-        if !sql.starts_with("SELECT") {
+        if self.open.writes && !sql.starts_with("SELECT") {
             self.note_change();
         }
         let query = Statement::new(sql, params);
