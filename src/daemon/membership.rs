@@ -57,7 +57,7 @@ impl Membership {
         }
         let disputes = machine.change(&[], |turn| {
             if is_time {
-                hosts::check_in(turn)?;
+                hosts::pulse(turn)?;
             }
             Ok(agreement::disputes(turn.tx, turn.policy)?)
         });

@@ -1,6 +1,7 @@
 use std::io::{self, Write};
 
 use jiff::civil::Date;
+use offpeak_core::fleet::agreement;
 use offpeak_core::name::QuotaRef;
 use offpeak_core::quota::{self, Day, Outlook, State};
 use offpeak_core::schedule::parse_date;
@@ -43,8 +44,13 @@ pub struct Args {
 
 pub fn run(args: Args, settings: &Settings, json: bool) -> Result<()> {
     let (quotas, days) = (&settings.policy.quotas, args.days.unwrap_or(MOST_DAYS));
-    let mut outlooks = stores::open_to_look(settings)?
-        .read(|tx| quota::outlook(tx, quotas, args.quota.as_ref(), args.from, days))?;
+    let mut outlooks = stores::open_to_look(settings)?.read(|tx| {
+        if args.quota.is_none() {
+            // It would be left out, as if there were no such quota.
+            agreement::require_for_quotas(tx, &settings.policy)?;
+        }
+        quota::outlook(tx, quotas, args.quota.as_ref(), args.from, days)
+    })?;
     for outlook in outlooks.iter_mut().filter(|_| args.days.is_none()) {
         let last_busy = outlook.days.iter().rposition(|day| day.used + day.queued > 0);
         outlook.days.truncate(last_busy.map_or(0, |last| last + 2).max(FEWEST_DAYS));

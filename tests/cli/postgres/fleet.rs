@@ -111,7 +111,7 @@ fn a_host_that_disagrees_is_refused_until_it_applies() {
         |limit| format!("[quotas.q]\nper_day = {limit}\n[jobs.j]\ncommand = 'true'\ncards = 'q'");
     let (a, b) = (Host::new("a", &server.url(), &file(1)), Host::new("b", &server.url(), &file(3)));
     a.run("card add q --id one").expect(0);
-    for line in ["card add q --id two", "card start q --id one", "run j", "daemon"] {
+    for line in ["card add q --id two", "card start q --id one", "run j", "daemon", "quota show"] {
         b.run(line).expect(2).says("quota q is 3 per day here, but 1 per day in the database");
     }
     b.run("apply --dry-run").expect(0).prints("quota q would be 3 per day (was 1 per day)");

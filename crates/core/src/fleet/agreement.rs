@@ -178,6 +178,13 @@ pub fn disputes(tx: &mut dyn Fleet, policy: &Policy) -> StoreResult<Vec<(Subject
     Ok(terms_of_policy(policy).filter_map(dispute).collect())
 }
 
+/// Refuses a policy with any quota that differs from the store's.
+pub fn require_for_quotas(tx: &mut dyn Fleet, policy: &Policy) -> QuotaResult<()> {
+    let mut disputes = disputes(tx, policy)?.into_iter();
+    let of_a_quota = disputes.find(|(subject, _)| matches!(subject, Subject::Quota(_)));
+    of_a_quota.map_or(Ok(()), |(_, error)| Err(error.into()))
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Applied {
     pub subject: Subject,

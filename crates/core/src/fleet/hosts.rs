@@ -58,6 +58,16 @@ pub fn narrow_to_lost(turn: &mut Turn<'_>, runs: Vec<Run>) -> StoreResult<Vec<Ru
     Ok(Some(lost.collect::<Vec<_>>()).filter(|lost| !lost.is_empty()).unwrap_or(runs))
 }
 
+/// A daemon's [`check_in`]. If it has been silent itself, the server may have been away for all,
+/// so the others get until its next pulse to show that they are there.
+pub fn pulse(turn: &mut Turn<'_>) -> StoreResult<()> {
+    let me = &turn.me().host;
+    match turn.tx.hosts()?.iter().any(|host| host.name == *me && host.is_lost(turn.now)) {
+        true => turn.tx.put_host(me, turn.now),
+        false => check_in(turn),
+    }
+}
+
 /// Shows that this host is there, and raises a notice for each run that a lost one holds.
 pub fn check_in(turn: &mut Turn<'_>) -> StoreResult<()> {
     turn.tx.put_host(&turn.me().host, turn.now)?;
