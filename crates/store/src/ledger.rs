@@ -22,6 +22,13 @@ const USE_COLUMNS: &str = "id, used_at, cost, run, source, noted_at, misdated";
 const CARD_COLUMNS: &str = "id, state, cost, ready, pinned, wanted, booked_date, booked_for, turn, \
                             booked_at, changed_at, started_at, run, source, moves";
 const MOVE_COLUMNS: &str = "id, number, moved_at, state, booked_date, why";
+const ZONE: &str = "SELECT zone FROM quotas WHERE quota = ?1";
+const ACCOUNTS: &str = "SELECT account FROM quota_accounts WHERE quota = ?1";
+const NAMED: &str = "AND id = ?3";
+const OPEN: &str = "AND state IN ('draft', 'queued', 'started', 'unknown')";
+const AMOUNTS: Columns = ("used_at, cost", "uses");
+const SINCE: &str = "AND used_at >= ?3 ORDER BY used_at";
+const MISDATED: &str = "AND misdated <= ?3";
 const HOLDS: &str = "SELECT account, held_since, held_until FROM holds WHERE quota = ?1";
 
 /// An account as part of a key, where null would not compare equal to itself.
@@ -143,6 +150,19 @@ impl Transaction<'_> {
         self.foresee(&selection(from, narrowed), &params_of(to, &account_key(to), more));
     }
 
+    /// A quota is always opened with these.
+    fn foresee_opening(&mut self, quota: &QuotaName) {
+        [ZONE, ACCOUNTS, HOLDS].into_iter().for_each(|sql| self.foresee(sql, &[quota]));
+        self.foresee(AGREEMENT, &[&"quota", quota]);
+    }
+
+    /// And an account's use, with this.
+    fn foresee_misdated(&mut self, to: &QuotaRef) {
+        if let Some(now) = self.now {
+            self.foresee_of(to, (USE_COLUMNS, "uses"), MISDATED, &[&now]);
+        }
+    }
+
     fn execute_of(&mut self, to: &QuotaRef, sql: &str, more: &[&dyn ToValue]) -> StoreResult<u64> {
         self.execute(sql, &params_of(to, &account_key(to), more))
     }
@@ -184,20 +204,22 @@ impl Transaction<'_> {
 }
 
 impl Ledger for Transaction<'_> {
+    fn expect_booking(&mut self, to: &QuotaRef, id: &CardId) {
+        self.foresee_opening(&to.quota);
+        self.foresee_of(to, (CARD_COLUMNS, "cards"), OPEN, &[]);
+        self.foresee_of(to, (CARD_COLUMNS, "cards"), NAMED, &[id]);
+        self.foresee_of(to, (USE_COLUMNS, "uses"), NAMED, &[id]);
+    }
+
     fn quota_names(&mut self) -> StoreResult<Vec<QuotaName>> {
         self.query("SELECT quota FROM quotas", &[], |row| row.take())
     }
 
     fn known(&mut self, quota: &QuotaName) -> StoreResult<Option<Known>> {
-        // A quota is always opened with these.
-        let accounts = "SELECT account FROM quota_accounts WHERE quota = ?1";
-        self.foresee(accounts, &[quota]);
-        self.foresee(HOLDS, &[quota]);
-        self.foresee(AGREEMENT, &[&"quota", quota]);
-        let zone =
-            self.query_one("SELECT zone FROM quotas WHERE quota = ?1", &[quota], |row| row.take())?;
+        self.foresee_opening(quota);
+        let zone = self.query_one(ZONE, &[quota], |row| row.take())?;
         let Some(zone) = zone else { return Ok(None) };
-        let accounts = self.query(accounts, &[quota], |row| Ok(row.take::<AccountKey>()?.0))?;
+        let accounts = self.query(ACCOUNTS, &[quota], |row| Ok(row.take::<AccountKey>()?.0))?;
         Ok(Some(Known { zone, accounts }))
     }
 
@@ -225,6 +247,10 @@ impl Ledger for Transaction<'_> {
     }
 
     fn used(&mut self, to: &QuotaRef, period: Period) -> StoreResult<u64> {
+        if self.now == Some(period.end) {
+            self.foresee_of(to, AMOUNTS, SINCE, &[&period.end]);
+            self.foresee_misdated(to);
+        }
         let total = ("CAST(COALESCE(SUM(cost), 0) AS BIGINT)", "uses");
         let narrowed = "AND used_at >= ?3 AND used_at < ?4";
         let totals = self.select_of(to, total, narrowed, &[&period.start, &period.end], |row| {
@@ -234,20 +260,18 @@ impl Ledger for Transaction<'_> {
     }
 
     fn amounts(&mut self, to: &QuotaRef, since: Timestamp) -> StoreResult<Vec<(Timestamp, u64)>> {
-        let narrowed = "AND used_at >= ?3 ORDER BY used_at";
-        self.select_of(to, ("used_at, cost", "uses"), narrowed, &[&since], |row| {
-            Ok((row.take()?, row.take()?))
-        })
+        self.foresee_misdated(to);
+        self.select_of(to, AMOUNTS, SINCE, &[&since], |row| Ok((row.take()?, row.take()?)))
     }
 
     fn uses(&mut self, to: &QuotaRef, query: UseQuery<'_>) -> StoreResult<Vec<Use>> {
         let (narrowed, more): (_, &[&dyn ToValue]) = match &query {
-            UseQuery::Named(id) => ("AND id = ?3", &[id]),
+            UseQuery::Named(id) => (NAMED, &[id]),
             UseQuery::After { at, id, limit } => {
                 ("AND (used_at, id) > (?3, ?4) ORDER BY used_at, id LIMIT ?5", &[at, id, limit])
             }
             UseQuery::LastBefore(at) => ("AND used_at < ?3 ORDER BY used_at DESC LIMIT 1", &[at]),
-            UseQuery::MisdatedUpTo(at) => ("AND misdated <= ?3", &[at]),
+            UseQuery::MisdatedUpTo(at) => (MISDATED, &[at]),
             UseQuery::WithIdAndSource => ("AND source <> id", &[]),
         };
         self.select_of(to, (USE_COLUMNS, "uses"), narrowed, more, read_use)
@@ -284,25 +308,17 @@ impl Ledger for Transaction<'_> {
 
     fn cards(&mut self, to: &QuotaRef, query: CardQuery<'_>) -> StoreResult<Vec<Card>> {
         let ended = "AND state IN ('done', 'cancelled', 'expired') AND changed_at > ?3";
-        match &query {
-            CardQuery::All => {}
-            // An id that is no card's is looked for among the uses.
-            CardQuery::Named(id) => {
-                self.foresee_of(to, (USE_COLUMNS, "uses"), "AND id = ?3", &[id])
-            }
-            CardQuery::OpenOrChangedAfter(instant) => {
-                self.foresee_of(to, (CARD_COLUMNS, "cards"), ended, &[instant]);
-            }
+        if let CardQuery::OpenOrChangedAfter(instant) = &query {
+            self.foresee_of(to, (CARD_COLUMNS, "cards"), ended, &[instant]);
         }
         let mut select = |narrowed, more: &[&dyn ToValue]| {
             self.select_of(to, (CARD_COLUMNS, "cards"), narrowed, more, read_card)
         };
         match query {
             CardQuery::All => select("", &[]),
-            CardQuery::Named(id) => select("AND id = ?3", &[id]),
+            CardQuery::Named(id) => select(NAMED, &[id]),
             CardQuery::OpenOrChangedAfter(instant) => {
-                let mut cards =
-                    select("AND state IN ('draft', 'queued', 'started', 'unknown')", &[])?;
+                let mut cards = select(OPEN, &[])?;
                 cards.extend(select(ended, &[&instant])?);
                 Ok(cards)
             }
@@ -323,7 +339,7 @@ impl Ledger for Transaction<'_> {
         only: Option<&CardId>,
     ) -> StoreResult<Vec<(CardId, StoredData)>> {
         let (narrowed, more): (_, &[&dyn ToValue]) = match &only {
-            Some(id) => ("AND id = ?3", &[id]),
+            Some(id) => (NAMED, &[id]),
             None => ("", &[]),
         };
         self.select_of(to, ("id, first_data, data", "card_data"), narrowed, more, |row| {

@@ -10,6 +10,8 @@ use crate::value::{Row, ToValue, Value};
 pub struct Transaction<'a> {
     pub(crate) driver: &'a mut dyn Driver,
     pub(crate) access: Access,
+    /// As the last lock gave it.
+    pub(crate) now: Option<Timestamp>,
     committed: bool,
     pub(crate) durable: bool,
 }
@@ -21,7 +23,7 @@ fn values<'a>(params: &[&'a dyn ToValue]) -> Vec<Value<'a>> {
 impl<'a> Transaction<'a> {
     pub(crate) fn begin(driver: &'a mut dyn Driver, access: Access) -> StoreResult<Self> {
         driver.begin(access)?;
-        Ok(Self { driver, access, committed: false, durable: true })
+        Ok(Self { driver, access, now: None, committed: false, durable: true })
     }
 
     pub(crate) fn commit(&mut self) -> StoreResult<()> {
@@ -86,7 +88,7 @@ impl Locks for Transaction<'_> {
         let mut locks = locks.to_vec();
         locks.sort();
         locks.dedup();
-        self.driver.lock(&locks)
+        self.driver.lock(&locks).inspect(|now| self.now = Some(*now))
     }
 }
 

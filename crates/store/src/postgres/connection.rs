@@ -91,6 +91,8 @@ pub struct Connection {
     is_direct: bool,
     /// The number of each prepared statement, by its parameters' types and its text.
     prepared: HashMap<(Vec<u32>, String), usize>,
+    /// The types of the columns of each prepared statement, and of the latest unprepared one.
+    columns: HashMap<Option<usize>, Vec<u32>>,
 }
 
 impl Connection {
@@ -104,7 +106,8 @@ impl Connection {
             Wire { stream: channel.stream, outgoing, incoming, scratch: vec![0; 1 << 15] };
         let claimed = login::log_in(&mut wire, address, channel.end_point)?;
         usual.get_or_init(|| limit);
-        let mut connection = Self { wire, is_direct: false, prepared: HashMap::new() };
+        let mut connection =
+            Self { wire, is_direct: false, prepared: HashMap::new(), columns: HashMap::new() };
         // A pooler makes up the process id that it gives at login. The keepalives free the locks
         // of a host that vanished half way through a message, which no other limit covers.
         let sql = "SELECT set_config('plan_cache_mode', 'force_generic_plan', false),
@@ -123,18 +126,20 @@ impl Connection {
         statements: impl IntoIterator<Item = &'a Statement>,
         rows: &mut Rows<'_>,
     ) -> Result<u64, Trouble> {
-        statements.into_iter().try_for_each(|statement| self.encode(statement))?;
+        let numbers = statements.into_iter().map(|statement| self.encode(statement));
+        let numbers = numbers.collect::<io::Result<Vec<_>>>()?;
         frontend::sync(&mut self.wire.outgoing);
-        self.answers(rows)
+        self.answers(&numbers, rows)
     }
 
     /// Runs several statements that have no parameters.
     pub fn script(&mut self, sql: &str) -> Result<(), Trouble> {
         frontend::query(sql, &mut self.wire.outgoing)?;
-        self.answers(&mut |_, _| Ok(())).map(drop)
+        self.answers(&[], &mut |_, _| Ok(())).map(drop)
     }
 
-    fn encode(&mut self, Statement { sql, params }: &Statement) -> io::Result<()> {
+    /// Gives the number under which it is prepared, if it is.
+    fn encode(&mut self, Statement { sql, params }: &Statement) -> io::Result<Option<usize>> {
         let out = &mut self.wire.outgoing;
         let type_of = |param: &Value<'_>| match param {
             Value::Null => 0,
@@ -159,19 +164,24 @@ impl Connection {
         };
         frontend::bind("", &name, [], params, write, [], out)
             .map_err(|_| io::Error::other("a statement is too large to send"))?;
-        frontend::describe(b'P', "", out)?;
-        frontend::execute("", 0, out)
+        if known.is_none() {
+            frontend::describe(b'P', "", out)?;
+        }
+        frontend::execute("", 0, out).map(|()| number)
     }
 
-    fn answers(&mut self, rows: &mut Rows<'_>) -> Result<u64, Trouble> {
-        let (mut position, mut types, mut touched) = (0, Vec::new(), 0);
+    fn answers(&mut self, numbers: &[Option<usize>], rows: &mut Rows<'_>) -> Result<u64, Trouble> {
+        let (mut position, mut touched) = (0, 0);
         loop {
+            let number = numbers.get(position).copied().flatten();
             match self.wire.ask()? {
                 Message::RowDescription(row) => {
-                    types = row.fields().map(|field| Ok(field.type_oid())).collect()?;
+                    let types = row.fields().map(|field| Ok(field.type_oid())).collect()?;
+                    self.columns.insert(number, types);
                 }
                 Message::DataRow(row) => {
-                    rows(position, &columns(&row, &types)?).map_err(Trouble::Caller)?;
+                    let types = self.columns.get(&number).ok_or_else(Trouble::not_postgres)?;
+                    rows(position, &columns(&row, types)?).map_err(Trouble::Caller)?;
                 }
                 Message::CommandComplete(done) => {
                     let count = done.tag()?.rsplit(' ').next().and_then(|count| count.parse().ok());

@@ -204,6 +204,7 @@ impl Postgres {
         if self.open.waiting.len() < MOST_WAITING {
             return Ok(());
         }
+        self.open.foreseen.clear();
         self.round_trip(&[], &mut |_| Ok(())).map(drop)
     }
 
@@ -276,7 +277,8 @@ impl Driver for Postgres {
             };
             if self.open.locks.insert(key) {
                 self.open.now = None;
-                self.forget_answers();
+                // What is only foreseen will be read after the lock is won.
+                self.open.answered.clear();
                 self.enqueue(Statement::new(
                     "SELECT pg_advisory_xact_lock(?1)",
                     &[Value::Int(key)],
@@ -304,7 +306,9 @@ impl Driver for Postgres {
 
     fn foresee(&mut self, sql: &str, params: &[Value<'_>]) {
         let query = Statement::new(sql, params);
-        if !self.open.answered.iter().any(|(asked, _)| *asked == query) {
+        let mut known =
+            self.open.answered.iter().map(|(asked, _)| asked).chain(&self.open.foreseen);
+        if !known.any(|asked| *asked == query) {
             self.open.foreseen.push(query);
         }
     }
