@@ -57,6 +57,20 @@ fn follow_the_recipe(variant: &str) {
 }
 
 #[test]
+fn a_cancelled_draft_does_not_stop_the_writer() {
+    let sandbox = Sandbox::new();
+    Ran::of(sandbox.program("cp").arg("-R").args([example(), "recipe".into()])).expect(0);
+    let today = crate::cards::day(0);
+    let cancel = format!("card cancel blog --id news-{today}");
+    for line in ["run draft-news", "run draft-tips", &cancel, "run write", "run write"] {
+        let mut command = sandbox.command(line);
+        command.env("OFFPEAK_CONFIG", sandbox.path("recipe/shell/offpeak.toml"));
+        Ran::of(command.env("TZ", NOON.to_string())).expect(0);
+    }
+    assert_eq!(board(&sandbox), format!("news-{today} cancelled +0, tips-{today} queued +1"));
+}
+
+#[test]
 #[ignore = "needs python3 and curl"]
 fn the_recipe_works_from_shell() {
     follow_the_recipe("shell");

@@ -3,7 +3,7 @@
 id="$1-$OFFPEAK_DATE"
 offpeak card add blog --id "$id" --draft --within 7d
 case $? in
-  0) mkdir -p drafts && touch "drafts/$id" ;;
+  0) ;;
   3) echo "no room this week, so nothing is written" ;;
   *) exit 1 ;;
 esac
