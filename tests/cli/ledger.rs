@@ -5,6 +5,7 @@ use std::fmt::Write;
 use encoding_rs::SHIFT_JIS;
 use serde_json::{Value, json};
 
+use crate::cards::{day, limited};
 use crate::sandbox::{Ran, Sandbox};
 
 const CLEAN: &str = "platform,account,published_at,id\n\
@@ -124,6 +125,16 @@ fn nothing_is_counted_twice() {
     let ledger = std::fs::File::open(sandbox.path("ledger")).unwrap();
     Ran::of(sandbox.command("quota import -").stdin(ledger)).prints("0 rows; 2 known already");
     assert_eq!(exported(&sandbox).lines().count(), 3);
+}
+
+#[test]
+fn a_recent_row_that_is_taken_for_one_of_another_date_is_warned_of() {
+    let sandbox = limited("per_day = 1");
+    let rows = [(-9, "old"), (-8, "old"), (-1, "daily.md"), (0, "daily.md"), (0, "b"), (0, "b")];
+    let rows = rows.map(|(days, source)| format!("{},{source}\n", day(days))).concat();
+    let ran = import(&sandbox, format!("published_at,source\n{rows}"), "--quota q").expect(0);
+    let warning = format!("`daily.md` for {}, so it was not counted for {}", day(-1), day(0));
+    assert_eq!(ran.says(&warning).stderr.matches("warning").count(), 1);
 }
 
 #[test]

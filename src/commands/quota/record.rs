@@ -1,8 +1,8 @@
 use std::num::NonZeroU32;
 
 use offpeak_core::name::{CardId, QuotaRef};
-use offpeak_core::quota::{Charge, Importer, Record, Recorded, Source, When};
-use offpeak_core::text::counted;
+use offpeak_core::quota::{Charge, Importer, Namesake, Record, Recorded, Source, When};
+use offpeak_core::text::{counted, quoted};
 use serde_json::json;
 
 use super::times;
@@ -74,12 +74,20 @@ pub fn moved(recorded: &Recorded) -> String {
     }
 }
 
-/// A card that is left queued after it went out by other means would go out twice.
+/// A card that is left queued after it went out by other means would go out twice, and a post
+/// that is taken for an earlier one would leave its date open.
 pub fn warn_of_doubts(recorded: &Recorded) {
     for (to, id, state) in &recorded.doubtful {
         output::warn(format_args!(
             "{id} is a card of {to} in the state {state}, and was left so; \
              if it went out, say so with `offpeak card done --force`"
+        ));
+    }
+    for Namesake { to, name, date, known_for } in &recorded.namesakes {
+        output::warn(format_args!(
+            "{to} has {} for {known_for}, so it was not counted for {date}; \
+             if that is another post, give it an id of its own",
+            quoted(name)
         ));
     }
 }

@@ -8,7 +8,7 @@ use jiff::{Timestamp, ToSpan};
 use super::QuotaResult;
 use super::ledger::{CardQuery, Hold, Ledger, UseQuery};
 use super::rules::{Quotas, Rules};
-use crate::clock::after;
+use crate::clock::{after, before};
 use crate::duration::DAY;
 use crate::fleet::agreement::{Standing, Subject, Terms};
 use crate::input::InputError;
@@ -140,9 +140,15 @@ impl<'a> Desk<'a> {
         self.calendar.zone.first_instant(civil)
     }
 
+    /// How far back `rules` see from `at`.
+    pub fn sight(&self, rules: &Rules, at: Timestamp) -> Timestamp {
+        let periods = rules.per.keys().map(|unit| self.calendar.period(*unit, at).start);
+        periods.fold(before(at, rules.reach()), Timestamp::min)
+    }
+
     pub fn last_instant_of(&self, date: Date) -> Timestamp {
         let next = self.calendar.start_of(date.saturating_add(1.day()));
-        crate::clock::before(next, Duration::from_micros(1))
+        before(next, Duration::from_micros(1))
     }
 
     /// When the quota's clock shows `time`, so many days from the date that it shows now.

@@ -29,7 +29,7 @@ pub use self::hold::{Held, Until, hold};
 pub use self::ledger::{CardQuery, Hold, Known, Ledger, StoredData, Use, UseQuery};
 pub use self::life::{Change, Changed, change_card};
 pub use self::outlook::{Day, Outlook, Story, list_cards, outlook, show_card};
-pub use self::record::{Exported, Importer, Record, Recorded, When, export};
+pub use self::record::{Exported, Importer, Namesake, Record, Recorded, When, export};
 pub use self::rules::{Charge, DEFAULT_HORIZON, Headroom, Quotas, Rolling, Rules};
 pub use self::runs::{
     NextCard, Settlement, Work, charge, next_card, refund, room, settle_card, start_card,

@@ -72,6 +72,42 @@ pub struct Recorded {
     pub moved: u64,
     /// Cards that a record named, though they are not known to have gone out.
     pub doubtful: Vec<(QuotaRef, CardId, State)>,
+    pub namesakes: Vec<Namesake>,
+}
+
+/// A record that a rule would count, but whose name the ledger has for another date. If it is
+/// another post, its date looks emptier than it is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Namesake {
+    pub to: QuotaRef,
+    pub name: String,
+    pub date: Date,
+    pub known_for: Date,
+}
+
+impl Recorded {
+    fn write(
+        &mut self,
+        tx: &mut dyn Ledger,
+        desk: &Desk,
+        to: &QuotaRef,
+        uses: &[Use],
+    ) -> QuotaResult<()> {
+        let added = tx.add_uses(to, uses)?;
+        self.added += added;
+        let Some(rules) = desk.rules.filter(|_| added < uses.len() as u64) else { return Ok(()) };
+        let sight = desk.sight(rules, desk.now);
+        for row in uses.iter().filter(|row| row.at >= sight) {
+            let date = desk.calendar.date_of(row.at);
+            let known = tx.uses(to, UseQuery::Named(&row.id))?.pop();
+            let known_for = known.map_or(date, |known| desk.calendar.date_of(known.at));
+            if known_for != date {
+                let (to, name) = (to.clone(), row.id.clone());
+                self.namesakes.push(Namesake { to, name, date, known_for });
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Takes any number of records within one transaction, holding few of them in memory.
@@ -142,7 +178,7 @@ impl<'a> Importer<'a> {
         let noted_at = desk.now;
         intake.pending.push(Use { id, at, cost, run: None, source, noted_at, misdated: None });
         if intake.pending.len() >= BATCH {
-            self.outcome.added += tx.add_uses(&to, &std::mem::take(&mut intake.pending))?;
+            self.outcome.write(tx, desk, &to, &std::mem::take(&mut intake.pending))?;
         }
         Ok(())
     }
@@ -151,7 +187,7 @@ impl<'a> Importer<'a> {
     pub fn finish(mut self, tx: &mut dyn Ledger) -> QuotaResult<Recorded> {
         for desk in &self.desks {
             for (to, intake) in self.accounts.iter().filter(|(to, _)| to.quota == desk.name) {
-                self.outcome.added += tx.add_uses(to, &intake.pending)?;
+                self.outcome.write(tx, desk, to, &intake.pending)?;
                 let mut book = Book::open(tx, desk, to)?;
                 let waiting = book.entries.iter().filter(|entry| entry.card.state.is_waiting());
                 self.outcome.moved += waiting.filter(|entry| !entry.news.is_empty()).count() as u64;

@@ -9,7 +9,6 @@ use super::desk::Desk;
 use super::ledger::{Ledger, UseQuery};
 use super::rules::Quotas;
 use super::runs::Work;
-use crate::clock;
 
 /// Time's own work on every quota: expiry, stale starts, sliding. Returns the cards that became
 /// `unknown`.
@@ -46,9 +45,7 @@ pub fn prune(tx: &mut dyn Ledger, quotas: &Quotas, before: Timestamp) -> QuotaRe
             let Some(last) = tx.uses(&to, UseQuery::LastBefore(before.min(desk.now)))?.pop() else {
                 continue;
             };
-            let periods = rules.per.keys().map(|unit| desk.calendar.period(*unit, last.at).start);
-            let sight = periods.fold(clock::before(last.at, rules.reach()), Timestamp::min);
-            dropped += tx.drop_uses_before(&to, sight)?;
+            dropped += tx.drop_uses_before(&to, desk.sight(rules, last.at))?;
         }
     }
     Ok(dropped)
