@@ -60,7 +60,7 @@ fn the_calendar_shows_used_queued_and_free() {
         json!([{
             "quota": "q", "account": null, "rules": "3 per day", "timezone": NOON.to_string(),
             "today": day(0), "held_until": null, "next_free": midnight, "waiting": 4,
-            "last_booked": day(1), "unknown": [],
+            "last_booked": day(1), "unknown": [], "expired": [],
             "days": [{
                 "date": day(1), "used": 0, "queued": 2, "free": 1, "free_or_more": false,
                 "cards": cards,

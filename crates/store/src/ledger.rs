@@ -317,6 +317,9 @@ impl Ledger for Transaction<'_> {
         match query {
             CardQuery::All => select("", &[]),
             CardQuery::Named(id) => select(NAMED, &[id]),
+            CardQuery::ExpiredAfter(instant) => {
+                select("AND state = 'expired' AND changed_at > ?3", &[&instant])
+            }
             CardQuery::OpenOrChangedAfter(instant) => {
                 let mut cards = select(OPEN, &[])?;
                 cards.extend(select(ended, &[&instant])?);

@@ -94,6 +94,7 @@ fn as_json(outlook: &Outlook) -> Value {
         "waiting": outlook.waiting,
         "last_booked": outlook.last_booked,
         "unknown": outlook.unknown,
+        "expired": outlook.expired,
         "days": outlook.days.iter().map(day).collect::<Vec<_>>(),
     })
 }
@@ -126,6 +127,10 @@ fn print(out: &mut dyn Write, outlook: &Outlook) -> io::Result<()> {
     if !outlook.unknown.is_empty() {
         let unknown = style::bad(counted(outlook.unknown.len(), "unknown card"));
         writeln!(out, "  {unknown} may have been posted: see `offpeak card list --state unknown`")?;
+    }
+    if !outlook.expired.is_empty() {
+        let expired = style::caution(counted(outlook.expired.len(), "expired card"));
+        writeln!(out, "  {expired} did not go out: see `offpeak card list --state expired`")?;
     }
     let waiting = outlook.last_booked.map_or(String::new(), |last| {
         format!("{} waiting, the last for {last}; ", counted(outlook.waiting, "card"))

@@ -72,6 +72,7 @@ pub enum CardQuery<'a> {
     Named(&'a CardId),
     /// Those that are waiting or unsettled, and any other that changed after this instant.
     OpenOrChangedAfter(Timestamp),
+    ExpiredAfter(Timestamp),
 }
 
 /// The store implements this on its transaction. It holds no rule: it reads and writes rows.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::rules::{Rolling, span};
+use crate::clock::after;
 use crate::name::QuotaRef;
 use crate::period::{Calendar, Period, Unit};
 
@@ -77,6 +78,15 @@ impl Obstacle {
     /// A run waits out a hold or a gap, and is skipped when a period is full.
     pub fn is_worth_waiting(self) -> bool {
         !matches!(self, Self::TooDear { .. } | Self::Full { .. })
+    }
+
+    /// Whether it is the span or gap that follows a use or booking at `instant`.
+    pub fn follows(self, instant: Timestamp) -> bool {
+        match self {
+            Self::Rolling { rule, clears, .. } => clears == after(instant, rule.within),
+            Self::Gap { neighbour, .. } => neighbour == instant,
+            Self::TooDear { .. } | Self::Full { .. } | Self::Held { .. } => false,
+        }
     }
 
     /// `2026-09-02 is full: 1 done + 0 queued of 1 per day`.

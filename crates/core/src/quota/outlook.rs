@@ -11,6 +11,8 @@ use super::card::{CardView, Move, State};
 use super::desk::Desk;
 use super::ledger::{CardQuery, Ledger};
 use super::rules::{Quotas, Rules};
+use crate::clock::before;
+use crate::duration::DAY;
 use crate::name::{CardId, QuotaRef};
 use crate::period::Period;
 use crate::zone::Zone;
@@ -31,6 +33,8 @@ pub struct Outlook {
     pub last_booked: Option<Date>,
     /// The cards that wait for `verify` or a person.
     pub unknown: Vec<CardId>,
+    /// The cards that expired within the last week, and so did not go out.
+    pub expired: Vec<CardId>,
     pub days: Vec<Day>,
 }
 
@@ -115,6 +119,7 @@ pub fn outlook(
                 waiting: waiting().count(),
                 last_booked: waiting().map(|card| card.date).max(),
                 unknown: unknown.map(|card| card.id.clone()).collect(),
+                expired: book.lately_expired(tx)?,
                 days,
                 quota: to,
             });
@@ -124,6 +129,16 @@ pub fn outlook(
 }
 
 impl Book<'_> {
+    fn lately_expired(&self, tx: &mut dyn Ledger) -> QuotaResult<Vec<CardId>> {
+        let open = || self.entries.iter().map(|entry| &entry.card);
+        let stored = tx.cards(&self.to, CardQuery::ExpiredAfter(before(self.desk.now, 7 * DAY)))?;
+        let ended = stored.iter().filter(|card| open().all(|own| own.id != card.id));
+        let mut expired: Vec<_> =
+            ended.chain(open()).filter(|card| card.state == State::Expired).collect();
+        expired.sort_by_key(|card| (card.date, card.turn));
+        Ok(expired.into_iter().map(|card| card.id.clone()).collect())
+    }
+
     fn day(&self, tx: &mut dyn Ledger, date: Date) -> QuotaResult<Day> {
         let desk = self.desk;
         let start = desk.calendar.start_of(date);

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 
 use jiff::Timestamp;
 
-use super::book::Book;
+use super::book::{Book, Entry};
 use super::card::{State, Step};
 use super::desk::{Desk, mixed_forms};
 use super::ledger::{Ledger, Use};
@@ -172,24 +172,31 @@ pub fn next_card(
         }
         books.push(book);
     }
-    let entries = || {
-        books.iter().flat_map(|book| {
-            book.entries.iter().enumerate().map(move |(index, entry)| (book, index, entry))
-        })
+    let turn = |entry: &Entry| {
+        let placed = entry.placed.filter(|_| entry.card.state == State::Queued);
+        (placed.unwrap_or(Timestamp::MAX), entry.card.at)
     };
-    let first = entries()
-        .filter(|(.., entry)| match only {
-            Some(id) => entry.card.id == *id,
-            None => entry.card.state == State::Queued,
-        })
-        .filter(|(book, _, entry)| {
-            !tried.iter().any(|(to, id)| *id == entry.card.id && *to == book.to)
-        })
-        .min_by_key(|(.., entry)| {
-            let placed = entry.placed.filter(|_| entry.card.state == State::Queued);
-            (placed.unwrap_or(Timestamp::MAX), entry.card.at)
-        });
-    if let Some((book, index, entry)) = first {
+    let firsts = books.iter().filter_map(|book| {
+        let was_tried =
+            |entry: &Entry| tried.iter().any(|(to, id)| *id == entry.card.id && *to == book.to);
+        let (index, entry) = (book.entries.iter().enumerate())
+            .filter(|(_, entry)| match only {
+                Some(id) => entry.card.id == *id,
+                None => entry.card.state == State::Queued,
+            })
+            .filter(|(_, entry)| !was_tried(entry))
+            .min_by_key(|(_, entry)| turn(entry))?;
+        // A card that went back in the queue stays due, so the gap after it would never end.
+        let is_behind = entry.obstacle.is_some_and(|obstacle| obstacle.follows(desk.now));
+        let mut due = book.entries.iter().filter(|head| head.placed == Some(desk.now));
+        Some((book, index, entry, due.find(|head| is_behind && was_tried(head))))
+    });
+    let first = firsts.min_by_key(|(_, _, entry, head)| (head.is_some(), turn(entry)));
+    if let Some((book, index, entry, head)) = first {
+        if let Some(head) = head {
+            let (id, head) = (&entry.card.id, &head.card.id);
+            return Ok(NextCard::None(format!("card {id} waits behind card {head}")));
+        }
         return Ok(match book.refuse_start(index) {
             None => NextCard::Due(book.work(tx, index)?),
             Some(refusal) if only.is_some() || entry.card.date <= desk.today => {
@@ -204,7 +211,8 @@ pub fn next_card(
         return Ok(NextCard::Refused(Refusal::firm(format!("{source} has no card {id}"))));
     }
     let others = [State::Draft, State::Started, State::Unknown].into_iter().filter_map(|state| {
-        let count = entries().filter(|(.., entry)| entry.card.state == state).count();
+        let entries = books.iter().flat_map(|book| &book.entries);
+        let count = entries.filter(|entry| entry.card.state == state).count();
         (count > 0).then(|| format!("{count} {state}"))
     });
     Ok(NextCard::None(match others.collect::<Vec<_>>().join(", ") {

@@ -290,3 +290,39 @@ fn a_late_head_pushes_the_line_without_rewriting_it() {
     assert_eq!(stored(&mut site), before);
     assert_eq!(site.cards()[2].due, Some(at("09-09 15:00")));
 }
+
+#[test]
+fn a_run_does_not_wait_behind_a_card_that_it_put_back() {
+    for rule in ["gap=10m", "rolling=1/10m"] {
+        let mut site = Site::new("09-07 09:00", rule);
+        site.add_all("a b");
+        site.go_to("09-07 12:00");
+        let started = site.start_next();
+        site.settle(&started, Settlement::Requeue);
+        let tried = [(q(), started.0.id)];
+        let next = site.read(|tx, quotas| quota::next_card(tx, quotas, &q(), None, &tried));
+        assert_eq!(next, NextCard::None("card b waits behind card a".into()), "{rule}");
+    }
+}
+
+#[test]
+fn the_calendar_names_an_expired_card_for_a_week() {
+    let mut site = Site::new("09-07 09:00", "day=9");
+    site.add(pinned("a", "09-07"));
+    site.add(draft("b"));
+    let expired = |site: &mut Site| {
+        let outlook = site.read(|tx, quotas| quota::outlook(tx, quotas, None, None, 1)).remove(0);
+        outlook.expired.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(expired(&mut site), "");
+    site.go_to("09-20 09:00");
+    assert_eq!(expired(&mut site), "a b");
+    site.sweep();
+    assert_eq!(expired(&mut site), "a b");
+    site.change("b", Change::Requeue);
+    site.go_to("09-20 23:00");
+    assert_eq!(expired(&mut site), "a");
+    site.change("b", Change::Cancel);
+    site.go_to("09-27 09:00");
+    assert_eq!(expired(&mut site), "");
+}
