@@ -20,7 +20,7 @@ use offpeak_core::process::{Exit, ProcessId};
 use self::diagnosis::Attempt;
 use self::job_control::JobControl;
 pub use self::log::Log;
-pub use self::prepared::Prepared;
+pub use self::prepared::{Prepared, shell_words};
 use self::relay::Relay;
 pub use self::running::{GRACE, Running};
 use crate::os::identity;
@@ -97,8 +97,16 @@ pub fn check(
     log: Option<&mut Log>,
     signals: &Signals,
 ) -> Ended {
-    match spawn_held(prepared, command, env, Io::Detached, log).and_then(Held::release) {
+    let ended = match spawn_held(prepared, command, env, Io::Detached, log).and_then(Held::release)
+    {
         Ok(running) => running.wait(Some(CHECK_LIMIT), signals),
         Err(exit) => Ended { exit, stopped_by: None },
-    }
+    };
+    // These two are a shell's word that the question was never asked, so neither is a "no".
+    let exit = match ended.exit {
+        Exit::Code(126) => Exit::CannotRun("a command in it cannot be run (exit 126)".into()),
+        Exit::Code(127) => Exit::NotFound("a command in it was not found (exit 127)".into()),
+        answer => answer,
+    };
+    Ended { exit, ..ended }
 }

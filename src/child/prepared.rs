@@ -103,7 +103,7 @@ impl Prepared {
 }
 
 /// A shell may come with options, as in `bash -eu`.
-fn shell_words(shell: &str) -> Vec<String> {
+pub fn shell_words(shell: &str) -> Vec<String> {
     let has_options = shell.contains(' ') && !Path::new(shell).exists();
     let words = has_options.then(|| shlex::split(shell)).flatten();
     words.filter(|words| !words.is_empty()).unwrap_or_else(|| vec![shell.to_owned()])

@@ -171,6 +171,10 @@ fn after_an_interrupted_run_verify_is_asked_before_the_work_is_repeated() {
 fn an_only_if_that_cannot_begin_is_no_quiet_skip() {
     let sandbox = Sandbox::with_jobs("[jobs.j]\ncommand = 'echo ran'\nonly_if = ['no-such-tool']");
     assert_eq!(sandbox.run("run j").expect(127).says("no-such-tool").stdout, "");
+    sandbox.write("plain", "true");
+    assert_eq!(sandbox.run("run j --only-if ./gone").expect(127).says("not found").stdout, "");
+    assert_eq!(sandbox.run("run j --only-if ./plain").expect(126).says("cannot be run").stdout, "");
+    assert_eq!(verdicts(&sandbox, "j"), ["failed/only_if"; 3]);
 }
 
 #[test]
