@@ -4,9 +4,9 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use super::cron::{WEEKDAYS, position};
-use super::number;
 use super::pattern::{self, Dates, NAMED_YEARS, Pattern, Times, Years};
 use super::set::Set;
+use super::{number, parse_time};
 use crate::input::InputError;
 use crate::text::{self, quoted};
 use crate::zone::Zone;
@@ -56,6 +56,10 @@ fn is_word(text: &str) -> bool {
     text.starts_with(char::is_alphabetic)
 }
 
+fn is_time(word: &str) -> bool {
+    word.contains([':', '時'])
+}
+
 fn suffix(word: &str) -> Result<Zone, InputError> {
     if ["am", "pm"].iter().any(|half| half.eq_ignore_ascii_case(word)) {
         return Err(
@@ -82,10 +86,10 @@ fn pattern(text: &str) -> Result<Pattern, InputError> {
     if let Some(word) = words.next_if(|word| is_word(word)) {
         pattern.dates.weekdays = weekdays(word)?;
     }
-    if let Some(word) = words.next_if(|word| !word.contains(':')) {
+    if let Some(word) = words.next_if(|word| !is_time(word)) {
         read_date(word, &mut pattern.dates)?;
     }
-    if let Some(word) = words.next_if(|word| word.contains(':')) {
+    if let Some(word) = words.next_if(|word| is_time(word)) {
         pattern.times = times(word)?;
         pattern.wildcard = word.split(':').take(2).any(|part| part == "*");
     }
@@ -102,8 +106,13 @@ pub(super) fn weekdays(list: &str) -> Result<Set, InputError> {
         position(&WEEKDAYS, word).map(|index| (index + 6) % 7).ok_or_else(|| {
             let known = WEEKDAYS.iter().flat_map(|name| [&name[..3], name]);
             let meant = text::closest(word, known.chain(SHORTHANDS.map(|(word, _)| word)));
-            InputError::new(format!("{} is not a weekday", quoted(word)))
-                .with_hint(meant.map_or(FORMS.into(), |word| format!("did you mean `{word}`?")))
+            InputError::new(format!("{} is not a weekday", quoted(word))).with_hint(match meant {
+                Some(meant) if meant.eq_ignore_ascii_case(word) => {
+                    format!("`{meant}` stands alone; write `09:00`, `Mon 09:00` or `*-*-01 09:00`")
+                }
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => FORMS.into(),
+            })
         })
     };
     let mut days = Set::default();
@@ -145,6 +154,9 @@ fn read_date(word: &str, dates: &mut Dates) -> Result<(), InputError> {
 }
 
 fn times(word: &str) -> Result<Times, InputError> {
+    if word.contains('時') {
+        return times(&parse_time(word)?.to_string());
+    }
     let mut parts = word.splitn(3, ':');
     let mut next = |part: Part| part.set(parts.next().unwrap_or("0"));
     Ok(Times {

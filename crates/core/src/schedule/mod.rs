@@ -192,6 +192,7 @@ fn cron_form(text: &str) -> Result<Form, InputError> {
 
 fn calendar_form(text: &str) -> Result<Form, InputError> {
     refuse_list_of_times(text)?;
+    refuse_span_of_hours(text)?;
     text.parse().map(Form::Calendar)
 }
 
@@ -229,6 +230,30 @@ fn refuse_list_of_times(text: &str) -> Result<(), InputError> {
     let list: Vec<String> = times.map(|time| format!("\"{weekdays}{time}\"")).collect();
     Err(InputError::new("a comma cannot join two times")
         .with_hint(format!("give a list of schedules: [{}]", list.join(", "))))
+}
+
+/// To systemd, `09:00..17:00` is each minute from 09:00 to 09:17, and `9-17` is 17 September.
+/// People mean a window, unless they have spelt out a date.
+fn refuse_span_of_hours(text: &str) -> Result<(), InputError> {
+    let first_digit = text.find(|letter: char| letter.is_ascii_digit()).unwrap_or(0);
+    let (weekdays, span) = text.split_at(first_digit);
+    let is_time = |time: &str| {
+        time.matches(':').count() == 1 && moment::seconds_from_midnight(time).is_some()
+    };
+    let of_times = span.split_once("..").filter(|(from, to)| is_time(from) && is_time(to));
+    let of_hours = span.split_once(['-', '~']).filter(|(from, to)| {
+        from.len() == 1 && number(to).is_some_and(|to| to <= 24 && Some(to) > number(from))
+    });
+    let shown = text::printable(weekdays);
+    match (of_times, of_hours) {
+        _ if weekdays.contains('*') => Ok(()),
+        (Some((from, to)), _) => Err(InputError::new("`..` cannot join two times").with_hint(
+            format!("a window is `{shown}{from}-{to}`; every hour in a range is like `9..17:00`"),
+        )),
+        (_, Some((from, to))) => Err(InputError::new("it could be hours or a date")
+            .with_hint(format!("a window is `{shown}{from}:00-{to}:00`; a date is `*-{span}`"))),
+        (None, None) => Ok(()),
+    }
 }
 
 impl FromStr for Schedule {
