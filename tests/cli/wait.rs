@@ -159,13 +159,15 @@ fn a_dry_run_reports_each_target_and_runs_nothing() {
 
 #[test]
 fn a_terminal_sees_one_live_line() {
-    use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
-    let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+    use rustix::fs::{Mode, OFlags, open};
+    use rustix::pty::{grantpt, ptsname, unlockpt};
+    // Without CLOEXEC, the children of the other tests would inherit these.
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let master = open("/dev/ptmx", flags, Mode::empty()).unwrap();
     grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
     let name = ptsname(&master, Vec::new()).unwrap().into_string().unwrap();
     let (sandbox, late) = (Sandbox::new(), ClosedPort::new());
-    let held = rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
-    let _terminal = rustix::fs::open(&name, held, rustix::fs::Mode::empty()).unwrap();
+    let _terminal = open(&name, flags, Mode::empty()).unwrap();
     let script = format!("exec offpeak wait {} --wait-limit 90 2>{name}", late.url());
     let wait = Background::of(sandbox.program("sh").args(["-c", &script]));
 
