@@ -52,15 +52,34 @@ fn has_only_date_letters(text: &str) -> bool {
 /// Whether a cell is meant as a date, rightly written or not. A title's `2027年` is not.
 fn is_dated(cell: &str) -> bool {
     let numbers = cell.split(|letter: char| !letter.is_ascii_digit()).filter(|run| !run.is_empty());
-    (has_only_date_letters(cell) && numbers.count() == 3) || parse_date(cell).is_ok()
+    (has_only_date_letters(cell) && numbers.count() >= 3) || parse_date(cell).is_ok()
 }
 
 /// The first word of each cell, which leaves out a spreadsheet's `0:00` and a weekday in brackets.
 fn cells(row: &str) -> impl Iterator<Item = &str> {
     row.split([',', ';', '\t', '|']).map(|cell| {
         let cell = cell.trim_matches([' ', '"', '\'']);
-        cell.split([' ', '(', 'T']).next().unwrap_or(cell)
+        cell.split([' ', '(', 'T', '~']).next().unwrap_or(cell)
     })
+}
+
+/// Whether what follows `date` in its row goes on to a later day, as `~1/3` or an end column does.
+fn runs_on(date: Date, rest: &str) -> bool {
+    let weekday = rest.trim_start().strip_prefix('(').and_then(|rest| rest.split_once(')'));
+    let rest = weekday.map_or(rest, |(_, rest)| rest);
+    let next = rest.trim_start_matches(|letter| " \t,;|\"'~-".contains(letter));
+    let has_tilde = rest[..rest.len() - next.len()].contains('~');
+    has_tilde && next.starts_with(|letter: char| letter.is_ascii_digit())
+        || cells(next).next().is_some_and(|cell| parse_date(cell).is_ok_and(|end| end > date))
+}
+
+fn only_date(cell: &str, row: &str) -> Result<Date, InputError> {
+    let date = parse_date(cell)?;
+    match row.split_once(cell).is_some_and(|(_, rest)| runs_on(date, rest)) {
+        true => Err(InputError::new(format!("the row for {date} names more than one day"))
+            .with_hint("give each day a row of its own, with one date")),
+        false => Ok(date),
+    }
 }
 
 /// One date a row, in any column, below any titles.
@@ -90,7 +109,7 @@ fn parse_list(text: &str, path: &Path) -> Result<Vec<Date>, InputError> {
             // A comma inside a quoted name moves the date along.
             moved => moved.unwrap_or(usual),
         };
-        dates.push(parse_date(cell).map_err(|error| InputError {
+        dates.push(only_date(cell, row).map_err(|error| InputError {
             message: format!("{}:{line}: {}", path.display(), error.message),
             ..error
         })?);

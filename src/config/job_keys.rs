@@ -323,7 +323,10 @@ pub const KEYS: &[Key<Draft>] = &[
 
 fn read_shell(draft: &mut Draft, node: &Node, reader: &mut Reader) -> Read<()> {
     draft.job.launch.shell = Some(match value::filled(node, "shell")? {
-        path if path.contains('/') => reader.path(node)?.to_string_lossy().into(),
+        // A `/` further on belongs to one of its options.
+        path if path.split(' ').next().is_some_and(|word| word.contains('/')) => {
+            reader.path(node)?.to_string_lossy().into()
+        }
         on_path => on_path.into(),
     });
     Ok(())

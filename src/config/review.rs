@@ -11,7 +11,7 @@ use offpeak_core::{placement, text};
 use super::resolve::{Resolved, resolve};
 use super::{Config, Errors};
 use crate::context::Globals;
-use crate::os;
+use crate::{child, os};
 
 /// How long before a list of holidays runs out it is mentioned. Japan's last holiday of the year
 /// is in November, so a list is taken to cover the whole of its last year.
@@ -34,6 +34,11 @@ pub fn review(globals: &Globals, now: Timestamp) -> Result<(Config, Vec<Warning>
     for job in &jobs {
         if job.runs_on(&host) {
             paths.check(job, &mut warnings);
+            if job.launch.env.get("PATH").is_some_and(|path| path.contains('$')) {
+                let text = "has a `$` in its PATH, which is not expanded";
+                let hint = "write the folders out in full, or set PATH in the command";
+                warnings.push(Warning::about(job, Kind::MissingPath, text, hint));
+            }
         } else if settings.database.is_none() {
             let text = format!(
                 "does not run on this host, {host}, and no `database` is shared with another"
@@ -78,10 +83,11 @@ impl Paths {
         for file in job.launch.env_files.iter().filter(|file| self.is_dir(file) != Some(false)) {
             missing("env_file", file);
         }
+        let shell = job.launch.shell.as_deref().map(child::shell_words).unwrap_or_default();
         let commands = [Some(&job.command), job.only_if.as_ref(), job.verify.as_ref()];
         let programs = commands.into_iter().flatten().filter_map(program);
-        for program in programs.chain(job.launch.shell.as_deref()).filter(|name| name.contains('/'))
-        {
+        let shell = shell.first().map(String::as_str);
+        for program in programs.chain(shell).filter(|name| name.contains('/')) {
             let path: PathBuf = dir.join(program).components().collect();
             if self.is_dir(&path) != Some(false) {
                 missing("program", &path);

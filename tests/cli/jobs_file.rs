@@ -267,6 +267,38 @@ fn lists_of_holidays_read_as_they_are_saved() {
     }
 }
 
+#[test]
+fn a_row_of_several_holidays_is_never_read_as_one() {
+    let sandbox = Sandbox::with_jobs("jobs.a = { command = 'x', skip_dates = 'days.csv' }");
+    for row in [
+        "2026/12/29〜2027/1/3,年末年始",
+        "2026/12/29(火) ～ 1/3,年末年始",
+        "2026/12/29-2027/1/3,年末年始",
+        "2026-12-29 - 2027-01-03",
+        "2026-12-29,2027-01-03,closed",
+    ] {
+        sandbox.write("days.csv", format!("date,name\n{row}\n2027/1/11,成人の日\n"));
+        sandbox.run("check").expect(2).says("days.csv:2: ");
+    }
+}
+
+#[test]
+fn a_shell_may_have_options() {
+    for shell in ["/bin/sh -eu", "env A=/x sh -eu"] {
+        let job =
+            format!("jobs.a = {{ command = 'echo one; false; echo two', shell = '{shell}' }}");
+        let sandbox = Sandbox::with_jobs(&job);
+        assert_eq!(sandbox.json("check")["warnings"], serde_json::json!([]), "{shell}");
+        assert_eq!(sandbox.run("run a").expect(1).stdout, "one\n");
+    }
+}
+
+#[test]
+fn a_path_that_counts_on_expansion_is_warned_of() {
+    let sandbox = Sandbox::with_jobs("jobs.a = { command = 'ls', env.PATH = '/opt/bin:$PATH' }");
+    sandbox.run("check").expect(0).says("not expanded");
+}
+
 /// Jobs whose lines differ in length and whose names sort in more than ASCII.
 fn many_jobs(count: usize) -> String {
     let job = |n: usize| {
