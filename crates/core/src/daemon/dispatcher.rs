@@ -120,7 +120,7 @@ impl Dispatcher {
             |turn, run| {
                 let job = here.iter().find(|job| job.name == run.job);
                 let end = job.and_then(|job| job.quiet_hours.ends(turn.now, job.zone()));
-                run.not_before = end.unwrap_or(run.not_before.min(turn.now));
+                run.reschedule(end.unwrap_or(run.not_before.min(turn.now)));
                 Ok(turn.save(run)?)
             },
         )

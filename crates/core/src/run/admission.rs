@@ -114,7 +114,7 @@ pub fn adopt(turn: &mut Turn<'_>, job: &Job, run: &mut Run) -> StoreResult<()> {
 /// Notes that the run's supervisor is there. A time that a wrong clock set is not waited for.
 fn hear_from(run: &mut Run, now: Timestamp) {
     if gates::is_misdated(run, now) {
-        run.not_before = run.not_before.min(now);
+        run.reschedule(run.not_before.min(now));
     }
     run.heard_at = now;
 }

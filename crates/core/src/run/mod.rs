@@ -213,6 +213,11 @@ impl Run {
         self.detail = detail;
     }
 
+    /// Changes the time that it waits for, but never to before its slot is due.
+    pub fn reschedule(&mut self, instant: Timestamp) {
+        self.not_before = if self.origin.is_scheduled() { instant.max(self.due) } else { instant };
+    }
+
     /// Leaves a pending run for the daemon to dispatch again. It keeps its ticket.
     pub fn disown(&mut self) {
         self.supervisor = None;

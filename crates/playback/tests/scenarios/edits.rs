@@ -90,6 +90,16 @@ fn shortening_quiet_hours_frees_the_run_that_waits_them_out() {
 }
 
 #[test]
+fn an_edit_after_the_clock_went_back_does_not_free_a_run_before_its_slot() {
+    let laptop = Laptop::new("01 00:00", [quiet(job("a", "02:00"), "01:00-09:00")]);
+    laptop.until("01 03:00");
+    laptop.set_clock(at("01 00:30"));
+    laptop.edit([quiet(job("a", "02:00"), "01:00-05:00")]);
+    laptop.until("01 12:00");
+    assert_eq!(laptop.starts("a"), ["01 05:00"]);
+}
+
+#[test]
 fn a_reboot_job_runs_once_for_each_boot_and_not_for_a_restart_or_an_edit() {
     let laptop = Laptop::new("01 07:00", [job("a", "@reboot")]);
     laptop.until("01 08:00");

@@ -50,9 +50,12 @@ pub fn none_early(record: &Record, _: &Remains) -> Verdict {
         let (run, job, admitted) = (&start.run, &start.spec.job, start.admitted());
         let early = |than: &str| format!("{} started at {admitted}, {than}", named(start));
         require(admitted <= start.began.wall, || early("which is after it began"))?;
-        require(!is_scheduled(start) || admitted >= run.slot.max(run.due), || {
-            early("before it was due")
-        })?;
+        // A slot that has begun has come, wherever the clock is set afterwards.
+        let is_same_slot = |other: &Start| (&other.run.job, other.run.slot) == (&run.job, run.slot);
+        let is_due = admitted >= run.slot.max(run.due)
+            || run.attempt > 1
+            || record.starts[..index].iter().any(is_same_slot);
+        require(!is_scheduled(start) || is_due, || early("before it was due"))?;
         let hour = job.zone().rules().to_datetime(admitted).hour();
         require(start.spec.quiet_hour != Some(hour), || early("in its quiet hours"))?;
         let is_previous = |other: &&Start| {
