@@ -199,6 +199,13 @@ impl Agenda<'_, '_> {
             let same = old.iter().find(|entry| entry.timing.schedule() == timing.schedule());
             let through = match same {
                 Some(old) if old.timing.zone() != timing.zone() && timing.schedule().is_fixed() => {
+                    // Another schedule with the same slot, or an earlier place, may have run it.
+                    let mut old = old.clone();
+                    if let Some(next) = old.next()
+                        && self.rows_of(next)?.iter().any(|run| run.due <= now)
+                    {
+                        old.through = next.due;
+                    }
                     old.carry_over(timing, now)
                 }
                 Some(old) => old.through.max(now),

@@ -139,6 +139,15 @@ fn a_move_in_the_midst_of_a_slots_jitter_neither_repeats_nor_loses_it() {
 }
 
 #[test]
+fn a_move_does_not_repeat_a_slot_that_two_schedules_share() {
+    let laptop = Laptop::new("01 08:00", [job("a", "09:00 + 09:00-12:00")]);
+    laptop.until("01 09:00:30");
+    laptop.edit([job_in("Europe/London", "a", "09:00 + 09:00-12:00")]);
+    laptop.until("02 08:00");
+    assert_eq!(laptop.starts("a"), ["01 09:00"]);
+}
+
+#[test]
 fn a_fixed_time_runs_once_on_each_day_that_the_clocks_change() {
     let new_york = |name, schedule| job_in("America/New_York", name, schedule);
     let spring = Laptop::new("14 00:00", [new_york("a", "02:30")]);
