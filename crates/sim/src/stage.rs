@@ -237,6 +237,11 @@ impl Script for Stage {
         };
         let pid = call.process.pid;
         self.say(world, format_args!("[{pid}] {kind:?} of {} (run {}): {act:?}", run.job, run.id));
+        // Chance alone seldom leaves a job running with no supervisor.
+        if self.meddles_one_in.get().is_some_and(|count| dice.one_in(count.min(400) / 10)) {
+            self.fault(world, "KILL", format_args!("[{}]", call.supervisor.pid));
+            world.kill(call.supervisor);
+        }
         act
     }
 
