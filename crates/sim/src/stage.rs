@@ -96,6 +96,10 @@ impl Stage {
     pub fn sleep(&self, world: &World, length: Duration) {
         self.fault(world, "sleep", format_args!("for {}", exact(length)));
         self.record.borrow_mut().tally.lived += length;
+        // A supervisor cannot know of a sleep between its dispatch and its first look at the clock.
+        for supervisor in self.supervisors.borrow_mut().values_mut() {
+            supervisor.was_held_up |= supervisor.began.awake == world.elapsed();
+        }
         world.sleep_for(length);
     }
 

@@ -202,7 +202,7 @@ impl Agenda<'_, '_> {
                     // Another schedule with the same slot, or an earlier place, may have run it.
                     let mut old = old.clone();
                     if let Some(next) = old.next()
-                        && self.rows_of(next)?.iter().any(|run| run.due <= now)
+                        && self.rows_of(next)?.iter().any(|run| run.due <= old.through.max(now))
                     {
                         old.through = next.due;
                     }

@@ -203,9 +203,10 @@ impl Admission<'_, '_> {
     /// A slot that lay unwatched, through a sleep or a stopped daemon, has become a catch-up.
     fn lateness(&mut self) -> Option<Report> {
         let (run, now) = (&mut *self.run, self.turn.now);
+        // A run that has been waiting its turn was judged by the daemon.
+        let is_unjudged = self.progress.slept || !run.paced;
         run.paced |= run.origin != Origin::Manual && between(run.not_before, now) > gates::ON_TIME;
-        // What lay with no supervisor has been judged by the daemon.
-        self.progress.slept.then(|| gates::missed(self.job.catch_up, run, now)).flatten()
+        is_unjudged.then(|| gates::missed(self.job.catch_up, run, now)).flatten()
     }
 
     fn outside_gates(&mut self) -> QuotaResult<Option<Step>> {

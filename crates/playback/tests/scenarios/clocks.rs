@@ -140,11 +140,14 @@ fn a_move_in_the_midst_of_a_slots_jitter_neither_repeats_nor_loses_it() {
 
 #[test]
 fn a_move_does_not_repeat_a_slot_that_two_schedules_share() {
-    let laptop = Laptop::new("01 08:00", [job("a", "09:00 + 09:00-12:00")]);
-    laptop.until("01 09:00:30");
-    laptop.edit([job_in("Europe/London", "a", "09:00 + 09:00-12:00")]);
-    laptop.until("02 08:00");
-    assert_eq!(laptop.starts("a"), ["01 09:00"]);
+    for moves_at in ["01 09:00:30", "01 08:30"] {
+        let laptop = Laptop::new("01 08:00", [job("a", "09:00 + 09:00-12:00")]);
+        laptop.until("01 09:00:30");
+        laptop.set_clock(at(moves_at));
+        laptop.edit([job_in("Europe/London", "a", "09:00 + 09:00-12:00")]);
+        laptop.until("02 08:00");
+        assert_eq!(laptop.starts("a"), ["01 09:00"], "{moves_at}");
+    }
 }
 
 #[test]
