@@ -5,7 +5,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use offpeak_core::text;
 use serde_json::{Value, json};
 
-use crate::config;
+use crate::config::{self, Settings};
 use crate::context::Globals;
 use crate::failure::{Failure, Result, SUCCESS, Status};
 use crate::output::table::Table;
@@ -110,9 +110,13 @@ fn install(args: &Install, globals: &Globals) -> Result<()> {
         }
         settings.file = config::jobs_file(globals)?;
     }
-    let definition = Definition::capture(globals, &settings, &args.env)?;
+    let installed = service.read().ok().flatten();
+    let definition = Definition::capture(globals, &settings, &args.env, installed.as_ref())?;
     if args.print {
         return print(&service, &definition, globals);
+    }
+    if let Some(installed) = &installed {
+        check_change(installed, &definition, &settings)?;
     }
     mention_copy(service.write(&definition)?);
     service.start().map_err(|failure| Failure {
@@ -124,6 +128,33 @@ fn install(args: &Install, globals: &Globals) -> Result<()> {
         settings.file.iter().for_each(|file| warn_unless_roots_alone(file));
     }
     status(&service, globals)
+}
+
+/// A terminal may lack what an earlier one had. Another store would not know what has been posted.
+fn check_change(installed: &Definition, new: &Definition, settings: &Settings) -> Result<()> {
+    let state_dir = installed.state_dir();
+    let is_moved = state_dir.canonicalize().ok() != new.state_dir().canonicalize().ok();
+    let left = match installed.names_a_database() {
+        _ if settings.database.is_some() => None,
+        true => Some(("a database".into(), "--database")),
+        false => (is_moved && state_dir.join(offpeak_store::FILE_NAME).exists())
+            .then(|| (state_dir.display().to_string(), "--state-dir")),
+    };
+    if let Some((store, option)) = left {
+        let message = format!(
+            "the installed service uses {store}, and this one would use {}, which does not know \
+             what has been run or posted",
+            new.state_dir().display()
+        );
+        return Err(Failure::input(message).with_hint(format!(
+            "give {option} as before; to change the store, run `offpeak service uninstall` first"
+        )));
+    }
+    let dropped = installed.secrets.keys().filter(|name| !new.secrets.contains_key(*name));
+    for name in dropped {
+        output::warn(format_args!("{name} is not set here, so the service no longer has it"));
+    }
+    Ok(())
 }
 
 fn print(service: &Service, definition: &Definition, globals: &Globals) -> Result<()> {

@@ -74,8 +74,7 @@ pub fn other_stores(
     let (mut findings, mut told) = (Vec::new(), Vec::new());
     for definition in services.iter().filter_map(|(_, definition)| definition.as_ref().ok()) {
         let theirs = definition.state_dir();
-        let by_option = definition.secrets.contains_key("OFFPEAK_DATABASE");
-        let theirs_in_words = match (by_option, is_shared) {
+        let theirs_in_words = match (definition.names_a_database(), is_shared) {
             (true, false) => "a database".into(),
             (false, true) if globals.database.is_some() => shown(theirs),
             (false, false) if !is_same_place(theirs, own) => shown(theirs),
@@ -86,7 +85,7 @@ pub fn other_stores(
             "the service uses {theirs_in_words}, but this terminal uses {in_use}: {HARM_OF_TWO}"
         );
         let fix = "name one store in the jobs file, drop the options and variables that choose \
-                   another, and run `offpeak service install`";
+                   another, and run `offpeak service uninstall`, then `install`";
         // A terminal that has never been used with its own store has split nothing yet.
         findings.push(match is_shared || own.join(FILE_NAME).exists() {
             true => Check::Store.error("second_store", message, fix),

@@ -14,6 +14,8 @@ use crate::output;
 
 pub type Variables = BTreeMap<String, String>;
 
+const DATABASE: &str = "OFFPEAK_DATABASE";
+
 /// Recorded whenever they are set.
 const CARRIED: [&str; 24] = [
     "HOME",
@@ -63,11 +65,13 @@ pub struct Definition {
 }
 
 impl Definition {
-    /// The options and environment in force now, and the variables named in `also`.
+    /// The options and environment in force now, and the variables named in `also`. Those that
+    /// were named for the `installed` service stay, with this terminal's value if it has one.
     pub fn capture(
         globals: &Globals,
         settings: &Settings,
         also: &[String],
+        installed: Option<&Self>,
     ) -> Result<Self, InputError> {
         let program = plain("offpeak's own path", own_path()?.as_ref())?;
         let mut definition = Self { program, ..Self::default() };
@@ -78,6 +82,12 @@ impl Definition {
                 value = std::path::absolute(&value).map_or(value, Into::into);
             }
             definition.record(name, &value, CARRIED_PRIVATELY.contains(&name))?;
+        }
+        let is_named = |name: &str| !CARRIED_PRIVATELY.contains(&name) && name != DATABASE;
+        for (name, was) in installed.iter().flat_map(|it| &it.secrets) {
+            if is_named(name) {
+                definition.record(name, &set(name).unwrap_or(was.into()), true)?;
+            }
         }
         for name in also {
             let is_plain = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
@@ -95,15 +105,21 @@ impl Definition {
             let WebhookAddress::Env(name) = &webhook.address else { continue };
             match set(name) {
                 Some(url) => definition.record(name, &url, true)?,
+                None if definition.secrets.contains_key(name) => {}
                 None => output::warn(format_args!(
                     "{name} is not set, so the service cannot send to that webhook"
                 )),
             }
         }
         for (name, value) in config::nested_env(globals, settings, false) {
-            definition.record(name, &value, name == "OFFPEAK_DATABASE")?;
+            definition.record(name, &value, name == DATABASE)?;
         }
         Ok(definition)
+    }
+
+    /// Whether an option or a variable gave it a database, as the jobs file may too.
+    pub fn names_a_database(&self) -> bool {
+        self.secrets.contains_key(DATABASE)
     }
 
     fn record(&mut self, name: &str, value: &OsStr, is_secret: bool) -> Result<(), InputError> {

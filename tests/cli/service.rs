@@ -172,9 +172,39 @@ fn secrets_are_only_in_a_private_file() {
             host.status()["private"],
             json!(["HOOK", "KEY", "OFFPEAK_DATABASE", "https_proxy"])
         );
+        host.run("uninstall").expect(0);
         host.run("install").expect(0).says("HOOK is not set");
         assert!(!host.sandbox.path(private).exists());
     }
+}
+
+#[test]
+fn installing_again_from_a_barer_terminal_loses_nothing_in_silence() {
+    let host = Host::new("systemd");
+    host.sandbox.write("offpeak.toml", "[notify]\nwebhook = { url_env = 'HOOK' }\n");
+    let variables = ["KEPT", "RENEWED", "HOOK", "https_proxy"].map(|name| (name, "old"));
+    Ran::of(host.command("install --env KEPT --env RENEWED").envs(variables)).expect(0);
+    let again = Ran::of(host.command("install").env("RENEWED", "new")).expect(0);
+    assert_eq!(again.says("https_proxy is not set here").stderr.lines().count(), 1);
+    assert_eq!(
+        host.sandbox.read(".config/systemd/user/offpeak.env"),
+        "HOOK=\"old\"\nKEPT=\"old\"\nRENEWED=\"new\"\n"
+    );
+}
+
+#[test]
+fn installing_again_does_not_leave_the_store_behind() {
+    let host = Host::new("systemd");
+    host.run("install").expect(0);
+    host.sandbox.run("run a").expect(0);
+    host.orders();
+    host.run("install --state-dir other").expect(2).says("give --state-dir as before");
+    assert!(host.orders().is_empty());
+
+    host.run(&format!("install --database {DATABASE}")).expect(0);
+    host.run("install").expect(2).says("give --database as before");
+    host.run("uninstall").expect(0);
+    host.run("install --state-dir other").expect(0);
 }
 
 #[test]
