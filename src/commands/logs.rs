@@ -16,7 +16,7 @@ use crate::jobs;
 use crate::machine::LocalMachine;
 use crate::moment::Moment;
 use crate::output::{self, style};
-use crate::report::log::{Reader, last_lines};
+use crate::report::log::{Reader, decode, last_lines};
 use crate::report::{self, Reporter};
 use crate::views::RunView;
 
@@ -157,7 +157,7 @@ impl Printer {
         };
         let shown = last_lines(&bytes, lines.unwrap_or(usize::MAX));
         if self.json {
-            return output::json(&self.view(run, &reader, &decoded(shown)));
+            return output::json(&self.view(run, &reader, &decode(shown)));
         }
         self.announce(run, if bytes.is_empty() { "; no output" } else { "" });
         self.write(shown)
@@ -205,7 +205,7 @@ impl Printer {
             false => Some(unsent.len()),
         };
         let Some(whole) = whole else { return Ok(()) };
-        let text = decoded(unsent.drain(..whole).as_slice());
+        let text = decode(unsent.drain(..whole).as_slice()).into_owned();
         output::raw(|out| {
             serde_json::to_writer(&mut *out, &self.view(run, reader, &text))?;
             writeln!(out)
@@ -232,12 +232,4 @@ impl Printer {
             output::say(style::faint(line));
         }
     }
-}
-
-/// Shift_JIS if it reads as that and not as UTF-8; a byte that fits neither is replaced.
-fn decoded(bytes: &[u8]) -> String {
-    let japanese =
-        || encoding_rs::SHIFT_JIS.decode_without_bom_handling_and_without_replacement(bytes);
-    let text = (text::detect_encoding(bytes) == encoding_rs::SHIFT_JIS).then(japanese).flatten();
-    text.unwrap_or_else(|| String::from_utf8_lossy(bytes)).into_owned()
 }

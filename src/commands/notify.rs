@@ -1,6 +1,6 @@
 use offpeak_core::duration::{MINUTE, SECOND};
 use offpeak_core::name::JobName;
-use offpeak_core::notice::delivery::{self, Backlog, Urgency};
+use offpeak_core::notice::delivery::{self, Backlog};
 use offpeak_core::notice::ping::Ping;
 use offpeak_core::notice::{Kind, Notice, Route};
 use offpeak_core::text::{counted, printable, quoted};
@@ -114,16 +114,19 @@ fn deliver(globals: &Globals) -> Result<Vec<Tried>> {
     let post = Post::new(globals, &machine.settings);
     // What a courier has in hand may yet fail, and a caller may be about to end every process.
     let gives_up_at = clock::awake() + MINUTE;
-    while machine.look(|turn| Ok(delivery::is_under_way(turn)?))? {
+    let parcels = loop {
+        if let Some(parcels) = machine.change(&[], |turn| Ok(delivery::claim_everything(turn)?))? {
+            break parcels;
+        }
         if clock::awake() > gives_up_at {
             let message = "another offpeak has been sending these notices for a minute";
             return Err(Failure::new(failure::Kind::Failed, message)
                 .with_hint("if `offpeak notify courier` is stopped, continue it or end it"));
         }
         std::thread::sleep(SECOND / 10);
-    }
+    };
     let mut tried = Vec::new();
-    for (parcel, sent) in courier::deliver(&machine, &post, Urgency::Everything)? {
+    for (parcel, sent) in courier::deliver(&machine, &post, &parcels)? {
         tried.push(Tried { channel: parcel.route.channel, notices: parcel.notices.len(), sent });
     }
     tried.sort_by(|a, b| a.channel.cmp(&b.channel));
@@ -161,7 +164,7 @@ fn list(globals: &Globals) -> Result<()> {
         machine.look(|turn| Ok((delivery::backlogs(turn)?, Route::all(turn), turn.now)))?;
     let zone = &machine.settings.zone;
     if globals.json {
-        let view = |Backlog { route, notices, next_try, problem }: &Backlog| {
+        let view = |Backlog { route, notices, next_try, problem, .. }: &Backlog| {
             let notices: Vec<_> =
                 notices.iter().map(|notice| message::view(notice, zone)).collect();
             json!({
@@ -175,7 +178,7 @@ fn list(globals: &Globals) -> Result<()> {
         return output::line("nothing to deliver");
     }
     output::stream(|out| {
-        for Backlog { route, notices, next_try, problem } in &backlogs {
+        for Backlog { route, notices, next_try, problem, .. } in &backlogs {
             let state = match ours.contains(route) {
                 true => format!("next try at {}", zone.brief(*next_try, now)),
                 false => format!("for {}", printable(&route.sender)),

@@ -9,7 +9,7 @@ use std::time::Duration;
 use offpeak_core::clock::{Awake, between};
 use offpeak_core::duration::{HOUR, SECOND};
 use offpeak_core::notice::Route;
-use offpeak_core::notice::delivery::{self, LONGEST_BACKOFF, Parcel, Urgency};
+use offpeak_core::notice::delivery::{self, LONGEST_BACKOFF, Parcel};
 use offpeak_core::quota::QuotaError;
 use offpeak_core::quota::QuotaResult;
 use offpeak_core::store::Fault;
@@ -105,14 +105,13 @@ fn problems(machine: &LocalMachine) -> QuotaResult<Vec<String>> {
     })
 }
 
-/// Tries every channel that has something to send, side by side, and records each answer.
+/// Sends the parcels that this process has claimed, side by side, and records each answer.
 pub fn deliver(
     machine: &LocalMachine,
     post: &Post<'_>,
-    urgency: Urgency,
+    parcels: &[Parcel],
 ) -> QuotaResult<Vec<(Parcel, Sent)>> {
-    let (parcels, now) =
-        machine.change(&[], |turn| Ok((delivery::claim(turn, urgency)?, turn.now)))?;
+    let now = clock::now();
     let (settings, host) = (&machine.settings, &machine.identity().host);
     let (answer, answers) = mpsc::channel();
     thread::scope(|scope| {
@@ -158,7 +157,9 @@ pub fn serve(globals: &Globals) -> Result<()> {
     // After an edit, the addresses that it was given may be the wrong ones.
     while edited_at() == as_given && machine.state_dir().exists() {
         match time_to_next(&machine)? {
-            Some(Duration::ZERO) => drop(deliver(&machine, &post, Urgency::Due)?),
+            Some(Duration::ZERO) => {
+                deliver(&machine, &post, &machine.change(&[], |turn| Ok(delivery::claim(turn)?))?)?;
+            }
             Some(wait) if wait <= LONGEST_BACKOFF && may_stay() => {
                 thread::sleep(wait.min(10 * SECOND));
             }

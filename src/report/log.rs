@@ -1,5 +1,6 @@
 //! Reading a run's log while it may still be growing.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -51,6 +52,20 @@ impl Reader {
         }
         self.offset += bytes.len() as u64;
         Ok(Some(bytes))
+    }
+}
+
+/// UTF-8, or else Shift_JIS; a byte that fits neither is replaced.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    match str::from_utf8(bytes) {
+        Ok(text) => text.into(),
+        // The rest of the last letter has not been written yet.
+        Err(error) if error.error_len().is_none() => {
+            String::from_utf8_lossy(&bytes[..error.valid_up_to()])
+        }
+        Err(_) => encoding_rs::SHIFT_JIS
+            .decode_without_bom_handling_and_without_replacement(bytes)
+            .unwrap_or_else(|| String::from_utf8_lossy(bytes)),
     }
 }
 

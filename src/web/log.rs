@@ -1,9 +1,10 @@
 //! A run's log as plain text: what a terminal would have left on the screen, without its colours.
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
+
+use crate::report::log::decode;
 
 /// A page shows between one and two of these. Its start moves in steps, so that what somebody is
 /// reading does not slide with each new line.
@@ -36,19 +37,6 @@ fn read(path: &Path, start: impl FnOnce(u64) -> u64) -> io::Result<Excerpt> {
     let letter = || bytes.iter().position(|byte| byte & 0xc0 != 0x80);
     let skip = line.or_else(letter).filter(|_| is_cut).unwrap_or(0);
     Ok(Excerpt { text: plain(&decode(&bytes[skip..])), is_cut })
-}
-
-fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    match str::from_utf8(bytes) {
-        Ok(text) => text.into(),
-        // The rest of the last letter has not been written yet.
-        Err(error) if error.error_len().is_none() => {
-            String::from_utf8_lossy(&bytes[..error.valid_up_to()])
-        }
-        Err(_) => encoding_rs::SHIFT_JIS
-            .decode_without_bom_handling_and_without_replacement(bytes)
-            .unwrap_or_else(|| String::from_utf8_lossy(bytes)),
-    }
 }
 
 fn plain(text: &str) -> String {

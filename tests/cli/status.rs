@@ -45,12 +45,17 @@ fn standalone_runs_are_shown_with_no_jobs_file_and_a_failure_stands_until_a_succ
     let sandbox = Sandbox::new();
     sandbox.run("status").expect(0).prints("no jobs");
     sandbox.run(&run("記事", "exit 3")).expect(3);
+    sandbox.run("status").expect(0).prints("`offpeak why 記事`");
     sandbox.run(&run("記事 --only-if false", "true")).expect(0);
     let status = sandbox.json("status");
     assert_eq!(status["jobs"][0]["source"], "standalone");
     assert_eq!(status["jobs"][0]["last"]["outcome"], "skipped");
     assert_eq!(field(&status["attention"], "job"), ["記事"]);
-    sandbox.run("status --check").expect(1).prints("it exited 3").prints("`offpeak why 記事`");
+    sandbox
+        .run("status --check")
+        .expect(1)
+        .prints("it exited 3")
+        .prints("`offpeak why 記事 --run 1`");
 
     sandbox.run(&run("記事", "true")).expect(0);
     assert_eq!(sandbox.json("status --check")["jobs"][0]["failing"], false);
@@ -200,6 +205,10 @@ fn a_notice_that_could_not_be_sent_is_shown_without_its_address() {
         let ran = sandbox.run(line).prints("1 notice could not be sent by webhook 1");
         assert!(!ran.stdout.contains("hunter2"), "{ran:?}");
     }
+    // Giving the channel up is also a way to mend it.
+    sandbox.write("offpeak.toml", "");
+    assert_eq!(attention(&sandbox), ["failed"]);
+    sandbox.run("notify list").expect(0).prints("webhook 1: 1 notice");
 }
 
 #[test]

@@ -46,14 +46,6 @@ impl Setback {
     }
 }
 
-/// Which letters to take.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Urgency {
-    Due,
-    /// A person asked: repeats are not held back, and no channel rests.
-    Everything,
-}
-
 /// The letters that this process has claimed on one route.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Parcel {
@@ -77,17 +69,6 @@ fn opens_at(channel: &Channel, now: Timestamp) -> Timestamp {
 fn is_anothers(turn: &Turn<'_>, channel: &Channel) -> bool {
     let other = channel.courier.as_ref().filter(|courier| **courier != turn.me().process);
     other.is_some_and(|courier| turn.machine.is_alive(courier))
-}
-
-/// Whether another process is sending on one of this one's routes.
-pub fn is_under_way(turn: &mut Turn<'_>) -> StoreResult<bool> {
-    for route in Route::all(turn) {
-        let channel = turn.tx.channel(&route)?;
-        if is_anothers(turn, &channel) {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }
 
 /// When there will next be something for this process to [`claim`]; now at the earliest.
@@ -124,10 +105,30 @@ fn digest(letters: Vec<Letter>) -> Vec<Notice> {
     notices.into_iter().map(|(_, notice)| notice).collect()
 }
 
-/// Takes the channels that have something to send. Each parcel must be given to [`settle`].
-pub fn claim(turn: &mut Turn<'_>, urgency: Urgency) -> StoreResult<Vec<Parcel>> {
+/// Takes the channels that have something due. Each parcel must be given to [`settle`].
+pub fn claim(turn: &mut Turn<'_>) -> StoreResult<Vec<Parcel>> {
     let now = turn.tx.lock(&LOCK)?;
-    let is_time = |at| urgency == Urgency::Everything || believed(at, now) <= now;
+    take(turn, now, |at| believed(at, now) <= now)
+}
+
+/// For a person who asks: repeats are not held back, and no channel rests. `None` while another
+/// process is sending, because what that one has in hand may yet fail.
+pub fn claim_everything(turn: &mut Turn<'_>) -> StoreResult<Option<Vec<Parcel>>> {
+    let now = turn.tx.lock(&LOCK)?;
+    for route in Route::all(turn) {
+        let channel = turn.tx.channel(&route)?;
+        if is_anothers(turn, &channel) {
+            return Ok(None);
+        }
+    }
+    take(turn, now, |_| true).map(Some)
+}
+
+fn take(
+    turn: &mut Turn<'_>,
+    now: Timestamp,
+    is_time: impl Fn(Timestamp) -> bool,
+) -> StoreResult<Vec<Parcel>> {
     let mut parcels = Vec::new();
     for route in Route::all(turn) {
         let channel = turn.tx.channel(&route)?;
@@ -194,6 +195,8 @@ pub struct Backlog {
     pub next_try: Timestamp,
     /// Why the last try failed. With none, the notices are only waiting for their time.
     pub problem: Option<String>,
+    /// It is this host's, but not a channel of the jobs file in force, so nothing here will try it.
+    pub is_stray: bool,
 }
 
 /// Every route with letters, whatever its host or jobs file. Writes nothing.
@@ -202,12 +205,13 @@ pub fn backlogs(turn: &mut Turn<'_>) -> StoreResult<Vec<Backlog>> {
     for letter in turn.tx.letters(None)? {
         routes.entry(letter.route.clone()).or_default().push(letter);
     }
-    let mut backlogs = Vec::new();
+    let (ours, mut backlogs) = (Route::all(turn), Vec::new());
     for (route, letters) in routes {
         let channel = turn.tx.channel(&route)?;
         let due = letters.iter().map(|letter| believed(letter.due, turn.now)).min();
         let next_try = opens_at(&channel, turn.now).max(due.unwrap_or(turn.now));
         backlogs.push(Backlog {
+            is_stray: route.is_of_this_host(turn) && !ours.contains(&route),
             route,
             notices: digest(letters),
             next_try,

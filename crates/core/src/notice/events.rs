@@ -85,14 +85,18 @@ fn trouble(turn: &mut Turn<'_>, run: &Run) -> StoreResult<Option<Notice>> {
     Ok(Some(about(turn, run, kind, text)))
 }
 
-fn overlaps(turn: &mut Turn<'_>, run: &Run) -> StoreResult<Option<Notice>> {
+/// Whether `run` was skipped for an overlap, as the two before it were.
+pub(crate) fn is_third_overlap(turn: &mut Turn<'_>, run: &Run) -> StoreResult<bool> {
     if !is_overlap_skip(run) {
-        return Ok(None);
+        return Ok(false);
     }
     let so_far = Filter { through: Some(run.slot), ..Filter::job(&run.job) };
     let latest = turn.tx.runs(&Filter { latest: Some(OVERLAPS), ..so_far })?;
-    let in_a_row = latest.iter().filter(|run| is_overlap_skip(run)).count();
-    Ok((in_a_row == OVERLAPS as usize).then(|| {
+    Ok(latest.iter().filter(|run| is_overlap_skip(run)).count() == OVERLAPS as usize)
+}
+
+fn overlaps(turn: &mut Turn<'_>, run: &Run) -> StoreResult<Option<Notice>> {
+    Ok(is_third_overlap(turn, run)?.then(|| {
         let text = format!("{} was skipped {OVERLAPS} times in a row: {}", run.job, run.detail);
         about(turn, run, Kind::Overlap, text)
     }))

@@ -28,6 +28,10 @@ impl Route {
         };
         audience.channels.iter().map(route).collect()
     }
+
+    pub(super) fn is_of_this_host(&self, turn: &Turn<'_>) -> bool {
+        !turn.me().shares_store || self.sender.starts_with(&format!("{}:", turn.me().host))
+    }
 }
 
 /// A notice that one channel has yet to take.

@@ -14,8 +14,8 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::events::{is_third_overlap, of_event, of_runs};
 pub use self::events::{is_tried_again, stranded, sweep_cards};
-pub(crate) use self::events::{of_event, of_runs};
 pub use self::folding::Streak;
 pub use self::mailbox::{Channel, Letter, Mailbox, Route};
 use crate::name::JobName;

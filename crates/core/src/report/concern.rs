@@ -10,7 +10,7 @@ use crate::duration::rough;
 use crate::fleet::{agreement, hosts};
 use crate::name::JobName;
 use crate::notice::delivery::Backlog;
-use crate::records::Filter;
+use crate::notice::is_third_overlap;
 use crate::run::{Outcome, Reason, Run};
 use crate::store::StoreResult;
 use crate::text::{counted, printable};
@@ -18,8 +18,6 @@ use crate::turn::Turn;
 
 /// A living daemon claims a slot at once. After this long it is not merely busy.
 const STALL: Duration = Duration::from_secs(180);
-/// As many overlap skips in a row as this mean that one run is in the way of the schedule.
-const OVERLAPS: u32 = 3;
 
 crate::word_enum! {
     pub enum Level ("a level") {
@@ -159,7 +157,7 @@ pub(super) fn undelivered(scene: &Scene<'_>, backlog: &Backlog, now: Timestamp) 
         "{} could not be sent by {}: {}",
         counted(backlog.notices.len(), "notice"),
         backlog.route.channel,
-        printable(backlog.problem.as_ref()?)
+        printable(backlog.problem.as_ref().filter(|_| !backlog.is_stray)?)
     );
     let when = match scene.has_daemon {
         true => format!("at {}", scene.zone.brief(backlog.next_try, now)),
@@ -182,12 +180,15 @@ fn of_job(
     let now = turn.now;
     let open = || overview.open.iter().map(|open| &open.run).filter(|run| run.job == job.name);
     let about = |run: &Run, level, kind, what: String| {
+        // Without a run's number, `why` explains what has come since.
+        let is_latest = open().next().is_none() && job.last.as_ref() == Some(run);
+        let which = if is_latest { String::new() } else { format!(" --run {}", run.id) };
         let concern = Concern {
             level,
             kind,
             job: Some(job.name.clone()),
             message: format!("{} {what}", job.name),
-            next_step: format!("`offpeak why {}`", word(job.name.as_str())),
+            next_step: format!("`offpeak why {}{which}`", word(job.name.as_str())),
         };
         Some((run.ended_at.unwrap_or(run.due), concern))
     };
@@ -213,19 +214,14 @@ fn of_job(
         let what = format!("missed {}: {}", scene.zone.brief(run.due, now), printable(&run.detail));
         return Ok(about(run, Level::Warning, Topic::Missed, what).filter(|_| !is_made_up));
     }
-    if run.reason == Some(Reason::Overlap) {
-        let latest = turn.tx.runs(&Filter { latest: Some(OVERLAPS), ..Filter::job(&job.name) })?;
-        let skips =
-            latest.iter().filter(|run| !run.is_open() && run.reason == Some(Reason::Overlap));
-        if skips.count() == OVERLAPS as usize {
-            let Some(blocker) = open().next() else { return Ok(None) };
-            let what = format!(
-                "keeps being skipped: run {} has been in the way for {}",
-                blocker.id,
-                rough(between(blocker.started_at.unwrap_or(blocker.due), now))
-            );
-            return Ok(about(run, Level::Warning, Topic::Overlap, what));
-        }
+    if is_third_overlap(turn, run)? {
+        let Some(blocker) = open().next() else { return Ok(None) };
+        let what = format!(
+            "keeps being skipped: run {} has been in the way for {}",
+            blocker.id,
+            rough(between(blocker.started_at.unwrap_or(blocker.due), now))
+        );
+        return Ok(about(run, Level::Warning, Topic::Overlap, what));
     }
     Ok(None)
 }

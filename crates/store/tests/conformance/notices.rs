@@ -6,7 +6,7 @@ use std::time::Duration;
 use offpeak_core::clock::{Awake, Reading, Uptime, between};
 use offpeak_core::daemon::pruning;
 use offpeak_core::duration::{DAY, HOUR, MINUTE, SECOND};
-use offpeak_core::notice::delivery::{self, Parcel, Setback, Urgency};
+use offpeak_core::notice::delivery::{self, Parcel, Setback};
 use offpeak_core::notice::{self, Audience, Kind};
 use offpeak_core::policy::Policy;
 use offpeak_core::process::ProcessId;
@@ -111,7 +111,7 @@ impl Site {
     }
 
     fn claim(&self) -> Vec<Parcel> {
-        self.turn(|turn| Ok(delivery::claim(turn, Urgency::Due)?))
+        self.turn(|turn| Ok(delivery::claim(turn)?))
     }
 
     fn settle(&self, parcel: &Parcel, setback: Option<&Setback>) {
@@ -316,10 +316,21 @@ fn a_notice_raised_while_a_message_is_on_its_way_is_not_lost() {
     let site = Site::new();
     site.end("a", Outcome::Failed);
     site.end("a", Outcome::Failed);
-    let parcel = site.turn(|turn| Ok(delivery::claim(turn, Urgency::Everything)?)).remove(0);
+    let parcel = site.turn(|turn| Ok(delivery::claim_everything(turn)?)).unwrap().remove(0);
     site.end("a", Outcome::Succeeded);
     site.settle(&parcel, None);
     assert_eq!(site.told(), [(Kind::Recovered, 2)]);
+}
+
+#[test]
+fn a_person_is_not_told_that_nothing_is_left_while_a_courier_has_it_in_hand() {
+    let mut site = Site::new();
+    site.end("a", Outcome::Failed);
+    assert_eq!(site.turn(|turn| Ok(delivery::claim(turn)?)).len(), 1);
+    site.me.process = "2:2:boot".parse().unwrap();
+    assert_eq!(site.turn(|turn| Ok(delivery::claim_everything(turn)?)), None);
+    site.others_live.set(false);
+    assert_eq!(site.turn(|turn| Ok(delivery::claim_everything(turn)?)).unwrap().len(), 1);
 }
 
 #[test]
