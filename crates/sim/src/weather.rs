@@ -1,5 +1,6 @@
 //! One machine's story: weeks of faults and of things that people do, and then a calm.
 
+use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -203,10 +204,15 @@ impl Story<'_> {
     }
 
     fn note_pruning(&self) {
-        // A clock in another century must prune nothing.
-        if self.skew < SignedDuration::from_hours(24 * 365) {
-            let through = &mut self.stage.record.borrow_mut().pruned_through;
-            *through = (self.world.now() - self.file.policy.keep).max(*through);
+        let (record, now) = (&mut *self.stage.record.borrow_mut(), self.world.now());
+        let (keep, year) = (self.file.policy.keep, 366 * DAY);
+        // A clock in another century must prune nothing, unless it has left old runs there before.
+        let is_old = |wrong: &Range<Timestamp>| {
+            wrong.start + keep < now + DAY && now < wrong.end + keep + year
+        };
+        if self.skew < SignedDuration::from_hours(24 * 365) || record.wrong_times.iter().any(is_old)
+        {
+            record.pruned_through = record.pruned_through.max(now - keep);
         }
     }
 

@@ -34,6 +34,9 @@ pub struct Cursor {
     since: Timestamp,
     /// The latest time at which it moved.
     seen: Timestamp,
+    /// Where it stood before its latest long strides, any of which a wrong clock may have caused.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    strode_from: Vec<Timestamp>,
     /// The hosts whose daemons have the job, each with the boot in which it last loaded it.
     boots: BTreeMap<String, String>,
 }
@@ -142,6 +145,7 @@ impl Agenda<'_, '_> {
             catch_up: job.catch_up,
             since: now,
             seen: now,
+            strode_from: Vec::new(),
             boots: BTreeMap::new(),
         });
         cursor.catch_up = job.catch_up;
@@ -228,7 +232,8 @@ impl Agenda<'_, '_> {
     /// Says whether the cursor moved.
     fn claim_owed(&mut self, cursor: &mut Cursor) -> QuotaResult<bool> {
         let now = self.turn.now;
-        if between(cursor.seen, now) > 2 * DAY {
+        let is_a_stride = between(cursor.seen, now) > 2 * DAY;
+        if is_a_stride {
             // A clock that was far behind may have dragged the cursor back over real history.
             let recorded = self
                 .last_recorded()?
@@ -243,6 +248,10 @@ impl Agenda<'_, '_> {
         self.record_missed(&owed, newest.last)?;
         self.offer(cursor.catch_up, newest.last, newest.timing)?;
         cursor.entries.iter_mut().for_each(|entry| entry.through = entry.through.max(now));
+        if is_a_stride {
+            cursor.strode_from.insert(0, cursor.seen);
+            cursor.strode_from.truncate(4);
+        }
         cursor.seen = cursor.seen.max(now);
         Ok(true)
     }

@@ -87,6 +87,20 @@ fn history_that_a_wrong_clock_pruned_is_not_run_again() {
 }
 
 #[test]
+fn a_second_boot_in_2098_runs_no_slot_again() {
+    let laptop = Laptop::new("01 00:30", [job("a", "0 * * * *")]);
+    for (day, far) in [("02", FAR), ("03", "2098-12-01 12:00")] {
+        laptop.until(&format!("{day} 00:10"));
+        laptop.set_clock(at(far));
+        laptop.run_for(length("20h"));
+        let before = laptop.starts("a").len();
+        laptop.set_clock(at(&format!("{day} 00:20")));
+        laptop.until(&format!("{day} 01:30"));
+        assert_eq!(laptop.starts("a")[before..], [format!("{day} 01:00")]);
+    }
+}
+
+#[test]
 fn a_retry_that_a_wrong_clock_timed_is_not_put_off_for_years() {
     let laptop = Laptop::new("01 07:00", [Job { retries: 1, ..job("a", "@reboot") }]);
     laptop.cue("a", "10m", 1);

@@ -15,7 +15,18 @@ fn is_scheduled(start: &Start) -> bool {
 
 pub fn none_twice(record: &Record, _: &Remains) -> Verdict {
     let (mut starts, mut times_of_day) = (BTreeMap::new(), BTreeSet::new());
-    for start in &record.starts {
+    // Only its row remembers a slot that a wrong clock reached early, and that may be pruned.
+    let is_forgotten = |start: &Start| {
+        let had_come = |other: &Start| {
+            other.began.clock_is_sane()
+                && other.began.leaps < start.began.leaps
+                && other.began.wall >= start.run.slot
+        };
+        !start.began.clock_is_sane()
+            && start.run.slot <= record.pruned_through
+            && !record.starts.iter().any(had_come)
+    };
+    for start in record.starts.iter().filter(|start| !is_forgotten(start)) {
         let (run, spec) = (&start.run, &start.spec);
         let kind = if is_scheduled(start) { Origin::Schedule } else { run.origin }.as_str();
         let count =

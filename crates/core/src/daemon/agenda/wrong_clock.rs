@@ -60,7 +60,9 @@ impl Agenda<'_, '_> {
              wrong, so that record is set aside"
         ));
         cursor.since = cursor.since.min(now);
-        let mut through = cursor.since;
+        // The wrong clock may have pruned the history that would say how far things had come.
+        let strides = cursor.strode_from.iter().filter(|from| !is_from_a_wrong_clock(**from, now));
+        let mut through = strides.copied().fold(cursor.since, Timestamp::max);
         // The stretch of misses that led to the wrong date claims slots that are still to come.
         let coming =
             cursor.timings().filter_map(|timing| timing.next_slot(now)).map(|slot| slot.at).min();
@@ -72,7 +74,6 @@ impl Agenda<'_, '_> {
         if let Some(stretch) =
             self.turn.tx.latest_run(missed)?.filter(|run| run.slots > 1 && run.last_slot > now)
         {
-            // It also shows how far things had come, should the wrong clock have pruned the rest.
             through = through.max(before(stretch.due, TICK));
             self.turn.tx.delete_run(stretch.id)?;
         }
