@@ -32,7 +32,11 @@ impl fmt::Display for Failure {
         for Breach { checker, message } in &self.breaches {
             writeln!(f, "  {checker}: {message}")?;
         }
-        write!(f, "replay it with: cargo run -p offpeak-sim -- --replay {}", self.seed)
+        write!(
+            f,
+            "replay it with: cargo run -p offpeak-sim --example simulate -- --replay {}",
+            self.seed
+        )
     }
 }
 
