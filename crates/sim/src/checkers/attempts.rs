@@ -1,13 +1,14 @@
 //! No attempt starts twice, early, or when it should not start at all.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use offpeak_core::duration::MINUTE;
 use offpeak_core::job::CatchUp;
 use offpeak_core::run::Origin;
 
 use super::{Verdict, named, require};
-use crate::record::{Record, Remains, Start};
+use crate::record::{Record, Remains, Start, Waits};
 
 fn is_scheduled(start: &Start) -> bool {
     matches!(start.run.origin, Origin::Schedule | Origin::CatchUp)
@@ -97,7 +98,11 @@ pub fn none_too_late(record: &Record, _: &Remains) -> Verdict {
             continue;
         }
         // Time for which a supervisor sat with the run, awake, is waiting and not lateness.
-        let waited = start.began.awake - start.supervised_from.awake;
+        let is_same_run =
+            |waits: &&Waits| (waits.run.id, waits.run.slot) == (start.run.id, start.run.slot);
+        let lengths = record.waits.iter().filter(is_same_run).flat_map(|waits| &waits.lengths);
+        let in_all: Duration = lengths.map(|(_, length)| *length).sum();
+        let waited = in_all.max(start.began.awake - start.supervised_from.awake);
         let due = if spec.quiet_hour.is_some() { start.run.not_before } else { start.run.due };
         let latest = due + allowed + waited + 10 * MINUTE;
         require(start.was_held_up || start.admitted() <= latest, || {
