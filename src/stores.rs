@@ -1,12 +1,12 @@
 //! Opens the store that the settings name.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use offpeak_core::duration::{self, DAY, SECOND};
 use offpeak_core::input::InputError;
 use offpeak_core::store::{Fault, StoreError, StoreResult};
-use offpeak_core::text;
+use offpeak_store::forwarding::refuse_moved;
 use offpeak_store::{Address, Limit, Store};
 
 use crate::config::Settings;
@@ -55,23 +55,6 @@ fn server_limit() -> Result<Duration, InputError> {
     };
     let named = |error: InputError| InputError { message: format!("{NAME}: {error}"), ..error };
     Ok(duration::parse(&typed).map_err(named)?.clamp(SECOND, DAY))
-}
-
-/// The file that says where `offpeak migrate` took this directory's store.
-pub fn forwarding_note(state_dir: &Path) -> PathBuf {
-    state_dir.join("migrated-to")
-}
-
-/// A cron line that was forgotten would otherwise keep a second ledger, and post a second time.
-fn refuse_moved(dir: &Path) -> StoreResult<()> {
-    let note = forwarding_note(dir);
-    let Ok(place) = std::fs::read_to_string(&note) else { return Ok(()) };
-    let place = text::printable(place.trim());
-    let message = format!("the store in {} has moved to {place}", dir.display());
-    Err(StoreError::new(Fault::Unusable, message).with_hint(format!(
-        "set `database` in the jobs file, or OFFPEAK_DATABASE; to go back to SQLite, delete {}",
-        note.display()
-    )))
 }
 
 /// The SQLite store in `dir`, even one that has moved.

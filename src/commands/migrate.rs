@@ -5,7 +5,7 @@ use offpeak_core::name::HostName;
 use offpeak_core::store::{Fault, StoreError, StoreResult};
 use offpeak_core::text::counted;
 use offpeak_core::turn::Machine;
-use offpeak_store::{Arrival, Store, Summary, Transaction};
+use offpeak_store::{Arrival, Store, Summary, Transaction, forwarding};
 use serde_json::json;
 
 use crate::config::{self, Settings};
@@ -41,9 +41,20 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
         Failure::input("there is no database to move to").with_hint("name one with --to URL")
     })?;
     let place = stores::describe(&Settings { database: Some(url.clone()), ..settings.clone() });
+    let in_force = settings.database.is_some().then(|| stores::describe(&settings));
     let machine = LocalMachine::to_look(Settings { database: None, ..settings })?;
-    let (dir, note) = (machine.state_dir(), stores::forwarding_note(machine.state_dir()));
-    let had_moved = note.exists();
+    let (dir, note) = (machine.state_dir(), forwarding::note(machine.state_dir()));
+    let moved_to = forwarding::destination(dir);
+    let had_moved = moved_to.is_some();
+    let home = moved_to.or(in_force.filter(|_| !stores::has_file(dir)));
+    if let Some(home) = home.filter(|home| *home != place) {
+        // The file lacks all that was spent and posted there.
+        return Err(Failure::input(format!("this host's store is {home}, not an SQLite file"))
+            .with_hint(
+                "to change servers, `offpeak backup DIR/offpeak.db` into a new directory, \
+                 then `offpeak migrate --state-dir DIR --to URL`",
+            ));
+    }
     if !had_moved {
         require_quiet(&machine)?;
     }

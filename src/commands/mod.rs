@@ -1,5 +1,6 @@
 //! One file for each command. A command parses, calls and prints; it holds no rule.
 
+use std::io::Write as _;
 use std::process::ExitCode;
 
 use clap::{Args as _, FromArgMatches as _, Parser};
@@ -40,12 +41,29 @@ macro_rules! commands {
                 $(Some(name @ stringify!($module)) => parse_alone(name, Command::$variant),)+
                 _ => None,
             };
-            alone.unwrap_or_else(Cli::parse)
+            alone.unwrap_or_else(|| Cli::try_parse().unwrap_or_else(|error| exit_with(&error)))
         }
     };
 }
 
-mod apply;
+/// clap quotes a word that is out of place, and a database's address may hold a password.
+fn exit_with(error: &clap::Error) -> ! {
+    let said = error.render().ansi().to_string();
+    let hidden = std::env::args_os().fold(said.clone(), |said, word| {
+        match word.to_string_lossy().split_once("://") {
+            Some((scheme, rest)) if scheme.contains("postgres") && rest.contains(['@', '?']) => {
+                said.replace(&format!("://{rest}"), "://…")
+            }
+            _ => said,
+        }
+    });
+    if hidden == said || !error.use_stderr() {
+        error.exit();
+    }
+    let _ = write!(anstream::stderr(), "{hidden}");
+    std::process::exit(error.exit_code())
+}
+
 fn parse_alone<A: clap::Args>(name: &str, variant: fn(Box<A>) -> Command) -> Option<Cli> {
     let alone = A::augment_args(clap::Command::new(name.to_owned()));
     let root = Globals::augment_args(clap::Command::new("offpeak").subcommand(alone));
@@ -54,6 +72,7 @@ fn parse_alone<A: clap::Args>(name: &str, variant: fn(Box<A>) -> Command) -> Opt
     Some(Cli { command: variant(args.into()), globals: Globals::from_arg_matches(&matches).ok()? })
 }
 
+mod apply;
 mod audit;
 mod backup;
 mod card;

@@ -22,7 +22,7 @@ use offpeak_core::store::{StoreError, StoreResult};
 pub use copy::{Arrival, Summary, migrate};
 pub use driver::{Access, Clock, Driver};
 pub use postgres::{Address, Limit, without_password};
-pub use sqlite::FILE_NAME;
+pub use sqlite::{FILE_NAME, forwarding};
 pub use transaction::Transaction;
 pub use value::{FromValue, Row, ToValue, Value};
 

@@ -10,6 +10,15 @@ use super::Host;
 use crate::sandbox::{Ran, Sandbox, eventually};
 
 #[test]
+fn an_address_in_the_wrong_place_is_not_shown() {
+    let sandbox = Sandbox::new();
+    for before in ["", "migrate", "status"] {
+        let ran = sandbox.run(&format!("{before} postgres://u:hunter2@127.0.0.1/d")).expect(2);
+        assert!(ran.stderr.contains("://…") && !ran.stderr.contains("hunter2"), "{}", ran.stderr);
+    }
+}
+
+#[test]
 fn a_mistyped_address_is_bad_input_and_is_not_shown() {
     let sandbox = Sandbox::new();
     for url in

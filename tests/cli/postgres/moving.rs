@@ -59,6 +59,24 @@ fn a_store_moves_whole_and_only_once() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn a_change_of_servers_takes_the_ledger_in_force_or_nothing() {
+    let (server, old) = (Server::start(), used_sqlite());
+    let (first, second) = (server.url(), format!("{}?schema=second", server.url()));
+    old.run(&format!("migrate --to {first}")).expect(0);
+    old.run(&format!("run j --database {first}")).expect(0);
+    old.run(&format!("migrate --to {second}")).expect(2).says("offpeak backup");
+    let never_had_a_file = Host::new("b", &first, JOBS);
+    never_had_a_file.run(&format!("migrate --to {second}")).expect(2).says("offpeak backup");
+
+    std::fs::create_dir(old.path("new")).unwrap();
+    old.run(&format!("backup new/offpeak.db --database {first}")).expect(0);
+    old.run(&format!("migrate --state-dir new --database {first} --to {second}")).expect(0);
+    let [here, there] = [first, second].map(|url| everything(&old, &format!("--database {url}")));
+    assert_eq!(here, there);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn a_move_that_is_cut_off_leaves_one_ledger_and_can_be_repeated() {
     let (server, old) = (Server::start(), used_sqlite());
     let (proxy, before) = (Proxy::to(server.port), everything(&old, ""));

@@ -12,6 +12,8 @@ use offpeak_core::secret::Secret;
 use offpeak_core::text;
 use percent_encoding::percent_decode_str;
 
+const USUAL_SCHEMA: &str = "offpeak";
+
 /// Each parameter, and the variable that stands in for it.
 const PARAMETERS: [(&str, &str); 14] = [
     ("host", "PGHOST"),
@@ -180,7 +182,7 @@ impl Address {
             seconds.map_err(|_| malformed("has a connect_timeout that is not seconds"))?;
         let user = get("user").or_else(|| variable("USER"));
         let user = user.ok_or_else(|| malformed("names no user"))?;
-        let schema = get("schema").unwrap_or_else(|| "offpeak".into());
+        let schema = get("schema").unwrap_or_else(|| USUAL_SCHEMA.into());
         let is_plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
         if schema.len() > 63 || !schema.bytes().all(is_plain) {
             return Err(malformed("has a schema that cannot be used")
@@ -220,7 +222,8 @@ impl fmt::Display for Address {
         match host.contains(':') {
             true => write!(f, "[{host}]:{}/{database}", self.port),
             false => write!(f, "{host}:{}/{database}", self.port),
-        }
+        }?;
+        if self.schema == USUAL_SCHEMA { Ok(()) } else { write!(f, "?schema={}", self.schema) }
     }
 }
 
@@ -239,6 +242,7 @@ mod tests {
     #[test]
     fn each_part_is_read_or_filled_in() {
         for (url, shown, user, password) in [
+            ("postgres://db/x?schema=two", "db:5432/x?schema=two", "me", "from-env"),
             ("postgres://db", "db:5432/me", "me", "from-env"),
             ("postgres://u:p%40%2F@db:6432/%E6%97%A5", "db:6432/日", "u", "p@/"),
             ("postgres://u:a@b/c:d#e@[::1]:1/x", "[::1]:1/x", "u", "a@b/c:d#e"),

@@ -2,6 +2,7 @@
 
 mod errors;
 mod file;
+pub mod forwarding;
 mod turnstile;
 
 use std::path::Path;
@@ -107,7 +108,7 @@ impl Sqlite {
         self.begin(Access::Write)?;
         let version = self.checked_version();
         let upgraded = version.and_then(|version| migrate(&self.connection, version));
-        upgraded.and_then(|()| self.commit(true)).inspect_err(|_| self.rollback())
+        upgraded.and_then(|()| self.keep(true)).inspect_err(|_| self.rollback())
     }
 
     fn begin_writing(&mut self) -> StoreResult<()> {
@@ -125,6 +126,31 @@ impl Sqlite {
         }
         self.changes_at_begin = self.connection.total_changes();
         self.command("BEGIN IMMEDIATE")
+    }
+
+    fn has_changes(&self) -> bool {
+        self.connection.total_changes() != self.changes_at_begin
+    }
+
+    fn keep(&mut self, durable: bool) -> StoreResult<()> {
+        let count = match &self.file {
+            Some(file) if file.is_entered() && durable && self.has_changes() => {
+                let count = match self.number("SELECT count FROM commits", 0)? {
+                    FROM_A_BACKUP => file.witnessed_commits() + 1,
+                    count => count + 1,
+                };
+                self.execute("UPDATE commits SET count = ?1", &[Value::Int(count)])?;
+                Some(count)
+            }
+            _ => None,
+        };
+        self.command("COMMIT")?;
+        if count.is_some() && self.connection.total_changes() > self.changes_at_begin + MANY_ROWS {
+            self.empty_log();
+        }
+        let Some(file) = &mut self.file else { return Ok(()) };
+        file.leave();
+        count.map_or(Ok(()), |count| file.sync(count))
     }
 
     /// Spares every later process the reading of a long log. A reader or a fault only puts it off.
@@ -212,25 +238,10 @@ impl Driver for Sqlite {
     }
 
     fn commit(&mut self, durable: bool) -> StoreResult<()> {
-        let changed = self.connection.total_changes() != self.changes_at_begin;
-        let count = match &self.file {
-            Some(file) if file.is_entered() && durable && changed => {
-                let count = match self.number("SELECT count FROM commits", 0)? {
-                    FROM_A_BACKUP => file.witnessed_commits() + 1,
-                    count => count + 1,
-                };
-                self.execute("UPDATE commits SET count = ?1", &[Value::Int(count)])?;
-                Some(count)
-            }
-            _ => None,
-        };
-        self.command("COMMIT")?;
-        if count.is_some() && self.connection.total_changes() > self.changes_at_begin + MANY_ROWS {
-            self.empty_log();
-        }
-        let Some(file) = &mut self.file else { return Ok(()) };
-        file.leave();
-        count.map_or(Ok(()), |count| file.sync(count))
+        // A writer that was waiting for its turn while the store moved has yet to hear of it.
+        let written = self.file.as_ref().filter(|file| file.is_entered() && self.has_changes());
+        written.and_then(|file| file.path().parent()).map_or(Ok(()), forwarding::refuse_moved)?;
+        self.keep(durable)
     }
 
     fn rollback(&mut self) {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use offpeak_core::store::{Fault, StoreResult};
-use offpeak_store::{FILE_NAME, Store};
+use offpeak_store::{FILE_NAME, Store, forwarding};
 
 fn open(dir: &Path) -> StoreResult<Store> {
     Store::sqlite(dir, Box::new(|| Timestamp::UNIX_EPOCH))
@@ -73,6 +73,16 @@ fn a_newer_store_is_refused_untouched() {
     assert!(rows(dir.path()).unwrap_err().message.contains("newer offpeak"));
     assert!(older.write(|tx| tx.execute("DELETE FROM paces", &[])).is_err());
     assert!(contents(dir.path()) == before);
+}
+
+#[test]
+fn a_writer_that_opened_the_store_before_it_moved_is_refused() {
+    let dir = used_store();
+    let mut late = open(dir.path()).unwrap();
+    fs::write(forwarding::note(dir.path()), "postgres://db:5432/x\n").unwrap();
+    let error = late.write(|tx| tx.execute("DELETE FROM paces", &[])).unwrap_err();
+    assert!(error.message.ends_with("has moved to postgres://db:5432/x"), "{error}");
+    assert_eq!(rows(dir.path()), Ok(Some(3)));
 }
 
 #[test]

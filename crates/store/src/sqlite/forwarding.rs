@@ -1,0 +1,27 @@
+//! The note that `offpeak migrate` leaves beside a store that it has taken to a server.
+
+use std::path::{Path, PathBuf};
+
+use offpeak_core::store::{Fault, StoreError, StoreResult};
+use offpeak_core::text;
+
+/// It is written while the mover has the store to itself.
+pub fn note(dir: &Path) -> PathBuf {
+    dir.join("migrated-to")
+}
+
+/// Where the store in `dir` has gone, if it has.
+pub fn destination(dir: &Path) -> Option<String> {
+    let place = std::fs::read_to_string(note(dir)).ok()?;
+    Some(text::printable(place.trim()).into_owned())
+}
+
+/// A cron line that was forgotten would otherwise keep a second ledger, and post a second time.
+pub fn refuse_moved(dir: &Path) -> StoreResult<()> {
+    let Some(place) = destination(dir) else { return Ok(()) };
+    let message = format!("the store in {} has moved to {place}", dir.display());
+    Err(StoreError::new(Fault::Unusable, message).with_hint(format!(
+        "set `database` in the jobs file, or OFFPEAK_DATABASE; to go back to SQLite, delete {}",
+        note(dir).display()
+    )))
+}
