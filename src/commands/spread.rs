@@ -56,7 +56,6 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
             "peak_before": spread.peak_before,
             "peak_after": spread.peak_after,
             "moves": spread.moves,
-            "pinned": spread.pinned,
             "still_round": spread.still_round,
             "crontab": after.text(),
         }))?;
@@ -115,13 +114,6 @@ fn explain(spread: &Spread) {
             "{} could not leave a round minute within --max-shift and in order, first line {}",
             counted(spread.still_round.len(), "line"),
             spread.still_round[0],
-        ));
-    }
-    if !spread.pinned.is_empty() {
-        output::say(format_args!(
-            "a three-digit minute such as 007 pins {}, so that another pass cannot exceed \
-             --max-shift; for a lower peak, spread the original with a larger one",
-            counted(spread.pinned.len(), "line"),
         ));
     }
 }

@@ -74,10 +74,11 @@ fn the_files_encoding_and_line_endings_are_kept() {
 fn a_second_pass_cannot_carry_a_job_past_max_shift() {
     let sandbox = Sandbox::new();
     sandbox.write("jobs", "0 3 * * * /a\n".repeat(4));
-    let once = sandbox.run("spread jobs --max-shift 2m").expect(0).says("pins 4 lines").stdout;
-    assert_eq!(once, "001 3 * * * /a\n".repeat(2) + &"002 3 * * * /a\n".repeat(2));
+    let once = sandbox.run("spread jobs --max-shift 2m").expect(0).says("peak 4 -> 2").stdout;
+    assert_eq!(once, "1 3 * * * /a\n".repeat(2) + &"2 3 * * * /a\n".repeat(2));
     sandbox.write("jobs", &once);
     assert_eq!(sandbox.run("spread jobs --max-shift 2m").expect(0).stdout, once);
+    sandbox.run("spread jobs").expect(0).says("peak 2 -> 1");
 }
 
 #[test]

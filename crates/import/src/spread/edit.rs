@@ -9,19 +9,11 @@ use super::problem::{Minutes, each};
 use crate::crontab::line::JobLine;
 use crate::read::File;
 
-/// The width of a minute that `spread` has pinned: `007`.
-const PINNED_DIGITS: usize = 3;
-
-pub fn is_pinned(job: &JobLine) -> bool {
-    fold(job.fields[0]).bytes().take_while(u8::is_ascii_digit).count() == PINNED_DIGITS
-}
-
 /// What stands in place of the line's first field, in the style of what was there.
-pub fn first_field(job: &JobLine, minutes: Minutes, pinned: bool) -> String {
+pub fn first_field(job: &JobLine, minutes: Minutes) -> String {
     let old = fold(job.fields[0]);
     let is_padded = old.split(',').any(|item| matches!(item.as_bytes(), [b'0', b'0'..=b'9', ..]));
     let width = if is_padded { 2 } else { 1 };
-    let first_width = if pinned { PINNED_DIGITS } else { width };
     let all: Vec<usize> = each(minutes).collect();
     let rest = match all[..] {
         [first, second, ..] if !old.contains(',') => {
@@ -33,7 +25,7 @@ pub fn first_field(job: &JobLine, minutes: Minutes, pinned: bool) -> String {
         }
         _ => all.iter().skip(1).map(|minute| format!(",{minute:0width$}")).collect(),
     };
-    let field = format!("{:0first_width$}{rest}", minutes.trailing_zeros());
+    let field = format!("{:0width$}{rest}", minutes.trailing_zeros());
     match job.five_fields().filter(|_| old.starts_with('@')) {
         Some([_, others @ ..]) => format!("{field} {}", others.join(" ")),
         None => field,

@@ -5,19 +5,23 @@ mod days;
 mod edit;
 mod exact;
 mod problem;
+mod reach;
 mod repair;
 mod shorten;
 mod solve;
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Duration;
 
-use offpeak_core::schedule::{Cron, is_round};
+use offpeak_core::schedule::Cron;
 use offpeak_core::text::fold;
 use serde::Serialize;
 
+use self::days::Row;
 use self::edit::Edit;
-use self::problem::{Choice, Problem};
+use self::problem::{Minutes, Problem, shifted};
+use self::reach::Reach;
 use crate::crontab::line::{self, JobLine, Line};
 use crate::read::File;
 
@@ -28,8 +32,6 @@ pub struct Spread {
     pub peak_before: u32,
     pub peak_after: u32,
     pub moves: Vec<Move>,
-    /// The lines whose minute has three digits, which holds them where they are.
-    pub pinned: Vec<usize>,
     /// The lines that should have left a round minute and could not.
     pub still_round: Vec<usize>,
 }
@@ -51,49 +53,117 @@ struct Timed<'a> {
     is_kept: bool,
 }
 
-/// Spreads a crontab. Lines that cannot be read stay as they are.
-///
-/// A second pass would measure `max_shift` from the new minutes, and where that limit was what held
-/// the peak up it would move them again. So the result is tried, and if it would not stay, each
-/// moved line is pinned by the way its minute is written.
-pub fn spread(crontab: &File, max_shift: Duration) -> Spread {
-    let max_shift = (max_shift.as_secs() / 60).min(59) as i32;
-    let text = crontab.text();
-    let lines = timed_lines(&text);
-    let Pass { mut moved, peak_before, mut peak_after } = Pass::over(&lines, max_shift);
-    let mut pins = false;
-    let mut file = crontab.clone();
-    while !moved.is_empty() {
-        file.bytes = edit::apply(crontab, &edits(&lines, &moved, pins));
-        let next = Pass::over(&timed_lines(&file.text()), max_shift);
-        // Once there are pins, only lines that have not moved yet can, so this ends.
-        if next.moved.keys().all(|index| pins && moved.contains_key(index)) {
-            break;
-        }
-        if pins {
-            moved.extend(next.moved);
-            peak_after = next.peak_after;
-        }
-        pins = true;
+impl Timed<'_> {
+    fn minutes(&self) -> Minutes {
+        self.cron.minutes().iter().map(|minute| 1 << minute).sum()
     }
 
-    let report = |(index, edit): (usize, Edit)| Move {
-        line: index + 1,
-        from: edit.old.into(),
-        to: edit.new,
-        minutes: moved[&index].shift,
+    fn should_leave_its_minute(&self) -> bool {
+        !self.is_kept && problem::is_one_round_minute(self.minutes())
+    }
+}
+
+/// Spreads a crontab. Lines that cannot be read stay as they are.
+pub fn spread(crontab: &File, max_shift: Duration) -> Spread {
+    let text = crontab.text();
+    let lines = timed_lines(&text);
+    let rows = days::rows(&lines.iter().map(|line| &line.cron).collect::<Vec<_>>()).into();
+    let limit = (max_shift.as_secs() / 60).min(59) as i32;
+    let spreader = Spreader { crontab, lines, rows, limit };
+    let shifts = spreader.shifts();
+
+    let Spreader { lines, rows, .. } = &spreader;
+    let minutes: Vec<Minutes> = lines.iter().map(Timed::minutes).collect();
+    let report = |(line, minutes): (&Timed, &i32)| {
+        let Edit { old, new, .. } = edit_of(line, *minutes)?;
+        Some(Move { line: line.index + 1, from: old.into(), to: new, minutes: *minutes })
     };
-    let moves = edits(&lines, &moved, pins).into_iter().map(report).collect();
-    let text = file.text();
-    let after = timed_lines(&text);
-    let numbers = |wanted: fn(&&Timed) -> bool| {
-        after.iter().filter(wanted).map(|line| line.index + 1).collect()
-    };
-    let pinned = numbers(|line| edit::is_pinned(&line.job));
-    let still_round = numbers(|Timed { cron, is_kept, .. }| {
-        !is_kept && cron.minutes().len() == 1 && cron.minutes().iter().all(is_round)
-    });
-    Spread { file, peak_before, peak_after, moves, pinned, still_round }
+    let stayed = lines.iter().zip(&shifts).filter(|(_, shift)| **shift == 0).map(|(line, _)| line);
+    Spread {
+        file: spreader.written(&shifts),
+        peak_before: days::peak(rows.iter(), |line| minutes[line]),
+        peak_after: days::peak(rows.iter(), |line| shifted(minutes[line], shifts[line])),
+        moves: lines.iter().zip(&shifts).filter_map(report).collect(),
+        still_round: (stayed.filter(|line| line.should_leave_its_minute()))
+            .map(|line| line.index + 1)
+            .collect(),
+    }
+}
+
+struct Spreader<'a> {
+    crontab: &'a File,
+    lines: Vec<Timed<'a>>,
+    rows: Rc<[Row]>,
+    /// In minutes.
+    limit: i32,
+}
+
+impl Spreader<'_> {
+    /// How far each line moves. See [`reach`] for why a second pass will move none.
+    fn shifts(&self) -> Vec<i32> {
+        let none = vec![0; self.lines.len()];
+        if self.improvement(&none).is_none() {
+            return none;
+        }
+        let mut reaches = vec![Reach::Limit; self.lines.len()];
+        for attempt in 0..3 {
+            let problem = self.problem(&self.lines, |line| reaches[line]);
+            let mut shifts = problem.shifts(&solve::solve(&problem));
+            while let Some(further) = self.improvement(&shifts) {
+                shifts.iter_mut().zip(further).for_each(|(shift, further)| *shift += further);
+            }
+            // Seldom, that takes a line too far. First such lines get less room, and then all do.
+            let is_too_far = |shift: &i32| shift.abs() > self.limit;
+            if !shifts.iter().any(is_too_far) {
+                return shifts;
+            }
+            for (reach, shift) in reaches.iter_mut().zip(&shifts) {
+                if attempt > 0 || is_too_far(shift) {
+                    *reach = Reach::WholeParts;
+                }
+            }
+        }
+        // Only a round minute that takes more than the limit to free can bring it to this.
+        none
+    }
+
+    /// Further shifts that would help, unless the crontab counts as spread after these. It reads
+    /// the text, as a second pass will.
+    fn improvement(&self, shifts: &[i32]) -> Option<Vec<i32>> {
+        let file = self.written(shifts);
+        let text = file.text();
+        let lines = timed_lines(&text);
+        if lines.iter().any(Timed::should_leave_its_minute) {
+            let problem = self.problem(&lines, |_| Reach::Limit);
+            if let Some(chosen) = solve::leave_round_minutes(&problem) {
+                return Some(problem.shifts(&chosen));
+            }
+        }
+        let problem = self.problem(&lines, |_| Reach::OwnPart);
+        Some(problem.shifts(&solve::lower_the_peak(&problem)?))
+    }
+
+    fn problem(&self, lines: &[Timed], reach: impl Fn(usize) -> Reach) -> Problem {
+        let rules = lines.iter().enumerate().map(|(index, line)| {
+            let reach = if line.is_kept { Reach::Nowhere } else { reach(index) };
+            let minutes = line.minutes();
+            let shifts = reach.shifts(minutes.trailing_zeros() as i32, self.limit);
+            problem::Line { cron: &line.cron, minutes, shifts }
+        });
+        Problem::new(&rules.collect::<Vec<_>>(), self.rows.clone())
+    }
+
+    fn written(&self, shifts: &[i32]) -> File {
+        let edits: BTreeMap<usize, Edit> = (self.lines.iter().zip(shifts))
+            .filter_map(|(line, shift)| Some((line.index, edit_of(line, *shift)?)))
+            .collect();
+        File { name: self.crontab.name.clone(), bytes: edit::apply(self.crontab, &edits) }
+    }
+}
+
+fn edit_of<'a>(line: &Timed<'a>, shift: i32) -> Option<Edit<'a>> {
+    let new = (shift != 0).then(|| edit::first_field(&line.job, shifted(line.minutes(), shift)))?;
+    Some(Edit { indent: line.job.indent, old: line.job.fields[0], new })
 }
 
 fn says_keep(comment: &str) -> bool {
@@ -120,39 +190,4 @@ fn timed_lines(text: &str) -> Vec<Timed<'_>> {
         }
     }
     lines
-}
-
-/// Where each line that moves goes, under the index of the line.
-type Moved = BTreeMap<usize, Choice>;
-
-struct Pass {
-    moved: Moved,
-    peak_before: u32,
-    peak_after: u32,
-}
-
-impl Pass {
-    fn over(lines: &[Timed], max_shift: i32) -> Self {
-        let rules = lines.iter().map(|line| {
-            let stays = line.is_kept || edit::is_pinned(&line.job);
-            problem::Line { cron: &line.cron, max_shift: if stays { 0 } else { max_shift } }
-        });
-        let problem = Problem::new(&rules.collect::<Vec<_>>());
-        let chosen = solve::solve(&problem);
-        let choice = |job: usize| problem.jobs[job].choices[chosen[job]];
-        let moved = (0..lines.len()).filter(|job| choice(*job).shift != 0);
-        Self {
-            moved: moved.map(|job| (lines[job].index, choice(job))).collect(),
-            peak_before: problem.peak(|job| problem.jobs[job].original),
-            peak_after: problem.peak(|job| choice(job).minutes),
-        }
-    }
-}
-
-fn edits<'a>(lines: &[Timed<'a>], moved: &Moved, pins: bool) -> BTreeMap<usize, Edit<'a>> {
-    let edit = |Timed { index, job, .. }: &Timed<'a>| {
-        let new = edit::first_field(job, moved.get(index)?.minutes, pins);
-        Some((*index, Edit { indent: job.indent, old: job.fields[0], new }))
-    };
-    lines.iter().filter_map(edit).collect()
 }

@@ -2,10 +2,12 @@
 //! an hour, and which must come before which.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+use std::rc::Rc;
 
 use offpeak_core::schedule::{Cron, is_round};
 
-use super::days::{self, Row};
+use super::days::Row;
 
 /// Minutes of an hour, one bit each.
 pub type Minutes = u64;
@@ -18,13 +20,21 @@ pub fn each(mut minutes: Minutes) -> impl Iterator<Item = usize> {
     })
 }
 
+pub fn shifted(minutes: Minutes, by: i32) -> Minutes {
+    if by < 0 { minutes >> -by } else { minutes << by }
+}
+
+pub fn is_one_round_minute(minutes: Minutes) -> bool {
+    minutes.is_power_of_two() && is_round(minutes.ilog2())
+}
+
 /// More than any two moves, so that no job stays on a round minute to save them.
 const ROUND_COST: u32 = 120;
 
 pub struct Line<'a> {
     pub cron: &'a Cron,
-    /// Zero for a line that stays.
-    pub max_shift: i32,
+    pub minutes: Minutes,
+    pub shifts: RangeInclusive<i32>,
 }
 
 #[derive(Clone, Copy)]
@@ -51,27 +61,25 @@ pub struct Job {
 
 pub struct Problem {
     pub jobs: Vec<Job>,
-    pub rows: Vec<Row>,
+    pub rows: Rc<[Row]>,
     pub fences: usize,
     /// A choice for each job that obeys every rule, though with no thought for the peak.
     pub lawful: Vec<usize>,
 }
 
 impl Problem {
-    pub fn new(lines: &[Line]) -> Self {
+    pub fn new(lines: &[Line], rows: Rc<[Row]>) -> Self {
         let mut jobs: Vec<Job> = lines.iter().map(Job::new).collect();
         let fences = put_up_fences(lines, &mut jobs);
         let lawful = leave_round_minutes(&mut jobs, fences);
-        let rows = days::rows(&lines.iter().map(|line| line.cron).collect::<Vec<_>>());
         for (index, row) in rows.iter().enumerate() {
             row.members.iter().for_each(|member| jobs[*member].rows.push(index));
         }
         Self { jobs, rows, fences, lawful }
     }
 
-    /// The most starts in one minute of any row.
-    pub fn peak(&self, minutes: impl Fn(usize) -> Minutes) -> u32 {
-        self.rows.iter().map(|row| row.peak(&minutes)).max().unwrap_or(0)
+    pub fn shifts(&self, chosen: &[usize]) -> Vec<i32> {
+        self.jobs.iter().zip(chosen).map(|(job, choice)| job.choices[*choice].shift).collect()
     }
 
     /// A row's peak can be no lower: the starts that cannot leave some minutes must fit into them.
@@ -93,16 +101,17 @@ impl Problem {
 impl Job {
     /// No start may leave its hour, which would change the job's hours and perhaps its days.
     fn new(line: &Line) -> Self {
-        let original: Minutes = line.cron.minutes().iter().map(|minute| 1 << minute).sum();
+        let original = line.minutes;
         let (first, last) = (original.trailing_zeros() as i32, original.ilog2() as i32);
         let choice = |shift: i32| {
-            let minutes = if shift < 0 { original >> -shift } else { original << shift };
-            let for_roundness =
-                if first == last && is_round(minutes.ilog2()) { ROUND_COST } else { 0 };
-            Choice { shift, minutes, cost: shift.unsigned_abs() + for_roundness }
+            let minutes = shifted(original, shift);
+            match is_one_round_minute(minutes) {
+                true => (shift == 0).then_some(Choice { shift, minutes, cost: ROUND_COST }),
+                false => Some(Choice { shift, minutes, cost: shift.unsigned_abs() }),
+            }
         };
-        let shifts = -first.min(line.max_shift)..=(59 - last).min(line.max_shift);
-        let mut choices: Vec<Choice> = shifts.map(choice).collect();
+        let shifts = line.shifts.clone().filter(|shift| (-first..60 - last).contains(shift));
+        let mut choices: Vec<Choice> = shifts.filter_map(choice).collect();
         // Late is safer than early: what a job reads is more likely to be there.
         choices.sort_by_key(|choice| (choice.cost, -choice.shift));
         Self { original, choices, reach: 0, rows: Vec::new(), fences: Vec::new() }

@@ -11,7 +11,7 @@ const MOST_IDLE_ROUNDS: u32 = 12;
 
 /// Places small groups of neighbours afresh, each as cheaply as it can, until that stops helping.
 pub fn shorten(board: &mut Board, rng: &mut Rng, work: u64) {
-    step_back(board);
+    step_back(board, work);
     let stop_at = board.work + work;
     let mut idle_rounds = 0;
     while idle_rounds < MOST_IDLE_ROUNDS && board.work < stop_at {
@@ -25,13 +25,14 @@ pub fn shorten(board: &mut Board, rng: &mut Rng, work: u64) {
             }
         }
     }
-    step_back(board);
+    step_back(board, work);
 }
 
-/// Afterwards no job could come nearer on its own.
-fn step_back(board: &mut Board) {
+/// Afterwards no job could come nearer on its own, unless `work` ran out.
+fn step_back(board: &mut Board, work: u64) {
+    let stop_at = board.work + work;
     let mut has_moved = true;
-    while std::mem::take(&mut has_moved) {
+    while std::mem::take(&mut has_moved) && board.work < stop_at {
         for (job, rules) in board.problem.jobs.iter().enumerate() {
             let before = board.chosen[job];
             if before > 0 {

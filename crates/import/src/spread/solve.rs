@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use fastrand::Rng;
 
 use super::board::Board;
+use super::days;
 use super::exact::{self, Goal};
 use super::problem::{Minutes, Problem};
 use super::repair::repair;
@@ -15,30 +16,59 @@ const EXACT_WORK: u64 = 1_000_000;
 const LOCAL_WORK: u64 = 8_000_000;
 const FRESH_STARTS: u64 = 8;
 const MOST_ROWS_BOUNDED: usize = 100;
+const MOST_MEMBERS_BOUNDED: usize = 100_000;
 const MOST_TRIES_FOR_DATES: usize = 24;
+/// Past this [`size`], some thousands of lines, a search gets only a few rounds over the jobs.
+const HUGE: u64 = 100_000;
+
+/// The least gain that is worth a search: one start, or about 3% of a high peak. This is what
+/// bounds the number of searches on a huge crontab.
+fn worthwhile(peak: u32) -> u32 {
+    1 + peak / 32
+}
 
 /// The index of a choice for each job.
 pub fn solve(problem: &Problem) -> Vec<usize> {
-    // A larger crontab gets enough for some rounds over all its jobs.
-    let size: usize = problem.jobs.iter().map(|job| job.rows.len() + 10).sum();
-    let work = LOCAL_WORK + (1000 * size as u64).min(20 * LOCAL_WORK);
-    let caps = vec![u32::MAX; problem.rows.len()];
-    let mut solver =
-        Solver { problem, work, rng: Rng::with_seed(0), best: problem.lawful.clone(), caps };
-    solver.try_caps(solver.caps.clone(), work);
-    let (weekly, dated): (Vec<usize>, Vec<usize>) =
-        (0..problem.rows.len()).partition(|row| problem.rows[*row].is_weekly);
+    let mut solver = Solver::new(problem);
+    let (weekly, dated) = solver.weekly_and_dated();
     let worst = solver.lower([&weekly[..], &dated].concat());
     // One crowded date in the year is no reason to leave every week, or other dates, as crowded.
     if !dated.is_empty() {
         let usual = solver.lower(weekly);
-        if usual < worst {
+        if usual < worst && size(problem) <= HUGE {
             solver.lower_each(&dated, usual);
         }
     }
     let mut board = solver.cheapest();
     follow_the_file(&mut board);
     board.chosen
+}
+
+/// Choices that take a job off a round minute, if any can go.
+pub fn leave_round_minutes(problem: &Problem) -> Option<Vec<usize>> {
+    problem.jobs.iter().any(|job| job.choices[0].shift != 0).then(|| Solver::new(problem).best)
+}
+
+/// Choices that lower the peak of the worst day or of an ordinary week, if a short search finds any.
+pub fn lower_the_peak(problem: &Problem) -> Option<Vec<usize>> {
+    let mut solver = Solver::new(problem);
+    let (weekly, dated) = solver.weekly_and_dated();
+    let all = [&weekly[..], &dated].concat();
+    for rows in [all].into_iter().chain((!dated.is_empty()).then_some(weekly)) {
+        let peak = solver.peak(&rows);
+        let cap = peak - worthwhile(peak);
+        let caps = solver.capped(rows.iter().map(|row| (*row, cap)));
+        if cap >= solver.bound(&rows) && solver.try_caps(caps, solver.work / 2) {
+            return Some(solver.best);
+        }
+        solver.caps = solver.capped(rows.iter().map(|row| (*row, peak)));
+    }
+    None
+}
+
+/// About what it takes to look at every job once.
+fn size(problem: &Problem) -> u64 {
+    problem.jobs.iter().map(|job| job.rows.len() as u64 + 10).sum()
 }
 
 struct Solver<'a> {
@@ -58,13 +88,32 @@ fn all_exactly(board: &mut Board, goal: Goal, work: u64) -> Option<exact::Outcom
 }
 
 impl<'a> Solver<'a> {
+    /// Starts from a placement that obeys every rule, with no thought for the peak.
+    fn new(problem: &'a Problem) -> Self {
+        // A larger crontab gets enough for some rounds over all its jobs.
+        let size = size(problem);
+        let work = LOCAL_WORK + (1000 * size).min(3 * LOCAL_WORK + 50 * size);
+        let (best, caps) = (problem.lawful.clone(), vec![u32::MAX; problem.rows.len()]);
+        let mut solver = Self { problem, work, rng: Rng::with_seed(0), best, caps };
+        solver.try_caps(solver.caps.clone(), work);
+        solver
+    }
+
+    fn weekly_and_dated(&self) -> (Vec<usize>, Vec<usize>) {
+        (0..self.problem.rows.len()).partition(|row| self.problem.rows[*row].is_weekly)
+    }
+
     fn nearest(&self, caps: &[u32]) -> Board<'a> {
         Board::new(self.problem, caps, &vec![0; self.problem.jobs.len()])
     }
 
     /// Takes these caps if a placement within them is found.
     fn try_caps(&mut self, caps: Vec<u32>, work: u64) -> bool {
-        let mut board = self.nearest(&caps);
+        // Starting afresh gives smaller moves, but a few rounds are better spent in going on.
+        let mut board = match size(self.problem) > HUGE && caps != self.caps {
+            true => Board::new(self.problem, &caps, &self.best),
+            false => self.nearest(&caps),
+        };
         let found = match (0..board.chosen.len()).any(|job| board.offends(job)) {
             false => Some(board.chosen),
             true => match all_exactly(&mut board, Goal::Any, EXACT_WORK.min(work / 4)) {
@@ -85,20 +134,26 @@ impl<'a> Solver<'a> {
 
     fn peak(&self, rows: &[usize]) -> u32 {
         let minutes = |job: usize| self.problem.jobs[job].choices[self.best[job]].minutes;
-        rows.iter().map(|row| self.problem.rows[*row].peak(minutes)).fold(1, u32::max)
+        days::peak(rows.iter().map(|row| &self.problem.rows[*row]), minutes).max(1)
+    }
+
+    /// The peak of these rows can be no lower, to judge by the fullest.
+    fn bound(&self, rows: &[usize]) -> u32 {
+        let mut rows: Vec<_> = rows.iter().map(|row| &self.problem.rows[*row]).collect();
+        rows.sort_by_key(|row| std::cmp::Reverse(row.members.len()));
+        let members = rows.first().map_or(1, |row| row.members.len().max(1));
+        rows.truncate((MOST_MEMBERS_BOUNDED / members).clamp(1, MOST_ROWS_BOUNDED));
+        rows.into_iter().map(|row| self.problem.peak_bound(row)).fold(1, u32::max)
     }
 
     /// Caps these rows together as low as it can, and returns that cap.
-    fn lower(&mut self, mut rows: Vec<usize>) -> u32 {
-        let problem = self.problem;
-        rows.sort_by_key(|row| std::cmp::Reverse(problem.rows[*row].members.len()));
-        let fullest = rows.iter().take(MOST_ROWS_BOUNDED);
-        let mut low = fullest.map(|row| problem.peak_bound(&problem.rows[*row])).fold(1, u32::max);
+    fn lower(&mut self, rows: Vec<usize>) -> u32 {
+        let mut low = self.bound(&rows);
         let mut high = self.peak(&rows);
         let all_at = |cap: u32| rows.iter().map(move |row| (*row, cap));
         // The bound is often the answer, so it is tried first.
         let mut cap = low;
-        while low < high {
+        while low + worthwhile(high) <= high {
             match self.try_caps(self.capped(all_at(cap)), self.work) {
                 true => high = self.peak(&rows),
                 false => low = cap + 1,
