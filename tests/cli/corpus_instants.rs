@@ -1,29 +1,64 @@
 //! `import` and then `plan` give a source's instants for a year. The expected ones come from a
 //! minute-by-minute model of Debian's cron, and from systemd, and never from our own evaluator.
+//!
+//! A job that runs more than once an hour repeats one day all year, so it is played only on the days
+//! that could differ.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 use std::path::Path;
 
-use jiff::civil::DateTime;
+use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp};
+use jiff::{SignedDuration, Timestamp, ToSpan};
 use serde::Deserialize;
 
 use crate::corpus::{files, quoted};
 use crate::import::import;
 use crate::sandbox::{Ran, Sandbox};
 
-const FIRST_DAY: &str = "2027-01-01";
+/// A first date, and a number of days.
+type Days = (&'static str, i32);
+
 const HOST_ZONE: &str = "Europe/London";
-const YEAR: i64 = 365 * 86_400;
+const YEAR: Days = ("2027-01-01", 365);
+/// Every weekday and a month's end, the clock changes of Europe and America, and the year's end.
+const TELLING_DAYS: [Days; 5] =
+    [("2027-02-25", 7), ("2027-03-14", 1), ("2027-03-27", 3), ("2027-10-30", 9), ("2027-12-31", 1)];
 
 /// In seconds since 1970, as are all the instants here.
-fn start(zone: &str) -> i64 {
-    FIRST_DAY.parse::<jiff::civil::Date>().unwrap().in_tz(zone).unwrap().timestamp().as_second()
+fn span((from, days): Days, zone: &str) -> Range<i64> {
+    let from: Date = from.parse().unwrap();
+    let start = |date: Date| date.in_tz(zone).unwrap().timestamp().as_second();
+    start(from)..start(from + days.days())
 }
 
-/// The slots of each job that was imported into the sandbox, but for those left out.
-fn planned(sandbox: &Sandbox, zone: &str, without: &[&str]) -> HashMap<String, Vec<i64>> {
+/// A job's slots in each span that it was played for.
+type Played = Vec<(Range<i64>, Vec<i64>)>;
+
+/// Plays each job that was imported into the sandbox.
+fn planned(sandbox: &Sandbox, zone: &str) -> HashMap<String, Played> {
+    let mut frequent: HashMap<String, Played> = HashMap::new();
+    for (job, slots) in slots(sandbox, zone, (YEAR.0, 1), &[]) {
+        frequent.extend((slots.len() > 24).then_some((job, Vec::new())));
+    }
+    let year = slots(sandbox, zone, YEAR, &Vec::from_iter(frequent.keys()));
+    for days in TELLING_DAYS.into_iter().take(if frequent.is_empty() { 0 } else { usize::MAX }) {
+        let mut slots = slots(sandbox, zone, days, &[]);
+        for (job, played) in &mut frequent {
+            played.push((span(days, zone), slots.remove(job).unwrap_or_default()));
+        }
+    }
+    let all_year = year.into_iter().map(|(job, slots)| (job, vec![(span(YEAR, zone), slots)]));
+    all_year.chain(frequent).collect()
+}
+
+fn slots(
+    sandbox: &Sandbox,
+    zone: &str,
+    (from, days): Days,
+    without: &[&String],
+) -> HashMap<String, Vec<i64>> {
     #[derive(Deserialize)]
     struct Plan {
         runs: Vec<Run>,
@@ -33,7 +68,7 @@ fn planned(sandbox: &Sandbox, zone: &str, without: &[&str]) -> HashMap<String, V
         job: String,
         slot: Timestamp,
     }
-    let line = format!("plan --json --from {FIRST_DAY} --days 365 --timezone {zone}");
+    let line = format!("plan --json --from {from} --days {days} --timezone {zone}");
     let mut command = sandbox.command(&line);
     command.args(without.iter().flat_map(|job| ["--without", job]));
     let plan: Plan = serde_json::from_str(&Ran::of(&mut command).expect(0).stdout).unwrap();
@@ -45,6 +80,7 @@ fn planned(sandbox: &Sandbox, zone: &str, without: &[&str]) -> HashMap<String, V
 }
 
 /// A minute that the wall clock showed or jumped over, with one bit set in each of cron's fields.
+#[derive(Clone)]
 struct Tick {
     at: i64,
     fields: [u64; 5],
@@ -52,12 +88,13 @@ struct Tick {
     is_repeat: bool,
 }
 
-fn ticks(zone: &str) -> Vec<Tick> {
+/// The year, in runs of ticks that differ only in their minute.
+fn ticks(zone: &str) -> Vec<Vec<Tick>> {
     const MINUTE: SignedDuration = SignedDuration::from_mins(1);
-    let (rules, start) = (TimeZone::get(zone).unwrap(), start(HOST_ZONE));
+    let (rules, year) = (TimeZone::get(zone).unwrap(), span(YEAR, HOST_ZONE));
     let wall = |at| rules.to_datetime(Timestamp::from_second(at).unwrap());
-    let (mut ticks, mut next) = (Vec::new(), wall(start));
-    for at in (start..start + YEAR).step_by(60) {
+    let (mut ticks, mut next) = (Vec::new(), wall(year.start));
+    for at in year.step_by(60) {
         let now = wall(at);
         let mut tick = |time: DateTime, is_repeat| {
             let weekday = time.weekday().to_sunday_zero_offset();
@@ -73,10 +110,10 @@ fn ticks(zone: &str) -> Vec<Tick> {
             next += MINUTE;
         }
     }
-    ticks
+    ticks.chunk_by(|one, next| one.fields[1..] == next.fields[1..]).map(Vec::from).collect()
 }
 
-fn cron_instants(fields: &[&str], ticks: &[Tick]) -> Vec<i64> {
+fn cron_instants(fields: &[&str], hours: &[Vec<Tick>], span: &Range<i64>) -> Vec<i64> {
     let values = |index: usize| -> u64 {
         let whole = ["0-59", "0-23", "1-31", "1-12", "0-7"][index];
         let item = |item: &str| {
@@ -90,63 +127,64 @@ fn cron_instants(fields: &[&str], ticks: &[Tick]) -> Vec<i64> {
     };
     let wanted = [0, 1, 2, 3, 4].map(values);
     let star = [0, 1, 2, 3, 4].map(|index| fields[index].starts_with('*'));
+    let has = |tick: &Tick, index: usize| wanted[index] & tick.fields[index] != 0;
+    let fires_in = |hour: &&Vec<Tick>| {
+        let has = |index| has(&hour[0], index);
+        (has(1) && has(3)) && if star[2] || star[4] { has(2) && has(4) } else { has(2) || has(4) }
+    };
     let fires = |tick: &&Tick| {
-        let has = |index: usize| wanted[index] & tick.fields[index] != 0;
-        (has(0) && has(1) && has(3))
-            && if star[2] || star[4] { has(2) && has(4) } else { has(2) || has(4) }
+        (has(tick, 0) && span.contains(&tick.at))
             && if star[0] || star[1] { !tick.is_skipped } else { !tick.is_repeat }
     };
-    let mut instants: Vec<i64> = ticks.iter().filter(fires).map(|tick| tick.at).collect();
-    instants.dedup();
-    instants
+    let ticks = hours.iter().filter(fires_in).flatten().filter(fires);
+    ticks.map(|tick| tick.at).collect()
 }
 
-/// The slots are the `set` ones and, with an interval, a whole year of that at any phase.
+/// The slots are the `set` ones and, with an interval, all those of one phase. `set` is given a span
+/// and a number of instants that would be too many for it.
 #[track_caller]
-fn assert_instants(slots: &[i64], mut set: Vec<i64>, every: Option<i64>, start: i64, what: &Path) {
-    let known: HashSet<i64> = set.iter().copied().collect();
-    if let Some(every) = every {
-        let phase = (slots.iter().find(|at| !known.contains(at)).unwrap() - start) % every;
-        set.extend((start + phase..start + YEAR).step_by(every as usize));
+fn assert_instants(
+    played: &Played,
+    set: impl Fn(&Range<i64>, usize) -> Vec<i64>,
+    every: Option<i64>,
+    what: &Path,
+) {
+    let mut beat = None;
+    for (span, slots) in played {
+        let mut expected = BTreeSet::from_iter(set(span, slots.len() + 1));
+        if let Some(every) = every {
+            let first = || *slots.iter().find(|at| !expected.contains(at)).unwrap();
+            let phase = (*beat.get_or_insert_with(first) - span.start).rem_euclid(every);
+            expected.extend((span.start + phase..span.end).step_by(every as usize));
+        }
+        let differing = slots.iter().zip(&expected).find(|(ours, theirs)| ours != theirs);
+        assert_eq!((differing, slots.len()), (None, expected.len()), "{what:?} in {span:?}");
     }
-    set.sort_unstable();
-    set.dedup();
-    let differing = slots.iter().zip(&set).find(|(ours, theirs)| ours != theirs);
-    assert_eq!((differing, slots.len()), (None, set.len()), "{what:?}");
-    assert!(!slots.is_empty(), "{what:?}");
+    assert!(played.iter().any(|(_, slots)| !slots.is_empty()), "{what:?}");
 }
 
 #[test]
 #[ignore = "needs the corpus, named by OFFPEAK_CORPUS"]
 fn crontabs_keep_their_instants() {
     let mut years = HashMap::new();
-    let mut seen = HashSet::new();
     for path in files("crontab") {
         let sandbox = Sandbox::new();
         import(&sandbox, &quoted(&path));
         let names = sandbox.json(&format!("import {}", quoted(&path)))["jobs"].clone();
         let mut names = names.as_array().unwrap().iter().map(|name| name.as_str().unwrap());
         let text = std::fs::read_to_string(&path).unwrap().replace("@hourly", "0 * * * *");
-        let (mut zone, mut expected, mut without) = (HOST_ZONE, Vec::new(), Vec::new());
+        let (mut zone, played) = (HOST_ZONE, planned(&sandbox, HOST_ZONE));
         for line in text.lines().map(str::trim) {
             zone = line.strip_prefix("CRON_TZ=").unwrap_or(zone);
             if line.starts_with(|letter: char| letter.is_ascii_digit() || letter == '*') {
                 let fields: Vec<&str> = line.split_whitespace().take(5).collect();
                 let name = names.next().unwrap();
-                // A year of every few minutes is long, so each such schedule is played once.
-                if fields[0].starts_with('*') && !seen.insert(format!("{fields:?} {zone}")) {
-                    without.push(name);
-                    continue;
-                }
                 let year = years.entry(zone.to_owned()).or_insert_with(|| ticks(zone));
-                expected.push((name, cron_instants(&fields, year)));
+                let set = |span: &Range<i64>, _| cron_instants(&fields, year, span);
+                assert_instants(&played[name], set, None, &path.join(name));
             }
         }
         assert_eq!(names.next(), None, "{path:?}");
-        let slots = planned(&sandbox, HOST_ZONE, &without);
-        for (name, instants) in expected {
-            assert_instants(&slots[name], instants, None, start(HOST_ZONE), &path.join(name));
-        }
     }
 }
 
@@ -160,19 +198,20 @@ fn plists_keep_their_instants() {
             Some(plist::Value::Array(times)) => times.iter().collect(),
             one => Vec::from_iter(one),
         };
-        let instants = |time: &plist::Value| {
+        let instants = |time: &plist::Value, span: &Range<i64>| {
             let number = |key| time.as_dictionary()?.get(key)?.as_signed_integer();
             let fields = ["Minute", "Hour", "Day", "Month", "Weekday"]
                 .map(|key| number(key).map_or("*".into(), |number| number.to_string()));
-            cron_instants(&fields.each_ref().map(String::as_str), &year)
+            cron_instants(&fields.each_ref().map(String::as_str), &year, span)
         };
-        let set = times.into_iter().flat_map(instants).collect();
+        let set =
+            |span: &Range<i64>, _| times.iter().flat_map(|time| instants(time, span)).collect();
         let every = keys.get("StartInterval").and_then(plist::Value::as_signed_integer);
 
         let sandbox = Sandbox::new();
         import(&sandbox, &quoted(&path));
-        let slots = &planned(&sandbox, HOST_ZONE, &[])[keys["Label"].as_string().unwrap()];
-        assert_instants(slots, set, every, start(HOST_ZONE), &path);
+        let played = &planned(&sandbox, HOST_ZONE)[keys["Label"].as_string().unwrap()];
+        assert_instants(played, set, every, &path);
     }
 }
 
@@ -181,12 +220,11 @@ fn plists_keep_their_instants() {
 #[ignore = "needs systemd-analyze, and the corpus, named by OFFPEAK_CORPUS"]
 fn timers_keep_their_instants() {
     const ZONE: &str = "Asia/Tokyo";
-    let start = start(ZONE);
     for path in files("systemd").iter().filter(|path| path.extension().unwrap() == "timer") {
         let sandbox = Sandbox::new();
         let instance = path.to_str().unwrap().replace("@.timer", "@one.timer");
         import(&sandbox, &quoted(instance.as_ref()));
-        let slots = planned(&sandbox, ZONE, &[]).into_values().next().unwrap();
+        let played = planned(&sandbox, ZONE).into_values().next().unwrap();
 
         let text = std::fs::read_to_string(path).unwrap();
         let values =
@@ -194,23 +232,25 @@ fn timers_keep_their_instants() {
         let analyze = |arguments: &[&str]| {
             Ran::of(sandbox.program("systemd-analyze").env("TZ", ZONE).args(arguments)).expect(0)
         };
-        let elapses = |expression: &str| -> Vec<i64> {
-            let base = format!("--base-time=@{}", start - 1);
-            let count = format!("--iterations={}", slots.len() + 1);
+        let elapses = |expression: &str, span: &Range<i64>, count: usize| -> Vec<i64> {
+            let base = format!("--base-time=@{}", span.start - 1);
+            let count = format!("--iterations={count}");
             let shown = analyze(&["calendar", &base, &count, expression]).stdout;
             let instant = |line: &str| {
                 let mut words = line.split_once("(in UTC): ")?.1.split(' ').skip(1);
                 format!("{}T{}Z", words.next()?, words.next()?).parse::<Timestamp>().ok()
             };
             let instants = shown.lines().filter_map(instant).map(Timestamp::as_second);
-            instants.filter(|at| *at < start + YEAR).collect()
+            instants.filter(|at| *at < span.end).collect()
         };
         let every = values("OnUnitActiveSec=").next().map(|span| {
             let shown = analyze(&["timespan", span]).stdout;
             let microseconds = shown.lines().nth(1).unwrap().rsplit(' ').next().unwrap();
             microseconds.parse::<i64>().unwrap() / 1_000_000
         });
-        let set = values("OnCalendar=").flat_map(elapses).collect();
-        assert_instants(&slots, set, every, start, path);
+        let set = |span: &Range<i64>, count| {
+            values("OnCalendar=").flat_map(|expression| elapses(expression, span, count)).collect()
+        };
+        assert_instants(&played, set, every, path);
     }
 }
