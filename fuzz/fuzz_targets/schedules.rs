@@ -22,7 +22,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
 
     let (zone, start) = STARTS[text.len() % STARTS.len()];
     let start: Timestamp = start.parse().unwrap();
-    let timing = Timing::new(schedule, &"job".parse().unwrap(), None, zone.parse().unwrap())
+    let name = "job".parse().unwrap();
+    let timing = Timing::new(schedule.clone(), &name, None, zone.parse().unwrap())
         .with_jitter(Duration::from_secs(text.len() as u64 % 3 * 1000));
     let (mut at, mut due) = (start, start);
     for count in 1..=4 {
@@ -33,9 +34,11 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         assert_eq!(timing.count_between(start, slot.at), count);
         (at, due) = (slot.at, slot.due);
     }
-    // From the ends of time the search may pass thousands of clock changes, so few inputs try it.
-    let tries_edges = text.bytes().map(usize::from).sum::<usize>() % 64 == 0;
-    for edge in [Timestamp::MIN, Timestamp::MAX].into_iter().filter(|_| tries_edges) {
+    // In UTC, since from the ends of time a search would pass thousands of clock changes.
+    let timing = Timing::new(schedule, &name, None, Zone::utc());
+    for edge in
+        [Timestamp::MIN, Timestamp::MAX].into_iter().filter(|_| *timing.zone() == Zone::utc())
+    {
         let _ = (timing.next_slot(edge), timing.last_slot_by(edge));
     }
 });
