@@ -1,0 +1,55 @@
+//! What a supervisor asks of the world, real or simulated.
+
+use std::time::Duration;
+
+use crate::job::Command;
+use crate::process::ProcessId;
+use crate::run::Run;
+use crate::run::ending::{Finish, Report};
+use crate::run::variables::Variables;
+use crate::target::Target;
+use crate::turn::Machine;
+
+/// How a wait for the network ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Network {
+    Reachable,
+    /// The limit ran out. The text names the target and the stage.
+    Unreachable(String),
+    /// Time to look at the store again, with some of the limit left.
+    Interrupted,
+}
+
+/// The things that take time.
+#[allow(async_fn_in_trait, reason = "no supervisor moves between threads")]
+pub trait Host {
+    fn machine(&self) -> &dyn Machine;
+    /// Waits for awake time to pass. A nudge or a stop signal ends it early.
+    async fn pause(&self, length: Duration);
+    /// The signal that has told this supervisor to stop, if one has.
+    fn stop_signal(&self) -> Option<u8>;
+    /// Probes for up to `limit`, and at least once. It asks `go_on` at every nudge and every
+    /// [`crate::run::recovery::HEARTBEAT`]; a no, or a stop signal, interrupts it.
+    async fn await_network(
+        &self,
+        targets: &[Target],
+        limit: Duration,
+        go_on: &dyn Fn() -> bool,
+    ) -> Network;
+    /// Runs `only_if` or `verify`.
+    async fn check(&self, run: &Run, command: &Command, variables: Variables) -> Finish;
+    /// Creates the job's process, lets it begin only if `may_begin` agrees, and waits for it to
+    /// exit or time out. `None` if it was not allowed to begin.
+    async fn run_job(
+        &self,
+        run: &Run,
+        variables: Variables,
+        may_begin: impl AsyncFnOnce(ProcessId) -> bool,
+    ) -> Option<Finish>;
+    /// Ends an orphaned job and its descendants.
+    async fn end_tree(&self, job: &ProcessId);
+    /// Keeps a result for [`Machine::kept_report`], or with `None` forgets it.
+    fn keep_report(&self, run: &Run, report: Option<&Report>);
+    /// Hears of the run whenever a step may have changed it.
+    fn observe(&self, run: &Run);
+}
