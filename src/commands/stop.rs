@@ -5,7 +5,7 @@ use offpeak_core::run::control::{self, Stopping};
 use offpeak_core::run::{Run, RunId};
 use offpeak_core::store::Lock;
 
-use crate::child::GRACE;
+use crate::child::{CHECK_LIMIT, GRACE};
 use crate::context::Globals;
 use crate::failure::{Failure, Kind, Result, SUCCESS, Status};
 use crate::machine::LocalMachine;
@@ -36,9 +36,10 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     for (run, stopping) in &stopped {
         match stopping {
             Stopping::Signal(supervisor) => {
-                identity::signal(supervisor, Signal::TERM);
-                identity::signal(supervisor, Signal::CONT);
-                awaited.push(run.id);
+                if identity::signal(supervisor, Signal::TERM) {
+                    identity::signal(supervisor, Signal::CONT);
+                    awaited.push(run.id);
+                }
             }
             Stopping::EndTree(job) => identity::end_tree(job, GRACE),
             Stopping::Ended | Stopping::Elsewhere => {}
@@ -48,7 +49,8 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     for run in await_ends(&machine, &awaited, GRACE)? {
         run.process.inspect(|job| identity::end_tree(job, Duration::ZERO));
     }
-    await_ends(&machine, &awaited, GRACE)?;
+    // A job that answered TERM by exiting 0 still has its work verified.
+    await_ends(&machine, &awaited, CHECK_LIMIT + 2 * GRACE)?;
     machine.recover_runs()?;
 
     let runs = read(&machine, &stopped.iter().map(|(run, _)| run.id).collect::<Vec<_>>())?;
@@ -77,12 +79,12 @@ fn read(machine: &LocalMachine, ids: &[RunId]) -> Result<Vec<Run>> {
     })?)
 }
 
-/// Gives the runs that are still open after `limit`.
+/// Gives the runs that their supervisors have not ended after `limit`.
 fn await_ends(machine: &LocalMachine, ids: &[RunId], limit: Duration) -> Result<Vec<Run>> {
     let deadline = clock::awake() + limit;
     loop {
         let mut runs = read(machine, ids)?;
-        runs.retain(Run::is_open);
+        runs.retain(|run| run.is_open() && run.supervisor.as_ref().is_some_and(identity::is_alive));
         if runs.is_empty() || clock::awake() >= deadline {
             return Ok(runs);
         }

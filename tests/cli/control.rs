@@ -53,6 +53,22 @@ fn stop_ends_a_running_job_and_a_waiting_one_and_nothing_is_tried_again() {
 }
 
 #[test]
+fn stop_waits_for_verify_and_takes_no_further_card_when_the_job_exits_0() {
+    let sandbox = Sandbox::with_jobs(&format!(
+        "quotas.q.per_day = 9\n[jobs.j]\nschedule = '@reboot'\ncards = 'q'\nverify = 'sleep 11'\n\
+         command = '''trap 'exit 0' TERM; echo $OFFPEAK_CARD_ID >> posts; {UNTIL_GO}'''"
+    ));
+    sandbox.run("card add q --id a").expect(0);
+    sandbox.run("card add q --id b").expect(0);
+    let daemon = Daemon::start(&sandbox);
+    await_lines(&sandbox, "posts", 1);
+    sandbox.run("stop j").expect(0);
+    daemon.stop();
+    assert_eq!(verdicts(&sandbox, "j"), ["succeeded"]);
+    assert_eq!(sandbox.read("posts"), "a\n");
+}
+
+#[test]
 fn stop_ends_a_job_that_has_lost_its_supervisor() {
     let sandbox = Sandbox::new();
     let mut lost = sandbox.spawn(&run("j", "echo $$ > pid; exec sleep 600"));

@@ -58,17 +58,18 @@ pub fn stop(turn: &mut Turn<'_>, job: &JobName) -> QuotaResult<Vec<(Run, Stoppin
             _ if run.outcome == Outcome::Pending => Stopping::Ended,
             _ if !turn.me().is_here(&run) => Stopping::Elsewhere,
             (Some(supervisor), _) if turn.is_supervised(&run) => Stopping::Signal(supervisor),
-            (_, Some(process)) if turn.machine.is_alive(&process) => {
-                run.reason = Some(Reason::Stopped);
-                turn.save(&mut run)?;
-                Stopping::EndTree(process)
-            }
+            (_, Some(process)) if turn.machine.is_alive(&process) => Stopping::EndTree(process),
             _ => {
                 recovery::recover_in(turn, &run)?;
                 run = turn.tx.run(run.id)?.unwrap_or(run);
                 Stopping::Ended
             }
         };
+        if matches!(stopping, Stopping::Signal(_) | Stopping::EndTree(_)) {
+            // Whoever records its end must know, however the job takes the signal.
+            run.reason = Some(Reason::Stopped);
+            turn.save(&mut run)?;
+        }
         if run.outcome == Outcome::Pending {
             let detail = "stopped by hand before the job began".into();
             ending::record(

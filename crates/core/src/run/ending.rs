@@ -193,8 +193,12 @@ pub fn record_and_go_on(
     report: &Report,
     only_card: Option<&CardId>,
 ) -> QuotaResult<Option<Run>> {
+    let was_stopped = [run.reason, report.reason].contains(&Some(Reason::Stopped));
     settle(turn, run, report)?;
-    if run.card.is_some() && only_card.is_none() && report.reason != Some(Reason::Stopped) {
+    if was_stopped {
+        return Ok(None);
+    }
+    if run.card.is_some() && only_card.is_none() {
         let mut next =
             Run { ticket: run.ticket, supervisor: run.supervisor.clone(), ..run.sibling(turn.now) };
         let has_more = match gates::card(turn, job, &next, None)? {

@@ -216,7 +216,8 @@ impl<H: Host> Supervisor<'_, H> {
         Ok(ended.map_or(Flow::Break(()), |(run, next)| self.move_on(run, next)))
     }
 
-    /// A standalone run ends with its caller. The daemon's stays owed: this may be a shutdown.
+    /// A standalone run ends with its caller. The daemon's stays owed, unless it was stopped by
+    /// hand: this may be a shutdown.
     async fn stand_down(&mut self, signal: u8) -> QuotaResult<Flow> {
         let stood_down = self.with_run(Duration::ZERO, |turn, run| {
             if !turn.me().holds(run) {
@@ -225,7 +226,7 @@ impl<H: Host> Supervisor<'_, H> {
             if run.outcome == Outcome::Running {
                 recovery::undo_start(turn, run)?;
             }
-            if run.origin != Origin::Manual {
+            if run.origin != Origin::Manual && run.reason != Some(Reason::Stopped) {
                 return Ok(super::control::hand_back(turn, run)?);
             }
             let detail = format!("stopped by signal {signal} before the job began");
