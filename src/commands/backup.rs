@@ -1,5 +1,5 @@
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::context::Globals;
 use crate::failure::{Failure, Result, SUCCESS, Status};
@@ -31,16 +31,24 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     let cannot = |error| {
         Failure::input(format!("cannot write {shown}: {error}")).with_hint("check its directory")
     };
+    // Opening would make an empty store, and its copy could replace a good one.
+    if settings.database.is_none() && !stores::has_file(&settings.state_dir) {
+        let message = format!("there is no store in {}", settings.state_dir.display());
+        return Err(Failure::input(message).with_hint("check --state-dir and --config"));
+    }
     let mut store = stores::open(&settings)?;
-    if let Ok(existing) = args.file.canonicalize() {
-        if existing.parent() == settings.state_dir.canonicalize().ok().as_deref() {
-            return Err(Failure::input(format!("{shown} is part of the state directory"))
-                .with_hint("choose another file"));
-        }
-        if !args.force || !existing.is_file() {
-            return Err(Failure::input(format!("{shown} exists"))
-                .with_hint("choose another file, or replace it with --force"));
-        }
+    if is_in(&args.file, &settings.state_dir) {
+        return Err(Failure::input(format!("{shown} is in the state directory"))
+            .with_hint("choose a file elsewhere"));
+    }
+    if args.file.is_dir() {
+        return Err(
+            Failure::input(format!("{shown} is a directory")).with_hint("name a file in it")
+        );
+    }
+    if args.file.exists() && !(args.force && args.file.is_file()) {
+        return Err(Failure::input(format!("{shown} exists"))
+            .with_hint("choose another file, or replace it with --force"));
     }
     // The name appears only once the copy is whole.
     let draft = files::draft_of(&args.file);
@@ -57,4 +65,11 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
         output::say(format_args!("wrote {shown} ({} KiB)", bytes.div_ceil(1024)));
     }
     Ok(SUCCESS)
+}
+
+/// Whether `file`, which need not exist, is directly in `dir`.
+fn is_in(file: &Path, dir: &Path) -> bool {
+    let file = file.canonicalize().or_else(|_| std::path::absolute(file)).ok();
+    let parent = file.and_then(|file| file.parent()?.canonicalize().ok());
+    parent.is_some() && parent == dir.canonicalize().ok()
 }

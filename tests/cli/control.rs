@@ -94,6 +94,9 @@ fn a_backup_taken_while_everything_runs_restores() {
     sandbox.run("backup copy.db").expect(2).says("--force");
     sandbox.run("backup copy.db --force").expect(0);
     sandbox.run("backup state/offpeak.db --force").expect(2).says("state directory");
+    sandbox.run("backup state/offpeak.db-journal").expect(2).says("state directory");
+    sandbox.run("backup . --force").expect(2).says("is a directory");
+    sandbox.run("backup copy.db --force --state-dir mistyped").expect(2).says("no store");
     sandbox.write("go", "");
     daemon.stop();
 
