@@ -262,8 +262,18 @@ impl Daemon<'_> {
     }
 
     fn read_edit(&self) -> Result<Config> {
+        let old = &self.machine.settings;
+        let is_empty = || old.file.iter().flat_map(|file| file.metadata()).any(|it| it.len() == 0);
+        let was_empty = is_empty();
         let config = config::load(self.globals)?;
-        let (new, old) = (&config.settings, &self.machine.settings);
+        let new = &config.settings;
+        // `generate > offpeak.toml` empties the file first, and leaves it so if it fails.
+        let loses_all =
+            config.jobs.is_empty() && self.dispatcher.as_ref().is_some_and(Dispatcher::has_jobs);
+        if loses_all && (was_empty || is_empty()) {
+            return Err(Failure::input("the jobs file is empty")
+                .with_hint("to have no jobs, leave a comment in it"));
+        }
         if new.file.is_none() {
             return Err(Failure::input("the jobs file is gone")
                 .with_hint("put it back, or stop the daemon"));

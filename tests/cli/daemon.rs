@@ -158,6 +158,24 @@ fn an_edit_takes_effect_and_a_broken_one_changes_nothing() {
 }
 
 #[test]
+fn a_file_that_is_empty_for_a_while_loses_no_run() {
+    let port = ClosedPort::new();
+    let file =
+        format!("[jobs.j]\nschedule = '@reboot'\nneeds = '{}'\ncommand = 'true'", port.url());
+    let sandbox = Sandbox::with_jobs(&file);
+    let daemon = Daemon::start(&sandbox);
+    await_verdict(&sandbox, "j", "pending/network");
+    sandbox.write("offpeak.toml", "");
+    await_journal(&sandbox, "the jobs file is empty");
+    sandbox.write("offpeak.toml", &file);
+    let _site = port.open(200);
+    await_verdict(&sandbox, "j", "succeeded");
+    sandbox.write("offpeak.toml", "# no jobs");
+    await_journal(&sandbox, "reloaded: 0 jobs");
+    daemon.stop();
+}
+
+#[test]
 fn an_edit_of_the_quota_file_takes_effect() {
     let sandbox = Sandbox::with_jobs(
         "quota_file = 'limits.json'\n[jobs.j]\nschedule = 'every 1s'\nquota = 'q'\ncommand = 'echo >> ran'",

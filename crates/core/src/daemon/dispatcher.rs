@@ -94,6 +94,10 @@ impl Dispatcher {
         &self.policy
     }
 
+    pub fn has_jobs(&self) -> bool {
+        !self.jobs.is_empty()
+    }
+
     fn load(
         &mut self,
         machine: &dyn Machine,
