@@ -1,8 +1,9 @@
 //! Saying why a command could not begin. The system's own "not found" has at least four causes.
 
 use std::ffi::OsString;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use offpeak_core::process::Exit;
@@ -67,6 +68,17 @@ impl Attempt {
         }
     }
 
+    /// Looks for a missing directory, and for a program that is missing or not executable.
+    pub fn foresee(&self) -> Result<(), Exit> {
+        let dir = self.dir.as_deref().unwrap_or(Path::new("."));
+        dir.join(".").metadata().map_err(|error| self.explain(Step::Dir, &error))?;
+        let is_program = |file: Metadata| file.is_file() && is_executable(&file);
+        match self.paths().iter().any(|path| dir.join(path).metadata().is_ok_and(is_program)) {
+            true => Ok(()),
+            false => Err(self.explain(Step::Exec, &ErrorKind::NotFound.into())),
+        }
+    }
+
     fn not_found(&self) -> Exit {
         let here = self.dir.clone().or_else(|| std::env::current_dir().ok()).unwrap_or_default();
         let detail = match &self.search {
@@ -86,15 +98,17 @@ impl Attempt {
     }
 }
 
+fn is_executable(file: &Metadata) -> bool {
+    file.permissions().mode() & 0o111 != 0
+}
+
 /// What is wrong with a file that exists and would not run.
 fn fault_in(path: &Path, error: &io::Error) -> String {
-    use std::os::unix::fs::PermissionsExt;
-
     let Ok(file) = path.metadata() else { return error.to_string() };
     if !file.is_file() {
         return "it is not a file".into();
     }
-    if file.permissions().mode() & 0o111 == 0 {
+    if !is_executable(&file) {
         return format!("it is not executable; run `chmod +x {}`", shown(path));
     }
     if error.kind() != ErrorKind::NotFound {

@@ -89,6 +89,11 @@ impl<'a> Held<'a> {
     }
 }
 
+/// Finds, without running anything, the plain reasons why a command could not begin.
+pub fn foresee(prepared: &Prepared, command: &Command) -> Result<(), Exit> {
+    prepared.program(command, &[])?.1.foresee()
+}
+
 /// Runs an `only_if` or a `verify`.
 pub fn check(
     prepared: &Prepared,

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use offpeak_core::deadline::{Budget, WAITED_VARIABLE};
 use offpeak_core::duration;
-use offpeak_core::job::{Command, Job};
+use offpeak_core::job::{Command, Job, Overlap};
 use offpeak_core::name::{CardId, JobName};
 use offpeak_core::run::rehearsal::{Finding, Would};
 use offpeak_core::run::supervisor::Options;
@@ -95,6 +95,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
         args.settle.map_or(Duration::ZERO, |given| given.unwrap_or(settings.policy.settle));
     let options = Options { dispatched: None, only_card: args.card.clone(), settle, waited };
     let machine = LocalMachine::new(settings)?;
+    refuse_own_parent(&machine, &job)?;
     let ended = run::supervise(&machine, &job, surroundings, Io::Attached, options)?;
     courier::send_off(&machine, globals);
     if globals.json {
@@ -114,9 +115,28 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     Ok(status)
 }
 
+/// Called by a run of the same job, it would wait for that run for ever, or be skipped while that
+/// run claimed success.
+fn refuse_own_parent(machine: &LocalMachine, job: &Job) -> Result<()> {
+    let variable = |name| std::env::var(name).ok();
+    let is_nested = variable("OFFPEAK_JOB").is_some_and(|name| name == job.name.as_str());
+    let parent = variable("OFFPEAK_RUN_ID").and_then(|id| id.parse().ok());
+    let Some(id) = parent.filter(|_| is_nested && job.overlap != Overlap::Allow) else {
+        return Ok(());
+    };
+    match machine.look(|turn| Ok(turn.tx.run(id)?))? {
+        Some(run) if run.is_open() && run.job == job.name => Err(Failure::input(format!(
+            "{} is called from its own run {id}, which it may not overlap",
+            job.name
+        ))
+        .with_hint("give the inner run another name, or call its command directly")),
+        _ => Ok(()),
+    }
+}
+
 fn report_dry_run(job: &Job, findings: &[Finding], globals: &Globals) -> Result<()> {
-    let first = |result| findings.iter().find(|finding| finding.result == result);
-    let obstacle = first(Would::Skip).or(first(Would::Wait));
+    let first = |results: &[Would]| findings.iter().find(|it| results.contains(&it.result));
+    let obstacle = first(&[Would::Skip, Would::Fail]).or(first(&[Would::Wait]));
     if globals.json {
         let reason = obstacle.map(|finding| finding.gate);
         return output::json(&serde_json::json!({
@@ -135,6 +155,7 @@ fn report_dry_run(job: &Job, findings: &[Finding], globals: &Globals) -> Result<
     let verdict = match obstacle {
         None => "would run now".into(),
         Some(Finding { result: Would::Skip, gate, .. }) => format!("would be skipped ({gate})"),
+        Some(Finding { result: Would::Fail, gate, .. }) => format!("would fail ({gate})"),
         Some(Finding { gate, .. }) => format!("would wait ({gate})"),
     };
     output::line(format_args!("{table}{} {verdict}", job.name))

@@ -10,6 +10,7 @@ use offpeak_core::run::{admission, ending, variables};
 use offpeak_core::turn::Turn;
 
 use super::Surroundings;
+use crate::child;
 use crate::failure::{Failure, Result};
 use crate::machine::LocalMachine;
 use crate::os::signals::Signals;
@@ -40,9 +41,19 @@ pub fn try_gates(
         let mut variables = variables::of(job, &rehearsed.run, None, Duration::ZERO);
         variables.retain(|(name, _)| *name != "OFFPEAK_RUN_ID");
         let exit = surroundings.check(command, variables, None, &signals).exit;
-        let result = if exit == Exit::SUCCESS { Would::Pass } else { Would::Skip };
+        let result = match exit {
+            Exit::SUCCESS => Would::Pass,
+            Exit::Code(_) => Would::Skip,
+            _ => Would::Fail,
+        };
         findings.push(Finding { gate: "only_if", result, detail: ending::describe(&exit) });
     }
     findings.extend(rehearsed.after_only_if);
+    let fault = surroundings.prepared.iter().find_map(|it| child::foresee(it, &job.command).err());
+    findings.extend(fault.map(|exit| Finding {
+        gate: "command",
+        result: Would::Fail,
+        detail: ending::describe(&exit),
+    }));
     Ok(findings)
 }

@@ -178,6 +178,40 @@ fn an_only_if_that_cannot_begin_is_no_quiet_skip() {
 }
 
 #[test]
+fn an_only_if_that_is_killed_is_no_quiet_skip() {
+    let sandbox = Sandbox::new();
+    let flags = "j --only-if 'kill -KILL $$'";
+    sandbox.run(&format!("run {flags} --dry-run -- true")).prints("would fail (only_if)");
+    assert_eq!(sandbox.run(&run(flags, "echo ran")).expect(137).says("signal 9").stdout, "");
+    assert_eq!(verdicts(&sandbox, "j"), ["failed/only_if"]);
+}
+
+#[test]
+fn a_job_that_calls_itself_neither_hangs_nor_passes_for_done() {
+    let sandbox = Sandbox::new();
+    for overlap in ["skip", "queue"] {
+        let inner = format!("offpeak run j --overlap {overlap} -- echo ran");
+        assert_eq!(sandbox.run(&run("j", &inner)).expect(2).says("its own run").stdout, "");
+    }
+    for inner in ["j --overlap allow", "other", "j --state-dir elsewhere"] {
+        sandbox.run(&format!("run j -- offpeak run {inner} -- echo ran")).expect(0).prints("ran");
+    }
+}
+
+#[test]
+fn a_dry_run_tells_of_a_command_that_cannot_begin() {
+    let sandbox = Sandbox::with_jobs("[jobs.lost]\ncommand = 'true'\ndir = 'gone'");
+    sandbox.write("plain", "echo hi\n");
+    for (job, words) in
+        [("lost", "does not exist"), ("j -- no-such-tool", "not found"), ("j -- ./plain", "chmod")]
+    {
+        let tried = sandbox.json(&format!("run --dry-run {job}"));
+        assert_eq!(json!([tried["would_run"], tried["reason"]]), json!([false, "command"]));
+        assert!(tried["gates"].to_string().contains(words), "{tried}");
+    }
+}
+
+#[test]
 fn retries_are_further_attempts_at_one_slot() {
     let sandbox = Sandbox::new();
     let work = "echo $OFFPEAK_ATTEMPT; case $OFFPEAK_ATTEMPT in 1) exit 3;; 2) exit 75;; esac";

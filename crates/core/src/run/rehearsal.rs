@@ -12,6 +12,7 @@ crate::word_enum! {
         Pass = "pass",
         Wait = "wait",
         Skip = "skip",
+        Fail = "fail",
     }
 }
 

@@ -51,12 +51,12 @@ impl<H: Host> Supervisor<'_, H> {
                 self.progress.notes.push(detail);
                 return Ok(Flow::Continue(()));
             }
-            // A check that cannot even begin would otherwise skip every run in silence.
-            Exit::NotFound(_) | Exit::CannotRun(_) => Report {
+            Exit::Code(_) => Report::unstarted(Outcome::Skipped, Reason::OnlyIf, detail),
+            // A check that gives no answer would otherwise skip every run in silence.
+            _ => Report {
                 exit_code: Some(finish.exit.code()),
                 ..Report::unstarted(Outcome::Failed, Reason::OnlyIf, detail)
             },
-            _ => Report::unstarted(Outcome::Skipped, Reason::OnlyIf, detail),
         };
         self.end_unstarted(report).await
     }
