@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::daemon::{Daemon, await_lines};
 use crate::processes::history;
-use crate::sandbox::{Background, Sandbox, eventually};
+use crate::sandbox::{Background, PATIENCE, Sandbox, eventually};
 
 const KILLS: usize = 200;
 const JOBS: usize = 6;
@@ -37,6 +37,7 @@ fn busy_file() -> String {
 /// The living supervisors that the store names. They are this test's own descendants.
 fn supervisors(sandbox: &Sandbox) -> Vec<ProcessId> {
     let store = rusqlite::Connection::open(sandbox.path("state/offpeak.db")).unwrap();
+    store.busy_timeout(PATIENCE).unwrap();
     let sql = "SELECT supervisor FROM runs WHERE ended_at IS NULL AND supervisor IS NOT NULL";
     let mut query = store.prepare(sql).unwrap();
     let named = query.query_map([], |row| row.get::<_, String>(0)).unwrap();
@@ -75,6 +76,8 @@ fn two_hundred_kills_double_no_slot_and_overfill_no_pool() {
     kill_at_random(&sandbox);
     let daemon = Daemon::start(&sandbox);
     await_lines(&sandbox, "record", sandbox.read("record").lines().count() + 4 * JOBS);
+    // A supervisor that is slow to come up could otherwise start its job after the record is read.
+    sandbox.run("pause").expect(0);
     daemon.stop();
     eventually("nothing is running", || {
         supervisors(&sandbox).is_empty()
