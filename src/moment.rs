@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::ops::Range;
 use std::str::FromStr;
 
-use jiff::civil::Date;
+use jiff::civil::{Date, Time};
 use jiff::{Timestamp, ToSpan};
 use offpeak_core::clock::{after, before};
 use offpeak_core::duration::{MINUTE, SECOND};
@@ -14,7 +14,18 @@ use offpeak_core::{duration, schedule, text};
 
 use crate::os::clock;
 
-/// An instant, a date, a time of day, `today`, `yesterday`, `tomorrow`, or a duration from now.
+pub fn days_from_today(word: &str) -> Option<i8> {
+    let mut days = (-1..).zip(["yesterday", "today", "tomorrow"]);
+    days.find(|(_, name)| word.eq_ignore_ascii_case(name)).map(|(days, _)| days)
+}
+
+/// `15:00`, or `3pm` as providers put it.
+pub fn time_of_day(typed: &str) -> Option<Time> {
+    let on_12_hours = |form| Time::strptime(form, typed.replace(' ', "")).ok();
+    schedule::parse_time(typed).ok().or_else(|| ["%I%p", "%I:%M%p"].into_iter().find_map(on_12_hours))
+}
+
+/// An instant, a date, a time of day, `now`, `yesterday 06:30` and the like, or a duration from now.
 #[derive(Clone, Debug)]
 pub struct Moment(String);
 
@@ -63,11 +74,12 @@ impl Moment {
     ) -> Result<Timestamp, InputError> {
         let day = |days: i8| -> Date { zone.date(now).saturating_add(days.days()) };
         let typed = self.0.trim();
-        if let Some(days) = ["yesterday", "today", "tomorrow"]
-            .iter()
-            .position(|word| typed.eq_ignore_ascii_case(word))
-        {
-            return Ok(zone.first_instant(day(days as i8 - 1).into()));
+        if typed.eq_ignore_ascii_case("now") {
+            return Ok(now);
+        }
+        let (word, time) = typed.split_once(char::is_whitespace).unwrap_or((typed, "00:00"));
+        if let (Some(days), Some(time)) = (days_from_today(word), time_of_day(time)) {
+            return Ok(zone.first_instant(day(days).to_datetime(time)));
         }
         // A bare number could as well be a date or a year.
         if let Some(length) =
@@ -75,7 +87,7 @@ impl Moment {
         {
             return Ok(if looks_back { before(now, length) } else { after(now, length) });
         }
-        if let Ok(time) = schedule::parse_time(typed) {
+        if let Some(time) = time_of_day(typed) {
             let on = |days| zone.first_instant(day(days).to_datetime(time));
             return Ok(match (looks_back, on(0) <= now) {
                 (true, false) => on(-1),
@@ -101,6 +113,9 @@ mod tests {
             ("23:00", true, "01-31T23:00"),
             ("０６：３０", false, "02-02T06:30"),
             ("yesterday", true, "01-31T00:00"),
+            ("Yesterday 06:30", true, "01-31T06:30"),
+            ("tomorrow 3pm", false, "02-02T15:00"),
+            ("now", true, "02-01T10:00"),
             ("2027/2/3", false, "02-03T00:00"),
         ] {
             let read = Moment(typed.into()).resolve(&zone, now, looks_back).unwrap();
