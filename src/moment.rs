@@ -22,7 +22,9 @@ pub fn days_from_today(word: &str) -> Option<i8> {
 /// `15:00`, or `3pm` as providers put it.
 pub fn time_of_day(typed: &str) -> Option<Time> {
     let on_12_hours = |form| Time::strptime(form, typed.replace(' ', "")).ok();
-    schedule::parse_time(typed).ok().or_else(|| ["%I%p", "%I:%M%p"].into_iter().find_map(on_12_hours))
+    schedule::parse_time(typed)
+        .ok()
+        .or_else(|| ["%I%p", "%I:%M%p"].into_iter().find_map(on_12_hours))
 }
 
 /// An instant, a date, a time of day, `now`, `yesterday 06:30` and the like, or a duration from now.

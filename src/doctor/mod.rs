@@ -192,7 +192,11 @@ fn concerns(reporter: &Reporter) -> Vec<Finding> {
             Topic::Dispute | Topic::Stranded => (Check::Store, concern.level),
             Topic::UnknownCard => (Check::Store, Level::Warning),
             Topic::Undelivered => (Check::Notices, concern.level),
-            Topic::BrokenEdit | Topic::Failed | Topic::Missed | Topic::Overlap => return None,
+            Topic::BrokenEdit
+            | Topic::ExpiredCard
+            | Topic::Failed
+            | Topic::Missed
+            | Topic::Overlap => return None,
         };
         let found = check.error(concern.kind.as_str(), concern.message, concern.next_step);
         Some(Finding { level, jobs: Vec::from_iter(concern.job), ..found })

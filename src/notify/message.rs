@@ -47,6 +47,7 @@ fn fit(text: &str, escape: Escape, most: usize) -> String {
 fn words(kind: Kind) -> &'static str {
     match kind {
         Kind::UnknownCard => "unknown card",
+        Kind::ExpiredCard => "expired card",
         Kind::BrokenEdit => "broken edit",
         Kind::TimedOut => "timed out",
         Kind::GaveUp => "gave up",
@@ -63,7 +64,7 @@ pub fn line(notice: &Notice, zone: &Zone, now: Timestamp) -> String {
         _ if count == 1 => String::new(),
         Kind::Missed if notice.text.contains(&format!(" {count} slots ")) => String::new(),
         Kind::Missed => format!(" ({count} slots in all)"),
-        Kind::UnknownCard => format!(" ({count} cards since {since})"),
+        Kind::UnknownCard | Kind::ExpiredCard => format!(" ({count} cards since {since})"),
         _ => format!(" ({count} times since {since})"),
     };
     format!("{} {}{repeats}", zone.brief(notice.last_at, now), notice.text)

@@ -89,6 +89,24 @@ fn timeouts_waits_and_unknown_cards_are_told() {
 }
 
 #[test]
+fn a_card_whose_date_passes_is_told_once_whoever_sees_it_first() {
+    let server = Server::http(200);
+    let in_zone =
+        |zone| hook(&server.url()) + &format!("[quotas.blog]\nper_day = 5\ntimezone = '{zone}'");
+    let sandbox = Sandbox::with_jobs(&in_zone("Etc/GMT+12"));
+    sandbox.run("card add blog --id late --draft").expect(0);
+    // 26 hours ahead, it is always a later date.
+    sandbox.write("offpeak.toml", in_zone("Etc/GMT-14"));
+    sandbox.run("card add blog --id other").expect(0);
+    assert_eq!(sandbox.json("status")["attention"][0]["kind"], "expired_card");
+    for _ in 0..2 {
+        sandbox.run("run publish --cards blog -- true").expect(0);
+        await_all_delivered(&sandbox);
+    }
+    assert_eq!(events(&server), ["expired_card"]);
+}
+
+#[test]
 fn a_notice_outlasts_a_dead_network_and_its_address_is_never_shown() {
     let port = ClosedPort::new();
     let sandbox = Sandbox::with_jobs(&hook(&port.url()));

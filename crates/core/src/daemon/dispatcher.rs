@@ -14,7 +14,7 @@ use crate::job::Job;
 use crate::name::JobName;
 use crate::policy::Policy;
 use crate::process::ProcessId;
-use crate::quota::{self, QuotaResult};
+use crate::quota::QuotaResult;
 use crate::records::EventKind;
 use crate::run::gates::{self, is_from_a_wrong_clock};
 use crate::run::{Origin, Outcome, Reason, Run, RunId, control, recovery};
@@ -265,10 +265,6 @@ impl Dispatcher {
             return Ok(Vec::new());
         }
         self.next_sweep_at = awake + (MINUTE - SECOND);
-        let unknown = take_turn(machine, &self.policy, &[], crate::notice::sweep_cards)?;
-        let tell = |card: quota::Work| {
-            format!("card {} of {} was started and never settled", card.id, card.quota)
-        };
-        Ok(unknown.into_iter().map(tell).collect())
+        take_turn(machine, &self.policy, &[], crate::notice::sweep_cards)
     }
 }

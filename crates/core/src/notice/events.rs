@@ -164,12 +164,21 @@ pub fn stranded(turn: &mut Turn<'_>, run: &Run, text: String) -> StoreResult<()>
     }
 }
 
-/// [`quota::sweep`], with a notice for the cards that it makes `unknown`.
-pub fn sweep_cards(turn: &mut Turn<'_>) -> QuotaResult<Vec<Work>> {
-    let unknown = quota::sweep(turn.tx, &turn.policy.quotas)?;
-    let tell =
+/// [`quota::sweep`], with a notice for each card that it overtakes. Gives the same as sentences.
+pub fn sweep_cards(turn: &mut Turn<'_>) -> QuotaResult<Vec<String>> {
+    let swept = quota::sweep(turn.tx, &turn.policy.quotas)?;
+    let unknown =
         |card: &Work| about_card(turn, &card.quota, &card.id, "it was started and never settled");
-    let notices = unknown.iter().map(tell).collect();
+    let expired = |Work { id, quota, .. }: &Work| {
+        let text = format!(
+            "card {id} of {quota} did not go out before its date passed. \
+             `offpeak card requeue` books it again"
+        );
+        Notice::new(Kind::ExpiredCard, format!("expiry {quota}"), text, turn.now)
+    };
+    let notices: Vec<_> =
+        swept.unknown.iter().map(unknown).chain(swept.expired.iter().map(expired)).collect();
+    let sentences = notices.iter().map(|notice| notice.text.clone()).collect();
     raise_together(turn, notices)?;
-    Ok(unknown)
+    Ok(sentences)
 }

@@ -36,6 +36,7 @@ crate::word_enum! {
         Interrupted = "interrupted",
         /// A wait ran out.
         GaveUp = "gave_up",
+        ExpiredCard = "expired_card",
         Recovered = "recovered",
         Overlap = "overlap",
         Missed = "missed",

@@ -255,17 +255,17 @@ impl<'a> Book<'a> {
     }
 }
 
-/// What the passing of time does to one card.
+/// What the passing of time does to one card. Every reader works this out afresh. The sweep alone
+/// writes it, so that it can report it.
 fn age(entry: &mut Entry, desk: &Desk) {
+    let must_write = entry.must_write;
     let Card { state, date, pinned, run, started_at, .. } = entry.card;
     if (state == State::Draft || pinned) && date < desk.today && desk.rules.is_some() {
         let what = if state == State::Draft { "it was still a draft" } else { "it was pinned" };
         entry.step(Step::Expire, desk.now, format!("{date} passed, and {what}"));
     }
     if run.is_none() && started_at.is_some_and(|at| after(at, HOUR) <= desk.now) {
-        // Every reader works this out afresh. The sweep alone writes it, so that it can report it.
-        let must_write = entry.must_write;
         entry.step(Step::Doubt, desk.now, "its worker did not settle it within an hour");
-        entry.must_write = must_write;
     }
+    entry.must_write = must_write;
 }

@@ -35,7 +35,7 @@ pub use self::runs::{
     NextCard, Settlement, Work, charge, next_card, refund, room, settle_card, start_card,
     unknown_cards,
 };
-pub use self::upkeep::{prune, sweep};
+pub use self::upkeep::{Swept, prune, sweep};
 use crate::input::InputError;
 use crate::store::StoreError;
 

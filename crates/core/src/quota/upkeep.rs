@@ -10,25 +10,35 @@ use super::ledger::{Ledger, UseQuery};
 use super::rules::Quotas;
 use super::runs::Work;
 
-/// Time's own work on every quota: expiry, stale starts, sliding. Returns the cards that became
-/// `unknown`.
-pub fn sweep(tx: &mut dyn Ledger, quotas: &Quotas) -> QuotaResult<Vec<Work>> {
+/// The cards that time has just overtaken. Each is reported by one sweep only.
+#[derive(Debug, Default)]
+pub struct Swept {
+    pub unknown: Vec<Work>,
+    pub expired: Vec<Work>,
+}
+
+/// Time's own work on every quota: expiry, stale starts, sliding.
+pub fn sweep(tx: &mut dyn Ledger, quotas: &Quotas) -> QuotaResult<Swept> {
     let names = tx.quota_names()?;
-    let mut doubted = Vec::new();
+    let mut swept = Swept::default();
     for desk in Desk::open_all(tx, quotas, names)? {
         for to in desk.refs() {
             let mut book = Book::open(tx, &desk, &to)?;
             for index in 0..book.entries.len() {
                 let entry = &mut book.entries[index];
-                if entry.card.state == State::Unknown && !entry.news.is_empty() {
-                    entry.must_write = true;
-                    doubted.push(book.work(tx, index)?);
-                }
+                let list = match entry.card.state {
+                    _ if entry.news.is_empty() => continue,
+                    State::Unknown => &mut swept.unknown,
+                    State::Expired => &mut swept.expired,
+                    _ => continue,
+                };
+                entry.must_write = true;
+                list.push(book.work(tx, index)?);
             }
             book.save(tx)?;
         }
     }
-    Ok(doubted)
+    Ok(swept)
 }
 
 /// Drops use and stories older than `before` that no rule can still see. Card ids stay for good.

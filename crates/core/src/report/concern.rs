@@ -39,6 +39,7 @@ crate::word_enum! {
         UnknownCard = "unknown_card",
         Undelivered = "undelivered",
         Failed = "failed",
+        ExpiredCard = "expired_card",
         Missed = "missed",
         Overlap = "overlap",
     }
@@ -79,6 +80,12 @@ pub(super) fn gather(
         concerns.extend(outlook.unknown.iter().map(|card| {
             let message = format!("card {card} of {quota} may or may not have been posted");
             Concern::error(Topic::UnknownCard, message, next_step::settle(&quota, card))
+        }));
+        concerns.extend(outlook.expired.iter().map(|card| {
+            let message = format!("card {card} of {quota} did not go out before its date passed");
+            let concern =
+                Concern::error(Topic::ExpiredCard, message, next_step::rebook(&quota, card));
+            Concern { level: Level::Warning, ..concern }
         }));
     }
     let mut of_jobs = Vec::new();

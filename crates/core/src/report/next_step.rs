@@ -19,6 +19,10 @@ pub fn settle(quota: &str, card: &CardId) -> String {
     )
 }
 
+pub fn rebook(quota: &str, card: &CardId) -> String {
+    format!("`offpeak card requeue {} --id {}` books it again", word(quota), word(card.as_str()))
+}
+
 pub fn release(run: &Run) -> String {
     let name = word(run.job.as_str());
     format!("it may only be asleep; if it is gone for good, `offpeak release {name}`")

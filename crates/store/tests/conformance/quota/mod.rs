@@ -202,7 +202,7 @@ impl Site {
     }
 
     pub fn sweep(&mut self) -> Vec<Work> {
-        self.write(quota::sweep).unwrap()
+        self.write(quota::sweep).unwrap().unknown
     }
 
     pub fn cards(&mut self) -> Vec<CardView> {
