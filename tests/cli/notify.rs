@@ -104,6 +104,8 @@ fn a_card_whose_date_passes_is_told_once_whoever_sees_it_first() {
         await_all_delivered(&sandbox);
     }
     assert_eq!(events(&server), ["expired_card"]);
+    sandbox.run("card cancel blog --id late").expect(0);
+    sandbox.run("status --check").expect(0);
 }
 
 #[test]

@@ -58,7 +58,7 @@ impl State {
             (Draft | Queued | Started | Unknown | Cancelled | Expired, Step::Vouch) => Done,
             (Started | Unknown, Step::Requeue) => Queued,
             (Started, Step::Doubt) => Unknown,
-            (Draft | Queued | Unknown, Step::Cancel) => Cancelled,
+            (Draft | Queued | Unknown | Expired, Step::Cancel) => Cancelled,
             (Draft | Queued, Step::Expire) => Expired,
             (Expired, Step::Revive { draft: true }) => Draft,
             (Expired, Step::Revive { draft: false }) => Queued,

@@ -20,7 +20,11 @@ pub fn settle(quota: &str, card: &CardId) -> String {
 }
 
 pub fn rebook(quota: &str, card: &CardId) -> String {
-    format!("`offpeak card requeue {} --id {}` books it again", word(quota), word(card.as_str()))
+    format!(
+        "`offpeak card requeue {} --id {}` books it again; `card cancel` drops it",
+        word(quota),
+        word(card.as_str())
+    )
 }
 
 pub fn release(run: &Run) -> String {
