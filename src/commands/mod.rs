@@ -144,6 +144,7 @@ commands! {
 
 pub fn main() -> ExitCode {
     crate::os::signals::survive_file_size_limit();
+    crate::os::memory::make_sqlite_frugal();
     let cli = parse();
     ExitCode::from(cli.command.run(&cli.globals).unwrap_or_else(|failure| {
         failure.print();
