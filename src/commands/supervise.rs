@@ -17,14 +17,31 @@ use crate::run::{self, Surroundings};
 #[derive(clap::Args)]
 #[command(hide = true)]
 pub struct Args {
-    run: RunId,
-    job: JobName,
+    /// Without these it gets ready, and then reads them from stdin
+    #[arg(requires = "job")]
+    run: Option<RunId>,
+    job: Option<JobName>,
+}
+
+/// `None` if the daemon has no use for this supervisor after all.
+fn await_order(machine: &LocalMachine) -> Option<(RunId, JobName)> {
+    // Opening the store is the slow part. If it fails, the run's first step says so.
+    let _ = machine.look(|turn| Ok(turn.tx.run(0)?));
+    let line = std::io::stdin().lines().next()?.ok()?;
+    let (run, job) = line.split_once(' ')?;
+    Some((run.parse().ok()?, job.parse().ok()?))
 }
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     let state_dir =
         globals.state_dir.as_ref().ok_or_else(|| Failure::input("only the daemon calls this"))?;
-    let (settings, job) = saved::job(state_dir, &args.job)?;
+    let mut ready = None;
+    let order = match args.run.zip(args.job) {
+        Some(order) => Some(order),
+        None => await_order(ready.insert(LocalMachine::new(saved::settings(state_dir)?)?)),
+    };
+    let Some((run, name)) = order else { return Ok(SUCCESS) };
+    let (settings, job) = saved::job(state_dir, &name)?;
     // An edit has just removed it. The daemon ends the run.
     let Some(job) = job else { return Ok(SUCCESS) };
     // This process may outlive the daemon, and must not keep the daemon's reader waiting.
@@ -32,14 +49,17 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
         let _ = rustix::stdio::dup2_stderr(null);
     }
     let options = Options {
-        dispatched: Some(args.run),
+        dispatched: Some(run),
         only_card: None,
         settle: settings.policy.settle,
         waited: Duration::ZERO,
     };
     // The variables for nested calls are already in this process's environment.
     let surroundings = Surroundings::new(&job.launch, Vec::new());
-    let machine = LocalMachine::new(settings)?;
+    let machine = match ready {
+        Some(machine) if machine.settings == settings => machine,
+        _ => LocalMachine::new(settings)?,
+    };
     run::supervise(&machine, &job, surroundings, Io::Detached, options)?;
     if !machine.has_daemon() {
         courier::send_off(&machine, globals);

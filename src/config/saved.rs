@@ -62,6 +62,10 @@ pub fn job(state_dir: &Path, name: &JobName) -> Result<(Settings, Option<Job>)> 
     look_up(state_dir, Some(name))
 }
 
+pub fn settings(state_dir: &Path) -> Result<Settings> {
+    Ok(look_up(state_dir, None)?.0)
+}
+
 pub(super) fn look_up(state_dir: &Path, name: Option<&JobName>) -> Result<(Settings, Option<Job>)> {
     File::open(path(state_dir))
         .and_then(|file| search(&mut BufReader::new(file), name))

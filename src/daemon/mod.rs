@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
-use offpeak_core::clock::Awake;
+use offpeak_core::clock::{Awake, between};
 use offpeak_core::daemon::dispatcher::Dispatcher;
 use offpeak_core::duration::{HOUR, SECOND};
 use offpeak_core::quota::{QuotaError, QuotaResult};
@@ -167,6 +167,15 @@ impl Daemon<'_> {
                 }
             }
         }
+        // In a fleet another host may take the slot, and a spare would hold a connection.
+        match dispatcher.next_burst().filter(|_| self.machine.settings.database.is_none()) {
+            Some((due, count)) if due > clock::now() => {
+                let due = clock::awake() + between(clock::now(), due);
+                let again_at = self.supervisors.prepare(due, count, &env);
+                wake_at = again_at.map_or(wake_at, |at| at.min(wake_at));
+            }
+            _ => self.supervisors.dismiss_spares(),
+        }
         for orphan in tick.overdue {
             self.supervisors.end_orphan(orphan);
         }
@@ -183,6 +192,8 @@ impl Daemon<'_> {
 
     fn take_in_loaded(&mut self) -> Result<(), Trouble> {
         let Some(config) = &self.loaded else { return Ok(()) };
+        // They were given the old file's variables.
+        self.supervisors.dismiss_spares();
         self.machine.settings = config.settings.clone();
         self.journal.zone = config.settings.zone.clone();
         let (machine, policy) = (&self.machine, config.settings.policy.clone());
@@ -301,6 +312,7 @@ impl Daemon<'_> {
     fn shut_down(&mut self) {
         let began = clock::awake();
         let mut is_hurried = false;
+        self.supervisors.dismiss_spares();
         loop {
             self.collect_supervisors();
             let spent = clock::awake().since(began);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{ChildStdin, Command, ExitStatus, Stdio};
 
@@ -18,10 +19,10 @@ const NEW_SESSION: libc::c_short = 0x0400;
 
 /// Starts `command` in a session of its own, and returns its pid.
 ///
-/// Only the program, its arguments and its changes to the environment count: stdin and stdout are
-/// `/dev/null`, and stderr is shared. `Command::spawn` can make a session only by a full fork,
-/// whose cost grows with the daemon's memory.
-pub fn spawn(command: &mut Command) -> io::Result<u32> {
+/// Only the program, its arguments and its changes to the environment count: stdout, and stdin if
+/// none is given, are `/dev/null`, and stderr is shared. `Command::spawn` can make a session only by
+/// a full fork, whose cost grows with the daemon's memory.
+pub fn spawn(command: &mut Command, stdin: Option<BorrowedFd<'_>>) -> io::Result<u32> {
     let words = [command.get_program()].into_iter().chain(command.get_args());
     let words = words.map(c_string).collect::<Result<Vec<_>, _>>()?;
     let mut variables: BTreeMap<_, _> = std::env::vars_os().collect();
@@ -47,7 +48,12 @@ pub fn spawn(command: &mut Command) -> io::Result<u32> {
                 check(libc::posix_spawn_file_actions_addopen(actions, fd, null, libc::O_RDWR, 0))
             };
             let spawned = check(libc::posix_spawnattr_setflags(attributes, NEW_SESSION))
-                .and_then(|()| silence(0))
+                .and_then(|()| match stdin {
+                    Some(fd) => {
+                        check(libc::posix_spawn_file_actions_adddup2(actions, fd.as_raw_fd(), 0))
+                    }
+                    None => silence(0),
+                })
                 .and_then(|()| silence(1))
                 .and_then(|()| {
                     let (words, envp) = (argv.as_ptr().cast(), envp.as_ptr().cast());
@@ -96,7 +102,7 @@ mod tests {
 
     #[test]
     fn the_process_leads_a_session() {
-        let pid = spawn(Command::new("sleep").arg("600")).unwrap();
+        let pid = spawn(Command::new("sleep").arg("600"), None).unwrap();
         let pid = crate::os::identity::pid(pid).unwrap();
         let session = getsid(Some(pid));
         kill_process(pid, Signal::KILL).unwrap();
@@ -106,7 +112,7 @@ mod tests {
 
     #[test]
     fn a_missing_program_is_an_error() {
-        let error = spawn(&mut Command::new("/no/such/program")).unwrap_err();
+        let error = spawn(&mut Command::new("/no/such/program"), None).unwrap_err();
         assert_eq!(error.kind(), io::ErrorKind::NotFound);
     }
 }

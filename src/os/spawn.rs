@@ -148,7 +148,7 @@ fn ended_child() -> Option<Pid> {
 }
 
 /// Kills and reaps a child of this process, unless it has been reaped already.
-pub(super) fn discard(child: Pid) {
+fn discard(child: Pid) {
     if let Ok(None) = waitpid(Some(child), WaitOptions::NOHANG)
         && rustix::process::kill_process(child, Signal::KILL).is_ok()
     {

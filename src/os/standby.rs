@@ -62,11 +62,6 @@ impl Standby {
     pub fn close(&self, tap: usize) {
         let _ = write(&self.lifeline, &[tap as u8]);
     }
-
-    /// Ends it, when every tap has reached its end.
-    pub fn dismiss(self) {
-        spawn::discard(self.pid);
-    }
 }
 
 fn await_turn<'a>(orders: &PipeReader, mut taps: [Option<Tap<'a>>; 2]) -> [Option<Tap<'a>>; 2] {

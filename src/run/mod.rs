@@ -16,6 +16,7 @@ use crate::child::Io;
 use crate::failure::Result;
 use crate::fleet::Attendance;
 use crate::machine::LocalMachine;
+use crate::os::detach;
 pub use host::Surroundings;
 
 /// Takes a run of `job` through its gates and sees it to its end. Gives the runs that ended.
@@ -31,6 +32,8 @@ pub fn supervise(
     let work = pin!(supervisor::supervise(&host, &machine.settings.policy, job, options));
     match work.poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(ended) => {
+            // A standby has gone by itself meanwhile, and a container may have no init to reap it.
+            detach::reap();
             let ended = ended.inspect_err(|error| host.note_in_log(&error.to_string()));
             attendance.end(ended, host.unrecorded.take())
         }

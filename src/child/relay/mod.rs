@@ -198,10 +198,8 @@ impl<'a> Relay<'a> {
 
     /// Leaves whatever is still to come to the standby.
     fn hand_over(&mut self) {
-        let open = self.streams.iter_mut().filter_map(|stream| stream.source.take()).count();
-        if let Some(standby) = self.standby.take().filter(|_| open == 0) {
-            standby.dismiss();
-        }
+        self.streams.iter_mut().for_each(|stream| stream.source = None);
+        self.standby = None;
     }
 
     /// Returns how many bytes there were.
@@ -249,15 +247,6 @@ impl<'a> Relay<'a> {
             if let Some(log) = &mut self.log {
                 log.note(&message);
             }
-        }
-    }
-}
-
-impl Drop for Relay<'_> {
-    fn drop(&mut self) {
-        // It is still here only if the command never began.
-        if let Some(standby) = self.standby.take() {
-            standby.dismiss();
         }
     }
 }

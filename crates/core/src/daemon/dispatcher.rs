@@ -94,6 +94,12 @@ impl Dispatcher {
         &self.policy
     }
 
+    /// When the next slot falls due, and how many jobs have one then.
+    pub fn next_burst(&self) -> Option<(Timestamp, usize)> {
+        let dues = || self.jobs.values().filter_map(|standing| standing.next_due);
+        dues().min().map(|first| (first, dues().filter(|due| *due == first).count()))
+    }
+
     pub fn has_jobs(&self) -> bool {
         !self.jobs.is_empty()
     }

@@ -189,7 +189,8 @@ fn migrate(connection: &Connection, version: i64) -> StoreResult<()> {
 fn create(path: &Path) -> StoreResult<()> {
     let connection = Connection::open(path).explain(None)?;
     let run = |sql| connection.execute_batch(sql).explain(None);
-    run("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN;
+    // Every short process reads the log and writes a dozen pages to it, so pages are small.
+    run("PRAGMA page_size = 2048; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN;
          CREATE TABLE commits (count BIGINT NOT NULL); INSERT INTO commits VALUES (0);")?;
     migrate(&connection, 0)?;
     run("COMMIT; PRAGMA journal_mode = WAL;")
