@@ -69,6 +69,11 @@ impl Spec {
         slots
     }
 
+    /// Whether the daemon would see no edit of the schedule between the two.
+    pub fn has_schedule_of(&self, other: &Self) -> bool {
+        self.resolved().timings == other.resolved().timings
+    }
+
     /// The beat that has this slot, if one does.
     pub fn beat_of(&self, slot: Timestamp) -> Option<Beat> {
         let zone = self.job.zone().rules();

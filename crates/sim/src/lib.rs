@@ -19,6 +19,9 @@ use std::panic::{self, AssertUnwindSafe};
 pub use checkers::Breach;
 pub use tally::Tally;
 
+/// Hears every event of a story, a line at a time.
+pub type Trace = Box<dyn Fn(&str)>;
+
 /// What went wrong under one seed.
 #[derive(Debug)]
 pub struct Failure {
@@ -40,8 +43,8 @@ impl fmt::Display for Failure {
     }
 }
 
-/// Lives through one machine's story, which the seed alone decides. `trace` hears every event.
-pub fn simulate(seed: u64, trace: Option<Box<dyn Fn(&str)>>) -> Result<Tally, Failure> {
+/// Lives through one machine's story, which the seed alone decides.
+pub fn simulate(seed: u64, trace: Option<Trace>) -> Result<Tally, Failure> {
     let live = AssertUnwindSafe(|| {
         let (record, remains) = weather::live(seed, trace);
         (checkers::judge(&record, &remains), record.tally)

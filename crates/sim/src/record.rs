@@ -39,6 +39,8 @@ pub struct Start {
     pub run: Run,
     pub supervised_from: Moment,
     pub began: Moment,
+    /// How far history may have been pruned when the clock was last set.
+    pub pruned_through: Timestamp,
     pub ended: Option<(Moment, Exit)>,
     /// The other jobs that were running, by their place in the record.
     pub alongside: Vec<usize>,

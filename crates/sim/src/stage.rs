@@ -13,6 +13,7 @@ use offpeak_core::run::{Outcome, Reason, Run, RunId};
 use offpeak_core::store::Fault;
 use offpeak_playback::{Act, Call, Edge, Kind, Process, Role, Script, World};
 
+use crate::Trace;
 use crate::dice::Dice;
 use crate::disk::Power;
 use crate::file::File;
@@ -58,14 +59,14 @@ pub struct Stage {
     pub watch: RefCell<Watch>,
     /// One side of a transaction in so many is meddled with. `None` once the faults have stopped.
     pub meddles_one_in: Cell<Option<u32>>,
-    trace: Option<Box<dyn Fn(&str)>>,
+    trace: Option<Trace>,
     supervisors: RefCell<BTreeMap<u32, Supervisor>>,
     running: RefCell<BTreeMap<u32, Running>>,
     at_once: Cell<(Duration, u32)>,
 }
 
 impl Stage {
-    pub fn new(dice: Dice, now: Timestamp, trace: Option<Box<dyn Fn(&str)>>) -> Self {
+    pub fn new(dice: Dice, now: Timestamp, trace: Option<Trace>) -> Self {
         Self {
             meddles_one_in: Cell::new(Some(dice.pick(&[60, 300, 3000]))),
             dice,
@@ -155,11 +156,13 @@ impl Stage {
             })
             .expect("only a living supervisor starts a job");
         let mut running = self.running.borrow_mut();
+        let pruned_through = self.record.borrow().pruned_through;
         self.record.borrow_mut().starts.push(Start {
             spec,
             run: call.run.clone(),
             supervised_from,
             began: self.moment(call.world),
+            pruned_through,
             ended: None,
             alongside: running.values().map(|other| other.start).collect(),
             praised_at: None,

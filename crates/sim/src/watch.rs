@@ -26,6 +26,8 @@ pub struct Watch {
     open: BTreeMap<JobName, (Rc<Spec>, Timestamp)>,
     /// The tenures that were ended by edits which the daemon has not taken in yet.
     unsettled_from: Option<usize>,
+    /// The file that the daemon took in last.
+    loaded: Option<Rc<File>>,
     has_moved: bool,
 }
 
@@ -41,6 +43,7 @@ impl Watch {
             lull_from: None,
             open: BTreeMap::new(),
             unsettled_from: None,
+            loaded: None,
             has_moved: false,
         }
     }
@@ -90,6 +93,15 @@ impl Watch {
             if !new.is_listed {
                 // A job that is gone is owed nothing.
                 self.cut_unsettled(record, Some(&new.job.name), self.attended_through);
+                // An edit that left its schedule as it was made the daemon settle nothing.
+                let followed = self.loaded.as_ref().map(|file| file.spec(new.job.name.as_str()));
+                for Tenure { spec, span } in &mut record.tenures {
+                    if spec.job.name == new.job.name
+                        && followed.is_some_and(|it| it.is_listed && it.has_schedule_of(spec))
+                    {
+                        span.end = span.end.min(self.attended_through);
+                    }
+                }
             }
         }
         record.files.push(file);
@@ -97,6 +109,7 @@ impl Watch {
 
     pub fn loaded(&mut self, record: &mut Record, now: Timestamp) {
         self.unsettled_from = None;
+        self.loaded = Some(record.file().clone());
         if !self.clock_is_sane() {
             return;
         }

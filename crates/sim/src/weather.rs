@@ -12,6 +12,7 @@ use offpeak_core::run::supervisor::Options;
 use offpeak_core::turn::Rounds;
 use offpeak_playback::{Playback, Role, World};
 
+use crate::Trace;
 use crate::dice::Dice;
 use crate::file::{File, SITE, Spec};
 use crate::record::{Record, Remains};
@@ -21,7 +22,7 @@ const SOUND_STORE: &str = "nothing meddles with what a person types";
 /// No more cards are booked while so many wait, so that the calm can post them all.
 const MOST_WAITING: usize = 4;
 
-pub fn live(seed: u64, trace: Option<Box<dyn Fn(&str)>>) -> (Record, Remains) {
+pub fn live(seed: u64, trace: Option<Trace>) -> (Record, Remains) {
     let dice = Dice::new(seed);
     let now = "2027-01-01T00:00Z".parse::<Timestamp>().unwrap() + dice.roll(0..730 * 24) * HOUR;
     let file = File::random(&dice, jiff::tz::TimeZone::UTC.to_datetime(now).date());

@@ -233,20 +233,23 @@ impl Agenda<'_, '_> {
     fn claim_owed(&mut self, cursor: &mut Cursor) -> QuotaResult<bool> {
         let now = self.turn.now;
         let is_a_stride = between(cursor.seen, now) > 2 * DAY;
-        if is_a_stride {
-            // A clock that was far behind may have dragged the cursor back over real history.
-            let recorded = self
-                .last_recorded()?
-                .map_or(Timestamp::MIN, |run| run.due.max(run.last_slot).min(now));
-            cursor.entries.iter_mut().for_each(|entry| entry.through = entry.through.max(recorded));
-        }
+        let passed = if is_a_stride { self.pass_recorded(cursor)? } else { None };
         let owed: Vec<Owed<'_>> =
             cursor.entries.iter().filter_map(|entry| Owed::of(entry, now)).collect();
-        let Some(newest) = owed.iter().max_by_key(|owed| (owed.last.due, owed.last.at)) else {
+        let newest = owed.iter().max_by_key(|owed| (owed.last.due, owed.last.at));
+        if newest.is_none() && passed.is_none() {
             return Ok(false);
-        };
-        self.record_missed(&owed, newest.last)?;
-        self.offer(cursor.catch_up, newest.last, newest.timing)?;
+        }
+        let mut missed: Vec<_> = passed
+            .iter()
+            .flatten()
+            .map(|(slot, entry)| Owed::one(*slot, &cursor.entries[*entry]))
+            .collect();
+        missed.extend(owed.iter().filter_map(|owed| owed.without(newest?.last)));
+        self.record_missed(&missed)?;
+        if let Some(newest) = newest {
+            self.offer(cursor.catch_up, newest.last, newest.timing)?;
+        }
         cursor.entries.iter_mut().for_each(|entry| entry.through = entry.through.max(now));
         if is_a_stride {
             cursor.strode_from.insert(0, cursor.seen);
@@ -267,16 +270,17 @@ impl Agenda<'_, '_> {
         Ok(())
     }
 
-    /// Records every owed slot but `newest` as missed.
-    fn record_missed(&mut self, owed: &[Owed<'_>], newest: Slot) -> StoreResult<()> {
+    fn record_missed(&mut self, missed: &[Owed<'_>]) -> StoreResult<()> {
         let absence = self.absence.words();
-        let count = owed.iter().map(|owed| owed.count).sum::<u64>() - 1;
+        let count = missed.iter().map(|owed| owed.count).sum::<u64>();
         if count <= MOST_LISTED {
-            let mut slots: Vec<_> =
-                owed.iter().flat_map(|owed| owed.slots().map(|slot| (slot, owed.timing))).collect();
+            let mut slots: Vec<_> = missed
+                .iter()
+                .flat_map(|owed| owed.slots().map(|slot| (slot, owed.timing)))
+                .collect();
             slots.sort_by_key(|(slot, _)| *slot);
             for (slot, timing) in slots {
-                if slot.at != newest.at && self.rows_of(slot)?.is_empty() {
+                if self.rows_of(slot)?.is_empty() {
                     let run = self.pending(Origin::Schedule, slot, timing);
                     self.miss(
                         run,
@@ -287,15 +291,8 @@ impl Agenda<'_, '_> {
             }
             return Ok(());
         }
-        let last_missed = |owed: &Owed<'_>| match owed.last.at == newest.at {
-            true => owed
-                .timing
-                .last_slot_by(before(newest.at, TICK))
-                .filter(|slot| slot.at >= owed.first.at),
-            false => Some(owed.last),
-        };
-        let first = owed.iter().min_by_key(|owed| owed.first);
-        if let (Some(first), Some(last)) = (first, owed.iter().filter_map(last_missed).max()) {
+        let first = missed.iter().min_by_key(|owed| owed.first);
+        if let (Some(first), Some(last)) = (first, missed.iter().map(|owed| owed.last).max()) {
             let run = Run {
                 slots: count,
                 last_slot: last.at,
@@ -347,6 +344,7 @@ impl Agenda<'_, '_> {
 }
 
 /// The slots of one schedule that have fallen due and have no row yet.
+#[derive(Clone, Copy)]
 struct Owed<'a> {
     timing: &'a Timing,
     first: Slot,
@@ -360,6 +358,19 @@ impl<'a> Owed<'a> {
         let first = entry.next().filter(|slot| slot.due <= now)?;
         let last = timing.last_due_by(now)?;
         Some(Self { timing, first, last, count: 1 + timing.count_between(first.at, last.at) })
+    }
+
+    fn one(slot: Slot, entry: &'a Entry) -> Self {
+        Self { timing: &entry.timing, first: slot, last: slot, count: 1 }
+    }
+
+    /// What is left once `newest` is taken out.
+    fn without(&self, newest: Slot) -> Option<Self> {
+        if self.last.at != newest.at {
+            return Some(*self);
+        }
+        let last = self.timing.last_slot_by(before(newest.at, TICK))?;
+        (last.at >= self.first.at).then_some(Self { last, count: self.count - 1, ..*self })
     }
 
     fn slots(&self) -> impl Iterator<Item = Slot> {

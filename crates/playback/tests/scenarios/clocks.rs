@@ -74,6 +74,47 @@ fn slots_that_a_clock_some_days_ahead_called_missed_still_run() {
     assert_eq!(laptop.starts("a")[7..], ["08 08:00", "10 08:00"]);
 }
 
+/// A clock ahead runs the slot of the tenth, is put right, and then the machine is off.
+fn off_over_a_slot_that_ran_early(schedule: &str, off_from: &str, until: &str) -> Laptop {
+    let laptop = Laptop::new("01 09:10", [job("a", schedule)]);
+    laptop.set_clock(at("10 08:10"));
+    laptop.run_for(length("10m"));
+    laptop.set_clock(at("01 09:20"));
+    laptop.until(off_from);
+    laptop.off_until(until);
+    laptop.run_for(length("10m"));
+    laptop
+}
+
+#[test]
+fn an_absence_over_a_slot_that_ran_early_loses_none_before_it() {
+    let laptop = off_over_a_slot_that_ran_early("0 8 * * *", "02 09:00", "11 09:00");
+    assert_eq!(laptop.starts("a")[1..], ["02 08:00", "11 09:00"]);
+    assert_eq!(laptop.rows("a").len(), 10);
+
+    for (until, last) in [("10 08:30", "10 08:00 succeeded"), ("10 12:30", "10 12:00 succeeded")] {
+        let laptop = off_over_a_slot_that_ran_early("0 * * * *", "07 00:10", until);
+        let runs = laptop.runs("a");
+        let slots: u64 = runs.iter().map(|run| run.slots).sum();
+        let hours = at(until).duration_since(at("01 09:00")).as_hours();
+        assert_eq!(slots, hours as u64, "{until}");
+        assert_eq!(runs.iter().filter(|run| run.slots > 1).count(), 1, "{until}");
+        assert_eq!(laptop.rows("a").last().unwrap(), last);
+    }
+}
+
+#[test]
+fn a_clock_set_back_into_an_absence_leaves_it_accounted_for() {
+    let laptop = Laptop::new("01 00:10", [job("a", "0 * * * *")]);
+    laptop.off_until("06 00:10");
+    laptop.run_for(length("10m"));
+    laptop.set_clock(at("02 00:20"));
+    laptop.run_for(length("10m"));
+    laptop.set_clock(at("06 00:30"));
+    laptop.until("06 01:10");
+    assert_eq!(laptop.runs("a").iter().map(|run| run.slots).sum::<u64>(), 5 * 24 + 1);
+}
+
 #[test]
 fn history_that_a_wrong_clock_pruned_is_not_run_again() {
     let laptop = Laptop::new("01 00:30", [job("a", "0 * * * *")]);

@@ -30,8 +30,11 @@ pub fn none_twice(record: &Record, _: &Remains) -> Verdict {
     for start in record.starts.iter().filter(|start| !is_forgotten(start)) {
         let (run, spec) = (&start.run, &start.spec);
         let kind = if is_scheduled(start) { Origin::Schedule } else { run.origin }.as_str();
+        // A clock that is set back to days whose history is gone lives through them afresh.
+        let is_relived = !start.began.clock_is_sane() && run.slot <= start.pruned_through;
+        let life = is_relived.then_some(start.began.leaps);
         let count =
-            starts.entry((&run.job, kind, run.slot, run.attempt, start.card())).or_insert(0);
+            starts.entry((&run.job, kind, run.slot, run.attempt, start.card(), life)).or_insert(0);
         *count += 1;
         // A follower runs once for each success, and a slot with cards may have several.
         let earns_one = |other: &&Start| {

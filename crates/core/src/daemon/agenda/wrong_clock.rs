@@ -3,10 +3,13 @@
 //! From the inside, a clock that was ahead looks the same as one that is behind now. So a slot that
 //! started stays spent whenever that was, and only the word that a slot did not run is taken back.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
-use super::{Agenda, Cursor, MOST_LISTED, TICK};
-use crate::clock::before;
+use super::{Agenda, Cursor, MOST_LISTED, Owed, TICK};
+use crate::clock::{before, between};
+use crate::duration::DAY;
 use crate::records::Filter;
 use crate::run::gates::is_from_a_wrong_clock;
 use crate::run::{Outcome, Run};
@@ -37,7 +40,7 @@ impl Agenda<'_, '_> {
     }
 
     /// The row of the latest slot so far that has truly been seen to.
-    pub(super) fn last_recorded(&mut self) -> StoreResult<Option<Run>> {
+    fn last_recorded(&mut self) -> StoreResult<Option<Run>> {
         let now = self.turn.now;
         let so_far = Filter { only_scheduled: true, through: Some(now), ..Filter::job(self.job) };
         // One jump of the clock voids no more rows than a claim lists.
@@ -46,6 +49,46 @@ impl Agenda<'_, '_> {
             None => self.turn.tx.latest_run(Filter { only_started: true, ..so_far }),
             found => Ok(found),
         }
+    }
+
+    /// Moves the cursor past history that lies ahead of it, which a clock that was far behind has
+    /// dragged it back over, or one that was ahead has left there. If there is any, gives the slots
+    /// on the way that have no row, each with the place of its entry.
+    pub(super) fn pass_recorded(
+        &mut self,
+        cursor: &mut Cursor,
+    ) -> StoreResult<Option<Vec<(Slot, usize)>>> {
+        let now = self.turn.now;
+        let Some(last) = self.last_recorded()? else { return Ok(None) };
+        let recorded = last.due.max(last.last_slot).min(now);
+        if cursor.entries.iter().all(|entry| entry.through >= recorded) {
+            return Ok(None);
+        }
+        let mut holes = Vec::new();
+        // On the way back from 1970 lie only slots from before the job had this schedule.
+        if between(cursor.seen, now) <= 366 * DAY {
+            let kept_from = before(now, self.turn.policy.keep);
+            for (place, entry) in cursor.entries.iter_mut().enumerate() {
+                entry.through = entry.through.max(kept_from.min(recorded));
+                let Some(owed) = Owed::of(entry, recorded) else { continue };
+                holes.extend(self.without_rows(&owed)?.into_iter().map(|slot| (slot, place)));
+            }
+        }
+        cursor.entries.iter_mut().for_each(|entry| entry.through = entry.through.max(recorded));
+        Ok(Some(holes))
+    }
+
+    fn without_rows(&mut self, owed: &Owed<'_>) -> StoreResult<Vec<Slot>> {
+        let so_far =
+            Filter { only_scheduled: true, through: Some(owed.last.at), ..Filter::job(self.job) };
+        let rows = self.turn.tx.runs(&Filter { from: Some(owed.first.at), ..so_far.clone() })?;
+        let listed: BTreeSet<_> = rows.iter().map(|run| run.slot).collect();
+        let stretches = self.turn.tx.runs(&Filter { only_stretches: true, ..so_far })?;
+        let has_row = |slot: &Slot| {
+            listed.contains(&slot.at)
+                || stretches.iter().any(|run| (run.slot..=run.last_slot).contains(&slot.at))
+        };
+        Ok(owed.slots().filter(|slot| !has_row(slot)).collect())
     }
 
     /// Sets aside what a wrong clock wrote, and goes back to the last slot that can be true.
