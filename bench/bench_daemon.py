@@ -1,4 +1,4 @@
-"""The daemon beside cron, pueue and APScheduler: lateness, idle cost and start-up. About ten minutes."""
+"""The daemon beside cron, pueue and APScheduler: lateness, idle cost and start-up."""
 
 import contextlib
 import math
@@ -113,8 +113,8 @@ def idle_rows(offpeak, others):
                 pids[count, scheduler.name] = stack.enter_context(scheduler.start(root, env)).pid
         time.sleep(5)
         before = {key: wake_ups(pid) for key, pid in pids.items()}
-        time.sleep(120)
-        woke = {name: (wake_ups(pid) - before[count, name]) / 2 for (count, name), pid in pids.items() if count == 1000}
+        time.sleep(60)
+        woke = {name: wake_ups(pid) - before[count, name] for (count, name), pid in pids.items() if count == 1000}
         for count, most in ((1000, 10), (10_000, 17)):
             resident = {name: resident_kib(pid) / 1024 for (jobs, name), pid in pids.items() if jobs == count}
             ours, private = resident.pop("offpeak"), private_kib(pids[count, "offpeak"]) / 1024
@@ -126,7 +126,7 @@ def idle_rows(offpeak, others):
                 ours <= most,
             )
     ours = woke.pop("offpeak")
-    yield Row("Idle wake-ups a minute", f"{ours:.1f}", beside(woke, "{:,.1f}"), "2", ours <= 2)
+    yield Row("Idle wake-ups a minute", f"{ours}", beside(woke, "{:,}"), "2", ours <= 2)
 
 
 def start_up_rows(offpeak, others):
