@@ -12,10 +12,10 @@ use offpeak_import::audit::{Audit, Job, Peak};
 use offpeak_import::{Entry, Finding, Kind, Place, Severity};
 use serde_json::{Value, json};
 
+use super::prose::{COLUMNS, wrapped};
 use super::table::{self, Table, clip};
 use super::{chart, style};
 
-const COLUMNS: usize = 80;
 const MOST_PEAKS_SHOWN: usize = 4;
 const MOST_NAMES_SHOWN: usize = 12;
 
@@ -299,25 +299,4 @@ fn described(alike: &[&Finding]) -> String {
         text += &wrapped(&format!("also on {noun} {}", lines.join(", ")), "  ", "  ");
     }
     text + &wrapped(&finding.fix, "  fix: ", "       ")
-}
-
-/// Breaks lines between words, but not inside backticks, whose text is there to be copied.
-fn wrapped(text: &str, first: &str, later: &str) -> String {
-    let text = printable(text);
-    let mut is_quoted = false;
-    let words = text.split(|letter| {
-        is_quoted ^= letter == '`';
-        letter == ' ' && !is_quoted
-    });
-    let mut lines: Vec<String> = Vec::new();
-    for word in words {
-        match lines.last_mut() {
-            Some(line) if table::width(line) + table::width(word) < COLUMNS => {
-                *line += &format!(" {word}")
-            }
-            Some(_) => lines.push(format!("{later}{word}")),
-            None => lines.push(format!("{first}{word}")),
-        }
-    }
-    lines.join("\n") + "\n"
 }
