@@ -98,8 +98,8 @@ def lateness_rows(offpeak, others):
         "200 jobs due at once, p99 lateness; none dropped",
         f"{ours:.0f} ms",
         beside(late, "{:,.0f} ms"),
-        "4 times bare spawning",
-        ours <= 4 * bare,
+        "4 times bare spawning; then beat pueue",
+        ours <= 4 * bare and ours < late.get("pueue", math.inf),
     )
 
 

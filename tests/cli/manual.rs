@@ -3,6 +3,7 @@
 
 use std::fmt::Write;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
@@ -10,6 +11,7 @@ use clap::error::ErrorKind;
 use offpeak::commands::Cli;
 
 use crate::sandbox::{BINARY, Ran, Sandbox};
+use crate::servers::Server;
 
 pub fn project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -52,6 +54,23 @@ fn the_guides_can_be_followed() {
     ] {
         let printed = follow(page);
         assert!(printed.contains(sign), "no {sign:?} from {page}:\n{printed}");
+    }
+}
+
+#[test]
+fn the_jobs_files_of_both_readmes_write_and_publish() {
+    let server = Server::http(200);
+    for (page, write, publish) in
+        [("README.md", "write", "publish"), ("README.ja.md", "記事生成", "投稿")]
+    {
+        let (_, file) = blocks(&project(page)).into_iter().find(|it| it.0 == "toml").unwrap();
+        let sandbox = Sandbox::with_jobs(&file.replace("https://api.example.com/", &server.url()));
+        for script in ["write.sh", "publish.sh"] {
+            let path = sandbox.write(script, "echo card=$OFFPEAK_CARD_ID");
+            fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
+        }
+        sandbox.run(&format!("run {write}")).expect(0).prints("booked");
+        sandbox.run(&format!("run {publish}")).expect(0).prints("card=2");
     }
 }
 
