@@ -4,7 +4,7 @@ use std::ops::{AddAssign, Range};
 
 use super::timeline::{Cell, Counts, Timeline};
 use crate::job::Pool;
-use crate::schedule::is_round;
+use crate::schedule::{Seed, is_round};
 
 /// What a start adds to each aim of placement, the weightiest first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,6 +56,7 @@ pub(super) struct Piece {
     pub opens: u32,
     pub places: usize,
     pub first_choice: usize,
+    pub seed: Seed,
     /// Where place 0 falls, on each of its days. Never empty.
     pub openings: Vec<Cell>,
     /// An index into [`Board::unwanted`].
@@ -95,6 +96,11 @@ impl Board {
         if let Some(pool) = load.pool {
             self.pools[pool].taken.change(stretch, by);
         }
+    }
+
+    /// Where a place falls, on each of the piece's days.
+    pub(super) fn starts_of(&self, piece: &Piece, place: usize) -> impl Iterator<Item = Cell> {
+        piece.openings.iter().map(move |opening| self.timeline.later(*opening, place))
     }
 
     fn change(&mut self, piece: &Piece, place: usize, by: i32) {

@@ -6,6 +6,8 @@
 //! not on their order or the date.
 
 mod board;
+mod lanes;
+mod mend;
 mod search;
 mod shortfall;
 mod timeline;
@@ -15,6 +17,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use board::{Board, Load, Piece, Seats};
+use search::Crowds;
 use shortfall::Outcome;
 pub use shortfall::Shortfall;
 use timeline::{Counts, DAY, Timeline};
@@ -41,13 +44,27 @@ pub fn place_in_zone(jobs: &mut [Job], avoid: &[Schedule], zone: &Zone) -> Vec<S
     if !timings(jobs).any(|(_, _, timing)| timing.movable().is_some()) {
         return Vec::new();
     }
-    let Puzzle { mut board, fixed, pieces } = Puzzle::new(jobs, avoid, zone);
-    let places = search::solve(&mut board, &pieces);
-    for (piece, place) in pieces.iter().zip(&places) {
-        jobs[piece.job].timings[piece.timing].move_to(piece.opens + *place as u32);
+    let mut best = Puzzle::new(jobs, avoid, zone).solve(Crowds::InLanes, jobs, zone);
+    // Lanes are for stability, which must not cost a fit. Each layout finds some that the other misses.
+    if !best.shortfalls.is_empty() && best.starts.len() <= MOST_WINDOWS_PLACED_TWICE {
+        let other = Puzzle::new(jobs, avoid, zone).solve(Crowds::Loose, jobs, zone);
+        if Shortfall::severity(&other.shortfalls) < Shortfall::severity(&best.shortfalls) {
+            best = other;
+        }
     }
-    Outcome { jobs, zone, board: &board, fixed: &fixed, pieces: &pieces, places: &places }
-        .shortfalls()
+    for (job, timing, minute) in best.starts {
+        jobs[job].timings[timing].move_to(minute);
+    }
+    best.shortfalls
+}
+
+/// Bounds the time spent on a large file that cannot fit.
+const MOST_WINDOWS_PLACED_TWICE: usize = 256;
+
+struct Solution {
+    /// The index of a job, that of its timing, and the minute from midnight.
+    starts: Vec<(usize, usize, u32)>,
+    shortfalls: Vec<Shortfall>,
 }
 
 /// Every timing, after the index of its job and its own.
@@ -112,6 +129,7 @@ impl Puzzle {
                 opens: minutes.start,
                 places: minutes.len(),
                 first_choice: (first_choice - minutes.start) as usize,
+                seed: jobs[job].timings[timing].seed(),
                 openings: timeline.cells(zone, window.weekdays(), minutes.start),
                 unwanted,
                 load,
@@ -124,6 +142,18 @@ impl Puzzle {
         let mut board = Board::new(timeline, unwanted, seats);
         fixed.iter().for_each(|fixed| add_fixed(&mut board, fixed));
         Self { board, fixed, pieces }
+    }
+
+    fn solve(mut self, crowds: Crowds, jobs: &[Job], zone: &Zone) -> Solution {
+        let places = &search::solve(&mut self.board, &self.pieces, crowds);
+        let Self { board, fixed, pieces } = &self;
+        let start = |(piece, place): (&Piece, &usize)| {
+            (piece.job, piece.timing, piece.opens + *place as u32)
+        };
+        Solution {
+            starts: pieces.iter().zip(places).map(start).collect(),
+            shortfalls: Outcome { jobs, zone, board, fixed, pieces, places }.shortfalls(),
+        }
     }
 }
 

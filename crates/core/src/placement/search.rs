@@ -1,54 +1,36 @@
 //! Choosing the places.
 //!
-//! Everyone who can have their first choice gets it, and the rest take the best that is left; so a
-//! new job disturbs little. That can leave gaps too small to use. Only then are the nearest
-//! neighbours of a job in trouble lifted and packed tightly, as few of them as will do.
-
-use std::cmp::Reverse;
+//! A crowd is lined up first. Of the others, everyone who can have their first choice gets it, and
+//! the rest take the best that is left; so a new job disturbs little. What is then in trouble is
+//! mended.
 
 use super::board::{Board, Cost, Piece};
-use super::timeline::DAY;
+use super::lanes::Ground;
 
-/// How many minutes may be looked at in mending. It bounds the time spent on a hopeless file.
-const MENDING_WORK: usize = 3_000_000;
-
-/// The most pieces that are packed afresh at once.
-const LARGEST_GROUP: usize = 256;
+/// How jobs that declare `takes` are laid out where many windows are open at once.
+#[derive(Clone, Copy)]
+pub(super) enum Crowds {
+    InLanes,
+    /// As any others are.
+    Loose,
+}
 
 /// The place of each piece. They are all on the board afterwards.
-pub(super) fn solve(board: &mut Board, pieces: &[Piece]) -> Vec<usize> {
+pub(super) fn solve(board: &mut Board, pieces: &[Piece], crowds: Crowds) -> Vec<usize> {
     let places = pieces.iter().map(|piece| piece.first_choice).collect();
-    let mut search = Search { board, pieces, places };
-    search.lay_out();
+    let mut search = Search { board, pieces, places, is_lined_up: vec![false; pieces.len()] };
+    search.lay_out(crowds);
     search.board.work = 0;
     search.mend();
     search.places
 }
 
-struct Search<'a> {
-    board: &'a mut Board,
-    pieces: &'a [Piece],
-    places: Vec<usize>,
-}
-
-/// The weightiest aim that a piece misses and that moving others could meet.
-#[derive(Clone, Copy, PartialEq)]
-enum Trouble {
-    Pool,
-    SharedMinute,
-    Overlap,
-}
-
-/// Ways to pack a group. Windows that close first always go first.
-#[derive(Clone, Copy, PartialEq)]
-enum Packing {
-    /// Each at the earliest good place, in the order in which they stand.
-    Tight,
-    /// The last to start may run on past the window, so that is the place for the longest.
-    ShortestFirst,
-    LongestFirst,
-    /// At equal steps, which gives the lowest peak when there is too much to fit.
-    Even,
+pub(super) struct Search<'a> {
+    pub board: &'a mut Board,
+    pub pieces: &'a [Piece],
+    pub places: Vec<usize>,
+    /// For each piece, whether it was placed as one of a crowd.
+    pub is_lined_up: Vec<bool>,
 }
 
 /// Between places of equal cost: the first choice, its minute in another hour, then the nearest.
@@ -57,25 +39,20 @@ fn reluctance(piece: &Piece, place: usize) -> (bool, usize) {
     (!distance.is_multiple_of(60), distance)
 }
 
-/// From one minute of the day to another, the short way round.
-fn signed_distance(from: usize, to: usize) -> isize {
-    ((to % DAY + DAY + DAY / 2 - from % DAY) % DAY) as isize - (DAY / 2) as isize
-}
-
 impl Search<'_> {
-    fn put(&mut self, index: usize, place: usize) {
+    pub(super) fn put(&mut self, index: usize, place: usize) {
         self.places[index] = place;
         self.board.put(&self.pieces[index], place);
     }
 
     /// Takes a piece off the board, and says what it cost there.
-    fn lift(&mut self, index: usize) -> Cost {
+    pub(super) fn lift(&mut self, index: usize) -> Cost {
         let (piece, place) = (&self.pieces[index], self.places[index]);
         self.board.lift(piece, place);
         self.board.cost(piece, place)
     }
 
-    fn best_place(&mut self, index: usize) -> (usize, Cost) {
+    pub(super) fn best_place(&mut self, index: usize) -> (usize, Cost) {
         let piece = &self.pieces[index];
         let costs = self.board.costs(piece, 0..piece.places);
         let mut best = (piece.first_choice, costs[piece.first_choice]);
@@ -91,197 +68,52 @@ impl Search<'_> {
 
     /// Windows of about one width take their turn together, so that a job with all day to choose
     /// from does not use up the last minute of one that has few.
-    fn lay_out(&mut self) {
-        let mut pieces = self.pieces.iter().enumerate();
+    fn lay_out(&mut self, crowds: Crowds) {
+        let (ground, mut start) = (Ground::new(self.board, self.pieces), 0);
         for turn in self.pieces.chunk_by(|a, b| a.places.ilog2() == b.places.ilog2()) {
-            let mut displaced = Vec::new();
-            for (index, piece) in pieces.by_ref().take(turn.len()) {
-                match self.board.cost(piece, piece.first_choice) {
-                    Cost::NONE => self.put(index, piece.first_choice),
-                    _ => displaced.push(index),
-                }
+            let turn = start..start + turn.len();
+            start = turn.end;
+            if let Crowds::InLanes = crowds {
+                self.line_up(turn.clone(), &ground);
             }
-            for index in displaced {
+            let displaced = turn.filter(|it| !self.is_lined_up[*it] && !self.put_at_home(*it));
+            for index in displaced.collect::<Vec<_>>() {
                 let (place, _) = self.best_place(index);
                 self.put(index, place);
             }
         }
     }
 
-    fn may_go_on(&self) -> bool {
-        self.board.work < MENDING_WORK
-    }
-
-    /// So that one large pool that cannot be mended does not use up the work of all the rest.
-    fn small_pools_first(&self) -> Vec<usize> {
-        let mut users = vec![0_usize; self.board.pools.len()];
-        self.pieces.iter().filter_map(|piece| piece.load.pool).for_each(|pool| users[pool] += 1);
-        let mut order: Vec<usize> = (0..self.pieces.len()).collect();
-        order.sort_by_key(|index| self.pieces[*index].load.pool.map(|pool| users[pool]));
-        order
-    }
-
-    fn mend(&mut self) {
-        let (order, mut packed) = (self.small_pools_first(), Vec::new());
-        for trouble in [Trouble::Pool, Trouble::SharedMinute, Trouble::Overlap] {
-            let mut hopeless = vec![false; self.pieces.len()];
-            for &index in &order {
-                while !hopeless[index] && self.may_go_on() && self.is_in(trouble, index) {
-                    let neighbours = self.neighbours(index, trouble);
-                    match self.repack_fewest(&neighbours, trouble) {
-                        Some(group) => packed.extend_from_slice(group),
-                        None => neighbours.iter().for_each(|other| hopeless[*other] = true),
-                    }
-                }
-            }
-        }
-        packed.sort_unstable();
-        packed.dedup();
-        self.loosen(&packed);
-        self.send_home();
-    }
-
-    fn is_in(&mut self, trouble: Trouble, index: usize) -> bool {
-        let cost = self.lift(index);
-        self.put(index, self.places[index]);
-        match trouble {
-            Trouble::Pool => cost.over > 0,
-            Trouble::SharedMinute => cost.shared > 0,
-            Trouble::Overlap => cost.overlap > 0,
-        }
-    }
-
-    fn minute_of(&self, index: usize, place: usize) -> usize {
-        (self.pieces[index].openings[0].minute + place) % DAY
-    }
-
-    /// The piece itself, then the others that could make room for it, nearest first: those that
-    /// want the same thing, in windows that are linked to its own by overlapping.
-    fn neighbours(&mut self, index: usize, trouble: Trouble) -> Vec<usize> {
-        self.board.work += self.pieces.len() + DAY;
-        let competes = |other: &usize| match trouble {
-            Trouble::Pool => self.pieces[*other].load.pool == self.pieces[index].load.pool,
-            Trouble::SharedMinute => true,
-            Trouble::Overlap => self.pieces[*other].load.declares_takes,
-        };
-        let mut rivals: Vec<usize> = (0..self.pieces.len()).filter(competes).collect();
-        // For each minute of the day, how far the longest window that opens then can reach.
-        let mut reach = [0; DAY];
-        for &rival in &rivals {
-            let (piece, opens) = (&self.pieces[rival], self.minute_of(rival, 0));
-            let length = if trouble == Trouble::SharedMinute { 1 } else { piece.load.length };
-            reach[opens] = reach[opens].max(piece.places + length - 1);
-        }
-        // Twice round the day, so that what crosses midnight is known the second time.
-        let (mut chain_of, mut chain, mut until) = ([0; DAY], 0, 0);
-        for minute in 0..2 * DAY {
-            if minute >= until {
-                chain = minute % DAY;
-            }
-            until = until.max(minute + reach[minute % DAY]);
-            chain_of[minute % DAY] = chain;
-        }
-        rivals.retain(|rival| {
-            chain_of[self.minute_of(*rival, 0)] == chain_of[self.minute_of(index, 0)]
-        });
-        let start = |index: usize| self.minute_of(index, self.places[index]);
-        rivals.sort_by_cached_key(|rival| {
-            (*rival != index, signed_distance(start(index), start(*rival)).abs())
-        });
-        rivals.truncate(LARGEST_GROUP);
-        rivals
-    }
-
-    /// Packs ever more of `neighbours` until that helps, and returns those that it took.
-    fn repack_fewest<'n>(
-        &mut self,
-        neighbours: &'n [usize],
-        trouble: Trouble,
-    ) -> Option<&'n [usize]> {
-        let sizes = std::iter::successors(Some(1), |size| Some(size + 1 + size / 2));
-        let some = sizes.take_while(|size| *size < neighbours.len());
-        let all = [Packing::Tight, Packing::Even, Packing::ShortestFirst, Packing::LongestFirst];
-        some.map(|size| (&neighbours[..size], Packing::Tight))
-            .chain(all.map(|packing| (neighbours, packing)))
-            .find(|(group, packing)| self.may_go_on() && self.repack(group, *packing, trouble))
-            .map(|(group, _)| group)
-    }
-
-    /// `group` in the order of packing, each with the place that it has now.
-    fn queue(&self, group: &[usize], packing: Packing) -> Vec<(usize, usize)> {
-        let around = self.minute_of(group[0], self.places[group[0]]);
-        let mut queue: Vec<_> = group.iter().map(|&index| (index, self.places[index])).collect();
-        queue.sort_by_cached_key(|&(index, place)| {
-            let piece = &self.pieces[index];
-            let start = signed_distance(around, self.minute_of(index, place));
-            let length = match packing {
-                Packing::Tight | Packing::Even => 0,
-                Packing::ShortestFirst => piece.load.length as isize,
-                Packing::LongestFirst => -(piece.load.length as isize),
-            };
-            (start + (piece.places - place) as isize, length, start, index)
-        });
-        queue
-    }
-
-    /// Places `group` afresh, and keeps the result only if it is better. Less overlap alone is not
-    /// worth the upheaval, unless none is left.
-    fn repack(&mut self, group: &[usize], packing: Packing, trouble: Trouble) -> bool {
-        let queue = self.queue(group, packing);
-        let (mut before, mut after) = (Cost::NONE, Cost::NONE);
-        group.iter().for_each(|index| before += self.lift(*index));
-        for (turn, &(index, old_place)) in queue.iter().enumerate() {
-            let piece = &self.pieces[index];
-            let even_place = turn * (piece.places - 1) / (queue.len() - 1).max(1);
-            let costs = self.board.costs(piece, 0..piece.places).iter().copied().enumerate();
-            let best = costs.min_by_key(|&(place, cost)| match (packing, trouble) {
-                (Packing::Even, _) => {
-                    (Cost { over: 0, overlap: 0, ..cost }, place.abs_diff(even_place))
-                }
-                (_, Trouble::Overlap) => (cost, place),
-                _ => (cost.without_overlap(), place),
-            });
-            let (place, cost) = best.unwrap_or((old_place, Cost::NONE));
-            after += cost;
+    /// Puts a piece at `place` if all it costs there is to run beside at most `others`, on average.
+    pub(super) fn put_if_beside(&mut self, others: usize, index: usize, place: usize) -> bool {
+        let piece = &self.pieces[index];
+        let overlap = (others * piece.load.length * piece.openings.len()) as u64;
+        let fits = self.board.cost(piece, place) <= Cost { overlap, ..Cost::NONE };
+        if fits {
             self.put(index, place);
         }
-        let is_better = after.without_overlap() < before.without_overlap()
-            || trouble == Trouble::Overlap && after.overlap == 0 && after < before;
-        if !is_better {
-            for (index, old_place) in queue {
-                self.board.lift(&self.pieces[index], self.places[index]);
-                self.put(index, old_place);
-            }
-        }
-        is_better
+        fits
     }
 
-    /// Lets pieces that were packed early drift back to their best places, the latest first.
-    fn loosen(&mut self, packed: &[usize]) {
-        let mut packed = packed.to_vec();
+    /// Puts a piece at its first choice, if that costs nothing.
+    pub(super) fn put_at_home(&mut self, index: usize) -> bool {
+        self.put_if_beside(0, index, self.pieces[index].first_choice)
+    }
+
+    /// Returns each of `group` to its first choice, if it does no worse there. One that is lined up
+    /// does not leave its lane for as much overlap elsewhere: the next job would push it back.
+    pub(super) fn send_home(&mut self, group: &[usize]) {
         let mut moved = true;
         while moved {
             moved = false;
-            packed.sort_by_key(|index| Reverse(self.places[*index]));
-            for &index in &packed {
-                let old_place = self.places[index];
-                self.lift(index);
-                let (place, _) = self.best_place(index);
-                self.put(index, place);
-                moved |= place != old_place && self.may_go_on();
-            }
-        }
-    }
-
-    /// A piece is away from its first choice only if it does better so.
-    fn send_home(&mut self) {
-        let mut moved = true;
-        while moved {
-            moved = false;
-            for (index, piece) in self.pieces.iter().enumerate() {
-                if self.places[index] != piece.first_choice {
-                    let goes = self.lift(index) >= self.board.cost(piece, piece.first_choice);
-                    self.put(index, if goes { piece.first_choice } else { self.places[index] });
+            for &index in group {
+                let (piece, place) = (&self.pieces[index], self.places[index]);
+                if place != piece.first_choice {
+                    let (away, home) =
+                        (self.lift(index), self.board.cost(piece, piece.first_choice));
+                    let stays_if_equal = self.is_lined_up[index] && home.overlap > 0;
+                    let goes = home < away || home == away && !stays_if_equal;
+                    self.put(index, if goes { piece.first_choice } else { place });
                     moved |= goes && self.may_go_on();
                 }
             }

@@ -28,6 +28,19 @@ enum Problem {
 }
 
 impl Shortfall {
+    /// By how much `all` miss each aim, the weightiest first.
+    pub(super) fn severity(all: &[Self]) -> [u32; 3] {
+        let (mut unwanted, mut over, mut shared) = (0, 0, 0);
+        for Self { jobs, problem } in all {
+            match problem {
+                Problem::Unwanted => unwanted += jobs.len() as u32,
+                Problem::PoolOver { pool, peak, .. } => over += peak - pool.size.get(),
+                Problem::SharedMinutes { peak, .. } => shared += peak - 1,
+            }
+        }
+        [unwanted, over, shared]
+    }
+
     /// What to change.
     pub fn hint(&self) -> &'static str {
         match self.problem {
@@ -90,7 +103,7 @@ impl Outcome<'_> {
 
     fn starts(&self) -> impl Iterator<Item = (&Piece, Cell)> {
         self.pieces.iter().zip(self.places).flat_map(move |(piece, place)| {
-            piece.openings.iter().map(move |cell| (piece, self.board.timeline.later(*cell, *place)))
+            self.board.starts_of(piece, *place).map(move |start| (piece, start))
         })
     }
 

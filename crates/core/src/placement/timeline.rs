@@ -27,7 +27,7 @@ pub(super) struct Timeline {
 }
 
 /// One minute of a [`Timeline`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Cell {
     pub season: usize,
     pub minute: usize,
@@ -117,6 +117,7 @@ impl Timeline {
 }
 
 /// A number for each cell of a [`Timeline`].
+#[derive(Clone)]
 pub(super) struct Counts {
     ring: usize,
     counts: Vec<u32>,

@@ -14,11 +14,11 @@ pub fn offset_minute(job: &JobName, salt: Option<&str>) -> u32 {
 
 /// POSIX `cksum` of `NAME`, or of `SALT/NAME`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Seed(u32);
+pub(crate) struct Seed(u32);
 
 /// What a number is drawn for. Each purpose has a stream of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Purpose {
+pub(crate) enum Purpose {
     Minute = 1,
     Hour = 2,
     Day = 3,
@@ -27,6 +27,7 @@ pub(super) enum Purpose {
     Phase = 6,
     Window = 7,
     Jitter = 8,
+    Lane = 9,
 }
 
 impl Seed {
@@ -57,7 +58,7 @@ impl Seed {
     }
 
     /// A number of its own for each `occasion`.
-    pub(super) fn draw_for(self, purpose: Purpose, occasion: i64) -> u64 {
+    pub(crate) fn draw_for(self, purpose: Purpose, occasion: i64) -> u64 {
         mix(self.draw(purpose) ^ occasion as u64)
     }
 

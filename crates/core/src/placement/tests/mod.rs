@@ -1,3 +1,5 @@
+mod crowds;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
@@ -262,26 +264,6 @@ fn a_job_leaves_its_offset_minute_only_to_another() {
         let taken: BTreeSet<u32> = jobs.iter().map(|job| starts(job)[0] as u32 % 60).collect();
         assert!(jobs.iter().all(|job| taken.contains(&offset_minute(&job.name, None))));
     }
-}
-
-/// How many of 20 jobs a 21st moves, on average.
-fn moved(window: &str, dress: impl Fn(Job) -> Job) -> f64 {
-    const SEEDS: u64 = 60;
-    let moved = (0..SEEDS).map(|seed| {
-        let mut after: Vec<Job> = crowd(seed, 21, window).map(&dress).collect();
-        let mut before = after[..20].to_vec();
-        place(&mut before, &[]);
-        place(&mut after, &[]);
-        before.iter().zip(&after).filter(|(before, after)| before != after).count()
-    });
-    moved.sum::<usize>() as f64 / SEEDS as f64
-}
-
-#[test]
-fn a_twenty_first_job_moves_at_most_one_other_on_average() {
-    assert!(moved("20:00-21:00", |job| job) <= 1.0);
-    assert!(moved("20:00-23:00", |job| taking(3, job)) <= 1.0);
-    assert!(moved("00:00-06:00", |job| pooled(2, 8, job)) <= 1.0);
 }
 
 /// Twelve 28-minute jobs for each of `pools`, which have two seats each.
