@@ -13,10 +13,16 @@ def three_hours(n):
     return f"{n % 24:02}:00-{(n + 3) % 24:02}:00"
 
 
+def its_own_window(n):
+    opens, closes = n % 1440, (n + 600 + 60 * (n // 1440)) % 1440
+    return f"{opens // 60:02}:{opens % 60:02}-{closes // 60:02}:{closes % 60:02}"
+
+
 # The schedule of job `n`, and the keys that go with it.
 SHAPES = {
     "in 3-hour windows": (three_hours, lambda n: ""),
     "of 28 min in one window and pool": (lambda n: "20:00-23:00", lambda n: 'takes = "28m"\npool = "p0"\n'),
+    "of 2 min, no two windows alike": (its_own_window, lambda n: 'takes = "2m"\n'),
     f"of 1-30 min, any time of day, in {POOLS} pools": (
         lambda n: "00:00-24:00",
         lambda n: f'takes = "{n % 30 + 1}m"\npool = "p{n % POOLS}"\n',

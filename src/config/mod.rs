@@ -88,6 +88,12 @@ impl fmt::Debug for Settings {
     }
 }
 
+impl Settings {
+    fn place(&self, jobs: &mut [Job]) -> Vec<placement::Shortfall> {
+        placement::place_salted(jobs, &self.avoid, &self.zone, self.salt.as_deref())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     pub settings: Settings,
@@ -98,7 +104,7 @@ pub struct Config {
 /// The whole file, from its source.
 pub fn load(globals: &Globals) -> Result<Config> {
     let Resolved { settings, mut jobs, .. } = resolve(globals)?;
-    placement::place_in_zone(&mut jobs, &settings.avoid, &settings.zone);
+    settings.place(&mut jobs);
     Ok(Config { settings, jobs })
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use jiff::{Timestamp, ToSpan};
 use offpeak_core::advice::{self, Kind, Warning};
 use offpeak_core::job::{Command, Job};
-use offpeak_core::{placement, text};
+use offpeak_core::text;
 
 use super::resolve::{Resolved, resolve};
 use super::{Config, Errors};
@@ -20,7 +20,7 @@ const NOTICE_DAYS: i32 = 14;
 /// The whole file as [`super::load`] gives it, and what cannot work in it.
 pub fn review(globals: &Globals, now: Timestamp) -> Result<(Config, Vec<Warning>), Errors> {
     let Resolved { settings, mut jobs, mut warnings, holiday_lists, .. } = resolve(globals)?;
-    let shortfalls = placement::place_in_zone(&mut jobs, &settings.avoid, &settings.zone);
+    let shortfalls = settings.place(&mut jobs);
     warnings.extend(shortfalls.into_iter().map(Warning::from));
     warnings.extend(advice::review(&jobs, &settings.policy, now));
 

@@ -74,6 +74,21 @@ fn twelve_long_jobs_never_queue_for_two_seats_and_seventeen_are_told_by_how_much
 }
 
 #[test]
+fn hosts_that_share_a_full_window_start_in_different_minutes_if_they_have_a_salt() {
+    let minutes = |salt: &str| -> BTreeSet<Timestamp> {
+        let keys = "command = 'true'\nschedule = '20:00-23:00'\ntakes = '15m'\n";
+        let sandbox =
+            Sandbox::with_jobs(&format!("salt = '{salt}'\n[defaults]\n{keys}{}", numbered(12)));
+        let plan = sandbox.json(PLAN);
+        assert_eq!(plan["peak_running"], 1);
+        runs(&plan).iter().map(|run| instant(&run["due"])).collect()
+    };
+    let (one, other) = (minutes("web-1"), minutes("web-2"));
+    assert_eq!((one.len(), other.len()), (12, 12));
+    assert!(one.intersection(&other).count() <= 3, "{one:?} {other:?}");
+}
+
+#[test]
 fn queues_followers_and_quiet_hours_are_followed_past_midnight() {
     let sandbox = in_tokyo(
         "[pools.p]\nsize = 1\n[jobs]

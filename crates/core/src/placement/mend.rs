@@ -42,7 +42,7 @@ fn signed_distance(from: usize, to: usize) -> isize {
 }
 
 impl Search<'_> {
-    pub(super) fn may_go_on(&self) -> bool {
+    fn may_go_on(&self) -> bool {
         self.board.work < MENDING_WORK
     }
 

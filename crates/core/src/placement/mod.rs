@@ -6,6 +6,7 @@
 //! not on their order or the date.
 
 mod board;
+mod crowd;
 mod lanes;
 mod mend;
 mod search;
@@ -24,7 +25,7 @@ use timeline::{Counts, DAY, Timeline};
 
 use crate::job::{Job, Pool};
 use crate::name::PoolName;
-use crate::schedule::{Footprint, Schedule, Timing, Window};
+use crate::schedule::{Footprint, Schedule, Seed, Timing, Window};
 use crate::zone::Zone;
 
 /// As [`place_in_zone`], taking the zone that most of the jobs are in for the file's.
@@ -38,16 +39,27 @@ pub fn place(jobs: &mut [Job], avoid: &[Schedule]) -> Vec<Shortfall> {
     place_in_zone(jobs, avoid, &zone)
 }
 
+/// As [`place_salted`], for a file with no salt.
+pub fn place_in_zone(jobs: &mut [Job], avoid: &[Schedule], zone: &Zone) -> Vec<Shortfall> {
+    place_salted(jobs, avoid, zone, None)
+}
+
 /// Sets the place of every window in `jobs`, and says what could not be achieved. `avoid` is read,
 /// and times are reported, in `zone`.
-pub fn place_in_zone(jobs: &mut [Job], avoid: &[Schedule], zone: &Zone) -> Vec<Shortfall> {
+pub fn place_salted(
+    jobs: &mut [Job],
+    avoid: &[Schedule],
+    zone: &Zone,
+    salt: Option<&str>,
+) -> Vec<Shortfall> {
     if !timings(jobs).any(|(_, _, timing)| timing.movable().is_some()) {
         return Vec::new();
     }
-    let mut best = Puzzle::new(jobs, avoid, zone).solve(Crowds::InLanes, jobs, zone);
-    // Lanes are for stability, which must not cost a fit. Each layout finds some that the other misses.
-    if !best.shortfalls.is_empty() && best.starts.len() <= MOST_WINDOWS_PLACED_TWICE {
-        let other = Puzzle::new(jobs, avoid, zone).solve(Crowds::Loose, jobs, zone);
+    let solve = |crowds| Puzzle::new(jobs, avoid, zone).solve(crowds, jobs, zone);
+    let mut best = solve(Crowds::InLanes(Seed::of_salt(salt)));
+    // Lanes are for stability, which is not worth a fit. Now and then a loose layout finds a better.
+    if !best.shortfalls.is_empty() && (1..=LARGEST_CROWD_PLACED_TWICE).contains(&best.lined_up) {
+        let other = solve(Crowds::Loose);
         if Shortfall::severity(&other.shortfalls) < Shortfall::severity(&best.shortfalls) {
             best = other;
         }
@@ -58,13 +70,14 @@ pub fn place_in_zone(jobs: &mut [Job], avoid: &[Schedule], zone: &Zone) -> Vec<S
     best.shortfalls
 }
 
-/// Bounds the time spent on a large file that cannot fit.
-const MOST_WINDOWS_PLACED_TWICE: usize = 256;
+/// Bounds the time spent on a large crowd that cannot fit.
+const LARGEST_CROWD_PLACED_TWICE: usize = 256;
 
 struct Solution {
     /// The index of a job, that of its timing, and the minute from midnight.
     starts: Vec<(usize, usize, u32)>,
     shortfalls: Vec<Shortfall>,
+    lined_up: usize,
 }
 
 /// Every timing, after the index of its job and its own.
@@ -145,14 +158,15 @@ impl Puzzle {
     }
 
     fn solve(mut self, crowds: Crowds, jobs: &[Job], zone: &Zone) -> Solution {
-        let places = &search::solve(&mut self.board, &self.pieces, crowds);
-        let Self { board, fixed, pieces } = &self;
+        let (places, lined_up) = search::solve(&mut self.board, &self.pieces, crowds);
+        let (Self { board, fixed, pieces }, places) = (&self, &places);
         let start = |(piece, place): (&Piece, &usize)| {
             (piece.job, piece.timing, piece.opens + *place as u32)
         };
         Solution {
             starts: pieces.iter().zip(places).map(start).collect(),
             shortfalls: Outcome { jobs, zone, board, fixed, pieces, places }.shortfalls(),
+            lined_up,
         }
     }
 }

@@ -5,24 +5,29 @@
 //! mended.
 
 use super::board::{Board, Cost, Piece};
-use super::lanes::Ground;
+use super::lanes::Lanes;
+use crate::schedule::Seed;
+
+/// One piece that goes home can clear the way for another, but long chains of that are rare.
+const HOMEWARD_PASSES: usize = 8;
 
 /// How jobs that declare `takes` are laid out where many windows are open at once.
 #[derive(Clone, Copy)]
 pub(super) enum Crowds {
-    InLanes,
+    /// With the seed of the file's salt.
+    InLanes(Seed),
     /// As any others are.
     Loose,
 }
 
-/// The place of each piece. They are all on the board afterwards.
-pub(super) fn solve(board: &mut Board, pieces: &[Piece], crowds: Crowds) -> Vec<usize> {
+/// The place of each piece, and how many were lined up. They are all on the board afterwards.
+pub(super) fn solve(board: &mut Board, pieces: &[Piece], crowds: Crowds) -> (Vec<usize>, usize) {
     let places = pieces.iter().map(|piece| piece.first_choice).collect();
     let mut search = Search { board, pieces, places, is_lined_up: vec![false; pieces.len()] };
     search.lay_out(crowds);
     search.board.work = 0;
     search.mend();
-    search.places
+    (search.places, search.is_lined_up.iter().filter(|is| **is).count())
 }
 
 pub(super) struct Search<'a> {
@@ -69,12 +74,16 @@ impl Search<'_> {
     /// Windows of about one width take their turn together, so that a job with all day to choose
     /// from does not use up the last minute of one that has few.
     fn lay_out(&mut self, crowds: Crowds) {
-        let (ground, mut start) = (Ground::new(self.board, self.pieces), 0);
+        let mut lanes = match crowds {
+            Crowds::InLanes(salt) => Some(Lanes::new(self.board, self.pieces, salt)),
+            Crowds::Loose => None,
+        };
+        let mut start = 0;
         for turn in self.pieces.chunk_by(|a, b| a.places.ilog2() == b.places.ilog2()) {
             let turn = start..start + turn.len();
             start = turn.end;
-            if let Crowds::InLanes = crowds {
-                self.line_up(turn.clone(), &ground);
+            if let Some(lanes) = &mut lanes {
+                self.line_up(turn.clone(), lanes);
             }
             let displaced = turn.filter(|it| !self.is_lined_up[*it] && !self.put_at_home(*it));
             for index in displaced.collect::<Vec<_>>() {
@@ -103,9 +112,8 @@ impl Search<'_> {
     /// Returns each of `group` to its first choice, if it does no worse there. One that is lined up
     /// does not leave its lane for as much overlap elsewhere: the next job would push it back.
     pub(super) fn send_home(&mut self, group: &[usize]) {
-        let mut moved = true;
-        while moved {
-            moved = false;
+        for _ in 0..HOMEWARD_PASSES {
+            let mut moved = false;
             for &index in group {
                 let (piece, place) = (&self.pieces[index], self.places[index]);
                 if place != piece.first_choice {
@@ -114,8 +122,11 @@ impl Search<'_> {
                     let stays_if_equal = self.is_lined_up[index] && home.overlap > 0;
                     let goes = home < away || home == away && !stays_if_equal;
                     self.put(index, if goes { piece.first_choice } else { place });
-                    moved |= goes && self.may_go_on();
+                    moved |= goes;
                 }
+            }
+            if !moved {
+                break;
             }
         }
     }

@@ -117,7 +117,6 @@ impl Timeline {
 }
 
 /// A number for each cell of a [`Timeline`].
-#[derive(Clone)]
 pub(super) struct Counts {
     ring: usize,
     counts: Vec<u32>,

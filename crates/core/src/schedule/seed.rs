@@ -32,11 +32,19 @@ pub(crate) enum Purpose {
 
 impl Seed {
     pub(super) fn new(job: &JobName, salt: Option<&str>) -> Self {
+        match salt {
+            None | Some("") => Self::of(&[job.as_str()]),
+            Some(salt) => Self::of(&[salt, "/", job.as_str()]),
+        }
+    }
+
+    /// For what all the jobs of a file have in common.
+    pub(crate) fn of_salt(salt: Option<&str>) -> Self {
+        Self::of(salt.as_slice())
+    }
+
+    fn of(parts: &[&str]) -> Self {
         static CKSUM: Crc<u32> = Crc::<u32>::new(&CRC_32_CKSUM);
-        let parts = match salt {
-            None | Some("") => ["", "", job.as_str()],
-            Some(salt) => [salt, "/", job.as_str()],
-        };
         let mut digest = CKSUM.digest();
         parts.iter().for_each(|part| digest.update(part.as_bytes()));
         // `cksum` goes on with the length, low byte first, in as few bytes as it takes.
@@ -53,7 +61,7 @@ impl Seed {
         if is_round(minute) { minute + 7 } else { minute }
     }
 
-    pub(super) fn draw(self, purpose: Purpose) -> u64 {
+    pub(crate) fn draw(self, purpose: Purpose) -> u64 {
         mix(u64::from(self.0) << 8 | purpose as u64)
     }
 

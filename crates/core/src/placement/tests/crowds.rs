@@ -12,6 +12,10 @@ fn mixed(seed: u64, count: usize, windows: &[&str], lengths: &[u32], size: u32) 
     (0..count).map(one).collect()
 }
 
+fn differences(before: &[Job], after: &[Job]) -> usize {
+    before.iter().zip(after).filter(|(before, after)| before != after).count()
+}
+
 /// How many of 20 jobs in a pool of 2 a 21st moves, on average. The 21 must reach `highest` at most.
 fn moved(windows: &[&str], lengths: &[u32], highest: i32) -> f64 {
     const SEEDS: u64 = 150;
@@ -19,7 +23,7 @@ fn moved(windows: &[&str], lengths: &[u32], highest: i32) -> f64 {
         let jobs = mixed(seed, 21, windows, lengths, 2);
         let (before, after) = (placed(jobs[..20].to_vec()), placed(jobs));
         assert!(peak(&after) <= highest, "seed {seed}");
-        before.iter().zip(&after).filter(|(before, after)| before != after).count()
+        differences(&before, &after)
     });
     moved.sum::<usize>() as f64 / SEEDS as f64
 }
@@ -46,6 +50,11 @@ fn in_a_full_window_it_moves_under_two_and_the_peak_is_still_the_lowest() {
         let moved = moved(&["20:00-23:00"], &[length], lowest_peak);
         assert!(moved < 2.0, "{moved} for {length}");
     }
+}
+
+#[test]
+fn among_different_lengths_in_a_full_window_it_moves_under_three() {
+    assert!(moved(&["20:00-24:00"], &[5, 10, 15, 20, 30], 2) < 3.0);
 }
 
 #[test]
@@ -77,14 +86,51 @@ fn nobody_in_a_crowd_is_away_from_a_first_choice_that_is_clear() {
 }
 
 #[test]
-fn lanes_go_round_what_is_avoided_and_what_is_fixed() {
+fn lanes_go_round_what_is_avoided() {
     for seed in 0..20 {
         let mut jobs: Vec<Job> = crowd(seed, 15, "20:00-23:00").map(|it| taking(10, it)).collect();
-        jobs.push(job("fixed", "20:01"));
         assert_eq!(place(&mut jobs, &["21:00-21:33".parse().unwrap()]), []);
         assert_eq!(peak(&jobs), 1, "seed {seed}");
         assert!(jobs.iter().all(|job| !("21:00".."21:33").contains(&time(job).as_str())));
     }
+}
+
+#[test]
+fn an_exact_time_does_not_shift_a_lane() {
+    for minute in 0..15 {
+        let moved = (0..10).map(|seed| {
+            let jobs = mixed(seed, 20, &["00:00-12:00"], &[15], 2);
+            let exact = job("exact", &format!("00:{minute:02}"));
+            differences(&placed(jobs.clone()), &placed(jobs.into_iter().chain([exact])))
+        });
+        assert!(moved.sum::<usize>() <= 10, "00:{minute:02}");
+    }
+}
+
+#[test]
+fn a_job_with_no_takes_does_not_make_a_crowd() {
+    for seed in 0..20 {
+        let jobs = mixed(seed, 6, &["20:00-23:00"], &[10], 2);
+        let seventh = job("seventh", "00:00-24:00");
+        assert_eq!(placed(jobs.clone()), placed(jobs.into_iter().chain([seventh]))[..6]);
+    }
+}
+
+#[test]
+fn hosts_with_different_salts_have_different_lanes() {
+    const HOSTS: usize = 50;
+    let mut starts: BTreeMap<String, usize> = BTreeMap::new();
+    for host in 0..HOSTS {
+        let mut jobs = mixed(0, 12, &["20:00-23:00"], &[15], 1);
+        let (salt, zone) = (format!("host-{host}"), jobs[0].zone().clone());
+        for job in &mut jobs {
+            let schedule = job.timings[0].schedule().clone();
+            job.timings = vec![Timing::new(schedule, &job.name, Some(&salt), zone.clone())];
+        }
+        assert_eq!(place_salted(&mut jobs, &[], &zone, Some(&salt)), []);
+        jobs.iter().for_each(|job| *starts.entry(time(job)).or_default() += 1);
+    }
+    assert!(starts.values().all(|hosts| *hosts <= HOSTS / 4), "{starts:?}");
 }
 
 #[test]
@@ -103,10 +149,13 @@ fn lanes_never_cost_a_fit() {
     for seed in 0..60 {
         let mut jobs = mixed(seed, 14, &["20:00-23:00"], &[15, 28, 45], 2);
         let zone = jobs[0].zone().clone();
-        let fits = |crowds| Puzzle::new(&jobs, &[], &zone).solve(crowds, &jobs, &zone).shortfalls;
-        if !fits(Crowds::InLanes).is_empty() && fits(Crowds::Loose).is_empty() {
-            assert_eq!(place(&mut jobs, &[]), []);
-            assert_eq!(peak(&jobs), 2);
+        let misses = |crowds| Puzzle::new(&jobs, &[], &zone).solve(crowds, &jobs, &zone).shortfalls;
+        if !misses(Crowds::InLanes(Seed::of_salt(None))).is_empty()
+            && misses(Crowds::Loose).is_empty()
+        {
+            // However many other windows the file has.
+            jobs.extend(crowd(seed + 100, 300, "02:00-12:00"));
+            assert_eq!(peak(&placed(jobs)), 2);
             rescued += 1;
         }
     }
