@@ -11,11 +11,12 @@ const LINING_WORK: usize = 2_000_000;
 
 impl<'a> Search<'a> {
     /// Puts the pieces of `turn` that are in a crowd on the board, as far as there is room.
-    pub(super) fn line_up(&mut self, turn: Range<usize>, lanes: &mut Lanes<'a>) {
+    /// Returns how many wanted a lane.
+    pub(super) fn line_up(&mut self, turn: Range<usize>, lanes: &mut Lanes<'a>) -> usize {
         let crowd: Vec<usize> =
             turn.filter(|index| lanes.is_in_a_crowd(self.board, &self.pieces[*index])).collect();
         if self.all_fit_at_home(&crowd) {
-            return;
+            return 0;
         }
         let (mut waiting, mut n) = (crowd.clone(), 0);
         while !waiting.is_empty() && self.may_line_up() {
@@ -23,8 +24,10 @@ impl<'a> Search<'a> {
             waiting = self.fill_gaps(n, waiting);
             n += 1;
         }
-        let lined_up: Vec<usize> = crowd.into_iter().filter(|it| self.is_lined_up[*it]).collect();
+        let lined_up: Vec<usize> =
+            crowd.iter().copied().filter(|it| self.is_lined_up[*it]).collect();
         self.send_home(&lined_up);
+        crowd.len()
     }
 
     fn may_line_up(&self) -> bool {

@@ -58,7 +58,7 @@ pub fn place_salted(
     let solve = |crowds| Puzzle::new(jobs, avoid, zone).solve(crowds, jobs, zone);
     let mut best = solve(Crowds::InLanes(Seed::of_salt(salt)));
     // Lanes are for stability, which is not worth a fit. Now and then a loose layout finds a better.
-    if !best.shortfalls.is_empty() && (1..=LARGEST_CROWD_PLACED_TWICE).contains(&best.lined_up) {
+    if !best.shortfalls.is_empty() && (1..=LARGEST_CROWD_PLACED_TWICE).contains(&best.crowded) {
         let other = solve(Crowds::Loose);
         if Shortfall::severity(&other.shortfalls) < Shortfall::severity(&best.shortfalls) {
             best = other;
@@ -77,7 +77,8 @@ struct Solution {
     /// The index of a job, that of its timing, and the minute from midnight.
     starts: Vec<(usize, usize, u32)>,
     shortfalls: Vec<Shortfall>,
-    lined_up: usize,
+    /// How many windows were sent to lanes, whether or not they found room.
+    crowded: usize,
 }
 
 /// Every timing, after the index of its job and its own.
@@ -158,7 +159,7 @@ impl Puzzle {
     }
 
     fn solve(mut self, crowds: Crowds, jobs: &[Job], zone: &Zone) -> Solution {
-        let (places, lined_up) = search::solve(&mut self.board, &self.pieces, crowds);
+        let (places, crowded) = search::solve(&mut self.board, &self.pieces, crowds);
         let (Self { board, fixed, pieces }, places) = (&self, &places);
         let start = |(piece, place): (&Piece, &usize)| {
             (piece.job, piece.timing, piece.opens + *place as u32)
@@ -166,7 +167,7 @@ impl Puzzle {
         Solution {
             starts: pieces.iter().zip(places).map(start).collect(),
             shortfalls: Outcome { jobs, zone, board, fixed, pieces, places }.shortfalls(),
-            lined_up,
+            crowded,
         }
     }
 }

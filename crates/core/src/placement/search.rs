@@ -20,14 +20,14 @@ pub(super) enum Crowds {
     Loose,
 }
 
-/// The place of each piece, and how many were lined up. They are all on the board afterwards.
+/// The place of each piece, and how many were sent to lanes. They are all on the board afterwards.
 pub(super) fn solve(board: &mut Board, pieces: &[Piece], crowds: Crowds) -> (Vec<usize>, usize) {
     let places = pieces.iter().map(|piece| piece.first_choice).collect();
     let mut search = Search { board, pieces, places, is_lined_up: vec![false; pieces.len()] };
-    search.lay_out(crowds);
+    let crowded = search.lay_out(crowds);
     search.board.work = 0;
     search.mend();
-    (search.places, search.is_lined_up.iter().filter(|is| **is).count())
+    (search.places, crowded)
 }
 
 pub(super) struct Search<'a> {
@@ -72,18 +72,18 @@ impl Search<'_> {
     }
 
     /// Windows of about one width take their turn together, so that a job with all day to choose
-    /// from does not use up the last minute of one that has few.
-    fn lay_out(&mut self, crowds: Crowds) {
+    /// from does not use up the last minute of one that has few. Returns how many went to lanes.
+    fn lay_out(&mut self, crowds: Crowds) -> usize {
         let mut lanes = match crowds {
             Crowds::InLanes(salt) => Some(Lanes::new(self.board, self.pieces, salt)),
             Crowds::Loose => None,
         };
-        let mut start = 0;
+        let (mut start, mut crowded) = (0, 0);
         for turn in self.pieces.chunk_by(|a, b| a.places.ilog2() == b.places.ilog2()) {
             let turn = start..start + turn.len();
             start = turn.end;
             if let Some(lanes) = &mut lanes {
-                self.line_up(turn.clone(), lanes);
+                crowded += self.line_up(turn.clone(), lanes);
             }
             let displaced = turn.filter(|it| !self.is_lined_up[*it] && !self.put_at_home(*it));
             for index in displaced.collect::<Vec<_>>() {
@@ -91,6 +91,7 @@ impl Search<'_> {
                 self.put(index, place);
             }
         }
+        crowded
     }
 
     /// Puts a piece at `place` if all it costs there is to run beside at most `others`, on average.

@@ -144,6 +144,13 @@ fn fifty_six_jobs_get_a_minute_each_however_long_they_take() {
 }
 
 #[test]
+fn a_hopeless_crowd_counts_as_large_though_few_of_it_find_a_lane() {
+    let jobs = mixed(0, 300, &["20:00-23:00"], &[28], 2);
+    let (zone, lanes) = (jobs[0].zone(), Crowds::InLanes(Seed::of_salt(None)));
+    assert_eq!(Puzzle::new(&jobs, &[], zone).solve(lanes, &jobs, zone).crowded, 300);
+}
+
+#[test]
 fn lanes_never_cost_a_fit() {
     let mut rescued = 0;
     for seed in 0..60 {
