@@ -76,7 +76,7 @@ pub(super) struct Board {
     pub pools: Vec<Seats>,
     pub starts: Counts,
     running: Counts,
-    /// Minutes looked at so far: a measure of time spent that is the same on every machine.
+    /// Minutes looked at so far, to hold against a [`Budget`](super::budget::Budget).
     pub work: usize,
     costs: Vec<Cost>,
     counts: Vec<u32>,

@@ -6,8 +6,8 @@ use super::board::Cost;
 use super::lanes::Lanes;
 use super::search::Search;
 
-/// How many minutes may be looked at before lining up stops. The rest are placed one by one.
-const LINING_WORK: usize = 2_000_000;
+/// Keeps fractions of a round apart in whole numbers, for runs of up to a day.
+const ROUND: usize = 1 << 16;
 
 impl<'a> Search<'a> {
     /// Puts the pieces of `turn` that are in a crowd on the board, as far as there is room.
@@ -31,7 +31,7 @@ impl<'a> Search<'a> {
     }
 
     fn may_line_up(&self) -> bool {
-        self.board.work < LINING_WORK
+        self.board.work < self.budget.lining
     }
 
     /// It leaves the board as it was.
@@ -43,21 +43,21 @@ impl<'a> Search<'a> {
         at_home == crowd.len()
     }
 
-    /// All take turns at their wishes. A long run has more turns, since short ones would leave no
-    /// room that it could use.
+    /// All try their wishes in rounds, one for each minute of their length: a long run needs more
+    /// tries, since short ones would leave no room that it could use.
     fn fill_lane(&mut self, n: usize, waiting: &[usize], lanes: &mut Lanes<'a>) {
-        let mut turns = Vec::new();
+        let mut tries = Vec::new();
         for &index in waiting {
             if !self.may_line_up() {
                 return;
             }
             let piece = &self.pieces[index];
-            let when = |nth: usize| ((nth + 1) << 16) / piece.load.length;
+            let when = |nth: usize| (nth + 1) * ROUND / piece.load.length;
             let wishes = lanes.wishes(self.board, piece, n).enumerate();
-            turns.extend(wishes.map(|(nth, place)| (when(nth), index, place)));
+            tries.extend(wishes.map(|(nth, place)| (when(nth), index, place)));
         }
-        turns.sort_unstable();
-        for (_, index, place) in turns {
+        tries.sort_unstable();
+        for (_, index, place) in tries {
             if !self.is_lined_up[index] && self.may_line_up() {
                 self.is_lined_up[index] = self.put_if_beside(n, index, place);
             }

@@ -23,8 +23,8 @@ const WORK_FOR_A_PLACE: usize = 16;
 pub(super) struct Lanes<'a> {
     /// Of the pieces that could use a lane.
     open_windows: Counts,
-    /// A minute of the day that lanes are in step with. So those of different windows and lengths
-    /// meet, and those of hosts with different salts do not.
+    /// A minute of the day that lanes are in step with. So those of different lengths, and of
+    /// different windows in one zone, tend to meet; and those of hosts with different salts do not.
     beat: usize,
     drawn: BTreeMap<Shape<'a>, Vec<Lane>>,
 }

@@ -4,11 +4,9 @@
 use std::cmp::Reverse;
 
 use super::board::Cost;
+use super::cluster::chains;
 use super::search::Search;
-use super::timeline::DAY;
-
-/// How many minutes may be looked at in mending. It bounds the time spent on a hopeless file.
-const MENDING_WORK: usize = 3_000_000;
+use super::timeline::{DAY, signed_distance};
 
 /// The most pieces that are packed afresh at once.
 const LARGEST_GROUP: usize = 256;
@@ -36,14 +34,9 @@ enum Packing {
     Even,
 }
 
-/// From one minute of the day to another, the short way round.
-fn signed_distance(from: usize, to: usize) -> isize {
-    ((to % DAY + DAY + DAY / 2 - from % DAY) % DAY) as isize - (DAY / 2) as isize
-}
-
 impl Search<'_> {
     fn may_go_on(&self) -> bool {
-        self.board.work < MENDING_WORK
+        self.board.work < self.budget.mending
     }
 
     /// So that one large pool that cannot be mended does not use up the work of all the rest.
@@ -99,22 +92,11 @@ impl Search<'_> {
             Trouble::Overlap => self.pieces[*other].load.declares_takes,
         };
         let mut rivals: Vec<usize> = (0..self.pieces.len()).filter(competes).collect();
-        // For each minute of the day, how far the longest window that opens then can reach.
-        let mut reach = [0; DAY];
-        for &rival in &rivals {
-            let (piece, opens) = (&self.pieces[rival], self.minute_of(rival, 0));
+        let chain_of = chains(rivals.iter().map(|&rival| {
+            let piece = &self.pieces[rival];
             let length = if trouble == Trouble::SharedMinute { 1 } else { piece.load.length };
-            reach[opens] = reach[opens].max(piece.places + length - 1);
-        }
-        // Twice round the day, so that what crosses midnight is known the second time.
-        let (mut chain_of, mut chain, mut until) = ([0; DAY], 0, 0);
-        for minute in 0..2 * DAY {
-            if minute >= until {
-                chain = minute % DAY;
-            }
-            until = until.max(minute + reach[minute % DAY]);
-            chain_of[minute % DAY] = chain;
-        }
+            (self.minute_of(rival, 0), piece.places + length - 1)
+        }));
         rivals.retain(|rival| {
             chain_of[self.minute_of(*rival, 0)] == chain_of[self.minute_of(index, 0)]
         });

@@ -2,10 +2,13 @@
 //!
 //! A job's first choice is its offset minute. It moves only to do better on these, in order: off
 //! `avoid`, its own quiet hours and the round minutes; no pool over its size; no two starts in one
-//! minute; least overlap between jobs that declare `takes`. The result depends on the jobs alone,
-//! not on their order or the date.
+//! minute; least overlap between jobs that declare `takes`. One of a crowd may also stay in its
+//! lane when its first choice has as much overlap. The result depends on the jobs alone, not on
+//! their order or the date.
 
 mod board;
+mod budget;
+mod cluster;
 mod crowd;
 mod lanes;
 mod mend;
@@ -18,7 +21,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use board::{Board, Load, Piece, Seats};
-use search::Crowds;
+use budget::Budget;
+use search::{Crowds, Layout};
 use shortfall::Outcome;
 pub use shortfall::Shortfall;
 use timeline::{Counts, DAY, Timeline};
@@ -55,31 +59,20 @@ pub fn place_salted(
     if !timings(jobs).any(|(_, _, timing)| timing.movable().is_some()) {
         return Vec::new();
     }
-    let solve = |crowds| Puzzle::new(jobs, avoid, zone).solve(crowds, jobs, zone);
-    let mut best = solve(Crowds::InLanes(Seed::of_salt(salt)));
-    // Lanes are for stability, which is not worth a fit. Now and then a loose layout finds a better.
-    if !best.shortfalls.is_empty() && (1..=LARGEST_CROWD_PLACED_TWICE).contains(&best.crowded) {
-        let other = solve(Crowds::Loose);
-        if Shortfall::severity(&other.shortfalls) < Shortfall::severity(&best.shortfalls) {
-            best = other;
-        }
+    let mut puzzle = Puzzle::new(jobs, avoid, zone);
+    let places = puzzle.solve(Seed::of_salt(salt));
+    let Puzzle { board, fixed, clusters, .. } = puzzle;
+    let (pieces, places) = (&clusters.into_iter().flatten().collect::<Vec<_>>(), &places);
+    let shortfalls =
+        Outcome { jobs, zone, board: &board, fixed: &fixed, pieces, places }.shortfalls();
+    for (piece, place) in pieces.iter().zip(places) {
+        jobs[piece.job].timings[piece.timing].move_to(piece.opens + *place as u32);
     }
-    for (job, timing, minute) in best.starts {
-        jobs[job].timings[timing].move_to(minute);
-    }
-    best.shortfalls
+    shortfalls
 }
 
 /// Bounds the time spent on a large crowd that cannot fit.
 const LARGEST_CROWD_PLACED_TWICE: usize = 256;
-
-struct Solution {
-    /// The index of a job, that of its timing, and the minute from midnight.
-    starts: Vec<(usize, usize, u32)>,
-    shortfalls: Vec<Shortfall>,
-    /// How many windows were sent to lanes, whether or not they found room.
-    crowded: usize,
-}
 
 /// Every timing, after the index of its job and its own.
 fn timings(jobs: &[Job]) -> impl Iterator<Item = (usize, usize, &Timing)> {
@@ -96,14 +89,16 @@ struct Fixed {
 }
 
 /// A board with the fixed load on it, and the pieces in the order in which they get to choose.
-struct Puzzle {
+struct Puzzle<'a> {
+    jobs: &'a [Job],
+    zone: &'a Zone,
     board: Board,
     fixed: Vec<Fixed>,
-    pieces: Vec<Piece>,
+    clusters: Vec<Vec<Piece>>,
 }
 
-impl Puzzle {
-    fn new(jobs: &[Job], avoid: &[Schedule], zone: &Zone) -> Self {
+impl<'a> Puzzle<'a> {
+    fn new(jobs: &'a [Job], avoid: &[Schedule], zone: &'a Zone) -> Self {
         let pools = contested_pools(jobs);
         let (mut movable, mut fixed) = (Vec::new(), Vec::new());
         for (job, index, timing) in timings(jobs) {
@@ -149,26 +144,49 @@ impl Puzzle {
                 load,
             }
         });
-        let pieces = pieces.collect();
+        let clusters = cluster::split(pieces.collect());
 
         let seats = |pool: &Pool| Seats { pool: pool.clone(), taken: timeline.counts() };
         let seats = pools.into_iter().map(seats).collect();
         let mut board = Board::new(timeline, unwanted, seats);
         fixed.iter().for_each(|fixed| add_fixed(&mut board, fixed));
-        Self { board, fixed, pieces }
+        Self { jobs, zone, board, fixed, clusters }
     }
 
-    fn solve(mut self, crowds: Crowds, jobs: &[Job], zone: &Zone) -> Solution {
-        let (places, crowded) = search::solve(&mut self.board, &self.pieces, crowds);
-        let (Self { board, fixed, pieces }, places) = (&self, &places);
-        let start = |(piece, place): (&Piece, &usize)| {
-            (piece.job, piece.timing, piece.opens + *place as u32)
-        };
-        Solution {
-            starts: pieces.iter().zip(places).map(start).collect(),
-            shortfalls: Outcome { jobs, zone, board, fixed, pieces, places }.shortfalls(),
-            crowded,
+    /// The place of each piece, cluster after cluster. They are all on the board afterwards.
+    fn solve(&mut self, salt: Seed) -> Vec<usize> {
+        let Self { jobs, zone, board, clusters, .. } = self;
+        let (mut for_lanes, mut for_loose) = (Budget::FOR_A_FILE, Budget::FOR_A_FILE);
+        let mut all = Vec::new();
+        for (index, pieces) in clusters.iter().enumerate() {
+            let lay_out = |board: &mut Board, crowds, left: &mut Budget| {
+                let share = left.share(index + 1 == clusters.len());
+                let layout = search::solve(board, pieces, crowds, share);
+                left.spend(layout.spent);
+                layout
+            };
+            let severity = |board: &Board, Layout { places, .. }: &Layout| {
+                let outcome = Outcome { jobs, zone, board, fixed: &[], pieces, places };
+                Shortfall::severity(&outcome.shortfalls())
+            };
+            let mut best = lay_out(board, Crowds::InLanes(salt), &mut for_lanes);
+            // Lanes are for stability, which is not worth a fit. Now and then a loose layout is better.
+            if (1..=LARGEST_CROWD_PLACED_TWICE).contains(&best.crowded)
+                && let in_lanes = severity(board, &best)
+                && in_lanes != [0; 3]
+            {
+                best.lift(board, pieces);
+                let loose = lay_out(board, Crowds::Loose, &mut for_loose);
+                if severity(board, &loose) < in_lanes {
+                    best = loose;
+                } else {
+                    loose.lift(board, pieces);
+                    best.put(board, pieces);
+                }
+            }
+            all.extend(best.places);
         }
+        all
     }
 }
 

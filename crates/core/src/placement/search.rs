@@ -1,10 +1,11 @@
-//! Choosing the places.
+//! Choosing the places in one cluster.
 //!
 //! A crowd is lined up first. Of the others, everyone who can have their first choice gets it, and
 //! the rest take the best that is left; so a new job disturbs little. What is then in trouble is
 //! mended.
 
 use super::board::{Board, Cost, Piece};
+use super::budget::Budget;
 use super::lanes::Lanes;
 use crate::schedule::Seed;
 
@@ -20,14 +21,34 @@ pub(super) enum Crowds {
     Loose,
 }
 
-/// The place of each piece, and how many were sent to lanes. They are all on the board afterwards.
-pub(super) fn solve(board: &mut Board, pieces: &[Piece], crowds: Crowds) -> (Vec<usize>, usize) {
+pub(super) struct Layout {
+    /// One for each piece.
+    pub places: Vec<usize>,
+    /// How many pieces were sent to lanes, whether or not they found room.
+    pub crowded: usize,
+    pub spent: Budget,
+}
+
+impl Layout {
+    pub(super) fn put(&self, board: &mut Board, pieces: &[Piece]) {
+        pieces.iter().zip(&self.places).for_each(|(piece, place)| board.put(piece, *place));
+    }
+
+    pub(super) fn lift(&self, board: &mut Board, pieces: &[Piece]) {
+        pieces.iter().zip(&self.places).for_each(|(piece, place)| board.lift(piece, *place));
+    }
+}
+
+/// The pieces are all on the board afterwards.
+pub(super) fn solve(board: &mut Board, pieces: &[Piece], crowds: Crowds, budget: Budget) -> Layout {
     let places = pieces.iter().map(|piece| piece.first_choice).collect();
-    let mut search = Search { board, pieces, places, is_lined_up: vec![false; pieces.len()] };
+    let mut search =
+        Search { board, pieces, places, is_lined_up: vec![false; pieces.len()], budget };
     let crowded = search.lay_out(crowds);
-    search.board.work = 0;
+    let lining = std::mem::take(&mut search.board.work);
     search.mend();
-    (search.places, crowded)
+    let mending = std::mem::take(&mut search.board.work);
+    Layout { places: search.places, crowded, spent: Budget { lining, mending } }
 }
 
 pub(super) struct Search<'a> {
@@ -36,6 +57,7 @@ pub(super) struct Search<'a> {
     pub places: Vec<usize>,
     /// For each piece, whether it was placed as one of a crowd.
     pub is_lined_up: Vec<bool>,
+    pub budget: Budget,
 }
 
 /// Between places of equal cost: the first choice, its minute in another hour, then the nearest.

@@ -64,7 +64,10 @@ impl fmt::Display for Shortfall {
                 write!(f, "pool {name} is over by {over} at {at}, with {peak} runs for {seats}")
             }
             Problem::SharedMinutes { peak, at } => {
-                write!(f, "no minute of their own is left for {jobs}, and {peak} start at {at}")
+                write!(
+                    f,
+                    "no minute of their own could be spared for {jobs}, and {peak} start at {at}"
+                )
             }
         }?;
         let names: Vec<&str> = self.jobs.iter().take(NAMED).map(JobName::as_str).collect();

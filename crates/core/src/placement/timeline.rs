@@ -15,6 +15,11 @@ const SEASONS: [Timestamp; 3] = [
     Timestamp::constant(1_815_609_600, 0),
 ];
 
+/// From one minute of the day to another, the short way round.
+pub(super) fn signed_distance(from: usize, to: usize) -> isize {
+    ((to % DAY + DAY + DAY / 2 - from % DAY) % DAY) as isize - (DAY / 2) as isize
+}
+
 fn offset_minutes(zone: &Zone, season: Timestamp) -> i32 {
     zone.rules().to_offset(season).seconds() / 60
 }

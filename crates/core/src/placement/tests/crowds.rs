@@ -143,11 +143,22 @@ fn fifty_six_jobs_get_a_minute_each_however_long_they_take() {
     }
 }
 
+/// One layout of jobs that make one cluster, and the most of them that then run at once.
+fn laid_out(jobs: &[Job], crowds: Crowds) -> (Layout, u32) {
+    let Puzzle { mut board, clusters, .. } = Puzzle::new(jobs, &[], jobs[0].zone());
+    let layout = search::solve(&mut board, &clusters[0], crowds, Budget::FOR_A_FILE);
+    let taken = |minute| board.pools[0].taken.at(timeline::Cell { season: 0, minute });
+    (layout, (0..DAY).map(taken).max().unwrap())
+}
+
+fn in_lanes() -> Crowds {
+    Crowds::InLanes(Seed::of_salt(None))
+}
+
 #[test]
 fn a_hopeless_crowd_counts_as_large_though_few_of_it_find_a_lane() {
     let jobs = mixed(0, 300, &["20:00-23:00"], &[28], 2);
-    let (zone, lanes) = (jobs[0].zone(), Crowds::InLanes(Seed::of_salt(None)));
-    assert_eq!(Puzzle::new(&jobs, &[], zone).solve(lanes, &jobs, zone).crowded, 300);
+    assert_eq!(laid_out(&jobs, in_lanes()).0.crowded, 300);
 }
 
 #[test]
@@ -155,16 +166,41 @@ fn lanes_never_cost_a_fit() {
     let mut rescued = 0;
     for seed in 0..60 {
         let mut jobs = mixed(seed, 14, &["20:00-23:00"], &[15, 28, 45], 2);
-        let zone = jobs[0].zone().clone();
-        let misses = |crowds| Puzzle::new(&jobs, &[], &zone).solve(crowds, &jobs, &zone).shortfalls;
-        if !misses(Crowds::InLanes(Seed::of_salt(None))).is_empty()
-            && misses(Crowds::Loose).is_empty()
-        {
-            // However many other windows the file has.
-            jobs.extend(crowd(seed + 100, 300, "02:00-12:00"));
-            assert_eq!(peak(&placed(jobs)), 2);
+        if laid_out(&jobs, in_lanes()).1 > 2 && laid_out(&jobs, Crowds::Loose).1 == 2 {
+            // However large a crowd the file has at another time of day.
+            jobs.extend(crowd(seed + 100, 300, "02:00-14:00").map(|it| taking(2, it)));
+            assert_eq!(peak(&placed(jobs)[..14]), 2);
             rescued += 1;
         }
     }
     assert!(rescued > 0);
+}
+
+#[test]
+fn jobs_at_another_time_of_day_move_nothing() {
+    let evening = mixed(1, 20, &["20:00-23:00"], &[8], 2);
+    let alone = placed(evening.clone());
+    let tight = (2..40).map(|seed| mixed(seed, 14, &["06:00-09:00"], &[15, 28, 45], 2));
+    let weekdays = ["Mon..Fri 02:00-04:00", "Mon..Fri 03:00-05:00", "Mon..Fri 09:00-11:00"];
+    let hopeless = mixed(0, 600, &weekdays, &[2, 5, 10], 2);
+    for morning in tight.chain([hopeless]) {
+        let mut jobs = [evening.clone(), morning].concat();
+        place(&mut jobs, &[]);
+        assert_eq!(jobs[..20], alone);
+    }
+}
+
+#[test]
+fn windows_that_could_meet_are_one_cluster() {
+    let sizes = |jobs: &[Job]| -> Vec<usize> {
+        Puzzle::new(jobs, &[], &Zone::utc()).clusters.iter().map(Vec::len).collect()
+    };
+    let pair = |minutes, first, second| [taking(minutes, job("a", first)), job("b", second)];
+    assert_eq!(sizes(&pair(1, "20:00-21:00", "21:00-22:00")), [1, 1]);
+    assert_eq!(sizes(&pair(2, "20:00-21:00", "21:00-22:00")), [2]);
+    assert_eq!(sizes(&pair(90, "22:00-23:00", "00:10-01:00")), [2]);
+    // 08:00 in New York is 13:00 UTC in winter, and 12:00 in summer.
+    let new_york = job_in("America/New_York", "a", "08:00-08:30");
+    assert_eq!(sizes(&[new_york.clone(), job_in("UTC", "b", "12:00-12:30")]), [2]);
+    assert_eq!(sizes(&[new_york, job_in("UTC", "b", "11:00-12:00")]), [1, 1]);
 }

@@ -204,7 +204,7 @@ fn what_does_not_fit_is_named_and_measured() {
     );
     assert_eq!(
         report((1..=8).map(|n| job(&format!("j{n}"), "Mon 09:00-09:02")).collect(), &[]),
-        ["no minute of their own is left for 8 jobs, and 8 start at Mon 09:01: \
+        ["no minute of their own could be spared for 8 jobs, and 8 start at Mon 09:01: \
           j1, j2, j3, j4, j5, j6 and 2 more"]
     );
 }
