@@ -12,6 +12,8 @@ MIXED = [5, 10, 15, 20, 30]
 
 # The hours of the window, and the minutes of `takes` to pick from. The jobs share a pool of 2.
 SHAPES = [(1, []), (3, []), (3, [3]), (3, [5]), (12, MIXED), (3, [8]), (8, MIXED), (3, [15]), (4, MIXED), (3, MIXED)]
+# More than the pool can hold.
+SHAPES += [(3, [28]), (2, MIXED)]
 
 
 def times(binary, file, env, hours, jobs):

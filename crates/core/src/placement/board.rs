@@ -67,6 +67,15 @@ pub(super) struct Piece {
 pub(super) struct Seats {
     pub pool: Pool,
     pub taken: Counts,
+    /// A peak past the pool's size that costs nothing, because no layout was found to stay under it.
+    pub conceded: u32,
+}
+
+impl Seats {
+    /// Counted once for each run that has no seat.
+    pub(super) fn minutes_over(&self) -> usize {
+        self.taken.all().map(|taken| taken.saturating_sub(self.pool.size.get()) as usize).sum()
+    }
 }
 
 pub(super) struct Board {
@@ -87,6 +96,10 @@ impl Board {
         let (starts, running) = (timeline.counts(), timeline.counts());
         let (costs, counts) = Default::default();
         Self { timeline, unwanted, pools, starts, running, work: 0, costs, counts }
+    }
+
+    pub(super) fn index_of(&self, pool: &Pool) -> Option<usize> {
+        self.pools.iter().position(|seats| seats.pool.name == pool.name)
     }
 
     pub(super) fn occupy(&mut self, load: Load, stretch: (Cell, usize), by: i32) {
@@ -145,9 +158,10 @@ impl Board {
             for (cost, count) in costs.iter_mut().zip(&*counts) {
                 cost.shared += u64::from(*count);
             }
-            if let Some(Seats { pool, taken }) = pool.map(|pool| &self.pools[pool]) {
+            if let Some(Seats { pool, taken, conceded }) = pool.map(|pool| &self.pools[pool]) {
                 taken.read(start, reach, counts);
-                let weight = |count: u32| overload(count.saturating_sub(pool.size.get() - 1));
+                let seats = pool.size.get().max(*conceded);
+                let weight = |count: u32| overload(count.saturating_sub(seats - 1));
                 add_sliding_sums(costs, counts, length, weight, |cost| &mut cost.over);
             }
             if declares_takes {

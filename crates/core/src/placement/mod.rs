@@ -8,6 +8,7 @@
 
 mod board;
 mod budget;
+mod choice;
 mod cluster;
 mod crowd;
 mod lanes;
@@ -21,8 +22,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use board::{Board, Load, Piece, Seats};
-use budget::Budget;
-use search::{Crowds, Layout};
+use choice::{Budgets, Choice};
 use shortfall::Outcome;
 pub use shortfall::Shortfall;
 use timeline::{Counts, DAY, Timeline};
@@ -70,9 +70,6 @@ pub fn place_salted(
     }
     shortfalls
 }
-
-/// Bounds the time spent on a large crowd that cannot fit.
-const LARGEST_CROWD_PLACED_TWICE: usize = 256;
 
 /// Every timing, after the index of its job and its own.
 fn timings(jobs: &[Job]) -> impl Iterator<Item = (usize, usize, &Timing)> {
@@ -146,7 +143,8 @@ impl<'a> Puzzle<'a> {
         });
         let clusters = cluster::split(pieces.collect());
 
-        let seats = |pool: &Pool| Seats { pool: pool.clone(), taken: timeline.counts() };
+        let seats =
+            |pool: &Pool| Seats { pool: pool.clone(), taken: timeline.counts(), conceded: 0 };
         let seats = pools.into_iter().map(seats).collect();
         let mut board = Board::new(timeline, unwanted, seats);
         fixed.iter().for_each(|fixed| add_fixed(&mut board, fixed));
@@ -156,35 +154,12 @@ impl<'a> Puzzle<'a> {
     /// The place of each piece, cluster after cluster. They are all on the board afterwards.
     fn solve(&mut self, salt: Seed) -> Vec<usize> {
         let Self { jobs, zone, board, clusters, .. } = self;
-        let (mut for_lanes, mut for_loose) = (Budget::FOR_A_FILE, Budget::FOR_A_FILE);
-        let mut all = Vec::new();
+        let (mut left, mut all) = (Budgets::FOR_A_FILE, Vec::new());
         for (index, pieces) in clusters.iter().enumerate() {
-            let lay_out = |board: &mut Board, crowds, left: &mut Budget| {
-                let share = left.share(index + 1 == clusters.len());
-                let layout = search::solve(board, pieces, crowds, share);
-                left.spend(layout.spent);
-                layout
-            };
-            let severity = |board: &Board, Layout { places, .. }: &Layout| {
-                let outcome = Outcome { jobs, zone, board, fixed: &[], pieces, places };
-                Shortfall::severity(&outcome.shortfalls())
-            };
-            let mut best = lay_out(board, Crowds::InLanes(salt), &mut for_lanes);
-            // Lanes are for stability, which is not worth a fit. Now and then a loose layout is better.
-            if (1..=LARGEST_CROWD_PLACED_TWICE).contains(&best.crowded)
-                && let in_lanes = severity(board, &best)
-                && in_lanes != [0; 3]
-            {
-                best.lift(board, pieces);
-                let loose = lay_out(board, Crowds::Loose, &mut for_loose);
-                if severity(board, &loose) < in_lanes {
-                    best = loose;
-                } else {
-                    loose.lift(board, pieces);
-                    best.put(board, pieces);
-                }
-            }
-            all.extend(best.places);
+            let is_last_cluster = index + 1 == clusters.len();
+            all.extend(
+                Choice { jobs, zone, board, pieces, salt, is_last_cluster }.places(&mut left),
+            );
         }
         all
     }

@@ -41,6 +41,30 @@ impl Shortfall {
         [unwanted, over, shared]
     }
 
+    /// The pool that is over, if that is the problem, and the most runs that it has at once.
+    pub(super) fn pool_peak(&self) -> Option<(&Pool, u32)> {
+        match &self.problem {
+            Problem::PoolOver { pool, peak, .. } => Some((pool, *peak)),
+            Problem::Unwanted | Problem::SharedMinutes { .. } => None,
+        }
+    }
+
+    /// Whether one of `others` misses the same aim, for the same pool, by as much or more.
+    pub(super) fn is_within(&self, others: &[Self]) -> bool {
+        others.iter().any(|other| match (&self.problem, &other.problem) {
+            (Problem::Unwanted, Problem::Unwanted) => self.jobs.len() <= other.jobs.len(),
+            (
+                Problem::PoolOver { pool, peak, .. },
+                Problem::PoolOver { pool: their_pool, peak: their_peak, .. },
+            ) => pool.name == their_pool.name && peak <= their_peak,
+            (
+                Problem::SharedMinutes { peak, .. },
+                Problem::SharedMinutes { peak: their_peak, .. },
+            ) => peak <= their_peak && self.jobs.len() <= other.jobs.len(),
+            _ => false,
+        })
+    }
+
     /// What to change.
     pub fn hint(&self) -> &'static str {
         match self.problem {

@@ -1,5 +1,7 @@
 //! Many jobs that declare `takes`, and what one more does to them.
 
+use super::budget::Budget;
+use super::search::{Crowds, Layout};
 use super::*;
 
 /// `count` jobs in a pool of `size`, each with one of `windows` and one of `lengths`.
@@ -203,4 +205,64 @@ fn windows_that_could_meet_are_one_cluster() {
     let new_york = job_in("America/New_York", "a", "08:00-08:30");
     assert_eq!(sizes(&[new_york.clone(), job_in("UTC", "b", "12:00-12:30")]), [2]);
     assert_eq!(sizes(&[new_york, job_in("UTC", "b", "11:00-12:00")]), [1, 1]);
+}
+
+/// Minutes without a seat in a pool of `size`, summed over the runs of one day.
+fn minutes_over(size: usize, jobs: &[Job]) -> usize {
+    let mut running: BTreeMap<i64, usize> = BTreeMap::new();
+    for job in jobs {
+        let (start, length) = (starts(job)[0], job.takes.unwrap().as_secs() as i64 / 60);
+        (start..start + length).for_each(|minute| *running.entry(minute).or_default() += 1);
+    }
+    running.values().map(|runs| runs.saturating_sub(size)).sum()
+}
+
+#[test]
+fn a_pool_that_is_over_anyway_is_not_packed_afresh_for_one_more() {
+    const SEEDS: u64 = 40;
+    for (size, length, lowest_peak) in [(1, 9, 2), (1, 15, 2), (2, 18, 3), (2, 28, 3)] {
+        let moved = (0..SEEDS).map(|seed| {
+            let mut after = mixed(seed, 21, &["20:00-23:00"], &[length], size);
+            let mut before = after[..20].to_vec();
+            place(&mut before, &[]);
+            assert_eq!(place(&mut after, &[]).len(), 1);
+            assert_eq!(peak(&after), lowest_peak);
+            differences(&before, &after)
+        });
+        let moved = moved.sum::<usize>() as f64 / SEEDS as f64;
+        assert!(moved < 3.5, "{moved} for {length}");
+    }
+}
+
+#[test]
+fn lanes_lengthen_an_overload_by_one_run_at_most() {
+    for seed in 0..30 {
+        let mut jobs = mixed(seed, 21, &["20:00-22:00"], &[5, 10, 15, 20, 30], 2);
+        let Puzzle { mut board, clusters, .. } = Puzzle::new(&jobs, &[], jobs[0].zone());
+        let packed = [in_lanes(), Crowds::Loose].map(|crowds| {
+            let layout = search::solve(&mut board, &clusters[0], crowds, Budget::FOR_A_FILE);
+            let seats = &board.pools[0];
+            let measured = (seats.taken.all().max().unwrap(), seats.minutes_over());
+            layout.lift(&mut board, &clusters[0]);
+            measured
+        });
+        // Between equal peaks, the first.
+        let (lowest, minutes) = packed.into_iter().min_by_key(|(peak, _)| *peak).unwrap();
+        place(&mut jobs, &[]);
+        assert!(peak(&jobs) as u32 <= lowest, "seed {seed}");
+        assert!(minutes_over(2, &jobs) <= minutes + 30, "seed {seed}");
+    }
+}
+
+#[test]
+fn in_a_pool_that_is_over_no_run_goes_without_a_seat_that_it_could_have() {
+    for seed in 0..30 {
+        // These two cannot be kept apart, and the rest can.
+        let clash = mixed(seed, 2, &["20:01-20:03"], &[10], 1);
+        let rest = mixed(seed + 100, 8, &["20:00-23:00"], &[10], 1);
+        let unpooled = crowd(seed + 200, 24, "20:00-23:00").map(|job| taking(10, job));
+        let mut jobs: Vec<Job> = clash.into_iter().chain(rest).chain(unpooled).collect();
+        assert_eq!(place(&mut jobs, &[]).len(), 1);
+        assert_eq!(minutes_over(1, &jobs[..10]), minutes_over(1, &jobs[..2]), "seed {seed}");
+    }
 }
