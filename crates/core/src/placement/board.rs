@@ -64,18 +64,18 @@ pub(super) struct Piece {
     pub load: Load,
 }
 
+impl Piece {
+    /// How many minutes from its opening it could be running in.
+    pub(super) fn reach(&self) -> usize {
+        self.places + self.load.length - 1
+    }
+}
+
 pub(super) struct Seats {
     pub pool: Pool,
     pub taken: Counts,
-    /// A peak past the pool's size that costs nothing, because no layout was found to stay under it.
-    pub conceded: u32,
-}
-
-impl Seats {
-    /// Counted once for each run that has no seat.
-    pub(super) fn minutes_over(&self) -> usize {
-        self.taken.all().map(|taken| taken.saturating_sub(self.pool.size.get()) as usize).sum()
-    }
+    /// Stands for the pool's size during [`Board::conceding`].
+    pub conceded: Option<u32>,
 }
 
 pub(super) struct Board {
@@ -100,6 +100,18 @@ impl Board {
 
     pub(super) fn index_of(&self, pool: &Pool) -> Option<usize> {
         self.pools.iter().position(|seats| seats.pool.name == pool.name)
+    }
+
+    /// Runs `search` as if each of these pools had so many seats.
+    pub(super) fn conceding<T>(
+        &mut self,
+        peaks: &[(usize, u32)],
+        search: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        peaks.iter().for_each(|&(pool, peak)| self.pools[pool].conceded = Some(peak));
+        let found = search(self);
+        peaks.iter().for_each(|&(pool, _)| self.pools[pool].conceded = None);
+        found
     }
 
     pub(super) fn occupy(&mut self, load: Load, stretch: (Cell, usize), by: i32) {
@@ -160,7 +172,7 @@ impl Board {
             }
             if let Some(Seats { pool, taken, conceded }) = pool.map(|pool| &self.pools[pool]) {
                 taken.read(start, reach, counts);
-                let seats = pool.size.get().max(*conceded);
+                let seats = conceded.unwrap_or(pool.size.get());
                 let weight = |count: u32| overload(count.saturating_sub(seats - 1));
                 add_sliding_sums(costs, counts, length, weight, |cost| &mut cost.over);
             }

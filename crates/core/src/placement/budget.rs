@@ -11,6 +11,9 @@ pub(super) struct Budget {
 impl Budget {
     pub(super) const FOR_A_FILE: Self = Self { lining: 2_000_000, mending: 3_000_000 };
 
+    /// For a layout that would only be steadier than one already found.
+    pub(super) const FOR_STEADYING: Self = Self { lining: 2_000_000, mending: 1_000_000 };
+
     /// What one cluster may spend. It leaves half, if others are still to come.
     pub(super) fn share(self, is_last: bool) -> Self {
         if is_last { self } else { Self { lining: self.lining / 2, mending: self.mending / 2 } }

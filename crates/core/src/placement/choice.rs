@@ -2,9 +2,10 @@
 
 use super::board::{Board, Piece};
 use super::budget::Budget;
-use super::mend::LARGEST_CROWD_PACKED_FOR_LITTLE;
+use super::mend::MOST_MOVED_FOR_A_SMALL_GAIN;
 use super::search::{self, Crowds, Layout};
 use super::shortfall::{Outcome, Shortfall};
+use super::strain::Strain;
 use crate::job::Job;
 use crate::schedule::Seed;
 use crate::zone::Zone;
@@ -12,15 +13,22 @@ use crate::zone::Zone;
 /// Bounds the time spent on a large crowd that cannot fit.
 const LARGEST_CROWD_PLACED_AGAIN: usize = 256;
 
-/// What a file has left to spend. Further tries cannot use up what a later cluster needs for its first.
+/// About how often a layout and its comparison look at each window, outside the search.
+const LOOKS_TO_STEADY: usize = 4;
+
+/// What a file has left for each kind of layout, so that one cannot use up what a weightier needs.
 pub(super) struct Budgets {
-    first_tries: Budget,
-    further_tries: Budget,
+    in_lanes: Budget,
+    loose: Budget,
+    steadying: Budget,
 }
 
 impl Budgets {
-    pub(super) const FOR_A_FILE: Self =
-        Self { first_tries: Budget::FOR_A_FILE, further_tries: Budget::FOR_A_FILE };
+    pub(super) const FOR_A_FILE: Self = Self {
+        in_lanes: Budget::FOR_A_FILE,
+        loose: Budget::FOR_A_FILE,
+        steadying: Budget::FOR_STEADYING,
+    };
 }
 
 pub(super) struct Choice<'a> {
@@ -35,13 +43,10 @@ pub(super) struct Choice<'a> {
 impl Choice<'_> {
     /// The place of each piece. They are all on the board afterwards.
     pub(super) fn places(mut self, left: &mut Budgets) -> Vec<usize> {
-        let mut best = self.lay_out(Crowds::InLanes(self.salt), &mut left.first_tries);
-        let crowded = best.crowded;
-        if (1..=LARGEST_CROWD_PLACED_AGAIN).contains(&crowded) {
-            best = self.loose_if_it_misses_less(best, &mut left.further_tries);
-            if crowded > LARGEST_CROWD_PACKED_FOR_LITTLE {
-                best = self.in_lanes_if_over_anyway(best, &mut left.further_tries);
-            }
+        let mut best = self.lay_out(Crowds::InLanes(self.salt), &mut left.in_lanes);
+        if (1..=LARGEST_CROWD_PLACED_AGAIN).contains(&best.crowded) {
+            best = self.loose_if_it_misses_less(best, &mut left.loose);
+            best = self.in_lanes_if_over_anyway(best, &mut left.steadying);
         }
         best.places
     }
@@ -54,7 +59,7 @@ impl Choice<'_> {
         }
         in_lanes.lift(self.board, self.pieces);
         let loose = self.lay_out(Crowds::Loose, left);
-        if self.severity(&loose) < Shortfall::severity(&missed) {
+        if Shortfall::severity(&self.shortfalls(&loose)) < Shortfall::severity(&missed) {
             loose
         } else {
             self.go_back(loose, in_lanes)
@@ -62,35 +67,40 @@ impl Choice<'_> {
     }
 
     /// Packing saves a few minutes of an overload that it cannot end, and one more job would move
-    /// the whole crowd. So it is lined up as if the pool were as large as its peak, provided that
-    /// the pool is then over for no more than one run longer.
+    /// the whole crowd. So it is lined up as if the pool were as large as its peak.
     fn in_lanes_if_over_anyway(&mut self, packed: Layout, left: &mut Budget) -> Layout {
-        let missed = self.shortfalls(&packed);
-        let peaks: Vec<(usize, u32)> = missed
-            .iter()
-            .filter_map(Shortfall::pool_peak)
-            .filter_map(|(pool, peak)| Some((self.board.index_of(pool)?, peak)))
-            .collect();
-        if peaks.is_empty() {
+        let peaks = self.peaks_of_crowded_pools(&packed);
+        let one_look: usize = self.pieces.iter().map(|it| it.openings.len() * it.reach()).sum();
+        let looking = Budget { lining: LOOKS_TO_STEADY * one_look, mending: 0 };
+        if peaks.is_empty() || looking.lining > left.lining {
             return packed;
         }
-        let allowed: Vec<usize> = peaks
-            .iter()
-            .map(|&(pool, _)| self.board.pools[pool].minutes_over() + self.longest_run_in(pool))
-            .collect();
+        left.spend(looking);
 
-        packed.lift(self.board, self.pieces);
-        peaks.iter().for_each(|&(pool, peak)| self.board.pools[pool].conceded = peak);
-        let mut in_lanes = self.lay_out(Crowds::InLanes(self.salt), left);
-        peaks.iter().for_each(|&(pool, _)| self.board.pools[pool].conceded = 0);
+        let Self { pieces, salt, .. } = *self;
+        let to_match = Strain::of(self.board, pieces, &packed.places);
+        packed.lift(self.board, pieces);
+        let share = left.share(self.is_last_cluster);
+        let mut in_lanes = self
+            .board
+            .conceding(&peaks, |board| search::solve(board, pieces, Crowds::InLanes(salt), share));
+        left.spend(in_lanes.spent);
         self.take_free_seats(&mut in_lanes);
+        if Strain::of(self.board, pieces, &in_lanes.places).is_nearly_as_light_as(&to_match) {
+            in_lanes
+        } else {
+            self.go_back(in_lanes, packed)
+        }
+    }
 
-        let is_as_good = self.shortfalls(&in_lanes).iter().all(|it| it.is_within(&missed))
-            && peaks
-                .iter()
-                .zip(allowed)
-                .all(|(&(pool, _), most)| self.board.pools[pool].minutes_over() <= most);
-        if is_as_good { in_lanes } else { self.go_back(in_lanes, packed) }
+    /// Each pool that is over and has too many pieces here to pack for a small gain, with its peak.
+    fn peaks_of_crowded_pools(&self, layout: &Layout) -> Vec<(usize, u32)> {
+        let users = |pool| self.pieces.iter().filter(|it| it.load.pool == Some(pool)).count();
+        (self.shortfalls(layout).iter())
+            .filter_map(Shortfall::pool_peak)
+            .filter_map(|(pool, peak)| Some((self.board.index_of(pool)?, peak)))
+            .filter(|(pool, _)| users(*pool) > MOST_MOVED_FOR_A_SMALL_GAIN)
+            .collect()
     }
 
     /// Moves each run that has no seat to a time when it has one, if there is such a time.
@@ -105,14 +115,6 @@ impl Choice<'_> {
             }
             self.board.put(piece, *place);
         }
-        // A few looks at each window are not the search's to pay for.
-        self.board.work = 0;
-    }
-
-    /// In minutes, on all of its days together.
-    fn longest_run_in(&self, pool: usize) -> usize {
-        let users = self.pieces.iter().filter(|piece| piece.load.pool == Some(pool));
-        users.map(|piece| piece.load.length * piece.openings.len()).max().unwrap_or(0)
     }
 
     fn lay_out(&mut self, crowds: Crowds, left: &mut Budget) -> Layout {
@@ -132,9 +134,5 @@ impl Choice<'_> {
     fn shortfalls(&self, Layout { places, .. }: &Layout) -> Vec<Shortfall> {
         let Self { jobs, zone, board, pieces, .. } = self;
         Outcome { jobs, zone, board, fixed: &[], pieces, places }.shortfalls()
-    }
-
-    fn severity(&self, layout: &Layout) -> [u32; 3] {
-        Shortfall::severity(&self.shortfalls(layout))
     }
 }

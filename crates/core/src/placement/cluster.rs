@@ -1,7 +1,7 @@
 //! Clusters: windows that are linked by overlapping, directly or through others.
 //!
 //! Jobs in different clusters are never in each other's way. Each cluster is placed by itself, so
-//! that a change in the morning moves nothing in the evening.
+//! that a change in the morning moves nothing in the evening, short of using up the file's budget.
 
 use std::collections::BTreeMap;
 
@@ -26,7 +26,7 @@ fn span(piece: &Piece) -> (usize, usize) {
     let shifts = piece.openings.iter().map(|opening| signed_distance(opens, opening.minute));
     let (earliest, latest) = shifts.fold((0, 0), |(low, high), it| (it.min(low), it.max(high)));
     let first = (opens + DAY - earliest.unsigned_abs()) % DAY;
-    (first, latest.abs_diff(earliest) + piece.places + piece.load.length - 1)
+    (first, latest.abs_diff(earliest) + piece.reach())
 }
 
 /// Given stretches as a minute of the day and a length: for each minute, a number that is the same

@@ -12,7 +12,7 @@ use super::timeline::{DAY, signed_distance};
 const LARGEST_GROUP: usize = 256;
 
 /// Packing a crowd afresh moves most of it. Less overlap, or a shorter overload, is worth only so many.
-pub(super) const LARGEST_CROWD_PACKED_FOR_LITTLE: usize = 12;
+pub(super) const MOST_MOVED_FOR_A_SMALL_GAIN: usize = 12;
 
 /// The weightiest aim that a piece misses and that moving others could meet.
 #[derive(Clone, Copy, PartialEq)]
@@ -115,7 +115,7 @@ impl Search<'_> {
         trouble: Trouble,
     ) -> Option<&'n [usize]> {
         let lined_up = neighbours.iter().filter(|index| self.is_lined_up[**index]);
-        if trouble == Trouble::Overlap && lined_up.count() > LARGEST_CROWD_PACKED_FOR_LITTLE {
+        if trouble == Trouble::Overlap && lined_up.count() > MOST_MOVED_FOR_A_SMALL_GAIN {
             return None;
         }
         let sizes = std::iter::successors(Some(1), |size| Some(size + 1 + size / 2));

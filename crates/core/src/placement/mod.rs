@@ -15,6 +15,7 @@ mod lanes;
 mod mend;
 mod search;
 mod shortfall;
+mod strain;
 mod timeline;
 
 use std::cmp::Reverse;
@@ -144,7 +145,7 @@ impl<'a> Puzzle<'a> {
         let clusters = cluster::split(pieces.collect());
 
         let seats =
-            |pool: &Pool| Seats { pool: pool.clone(), taken: timeline.counts(), conceded: 0 };
+            |pool: &Pool| Seats { pool: pool.clone(), taken: timeline.counts(), conceded: None };
         let seats = pools.into_iter().map(seats).collect();
         let mut board = Board::new(timeline, unwanted, seats);
         fixed.iter().for_each(|fixed| add_fixed(&mut board, fixed));

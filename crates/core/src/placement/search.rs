@@ -41,13 +41,14 @@ impl Layout {
 
 /// The pieces are all on the board afterwards.
 pub(super) fn solve(board: &mut Board, pieces: &[Piece], crowds: Crowds, budget: Budget) -> Layout {
+    board.work = 0;
     let places = pieces.iter().map(|piece| piece.first_choice).collect();
     let mut search =
         Search { board, pieces, places, is_lined_up: vec![false; pieces.len()], budget };
     let crowded = search.lay_out(crowds);
     let lining = std::mem::take(&mut search.board.work);
     search.mend();
-    let mending = std::mem::take(&mut search.board.work);
+    let mending = search.board.work;
     Layout { places: search.places, crowded, spent: Budget { lining, mending } }
 }
 

@@ -49,22 +49,6 @@ impl Shortfall {
         }
     }
 
-    /// Whether one of `others` misses the same aim, for the same pool, by as much or more.
-    pub(super) fn is_within(&self, others: &[Self]) -> bool {
-        others.iter().any(|other| match (&self.problem, &other.problem) {
-            (Problem::Unwanted, Problem::Unwanted) => self.jobs.len() <= other.jobs.len(),
-            (
-                Problem::PoolOver { pool, peak, .. },
-                Problem::PoolOver { pool: their_pool, peak: their_peak, .. },
-            ) => pool.name == their_pool.name && peak <= their_peak,
-            (
-                Problem::SharedMinutes { peak, .. },
-                Problem::SharedMinutes { peak: their_peak, .. },
-            ) => peak <= their_peak && self.jobs.len() <= other.jobs.len(),
-            _ => false,
-        })
-    }
-
     /// What to change.
     pub fn hint(&self) -> &'static str {
         match self.problem {

@@ -132,10 +132,6 @@ impl Counts {
         self.counts[cell.season * self.ring + cell.minute]
     }
 
-    pub(super) fn all(&self) -> impl Iterator<Item = u32> {
-        self.counts.iter().copied()
-    }
-
     /// Replaces what is in `into` with the counts of `length` minutes from `start`, going round
     /// the ring as often as it takes.
     pub(super) fn read(&self, start: Cell, length: usize, into: &mut Vec<u32>) {

@@ -207,14 +207,36 @@ fn windows_that_could_meet_are_one_cluster() {
     assert_eq!(sizes(&[new_york, job_in("UTC", "b", "11:00-12:00")]), [1, 1]);
 }
 
-/// Minutes without a seat in a pool of `size`, summed over the runs of one day.
-fn minutes_over(size: usize, jobs: &[Job]) -> usize {
+/// For each of eight evenings, the minutes without a seat in a pool of `size`, summed over its runs.
+fn minutes_over(size: usize, jobs: &[Job]) -> [usize; 8] {
     let mut running: BTreeMap<i64, usize> = BTreeMap::new();
-    for job in jobs {
-        let (start, length) = (starts(job)[0], job.takes.unwrap().as_secs() as i64 / 60);
-        (start..start + length).for_each(|minute| *running.entry(minute).or_default() += 1);
+    for job in jobs.iter().filter(|job| job.pool.is_some()) {
+        let length = job.takes.unwrap().as_secs() as i64 / 60;
+        let minutes = starts(job).into_iter().flat_map(|start| start..start + length);
+        minutes.for_each(|minute| *running.entry(minute).or_default() += 1);
     }
-    running.values().map(|runs| runs.saturating_sub(size)).sum()
+    let mut days = [0; 8];
+    for (minute, runs) in running {
+        days[minute as usize / DAY % 8] += runs.saturating_sub(size);
+    }
+    days
+}
+
+/// The jobs of one cluster as the search packs them, with no thought for the next to be added.
+fn packed(jobs: &[Job]) -> Vec<Job> {
+    let zone = jobs[0].zone();
+    let layouts = [in_lanes(), Crowds::Loose].map(|crowds| {
+        let Puzzle { mut board, clusters, .. } = Puzzle::new(jobs, &[], zone);
+        let pieces = &clusters[0];
+        let places = &search::solve(&mut board, pieces, crowds, Budget::FOR_A_FILE).places;
+        let missed = Outcome { jobs, zone, board: &board, fixed: &[], pieces, places }.shortfalls();
+        let mut jobs = jobs.to_vec();
+        for (piece, place) in pieces.iter().zip(places) {
+            jobs[piece.job].timings[0].move_to(piece.opens + *place as u32);
+        }
+        (Shortfall::severity(&missed), jobs)
+    });
+    layouts.into_iter().min_by_key(|(severity, _)| *severity).unwrap().1
 }
 
 #[test]
@@ -235,22 +257,32 @@ fn a_pool_that_is_over_anyway_is_not_packed_afresh_for_one_more() {
 }
 
 #[test]
-fn lanes_lengthen_an_overload_by_one_run_at_most() {
-    for seed in 0..30 {
-        let mut jobs = mixed(seed, 21, &["20:00-22:00"], &[5, 10, 15, 20, 30], 2);
-        let Puzzle { mut board, clusters, .. } = Puzzle::new(&jobs, &[], jobs[0].zone());
-        let packed = [in_lanes(), Crowds::Loose].map(|crowds| {
-            let layout = search::solve(&mut board, &clusters[0], crowds, Budget::FOR_A_FILE);
-            let seats = &board.pools[0];
-            let measured = (seats.taken.all().max().unwrap(), seats.minutes_over());
-            layout.lift(&mut board, &clusters[0]);
-            measured
-        });
-        // Between equal peaks, the first.
-        let (lowest, minutes) = packed.into_iter().min_by_key(|(peak, _)| *peak).unwrap();
-        place(&mut jobs, &[]);
-        assert!(peak(&jobs) as u32 <= lowest, "seed {seed}");
-        assert!(minutes_over(2, &jobs) <= minutes + 30, "seed {seed}");
+fn lanes_lengthen_an_overload_by_one_run_a_day_at_most_and_bring_none_to_other_days() {
+    let mut lengthened = 0;
+    for windows in [&["20:00-22:00"][..], &["20:00-22:00", "20:00-22:00", "Wed 20:00-22:00"]] {
+        for seed in 0..12 {
+            let mut jobs = mixed(seed, 21, windows, &[10, 15, 20], 2);
+            let packed = packed(&jobs);
+            place(&mut jobs, &[]);
+            assert!(peak(&jobs) <= peak(&packed), "seed {seed}");
+            for (ours, least) in minutes_over(2, &jobs).into_iter().zip(minutes_over(2, &packed)) {
+                assert!(ours <= if least == 0 { 0 } else { least + 20 }, "seed {seed}");
+                lengthened += usize::from(ours > least);
+            }
+        }
+    }
+    assert!(lengthened > 0);
+}
+
+#[test]
+fn a_pool_of_few_jobs_is_packed_whatever_crowd_is_beside_it() {
+    for seed in 0..10 {
+        let unpooled = crowd(seed + 200, 10, "20:00-23:00").map(|job| taking(10, job));
+        let mut jobs = mixed(seed, 8, &["20:00-23:00"], &[28], 1);
+        jobs.extend(unpooled);
+        let packed = packed(&jobs);
+        assert_eq!(place(&mut jobs, &[]).len(), 1);
+        assert_eq!(jobs, packed, "seed {seed}");
     }
 }
 
@@ -259,10 +291,10 @@ fn in_a_pool_that_is_over_no_run_goes_without_a_seat_that_it_could_have() {
     for seed in 0..30 {
         // These two cannot be kept apart, and the rest can.
         let clash = mixed(seed, 2, &["20:01-20:03"], &[10], 1);
-        let rest = mixed(seed + 100, 8, &["20:00-23:00"], &[10], 1);
-        let unpooled = crowd(seed + 200, 24, "20:00-23:00").map(|job| taking(10, job));
+        let rest = mixed(seed + 100, 12, &["20:00-24:00"], &[10], 1);
+        let unpooled = crowd(seed + 200, 24, "20:00-24:00").map(|job| taking(10, job));
         let mut jobs: Vec<Job> = clash.into_iter().chain(rest).chain(unpooled).collect();
         assert_eq!(place(&mut jobs, &[]).len(), 1);
-        assert_eq!(minutes_over(1, &jobs[..10]), minutes_over(1, &jobs[..2]), "seed {seed}");
+        assert_eq!(minutes_over(1, &jobs), minutes_over(1, &jobs[..2]), "seed {seed}");
     }
 }
