@@ -43,7 +43,7 @@ pub(super) struct Choice<'a> {
 impl Choice<'_> {
     /// The place of each piece. They are all on the board afterwards.
     pub(super) fn places(mut self, left: &mut Budgets) -> Vec<usize> {
-        let mut best = self.lay_out(Crowds::InLanes(self.salt), &mut left.in_lanes);
+        let mut best = self.lay_out(Crowds::InLanes(self.salt), &[], &mut left.in_lanes);
         if (1..=LARGEST_CROWD_PLACED_AGAIN).contains(&best.crowded) {
             best = self.loose_if_it_misses_less(best, &mut left.loose);
             best = self.in_lanes_if_over_anyway(best, &mut left.steadying);
@@ -58,7 +58,7 @@ impl Choice<'_> {
             return in_lanes;
         }
         in_lanes.lift(self.board, self.pieces);
-        let loose = self.lay_out(Crowds::Loose, left);
+        let loose = self.lay_out(Crowds::Loose, &[], left);
         if Shortfall::severity(&self.shortfalls(&loose)) < Shortfall::severity(&missed) {
             loose
         } else {
@@ -77,14 +77,10 @@ impl Choice<'_> {
         }
         left.spend(looking);
 
-        let Self { pieces, salt, .. } = *self;
+        let pieces = self.pieces;
         let to_match = Strain::of(self.board, pieces, &packed.places);
         packed.lift(self.board, pieces);
-        let share = left.share(self.is_last_cluster);
-        let mut in_lanes = self
-            .board
-            .conceding(&peaks, |board| search::solve(board, pieces, Crowds::InLanes(salt), share));
-        left.spend(in_lanes.spent);
+        let mut in_lanes = self.lay_out(Crowds::InLanes(self.salt), &peaks, left);
         self.take_free_seats(&mut in_lanes);
         if Strain::of(self.board, pieces, &in_lanes.places).is_nearly_as_light_as(&to_match) {
             in_lanes
@@ -117,9 +113,11 @@ impl Choice<'_> {
         }
     }
 
-    fn lay_out(&mut self, crowds: Crowds, left: &mut Budget) -> Layout {
+    fn lay_out(&mut self, crowds: Crowds, conceded: &[(usize, u32)], left: &mut Budget) -> Layout {
         let share = left.share(self.is_last_cluster);
-        let layout = search::solve(self.board, self.pieces, crowds, share);
+        let layout = self
+            .board
+            .conceding(conceded, |board| search::solve(board, self.pieces, crowds, share));
         left.spend(layout.spent);
         layout
     }
