@@ -11,9 +11,11 @@ use jiff::{Timestamp, ToSpan};
 use offpeak_core::duration::{DAY, HOUR, MINUTE, SECOND};
 use offpeak_core::job::{CatchUp, Command, Job, Overlap, Pool};
 use offpeak_core::period::Unit;
+use offpeak_core::placement;
 use offpeak_core::policy::Policy;
 use offpeak_core::quota::{Quotas, Rolling, Rules};
 use offpeak_core::schedule::{QuietHours, SkipDates, Timing};
+use offpeak_core::trimming::Claims;
 use offpeak_core::zone::Zone;
 
 use crate::calendar::{self, Beat};
@@ -23,7 +25,8 @@ use crate::dice::Dice;
 pub const CANARY: &str = "canary";
 /// The quota that cards are booked against.
 pub const SITE: &str = "site";
-const API: &str = "api";
+/// The quota that jobs are charged to.
+pub const API: &str = "api";
 const ZONES: [&str; 6] = [
     "Asia/Tokyo",
     "Europe/London",
@@ -108,6 +111,7 @@ impl fmt::Display for Spec {
         write!(f, "{name}: {}, {times:?}, on_boot {on_boot}, after {after:?}, ", job.zone())?;
         write!(f, "quiet_hour {quiet_hour:?}, catch_up {catch_up:?}, overlap {overlap}, ")?;
         write!(f, "once_per {once_per:?}, {pool:?}, {quota:?}, cards {cards:?}, ")?;
+        write!(f, "priority {}, takes {:?}, ", job.priority, job.takes)?;
         write!(f, "queue_limit {:?}, wait_limit {:?}, ", job.queue_limit, job.wait_limit)?;
         write!(f, "timeout {:?}, {} retries of {:?}", job.timeout, job.retries, job.retry_delay)
     }
@@ -134,6 +138,7 @@ impl File {
             quiet_hour: None,
             is_listed: true,
         };
+        let is_crowded = dice.one_in(4);
         let mut specs = vec![blank(CANARY, vec![file.daily(dice)])];
         specs[0].job.overlap = Overlap::Allow;
         for number in 1..dice.roll(3..8) as usize {
@@ -153,6 +158,10 @@ impl File {
                 _ => {
                     spec.on_boot = dice.one_in(5);
                     file.reschedule(dice, &mut spec);
+                    if is_crowded {
+                        // One window for all, so that placement has to move them.
+                        spec.times.beats = vec![Beat::Window { hour: busy_hours[1] }];
+                    }
                     let date = |_| today + i64::from(dice.roll(0..30)).days();
                     spec.times.skipped = (0..dice.pick(&[0, 0, 4])).map(date).collect();
                 }
@@ -193,9 +202,10 @@ impl File {
         let pool = || Pool { name: "pool".parse().unwrap(), size: NonZeroU32::MIN };
         job.pool = (!dice.one_in(3)).then(pool);
         job.queue_limit = dice.one_in(3).then(|| dice.length(MINUTE, HOUR));
-        job.quota.extend(dice.one_in(3).then(|| dice.pick(&[API, API, "api=2"]).parse().unwrap()));
+        job.quota.extend(dice.one_in(2).then(|| dice.pick(&[API, API, "api=2"]).parse().unwrap()));
         job.timeout = dice.one_in(2).then(|| dice.length(MINUTE, HOUR));
         job.retries = dice.pick(&[0, 0, 1, 3]);
+        job.takes = dice.one_in(2).then(|| dice.pick(&[5, 20, 50]) * MINUTE);
         job.retry_delay = dice.length(10 * SECOND, 2 * HOUR);
         spec.quiet_hour = dice.one_in(6).then(|| dice.pick(&self.busy_hours));
     }
@@ -241,12 +251,26 @@ impl File {
         self.specs.iter().find(|spec| spec.job.name.as_str() == name).expect("no job is renamed")
     }
 
-    pub fn jobs(&self) -> Vec<Job> {
-        self.specs.iter().filter(|spec| spec.is_listed).map(|spec| spec.resolved()).collect()
+    /// The file as the daemon loads it: with windows placed, and quota kept for higher priority.
+    /// Also says whether placement moved any job from its first choice.
+    pub fn resolved(&self) -> (Policy, Vec<Job>, bool) {
+        let listed = self.specs.iter().filter(|spec| spec.is_listed);
+        let first_choices: Vec<Job> = listed.map(|spec| spec.resolved()).collect();
+        let mut jobs = first_choices.clone();
+        placement::place_salted(&mut jobs, &[], self.zone(), None);
+        let has_moved = jobs != first_choices;
+        (Policy { claims: Claims::new(&jobs, 0), ..self.policy.clone() }, jobs, has_moved)
+    }
+
+    /// The zone in which a quota's days turn.
+    pub fn zone_of(&self, quota: &str) -> &jiff::tz::TimeZone {
+        let rules = &self.policy.quotas.rules[&quota.parse().unwrap()];
+        rules.timezone.as_ref().expect("each has its own").rules()
     }
 }
 
 fn change_manners(dice: &Dice, job: &mut Job) {
+    job.priority = dice.pick(&[-1, 0, 0, 1, 2]);
     let within = CatchUp::Within(dice.length(10 * MINUTE, 12 * HOUR));
     job.catch_up = dice.pick(&[CatchUp::Always, CatchUp::Always, within, CatchUp::Never]);
     job.overlap = match job.once_per {

@@ -6,6 +6,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use jiff::civil::Date;
+use offpeak_core::duration::DAY;
 use offpeak_core::process::Exit;
 use offpeak_core::quota::CardView;
 use offpeak_core::run::{Reason, Run};
@@ -16,6 +18,8 @@ use crate::tally::Tally;
 #[derive(Clone, Copy, Debug)]
 pub struct Moment {
     pub wall: Timestamp,
+    /// The wall clock, less the error of a clock that is days or years wrong.
+    pub real: Timestamp,
     /// Awake time over all boots.
     pub awake: Duration,
     /// How often the clock has been set.
@@ -41,6 +45,8 @@ pub struct Start {
     pub began: Moment,
     /// How far history may have been pruned when the clock was last set.
     pub pruned_through: Timestamp,
+    /// How many files had been saved.
+    pub files: usize,
     pub ended: Option<(Moment, Exit)>,
     /// The other jobs that were running, by their place in the record.
     pub alongside: Vec<usize>,
@@ -53,6 +59,10 @@ pub struct Start {
     /// Whether the simulator ever froze its supervisor, or put the machine to sleep under it.
     pub was_held_up: bool,
     pub was_orphaned: bool,
+    /// Whether offpeak killed it after its supervisor had gone.
+    pub was_ended_as_orphan: bool,
+    /// The awake time until which the site says that its post is not there.
+    pub hidden_until: Duration,
 }
 
 impl Start {
@@ -81,6 +91,41 @@ pub struct Tenure {
     pub span: Range<Timestamp>,
 }
 
+/// A card as the person who booked it knows it.
+#[derive(Debug)]
+pub struct Booking {
+    pub at: Moment,
+    /// The first date that was asked for, or else the day of the booking.
+    pub asked: Date,
+    pub is_dated: bool,
+    /// The date that offpeak gave.
+    pub told: Date,
+    pub is_pinned: bool,
+    /// The awake time from which it was no draft, or `None` while it is one.
+    pub ready_from: Option<Duration>,
+    /// Whether a hold ended early since, which brings cards forward.
+    pub may_return: bool,
+    pub is_cancelled: bool,
+    pub posts: u32,
+}
+
+/// A hold on a quota, or a pause of a job.
+#[derive(Debug)]
+pub struct Ban {
+    /// The quota or the job.
+    pub on: String,
+    pub set: Moment,
+    pub until: Timestamp,
+    /// When a person lifted or replaced it.
+    pub lifted: Option<Moment>,
+}
+
+/// The cards as `card list` showed them, under a right clock.
+pub struct Listing {
+    pub at: Timestamp,
+    pub cards: Vec<CardView>,
+}
+
 #[derive(Default)]
 pub struct Record {
     /// Every file that was saved.
@@ -96,12 +141,28 @@ pub struct Record {
     pub calm_from: Timestamp,
     /// History may have been pruned up to here.
     pub pruned_through: Timestamp,
-    /// The cards that were booked, and how often each was posted.
-    pub posts: BTreeMap<String, u32>,
+    pub cards: BTreeMap<String, Booking>,
+    /// One for each return of a wrong clock, and one for the end of the faults.
+    pub listings: Vec<Listing>,
+    /// Each time that the clock was set to, with the number of that step.
+    pub clock_settings: Vec<(u32, Timestamp)>,
+    pub holds: Vec<Ban>,
+    pub pauses: Vec<Ban>,
     pub tally: Tally,
 }
 
 impl Record {
+    /// Whether a wrong clock has been at or near `instant`, and may have spent its slots and quota.
+    pub fn was_spent_early(&self, instant: Timestamp) -> bool {
+        self.wrong_times
+            .iter()
+            .any(|wrong| (wrong.start - 2 * DAY..wrong.end + 2 * DAY).contains(&instant))
+    }
+
+    pub fn is_posted(&self, card: &str) -> bool {
+        self.cards.get(card).is_some_and(|booking| booking.posts > 0)
+    }
+
     pub fn file(&self) -> &Rc<File> {
         self.files.last().expect("a story begins with a file")
     }

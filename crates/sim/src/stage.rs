@@ -63,6 +63,8 @@ pub struct Stage {
     supervisors: RefCell<BTreeMap<u32, Supervisor>>,
     running: RefCell<BTreeMap<u32, Running>>,
     at_once: Cell<(Duration, u32)>,
+    /// Whether the simulator itself is ending processes.
+    is_killing: Cell<bool>,
 }
 
 impl Stage {
@@ -77,6 +79,7 @@ impl Stage {
             supervisors: RefCell::default(),
             running: RefCell::default(),
             at_once: Cell::default(),
+            is_killing: Cell::default(),
         }
     }
 
@@ -112,10 +115,21 @@ impl Stage {
         record.tally.lived += off;
         record.tally.lost_commits += u64::from(lost);
         drop(record);
-        world.reboot_after(off);
+        self.kill_with(|| world.reboot_after(off));
     }
 
-    fn moment(&self, world: &World) -> Moment {
+    /// Does something that ends processes, so that their ends are not taken for offpeak's doing.
+    pub fn kill_with(&self, kill: impl FnOnce()) {
+        self.is_killing.set(true);
+        kill();
+        self.is_killing.set(false);
+    }
+
+    pub fn meet(&self, case: &'static str) {
+        self.record.borrow_mut().tally.meet(case);
+    }
+
+    pub fn moment(&self, world: &World) -> Moment {
         self.watch.borrow().moment(world)
     }
 
@@ -157,12 +171,14 @@ impl Stage {
             .expect("only a living supervisor starts a job");
         let mut running = self.running.borrow_mut();
         let pruned_through = self.record.borrow().pruned_through;
+        let files = self.record.borrow().files.len();
         self.record.borrow_mut().starts.push(Start {
             spec,
             run: call.run.clone(),
             supervised_from,
             began: self.moment(call.world),
             pruned_through,
+            files,
             ended: None,
             alongside: running.values().map(|other| other.start).collect(),
             praised_at: None,
@@ -170,6 +186,8 @@ impl Stage {
             declined: act.exit == Exit::TRY_LATER,
             was_held_up,
             was_orphaned: false,
+            was_ended_as_orphan: false,
+            hidden_until: Duration::ZERO,
         });
         running.insert(
             call.process.pid,
@@ -182,36 +200,43 @@ impl Stage {
     }
 
     fn work(&self, start: usize) {
-        let Record { starts, posts, .. } = &mut *self.record.borrow_mut();
+        let Record { starts, cards, .. } = &mut *self.record.borrow_mut();
         starts[start].worked = true;
         if let Some(card) = starts[start].card() {
-            *posts.entry(card.into()).or_default() += 1;
+            cards.get_mut(card).expect("it was booked").posts += 1;
         }
     }
 
     /// It never claims work that was not done, but it cannot always tell.
     fn play_verify(&self, call: &Call<'_>) -> u8 {
-        let record = self.record.borrow();
+        let (Record { starts, tally, .. }, now) =
+            (&mut *self.record.borrow_mut(), call.world.elapsed());
         let told =
             |name| &call.variables.iter().find(|(key, _)| *key == name).expect("it is set").1;
         let card = told("OFFPEAK_CARD_ID");
-        let is_done = match card.is_empty() {
-            false => record.posts.get(card).is_some_and(|posts| *posts > 0),
-            true => {
-                let run: RunId = told("OFFPEAK_RUN_ID").parse().expect("it is a number");
-                record.starts.iter().rfind(|start| start.run.id == run).is_some_and(|it| it.worked)
-            }
-        };
+        let run: RunId = told("OFFPEAK_RUN_ID").parse().expect("it is a number");
+
+        // A slow site. offpeak believes `verify` about a job that it did not see exit 0.
         let own = self.with_supervisor(call.supervisor.pid, |it| it.last_start).flatten();
-        let has_just_succeeded = own.map(|own| &record.starts[own]).is_some_and(|own| {
-            own.run.id == call.run.id && matches!(own.ended, Some((_, Exit::SUCCESS)))
-        });
-        match self.dice.roll(0..8) {
-            0 if !self.is_calm() => 1,
-            // A site that is slow to show a post.
-            1 if !self.is_calm() && has_just_succeeded => 75,
-            _ if is_done => 0,
-            _ => 75,
+        if let Some(own) = own.map(|own| &mut starts[own])
+            && own.run.id == call.run.id
+            && matches!(own.ended, Some((_, Exit::SUCCESS)))
+            && self.dice.one_in(3)
+        {
+            own.hidden_until = now + self.dice.length(10 * MINUTE, 3 * DAY);
+        }
+        let work = match card.is_empty() {
+            false => starts.iter().rfind(|start| start.worked && start.card() == Some(card)),
+            true => starts.iter().rfind(|start| start.run.id == run).filter(|it| it.worked),
+        };
+        match work {
+            _ if !self.is_calm() && self.dice.one_in(8) => 1,
+            Some(work) if now < work.hidden_until && !self.is_calm() => {
+                tally.meet("answers of a slow site that came too early");
+                75
+            }
+            Some(_) => 0,
+            None => 75,
         }
     }
 
@@ -244,9 +269,16 @@ impl Script for Stage {
         };
         let pid = call.process.pid;
         self.say(world, format_args!("[{pid}] {kind:?} of {} (run {}): {act:?}", run.job, run.id));
-        // Chance alone seldom leaves a job running with no supervisor.
-        if self.meddles_one_in.get().is_some_and(|count| dice.one_in(count.min(400) / 10)) {
-            self.fault(world, "KILL", format_args!("[{}]", call.supervisor.pid));
+        // Chance alone seldom leaves a command running with no supervisor.
+        let is_leader_in_doubt = call.job.verify.is_some() && !call.job.followers.is_empty();
+        let one_in = |count: u32| match kind {
+            Kind::Verify if run.card.is_some() => 4,
+            Kind::Job if is_leader_in_doubt => 4,
+            _ => count.min(400) / 10,
+        };
+        if self.meddles_one_in.get().is_some_and(|count| dice.one_in(one_in(count))) {
+            let fault = if *kind == Kind::Verify { "KILL in verify" } else { "KILL" };
+            self.fault(world, fault, format_args!("[{}]", call.supervisor.pid));
             world.kill(call.supervisor);
         }
         act
@@ -276,8 +308,10 @@ impl Script for Stage {
             if job.works_at_exit && matches!(exit, Exit::Code(_)) {
                 self.work(job.start);
             }
-            self.record.borrow_mut().starts[job.start].ended =
-                Some((self.moment(world), exit.clone()));
+            let start = &mut self.record.borrow_mut().starts[job.start];
+            start.ended = Some((self.moment(world), exit.clone()));
+            start.was_ended_as_orphan =
+                start.was_orphaned && matches!(exit, Exit::Signal(_)) && !self.is_killing.get();
         }
         if let Some(mut supervisor) = self.supervisors.borrow_mut().remove(&pid) {
             supervisor.stop_waiting(world.elapsed());
@@ -285,6 +319,7 @@ impl Script for Stage {
             record.waits.extend(supervisor.waits.into_values());
             for job in self.running.borrow().values().filter(|job| job.supervisor == pid) {
                 record.starts[job.start].was_orphaned = true;
+                record.tally.meet("jobs that outlived their supervisors");
             }
         }
     }

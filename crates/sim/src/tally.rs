@@ -18,11 +18,17 @@ pub struct Tally {
     /// Commits that a power cut undid.
     pub lost_commits: u64,
     pub faults: BTreeMap<&'static str, u64>,
+    /// How often the cases that are easy to miss came up.
+    pub cases: BTreeMap<&'static str, u64>,
 }
 
 impl Tally {
     pub fn years(&self) -> f64 {
         self.lived.as_secs_f64() / YEAR
+    }
+
+    pub(crate) fn meet(&mut self, case: &'static str) {
+        *self.cases.entry(case).or_default() += 1;
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -36,6 +42,9 @@ impl Tally {
         for (fault, count) in &other.faults {
             *self.faults.entry(fault).or_default() += count;
         }
+        for (case, count) in &other.cases {
+            *self.cases.entry(case).or_default() += count;
+        }
     }
 }
 
@@ -47,6 +56,9 @@ impl fmt::Display for Tally {
         writeln!(f, "{:>10} cards posted", self.posts)?;
         writeln!(f, "{:>10} transactions", self.transactions)?;
         writeln!(f, "{:>10} commits lost to power cuts", self.lost_commits)?;
+        for (case, count) in &self.cases {
+            writeln!(f, "{count:>10} {case}")?;
+        }
         writeln!(f, "{:>10} faults:", self.faults.values().sum::<u64>())?;
         self.faults.iter().try_for_each(|(fault, count)| writeln!(f, "{count:>10}   {fault}"))
     }

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use offpeak_core::duration::{DAY, MINUTE};
 use offpeak_core::name::JobName;
 use offpeak_playback::World;
@@ -20,6 +20,8 @@ pub struct Watch {
     /// A move of zone may rightly take away slots up to here.
     moved_until: Timestamp,
     wrong_since: Timestamp,
+    /// How far a clock that is days or years wrong is ahead.
+    error: SignedDuration,
     /// The daemon has certainly seen to every slot up to here.
     attended_through: Timestamp,
     lull_from: Option<Timestamp>,
@@ -39,6 +41,7 @@ impl Watch {
             high_water: now,
             moved_until: now,
             wrong_since: now,
+            error: SignedDuration::ZERO,
             attended_through: now,
             lull_from: None,
             open: BTreeMap::new(),
@@ -49,11 +52,16 @@ impl Watch {
     }
 
     pub fn moment(&self, world: &World) -> Moment {
-        Moment { wall: world.now(), awake: world.elapsed(), steps: self.steps, leaps: self.leaps }
+        let (wall, steps, leaps) = (world.now(), self.steps, self.leaps);
+        Moment { wall, real: wall - self.error, awake: world.elapsed(), steps, leaps }
     }
 
     pub fn clock_is_sane(&self) -> bool {
         self.leaps.is_multiple_of(2)
+    }
+
+    pub fn wrong_since(&self) -> Timestamp {
+        self.wrong_since
     }
 
     /// The time after which no slot can have been seen to already.
@@ -131,7 +139,14 @@ impl Watch {
     }
 
     /// Hears that the clock goes days or years wrong, or comes back.
-    pub fn leapt(&mut self, record: &mut Record, from: Timestamp, to: Timestamp) {
+    pub fn leapt(
+        &mut self,
+        record: &mut Record,
+        from: Timestamp,
+        to: Timestamp,
+        error: SignedDuration,
+    ) {
+        self.error = error;
         if self.clock_is_sane() {
             self.high_water = self.high_water.max(from);
             self.cut_unsettled(record, None, self.attended_through);

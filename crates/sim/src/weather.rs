@@ -1,26 +1,25 @@
 //! One machine's story: weeks of faults and of things that people do, and then a calm.
 
+mod people;
+
 use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use offpeak_core::duration::{DAY, HOUR, MINUTE, SECOND, exact};
-use offpeak_core::quota::{self, CardView, Request, State};
-use offpeak_core::run::control::{self, Stopping};
-use offpeak_core::run::supervisor::Options;
+use offpeak_core::duration::{DAY, HOUR, MINUTE, SECOND};
+use offpeak_core::quota::{CardView, State};
+use offpeak_core::run::{Outcome, Reason};
 use offpeak_core::turn::Rounds;
 use offpeak_playback::{Playback, Role, World};
 
 use crate::Trace;
 use crate::dice::Dice;
-use crate::file::{File, SITE, Spec};
+use crate::file::File;
 use crate::record::{Record, Remains};
 use crate::stage::Stage;
 
 const SOUND_STORE: &str = "nothing meddles with what a person types";
-/// No more cards are booked while so many wait, so that the calm can post them all.
-const MOST_WAITING: usize = 4;
 
 pub fn live(seed: u64, trace: Option<Trace>) -> (Record, Remains) {
     let dice = Dice::new(seed);
@@ -35,7 +34,7 @@ pub fn live(seed: u64, trace: Option<Trace>) -> (Record, Remains) {
         dice,
         file,
         skew: SignedDuration::ZERO,
-        has_wild_clock: dice.one_in(3),
+        has_wild_clock: dice.one_in(2),
     };
     // Looking as often as the real processes do is slow, so few stories do, and they are short.
     let is_close_up = dice.one_in(40);
@@ -83,7 +82,11 @@ impl Story<'_> {
             }
         }
         self.stage.watch.borrow_mut().saved(&mut record.borrow_mut(), file, self.world.now());
-        self.world.save(self.file.policy.clone(), self.file.jobs());
+        let (policy, jobs, has_moved) = self.file.resolved();
+        if has_moved {
+            self.stage.meet("files in which placement moved a job");
+        }
+        self.world.save(policy, jobs);
     }
 
     fn run_for(&self, length: Duration) {
@@ -124,7 +127,10 @@ impl Story<'_> {
         if dice.one_in(2) {
             self.book_card();
         }
-        match dice.roll(0..24) {
+        if dice.one_in(4) {
+            self.change_card();
+        }
+        match dice.roll(0..26) {
             0..3 => self.stage.sleep(world, dice.length(3 * SECOND, 3 * DAY)),
             3 => self.close_lid(),
             4 => self.stage.cut_power(world),
@@ -146,7 +152,10 @@ impl Story<'_> {
             }
             15..19 => self.signal(),
             19..22 => self.call(),
-            _ => self.control(),
+            22 => self.pause(),
+            23 => self.stop(),
+            24 => self.hold(),
+            _ => self.lift(),
         }
     }
 
@@ -167,7 +176,7 @@ impl Story<'_> {
         let off = self.dice.length(20 * SECOND, 12 * HOUR);
         self.stage.power.cut(0);
         self.stage.record.borrow_mut().tally.lived += off;
-        self.world.reboot_after(off);
+        self.stage.kill_with(|| self.world.reboot_after(off));
     }
 
     fn set_clock(&mut self) {
@@ -176,7 +185,7 @@ impl Story<'_> {
             return;
         }
         if self.has_wild_clock && dice.one_in(2) {
-            let days = dice.pick(&[-57 * 365, -4, 3, 20, 200, 71 * 365]);
+            let days = dice.pick(&[-57 * 365, -2 * 365, -20, -4, 3, 20, 200, 71 * 365]);
             return self.leap(SignedDuration::from_hours(days * 24 + i64::from(dice.roll(0..24))));
         }
         let size = SignedDuration::try_from(dice.length(SECOND, 10 * HOUR)).unwrap();
@@ -187,6 +196,7 @@ impl Story<'_> {
         let (from, to) = (self.world.now(), self.world.now() - self.skew + skew);
         let kind = if to < from { "clock step back" } else { "clock step forward" };
         self.stage.fault(self.world, kind, format_args!("to {to}"));
+        self.note_pruning();
         self.stage.watch.borrow_mut().stepped(&mut self.stage.record.borrow_mut(), from, to);
         self.show(to, skew);
     }
@@ -194,25 +204,32 @@ impl Story<'_> {
     fn leap(&mut self, skew: SignedDuration) {
         let (from, to) = (self.world.now(), self.world.now() - self.skew + skew);
         self.stage.fault(self.world, "clock leap", format_args!("to {to}"));
-        self.stage.watch.borrow_mut().leapt(&mut self.stage.record.borrow_mut(), from, to);
+        self.note_pruning();
+        self.stage.watch.borrow_mut().leapt(&mut self.stage.record.borrow_mut(), from, to, skew);
         self.show(to, skew);
+        if skew.is_zero() {
+            self.list_cards();
+        }
     }
 
     fn show(&mut self, time: Timestamp, skew: SignedDuration) {
-        self.note_pruning();
         self.skew = skew;
+        let steps = self.stage.moment(self.world).steps;
+        self.stage.record.borrow_mut().clock_settings.push((steps, time));
         self.world.set_clock(time);
     }
 
     fn note_pruning(&self) {
         let (record, now) = (&mut *self.stage.record.borrow_mut(), self.world.now());
-        let (keep, year) = (self.file.policy.keep, 366 * DAY);
-        // A clock in another century must prune nothing, unless it has left old runs there before.
-        let is_old = |wrong: &Range<Timestamp>| {
-            wrong.start + keep < now + DAY && now < wrong.end + keep + year
-        };
-        if self.skew < SignedDuration::from_hours(24 * 365) || record.wrong_times.iter().any(is_old)
-        {
+        let (keep, watch) = (self.file.policy.keep, self.stage.watch.borrow());
+        // A clock that is over a month ahead must prune nothing in its first week, unless a wrong
+        // clock has left runs on the way there.
+        let is_on_the_way =
+            |wrong: &Range<Timestamp>| now - self.skew < wrong.end && wrong.start < now;
+        let is_doubted = self.skew > SignedDuration::from_hours(24 * 32)
+            && now < watch.wrong_since() + 6 * DAY
+            && !record.wrong_times.iter().any(is_on_the_way);
+        if !is_doubted {
             record.pruned_through = record.pruned_through.max(now - keep);
         }
     }
@@ -226,72 +243,10 @@ impl Story<'_> {
         let target = format_args!("[{}]", process.id.pid);
         if matches!(process.role, Role::Command(_)) || !self.dice.one_in(3) {
             self.stage.fault(self.world, "KILL", target);
-            self.world.kill(&process.id);
+            self.stage.kill_with(|| self.world.kill(&process.id));
         } else {
             self.stage.fault(self.world, "TERM", target);
             self.world.terminate(&process.id);
-        }
-    }
-
-    fn any_job_but_the_canary(&self) -> Rc<Spec> {
-        self.dice.pick(&self.file.specs[1..])
-    }
-
-    /// Standalone runs, often several at once.
-    fn call(&self) {
-        for _ in 0..self.dice.roll(1..5) {
-            let job = &self.any_job_but_the_canary().job.name;
-            self.stage.say(self.world, format_args!("offpeak run {job}"));
-            let settle = self.dice.pick(&[0, 30]) * SECOND;
-            self.world.call(job, Options { settle, ..Options::default() });
-            self.run_for(self.dice.length(SECOND / 1000, 10 * SECOND));
-        }
-    }
-
-    fn control(&self) {
-        let (world, job) = (self.world, &self.any_job_but_the_canary().job.name);
-        if self.dice.one_in(2) {
-            let length = self.dice.length(MINUTE, DAY);
-            self.stage.say(world, format_args!("offpeak pause {job} --for {}", exact(length)));
-            let until = Some(world.now() + length);
-            world
-                .turn(|turn| Ok(control::pause(turn, Some(job), until, None)?))
-                .expect(SOUND_STORE);
-            return;
-        }
-        self.stage.say(world, format_args!("offpeak stop {job}"));
-        for (_, stopping) in world.turn(|turn| control::stop(turn, job)).expect(SOUND_STORE) {
-            match stopping {
-                Stopping::Signal(supervisor) => world.terminate(&supervisor),
-                Stopping::EndTree(job) => world.kill(&job),
-                Stopping::Ended | Stopping::Elsewhere => {}
-            }
-        }
-    }
-
-    fn cards(&self) -> Vec<CardView> {
-        let cards = self.world.turn(|turn| quota::list_cards(turn.tx, &turn.policy.quotas, None));
-        cards.expect(SOUND_STORE)
-    }
-
-    /// Books a new card, or one of the earlier ones again.
-    fn book_card(&self) {
-        let waiting = || self.cards().iter().filter(|it| it.card.state == State::Queued).count();
-        if self.file.specs.iter().all(|spec| spec.job.cards.is_none()) || waiting() >= MOST_WAITING
-        {
-            return;
-        }
-        let booked = self.stage.record.borrow().posts.len() as u32;
-        let id = format!(
-            "card{}",
-            if self.dice.one_in(6) { self.dice.roll(0..booked + 1) } else { booked }
-        );
-        let request = Request::new(SITE.parse().unwrap(), id.parse().unwrap());
-        let added = self.world.turn(|turn| quota::add_card(turn.tx, &turn.policy.quotas, &request));
-        if let Ok(booked) = added.expect(SOUND_STORE) {
-            self.stage
-                .say(self.world, format_args!("{id} is booked for {}", booked.view.card.date));
-            self.stage.record.borrow_mut().posts.entry(id).or_default();
         }
     }
 
@@ -306,23 +261,29 @@ impl Story<'_> {
         self.file.list_all();
         self.save();
         world.set_online(true);
-        world.turn(|turn| Ok(control::resume(turn, None)?)).expect(SOUND_STORE);
+        self.lift();
+        self.list_cards();
         // One that has been told to stop does so first.
         world.run_for(SECOND);
         world.start_daemon();
         self.stage.record.borrow_mut().calm_from = world.now() + 2 * DAY;
-        self.run_for(4 * DAY);
+        self.run_for(5 * DAY);
         let can_verify =
             self.file.specs.iter().any(|it| it.job.cards.is_some() && it.job.verify.is_some());
         let is_owed = |it: &CardView| {
             it.card.state == State::Queued || it.card.state == State::Unknown && can_verify
         };
         let mut owed = self.cards().iter().filter(|card| is_owed(card)).count();
-        // For as long as the cards make headway.
-        while owed > 0 {
+        // For as long as the cards make headway, or have dates that are still to come.
+        for _ in 0..20 {
+            if owed == 0 {
+                break;
+            }
+            let today = self.today();
+            let is_ahead = self.cards().iter().any(|it| is_owed(it) && it.card.date > today);
             self.run_for(4 * DAY);
             let left = self.cards().iter().filter(|card| is_owed(card)).count();
-            owed = if left < owed { left } else { 0 };
+            owed = if left < owed || is_ahead { left } else { 0 };
         }
     }
 
@@ -334,6 +295,14 @@ impl Story<'_> {
             let (id, slot, attempt, origin) = (run.id, run.slot, run.attempt, run.origin);
             let row = format_args!("row {id} ({slot} #{attempt}, {origin}) {}", run.sentence());
             self.stage.say(self.world, row);
+            let is_leader = !self.file.spec(run.job.as_str()).job.followers.is_empty();
+            if is_leader && (run.outcome, run.reason) == (Outcome::Succeeded, Some(Reason::Verify))
+            {
+                self.stage.meet("leaders whose success a later verify found");
+            }
+            if run.detail.contains("for higher priority") {
+                self.stage.meet("runs that gave way to a higher priority");
+            }
         }
         let remains = Remains { now, history, cards: self.cards() };
         let lived = self.lived();
@@ -344,7 +313,7 @@ impl Story<'_> {
         let tally = &mut record.tally;
         (tally.seeds, tally.lived, tally.awake) = (1, lived, self.world.elapsed());
         tally.starts = record.starts.len() as u64;
-        tally.posts = record.posts.values().sum::<u32>().into();
+        tally.posts = record.cards.values().map(|card| u64::from(card.posts)).sum();
         (record, remains)
     }
 }

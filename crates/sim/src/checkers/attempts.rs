@@ -1,6 +1,7 @@
 //! No attempt starts twice, early, or when it should not start at all.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 use std::time::Duration;
 
 use offpeak_core::duration::MINUTE;
@@ -8,6 +9,7 @@ use offpeak_core::job::CatchUp;
 use offpeak_core::run::Origin;
 
 use super::{Verdict, named, require};
+use crate::file::File;
 use crate::record::{Record, Remains, Start, Waits};
 
 fn is_scheduled(start: &Start) -> bool {
@@ -16,23 +18,19 @@ fn is_scheduled(start: &Start) -> bool {
 
 pub fn none_twice(record: &Record, _: &Remains) -> Verdict {
     let (mut starts, mut times_of_day) = (BTreeMap::new(), BTreeSet::new());
-    // Only its row remembers a slot that a wrong clock reached early, and that may be pruned.
-    let is_forgotten = |start: &Start| {
-        let had_come = |other: &Start| {
-            other.began.clock_is_sane()
-                && other.began.leaps < start.began.leaps
-                && other.began.wall >= start.run.slot
-        };
-        !start.began.clock_is_sane()
-            && start.run.slot <= record.pruned_through
-            && !record.starts.iter().any(had_come)
-    };
-    for start in record.starts.iter().filter(|start| !is_forgotten(start)) {
+    let mut first_starts = BTreeMap::new();
+    for start in &record.starts {
         let (run, spec) = (&start.run, &start.spec);
         let kind = if is_scheduled(start) { Origin::Schedule } else { run.origin }.as_str();
-        // A clock that is set back to days whose history is gone lives through them afresh.
-        let is_relived = !start.began.clock_is_sane() && run.slot <= start.pruned_through;
-        let life = is_relived.then_some(start.began.leaps);
+        // Once its row is pruned, a slot is remembered only until its schedule is edited.
+        let first: &Start = first_starts.entry((&run.job, run.slot)).or_insert(start);
+        let is_edit = |file: &Rc<File>| {
+            let later = file.spec(run.job.as_str());
+            later.times != first.spec.times || later.job.zone() != first.spec.job.zone()
+        };
+        let is_forgotten = run.slot <= start.pruned_through
+            && record.files[first.files - 1..start.files].iter().any(is_edit);
+        let life = is_forgotten.then_some(start.began.leaps);
         let count =
             starts.entry((&run.job, kind, run.slot, run.attempt, start.card(), life)).or_insert(0);
         *count += 1;
@@ -41,7 +39,7 @@ pub fn none_twice(record: &Record, _: &Remains) -> Verdict {
             other.run.slot == run.slot && Some(&other.run.job) == spec.job.after.as_ref()
         };
         let allowed = match run.origin {
-            Origin::After => record.starts.iter().filter(earns_one).count().max(1),
+            Origin::After | Origin::Manual => record.starts.iter().filter(earns_one).count().max(1),
             _ => 1,
         };
         require(*count <= allowed, || format!("{} started twice", named(start)))?;
@@ -82,7 +80,7 @@ pub fn none_early(record: &Record, _: &Remains) -> Verdict {
         if let Some((ended, _)) = previous.flatten().and_then(|previous| previous.ended.as_ref()) {
             let has_rested =
                 ended.steps != start.began.steps || admitted >= ended.wall + job.retry_delay;
-            require(has_rested || run.origin == Origin::After, || early("before its retry_delay"))?;
+            require(has_rested || job.after.is_some(), || early("before its retry_delay"))?;
         }
     }
     Ok(())
@@ -119,7 +117,11 @@ pub fn none_after_success(record: &Record, _: &Remains) -> Verdict {
     let mut done = BTreeMap::new();
     for (index, start) in record.starts.iter().enumerate() {
         let run = &start.run;
-        let key = (&run.job, run.local_slot.date(), start.began.leaps);
+        let key = (&run.job, run.local_slot.date());
+        // Only the latest done marks outlast their rows.
+        if run.slot <= start.pruned_through && !start.began.clock_is_sane() {
+            continue;
+        }
         let repeats = |first: &&Start| {
             let is_next_card = first.card().is_some() && first.run.slot == run.slot;
             first.praised_at.is_some_and(|praised| praised <= index) && !is_next_card
@@ -132,4 +134,30 @@ pub fn none_after_success(record: &Record, _: &Remains) -> Verdict {
         }
     }
     Ok(())
+}
+
+pub fn none_in_a_pause(record: &Record, _: &Remains) -> Verdict {
+    for pause in &record.pauses {
+        let end = pause.lifted.map_or(pause.until, |lifted| lifted.wall.min(pause.until));
+        let is_inside = |start: &&Start| {
+            start.run.job.as_str() == pause.on
+                && is_scheduled(start)
+                && start.began.steps == pause.set.steps
+                && pause.set.wall < start.run.due
+                && start.run.due < end
+        };
+        if let Some(start) = record.starts.iter().find(is_inside) {
+            return Err(format!("{} fell due in a pause, and started", named(start)));
+        }
+    }
+    Ok(())
+}
+
+pub fn none_on_a_skip_date(record: &Record, _: &Remains) -> Verdict {
+    record.starts.iter().try_for_each(|start| {
+        let date = start.spec.job.zone().rules().to_datetime(start.admitted()).date();
+        require(!start.spec.times.skipped.contains(&date), || {
+            format!("{} started on the skip date {date}", named(start))
+        })
+    })
 }

@@ -3,7 +3,9 @@
 mod attempts;
 mod cards;
 mod limits;
+mod orphans;
 mod progress;
+mod quotas;
 mod slots;
 mod waits;
 
@@ -19,21 +21,30 @@ pub struct Breach {
 type Verdict = Result<(), String>;
 type Check = fn(&Record, &Remains) -> Verdict;
 
-const CHECKS: [(&str, Check); 16] = [
+const CHECKS: [(&str, Check); 25] = [
     ("attempts", attempts::none_twice),
     ("attempts", attempts::none_early),
     ("attempts", attempts::none_too_late),
     ("attempts", attempts::none_after_success),
+    ("attempts", attempts::none_in_a_pause),
+    ("attempts", attempts::none_on_a_skip_date),
     ("slots", slots::all_accounted_for),
     ("slots", slots::none_invented),
     ("slots", slots::history_agrees),
     ("limits", limits::no_overlap),
     ("limits", limits::no_pool_exceeded),
-    ("limits", limits::no_quota_exceeded),
+    ("quotas", quotas::none_exceeded),
+    ("quotas", quotas::holds_are_obeyed),
+    ("quotas", quotas::priority_is_served),
+    ("orphans", orphans::none_ended_early),
+    ("orphans", orphans::none_recorded_as_ended_alive),
+    ("cards", cards::none_early),
+    ("cards", cards::dates_and_pins_stand),
     ("cards", cards::none_twice_or_lost),
     ("waits", waits::none_past_its_limit),
     ("progress", progress::on_time_in_lulls),
     ("progress", progress::nothing_left_owed),
+    ("progress", progress::calm_slots_start),
     ("progress", progress::successes_are_followed),
     ("progress", progress::cards_go_out),
 ];

@@ -1,5 +1,7 @@
 //! Once the faults stop, owed work gets done.
 
+mod excuses;
+
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
@@ -63,16 +65,20 @@ pub fn nothing_left_owed(record: &Record, remains: &Remains) -> Verdict {
             format!("{} still runs", named(start))
         })?;
     }
+
+    Ok(())
+}
+
+/// Long after the last fault, every slot starts unless the record itself shows what was in its way.
+pub fn calm_slots_start(record: &Record, remains: &Remains) -> Verdict {
     let starts = first_starts(record);
     for spec in &record.file().specs {
-        let job = &spec.job;
-        let is_limited = job.once_per.is_some() || !job.quota.is_empty() || job.cards.is_some();
-        if is_limited || spec.times.beats.len() > 1 {
-            continue;
-        }
+        let name = &spec.job.name;
         for slot in fresh_slots(record, spec, record.calm_from, remains.now - DAY / 6) {
-            let name = &job.name;
-            require(starts.contains_key(&(name, slot)) || was_spent(remains, name, slot), || {
+            let is_accounted_for = starts.contains_key(&(name, slot))
+                || was_spent(remains, name, slot)
+                || excuses::any(record, remains, spec, slot);
+            require(is_accounted_for, || {
                 format!("{name} never ran its slot {slot}, long after the last fault")
             })?;
         }
@@ -88,7 +94,9 @@ pub fn successes_are_followed(record: &Record, remains: &Remains) -> Verdict {
                 *balance.entry((follower, run.slot)).or_insert(0) += 1;
             }
         }
-        if run.origin == Origin::After && run.attempt == 1 {
+        // A standalone run takes over a follower's row, and with it the leader's slot.
+        let has_taken_over = run.notes.iter().any(|note| note.text.starts_with("follows run"));
+        if (run.origin == Origin::After || has_taken_over) && run.attempt == 1 {
             *balance.entry((&run.job, run.slot)).or_insert(0) -= 1;
         }
     }
@@ -102,12 +110,12 @@ pub fn cards_go_out(record: &Record, remains: &Remains) -> Verdict {
     let can_verify = specs.iter().any(|it| it.job.cards.is_some() && it.job.verify.is_some());
     remains.cards.iter().try_for_each(|view| {
         let (id, state) = (&view.card.id, view.card.state);
-        let is_posted = record.posts.get(id.as_str()).is_some_and(|posts| *posts > 0);
+        let is_posted = record.is_posted(id.as_str());
         let is_settled = match state {
             // Without a `verify` that finds the post, only a person may settle it.
             State::Unknown => !(can_verify && is_posted),
             State::Started => view.card.started_at.is_some_and(|at| at + MINUTE > remains.now),
-            _ => state == State::Done,
+            _ => state != State::Queued,
         };
         require(is_settled, || format!("{id} is still {state}"))
     })

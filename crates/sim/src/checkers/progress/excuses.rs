@@ -1,0 +1,103 @@
+//! The true reasons for which a slot in the calm may go by with no start.
+
+use jiff::Timestamp;
+use offpeak_core::duration::{DAY, HOUR};
+use offpeak_core::run::{Outcome, Run};
+
+use crate::checkers::cards::site_date;
+use crate::checkers::quotas;
+use crate::file::{API, File, SITE, Spec};
+use crate::record::{Record, Remains, Start};
+
+pub fn any(record: &Record, remains: &Remains, spec: &Spec, slot: Timestamp) -> bool {
+    let is_its_row = |row: &&Run| row.job == spec.job.name && row.slot == slot;
+    let Some(ended) = remains.history.iter().rfind(is_its_row).and_then(|row| row.ended_at) else {
+        return slot <= record.pruned_through;
+    };
+    let has_limits = spec.job.cards.is_some() || !spec.job.quota.is_empty();
+    has_limits && record.was_spent_early(ended)
+        || is_on_a_skip_date(spec, ended)
+        || met_another_slot(remains, spec, slot, ended)
+        || spec.job.once_per.is_some() && is_done(remains, spec, slot)
+        || !spec.job.quota.is_empty() && is_short_of_quota(record, spec, ended)
+        || spec.job.cards.is_some() && !has_a_card_due(record, ended)
+}
+
+fn is_on_a_skip_date(spec: &Spec, at: Timestamp) -> bool {
+    spec.times.skipped.contains(&spec.job.zone().rules().to_datetime(at).date())
+}
+
+/// Another slot of the job was under way at that moment, or took its place.
+fn met_another_slot(remains: &Remains, spec: &Spec, slot: Timestamp, at: Timestamp) -> bool {
+    let mut others =
+        remains.history.iter().filter(|row| row.job == spec.job.name && row.slot != slot);
+    others.any(|row| row.due <= at && row.ended_at.is_none_or(|end| at <= end))
+}
+
+/// `slots::history_agrees` holds that no success in the history is false.
+fn is_done(remains: &Remains, spec: &Spec, slot: Timestamp) -> bool {
+    let date = spec.job.zone().rules().to_datetime(slot).date();
+    let mut rows = remains.history.iter().filter(|row| row.job == spec.job.name);
+    rows.any(|row| row.outcome == Outcome::Succeeded && row.local_slot.date() == date)
+}
+
+fn charges(record: &Record, quota: &str, through: Timestamp) -> Vec<(Timestamp, u64)> {
+    let so_far = record.starts.iter().filter(|start| start.began.wall <= through);
+    let charged = so_far.map(|start| (start.admitted(), quotas::charge(start, quota)));
+    charged.filter(|(_, cost)| *cost > 0).collect()
+}
+
+/// A job, its leader, that one's leader and so on.
+fn chain<'a>(file: &'a File, spec: &'a Spec) -> impl Iterator<Item = &'a Spec> {
+    std::iter::successors(Some(spec), |spec| Some(&**file.spec(spec.job.after.as_ref()?.as_str())))
+}
+
+/// With what has been spent, and all that jobs of a higher priority may still ask for that day.
+fn is_short_of_quota(record: &Record, spec: &Spec, at: Timestamp) -> bool {
+    let file = record.file();
+    let cost = |spec: &Spec| spec.job.quota.iter().map(|it| u64::from(it.cost.get())).sum::<u64>();
+
+    let zone = file.zone_of(API);
+    let midnight =
+        zone.to_timestamp(zone.to_datetime(at).date().tomorrow().unwrap().into()).unwrap();
+    let mut kept = 0;
+    for other in file.specs.iter().filter(|other| other.job.name != spec.job.name) {
+        let is_lifted_by = |follower: &Spec| {
+            follower.job.priority > spec.job.priority
+                && chain(file, follower).any(|it| it.job.name == other.job.name)
+        };
+        let Some(first) = chain(file, other).last() else { continue };
+        if file.specs.iter().any(|follower| is_lifted_by(follower)) {
+            // A window, jitter and quiet hours put a start up to five hours after its slot.
+            let slots = first.slots(at - 5 * HOUR, midnight + 5 * HOUR);
+            let each = if first.job.cards.is_some() { 3 } else { 1 };
+            kept +=
+                cost(other) * each * slots.iter().filter(|slot| **slot < midnight).count() as u64;
+        }
+    }
+    quotas::broken_rule(record, API, &charges(record, API, at), (at, cost(spec) + kept)).is_some()
+}
+
+/// Whether a plain card had been due for two days in which the site was idle. Nearer than that,
+/// the order of the bookings decides, and the checkers have no reading of their own.
+fn has_a_card_due(record: &Record, at: Timestamp) -> bool {
+    let is_idle = charges(record, SITE, at).iter().all(|(used, _)| *used + 2 * DAY < at);
+    let Some(listing) = record.listings.last().filter(|_| is_idle) else { return false };
+    let waiting =
+        || listing.cards.iter().map(|view| &view.card).filter(|card| card.state.is_waiting());
+    let near = site_date(record, at - 3 * DAY)..=site_date(record, at + DAY);
+    let is_reserved =
+        waiting().any(|card| (card.pinned || !card.ready) && near.contains(&card.date));
+    let has_started = |id: &str| {
+        record.starts.iter().any(|start: &Start| {
+            start.card() == Some(id) && (listing.at..=at).contains(&start.began.wall)
+        })
+    };
+    !is_reserved
+        && waiting().any(|card| {
+            card.ready
+                && !card.pinned
+                && card.date < site_date(record, at - DAY)
+                && !has_started(card.id.as_str())
+        })
+}
