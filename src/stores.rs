@@ -84,7 +84,7 @@ fn refuse_network_folder(dir: &Path) -> StoreResult<()> {
 pub fn create_state_dir(dir: &Path) -> StoreResult<()> {
     files::create_private_dir(dir).map_err(|error| {
         let message = format!("cannot create the state directory {}: {error}", dir.display());
-        StoreError::new(Fault::Unusable, message).with_hint("choose another with --state-dir")
+        StoreError::new(error.kind().into(), message).with_hint("choose another with --state-dir")
     })
 }
 

@@ -1,4 +1,5 @@
-use std::fs;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::context::Globals;
@@ -56,8 +57,13 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     let copied = store
         .backup(&draft)
         .map_err(Failure::from)
-        .and_then(|()| fs::rename(&draft, &args.file).map_err(cannot));
-    copied.inspect_err(|_| drop(fs::remove_file(&draft)))?;
+        .and_then(|()| publish(&draft, &args.file).map_err(cannot));
+    if copied.is_err() {
+        for suffix in ["", "-wal", "-shm"] {
+            let _ = fs::remove_file(beside(&draft, suffix));
+        }
+    }
+    copied?;
     let bytes = fs::metadata(&args.file).map_err(cannot)?.len();
     if globals.json {
         output::json(&serde_json::json!({ "file": args.file.to_string_lossy(), "bytes": bytes }))?;
@@ -65,6 +71,19 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
         output::say(format_args!("wrote {shown} ({} KiB)", bytes.div_ceil(1024)));
     }
     Ok(SUCCESS)
+}
+
+fn beside(file: &Path, suffix: &str) -> PathBuf {
+    let mut name = file.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+/// Renames `draft` to `file`, so that a power cut leaves the old copy or the whole new one.
+fn publish(draft: &Path, file: &Path) -> io::Result<()> {
+    File::open(draft)?.sync_all()?;
+    fs::rename(draft, file)?;
+    File::open(std::path::absolute(file)?.with_file_name("."))?.sync_all()
 }
 
 /// Whether `file`, which need not exist, is directly in `dir`.

@@ -74,12 +74,12 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
             let (arrival, tables) = copy(file, server, host)?;
             // Before the commit: stopped in between, neither store is in use, rather than both.
             if arrival != Arrival::Occupied && stores::has_file(dir) {
-                files::replace_private(&note, format!("{place}\n").as_bytes()).map_err(
-                    |error| {
+                files::replace_private(&note, format!("{place}\n").as_bytes())
+                    .and_then(|()| fs::File::open(dir)?.sync_all())
+                    .map_err(|error| {
                         let message = format!("cannot write {}: {error}", note.display());
-                        StoreError::new(Fault::Unusable, message)
-                    },
-                )?;
+                        StoreError::new(error.kind().into(), message)
+                    })?;
             }
             Ok((arrival, tables))
         })

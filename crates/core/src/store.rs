@@ -1,5 +1,7 @@
 //! What every rule asks of a store: locks, the time, and a way to fail.
 
+use std::io::ErrorKind;
+
 use jiff::Timestamp;
 
 use crate::name::{JobName, PoolName, QuotaName};
@@ -21,8 +23,20 @@ pub enum Fault {
     Unavailable,
     /// The reply to a commit was lost, so the transaction may or may not have been written.
     InDoubt,
-    /// It needs a person: damage, a full disk, a newer release's schema.
+    /// There is no room on the disk. Nothing was written, and it may pass.
+    Full,
+    /// It needs a person: damage, a missing permission, a newer release's schema.
     Unusable,
+}
+
+impl From<ErrorKind> for Fault {
+    /// For a failure of one of the store's own files.
+    fn from(kind: ErrorKind) -> Self {
+        match kind {
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Self::Full,
+            _ => Self::Unusable,
+        }
+    }
 }
 
 impl StoreError {

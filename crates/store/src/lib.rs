@@ -35,9 +35,10 @@ impl Store {
         Self { driver: Box::new(driver) }
     }
 
-    /// Opens the SQLite store in the directory `dir`, creating or upgrading it as needed.
+    /// Opens the SQLite store in the directory `dir`, creating or upgrading it as needed. If its
+    /// files are replaced later, the next transaction opens the new ones, but never creates any.
     pub fn sqlite(dir: &Path, clock: Clock) -> StoreResult<Self> {
-        sqlite::Sqlite::open(dir, clock).map(Self::new)
+        sqlite::SharedFile::open(dir, clock).map(Self::new)
     }
 
     /// The store on a PostgreSQL server. It connects, and creates or upgrades the schema, at its
@@ -91,7 +92,8 @@ impl Store {
         work(&mut Transaction::begin(&mut *self.driver, Access::Write)?)
     }
 
-    /// Writes a whole, consistent copy to the new file `path`, while others go on writing.
+    /// Writes a whole, consistent copy to the new file `path`, while others go on writing. The
+    /// caller syncs it.
     pub fn backup(&mut self, path: &Path) -> StoreResult<()> {
         self.driver.backup(path)
     }

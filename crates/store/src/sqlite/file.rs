@@ -1,31 +1,39 @@
 //! The store's files on disk: creating them, syncing them, and noticing that they were harmed.
 //!
-//! SQLite takes an emptied file for a new store, and a cut log for a shorter history. Either would
-//! read as "nothing used". So a store is created whole and renamed into place, and the lock file
-//! beside it keeps two figures as a witness: the commits made, and the size last seen.
+//! SQLite takes an emptied file for a new store, which would read as "nothing used". So a store is
+//! created whole and renamed into place, and the lock file beside it keeps two figures: the latest
+//! synced commit, and the size last seen.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
+use std::fs::{self, File, Metadata, OpenOptions};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use offpeak_core::store::{Fault, StoreError, StoreResult};
+use offpeak_core::store::StoreResult;
 
-use super::turnstile::{self, Turn};
-use super::{PATIENCE, errors};
+use super::PATIENCE;
+use super::commit_count::{CommitCount, Log};
+use super::connection::Connection;
+use super::errors::{self, Explain};
+use super::format::Header;
+use super::turnstile::{self, Turnstile};
 
-const COMMITS_AT: u64 = 0;
+const SYNCED_AT: u64 = 0;
 const SIZE_AT: u64 = 8;
 
-/// The stores that this process has open. Closing any descriptor of a file drops all of the
-/// process's POSIX locks on it, so a store's header is read only while SQLite does not have it.
-static OPEN: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+type Inode = (u64, u64);
 
-pub struct StoreFile {
-    path: PathBuf,
-    witness: File,
-    turn: Option<Turn>,
+/// The main files that this process has open. Closing any descriptor of a file drops all of the
+/// process's POSIX locks on it, so one is shared until SQLite's last connection to it has closed.
+static OPEN: Mutex<Vec<(Inode, Arc<File>)>> = Mutex::new(Vec::new());
+
+fn open_files() -> MutexGuard<'static, Vec<(Inode, Arc<File>)>> {
+    OPEN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn inode(metadata: Metadata) -> Inode {
+    (metadata.dev(), metadata.ino())
 }
 
 fn beside(path: &Path, suffix: &str) -> PathBuf {
@@ -34,128 +42,186 @@ fn beside(path: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
-impl StoreFile {
-    /// `fill` makes a store out of an empty file, if there is none yet.
-    pub fn open(path: PathBuf, fill: fn(&Path) -> StoreResult<()>) -> StoreResult<Self> {
-        let witness = turnstile::open(&beside(&path, "-lock"))
-            .map_err(|error| errors::unusable(&path, &error))?;
-        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_first = !open.contains(&path);
-        open.push(path.clone());
-        let mut file = Self { path, witness, turn: None };
-        let checked = if is_first { file.create_or_inspect(fill) } else { Ok(()) };
-        drop(open);
-        checked.map(|()| file)
+pub fn turnstile(path: &Path) -> Turnstile {
+    Turnstile { lock: beside(path, "-lock"), queue: beside(path, "-queue") }
+}
+
+/// 0 for a figure that was never written.
+fn figure(lock: &File, offset: u64) -> i64 {
+    let mut bytes = [0; 8];
+    lock.read_exact_at(&mut bytes, offset).map_or(0, |()| i64::from_le_bytes(bytes))
+}
+
+/// A figure that is lost or out of date is only a lower bound, so this needs no sync.
+fn set_figure(lock: &File, offset: u64, figure: i64) {
+    let _ = lock.write_all_at(&figure.to_le_bytes(), offset);
+}
+
+/// Creates a store at `path`, unless there is one or has been one.
+pub fn create_if_missing(path: &Path) -> StoreResult<()> {
+    if path.try_exists().explain(path)? {
+        return Ok(());
+    }
+    let turnstile = turnstile(path);
+    let lock = turnstile::open(&turnstile.lock).explain(path)?;
+    let _turn = turnstile.enter(PATIENCE).explain(path)?.ok_or_else(|| errors::locked(path))?;
+    if path.try_exists().explain(path)? {
+        return Ok(());
+    }
+    if figure(&lock, SYNCED_AT) != 0 || beside(path, "-wal").exists() {
+        return Err(errors::damaged(path, "the file is gone, though it was in use"));
+    }
+    let draft = beside(path, "-new");
+    let size = fill(&draft).inspect_err(|_| drop(fs::remove_file(&draft)))?;
+    // A backup may have been put there meanwhile.
+    if path.exists() {
+        return fs::remove_file(&draft).explain(path);
+    }
+    fs::rename(&draft, path).explain(path)?;
+    set_figure(&lock, SIZE_AT, size as i64);
+    let path = std::path::absolute(path).explain(path)?;
+    let mut synced = path.ancestors().skip(1).map(|dir| File::open(dir)?.sync_all());
+    synced.next().transpose().explain(&path)?;
+    // The directories above may be new too. Those that refuse a sync were not made by this user.
+    synced.for_each(drop);
+    Ok(())
+}
+
+/// Gives the new file's size.
+fn fill(draft: &Path) -> StoreResult<u64> {
+    Connection::create(draft, CommitCount::of_new_store())?.use_log()?;
+    let synced = File::open(draft).and_then(|file| file.sync_all().and(file.metadata()));
+    Ok(synced.explain(draft)?.len())
+}
+
+/// The files of one store, as they were when it was opened.
+pub struct StoreFiles {
+    path: PathBuf,
+    /// `None` only while this is dropped.
+    main: Option<Arc<File>>,
+    lock: File,
+    log: File,
+    inodes: Vec<(PathBuf, Inode)>,
+}
+
+impl StoreFiles {
+    /// `with_index` is false for a connection that keeps the log's index in its own memory.
+    pub fn open(path: &Path, with_index: bool) -> StoreResult<Self> {
+        let mut open = open_files();
+        let main_inode = match fs::metadata(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(errors::replaced(path)),
+            found => found.map(inode).explain(path),
+        }?;
+        let mut inodes = vec![(path.to_owned(), main_inode)];
+        let mut open_beside = |suffix| {
+            let file = turnstile::open(&beside(path, suffix))?;
+            inodes.push((beside(path, suffix), inode(file.metadata()?)));
+            io::Result::Ok(file)
+        };
+        let (lock, log) = (open_beside("-lock").explain(path)?, open_beside("-wal").explain(path)?);
+        if with_index {
+            // SQLite locks this file, so one that exists is not opened here.
+            let index = beside(path, "-shm");
+            match OpenOptions::new().write(true).create_new(true).mode(0o600).open(&index) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                made => drop(made.explain(path)?),
+            }
+            inodes.push((index.clone(), inode(fs::metadata(index).explain(path)?)));
+        }
+        let main = match open.iter().find(|(known, _)| *known == main_inode) {
+            Some((_, file)) => file.clone(),
+            None => {
+                let file = Arc::new(File::open(path).explain(path)?);
+                open.push((inode(file.metadata().explain(path)?), file.clone()));
+                file
+            }
+        };
+        Ok(Self { path: path.into(), main: Some(main), lock, log, inodes })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    fn io<T>(&self, result: io::Result<T>) -> StoreResult<T> {
-        result.map_err(|error| errors::unusable(&self.path, &error))
+    fn main(&self) -> &File {
+        self.main.as_ref().expect("it is there until the drop")
     }
 
-    fn create_or_inspect(&mut self, fill: fn(&Path) -> StoreResult<()>) -> StoreResult<()> {
-        if !self.io(self.path.try_exists())? {
-            self.enter()?;
-            let created = if self.path.exists() { Ok(()) } else { self.create(fill) };
-            self.leave();
-            created?;
+    /// The main file's header, if every file is still at its path and the main one looks whole.
+    pub fn inspect(&self) -> StoreResult<Header> {
+        let path = &self.path;
+        if self.inodes.iter().any(|(file, was)| fs::metadata(file).map(inode).ok() != Some(*was)) {
+            return Err(errors::replaced(path));
         }
-        self.inspect()
-    }
-
-    fn create(&self, fill: fn(&Path) -> StoreResult<()>) -> StoreResult<()> {
-        if self.witnessed_commits() > 0 || beside(&self.path, "-wal").exists() {
-            return Err(self.damaged("the file is gone, though it was in use"));
-        }
-        let draft = beside(&self.path, "-new");
-        self.io(turnstile::open(&draft).and_then(|file| file.set_len(0)))?;
-        fill(&draft)?;
-        self.io(File::open(&draft).and_then(|file| file.sync_all()))?;
-        self.io(fs::rename(&draft, &self.path))?;
-        self.witness_size();
-        self.io(
-            File::open(self.path.parent().unwrap_or(Path::new("."))).and_then(|dir| dir.sync_all())
-        )
-    }
-
-    fn inspect(&self) -> StoreResult<()> {
-        let witnessed_size = self.witnessed(SIZE_AT);
-        let mut file = self.io(File::open(&self.path))?;
-        let mut header = [0; 32];
-        if file.read_exact(&mut header).is_err() || !header.starts_with(b"SQLite format 3\0") {
-            return Err(self.damaged("it does not begin as an SQLite file does"));
-        }
-        let page_size = i64::from(u16::from_be_bytes([header[16], header[17]]));
-        let pages = i64::from(u32::from_be_bytes([header[28], header[29], header[30], header[31]]));
-        // The header alone runs ahead of the file during a checkpoint; the witness alone would
-        // refuse a store that was vacuumed or restored.
-        match (self.io(file.metadata())?.len() as i64) < witnessed_size.min(pages * page_size) {
-            true => Err(self.damaged("it has been cut short")),
-            false => Ok(()),
+        let last_size = figure(&self.lock, SIZE_AT) as u64;
+        let header = Header::read(self.main())
+            .ok_or_else(|| errors::damaged(path, "it does not begin as an SQLite file does"))?;
+        // The header runs ahead of the file during a checkpoint, which needs a log. The last size
+        // alone would refuse a store that was vacuumed or restored.
+        let least = match self.log.metadata().explain(path)?.len() {
+            0 => header.file_size(),
+            _ => header.file_size().min(last_size),
+        };
+        match self.main().metadata().explain(path)?.len() < least {
+            true => Err(errors::damaged(path, "it has been cut short")),
+            false => Ok(header),
         }
     }
 
-    pub fn damaged(&self, how: &str) -> StoreError {
-        let path = self.path.display();
-        StoreError::new(Fault::Unusable, format!("the store {path} is damaged: {how}")).with_hint(
-            format!(
-                "nothing was run or changed; move {path}* aside, then put a backup in its place, \
-             or start with an empty store, which forgets what was used"
-            ),
-        )
+    pub fn count_in_file(&self, header: &Header) -> Option<CommitCount> {
+        header.count_in_file(self.main())
     }
 
-    pub fn enter(&mut self) -> StoreResult<()> {
-        let turn = self.io(turnstile::enter(&beside(&self.path, "-lock"), PATIENCE))?;
-        self.turn = Some(turn.ok_or_else(|| errors::locked(&self.path))?);
-        Ok(())
+    /// When the main file last changed.
+    pub fn changed_at(&self) -> StoreResult<(i64, i64)> {
+        let main = self.main().metadata().explain(&self.path)?;
+        Ok((main.ctime(), main.ctime_nsec()))
     }
 
-    pub fn is_entered(&self) -> bool {
-        self.turn.is_some()
-    }
-
-    pub fn leave(&mut self) {
-        self.turn = None;
-    }
-
-    /// Puts the log on disk, up to and including commit number `count`.
-    pub fn sync(&self, count: i64) -> StoreResult<()> {
-        let synced = File::open(beside(&self.path, "-wal")).and_then(|log| log.sync_data());
-        self.io(synced).map_err(|error| StoreError { fault: Fault::InDoubt, ..error })?;
-        self.witness(COMMITS_AT, count);
-        Ok(())
-    }
-
-    pub fn witnessed_commits(&self) -> i64 {
-        self.witnessed(COMMITS_AT)
-    }
-
-    pub fn witness_size(&self) {
-        if let Ok(metadata) = fs::metadata(&self.path) {
-            self.witness(SIZE_AT, metadata.len() as i64);
+    /// The log, in which SQLite's index says that there are `frames`.
+    pub fn log(&self, header: &Header, frames: u64) -> StoreResult<Option<Log>> {
+        if frames == 0 {
+            return Ok(None);
         }
+        let log = self.log.metadata().explain(&self.path)?;
+        if log.len() < header.log_size(frames) {
+            return Err(errors::mismatched(&self.path, "its -wal file has been cut short"));
+        }
+        Ok(Some(Log {
+            first: header.first_count_in_log(&self.log, frames),
+            is_newer_than_file: (log.mtime(), log.mtime_nsec()) > self.changed_at()?,
+        }))
     }
 
-    fn witnessed(&self, offset: u64) -> i64 {
-        let mut bytes = [0; 8];
-        self.witness.read_exact_at(&mut bytes, offset).map_or(0, |()| i64::from_le_bytes(bytes))
+    /// SQLite has synced the log's directory, with the log's header.
+    pub fn sync_log(&self) -> StoreResult<()> {
+        self.log.sync_data().explain(&self.path)
     }
 
-    /// A figure that is lost or out of date is only a lower bound, so this needs no lock or sync.
-    fn witness(&self, offset: u64, figure: i64) {
-        let _ = self.witness.write_all_at(&figure.to_le_bytes(), offset);
+    pub fn synced_count(&self) -> Option<CommitCount> {
+        Some(figure(&self.lock, SYNCED_AT)).filter(|count| *count != 0).map(CommitCount)
+    }
+
+    pub fn set_synced_count(&self, count: CommitCount) {
+        set_figure(&self.lock, SYNCED_AT, count.0);
+    }
+
+    /// Before the first commit to a backup, which ends the series that the lock file knows.
+    pub fn forget_figures(&self) -> StoreResult<()> {
+        self.lock.set_len(0).and_then(|()| self.lock.sync_data()).explain(&self.path)
+    }
+
+    pub fn record_size(&self) {
+        if let Ok(metadata) = self.main().metadata() {
+            set_figure(&self.lock, SIZE_AT, metadata.len() as i64);
+        }
     }
 }
 
-impl Drop for StoreFile {
+impl Drop for StoreFiles {
     fn drop(&mut self) {
-        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(index) = open.iter().position(|path| *path == self.path) {
-            open.swap_remove(index);
-        }
+        let mut open = open_files();
+        self.main = None;
+        open.retain(|(_, file)| Arc::strong_count(file) > 1);
     }
 }

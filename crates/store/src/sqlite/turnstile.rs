@@ -4,7 +4,7 @@
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
@@ -23,14 +23,34 @@ pub fn open(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
 }
 
-/// Waits for a turn; `None` if none came within `patience`.
-pub fn enter(path: &Path, patience: Duration) -> io::Result<Option<Turn>> {
-    let file = open(path)?;
-    match file.try_lock() {
-        Ok(()) => return Ok(Some(Turn(file))),
-        Err(TryLockError::Error(error)) => return Err(error),
-        Err(TryLockError::WouldBlock) => {}
+pub struct Turnstile {
+    pub lock: PathBuf,
+    /// Each process that waits holds a shared lock on this file.
+    pub queue: PathBuf,
+}
+
+impl Turnstile {
+    /// Waits for a turn; `None` if none came within `patience`.
+    pub fn enter(&self, patience: Duration) -> io::Result<Option<Turn>> {
+        let file = OpenOptions::new().read(true).write(true).open(&self.lock)?;
+        match file.try_lock() {
+            Ok(()) => return Ok(Some(Turn(file))),
+            Err(TryLockError::Error(error)) => return Err(error),
+            Err(TryLockError::WouldBlock) if patience.is_zero() => return Ok(None),
+            Err(TryLockError::WouldBlock) => {}
+        }
+        // A waiter that cannot show itself only causes a checkpoint that could have been saved.
+        let _place = open(&self.queue).ok().filter(|it| it.try_lock_shared().is_ok()).map(Turn);
+        wait(file, patience)
     }
+
+    pub fn has_waiter(&self) -> bool {
+        File::open(&self.queue)
+            .is_ok_and(|queue| matches!(Turn(queue).0.try_lock(), Err(TryLockError::WouldBlock)))
+    }
+}
+
+fn wait(file: File, patience: Duration) -> io::Result<Option<Turn>> {
     // `flock` has no time limit, so a thread does the waiting. A turn that it wins too late is
     // dropped with the channel.
     let (sender, receiver) = mpsc::channel();
@@ -53,10 +73,12 @@ mod tests {
     #[test]
     fn a_holder_that_never_leaves_does_not_hang_the_next() {
         let dir = tempfile::tempdir().unwrap();
-        let path = dir.path().join("lock");
-        let first = enter(&path, Duration::ZERO).unwrap().unwrap();
-        assert!(enter(&path, Duration::from_millis(10)).unwrap().is_none());
+        let gate = Turnstile { lock: dir.path().join("lock"), queue: dir.path().join("queue") };
+        open(&gate.lock).unwrap();
+        let first = gate.enter(Duration::ZERO).unwrap().unwrap();
+        assert!(gate.enter(Duration::from_millis(10)).unwrap().is_none());
+        assert!(!gate.has_waiter(), "one that gave up is not waited for");
         drop(first);
-        assert!(enter(&path, Duration::from_secs(60)).unwrap().is_some());
+        assert!(gate.enter(Duration::from_secs(60)).unwrap().is_some());
     }
 }

@@ -1,10 +1,13 @@
 //! What only a store in a file can suffer.
 
+mod replacing;
+
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use offpeak_core::records::Records;
 use offpeak_core::store::{Fault, StoreResult};
 use offpeak_store::{FILE_NAME, Store, forwarding};
 
@@ -29,6 +32,26 @@ fn used_store() -> tempfile::TempDir {
     dir
 }
 
+fn file(dir: &Path, suffix: &str) -> PathBuf {
+    dir.join(format!("{FILE_NAME}{suffix}"))
+}
+
+/// A copy of all the files, taken while a reader keeps the commits of `names` in the log. Processes
+/// that are killed leave the same.
+fn with_log(dir: &Path, names: &[&str]) -> tempfile::TempDir {
+    let copy = tempfile::tempdir().unwrap();
+    let held = open(dir).unwrap().read(|_| {
+        names.iter().try_for_each(|name| add_row(dir, name).map(drop))?;
+        for suffix in ["", "-wal", "-lock"] {
+            fs::copy(file(dir, suffix), file(copy.path(), suffix)).unwrap();
+        }
+        StoreResult::Ok(())
+    });
+    held.unwrap();
+    assert!(file(copy.path(), "-wal").metadata().unwrap().len() > 0);
+    copy
+}
+
 fn contents(dir: &Path) -> BTreeMap<&'static str, Option<Vec<u8>>> {
     ["", "-wal"]
         .map(|suffix| (suffix, fs::read(dir.join(format!("{FILE_NAME}{suffix}"))).ok()))
@@ -46,7 +69,7 @@ fn a_harmed_store_is_refused_and_keeps_its_bytes() {
     ];
     for suffix in ["", "-wal"] {
         for (index, harm) in harms.iter().enumerate() {
-            let dir = used_store();
+            let dir = with_log(used_store().path(), &["x", "y"]);
             let path = dir.path().join(format!("{FILE_NAME}{suffix}"));
             fs::write(&path, harm(fs::read(&path).unwrap())).unwrap();
             let before = contents(dir.path());
@@ -85,14 +108,52 @@ fn a_writer_that_opened_the_store_before_it_moved_is_refused() {
     assert_eq!(rows(dir.path()), Ok(Some(3)));
 }
 
+/// The rows in a copy of the main file alone.
+fn rows_in_plain_copy(dir: &Path) -> StoreResult<Option<i64>> {
+    let copy = tempfile::tempdir().unwrap();
+    fs::copy(file(dir, ""), file(copy.path(), "")).unwrap();
+    rows(copy.path())
+}
+
 #[test]
-fn the_log_stays_short_under_one_commit_connections() {
+fn the_main_file_of_an_idle_store_is_whole() {
+    let dir = used_store();
+    assert_eq!(rows_in_plain_copy(dir.path()), Ok(Some(3)));
+    let mut daemon = open(dir.path()).unwrap();
+    daemon.write(|tx| tx.execute("INSERT INTO paces VALUES ('own', 0)", &[])).unwrap();
+    assert_eq!(rows_in_plain_copy(dir.path()), Ok(Some(4)));
+    daemon.read(|_| add_row(dir.path(), "behind a reader")).unwrap();
+    assert_eq!(rows_in_plain_copy(dir.path()), Ok(Some(5)));
+    let unsynced = open(dir.path()).unwrap().write(|tx| {
+        tx.skip_sync();
+        tx.execute("INSERT INTO paces VALUES ('unsynced', 0)", &[])
+    });
+    unsynced.unwrap();
+    assert_eq!(rows_in_plain_copy(dir.path()), Ok(Some(6)));
+}
+
+#[test]
+fn the_last_of_a_burst_of_writers_leaves_the_main_file_whole() {
     let dir = tempfile::tempdir().unwrap();
-    for name in 0..200 {
-        add_row(dir.path(), &name.to_string()).unwrap();
-    }
-    assert_eq!(rows(dir.path()), Ok(Some(200)));
-    assert!(contents(dir.path())["-wal"].as_ref().unwrap().len() < 110 * 4200);
+    std::thread::scope(|scope| {
+        for writer in 0..8 {
+            let dir = dir.path();
+            scope.spawn(move || {
+                for n in 0..25 {
+                    add_row(dir, &format!("{writer} {n}")).unwrap();
+                    assert!(rows(dir).unwrap() > Some(n));
+                }
+            });
+        }
+    });
+    assert_eq!(rows_in_plain_copy(dir.path()), Ok(Some(200)));
+}
+
+#[test]
+fn a_log_that_was_left_behind_is_taken_in_by_the_next_reader() {
+    let dir = with_log(used_store().path(), &["x", "y"]);
+    assert_eq!(rows(dir.path()), Ok(Some(5)));
+    assert_eq!(rows_in_plain_copy(dir.path()), Ok(Some(5)));
 }
 
 #[test]

@@ -1,0 +1,261 @@
+//! One connection to one set of files: its checks, its commits and its checkpoints.
+//!
+//! Two things hold. No transaction sees a durable commit before that is on the disk. And once the
+//! store is idle its log is empty, so the main file alone is the whole store.
+
+use std::path::Path;
+use std::time::Duration;
+
+use offpeak_core::store::StoreResult;
+use rusqlite::config::DbConfig;
+use rusqlite::ffi;
+
+use super::commit_count::{CommitCount, Counts, FOREIGN_LOG};
+use super::connection::Connection;
+use super::errors::{self, Explain};
+use super::file::{self, StoreFiles};
+use super::format::Header;
+use super::turnstile::{Turn, Turnstile};
+use super::{PATIENCE, forwarding};
+use crate::driver::Access;
+use crate::migrations;
+use crate::value::Value;
+
+/// A log of this many pages is checkpointed even while writers wait.
+const LONG_LOG: u64 = 500;
+/// How long a reader waits to make the checkpoint that its own snapshot has prevented.
+const READER_PATIENCE: Duration = Duration::from_millis(100);
+
+/// Where SQLite keeps the index of the log.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Index {
+    /// In the `-shm` file.
+    Shared,
+    /// In memory, which needs no room on the disk but locks every other process out.
+    Private,
+}
+
+pub struct Session {
+    // Declared first, so that it closes before `files` does.
+    pub connection: Connection,
+    files: StoreFiles,
+    pub index: Index,
+    turnstile: Turnstile,
+    turn: Option<Turn>,
+    /// What the latest transaction began with. `None` unless the files passed its checks.
+    seen: Option<Seen>,
+}
+
+#[derive(Clone, Copy)]
+struct Seen {
+    in_file: Option<CommitCount>,
+    changed_at: (i64, i64),
+    visible: CommitCount,
+    version: i64,
+    changes: u64,
+}
+
+impl Session {
+    pub fn open(path: &Path, index: Index) -> StoreResult<Self> {
+        let files = StoreFiles::open(path, index == Index::Shared)?;
+        // First, because SQLite deletes the log of an empty file.
+        let header = files.inspect()?;
+        let connection = Connection::open(path)?;
+        connection.raw.busy_timeout(PATIENCE).explain(path)?;
+        // SQLite's own last checkpoint deletes the log by name, and makes none of our checks.
+        let no_checkpoint = DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
+        connection.raw.set_db_config(no_checkpoint, true).explain(path)?;
+        if index == Index::Private {
+            connection.batch("PRAGMA locking_mode = EXCLUSIVE")?;
+        }
+        // `commit` syncs the log itself: SQLite must be told before `BEGIN` whether to.
+        connection.batch(
+            "PRAGMA fullfsync = ON; PRAGMA checkpoint_fullfsync = ON; PRAGMA synchronous = NORMAL;
+             PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 4194304;",
+        )?;
+        let turnstile = file::turnstile(path);
+        let mut session = Self { connection, files, index, turnstile, turn: None, seen: None };
+        // As `VACUUM INTO` and `.dump` leave it.
+        if !header.uses_log {
+            migrations::missing(session.connection.number("PRAGMA user_version", 0)?)?;
+            session.enter()?;
+            session.connection.use_log()?;
+            session.turn = None;
+        }
+        Ok(session)
+    }
+
+    /// Waits for the writers' turn, which lasts until the next transaction ends.
+    pub fn enter(&mut self) -> StoreResult<()> {
+        if self.turn.is_none() {
+            let path = self.files.path();
+            let turn = self.turnstile.enter(PATIENCE).explain(path)?;
+            self.turn = Some(turn.ok_or_else(|| errors::locked(path))?);
+        }
+        Ok(())
+    }
+
+    /// Without the turn, a reader's checks can fail falsely, because they race with a checkpoint.
+    pub fn begin(&mut self, access: Access) -> StoreResult<()> {
+        if access == Access::Write {
+            self.enter()?;
+        }
+        self.seen = Some(self.check().inspect_err(|_| self.seen = None)?);
+        match access {
+            Access::Read => self.turn = None,
+            Access::Write => {
+                // Only a transaction that begins as a writer waits for another program's lock.
+                self.connection.command("COMMIT")?;
+                self.connection.command("BEGIN IMMEDIATE")?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Begins a read, and checks that it shows one whole store that this release may use.
+    fn check(&self) -> StoreResult<Seen> {
+        let synced = self.files.synced_count();
+        let (header, _) = self.inspect()?;
+        let changed_at = self.files.changed_at()?;
+        if self.seen.is_some_and(|seen| seen.changed_at != changed_at) {
+            // SQLite trusts its cache for as long as the log is unchanged.
+            self.connection.raw.release_memory().explain(self.files.path())?;
+        }
+        // It waits while another process rebuilds the index, which `frames` does not.
+        migrations::missing(self.connection.number("PRAGMA user_version", 0)?)?;
+        let log = self.files.log(&header, self.frames()?)?;
+        let in_file = self.files.count_in_file(&header);
+        self.connection.command("BEGIN")?;
+        let version = self.connection.number("PRAGMA user_version", 0)?;
+        let visible = CommitCount(self.connection.number("SELECT count FROM commits", 0)?);
+        let counts = Counts { synced, in_file, log, visible };
+        if let Some(how) = counts.mismatch() {
+            return Err(errors::mismatched(self.files.path(), how));
+        }
+        if counts.are_inconclusive() && self.seen.is_none() && !self.connection.is_consistent()? {
+            return Err(errors::mismatched(self.files.path(), FOREIGN_LOG));
+        }
+        if counts.shows_unsynced_commit() {
+            self.files.sync_log()?;
+            if self.turn.is_some() && !visible.is_backup() {
+                self.files.set_synced_count(visible);
+            }
+        }
+        Ok(Seen {
+            in_file,
+            changed_at,
+            visible,
+            version,
+            changes: self.connection.raw.total_changes(),
+        })
+    }
+
+    /// Fails if a file has been moved or overwritten since the last transaction began.
+    fn inspect(&self) -> StoreResult<(Header, Option<CommitCount>)> {
+        let header = self.files.inspect()?;
+        let in_file = self.files.count_in_file(&header);
+        let before = self.seen.and_then(|seen| seen.in_file);
+        match before.is_none_or(|before| in_file.is_some_and(|now| now.includes(before))) {
+            true => Ok((header, in_file)),
+            false => Err(errors::replaced(self.files.path())),
+        }
+    }
+
+    /// How many pages the log holds. It cannot be asked during a transaction.
+    fn frames(&self) -> StoreResult<u64> {
+        Ok(self.connection.number("PRAGMA wal_checkpoint(NOOP)", 1)?.try_into().unwrap_or(0))
+    }
+
+    /// The version of the schema in the open transaction.
+    pub fn version(&self) -> i64 {
+        self.seen.map_or(0, |seen| seen.version)
+    }
+
+    pub fn commit(&mut self, durable: bool) -> StoreResult<()> {
+        let changes = self.connection.raw.total_changes();
+        match self.seen.filter(|seen| self.turn.is_some() && seen.changes != changes) {
+            Some(seen) => self.commit_changes(seen.visible, durable)?,
+            None => self.connection.command("COMMIT")?,
+        }
+        self.end();
+        Ok(())
+    }
+
+    fn commit_changes(&self, before: CommitCount, durable: bool) -> StoreResult<()> {
+        let path = self.files.path();
+        // A writer that was waiting for its turn while the store moved has yet to hear of it.
+        path.parent().map_or(Ok(()), forwarding::refuse_moved)?;
+        self.inspect()?;
+        if before.is_backup() {
+            self.files.forget_figures()?;
+        }
+        let count = if durable || before.is_backup() { before.next() } else { before };
+        // Every commit puts the count in the log. An UPDATE to the same value would write nothing.
+        self.connection.command("DELETE FROM commits")?;
+        self.connection.execute("INSERT INTO commits VALUES (?1)", &[Value::Int(count.0)])?;
+        let committed = self.connection.raw.execute_batch("COMMIT");
+        // The index grows after the log is written, and is rebuilt from it by a later process.
+        let is_in_log = committed.as_ref().is_err_and(|error| {
+            error.sqlite_extended_error_code() == Some(ffi::SQLITE_IOERR_SHMSIZE)
+        });
+        committed.explain(path).map_err(|it| if is_in_log { errors::in_doubt(it) } else { it })?;
+        if count != before {
+            self.files.sync_log().map_err(errors::in_doubt)?;
+            self.files.set_synced_count(count);
+        }
+        Ok(())
+    }
+
+    /// Undoes what is not committed, and gives up the turn.
+    pub fn end(&mut self) {
+        self.connection.rollback();
+        // The log keeps whatever a checkpoint fails to copy, and the next transaction tries again.
+        let _ = self.checkpoint(false);
+        self.turn = None;
+    }
+
+    /// Moves the log into the main file, unless the next writer is there to do it. Until the
+    /// session closes, a short log of commits that need no sync is left alone.
+    fn checkpoint(&mut self, is_closing: bool) -> StoreResult<()> {
+        let Some(seen) = self.seen.filter(|_| self.index == Index::Shared) else { return Ok(()) };
+        let (_, in_file) = self.inspect()?;
+        let (frames, synced) = (self.frames()?, self.files.synced_count());
+        let is_wanted = frames > 0 && (is_closing || synced.is_some() && synced != in_file);
+        // A restored backup may cost each new session a full check until its first checkpoint.
+        let is_urgent =
+            frames >= LONG_LOG || is_wanted && in_file.is_some_and(CommitCount::is_backup);
+        if !is_urgent && (!is_wanted || self.turnstile.has_waiter()) {
+            return Ok(());
+        }
+        let path = self.files.path();
+        if self.turn.is_none() {
+            let was_in_the_way = !is_closing && synced != Some(seen.visible);
+            let patience = if was_in_the_way { READER_PATIENCE } else { Duration::ZERO };
+            let Some(turn) = self.turnstile.enter(patience).explain(path)? else { return Ok(()) };
+            self.turn = Some(turn);
+            // The files may have changed in any way since the last transaction.
+            self.check().inspect_err(|_| self.connection.rollback())?;
+            self.connection.command("COMMIT")?;
+        }
+        // It waits for no reader. One that is in the way makes the checkpoint when it ends.
+        self.connection.raw.busy_timeout(Duration::ZERO).explain(path)?;
+        let done = self.connection.number("PRAGMA wal_checkpoint(TRUNCATE)", 0);
+        self.connection.raw.busy_timeout(PATIENCE).explain(path)?;
+        self.files.record_size();
+        done.map(drop)
+    }
+
+    /// Copies the open transaction's snapshot to the new file `path`.
+    pub fn backup(&self, path: &Path) -> StoreResult<()> {
+        let copy = self.connection.copy_to(path)?;
+        let count = Value::Int(CommitCount::of_new_backup().0);
+        copy.execute("UPDATE commits SET count = ?1", &[count])?;
+        // Closing would do this too, but would not report a failure.
+        copy.number("PRAGMA wal_checkpoint(TRUNCATE)", 0).map(drop)
+    }
+
+    /// Closes a session whose latest transaction went well. Dropping one touches no file.
+    pub fn close(mut self) {
+        let _ = self.checkpoint(true);
+    }
+}
