@@ -15,9 +15,10 @@ pub struct Pruned {
     pub logs: u64,
 }
 
-/// Stops once about `most` runs are gone.
+/// Stops once about `most` runs are gone. Files go first: deleting rows needs room on the disk.
 pub fn prune(machine: &LocalMachine, most: u64) -> QuotaResult<Pruned> {
-    let runs = pruning::prune(machine, &machine.settings.policy, most)?;
+    let logs = logs::prune(machine, most)?;
     outbox::prune(machine)?;
-    Ok(Pruned { runs, logs: logs::prune(machine)? })
+    let runs = pruning::prune(machine, &machine.settings.policy, most)?;
+    Ok(Pruned { runs, logs })
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use offpeak_core::text::printable;
 
-use crate::os::capped_file::CappedFile;
+use crate::os::capped_file::{CappedFile, LogNames};
 use crate::output;
 
 /// A private file, made at the first byte. Failing to write it never holds up a job.
@@ -32,7 +32,9 @@ impl Log {
         if let Err(error) = self.file.append(bytes)
             && !std::mem::replace(&mut self.warned, true)
         {
-            let path = self.path.display();
+            let LogNames { tagged, plain, .. } = LogNames::of(self.path.clone());
+            let path = if tagged.exists() { tagged } else { plain };
+            let path = path.display();
             output::warn(format_args!("the log {path} is incomplete: {error}; the job goes on"));
         }
     }

@@ -18,6 +18,7 @@ use crate::moment::Moment;
 use crate::output::{self, style};
 use crate::report::log::{Reader, decode, last_lines};
 use crate::report::{self, Reporter};
+use crate::run::logs;
 use crate::views::RunView;
 
 /// How often a followed log is read.
@@ -112,7 +113,7 @@ fn latest_with_output(machine: &LocalMachine, job: &JobName) -> Result<Option<Ru
         let started = turn.tx.latest_run(Filter { only_started: true, ..Filter::job(job) })?;
         let last = turn.tx.latest_run(Filter::job(job))?.filter(|last| {
             let matters = last.outcome == Outcome::Failed || started.is_none() && !last.is_open();
-            matters && Reader::new(machine.state_dir(), last).path().is_some()
+            matters && logs::find(machine, last).is_some()
         });
         Ok(last.or(started))
     })?)
@@ -144,7 +145,7 @@ struct LogView<'a> {
 
 impl Printer {
     fn print(&mut self, run: &Run, lines: Option<usize>) -> Result<()> {
-        let mut reader = Reader::new(self.machine.state_dir(), run);
+        let mut reader = Reader::new(&self.machine, run);
         if reader.path().is_none() && !self.machine.identity().is_here(run) {
             let message = format!("run {} ran on {}, which keeps its log", run.id, run.host);
             return Err(Failure::new(Kind::Failed, message).with_hint("ask for it there"));
@@ -165,11 +166,14 @@ impl Printer {
 
     /// Prints the run's log until the run ends, or nobody reads it.
     fn follow(&mut self, run: &Run, mut lines: Option<usize>) -> Result<()> {
-        let (mut run, mut reader) = (run.clone(), Reader::new(self.machine.state_dir(), run));
+        let (mut run, mut reader) = (run.clone(), Reader::default());
         let is_here = self.machine.identity().is_here(&run);
         self.announce(&run, &if is_here { String::new() } else { format!("; see {}", run.host) });
         let (was_open, mut unsent) = (run.is_open(), Vec::new());
         loop {
+            if reader.path().is_none() {
+                reader = Reader::new(&self.machine, &run);
+            }
             // The run was read first, so if it had ended, this is the whole of the rest.
             if let Some(bytes) = reader.read_on()? {
                 unsent.extend(last_lines(&bytes, lines.take().unwrap_or(usize::MAX)));
@@ -182,7 +186,9 @@ impl Printer {
                 return Ok(());
             }
             let _ = self.machine.recover_runs();
-            let Some(stored) = self.machine.look(|turn| Ok(turn.tx.run(run.id)?))? else { break };
+            // After a restore, its number may be another run's.
+            let stored = self.machine.look(|turn| Ok(turn.tx.run(run.id)?))?;
+            let Some(stored) = stored.filter(|it| logs::tag(it) == logs::tag(&run)) else { break };
             run = stored;
             if !run.is_open() {
                 // The supervisor adds its last word to the log just after it records the end.

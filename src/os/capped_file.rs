@@ -3,16 +3,17 @@
 //! Appending never allocates and keeps all its state in the file, so that a forked child may do it,
 //! and may carry on where its parent stopped.
 
-use std::ffi::CString;
+mod names;
+
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use rustix::fs::{Mode, OFlags, fcntl_setfl, fstat, mkdir, open};
-use rustix::io::Errno;
+use rustix::fs::{OFlags, fcntl_setfl, fstat};
 
-use super::c_strings::c_string;
+use names::Opener;
+pub use names::{LogNames, OWNERS};
 
 const MIB: u64 = 1024 * 1024;
 const LIMIT: u64 = 10 * MIB;
@@ -28,25 +29,21 @@ const COUNT_WIDTH: usize = 15;
 const GAP: usize = GAP_OPENS.len() + COUNT_WIDTH + GAP_CLOSES.len();
 
 pub struct CappedFile {
-    path: CString,
-    /// The two folders above the file, outermost first, which are made if they are missing.
-    folders: Vec<CString>,
+    opener: Opener,
     file: Option<File>,
 }
 
 impl CappedFile {
     /// Nothing is made until there is something to write.
     pub fn new(path: &Path) -> Self {
-        let mut folders: Vec<_> = path.ancestors().skip(1).take(2).flat_map(c_string).collect();
-        folders.reverse();
-        Self { path: c_string(path).unwrap_or_default(), folders, file: None }
+        Self { opener: Opener::new(&LogNames::of(path.into())), file: None }
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         for chunk in bytes.chunks(CHUNK) {
             let mut file = match &self.file {
                 Some(file) => file,
-                None => self.file.insert(self.open()?),
+                None => self.file.insert(self.opener.open()?),
             };
             let size = fstat(file)?.st_size.unsigned_abs();
             if size + chunk.len() as u64 > LIMIT {
@@ -64,19 +61,6 @@ impl CappedFile {
     /// Closes the file, which the next append opens again.
     pub fn close(&mut self) {
         self.file = None;
-    }
-
-    fn open(&self) -> io::Result<File> {
-        let flags = OFlags::RDWR | OFlags::APPEND | OFlags::CREATE | OFlags::CLOEXEC;
-        let attempt = || open(self.path.as_c_str(), flags, Mode::RUSR | Mode::WUSR);
-        let mut opened = attempt();
-        if matches!(opened, Err(Errno::NOENT)) {
-            for folder in &self.folders {
-                let _ = mkdir(folder.as_c_str(), Mode::RWXU);
-            }
-            opened = attempt();
-        }
-        Ok(opened?.into())
     }
 }
 

@@ -8,34 +8,37 @@ use std::path::{Path, PathBuf};
 use offpeak_core::run::Run;
 
 use crate::failure::{Failure, Result};
+use crate::machine::LocalMachine;
 use crate::os::capped_file;
 use crate::run::logs;
 
+#[derive(Default)]
 pub struct Reader {
-    path: PathBuf,
+    /// `None` until the run has printed something.
+    path: Option<PathBuf>,
     offset: u64,
     /// How far the cap had moved the file's tail when `offset` was true. `None` before any read.
     shift: Option<u64>,
 }
 
 impl Reader {
-    pub fn new(state_dir: &Path, run: &Run) -> Self {
-        Self { path: logs::path(state_dir, run), offset: 0, shift: None }
+    pub fn new(machine: &LocalMachine, run: &Run) -> Self {
+        Self { path: logs::find(machine, run), ..Self::default() }
     }
 
     /// `None` if the run has printed nothing.
     pub fn path(&self) -> Option<&Path> {
-        Some(self.path.as_path()).filter(|path| path.exists())
+        self.path.as_deref()
     }
 
     /// What has been written since the last call. `None` if the file's middle has just been cut
     /// out, which takes a moment: call again after a pause.
     pub fn read_on(&mut self) -> Result<Option<Vec<u8>>> {
-        match File::open(&self.path).and_then(|file| self.read_from(&file)) {
+        let Some(path) = self.path.clone() else { return Ok(Some(Vec::new())) };
+        match File::open(&path).and_then(|file| self.read_from(&file)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Some(Vec::new())),
-            read => read.map_err(|error| {
-                Failure::cannot(format_args!("read {}", self.path.display()), error)
-            }),
+            read => read
+                .map_err(|error| Failure::cannot(format_args!("read {}", path.display()), error)),
         }
     }
 
@@ -85,7 +88,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("1.log");
         let mut log = CappedFile::new(&path);
-        let mut reader = Reader { path, offset: 0, shift: None };
+        let mut reader = Reader { path: Some(path), ..Reader::default() };
         let (mut written, mut seen, mut cuts) = (Vec::new(), Vec::new(), 0);
         for batch in 0..40 {
             let lines: String = (0..500).map(|line| format!("{batch:500} {line:500}\n")).collect();

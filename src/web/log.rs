@@ -17,15 +17,16 @@ pub struct Excerpt {
     pub is_cut: bool,
 }
 
-pub fn whole(path: &Path) -> io::Result<Excerpt> {
+pub fn whole(path: Option<&Path>) -> io::Result<Excerpt> {
     read(path, |_| 0)
 }
 
-pub fn end(path: &Path) -> io::Result<Excerpt> {
+pub fn end(path: Option<&Path>) -> io::Result<Excerpt> {
     read(path, |size| (size / STEP).saturating_sub(1) * STEP)
 }
 
-fn read(path: &Path, start: impl FnOnce(u64) -> u64) -> io::Result<Excerpt> {
+fn read(path: Option<&Path>, start: impl FnOnce(u64) -> u64) -> io::Result<Excerpt> {
+    let Some(path) = path else { return Ok(Excerpt::default()) };
     let mut file = match File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Excerpt::default()),
         opened => opened?,
@@ -74,7 +75,7 @@ mod tests {
     fn the_end_of_a_long_line_begins_at_a_letter() {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "記".repeat(100_000) + "!").unwrap();
-        let Excerpt { text, is_cut } = end(file.path()).unwrap();
+        let Excerpt { text, is_cut } = end(Some(file.path())).unwrap();
         assert!(is_cut && text.len() < 2 * STEP as usize);
         assert_eq!(text.trim_start_matches('記'), "!");
     }

@@ -1,5 +1,9 @@
 //! A full disk, a read-only state directory, and jobs that print too much or anything at all.
 
+mod full_disk;
+mod syncs;
+mod wrong_copies;
+
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 

@@ -1,5 +1,7 @@
 //! `offpeak logs`.
 
+mod owners;
+
 use std::io::{BufRead, BufReader, Lines};
 use std::process::ChildStdout;
 
