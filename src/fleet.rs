@@ -43,6 +43,9 @@ impl<'a> Attendance<'a> {
         match (ended, unrecorded) {
             (ended, _) if self.pulse.is_none() => Ok(ended?),
             (Ok(runs), _) => {
+                if let Ok(Some(clash)) = self.machine.look(|turn| Ok(hosts::clash(turn)?)) {
+                    output::warn(format_args!("{clash}; {}", hosts::RENAME));
+                }
                 // With no daemon, nothing else does these. The run's result stands without them.
                 if !self.machine.has_daemon() {
                     let _ = self.machine.recover_runs();
@@ -69,12 +72,13 @@ impl<'a> Attendance<'a> {
 
 /// Shows that this host is there while the supervisor is blocked on its job.
 fn start_pulse(machine: &LocalMachine, url: &str) -> Result<Sender<()>> {
-    let (mut store, host) = (stores::open_server(url)?, machine.identity().host.clone());
+    let (mut store, me) = (stores::open_server(url)?, machine.identity().clone());
     let (sender, stopped) = mpsc::channel();
     let beat = move || {
         while stopped.recv_timeout(PULSE) == Err(RecvTimeoutError::Timeout) {
             // One that is missed is only the silence that it reports.
-            let _ = store.write(|tx| tx.lock(&[]).and_then(|now| tx.put_host(&host, now)));
+            let _ = store
+                .write(|tx| tx.lock(&[]).and_then(|now| tx.put_host(&me.host, &me.process, now)));
             store.rest();
         }
     };

@@ -1,13 +1,10 @@
 //! Pruning history, logs and kept results.
 
-use offpeak_core::daemon::pruning;
+use offpeak_core::daemon::pruning::{self, Scope};
 use offpeak_core::quota::QuotaResult;
 
 use crate::machine::LocalMachine;
 use crate::run::{logs, outbox};
-
-/// Few enough that a daemon or a run that prunes is not noticeably held up.
-pub const A_LITTLE: u64 = 5000;
 
 #[derive(Clone, Copy, Debug, serde::Serialize)]
 pub struct Pruned {
@@ -15,10 +12,10 @@ pub struct Pruned {
     pub logs: u64,
 }
 
-/// Stops once about `most` runs are gone. Files go first: deleting rows needs room on the disk.
-pub fn prune(machine: &LocalMachine, most: u64) -> QuotaResult<Pruned> {
-    let logs = logs::prune(machine, most)?;
+/// Files go first: deleting rows needs room on the disk.
+pub fn prune(machine: &LocalMachine, scope: Scope) -> QuotaResult<Pruned> {
+    let logs = logs::prune(machine, scope)?;
     outbox::prune(machine)?;
-    let runs = pruning::prune(machine, &machine.settings.policy, most)?;
+    let runs = pruning::prune(machine, &machine.settings.policy, scope)?;
     Ok(Pruned { runs, logs })
 }

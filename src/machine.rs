@@ -1,15 +1,16 @@
 //! This machine and its store, as the core's rules see them.
 
 use std::cell::{OnceCell, RefCell};
+use std::fs::File;
 use std::path::Path;
 
 use offpeak_core::clock::Reading;
-use offpeak_core::process::ProcessId;
+use offpeak_core::process::{Liveness, ProcessId};
 use offpeak_core::quota::QuotaResult;
 use offpeak_core::records::Tx;
 use offpeak_core::run::ending::Report;
-use offpeak_core::run::{Run, RunId, recovery};
-use offpeak_core::store::{Lock, StoreResult};
+use offpeak_core::run::{Run, recovery};
+use offpeak_core::store::{Fault, Lock, StoreError, StoreResult};
 use offpeak_core::turn::{Identity, Machine, Turn, take_turn};
 use offpeak_store::Store;
 
@@ -20,7 +21,7 @@ use crate::os::{clock, host, identity};
 use crate::run::outbox;
 use crate::{child, stores};
 
-/// The key of the lock that a daemon holds. A supervisor's is its run's id.
+/// The key of the lock that a daemon holds.
 pub const DAEMON_KEY: i64 = 0;
 
 pub struct LocalMachine {
@@ -30,18 +31,29 @@ pub struct LocalMachine {
     /// Opened at first use, so that a server which is away can be waited for.
     store: RefCell<Option<Store>>,
     presence: OnceCell<Presence>,
+    /// Shows other containers that this process lives.
+    own_lock: OnceCell<Option<File>>,
 }
 
 impl LocalMachine {
     pub fn new(settings: Settings) -> Result<Self> {
-        let process =
+        Self::open(settings, true)
+    }
+
+    fn open(settings: Settings, may_create: bool) -> Result<Self> {
+        let mut process =
             identity::current().map_err(|error| Failure::cannot("identify this process", error))?;
+        if settings.database.is_some() {
+            // Without one, the runs of this host's earlier boots are left alone, like another host's.
+            process.installation = host::installation(&settings.state_dir, may_create).ok();
+        }
         let identity =
             Identity { host: host::name()?, process, shares_store: settings.database.is_some() };
         Ok(Self {
             settings,
             identity,
-            open_store: stores::open,
+            open_store: if may_create { stores::open } else { stores::open_to_look },
+            own_lock: OnceCell::new(),
             store: RefCell::new(None),
             presence: OnceCell::new(),
         })
@@ -49,7 +61,7 @@ impl LocalMachine {
 
     /// For a command that only looks, and so creates no store where there is none.
     pub fn to_look(settings: Settings) -> Result<Self> {
-        Ok(Self { open_store: stores::open_to_look, ..Self::new(settings)? })
+        Self::open(settings, false)
     }
 
     pub fn state_dir(&self) -> &Path {
@@ -114,6 +126,19 @@ impl LocalMachine {
             .or_else(|| Presence::exists(self.state_dir()).then(|| self.presence())?)
     }
 
+    pub fn is_held(&self, key: i64) -> bool {
+        self.presence_so_far().is_some_and(|presence| presence.is_held(key))
+    }
+
+    /// Release 0.1.0 did not record its container, so the process table may be the wrong one.
+    fn allow_for_early_release(&self, process: &ProcessId, liveness: Liveness) -> Liveness {
+        let is_in_doubt = liveness == Liveness::Dead
+            && process.namespace.is_none()
+            && self.identity.process.is_of_same_boot(process)
+            && self.presence_so_far().is_some_and(Presence::has_early_supervisor);
+        if is_in_doubt { Liveness::Unknown } else { liveness }
+    }
+
     pub fn has_daemon(&self) -> bool {
         self.is_held(DAEMON_KEY)
     }
@@ -137,21 +162,41 @@ impl Machine for LocalMachine {
         self.with_store(|store| store.write(|tx| work(tx)))
     }
 
-    fn is_alive(&self, process: &ProcessId) -> bool {
-        identity::is_alive(process)
+    fn liveness(&self, process: &ProcessId) -> Liveness {
+        self.allow_for_early_release(process, identity::liveness(process, self.state_dir()))
     }
 
-    fn hold(&self, run: RunId) {
-        // Without the lock the process id still shows that this supervisor lives.
-        self.presence().map(|presence| presence.try_hold(run));
+    fn job_liveness(&self, job: &ProcessId) -> Liveness {
+        identity::job_liveness(job, self.state_dir())
     }
 
-    fn is_held(&self, run: RunId) -> bool {
-        self.presence_so_far().is_some_and(|presence| presence.is_held(run))
+    fn is_suspended(&self, process: &ProcessId) -> bool {
+        identity::is_suspended(process)
     }
 
-    fn kept_report(&self, run: &Run) -> Option<Report> {
-        outbox::read(self.state_dir(), run)
+    fn register(&self) -> StoreResult<()> {
+        let me = &self.identity;
+        // With no state directory, no other container takes this one's runs for its own.
+        if self.own_lock.get().is_none() && (!me.shares_store || me.process.installation.is_some())
+        {
+            let lock = identity::locks::hold(self.state_dir(), &me.process).map_err(|error| {
+                StoreError::new(
+                    Fault::Unavailable,
+                    format!("cannot take a lock in {}: {error}", self.state_dir().display()),
+                )
+            })?;
+            self.own_lock.get_or_init(|| lock);
+        }
+        Ok(())
+    }
+
+    fn kept_report(&self, run: &Run) -> StoreResult<Option<Report>> {
+        outbox::read(self.state_dir(), run).map_err(|error| {
+            StoreError::new(
+                Fault::Unavailable,
+                format!("cannot read the kept result of run {}: {error}", run.id),
+            )
+        })
     }
 
     fn nudge(&self, supervisor: &ProcessId) {
@@ -159,7 +204,8 @@ impl Machine for LocalMachine {
     }
 
     fn nudge_daemon(&self) {
-        if let Some(daemon) = self.daemon().filter(|daemon| *daemon != self.identity.process) {
+        if let Some(daemon) = self.daemon().filter(|daemon| daemon.pid != self.identity.process.pid)
+        {
             identity::nudge(&daemon);
         }
     }

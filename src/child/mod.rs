@@ -12,6 +12,7 @@ mod relay;
 mod running;
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::time::Duration;
 
 use offpeak_core::job::Command;
@@ -26,6 +27,7 @@ pub use self::running::{GRACE, Running};
 use crate::os::identity;
 use crate::os::signals::{Signal, Signals};
 use crate::os::spawn::Child;
+use crate::os::standby::JobLock;
 
 /// How long `only_if` and `verify` may take.
 pub const CHECK_LIMIT: Duration = Duration::from_secs(60);
@@ -54,13 +56,15 @@ pub struct Held<'a> {
     attempt: Attempt,
 }
 
-/// `env` wins over the job's own variables.
+/// `env` wins over the job's own variables. With `locks_in`, other containers that share that
+/// directory can tell whether the command still runs.
 pub fn spawn_held<'a>(
     prepared: &Prepared,
     command: &Command,
     env: &[(&str, OsString)],
     io: Io,
     log: Option<&'a mut Log>,
+    locks_in: Option<&Path>,
 ) -> Result<Held<'a>, Exit> {
     let (mut program, attempt) = prepared.program(command, env)?;
     let cannot_start = |error| attempt.cannot_start(&error);
@@ -68,10 +72,13 @@ pub fn spawn_held<'a>(
     let (mut relay, stdio) = Relay::open(io, log, owner).map_err(cannot_start)?;
     (program.stdio, program.detached) = (stdio, io == Io::Detached);
     let child = Child::hold(program).map_err(cannot_start)?;
-    relay.start_standby().map_err(cannot_start)?;
+
     let id = identity::of(child.pid()).ok_or_else(|| {
         cannot_start(std::io::Error::other("cannot read the process table (is /proc mounted?)"))
     })?;
+    // A job does not fail for want of this: it matters only once its supervisor is killed.
+    let lock = locks_in.and_then(|dir| identity::locks::hold(dir, &id).ok()?);
+    relay.start_standby(lock.map(|lock| JobLock::new(lock, id.pid))).map_err(cannot_start)?;
     Ok(Held { child, id, io, relay, attempt })
 }
 
@@ -102,11 +109,11 @@ pub fn check(
     log: Option<&mut Log>,
     signals: &Signals,
 ) -> Ended {
-    let ended = match spawn_held(prepared, command, env, Io::Detached, log).and_then(Held::release)
-    {
-        Ok(running) => running.wait(Some(CHECK_LIMIT), signals),
-        Err(exit) => Ended { exit, stopped_by: None },
-    };
+    let ended =
+        match spawn_held(prepared, command, env, Io::Detached, log, None).and_then(Held::release) {
+            Ok(running) => running.wait(Some(CHECK_LIMIT), signals, &|_| {}),
+            Err(exit) => Ended { exit, stopped_by: None },
+        };
     // These two are a shell's word that the question was never asked, so neither is a "no".
     let exit = match ended.exit {
         Exit::Code(126) => Exit::CannotRun("a command in it cannot be run (exit 126)".into()),

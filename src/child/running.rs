@@ -45,7 +45,13 @@ impl<'a> Running<'a> {
     }
 
     /// `timeout` is awake time from the release. Idle sleep is held off meanwhile.
-    pub fn wait(mut self, timeout: Option<Duration>, signals: &Signals) -> Ended {
+    /// `exited` hears of the exit before a slow reader of the output is waited for.
+    pub fn wait(
+        mut self,
+        timeout: Option<Duration>,
+        signals: &Signals,
+        exited: &dyn Fn(&Ended),
+    ) -> Ended {
         let deadline = self.began + timeout.unwrap_or(Duration::MAX);
         let exit = self.watch(deadline, signals);
         let patience = match self.stopped_by {
@@ -54,6 +60,9 @@ impl<'a> Running<'a> {
         };
         self.relay.collect_rest(signals);
         let typed = self.control.take().and_then(|control| control.end(&exit));
+        if self.relay.is_backed_up() {
+            exited(&Ended { exit: exit.clone(), stopped_by: self.stopped_by.or(typed) });
+        }
         let cut_short = self.relay.deliver_rest(signals, patience);
         let lost = exit == Exit::SUCCESS && self.relay.lost_result();
         Ended {

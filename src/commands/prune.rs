@@ -1,3 +1,4 @@
+use offpeak_core::daemon::pruning::Scope;
 use offpeak_core::duration;
 use offpeak_core::text::counted;
 
@@ -18,7 +19,7 @@ pub struct Args {}
 
 pub fn run(_: Args, globals: &Globals) -> Result<Status> {
     let machine = LocalMachine::new(config::settings(globals)?)?;
-    let pruned = housekeeping::prune(&machine, u64::MAX)?;
+    let pruned = housekeeping::prune(&machine, Scope::ByHand)?;
     if globals.json {
         output::json(&pruned)?;
     } else {

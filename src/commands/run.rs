@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use offpeak_core::daemon::pruning::Scope;
 use offpeak_core::deadline::{Budget, WAITED_VARIABLE};
 use offpeak_core::duration;
 use offpeak_core::job::{Command, Job, Overlap};
@@ -104,7 +105,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     }
     if ended.iter().any(|run| run.id % PRUNES_EVERY == 0) && !machine.has_daemon() {
         // The run's own result stands whatever becomes of this.
-        let _ = housekeeping::prune(&machine, housekeeping::A_LITTLE);
+        let _ = housekeeping::prune(&machine, Scope::Routine);
     }
     let status = ending::exit_status(&ended, args.skip_exit, args.card.is_some());
     if args.card.is_some() && status != SUCCESS && !output::is_watched() {

@@ -181,9 +181,14 @@ impl Daemon<'_> {
         }
         dispatcher.sweep(&self.machine)?.iter().for_each(|news| self.journal.write(news));
         if self.prunes_at <= clock::awake() {
-            let pruned = housekeeping::prune(&self.machine, housekeeping::A_LITTLE)?;
-            self.prunes_at =
-                clock::awake() + if pruned.runs < housekeeping::A_LITTLE { HOUR } else { SECOND };
+            let pruned =
+                housekeeping::prune(&self.machine, offpeak_core::daemon::pruning::Scope::Routine)?;
+            self.prunes_at = clock::awake()
+                + if pruned.runs < offpeak_core::daemon::pruning::Scope::Routine.most() {
+                    HOUR
+                } else {
+                    SECOND
+                };
         }
         let say = |news: &str| self.journal.write(news);
         let notices_at = self.notices.attend(&self.machine, self.globals, say)?;

@@ -1,7 +1,13 @@
 //! Which machine this is.
 
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::{fs, io};
+
 use offpeak_core::input::InputError;
 use offpeak_core::name::HostName;
+
+use crate::files;
 
 /// `OFFPEAK_HOST`, else the hostname.
 pub fn name() -> Result<HostName, InputError> {
@@ -9,4 +15,25 @@ pub fn name() -> Result<HostName, InputError> {
         Ok(name) if !name.is_empty() => name.parse(),
         _ => rustix::system::uname().nodename().to_string_lossy().parse(),
     }
+}
+
+/// Tells this state directory from every other, copies of it among them. With `may_create`, it is
+/// given an identity if it has none.
+pub fn installation(state_dir: &Path, may_create: bool) -> io::Result<String> {
+    let path = state_dir.join("host-id");
+    if may_create && !path.try_exists()? {
+        files::create_private_dir(state_dir)?;
+        // A link appears whole or not at all, and the first of several processes wins.
+        let draft = files::draft_of(&path);
+        files::replace_private(
+            &draft,
+            format!("{:016x}", getrandom::u64().map_err(io::Error::other)?).as_bytes(),
+        )?;
+        let linked = fs::hard_link(&draft, &path);
+        fs::remove_file(draft)?;
+        linked.or_else(|error| if path.exists() { Ok(()) } else { Err(error) })?;
+    }
+    let id: String =
+        fs::read_to_string(&path)?.chars().filter(char::is_ascii_alphanumeric).collect();
+    Ok(format!("{id}-{}", path.metadata()?.ino()))
 }

@@ -1,40 +1,133 @@
 //! Naming a process so that no later one with its pid is taken for it.
 
+pub mod locks;
+
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use offpeak_core::process::ProcessId;
+use offpeak_core::process::{Liveness, ProcessId};
+use rustix::io::Errno;
 pub use rustix::process::Signal;
-use rustix::process::{Pid, kill_process};
+use rustix::process::{Pid, kill_process, test_kill_process};
 
 use super::process_table::{self, Entry};
 use super::tree::Tree;
 
+/// The number of the pid namespace that Linux boots in, which lasts until it goes down.
+const FIRST_PID_NAMESPACE: &str = "4026531836";
+
+/// Where this process is: its boot, and its namespace.
+fn place() -> io::Result<&'static (String, String)> {
+    static PLACE: OnceLock<(String, String)> = OnceLock::new();
+    if let Some(place) = PLACE.get() {
+        return Ok(place);
+    }
+    let boot = match process_table::boot_id() {
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied
+            ) =>
+        {
+            ProcessId::UNKNOWN_BOOT.into()
+        }
+        // With a wrong boot, every other process would seem to have died with the machine.
+        read => read?,
+    };
+    Ok(PLACE.get_or_init(|| (boot, process_table::namespace())))
+}
+
 pub fn current() -> io::Result<ProcessId> {
+    place()?;
     of(std::process::id())
         .ok_or_else(|| io::Error::other("cannot read the process table (is /proc mounted?)"))
 }
 
 pub fn of(pid: u32) -> Option<ProcessId> {
-    process_table::find(pid).map(|entry| ProcessId { boot: boot_id(), pid, started: entry.started })
+    let (boot, namespace) = place().ok()?.clone();
+    let process = ProcessId::new(boot, pid, process_table::find(pid)?.started);
+    Some(ProcessId { namespace: Some(namespace), ..process })
 }
 
-/// Changes at each boot, and at no other time.
-pub fn boot_id() -> String {
-    static ID: OnceLock<String> = OnceLock::new();
-    ID.get_or_init(|| process_table::boot_id().unwrap_or_else(|| "unknown".into())).clone()
+fn may_be_of_this_boot(process: &ProcessId) -> bool {
+    let is_unknown = |boot: &str| boot == ProcessId::UNKNOWN_BOOT;
+    place().map_or(true, |(boot, _)| {
+        process.boot == *boot || is_unknown(boot) || is_unknown(&process.boot)
+    })
+}
+
+/// Whether the process table speaks of it.
+fn is_in_sight(process: &ProcessId) -> bool {
+    let is_own = |namespace| place().is_ok_and(|(_, own)| own == namespace);
+    may_be_of_this_boot(process) && process.namespace.as_ref().is_none_or(is_own)
 }
 
 fn entry(process: &ProcessId) -> Option<Entry> {
     process_table::find(process.pid)
-        .filter(|entry| entry.started == process.started && process.boot == boot_id())
+        .filter(|entry| entry.started == process.started && is_in_sight(process))
 }
 
+/// Whether it is certainly alive.
 pub fn is_alive(process: &ProcessId) -> bool {
     entry(process).is_some_and(|entry| !entry.zombie)
+}
+
+pub fn is_suspended(process: &ProcessId) -> bool {
+    entry(process).is_some_and(|entry| entry.suspended)
+}
+
+/// A process in another container is known by its lock in `state_dir`.
+pub fn liveness(process: &ProcessId, state_dir: &Path) -> Liveness {
+    if !is_in_sight(process) {
+        return if locks::may_be_held(state_dir, process) {
+            Liveness::Unknown
+        } else {
+            Liveness::Dead
+        };
+    }
+    match process_table::find(process.pid) {
+        Some(entry) if entry.started == process.started && !entry.zombie => Liveness::Alive,
+        // Reading the table takes a descriptor, and it may hide other users. Asking needs neither.
+        None if pid_is_in_use(process.pid) => Liveness::Unknown,
+        _ => Liveness::Dead,
+    }
+}
+
+/// As [`liveness`]. A job's lock is held for it by another process, which may have been killed.
+pub fn job_liveness(job: &ProcessId, state_dir: &Path) -> Liveness {
+    let pids = |namespace: &str| namespace.split('.').next().map(str::to_owned);
+    let may_have_outlived_its_lock = || {
+        let (theirs, own) =
+            (job.namespace.as_deref().and_then(pids), place().ok().and_then(|(_, own)| pids(own)));
+        let is_the_job = |entry: &Entry| {
+            entry.started == job.started
+                && !entry.zombie
+                && process_table::is_seen_from_outside(entry, job.pid)
+        };
+        match theirs == own {
+            true => pid_is_in_use(job.pid),
+            false => {
+                theirs.as_deref() == Some(FIRST_PID_NAMESPACE)
+                    || process_table::all().iter().any(is_the_job)
+            }
+        }
+    };
+    match liveness(job, state_dir) {
+        Liveness::Dead
+            if !is_in_sight(job) && may_be_of_this_boot(job) && may_have_outlived_its_lock() =>
+        {
+            Liveness::Unknown
+        }
+        liveness => liveness,
+    }
+}
+
+fn pid_is_in_use(number: u32) -> bool {
+    pid(number).is_some_and(|pid| test_kill_process(pid) != Err(Errno::SRCH))
 }
 
 /// The variables that a living process began with, if this user may see them.

@@ -1,4 +1,4 @@
-//! Kernel locks that say which supervisors, and whether the daemon, are alive.
+//! Kernel locks that say whether the daemon, or another process of which there is one, is alive.
 //!
 //! Each key is one byte of one file, locked with `fcntl`. Such a lock ends with its process however
 //! that dies, is not inherited by a child, and can be tested without being taken.
@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -61,7 +62,7 @@ impl Presence {
 
     /// Never waits: the error is `WouldBlock` if another process has the key.
     pub fn hold(&self, key: i64) -> io::Result<()> {
-        if let Err(error) = self.control(libc::F_SETLK, libc::F_WRLCK as _, key) {
+        if let Err(error) = self.control(libc::F_SETLK, libc::F_WRLCK as _, key..key + 1) {
             return Err(match error.raw_os_error() {
                 Some(libc::EACCES) => io::ErrorKind::WouldBlock.into(),
                 Some(libc::EBADF) => io::Error::new(
@@ -80,7 +81,7 @@ impl Presence {
     }
 
     pub fn release(&self, key: i64) {
-        if self.control(libc::F_SETLK, libc::F_UNLCK as _, key).is_ok() {
+        if self.control(libc::F_SETLK, libc::F_UNLCK as _, key..key + 1).is_ok() {
             lock(&self.0.own).remove(&key);
         }
     }
@@ -88,6 +89,14 @@ impl Presence {
     /// True also when the kernel will not say: taking a live run for dead would run it twice.
     pub fn is_held(&self, key: i64) -> bool {
         !matches!(self.test(key), Ok(None))
+    }
+
+    /// Whether a supervisor of release 0.1.0 may be alive. Each held its run's id as a key.
+    pub fn has_early_supervisor(&self) -> bool {
+        let unlocked: libc::c_short = libc::F_UNLCK as _;
+        !self
+            .control(libc::F_GETLK, libc::F_WRLCK as _, 1..1 << 48)
+            .is_ok_and(|found| found.l_type == unlocked)
     }
 
     /// `None` also for a holder in another container, whose pid means nothing here.
@@ -99,7 +108,7 @@ impl Presence {
         if lock(&self.0.own).contains(&key) {
             return Ok(Some(std::process::id()));
         }
-        let found = self.control(libc::F_GETLK, libc::F_WRLCK as _, key)?;
+        let found = self.control(libc::F_GETLK, libc::F_WRLCK as _, key..key + 1)?;
         let unlocked: libc::c_short = libc::F_UNLCK as _;
         Ok((found.l_type != unlocked).then(|| found.l_pid.try_into().unwrap_or(0)))
     }
@@ -108,11 +117,16 @@ impl Presence {
         &self,
         command: libc::c_int,
         kind: libc::c_short,
-        key: i64,
+        keys: Range<i64>,
     ) -> io::Result<libc::flock> {
         let whence = libc::SEEK_SET as _;
-        let mut range =
-            libc::flock { l_type: kind, l_whence: whence, l_start: key, l_len: 1, l_pid: 0 };
+        let mut range = libc::flock {
+            l_type: kind,
+            l_whence: whence,
+            l_start: keys.start,
+            l_len: keys.end - keys.start,
+            l_pid: 0,
+        };
         // SAFETY: the descriptor is open, and both commands take a pointer to one `flock`.
         match unsafe { libc::fcntl(self.0.file.as_raw_fd(), command, &mut range) } {
             -1 => Err(io::Error::last_os_error()),

@@ -2,9 +2,11 @@
 //!
 //! Without it, a job whose supervisor was killed, or whatever a job leaves in the background, would
 //! die of SIGPIPE at its next line. It sleeps while the supervisor reads, and exits at end of file.
+//! It also holds the lock that shows the job to other containers, until the job exits.
 
+use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
@@ -24,6 +26,30 @@ pub struct Tap<'a> {
     pub copy_to: Option<BorrowedFd<'a>>,
 }
 
+/// A lock that is held for as long as a job's process lives.
+pub struct JobLock {
+    lock: File,
+    /// Readable once the job has exited. Where the kernel has none, the lock ends with the output.
+    exit: Option<OwnedFd>,
+}
+
+impl JobLock {
+    pub fn new(lock: File, job: u32) -> Self {
+        Self { lock, exit: watch_exit(job) }
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn watch_exit(pid: u32) -> Option<OwnedFd> {
+    rustix::process::pidfd_open(super::identity::pid(pid)?, rustix::process::PidfdFlags::empty())
+        .ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn watch_exit(_: u32) -> Option<OwnedFd> {
+    None
+}
+
 /// Dropping this, or the death of this process, tells the standby to take over.
 pub struct Standby {
     pid: Pid,
@@ -31,10 +57,19 @@ pub struct Standby {
 }
 
 impl Standby {
-    pub fn start(taps: [Option<Tap<'_>>; 2], log: &mut CappedFile) -> io::Result<Self> {
+    pub fn start(
+        taps: [Option<Tap<'_>>; 2],
+        log: &mut CappedFile,
+        job: Option<JobLock>,
+    ) -> io::Result<Self> {
         let (orders, lifeline) = io::pipe()?;
         let used = taps.iter().flatten().flat_map(|tap| [Some(tap.source), tap.copy_to]).flatten();
-        let mut keep: Vec<_> = used.chain([orders.as_fd()]).map(|fd| fd.as_raw_fd()).collect();
+        let of_job = job
+            .iter()
+            .flat_map(|job| [Some(job.lock.as_fd()), job.exit.as_ref().map(AsFd::as_fd)])
+            .flatten();
+        let mut keep: Vec<_> =
+            used.chain(of_job).chain([orders.as_fd()]).map(|fd| fd.as_raw_fd()).collect();
         keep.sort_unstable();
         log.close();
         // The standby never unblocks them: it must outlast whatever ends the supervisor.
@@ -48,7 +83,7 @@ impl Standby {
             unsafe {
                 libc::prctl(libc::PR_SET_NAME, c"offpeak-output".as_ptr())
             };
-            drain(await_turn(&orders, taps), log);
+            drain(await_turn(&orders, taps), log, job.as_ref());
             spawn::leave(0)
         };
         Ok(Self { pid, lifeline })
@@ -74,11 +109,17 @@ fn await_turn<'a>(orders: &PipeReader, mut taps: [Option<Tap<'a>>; 2]) -> [Optio
     taps
 }
 
-fn drain(mut taps: [Option<Tap<'_>>; 2], log: &mut CappedFile) {
+fn drain(mut taps: [Option<Tap<'_>>; 2], log: &mut CappedFile, job: Option<&JobLock>) {
     let mut buffer = [0; 16 * 1024];
-    while let (Some(first), Some(last)) = (taps[0].or(taps[1]), taps[1].or(taps[0])) {
-        let mut fds = [first, last].map(|tap| PollFd::from_borrowed_fd(tap.source, PollFlags::IN));
+    let mut exit = job.and_then(|job| job.exit.as_ref()).map(AsFd::as_fd);
+    loop {
+        let awaited = [exit, taps[0].map(|tap| tap.source), taps[1].map(|tap| tap.source)];
+        let Some(any) = awaited.into_iter().flatten().next() else { return };
+        let mut fds = awaited.map(|fd| PollFd::from_borrowed_fd(fd.unwrap_or(any), PollFlags::IN));
         poll::until_ready(&mut fds, Duration::MAX);
+        if let Some((job, _)) = job.zip(exit.take_if(|_| !fds[0].revents().is_empty())) {
+            close(job.lock.as_raw_fd());
+        }
         for slot in &mut taps {
             let Some(tap) = slot else { continue };
             match read(tap.source, &mut buffer) {

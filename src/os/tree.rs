@@ -124,7 +124,14 @@ mod tests {
 
     fn entry(pid: u32, parent: u32, group: u32, started: u64) -> Entry {
         let parent = if parent == 0 { std::process::id() } else { BASE + parent };
-        Entry { pid: BASE + pid, parent, group: BASE + group, started, zombie: false }
+        Entry {
+            pid: BASE + pid,
+            parent,
+            group: BASE + group,
+            started,
+            zombie: false,
+            suspended: false,
+        }
     }
 
     fn pids(tree: &mut Tree, table: &[Entry]) -> Vec<u32> {
@@ -134,7 +141,7 @@ mod tests {
     }
 
     fn leader() -> ProcessId {
-        ProcessId { boot: String::new(), pid: BASE + 10, started: 100 }
+        ProcessId::new(String::new(), BASE + 10, 100)
     }
 
     #[test]

@@ -32,7 +32,11 @@ pub fn try_gates(
     let mut findings = rehearsed.before_network;
     findings.extend(surroundings.network().once(&job.needs).iter().map(|found| Finding {
         gate: "network",
-        result: if found.is_reachable() { Would::Pass } else { Would::Wait },
+        result: match found.is_reachable() {
+            true => Would::Pass,
+            false if job.wait_limit.is_zero() => Would::Fail,
+            false => Would::Wait,
+        },
         detail: found.to_string(),
     }));
     if let Some(command) = &job.only_if {

@@ -193,18 +193,21 @@ impl Host for LocalHost<'_> {
         run: &Run,
         variables: Variables,
         may_begin: impl AsyncFnOnce(ProcessId) -> bool,
+        exited: &dyn Fn(&Finish),
     ) -> Option<Finish> {
         let mut log = self.take_log(run);
         let env = self.surroundings.env(variables);
         let ended = async {
             let prepared = self.surroundings.prepared()?;
+            let (command, locks_in) = (&self.job.command, Some(self.machine.state_dir()));
             let held =
-                child::spawn_held(prepared, &self.job.command, &env, self.io, Some(&mut log))?;
+                child::spawn_held(prepared, command, &env, self.io, Some(&mut log), locks_in)?;
             if !may_begin(held.id().clone()).await || self.stop_signal().is_some() {
                 return Ok(None);
             }
             self.machine.rest();
-            Ok(Some(held.release()?.wait(self.job.timeout, &self.signals)))
+            let exited = |ended: &Ended| exited(&self.finish(ended.clone()));
+            Ok(Some(held.release()?.wait(self.job.timeout, &self.signals, &exited)))
         };
         let ended = ended.await.unwrap_or_else(|exit| Some(Ended { exit, stopped_by: None }));
         self.log.replace(Some((run.id, log)));
@@ -215,16 +218,24 @@ impl Host for LocalHost<'_> {
         identity::end_tree(job, child::GRACE);
     }
 
-    fn keep_report(&self, run: &Run, report: Option<&Report>) {
-        let state_dir = self.machine.state_dir();
-        self.unrecorded.replace(report.map(|report| crate::fleet::as_ended(run, report)));
-        let Some(report) = report else { return outbox::remove(state_dir, run) };
-        if let Err(error) = outbox::write(state_dir, run, report) {
+    fn keep_report(&self, run: &Run, report: &Report) -> bool {
+        outbox::write(self.machine.state_dir(), run, report).is_ok()
+    }
+
+    fn forget_report(&self, run: &Run) {
+        outbox::remove(self.machine.state_dir(), run);
+    }
+
+    fn observe_unrecorded(&self, run: &Run, report: &Report, is_kept: bool) {
+        let ended = crate::fleet::as_ended(run, report);
+        if !is_kept {
             output::warn(format_args!(
-                "{} {}, but that cannot be recorded: {error}",
-                run.job, report.outcome
+                "{}, but that cannot be written to the store or to {}; is the disk full?",
+                ended.sentence(),
+                self.machine.state_dir().display()
             ));
         }
+        self.unrecorded.replace(is_kept.then_some(ended));
     }
 
     fn observe(&self, run: &Run) {
@@ -242,6 +253,7 @@ impl Host for LocalHost<'_> {
         if run.is_open() {
             return;
         }
+        self.unrecorded.take();
         let went_well = matches!(run.outcome, Outcome::Succeeded | Outcome::Skipped);
         if run.started_at.is_some() && !went_well {
             self.note_in_log(&run.sentence());

@@ -29,12 +29,23 @@ fn path(state_dir: &Path, run: &Run) -> PathBuf {
 pub fn write(state_dir: &Path, run: &Run, report: &Report) -> io::Result<()> {
     files::create_private_dir(&folder(state_dir))?;
     let kept = Kept { started_at: run.started_at, report: report.clone() };
-    files::replace_private(&path(state_dir, run), &serde_json::to_vec(&kept)?)
+    files::replace_private(&path(state_dir, run), &serde_json::to_vec(&kept)?)?;
+    // The new names must outlast a power cut too.
+    [&folder(state_dir), state_dir].into_iter().try_for_each(|dir| fs::File::open(dir)?.sync_all())
 }
 
-pub fn read(state_dir: &Path, run: &Run) -> Option<Report> {
-    let kept: Kept = serde_json::from_slice(&fs::read(path(state_dir, run)).ok()?).ok()?;
-    (kept.started_at == run.started_at).then_some(kept.report)
+/// Being short of descriptors or memory is an error, and not the same as having no result.
+pub fn read(state_dir: &Path, run: &Run) -> io::Result<Option<Report>> {
+    let bytes = match fs::read(path(state_dir, run)) {
+        Err(error)
+            if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)) =>
+        {
+            return Err(error);
+        }
+        read => read.unwrap_or_default(),
+    };
+    let kept = serde_json::from_slice::<Kept>(&bytes).ok();
+    Ok(kept.filter(|kept| kept.started_at == run.started_at).map(|kept| kept.report))
 }
 
 pub fn remove(state_dir: &Path, run: &Run) {

@@ -1,6 +1,7 @@
 //! The rows that the rules for runs read and write. A store implements this on its transaction.
 
 use jiff::Timestamp;
+use jiff::civil::DateTime;
 
 use crate::daemon::agenda::Cursor;
 use crate::name::{CardId, HostName, JobName, PoolName};
@@ -31,6 +32,7 @@ pub struct Filter {
     pub only_stretches: bool,
     pub only_started: bool,
     pub only_scheduled: bool,
+    pub except_slot: Option<Timestamp>,
     /// Only this many, from the newest end.
     pub latest: Option<u32>,
 }
@@ -59,8 +61,31 @@ impl Pause {
         self.until.is_none_or(|until| now < until)
     }
 
+    pub fn is_of(&self, job: &JobName) -> bool {
+        self.job.as_ref().is_none_or(|paused| paused == job)
+    }
+
     pub fn covers(&self, job: &JobName, now: Timestamp) -> bool {
-        self.is_in_force(now) && self.job.as_ref().is_none_or(|paused| paused == job)
+        self.is_in_force(now) && self.is_of(job)
+    }
+
+    pub fn contains(&self, instant: Timestamp) -> bool {
+        self.since <= instant && self.is_in_force(instant)
+    }
+}
+
+/// What `once_per` needs of a success, once its run has been pruned.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct DoneMark {
+    pub slot: Timestamp,
+    pub local_slot: DateTime,
+    pub ended_at: Timestamp,
+}
+
+impl DoneMark {
+    pub fn of(success: &Run) -> Self {
+        let ended_at = success.ended_at.unwrap_or(success.slot);
+        Self { slot: success.slot, local_slot: success.local_slot, ended_at }
     }
 }
 
@@ -114,6 +139,11 @@ pub trait Records: Locks {
         most: u32,
     ) -> StoreResult<u64>;
 
+    fn done_marks(&mut self, job: &JobName) -> StoreResult<Vec<DoneMark>>;
+
+    /// Adds `marks`, and then deletes all but the job's latest `most`.
+    fn add_done_marks(&mut self, job: &JobName, marks: &[DoneMark], most: u32) -> StoreResult<()>;
+
     fn seat_holders(&mut self, pool: &PoolName) -> StoreResult<Vec<Run>>;
     /// The first `most` runs in a pool's line.
     fn seat_waiters(&mut self, pool: &PoolName, most: u32) -> StoreResult<Vec<Run>>;
@@ -127,6 +157,14 @@ pub trait Records: Locks {
     fn pauses(&mut self) -> StoreResult<Vec<Pause>>;
     fn set_pause(&mut self, pause: &Pause) -> StoreResult<()>;
     fn delete_pause(&mut self, job: Option<&JobName>) -> StoreResult<()>;
+
+    /// The pauses of `job`, and of every job, that were lifted or replaced.
+    fn past_pauses(&mut self, job: &JobName) -> StoreResult<Vec<Pause>>;
+
+    /// Its `until` is when it ended.
+    fn add_past_pause(&mut self, pause: &Pause) -> StoreResult<()>;
+
+    fn delete_past_pauses_before(&mut self, instant: Timestamp) -> StoreResult<()>;
 
     fn last_paced_start(&mut self, host: &HostName) -> StoreResult<Option<Timestamp>>;
     fn set_last_paced_start(&mut self, host: &HostName, at: Timestamp) -> StoreResult<()>;

@@ -9,11 +9,11 @@ use crate::duration::{MINUTE, SECOND};
 use crate::name::HostName;
 use crate::notice;
 use crate::policy::Policy;
-use crate::process::ProcessId;
+use crate::process::{Liveness, ProcessId};
 use crate::quota::QuotaResult;
 use crate::records::{Event, EventKind, Tx};
 use crate::run::ending::Report;
-use crate::run::{Outcome, Reason, Run, RunId};
+use crate::run::{Outcome, Reason, Run};
 use crate::store::{Lock, StoreResult};
 
 /// Who is acting.
@@ -28,7 +28,9 @@ pub struct Identity {
 
 impl Identity {
     pub fn is_here(&self, run: &Run) -> bool {
-        !self.shares_store || run.host == self.host
+        let is_on_same_host = |supervisor| self.process.is_on_same_host(supervisor);
+        !self.shares_store
+            || run.host == self.host && run.supervisor.as_ref().is_none_or(is_on_same_host)
     }
 
     pub fn supervises(&self, run: &Run) -> bool {
@@ -61,12 +63,30 @@ pub trait Machine {
     fn reading(&self) -> Reading;
     /// Runs `work` in one transaction, perhaps more than once.
     fn transact(&self, work: &mut dyn FnMut(&mut dyn Tx) -> QuotaResult<()>) -> QuotaResult<()>;
-    fn is_alive(&self, process: &ProcessId) -> bool;
-    /// Takes the kernel lock that shows this process to be supervising `run`.
-    fn hold(&self, run: RunId);
-    fn is_held(&self, run: RunId) -> bool;
-    /// The result that a supervisor kept because the store would not take it.
-    fn kept_report(&self, run: &Run) -> Option<Report>;
+    fn liveness(&self, process: &ProcessId) -> Liveness;
+
+    /// As [`Self::liveness`], for a job, which cannot be made to show that it is there.
+    fn job_liveness(&self, job: &ProcessId) -> Liveness {
+        self.liveness(job)
+    }
+
+    /// Whether it is certainly alive.
+    fn is_alive(&self, process: &ProcessId) -> bool {
+        self.liveness(process) == Liveness::Alive
+    }
+
+    /// Whether a living process has been stopped by a signal, as by Ctrl-Z.
+    fn is_suspended(&self, _: &ProcessId) -> bool {
+        false
+    }
+
+    /// Lets other containers see that this process lives. A supervisor does so before it takes a run.
+    fn register(&self) -> StoreResult<()> {
+        Ok(())
+    }
+
+    /// The result that a supervisor kept outside the store.
+    fn kept_report(&self, run: &Run) -> StoreResult<Option<Report>>;
     /// Tells a waiting supervisor to look again.
     fn nudge(&self, supervisor: &ProcessId);
     fn nudge_daemon(&self);
@@ -192,11 +212,9 @@ impl<'a> Turn<'a> {
         Ok(())
     }
 
-    /// Whether a run of this machine has a living supervisor. The lock answers for a supervisor in
-    /// another container, and the process id for one that has not taken the lock yet.
+    /// Whether a run of this machine has a supervisor that is not known to be dead.
     pub fn is_supervised(&self, run: &Run) -> bool {
-        let lives = |supervisor| self.machine.is_held(run.id) || self.machine.is_alive(supervisor);
-        run.supervisor.as_ref().is_some_and(lives)
+        run.supervisor.as_ref().is_some_and(|it| self.machine.liveness(it) != Liveness::Dead)
     }
 
     pub fn add_event(

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use offpeak_core::daemon::dispatcher::Dispatcher;
-use offpeak_core::daemon::pruning;
+use offpeak_core::daemon::pruning::{self, Scope};
 use offpeak_core::duration::{HOUR, SECOND};
 use offpeak_core::process::Exit;
 use offpeak_core::quota::QuotaResult;
@@ -19,7 +19,6 @@ use crate::{Process, Role, World, host};
 
 /// The rest between tries while the store cannot be used.
 const RETRY: Duration = Duration::from_secs(2);
-const PRUNED_AT_ONCE: u64 = 5000;
 
 pub fn spawn(world: &World) -> Rc<Process> {
     let me = world.create(Role::Daemon, None);
@@ -89,8 +88,9 @@ impl Daemon {
         tick.overdue.iter().for_each(|orphan| world.kill(orphan));
         dispatcher.sweep(machine)?.iter().for_each(|news| world.tell(&self.me, news));
         if self.prunes_at <= world.clock.elapsed() {
-            let pruned = pruning::prune(machine, &file.policy, PRUNED_AT_ONCE)?;
-            self.prunes_at = world.timer(if pruned < PRUNED_AT_ONCE { HOUR } else { SECOND });
+            let pruned = pruning::prune(machine, &file.policy, Scope::Routine)?;
+            self.prunes_at =
+                world.timer(if pruned < Scope::Routine.most() { HOUR } else { SECOND });
         }
         Ok(wake_at)
     }

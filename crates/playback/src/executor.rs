@@ -29,8 +29,7 @@ pub struct Process {
     pub(crate) exit: RefCell<Option<Exit>>,
     /// The runs of its supervisors that have exited, until it collects them.
     pub(crate) exited: RefCell<Vec<RunId>>,
-    /// The runs whose kernel locks it holds.
-    pub(crate) holds: RefCell<Vec<RunId>>,
+
     timer: Cell<Option<Duration>>,
     is_ready: Cell<bool>,
     /// `None` while it is being polled.
@@ -60,14 +59,14 @@ impl Executor {
         self.last_pid.update(|pid| pid + 1);
         let pid = self.last_pid.get();
         let process = Rc::new(Process {
-            id: ProcessId { boot, pid, started: 0 },
+            id: ProcessId::new(boot, pid, 0),
             role,
             parent: parent.cloned(),
             is_nudged: Cell::default(),
             stop_signal: Cell::default(),
             exit: RefCell::default(),
             exited: RefCell::default(),
-            holds: RefCell::default(),
+
             timer: Cell::default(),
             is_ready: Cell::default(),
             body: Cell::default(),

@@ -137,6 +137,7 @@ impl Host for VirtualHost {
         run: &Run,
         variables: Variables,
         may_begin: impl AsyncFnOnce(ProcessId) -> bool,
+        _: &dyn Fn(&Finish),
     ) -> Option<Finish> {
         self.world().halt_if_dead(&self.me).await;
         let child = self.world().create(Role::Command(Kind::Job), Some(&self.me));
@@ -154,13 +155,18 @@ impl Host for VirtualHost {
         self.world().kill(job);
     }
 
-    fn keep_report(&self, run: &Run, report: Option<&Report>) {
-        let (mut outbox, key) = (self.world().outbox.borrow_mut(), (run.id, run.started_at));
-        match report {
-            _ if !self.me.is_alive() => None,
-            Some(report) => outbox.insert(key, report.clone()),
-            None => outbox.remove(&key),
-        };
+    fn keep_report(&self, run: &Run, report: &Report) -> bool {
+        let is_kept = self.me.is_alive() && !self.world().is_disk_full.get();
+        if is_kept {
+            self.world().outbox.borrow_mut().insert((run.id, run.started_at), report.clone());
+        }
+        is_kept
+    }
+
+    fn forget_report(&self, run: &Run) {
+        if self.me.is_alive() {
+            self.world().outbox.borrow_mut().remove(&(run.id, run.started_at));
+        }
     }
 
     fn observe(&self, run: &Run) {

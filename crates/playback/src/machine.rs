@@ -6,12 +6,12 @@
 use std::rc::Rc;
 
 use offpeak_core::clock::Reading;
-use offpeak_core::process::ProcessId;
+use offpeak_core::process::{Liveness, ProcessId};
 use offpeak_core::quota::QuotaResult;
 use offpeak_core::records::Tx;
+use offpeak_core::run::Run;
 use offpeak_core::run::ending::Report;
-use offpeak_core::run::{Run, RunId};
-use offpeak_core::store::{Fault, StoreError};
+use offpeak_core::store::{Fault, StoreError, StoreResult};
 use offpeak_core::turn::{Identity, Machine, Rounds};
 
 use crate::{Edge, Process, World};
@@ -25,7 +25,7 @@ pub struct VirtualMachine {
 
 impl VirtualMachine {
     pub fn new(world: &World, process: Option<&Rc<Process>>) -> Self {
-        let typed = || ProcessId { boot: world.boot(), pid: 0, started: 0 };
+        let typed = || ProcessId::new(world.boot(), 0, 0);
         let id = process.map_or_else(typed, |process| process.id.clone());
         let identity =
             Identity { host: world.host.borrow().clone(), process: id, shares_store: false };
@@ -38,6 +38,7 @@ impl VirtualMachine {
 
     fn cross(&self, edge: Edge) -> Result<(), StoreError> {
         let fault = match &self.process {
+            Some(_) if edge == Edge::Before && self.world.is_disk_full.get() => Some(Fault::Full),
             Some(process) if process.is_alive() => {
                 self.world.script.meddle(&self.world, &process.id, edge)
             }
@@ -65,23 +66,12 @@ impl Machine for VirtualMachine {
         Ok(self.cross(Edge::Committed)?)
     }
 
-    fn is_alive(&self, process: &ProcessId) -> bool {
-        self.world.executor.find(process).is_some()
+    fn liveness(&self, process: &ProcessId) -> Liveness {
+        self.world.executor.find(process).map_or(Liveness::Dead, |_| Liveness::Alive)
     }
 
-    fn hold(&self, run: RunId) {
-        let mut locks = self.world.locks.borrow_mut();
-        if let Some(process) = self.process.as_ref().filter(|_| locks.insert(run)) {
-            process.holds.borrow_mut().push(run);
-        }
-    }
-
-    fn is_held(&self, run: RunId) -> bool {
-        self.world.locks.borrow().contains(&run)
-    }
-
-    fn kept_report(&self, run: &Run) -> Option<Report> {
-        self.world.outbox.borrow().get(&(run.id, run.started_at)).cloned()
+    fn kept_report(&self, run: &Run) -> StoreResult<Option<Report>> {
+        Ok(self.world.outbox.borrow().get(&(run.id, run.started_at)).cloned())
     }
 
     fn nudge(&self, supervisor: &ProcessId) {

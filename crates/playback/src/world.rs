@@ -1,7 +1,7 @@
 //! One virtual machine, and what can be done to it.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
@@ -56,9 +56,10 @@ impl Playback {
             boots: Cell::new(1),
             rounds: Cell::new(Rounds { waiter: MINUTE, idle: 6 * HOUR }),
             is_online: Cell::new(true),
+            is_disk_full: Cell::new(false),
             file: RefCell::default(),
             daemon: RefCell::default(),
-            locks: RefCell::default(),
+
             outbox: RefCell::default(),
         })))
     }
@@ -106,9 +107,10 @@ pub struct World {
     boots: Cell<u32>,
     pub(crate) rounds: Cell<Rounds>,
     pub(crate) is_online: Cell<bool>,
+    pub(crate) is_disk_full: Cell<bool>,
     pub(crate) file: RefCell<Rc<File>>,
     daemon: RefCell<Option<Rc<Process>>>,
-    pub(crate) locks: RefCell<BTreeSet<RunId>>,
+
     pub(crate) outbox: RefCell<BTreeMap<(RunId, Option<Timestamp>), Report>>,
 }
 
@@ -221,6 +223,11 @@ impl World {
         self.executor.living().iter().for_each(|process| self.executor.wake(process));
     }
 
+    /// While the disk is full, daemons and supervisors can neither use the store nor keep a result.
+    pub fn set_disk_full(&self, is_full: bool) {
+        self.is_disk_full.set(is_full);
+    }
+
     /// The living processes, oldest first.
     pub fn processes(&self) -> Vec<Rc<Process>> {
         self.executor.living()
@@ -265,9 +272,7 @@ impl World {
             return;
         }
         self.executor.remove(process, exit.clone());
-        for run in process.holds.take() {
-            self.locks.borrow_mut().remove(&run);
-        }
+
         if let Some(parent) = process.parent.as_ref().filter(|parent| parent.is_alive()) {
             if let Role::Supervisor(Some(run)) = process.role {
                 parent.exited.borrow_mut().push(run);

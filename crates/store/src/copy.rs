@@ -8,7 +8,7 @@ use crate::transaction::Transaction;
 use crate::value::{ToValue, Value};
 
 /// These describe a store or its fleet, not the user's work.
-const LEFT_BEHIND: [&str; 3] = ["commits", "hosts", "agreements"];
+const LEFT_BEHIND: [&str; 4] = ["commits", "hosts", "installations", "agreements"];
 const ROWS_AT_ONCE: usize = 100;
 
 struct Table {

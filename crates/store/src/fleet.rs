@@ -3,8 +3,9 @@
 use jiff::Timestamp;
 use offpeak_core::fleet::Fleet;
 use offpeak_core::fleet::agreement::{Agreement, Subject};
-use offpeak_core::fleet::hosts::Host;
+use offpeak_core::fleet::hosts::{Host, Installation};
 use offpeak_core::name::HostName;
+use offpeak_core::process::ProcessId;
 use offpeak_core::store::StoreResult;
 
 use crate::driver::Access;
@@ -52,17 +53,50 @@ impl Fleet for Transaction<'_> {
     }
 
     fn hosts(&mut self) -> StoreResult<Vec<Host>> {
-        self.query("SELECT host, heard_at FROM hosts ORDER BY host", &[], |row| {
-            Ok(Host { name: row.take()?, heard_at: row.take()? })
-        })
+        let sql = "SELECT host, heard_at FROM hosts ORDER BY host";
+        let mut hosts = self.query(sql, &[], |row| {
+            Ok(Host { name: row.take()?, heard_at: row.take()?, installations: Vec::new() })
+        })?;
+        self.each(
+            "SELECT host, process, first_heard_at, heard_at FROM installations",
+            &[],
+            |row| {
+                let name: HostName = row.take()?;
+                let installation = Installation {
+                    process: row.take()?,
+                    first_heard_at: row.take()?,
+                    heard_at: row.take()?,
+                };
+                if let Some(host) = hosts.iter_mut().find(|host| host.name == name) {
+                    host.installations.push(installation);
+                }
+                Ok(())
+            },
+        )?;
+        Ok(hosts)
     }
 
-    fn put_host(&mut self, name: &HostName, heard_at: Timestamp) -> StoreResult<()> {
+    fn put_host(
+        &mut self,
+        name: &HostName,
+        process: &ProcessId,
+        heard_at: Timestamp,
+    ) -> StoreResult<()> {
         self.send(
             "INSERT INTO hosts VALUES (?1, ?2)
              ON CONFLICT (host) DO UPDATE SET heard_at = excluded.heard_at",
             &[name, &heard_at],
+        )?;
+        let Some(installation) = process.installation.as_deref() else { return Ok(()) };
+        self.send(
+            "INSERT INTO installations VALUES (?1, ?2, ?3, ?4, ?4) ON CONFLICT (host, installation)
+             DO UPDATE SET process = excluded.process, heard_at = excluded.heard_at",
+            &[name, &installation, process, &heard_at],
         )
+    }
+
+    fn delete_installations_silent_since(&mut self, instant: Timestamp) -> StoreResult<()> {
+        self.send("DELETE FROM installations WHERE heard_at < ?1", &[&instant])
     }
 
     fn delete_hosts_silent_since(&mut self, instant: Timestamp) -> StoreResult<()> {

@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use offpeak_core::name::{Account, CardId, QuotaName, QuotaRef};
 use offpeak_core::period::Period;
 use offpeak_core::quota::{
-    Card, CardData, CardQuery, Hold, Known, Ledger, Move, Source, State, StoredData, Use, UseQuery,
+    Attempt, Card, CardData, CardQuery, Hold, Known, Ledger, Misdating, Move, Source, State,
+    StoredData, Use, UseQuery, Waiting,
 };
 use offpeak_core::store::StoreResult;
 use offpeak_core::zone::Zone;
@@ -18,7 +19,7 @@ text_columns!(State, Source, CardData);
 /// Rows in one INSERT. It saves a server's round trips, and its text is the same every time.
 const CHUNK: usize = 32;
 
-const USE_COLUMNS: &str = "id, used_at, cost, run, source, noted_at, misdated";
+const USE_COLUMNS: &str = "id, used_at, cost, run, source, noted_at, also_at, contradicted_by";
 const CARD_COLUMNS: &str = "id, state, cost, ready, pinned, wanted, booked_date, booked_for, turn, \
                             booked_at, changed_at, started_at, run, source, moves";
 const MOVE_COLUMNS: &str = "id, number, moved_at, state, booked_date, why";
@@ -28,8 +29,10 @@ const NAMED: &str = "AND id = ?3";
 const OPEN: &str = "AND state IN ('draft', 'queued', 'started', 'unknown')";
 const AMOUNTS: Columns = ("used_at, cost", "uses");
 const SINCE: &str = "AND used_at >= ?3 ORDER BY used_at";
-const MISDATED: &str = "AND misdated <= ?3";
-const HOLDS: &str = "SELECT account, held_since, held_until FROM holds WHERE quota = ?1";
+/// As the index `cards_waiting` has it, or that would not be chosen.
+const WAITING: &str = "AND state IN ('draft', 'queued')";
+const HOLDS: &str =
+    "SELECT account, held_since, held_until, also_since FROM holds WHERE quota = ?1";
 
 /// An account as part of a key, where null would not compare equal to itself.
 struct AccountKey(Option<Account>);
@@ -55,12 +58,26 @@ fn read_use(row: &mut Row<'_>) -> StoreResult<Use> {
         run: row.take()?,
         source: row.take()?,
         noted_at: row.take()?,
-        misdated: row.take()?,
+        misdated: match (row.take()?, row.take::<Option<_>>()?) {
+            (Some(instant), _) => Some(Misdating::AlsoAt(instant)),
+            (None, later) => later.map(Misdating::ContradictedBy),
+        },
     })
 }
 
-fn use_values(row: &Use) -> [&dyn ToValue; 7] {
-    [&row.id, &row.at, &row.cost, &row.run, &row.source, &row.noted_at, &row.misdated]
+/// The columns `also_at` and `contradicted_by`.
+fn misdated_values(row: &Use) -> [&dyn ToValue; 2] {
+    const NULL: &Option<Timestamp> = &None;
+    match &row.misdated {
+        None => [NULL, NULL],
+        Some(Misdating::AlsoAt(instant)) => [instant, NULL],
+        Some(Misdating::ContradictedBy(later)) => [NULL, later],
+    }
+}
+
+fn use_values(row: &Use) -> [&dyn ToValue; 8] {
+    let [also_at, contradicted_by] = misdated_values(row);
+    [&row.id, &row.at, &row.cost, &row.run, &row.source, &row.noted_at, also_at, contradicted_by]
 }
 
 fn read_card(row: &mut Row<'_>) -> StoreResult<Card> {
@@ -156,13 +173,6 @@ impl Transaction<'_> {
         self.foresee(AGREEMENT, &[&"quota", quota]);
     }
 
-    /// And an account's use, with this.
-    fn foresee_misdated(&mut self, to: &QuotaRef) {
-        if let Some(now) = self.now {
-            self.foresee_of(to, (USE_COLUMNS, "uses"), MISDATED, &[&now]);
-        }
-    }
-
     fn execute_of(&mut self, to: &QuotaRef, sql: &str, more: &[&dyn ToValue]) -> StoreResult<u64> {
         self.execute(sql, &params_of(to, &account_key(to), more))
     }
@@ -234,22 +244,21 @@ impl Ledger for Transaction<'_> {
     fn holds(&mut self, quota: &QuotaName) -> StoreResult<Vec<Hold>> {
         self.query(HOLDS, &[quota], |row| {
             let on = QuotaRef { quota: quota.clone(), account: row.take::<AccountKey>()?.0 };
-            Ok(Hold { on, since: row.take()?, until: row.take()? })
+            Ok(Hold { on, since: row.take()?, until: row.take()?, also_since: row.take()? })
         })
     }
 
     fn put_hold(&mut self, hold: &Hold) -> StoreResult<()> {
-        let sql =
-            "INSERT INTO holds (quota, account, held_since, held_until) VALUES (?1, ?2, ?3, ?4)
-                   ON CONFLICT (quota, account) DO UPDATE
-                   SET held_since = excluded.held_since, held_until = excluded.held_until";
-        self.send_of(&hold.on, sql, &[&hold.since, &hold.until])
+        let sql = "INSERT INTO holds (quota, account, held_since, held_until, also_since)
+                   VALUES (?1, ?2, ?3, ?4, ?5)
+                   ON CONFLICT (quota, account) DO UPDATE SET held_since = excluded.held_since,
+                   held_until = excluded.held_until, also_since = excluded.also_since";
+        self.send_of(&hold.on, sql, &[&hold.since, &hold.until, &hold.also_since])
     }
 
     fn used(&mut self, to: &QuotaRef, period: Period) -> StoreResult<u64> {
         if self.now == Some(period.end) {
             self.foresee_of(to, AMOUNTS, SINCE, &[&period.end]);
-            self.foresee_misdated(to);
         }
         let total = ("CAST(COALESCE(SUM(cost), 0) AS BIGINT)", "uses");
         let narrowed = "AND used_at >= ?3 AND used_at < ?4";
@@ -260,7 +269,6 @@ impl Ledger for Transaction<'_> {
     }
 
     fn amounts(&mut self, to: &QuotaRef, since: Timestamp) -> StoreResult<Vec<(Timestamp, u64)>> {
-        self.foresee_misdated(to);
         self.select_of(to, AMOUNTS, SINCE, &[&since], |row| Ok((row.take()?, row.take()?)))
     }
 
@@ -271,7 +279,11 @@ impl Ledger for Transaction<'_> {
                 ("AND (used_at, id) > (?3, ?4) ORDER BY used_at, id LIMIT ?5", &[at, id, limit])
             }
             UseQuery::LastBefore(at) => ("AND used_at < ?3 ORDER BY used_at DESC LIMIT 1", &[at]),
-            UseQuery::MisdatedUpTo(at) => (MISDATED, &[at]),
+            UseQuery::LastSoundBefore(at) => {
+                ("AND used_at < ?3 AND also_at IS NULL ORDER BY used_at DESC LIMIT 1", &[at])
+            }
+            UseQuery::AlsoFrom(at) => ("AND also_at >= ?3", &[at]),
+            UseQuery::ContradictedUpTo(at) => ("AND contradicted_by <= ?3", &[at]),
             UseQuery::WithIdAndSource => ("AND source <> id", &[]),
         };
         self.select_of(to, (USE_COLUMNS, "uses"), narrowed, more, read_use)
@@ -296,21 +308,41 @@ impl Ledger for Transaction<'_> {
         Ok(added)
     }
 
+    fn set_misdated(&mut self, to: &QuotaRef, row: &Use) -> StoreResult<()> {
+        let sql = "UPDATE uses SET also_at = ?4, contradicted_by = ?5
+                   WHERE quota = ?1 AND account = ?2 AND id = ?3";
+        let [also_at, contradicted_by] = misdated_values(row);
+        self.send_of(to, sql, &[&row.id, also_at, contradicted_by])
+    }
+
+    fn last_written_after(
+        &mut self,
+        to: &QuotaRef,
+        instant: Timestamp,
+    ) -> StoreResult<Option<Timestamp>> {
+        // `+ 0` keeps the database on the index of slots, which holds few such rows.
+        let run = "SELECT slot FROM runs WHERE id = (SELECT MAX(id + 0) FROM runs WHERE slot > ?3)";
+        let spent = selection(("MAX(noted_at)", "uses"), "AND used_at > ?3 AND noted_at > ?3");
+        let narrowed = format!("{WAITING} AND booked_for > ?3 AND booked_at > ?3");
+        let booked = selection(("MAX(booked_at)", "cards"), &narrowed);
+        let sql = format!("SELECT COALESCE(({run}), ({spent}), ({booked}))");
+        let found =
+            self.query_one(&sql, &params_of(to, &account_key(to), &[&instant]), |row| row.take());
+        Ok(found?.flatten())
+    }
+
     fn drop_use(&mut self, to: &QuotaRef, id: &str) -> StoreResult<()> {
         let sql = "DELETE FROM uses WHERE quota = ?1 AND account = ?2 AND id = ?3";
         self.send_of(to, sql, &[&id])
     }
 
     fn drop_uses_before(&mut self, to: &QuotaRef, before: Timestamp) -> StoreResult<u64> {
-        let sql = "DELETE FROM uses WHERE quota = ?1 AND account = ?2 AND used_at < ?3";
+        let sql = "DELETE FROM uses WHERE quota = ?1 AND account = ?2 AND used_at < ?3
+                   AND (also_at IS NULL OR also_at < ?3)";
         self.execute_of(to, sql, &[&before])
     }
 
     fn cards(&mut self, to: &QuotaRef, query: CardQuery<'_>) -> StoreResult<Vec<Card>> {
-        let ended = "AND state IN ('done', 'cancelled', 'expired') AND changed_at > ?3";
-        if let CardQuery::OpenOrChangedAfter(instant) = &query {
-            self.foresee_of(to, (CARD_COLUMNS, "cards"), ended, &[instant]);
-        }
         let mut select = |narrowed, more: &[&dyn ToValue]| {
             self.select_of(to, (CARD_COLUMNS, "cards"), narrowed, more, read_card)
         };
@@ -320,12 +352,48 @@ impl Ledger for Transaction<'_> {
             CardQuery::ExpiredAfter(instant) => {
                 select("AND state = 'expired' AND changed_at > ?3", &[&instant])
             }
-            CardQuery::OpenOrChangedAfter(instant) => {
-                let mut cards = select(OPEN, &[])?;
-                cards.extend(select(ended, &[&instant])?);
-                Ok(cards)
+            CardQuery::Open => select(OPEN, &[]),
+            CardQuery::Unsettled => select("AND state IN ('started', 'unknown')", &[]),
+            CardQuery::FirstDue { now, only, untried_in } => {
+                // `|| ''` keeps SQLite on the index that has them in order.
+                let mut narrowed =
+                    format!("{WAITING} AND state || '' = 'queued' AND booked_for <= ?3");
+                let mut more: Vec<&dyn ToValue> = vec![&now];
+                if let Some(Attempt { job, slot, number }) = &untried_in {
+                    narrowed += " AND NOT EXISTS (SELECT 1 FROM runs WHERE job = ?4 AND slot = ?5
+                        AND attempt = ?6 AND card_quota = ?7 AND card_id = cards.id)";
+                    more.extend([*job as &dyn ToValue, slot, number, to]);
+                }
+                if let Some(id) = only {
+                    more.push(id);
+                    narrowed += &format!(" AND id = ?{}", more.len() + 2);
+                }
+                select(&(narrowed + " ORDER BY booked_for, turn, id LIMIT 1"), &more)
             }
         }
+    }
+
+    fn waiting(
+        &mut self,
+        to: &QuotaRef,
+        due_by: Timestamp,
+        pinned_by: Timestamp,
+    ) -> StoreResult<Waiting> {
+        let sums =
+            "CAST(COALESCE(SUM(CASE WHEN booked_for <= ?3 OR pinned <> 0 AND booked_for <= ?4
+                    THEN cost END), 0) AS BIGINT), MIN(booked_date), MAX(booked_at)";
+        let read = |row: &mut Row<'_>| {
+            Ok(Waiting { cost: row.take()?, first_date: row.take()?, last_booked_at: row.take()? })
+        };
+        let mut rows =
+            self.select_of(to, (sums, "cards"), WAITING, &[&due_by, &pinned_by], read)?;
+        Ok(rows.pop().expect("a sum has one row"))
+    }
+
+    fn cards_tried(&mut self, to: &QuotaRef, attempt: Attempt<'_>) -> StoreResult<Vec<CardId>> {
+        let sql = "SELECT card_id FROM runs WHERE job = ?1 AND slot = ?2 AND attempt = ?3
+                   AND card_quota = ?4 AND card_id IS NOT NULL";
+        self.query(sql, &[attempt.job, &attempt.slot, &attempt.number, to], |row| row.take())
     }
 
     fn put_cards(&mut self, to: &QuotaRef, cards: &[&Card], moves: &[Move]) -> StoreResult<()> {
@@ -360,6 +428,16 @@ impl Ledger for Transaction<'_> {
     fn story(&mut self, to: &QuotaRef, id: &CardId) -> StoreResult<Vec<Move>> {
         let narrowed = "AND id = ?3 ORDER BY number";
         self.select_of(to, (MOVE_COLUMNS, "card_moves"), narrowed, &[id], read_move)
+    }
+
+    fn stories_booked_after(
+        &mut self,
+        to: &QuotaRef,
+        instant: Timestamp,
+    ) -> StoreResult<Vec<Move>> {
+        let cards = selection(("id", "cards"), &format!("{OPEN} AND booked_at > ?3"));
+        let narrowed = format!("AND id IN ({cards}) ORDER BY id, number");
+        self.select_of(to, (MOVE_COLUMNS, "card_moves"), &narrowed, &[&instant], read_move)
     }
 
     fn drop_stories(&mut self, to: &QuotaRef, before: Timestamp) -> StoreResult<u64> {

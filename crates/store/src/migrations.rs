@@ -22,6 +22,7 @@ const ALL: &[Migration] = &[
     migration!("0002_quotas"),
     migration!("0003_fleet"),
     migration!("0004_notices"),
+    migration!("0005_safeguards"),
 ];
 
 /// The version of a store that has had every step.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use offpeak_core::clock::Awake;
 use offpeak_core::daemon::agenda::Cursor;
 use offpeak_core::name::{HostName, JobName, PoolName};
-use offpeak_core::records::{Event, EventKind, Filter, Pause, Records};
+use offpeak_core::records::{DoneMark, Event, EventKind, Filter, Pause, Records};
 use offpeak_core::run::{Origin, Outcome, Reason, Run, RunId};
 use offpeak_core::store::StoreResult;
 
@@ -17,21 +17,21 @@ use crate::value::{Json, Row, ToValue, text_columns};
 text_columns!(Outcome, Reason, Origin, EventKind);
 
 /// In the order of [`read_run`] and [`with_columns`]: those that never change come first.
-const COLUMNS: &str = "job, slot, due, attempt, origin, slots, last_slot, local_slot, not_before, \
+const COLUMNS: &str = "job, slot, attempt, slots, last_slot, due, origin, local_slot, not_before, \
     paced, outcome, reason, detail, notes, host, supervisor, heard_at, process, timeout_at, pool, \
     ticket, card_quota, card_id, started_at, ended_at, took, exit_code";
-const FIXED_COLUMNS: usize = 7;
+const FIXED_COLUMNS: usize = 5;
 
 fn read_run(row: &mut Row<'_>) -> StoreResult<Run> {
     Ok(Run {
         id: row.take()?,
         job: row.take()?,
         slot: row.take()?,
-        due: row.take()?,
         attempt: row.take()?,
-        origin: row.take()?,
         slots: row.take()?,
         last_slot: row.take()?,
+        due: row.take()?,
+        origin: row.take()?,
         local_slot: row.take()?,
         not_before: row.take()?,
         paced: row.take()?,
@@ -58,11 +58,11 @@ fn with_columns<T>(run: &Run, use_them: impl FnOnce(&[&dyn ToValue]) -> T) -> T 
     use_them(&[
         &run.job,
         &run.slot,
-        &run.due,
         &run.attempt,
-        &run.origin,
         &run.slots,
         &run.last_slot,
+        &run.due,
+        &run.origin,
         &run.local_slot,
         &run.not_before,
         &run.paced,
@@ -100,6 +100,7 @@ fn conditions(filter: &Filter) -> (String, Vec<&dyn ToValue>) {
         ("job =", some(&filter.job)),
         ("slot >=", some(&filter.from)),
         ("slot <=", some(&filter.through)),
+        ("slot <>", some(&filter.except_slot)),
         ("reason =", some(&filter.reason)),
         ("host =", some(&filter.host)),
         ("card_id =", some(&filter.card)),
@@ -137,6 +138,10 @@ impl Transaction<'_> {
     fn runs_where(&mut self, clause: &str, params: &[&dyn ToValue]) -> StoreResult<Vec<Run>> {
         self.query(&format!("SELECT id, {COLUMNS} FROM runs WHERE {clause}"), params, read_run)
     }
+}
+
+fn read_pause(row: &mut Row<'_>) -> StoreResult<Pause> {
+    Ok(Pause { job: row.take()?, since: row.take()?, until: row.take()?, note: row.take()? })
 }
 
 fn pause_key(job: Option<&JobName>) -> &str {
@@ -235,6 +240,28 @@ impl Records for Transaction<'_> {
         )
     }
 
+    fn done_marks(&mut self, job: &JobName) -> StoreResult<Vec<DoneMark>> {
+        self.query(
+            "SELECT slot, local_slot, ended_at FROM done_marks WHERE job = ?1",
+            &[job],
+            |row| {
+                Ok(DoneMark { slot: row.take()?, local_slot: row.take()?, ended_at: row.take()? })
+            },
+        )
+    }
+
+    fn add_done_marks(&mut self, job: &JobName, marks: &[DoneMark], most: u32) -> StoreResult<()> {
+        for DoneMark { slot, local_slot, ended_at } in marks {
+            let sql = "INSERT INTO done_marks VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING";
+            self.send(sql, &[job, slot, local_slot, ended_at])?;
+        }
+        self.send(
+            "DELETE FROM done_marks WHERE job = ?1 AND slot NOT IN
+             (SELECT slot FROM done_marks WHERE job = ?1 ORDER BY slot DESC LIMIT ?2)",
+            &[job, &most],
+        )
+    }
+
     fn seat_holders(&mut self, pool: &PoolName) -> StoreResult<Vec<Run>> {
         self.runs_where(
             "ended_at IS NULL AND pool = ?1 AND outcome = 'running' ORDER BY ticket",
@@ -277,15 +304,25 @@ impl Records for Transaction<'_> {
         self.query(
             "SELECT NULLIF(job, ''), since, until, note FROM pauses ORDER BY job",
             &[],
-            |row| {
-                Ok(Pause {
-                    job: row.take()?,
-                    since: row.take()?,
-                    until: row.take()?,
-                    note: row.take()?,
-                })
-            },
+            read_pause,
         )
+    }
+
+    fn past_pauses(&mut self, job: &JobName) -> StoreResult<Vec<Pause>> {
+        let sql =
+            "SELECT NULLIF(job, ''), since, until, note FROM past_pauses WHERE job IN ('', ?1)";
+        self.query(sql, &[job], read_pause)
+    }
+
+    fn add_past_pause(&mut self, pause: &Pause) -> StoreResult<()> {
+        self.send(
+            "INSERT INTO past_pauses VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING",
+            &[&pause_key(pause.job.as_ref()), &pause.since, &pause.until, &pause.note],
+        )
+    }
+
+    fn delete_past_pauses_before(&mut self, instant: Timestamp) -> StoreResult<()> {
+        self.send("DELETE FROM past_pauses WHERE until < ?1", &[&instant])
     }
 
     fn set_pause(&mut self, pause: &Pause) -> StoreResult<()> {

@@ -18,7 +18,7 @@ use self::outlet::Outlet;
 use super::{Io, Log};
 use crate::os::clock;
 use crate::os::signals::{Signal, Signals};
-use crate::os::standby::{Standby, Tap};
+use crate::os::standby::{JobLock, Standby, Tap};
 use crate::os::terminal::StandIn;
 use crate::output;
 
@@ -109,10 +109,10 @@ impl<'a> Relay<'a> {
         Ok((relay, [stdin, Some(stdout), Some(stderr)]))
     }
 
-    pub fn start_standby(&mut self) -> io::Result<()> {
+    pub fn start_standby(&mut self, lock: Option<JobLock>) -> io::Result<()> {
         if let Some(log) = &mut self.log {
             self.standby =
-                Some(Standby::start(self.streams.each_ref().map(Stream::tap), log.file())?);
+                Some(Standby::start(self.streams.each_ref().map(Stream::tap), log.file(), lock)?);
         }
         Ok(())
     }
@@ -124,6 +124,11 @@ impl<'a> Relay<'a> {
     /// Whether stdout was a file of results, as in `-- pg_dump > backup.sql`, and is incomplete.
     pub fn lost_result(&self) -> bool {
         self.lost_result
+    }
+
+    /// Whether a reader has yet to take some of the output.
+    pub fn is_backed_up(&self) -> bool {
+        self.streams.iter().any(Stream::is_backed_up)
     }
 
     /// Whether the terminal has changed its size.
@@ -183,7 +188,7 @@ impl<'a> Relay<'a> {
     pub fn deliver_rest(&mut self, signals: &Signals, patience: Duration) -> Option<Signal> {
         self.hand_over();
         let until = clock::awake() + patience;
-        while self.streams.iter().any(Stream::is_backed_up) {
+        while self.is_backed_up() {
             let (stop, left) = (signals.take_stop(), until.since(clock::awake()));
             if stop.is_some() || left.is_zero() {
                 if let Some(log) = &mut self.log {

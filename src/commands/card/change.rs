@@ -119,7 +119,7 @@ impl Start {
         }
         let quotas = &settings.policy.quotas;
         let started = stores::open(settings)?.write(|tx| -> QuotaResult<_> {
-            match quota::next_card(tx, quotas, &self.quota, None, &[])? {
+            match quota::next_card(tx, quotas, &self.quota, None, None)? {
                 NextCard::Due(work) => {
                     quota::change_card(tx, quotas, &work.quota, &work.id, &Change::Start, None)
                 }
@@ -127,7 +127,7 @@ impl Start {
                 NextCard::None(message) => Ok(Err(Refusal { message, opens_at: None })),
             }
         })?;
-        report(&started.map_err(no_room)?, json)
+        report(&started.map_err(no_room)?, &Change::Start, json)
     }
 }
 
@@ -160,13 +160,22 @@ fn apply(
     let quotas = &settings.policy.quotas;
     let changed = stores::open(settings)?
         .write(|tx| quota::change_card(tx, quotas, &card.quota, &card.id, change, note))?;
-    report(&changed.map_err(no_room)?, json)
+    report(&changed.map_err(no_room)?, change, json)
 }
 
-fn report(Changed { view, already }: &Changed, json: bool) -> Result<()> {
+fn report(
+    Changed { view, already, was_edited }: &Changed,
+    change: &Change,
+    json: bool,
+) -> Result<()> {
     if json {
         return output::json(&CardJson::from(view));
     }
     let verb = if *already { "was already" } else { "is now" };
-    output::line(format_args!("card {} {verb} {}", view.card.id, standing(view)))
+    let edit = match change {
+        _ if !was_edited => "",
+        Change::Ready(_) => "; its data is replaced",
+        _ => "; it has the new source",
+    };
+    output::line(format_args!("card {} {verb} {}{edit}", view.card.id, standing(view)))
 }

@@ -1,12 +1,27 @@
 //! The process table, from `/proc`.
 
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 
 use super::Entry;
 
-pub fn boot_id() -> Option<String> {
-    Some(fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().to_owned())
+pub fn boot_id() -> io::Result<String> {
+    Ok(fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().to_owned())
+}
+
+/// `PIDS.TIMES`: the numbers of this process's pid and time namespaces, each 0 if there is none.
+pub fn namespace() -> String {
+    let number = |kind| fs::metadata(format!("/proc/self/ns/{kind}")).map_or(0, |it| it.ino());
+    format!("{}.{}", number("pid"), number("time"))
+}
+
+/// Whether `entry` is the process that has `pid` in a container of its own.
+pub fn is_seen_from_outside(entry: &Entry, pid: u32) -> bool {
+    let Ok(status) = fs::read(format!("/proc/{}/status", entry.pid)) else { return true };
+    let status = String::from_utf8_lossy(&status);
+    let pids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
+    pids.and_then(|pids| pids.split_whitespace().last()?.parse().ok()) == Some(pid)
 }
 
 pub fn find(pid: u32) -> Option<Entry> {
@@ -38,6 +53,7 @@ fn parse(pid: u32, line: &[u8]) -> Option<Entry> {
         started: field(22)?.parse().ok()?,
         // A process whose first thread has ended shows `Z` while its other threads work on.
         zombie: matches!(field(3)?, "Z" | "X") && matches!(field(20)?, "0" | "1"),
+        suspended: field(3)? == "T",
     })
 }
 
@@ -52,7 +68,8 @@ mod tests {
 
     #[test]
     fn a_name_cannot_pass_for_other_fields() {
-        let entry = Entry { pid: 7, parent: 5, group: 6, started: 999, zombie: false };
+        let entry =
+            Entry { pid: 7, parent: 5, group: 6, started: 999, zombie: false, suspended: false };
         assert_eq!(parse(7, &line("S", 1)), Some(entry));
     }
 

@@ -1,7 +1,7 @@
 //! The process table, from `sysctl`, which unlike `proc_pidinfo` answers for every user's.
 
 use std::ffi::{CStr, c_int};
-use std::ptr;
+use std::{io, ptr};
 
 use super::Entry;
 
@@ -14,14 +14,23 @@ const PID: usize = 40;
 const PARENT: usize = 560;
 const GROUP: usize = 564;
 
-pub fn boot_id() -> Option<String> {
+pub fn boot_id() -> io::Result<String> {
     let mut text = [0u8; 64];
     let mut length = text.len();
     let name = c"kern.bootsessionuuid".as_ptr();
     // SAFETY: `text` is valid for a write of `length` bytes, and no new value is given.
     unsafe { libc::sysctlbyname(name, text.as_mut_ptr().cast(), &mut length, ptr::null_mut(), 0) };
-    let id = CStr::from_bytes_until_nul(&text).ok()?.to_str().ok()?;
-    (!id.is_empty()).then(|| id.to_owned())
+    let id = CStr::from_bytes_until_nul(&text).ok().and_then(|id| id.to_str().ok());
+    id.filter(|id| !id.is_empty()).map(Into::into).ok_or_else(|| io::ErrorKind::NotFound.into())
+}
+
+/// macOS has no containers that share its kernel.
+pub fn namespace() -> String {
+    "0.0".into()
+}
+
+pub fn is_seen_from_outside(_: &Entry, _: u32) -> bool {
+    false
 }
 
 pub fn find(pid: u32) -> Option<Entry> {
@@ -73,5 +82,6 @@ fn parse(record: &[u8; RECORD]) -> Option<Entry> {
         group: word(GROUP)?,
         started: seconds.checked_mul(1_000_000)?.checked_add(word(START_MICROSECONDS)?.into())?,
         zombie: u32::from(record[STATE]) == libc::SZOMB,
+        suspended: u32::from(record[STATE]) == libc::SSTOP,
     })
 }

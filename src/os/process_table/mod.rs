@@ -4,7 +4,7 @@
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod system;
 
-pub use system::{all, boot_id, environment, find};
+pub use system::{all, boot_id, environment, find, is_seen_from_outside, namespace};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Entry {
@@ -15,4 +15,6 @@ pub struct Entry {
     pub started: u64,
     /// It has exited, and waits only to be reaped.
     pub zombie: bool,
+    /// A signal has stopped it.
+    pub suspended: bool,
 }

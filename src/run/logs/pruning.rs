@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use jiff::civil::Date;
-use offpeak_core::daemon::pruning::{self, Expired};
+use offpeak_core::daemon::pruning::{self, Expired, Scope};
 use offpeak_core::name::JobName;
 use offpeak_core::quota::QuotaResult;
 use offpeak_core::run::RunId;
@@ -17,10 +17,12 @@ use super::{file_of, modified, named};
 use crate::machine::LocalMachine;
 use crate::os::capped_file::{LogNames, OWNERS};
 
-/// Deletes up to `most` logs, oldest day first, and says how many: those of expired runs, and old
+/// Deletes logs, oldest day first, and says how many: those of expired runs, and old
 /// ones that belong to no run in this store.
-pub fn prune(machine: &LocalMachine, most: u64) -> QuotaResult<u64> {
-    let Some(cutoff) = machine.look(|turn| Ok(pruning::cutoff(turn)?))? else { return Ok(0) };
+pub fn prune(machine: &LocalMachine, scope: Scope) -> QuotaResult<u64> {
+    let Some(cutoff) = machine.look(|turn| Ok(pruning::cutoff(turn, scope)?))? else {
+        return Ok(0);
+    };
     let old_days = |folder| {
         let mut days = named::<Date>(&machine.state_dir().join(folder));
         days.retain(|(date, _)| *date <= Zone::utc().date(cutoff));
@@ -30,7 +32,7 @@ pub fn prune(machine: &LocalMachine, most: u64) -> QuotaResult<u64> {
     let (mut deleted, mut expired) = (0, HashMap::new());
     for (date, day) in old_days("logs") {
         for file in old_logs(machine, (date, &day), cutoff, &mut expired)? {
-            if deleted == most {
+            if deleted == scope.most() {
                 return Ok(deleted);
             }
             let is_log = file.metadata().is_ok_and(|it| it.len() > 0);

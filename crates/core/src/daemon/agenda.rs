@@ -1,6 +1,8 @@
 //! What is due, worked out from how far each schedule has been accounted for. Sleep, power-off, a
 //! clock step and a crash are then one case.
 
+mod misses;
+mod owed;
 mod wrong_clock;
 
 use std::collections::BTreeMap;
@@ -9,6 +11,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use self::owed::Owed;
 use crate::clock::{before, between};
 use crate::duration::{DAY, rough};
 use crate::job::{CatchUp, Job};
@@ -37,6 +40,12 @@ pub struct Cursor {
     /// Where it stood before its latest long strides, any of which a wrong clock may have caused.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     strode_from: Vec<Timestamp>,
+    /// `since` as it was before the clock went back past it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    since_before_step: Option<Timestamp>,
+    /// The first and last due time of its latest unbroken series of claims. They outlast pruning.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    claimed: Vec<(Timestamp, Timestamp)>,
     /// The hosts whose daemons have the job, each with the boot in which it last loaded it.
     boots: BTreeMap<String, String>,
 }
@@ -146,13 +155,15 @@ impl Agenda<'_, '_> {
             since: now,
             seen: now,
             strode_from: Vec::new(),
+            since_before_step: None,
+            claimed: Vec::new(),
             boots: BTreeMap::new(),
         });
         cursor.catch_up = job.catch_up;
         self.mend_clock(&mut cursor)?;
         if !cursor.timings().eq(&job.timings) {
             self.claim_owed(&mut cursor)?;
-            self.edit(&mut cursor, job)?;
+            self.edit(&mut cursor, job, daemon_is_starting)?;
         }
         let last_boot = cursor.boots.insert(boot_key(me), me.process.boot.clone());
         let has_booted = daemon_is_starting && last_boot.as_ref() != Some(&me.process.boot);
@@ -196,7 +207,12 @@ impl Agenda<'_, '_> {
     }
 
     /// Swaps in edited schedules, once the old ones are accounted for up to now.
-    fn edit(&mut self, cursor: &mut Cursor, job: &Job) -> QuotaResult<()> {
+    fn edit(
+        &mut self,
+        cursor: &mut Cursor,
+        job: &Job,
+        daemon_is_starting: bool,
+    ) -> QuotaResult<()> {
         let now = self.turn.now;
         let old = std::mem::take(&mut cursor.entries);
         for timing in &job.timings {
@@ -213,7 +229,10 @@ impl Agenda<'_, '_> {
                     old.carry_over(timing, now)
                 }
                 Some(old) => old.through.max(now),
-                None => cursor.seen.max(now),
+                None => {
+                    self.claim_bygone(cursor.catch_up, timing, daemon_is_starting)?;
+                    cursor.seen.max(now)
+                }
             };
             // A window that is open keeps its run, even if its new minute has just gone by.
             let open = same.and_then(Entry::next).filter(|slot| slot.at <= now);
@@ -224,6 +243,8 @@ impl Agenda<'_, '_> {
             }
             cursor.entries.push(Entry { timing: timing.clone(), through });
         }
+        // The new schedule has slots in those times that were never claimed.
+        cursor.claimed.clear();
         cursor.since = now;
         cursor.seen = cursor.seen.max(now);
         Ok(())
@@ -246,9 +267,19 @@ impl Agenda<'_, '_> {
             .map(|(slot, entry)| Owed::one(*slot, &cursor.entries[*entry]))
             .collect();
         missed.extend(owed.iter().filter_map(|owed| owed.without(newest?.last)));
-        self.record_missed(&missed)?;
-        if let Some(newest) = newest {
-            self.offer(cursor.catch_up, newest.last, newest.timing)?;
+        self.record_replaced(missed)?;
+        if let Some(&Owed { last: slot, timing, .. }) = newest {
+            if self.was_pruned(cursor, slot)? {
+                let detail = "a clock that is or was wrong has been here before, and whether it ran then has been pruned";
+                self.miss(
+                    self.pending(Origin::Schedule, slot, timing),
+                    Reason::Clock,
+                    detail.into(),
+                )?;
+            } else {
+                self.offer(cursor.catch_up, slot, timing)?;
+            }
+            cursor.note_claim(slot.due);
         }
         cursor.entries.iter_mut().for_each(|entry| entry.through = entry.through.max(now));
         if is_a_stride {
@@ -262,46 +293,6 @@ impl Agenda<'_, '_> {
     fn pending(&self, origin: Origin, slot: Slot, timing: &Timing) -> Run {
         let local_slot = timing.zone().civil(slot.at);
         Run::pending(self.job.clone(), origin, slot, local_slot, self.turn.me().host.clone())
-    }
-
-    fn miss(&mut self, mut run: Run, reason: Reason, detail: String) -> StoreResult<()> {
-        self.turn.close(&mut run, Outcome::Missed, Some(reason), detail)?;
-        self.news.push(run.sentence());
-        Ok(())
-    }
-
-    fn record_missed(&mut self, missed: &[Owed<'_>]) -> StoreResult<()> {
-        let absence = self.absence.words();
-        let count = missed.iter().map(|owed| owed.count).sum::<u64>();
-        if count <= MOST_LISTED {
-            let mut slots: Vec<_> = missed
-                .iter()
-                .flat_map(|owed| owed.slots().map(|slot| (slot, owed.timing)))
-                .collect();
-            slots.sort_by_key(|(slot, _)| *slot);
-            for (slot, timing) in slots {
-                if self.rows_of(slot)?.is_empty() {
-                    let run = self.pending(Origin::Schedule, slot, timing);
-                    self.miss(
-                        run,
-                        Reason::Superseded,
-                        format!("{absence}, and a newer slot is due"),
-                    )?;
-                }
-            }
-            return Ok(());
-        }
-        let first = missed.iter().min_by_key(|owed| owed.first);
-        if let (Some(first), Some(last)) = (first, missed.iter().map(|owed| owed.last).max()) {
-            let run = Run {
-                slots: count,
-                last_slot: last.at,
-                ..self.pending(Origin::Schedule, first.first, first.timing)
-            };
-            let length = rough(between(run.slot, last.at));
-            self.miss(run, Reason::Superseded, format!("{count} slots in {length}: {absence}"))?;
-        }
-        Ok(())
     }
 
     /// Claims the newest slot, which takes the place of any older one that has not started.
@@ -334,47 +325,11 @@ impl Agenda<'_, '_> {
             }
         }
         if let Some(why) = gates::too_late(catch_up, late) {
-            return Ok(self.miss(run, Reason::CatchUp, format!("{absence}; {why}"))?);
+            return Ok(self.miss_or_skip(run, timing, format!("{absence}; {why}"))?);
         }
         if is_late {
             run.note(now, format!("caught up {} late: {absence}", rough(late)));
         }
         Ok(self.turn.save(&mut run)?)
-    }
-}
-
-/// The slots of one schedule that have fallen due and have no row yet.
-#[derive(Clone, Copy)]
-struct Owed<'a> {
-    timing: &'a Timing,
-    first: Slot,
-    last: Slot,
-    count: u64,
-}
-
-impl<'a> Owed<'a> {
-    fn of(entry: &'a Entry, now: Timestamp) -> Option<Self> {
-        let timing = &entry.timing;
-        let first = entry.next().filter(|slot| slot.due <= now)?;
-        let last = timing.last_due_by(now)?;
-        Some(Self { timing, first, last, count: 1 + timing.count_between(first.at, last.at) })
-    }
-
-    fn one(slot: Slot, entry: &'a Entry) -> Self {
-        Self { timing: &entry.timing, first: slot, last: slot, count: 1 }
-    }
-
-    /// What is left once `newest` is taken out.
-    fn without(&self, newest: Slot) -> Option<Self> {
-        if self.last.at != newest.at {
-            return Some(*self);
-        }
-        let last = self.timing.last_slot_by(before(newest.at, TICK))?;
-        (last.at >= self.first.at).then_some(Self { last, count: self.count - 1, ..*self })
-    }
-
-    fn slots(&self) -> impl Iterator<Item = Slot> {
-        let next = |slot: &Slot| self.timing.next_slot(slot.at);
-        std::iter::successors(Some(self.first), next).take_while(|slot| slot.at <= self.last.at)
     }
 }

@@ -7,13 +7,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::clock::{before, between};
-use crate::duration::rough;
+use crate::duration::{DAY, rough};
 use crate::input::InputError;
 use crate::name::HostName;
 use crate::notice;
+use crate::process::ProcessId;
 use crate::quota::QuotaResult;
 use crate::run::ending::{self, Report};
-use crate::run::{Outcome, Reason, Run, RunId};
+use crate::run::{Outcome, Reason, Run, RunId, recovery};
 use crate::store::StoreResult;
 use crate::turn::Turn;
 
@@ -26,6 +27,16 @@ pub const LOST_AFTER: Duration = Duration::from_secs(5 * 60);
 pub struct Host {
     pub name: HostName,
     pub heard_at: Timestamp,
+    /// The state directories that have lately used the name. There should be one.
+    pub installations: Vec<Installation>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Installation {
+    /// The process of it that was heard from last.
+    pub process: ProcessId,
+    pub first_heard_at: Timestamp,
+    pub heard_at: Timestamp,
 }
 
 impl Host {
@@ -36,8 +47,43 @@ impl Host {
 
 /// The host of `run`, as last heard from by any of its processes.
 pub fn host_of(run: &Run, hosts: &[Host]) -> Host {
-    let heard_at = hosts.iter().find(|host| host.name == run.host).map(|host| host.heard_at);
-    Host { name: run.host.clone(), heard_at: heard_at.unwrap_or(run.heard_at).max(run.heard_at) }
+    let host = hosts.iter().find(|host| host.name == run.host);
+    // Another machine that has the same name does not speak for this one.
+    let heard_at = match run.supervisor.as_ref().filter(|it| it.installation.is_some()) {
+        Some(supervisor) => {
+            let all = host.iter().flat_map(|host| &host.installations);
+            all.filter(|it| it.process.is_on_same_host(supervisor)).map(|it| it.heard_at).max()
+        }
+        None => host.map(|host| host.heard_at),
+    };
+    let heard_at = heard_at.unwrap_or(run.heard_at).max(run.heard_at);
+    Host { name: run.host.clone(), heard_at, installations: Vec::new() }
+}
+
+/// What to do about a [`clash`].
+pub const RENAME: &str =
+    "give each machine its own OFFPEAK_HOST; a container must also keep its state directory";
+
+/// Says so if another machine is at work under this host's name.
+pub fn clash(turn: &mut Turn<'_>) -> StoreResult<Option<String>> {
+    let (me, now) = (turn.me(), turn.now);
+    if !me.shares_store {
+        return Ok(None);
+    }
+    let hosts = turn.tx.hosts()?;
+    let named =
+        hosts.iter().filter(|host| host.name == me.host).flat_map(|host| &host.installations);
+    let (own, others): (Vec<_>, Vec<_>) =
+        named.partition(|it| me.process.is_on_same_host(&it.process));
+    // One that went silent before this one began, such as an earlier CI runner, is no clash.
+    let since = own.iter().map(|it| it.first_heard_at).min().unwrap_or(now);
+    let is_heard = others.iter().any(|it| it.heard_at > since.max(before(now, LOST_AFTER)));
+    let is_a_namesakes =
+        |run: &Run| run.host == me.host && !me.is_here(run) && !host_of(run, &hosts).is_lost(now);
+    let has_clash = is_heard || turn.tx.open_runs(None)?.iter().any(is_a_namesakes);
+    Ok(has_clash.then(|| {
+        format!("another machine uses this host's name, {}, in the same database", me.host)
+    }))
 }
 
 /// The started runs of other hosts that are lost.
@@ -63,14 +109,15 @@ pub fn narrow_to_lost(turn: &mut Turn<'_>, runs: Vec<Run>) -> StoreResult<Vec<Ru
 pub fn pulse(turn: &mut Turn<'_>) -> StoreResult<()> {
     let me = &turn.me().host;
     match turn.tx.hosts()?.iter().any(|host| host.name == *me && host.is_lost(turn.now)) {
-        true => turn.tx.put_host(me, turn.now),
+        true => turn.tx.put_host(me, &turn.me().process, turn.now),
         false => check_in(turn),
     }
 }
 
 /// Shows that this host is there, and raises a notice for each run that a lost one holds.
 pub fn check_in(turn: &mut Turn<'_>) -> StoreResult<()> {
-    turn.tx.put_host(&turn.me().host, turn.now)?;
+    turn.tx.put_host(&turn.me().host, &turn.me().process, turn.now)?;
+    turn.tx.delete_installations_silent_since(before(turn.now, DAY))?;
     // A CI runner has a new name every time.
     turn.tx.delete_hosts_silent_since(before(turn.now, turn.policy.keep.max(LOST_AFTER)))?;
     stranded(turn)?.into_iter().try_for_each(|(run, host)| {
@@ -90,6 +137,24 @@ pub fn release(turn: &mut Turn<'_>, id: RunId, even_if_heard: bool) -> QuotaResu
     let Some(mut run) = turn.tx.run(id)?.filter(|run| run.outcome == Outcome::Running) else {
         return Ok(None);
     };
+    if turn.me().is_here(&run) && recovery::is_out_of_sight(turn, &run) {
+        if !even_if_heard {
+            let error = InputError::new(format!(
+                "run {id} of {} may still be running, in another container",
+                run.job
+            ));
+            return Err(error
+                .with_hint("run `offpeak stop` there; if it is gone, add --force")
+                .into());
+        }
+        let report = Report::unseen(
+            &run,
+            Outcome::Interrupted,
+            Reason::Host,
+            "released by hand from another container".into(),
+        );
+        return ending::record(turn, &mut run, &report).map(|_| Some(run));
+    }
     if turn.me().is_here(&run) {
         let error = InputError::new(format!("run {id} of {} is on this host", run.job));
         return Err(error.with_hint(format!("end it with `offpeak stop {}`", run.job)).into());
@@ -109,6 +174,7 @@ pub fn release(turn: &mut Turn<'_>, id: RunId, even_if_heard: bool) -> QuotaResu
         turn.me().host,
         run.host
     );
-    ending::record(turn, &mut run, &Report::unseen(Outcome::Interrupted, Reason::Host, detail))?;
+    let report = Report::unseen(&run, Outcome::Interrupted, Reason::Host, detail);
+    ending::record(turn, &mut run, &report)?;
     Ok(Some(run))
 }

@@ -9,6 +9,7 @@ use self::agreement::{Agreement, Subject};
 use self::hosts::Host;
 use crate::name::HostName;
 use crate::notice::Route;
+use crate::process::ProcessId;
 use crate::records::Tx;
 use crate::store::{Locks, StoreResult};
 
@@ -24,7 +25,15 @@ pub trait Fleet: Locks {
 
     /// The hosts that have been heard from, by name.
     fn hosts(&mut self) -> StoreResult<Vec<Host>>;
-    fn put_host(&mut self, name: &HostName, heard_at: Timestamp) -> StoreResult<()>;
+    /// Notes that `process` has been heard from, under the host's name and as its installation.
+    fn put_host(
+        &mut self,
+        name: &HostName,
+        process: &ProcessId,
+        heard_at: Timestamp,
+    ) -> StoreResult<()>;
+
+    fn delete_installations_silent_since(&mut self, instant: Timestamp) -> StoreResult<()>;
     fn delete_hosts_silent_since(&mut self, instant: Timestamp) -> StoreResult<()>;
 }
 

@@ -1,6 +1,7 @@
 //! The open cards and recent use of one account, brought up to the present in memory.
 
 use jiff::Timestamp;
+use jiff::civil::Date;
 
 use super::card::{Card, CardView, Move, State, Step};
 use super::desk::Desk;
@@ -8,9 +9,9 @@ use super::ledger::{CardQuery, Ledger, Use, UseQuery};
 use super::obstacle::Obstacle;
 use super::rules::Rules;
 use super::timeline::Timeline;
+use super::wrong_clock::has_had_its_hour;
 use super::{QuotaResult, Refusal};
-use crate::clock::{after, before};
-use crate::duration::HOUR;
+use crate::clock::before;
 use crate::name::{CardId, QuotaRef};
 use crate::period::Period;
 
@@ -21,8 +22,10 @@ pub(super) struct Book<'a> {
     pub entries: Vec<Entry>,
     /// Real use, and every waiting card at the instant it would start.
     pub timeline: Timeline,
-    /// Use that a wrong clock dated, as it should be.
-    pub redated: Vec<Use>,
+    /// Use whose `misdated` is to be written.
+    pub changed_use: Vec<Use>,
+    /// The instant and cost of the use that also counts at a second instant.
+    pub second_counts: Vec<(Timestamp, u64)>,
 }
 
 pub(super) struct Entry {
@@ -36,12 +39,49 @@ pub(super) struct Entry {
     /// The lines of its story that are not written yet.
     pub news: Vec<Move>,
     pub must_write: bool,
+    /// Its booking in the store, if the one in `card` holds only for as long as this clock does.
+    pub stored_booking: Option<Booking>,
+}
+
+/// The fields of a [`Card`] that say when it goes.
+#[derive(Clone, Copy)]
+pub(super) struct Booking {
+    date: Date,
+    at: Timestamp,
+    turn: i64,
+    booked_at: Timestamp,
 }
 
 impl Entry {
     pub fn new(card: Card) -> Self {
         let news = Vec::new();
-        Self { card, placed: None, obstacle: None, freed: None, news, must_write: false }
+        Self {
+            card,
+            placed: None,
+            obstacle: None,
+            freed: None,
+            news,
+            must_write: false,
+            stored_booking: None,
+        }
+    }
+
+    pub fn keep_stored_booking(&mut self) {
+        let Card { date, at, turn, booked_at, .. } = self.card;
+        self.stored_booking.get_or_insert(Booking { date, at, turn, booked_at });
+    }
+
+    /// The card as it is to be stored. One that has started has the date on which it did.
+    fn stored(&self) -> Card {
+        let card = self.card.clone();
+        let Some(Booking { date, at, turn, booked_at }) = self.stored_booking else { return card };
+        Card {
+            date: if card.state.is_spent() { card.date } else { date },
+            at,
+            turn,
+            booked_at,
+            ..card
+        }
     }
 
     pub fn cost(&self) -> u64 {
@@ -50,6 +90,7 @@ impl Entry {
 
     /// Adds a line to the card's story.
     pub fn tell(&mut self, now: Timestamp, why: impl Into<String>) {
+        let date = self.stored().date;
         let card = &mut self.card;
         card.moves += 1;
         card.changed_at = now;
@@ -59,7 +100,7 @@ impl Entry {
             number: card.moves,
             at: now,
             state: card.state,
-            date: card.date,
+            date,
             why: why.into(),
         });
     }
@@ -85,28 +126,81 @@ impl<'a> Book<'a> {
         to: &QuotaRef,
         prepare: impl Fn(&mut Entry),
     ) -> QuotaResult<Self> {
-        let cards = tx.cards(to, CardQuery::OpenOrChangedAfter(desk.suspect_after()))?;
-        let mut entries: Vec<_> = cards.into_iter().map(Entry::new).collect();
-        entries.sort_by(|a, b| {
-            (a.card.at, a.card.turn, &a.card.id).cmp(&(b.card.at, b.card.turn, &b.card.id))
-        });
+        let mut book = Self::without_cards(tx, desk, to)?;
+        book.add_open_cards(tx, prepare)?;
+        Ok(book)
+    }
+
+    /// For settling: it has only the unsettled cards among those of `query`, and knows no bookings.
+    pub fn of_unsettled(
+        tx: &mut dyn Ledger,
+        desk: &'a Desk<'a>,
+        to: &QuotaRef,
+        query: CardQuery<'_>,
+    ) -> QuotaResult<Self> {
+        let (mut book, mut cards) = (Self::without_cards(tx, desk, to)?, tx.cards(to, query)?);
+        cards.retain(|card| card.state.is_unsettled());
+        book.add_cards(tx, cards, |_| {})?;
+        Ok(book)
+    }
+
+    pub fn without_cards(
+        tx: &mut dyn Ledger,
+        desk: &'a Desk<'a>,
+        to: &QuotaRef,
+    ) -> QuotaResult<Self> {
         let no_rules = Rules::default();
         let rules = desk.rules.unwrap_or(&no_rules);
-        let timeline = Timeline::new(rules, desk.calendar.clone(), desk.held_until(to));
-        let mut book = Self { desk, to: to.clone(), entries, timeline, redated: Vec::new() };
+        let mut book = Self {
+            desk,
+            to: to.clone(),
+            entries: Vec::new(),
+            timeline: Timeline::new(rules, desk.calendar.clone(), desk.held_until(to)),
+            changed_use: Vec::new(),
+            second_counts: Vec::new(),
+        };
         if desk.rules.is_some() {
             book.load_use(tx, rules)?;
         }
-        for entry in &mut book.entries {
-            desk.recover_card(entry);
-            prepare(entry);
-            age(entry, desk);
+        Ok(book)
+    }
+
+    pub fn add_open_cards(
+        &mut self,
+        tx: &mut dyn Ledger,
+        prepare: impl Fn(&mut Entry),
+    ) -> QuotaResult<()> {
+        let mut cards = tx.cards(&self.to, CardQuery::Open)?;
+        cards.extend(tx.cards(&self.to, CardQuery::ExpiredAfter(self.desk.now))?);
+        self.add_cards(tx, cards, prepare)
+    }
+
+    /// Fills a book that has no cards yet, and books them again.
+    pub fn add_cards(
+        &mut self,
+        tx: &mut dyn Ledger,
+        mut cards: Vec<Card>,
+        prepare: impl Fn(&mut Entry),
+    ) -> QuotaResult<()> {
+        cards.sort_by(|a, b| (a.at, a.turn, &a.id).cmp(&(b.at, b.turn, &b.id)));
+        self.entries = cards.into_iter().map(Entry::new).collect();
+        self.undo_future_changes(tx)?;
+        self.entries.sort_by_key(|entry| entry.card.at);
+        let is_provisional = self.is_provisional();
+        for entry in &mut self.entries {
+            if entry.stored_booking.is_none() {
+                prepare(entry);
+                age(entry, self.desk);
+            }
+            if is_provisional && entry.card.state.is_waiting() && entry.freed.is_none() {
+                entry.keep_stored_booking();
+            }
             if let Some(at) = entry.card.started_at.filter(|_| entry.card.state.is_unsettled()) {
-                book.timeline.note_unsettled(at, entry.cost());
+                self.timeline.note_unsettled(at, entry.cost());
             }
         }
-        book.rebook();
-        Ok(book)
+        self.rebook();
+        Ok(())
     }
 
     /// Reads no more than the rules can see, so the length of the past costs nothing.
@@ -123,7 +217,9 @@ impl<'a> Book<'a> {
             amounts.push((pair[0], tx.used(&self.to, Period { start: pair[0], end: pair[1] })?));
         }
         amounts.extend(tx.amounts(&self.to, near)?);
-        self.redated = desk.recover_use(tx, &self.to, &mut amounts)?;
+        self.count_misdated_use(tx, rules, amounts.last().map(|(at, _)| *at))?;
+        amounts.extend(&self.second_counts);
+        amounts.sort();
         for (at, cost) in amounts.into_iter().filter(|(_, cost)| *cost > 0) {
             self.timeline.add_use(at, cost);
         }
@@ -132,20 +228,19 @@ impl<'a> Book<'a> {
 
     /// Writes what has changed, and only that.
     pub fn save(&mut self, tx: &mut dyn Ledger) -> QuotaResult<()> {
-        for hold in self.desk.holds.iter().filter_map(|hold| self.desk.corrected_hold(hold)) {
+        for hold in self.desk.newly_misdated_holds() {
             tx.put_hold(&hold)?;
         }
-        for redated in &self.redated {
-            tx.drop_use(&self.to, &redated.id)?;
+        for row in std::mem::take(&mut self.changed_use) {
+            tx.set_misdated(&self.to, &row)?;
         }
-        tx.add_uses(&self.to, &std::mem::take(&mut self.redated))?;
         let (mut cards, mut moves) = (Vec::new(), Vec::new());
         for entry in self.entries.iter_mut().filter(|entry| entry.must_write) {
             entry.must_write = false;
             moves.append(&mut entry.news);
-            cards.push(&entry.card);
+            cards.push(entry.stored());
         }
-        Ok(tx.put_cards(&self.to, &cards, &moves)?)
+        Ok(tx.put_cards(&self.to, &cards.iter().collect::<Vec<_>>(), &moves)?)
     }
 
     /// Notes that this account is in use, which also fixes the quota's zone.
@@ -182,6 +277,10 @@ impl<'a> Book<'a> {
             (entry.card.started_at, entry.card.date) = (Some(now), self.desk.today);
         } else if !state.is_spent() {
             (entry.card.started_at, entry.card.run) = (None, None);
+            if was_spent {
+                // A clock that was behind may have started it before its date.
+                entry.card.date = entry.card.date.max(self.desk.calendar.date_of(entry.card.at));
+            }
         }
         entry.step(step, now, why);
         self.save(tx)?;
@@ -200,9 +299,14 @@ impl<'a> Book<'a> {
         }
         if let Some(at) = card.started_at {
             let (id, cost, noted_at) = (card.id.to_string(), card.cost, self.desk.now);
-            let new = Use { id, at, cost, run: None, source: None, noted_at, misdated: None };
-            let source = card.source.clone();
-            tx.add_uses(&self.to, &[Use { source, ..earlier.unwrap_or(new) }])?;
+            let row = match earlier {
+                Some(row) => row,
+                None => {
+                    let misdated = self.desk.misdating(tx, &self.to)?;
+                    Use { id, at, cost, run: None, source: None, noted_at, misdated }
+                }
+            };
+            tx.add_uses(&self.to, &[Use { source: card.source.clone(), ..row }])?;
         }
         Ok(())
     }
@@ -259,12 +363,12 @@ impl<'a> Book<'a> {
 /// writes it, so that it can report it.
 fn age(entry: &mut Entry, desk: &Desk) {
     let must_write = entry.must_write;
-    let Card { state, date, pinned, run, started_at, .. } = entry.card;
+    let Card { state, date, pinned, run, .. } = entry.card;
     if (state == State::Draft || pinned) && date < desk.today && desk.rules.is_some() {
         let what = if state == State::Draft { "it was still a draft" } else { "it was pinned" };
         entry.step(Step::Expire, desk.now, format!("{date} passed, and {what}"));
     }
-    if run.is_none() && started_at.is_some_and(|at| after(at, HOUR) <= desk.now) {
+    if run.is_none() && has_had_its_hour(&entry.card, desk.now) {
         entry.step(Step::Doubt, desk.now, "its worker did not settle it within an hour");
     }
     entry.must_write = must_write;

@@ -97,7 +97,7 @@ impl<'a> Desk<'a> {
         self.standing.require(tx, &Subject::Quota(self.name.clone()), own)?;
         for other in self.refs().filter(|other| other.account.is_some() != to.account.is_some()) {
             if !tx.uses(&other, UseQuery::LastBefore(Timestamp::MAX))?.is_empty()
-                || !tx.cards(&other, CardQuery::OpenOrChangedAfter(Timestamp::MAX))?.is_empty()
+                || !tx.cards(&other, CardQuery::Open)?.is_empty()
             {
                 return Err(mixed_forms(&other).into());
             }
@@ -125,8 +125,7 @@ impl<'a> Desk<'a> {
     /// The end of the hold that stands on `to`, if one does.
     pub fn held_until(&self, to: &QuotaRef) -> Option<Timestamp> {
         let applies = |hold: &&Hold| hold.on.account.is_none() || hold.on == *to;
-        let ends = self.holds.iter().filter(applies);
-        let ends = ends.map(|hold| self.corrected_hold(hold).map_or(hold.until, |hold| hold.until));
+        let ends = self.holds.iter().filter(applies).map(|hold| self.end_of(hold));
         ends.max().filter(|until| *until > self.now)
     }
 

@@ -57,14 +57,19 @@ pub fn hold(
     };
     let lifts_all = until == Until::Lifted && on.account.is_none();
     let standing: Vec<Hold> = (desk.holds.iter())
-        .map(|hold| desk.corrected_hold(hold).unwrap_or_else(|| hold.clone()))
-        .filter(|hold| hold.until > now && (hold.on == *on || lifts_all))
+        .filter(|hold| hold.until.max(desk.end_of(hold)) > now && (hold.on == *on || lifts_all))
+        .map(|hold| Hold {
+            on: hold.on.clone(),
+            since: hold.since.min(now),
+            until: desk.end_of(hold),
+            also_since: None,
+        })
         .collect();
     for hold in &standing {
         tx.put_hold(&Hold { until: end, ..hold.clone() })?;
     }
     if standing.is_empty() && end > now {
-        tx.put_hold(&Hold { on: on.clone(), since: now, until: end })?;
+        tx.put_hold(&Hold { on: on.clone(), since: now, until: end, also_since: None })?;
         if on.account.is_some() {
             tx.remember(on, zone)?;
         }
@@ -82,5 +87,6 @@ pub fn hold(
         };
         Book::open_with(tx, &desk, &to, free)?.save(tx)?;
     }
-    Ok(Held { until: desk.held_until(on), was_held: !standing.is_empty(), zone: zone.clone() })
+    let was_held = standing.iter().any(|hold| hold.until > now);
+    Ok(Held { until: desk.held_until(on), was_held, zone: zone.clone() })
 }

@@ -3,10 +3,11 @@
 use std::num::NonZeroU32;
 
 use jiff::Timestamp;
+use jiff::civil::Date;
 
 use super::card::{Card, CardData, Move, Source};
 use crate::fleet::Fleet;
-use crate::name::{Account, CardId, QuotaName, QuotaRef};
+use crate::name::{Account, CardId, JobName, QuotaName, QuotaRef};
 use crate::period::Period;
 use crate::store::StoreResult;
 use crate::zone::Zone;
@@ -31,8 +32,16 @@ pub struct Use {
     pub source: Option<Source>,
     /// What the clock read when the row was written.
     pub noted_at: Timestamp,
-    /// Its first date, if it was moved because that lay in the future.
-    pub misdated: Option<Timestamp>,
+    pub misdated: Option<Misdating>,
+}
+
+/// What is known of a use that a wrong clock may have dated. Its own date is never changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Misdating {
+    /// When it was written, the store had already seen this later time.
+    ContradictedBy(Timestamp),
+    /// It counts at this instant too: when the clock was seen to have jumped.
+    AlsoAt(Timestamp),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,6 +50,25 @@ pub struct Hold {
     pub on: QuotaRef,
     pub since: Timestamp,
     pub until: Timestamp,
+    /// When it was first seen to have been set in the future.
+    pub also_since: Option<Timestamp>,
+}
+
+/// One attempt at one slot of a job, in which each card is tried once.
+#[derive(Clone, Copy, Debug)]
+pub struct Attempt<'a> {
+    pub job: &'a JobName,
+    pub slot: Timestamp,
+    pub number: u32,
+}
+
+/// The draft and queued cards of one account, summed up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Waiting {
+    /// The cost of those that are due, and of those that are pinned to a near date.
+    pub cost: u64,
+    pub first_date: Option<Date>,
+    pub last_booked_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,8 +88,12 @@ pub enum UseQuery<'a> {
         limit: u32,
     },
     LastBefore(Timestamp),
-    /// Rows whose `misdated` is no later than this.
-    MisdatedUpTo(Timestamp),
+    /// As `LastBefore`, among the rows that count at one instant only.
+    LastSoundBefore(Timestamp),
+    /// Rows that also count at this instant or a later one.
+    AlsoFrom(Timestamp),
+    /// Rows that are contradicted by a time no later than this.
+    ContradictedUpTo(Timestamp),
     /// Rows that have a source, and an id apart from it.
     WithIdAndSource,
 }
@@ -70,8 +102,15 @@ pub enum UseQuery<'a> {
 pub enum CardQuery<'a> {
     All,
     Named(&'a CardId),
-    /// Those that are waiting or unsettled, and any other that changed after this instant.
-    OpenOrChangedAfter(Timestamp),
+    /// Those that are waiting or unsettled.
+    Open,
+    Unsettled,
+    /// The first queued card that is booked for `now` or earlier.
+    FirstDue {
+        now: Timestamp,
+        only: Option<&'a CardId>,
+        untried_in: Option<Attempt<'a>>,
+    },
     ExpiredAfter(Timestamp),
 }
 
@@ -98,10 +137,30 @@ pub trait Ledger: Fleet {
     fn charges_of(&mut self, run: i64) -> StoreResult<Vec<(QuotaRef, String)>>;
     /// Adds those whose id is new, and says how many that was.
     fn add_uses(&mut self, to: &QuotaRef, uses: &[Use]) -> StoreResult<u64>;
+    fn set_misdated(&mut self, to: &QuotaRef, row: &Use) -> StoreResult<()>;
+
+    /// The time of what was written last, if the store has anything from after `instant`: a run, or
+    /// else a use or a booking of `to`.
+    fn last_written_after(
+        &mut self,
+        to: &QuotaRef,
+        instant: Timestamp,
+    ) -> StoreResult<Option<Timestamp>>;
+
     fn drop_use(&mut self, to: &QuotaRef, id: &str) -> StoreResult<()>;
+    /// Keeps a row that also counts at a later instant.
     fn drop_uses_before(&mut self, to: &QuotaRef, before: Timestamp) -> StoreResult<u64>;
 
     fn cards(&mut self, to: &QuotaRef, query: CardQuery<'_>) -> StoreResult<Vec<Card>>;
+    fn waiting(
+        &mut self,
+        to: &QuotaRef,
+        due_by: Timestamp,
+        pinned_by: Timestamp,
+    ) -> StoreResult<Waiting>;
+
+    fn cards_tried(&mut self, to: &QuotaRef, attempt: Attempt<'_>) -> StoreResult<Vec<CardId>>;
+
     /// Adds or replaces `cards`, and adds `moves` to their stories.
     fn put_cards(&mut self, to: &QuotaRef, cards: &[&Card], moves: &[Move]) -> StoreResult<()>;
     /// The data of one card, or of all that have some.
@@ -112,6 +171,10 @@ pub trait Ledger: Fleet {
     ) -> StoreResult<Vec<(CardId, StoredData)>>;
     fn put_card_data(&mut self, to: &QuotaRef, id: &CardId, data: &StoredData) -> StoreResult<()>;
     fn story(&mut self, to: &QuotaRef, id: &CardId) -> StoreResult<Vec<Move>>;
+    /// The stories of the open cards that were last booked after `instant`, each in order.
+    fn stories_booked_after(&mut self, to: &QuotaRef, instant: Timestamp)
+    -> StoreResult<Vec<Move>>;
+
     /// Drops the stories of the cards that ended before `before`.
     fn drop_stories(&mut self, to: &QuotaRef, before: Timestamp) -> StoreResult<u64>;
 }

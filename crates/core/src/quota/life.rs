@@ -31,6 +31,8 @@ pub struct Changed {
     pub view: CardView,
     /// It was so already. Saying a thing twice is no error, so that a script can be run again.
     pub already: bool,
+    /// Its state is as it was, but it has been given other data or another source.
+    pub was_edited: bool,
 }
 
 /// Makes `change`, with `note` as the reason in the card's story. A change that the card's state
@@ -49,7 +51,7 @@ pub fn change_card(
     };
     let mut book = Book::open(tx, &desk, to)?;
     let index = book.require(tx, id)?;
-    let Card { state, run, date, .. } = book.entries[index].card;
+    let Card { state, run, date, moves, .. } = book.entries[index].card;
     let why = |command: &str| match note {
         Some(note) => format!("by `card {command}`: {}", text::printable(note)),
         None => format!("by `card {command}`"),
@@ -79,11 +81,12 @@ pub fn change_card(
         return Err(not_allowed(&book.entries[index].card, change).into());
     }
     let already = book.entries[index].card.state == state;
+    let was_edited = already && book.entries[index].card.moves > moves;
     book.save(tx)?;
     let mut book = Book::open(tx, &desk, to)?;
     book.save(tx)?;
     let index = book.require(tx, id)?;
-    Ok(Ok(Changed { view: book.view(tx, index)?, already }))
+    Ok(Ok(Changed { view: book.view(tx, index)?, already, was_edited }))
 }
 
 fn not_allowed(card: &Card, change: &Change) -> InputError {
@@ -211,6 +214,7 @@ impl Book<'_> {
         (card.at, card.turn, card.booked_at) = (opening.unwrap_or(desk.now), turn, desk.now);
         (card.date, card.pinned) = (desk.calendar.date_of(card.at), false);
         let draft = !card.ready;
+        self.entries[index].stored_booking = None;
         self.advance(tx, index, Step::Revive { draft }, why)
     }
 }

@@ -8,6 +8,7 @@ mod book;
 mod booking;
 mod card;
 mod desk;
+mod due;
 mod hold;
 mod ledger;
 mod life;
@@ -15,25 +16,28 @@ mod obstacle;
 mod outlook;
 mod rebook;
 mod record;
-mod recovery;
+
 mod rules;
 mod runs;
 mod timeline;
 mod upkeep;
+mod wrong_clock;
 
 use jiff::Timestamp;
 
 pub use self::booking::{Booked, Request, add_card, date_of};
 pub use self::card::{Card, CardData, CardView, MAX_DATA_BYTES, Move, Source, State};
 pub use self::hold::{Held, Until, hold};
-pub use self::ledger::{CardQuery, Hold, Known, Ledger, StoredData, Use, UseQuery};
+pub use self::ledger::{
+    Attempt, CardQuery, Hold, Known, Ledger, Misdating, StoredData, Use, UseQuery, Waiting,
+};
 pub use self::life::{Change, Changed, change_card};
 pub use self::outlook::{Day, Outlook, Story, list_cards, outlook, show_card};
 pub use self::record::{Exported, Importer, Namesake, Record, Recorded, When, export};
 pub use self::rules::{Charge, DEFAULT_HORIZON, Headroom, Quotas, Rolling, Rules};
 pub use self::runs::{
     NextCard, Settlement, Work, charge, next_card, refund, room, settle_card, start_card,
-    unknown_cards,
+    unknown_card,
 };
 pub use self::upkeep::{Swept, prune, sweep};
 use crate::input::InputError;

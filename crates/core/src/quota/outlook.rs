@@ -148,13 +148,13 @@ impl Book<'_> {
                 && (entry.card.state.is_waiting() || entry.card.state.is_unsettled())
         });
         let waiting = open.clone().filter(|entry| entry.card.state.is_waiting());
-        let redated = self.redated.iter().filter(|row| period.contains(row.at));
-        let redated: u64 = redated.map(|row| u64::from(row.cost.get())).sum();
+        let again = self.second_counts.iter().filter(|(at, _)| period.contains(*at));
+        let again: u64 = again.map(|(_, cost)| cost).sum();
         let (free, free_or_more) =
             self.timeline.free(start.max(desk.now), desk.last_instant_of(date));
         Ok(Day {
             date,
-            used: tx.used(&self.to, period)? + redated,
+            used: tx.used(&self.to, period)? + again,
             queued: waiting.map(Entry::cost).sum(),
             free,
             free_or_more,

@@ -109,6 +109,7 @@ impl Book<'_> {
             let entry = &mut self.entries[wish.entry];
             (entry.placed, entry.obstacle) = (wish.placed, wish.obstacle);
             let Some(placed) = wish.placed else { continue };
+            let is_stored = entry.stored_booking.is_none();
             let card = &mut entry.card;
             let (was, date) = (card.date, desk.calendar.date_of(placed));
             if date != was || entry.freed.is_some() || Some((card.at, card.turn)) <= ahead {
@@ -116,10 +117,12 @@ impl Book<'_> {
                     card.turn = turn + 1;
                 }
                 (card.at, card.date, card.booked_at) = (placed, date, desk.now);
-                (card.changed_at, entry.must_write) = (desk.now, true);
+                if is_stored {
+                    (card.changed_at, entry.must_write) = (desk.now, true);
+                }
             }
             ahead = Some((card.at, card.turn));
-            if date != was {
+            if date != was && is_stored {
                 let missed = (was < desk.today).then(|| "its date had passed".to_string());
                 let obstacle = wish.obstacle.map(|full| full.clause(&desk.calendar, desk.now));
                 let why = match entry.freed {

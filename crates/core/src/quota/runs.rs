@@ -1,6 +1,6 @@
 //! What a supervised run asks of its quotas and cards.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::num::NonZeroU32;
 
 use jiff::Timestamp;
@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::book::{Book, Entry};
 use super::card::{State, Step};
 use super::desk::{Desk, mixed_forms};
-use super::ledger::{Ledger, Use};
+use super::ledger::{Attempt, CardQuery, Ledger, Use};
 use super::rules::{Charge, Quotas};
 use super::{QuotaResult, Refusal};
 use crate::name::{CardId, QuotaRef};
@@ -133,7 +133,8 @@ pub fn charge(
         let id = format!("run-{run}-{earlier}-{}", now.as_microsecond());
         let run = Some(run);
         book.remember(tx)?;
-        let spent = Use { id, at: now, cost, run, source: None, noted_at: now, misdated: None };
+        let misdated = book.desk.misdating(tx, &book.to)?;
+        let spent = Use { id, at: now, cost, run, source: None, noted_at: now, misdated };
         tx.add_uses(&book.to, &[spent])?;
     }
     Ok(Ok(()))
@@ -152,13 +153,13 @@ pub fn refund(tx: &mut dyn Ledger, quotas: &Quotas, run: i64) -> QuotaResult<()>
 }
 
 /// The first due card of `source` (a bare name serves every account), or the one named `only`,
-/// leaving out `tried`. Writes nothing.
+/// leaving out those that `attempt` has tried. Writes nothing.
 pub fn next_card(
     tx: &mut dyn Ledger,
     quotas: &Quotas,
     source: &QuotaRef,
     only: Option<&CardId>,
-    tried: &[(QuotaRef, CardId)],
+    attempt: Option<Attempt<'_>>,
 ) -> QuotaResult<NextCard> {
     let desk = match source.account {
         Some(_) => Desk::open_for(tx, quotas, source)?,
@@ -166,19 +167,19 @@ pub fn next_card(
     };
     let mut books = Vec::new();
     for to in desk.refs_of(source) {
-        let mut book = Book::open(tx, &desk, &to)?;
+        let (mut book, is_alone) = Book::open_to_start(tx, &desk, &to, only, attempt)?;
         if let Some(id) = only {
             book.find(tx, id)?;
         }
-        books.push(book);
+        let tried = attempt.filter(|_| !is_alone).map(|attempt| tx.cards_tried(&to, attempt));
+        books.push((book, HashSet::<CardId>::from_iter(tried.transpose()?.unwrap_or_default())));
     }
     let turn = |entry: &Entry| {
         let placed = entry.placed.filter(|_| entry.card.state == State::Queued);
         (placed.unwrap_or(Timestamp::MAX), entry.card.at)
     };
-    let firsts = books.iter().filter_map(|book| {
-        let was_tried =
-            |entry: &Entry| tried.iter().any(|(to, id)| *id == entry.card.id && *to == book.to);
+    let firsts = books.iter().filter_map(|(book, tried)| {
+        let was_tried = |entry: &Entry| tried.contains(&entry.card.id);
         let (index, entry) = (book.entries.iter().enumerate())
             .filter(|(_, entry)| match only {
                 Some(id) => entry.card.id == *id,
@@ -207,11 +208,11 @@ pub fn next_card(
             }
         });
     }
-    if let Some(id) = only.filter(|id| !tried.iter().any(|(_, other)| other == *id)) {
+    if let Some(id) = only.filter(|id| !books.iter().any(|(_, tried)| tried.contains(*id))) {
         return Ok(NextCard::Refused(Refusal::firm(format!("{source} has no card {id}"))));
     }
     let others = [State::Draft, State::Started, State::Unknown].into_iter().filter_map(|state| {
-        let entries = books.iter().flat_map(|book| &book.entries);
+        let entries = books.iter().flat_map(|(book, _)| &book.entries);
         let count = entries.filter(|entry| entry.card.state == state).count();
         (count > 0).then(|| format!("{count} {state}"))
     });
@@ -229,7 +230,7 @@ pub fn start_card(
     run: i64,
 ) -> QuotaResult<Result<(), Refusal>> {
     let desk = Desk::open_for(tx, quotas, &card.quota)?;
-    let mut book = Book::open(tx, &desk, &card.quota)?;
+    let (mut book, _) = Book::open_to_start(tx, &desk, &card.quota, Some(&card.id), None)?;
     let Some(index) = book.find(tx, &card.id)? else {
         return Ok(Err(Refusal::firm(format!("{} has no card {}", card.quota, card.id))));
     };
@@ -248,7 +249,7 @@ pub fn settle_card(
     why: &str,
 ) -> QuotaResult<bool> {
     let desk = Desk::open(tx, quotas, &quota.quota)?;
-    let mut book = Book::open(tx, &desk, quota)?;
+    let mut book = Book::of_unsettled(tx, &desk, quota, CardQuery::Named(id))?;
     let Some(index) = book.entries.iter().position(|entry| {
         let card = &entry.card;
         // A worker that is within its hour may be posting at this moment.
@@ -264,27 +265,32 @@ pub fn settle_card(
     };
     book.advance(tx, index, step, why)?;
     if settlement == Settlement::Requeue {
-        Book::open(tx, &desk, quota)?.save(tx)?;
+        let mut book = Book::without_cards(tx, &desk, quota)?;
+        if !book.has_room_for_all_due(tx)? {
+            book.add_open_cards(tx, |_| {})?;
+            book.save(tx)?;
+        }
     }
     Ok(true)
 }
 
-/// The `unknown` cards of `source`, each with the run that started it (0 for an outside worker).
-/// Writes nothing.
-pub fn unknown_cards(
+/// The first `unknown` card of `source` that `is_wanted`, with the run that started it (0 for an
+/// outside worker). Writes nothing.
+pub fn unknown_card(
     tx: &mut dyn Ledger,
     quotas: &Quotas,
     source: &QuotaRef,
-) -> QuotaResult<Vec<(Work, i64)>> {
+    is_wanted: impl Fn(&QuotaRef, &CardId, i64) -> bool,
+) -> QuotaResult<Option<(Work, i64)>> {
     let desk = Desk::open(tx, quotas, &source.quota)?;
-    let mut unknown = Vec::new();
     for to in desk.refs_of(source) {
-        let book = Book::open(tx, &desk, &to)?;
-        for (index, entry) in book.entries.iter().enumerate() {
-            if entry.card.state == State::Unknown {
-                unknown.push((book.work(tx, index)?, entry.card.run.unwrap_or(0)));
+        let book = Book::of_unsettled(tx, &desk, &to, CardQuery::Unsettled)?;
+        for (index, Entry { card, .. }) in book.entries.iter().enumerate() {
+            let run = card.run.unwrap_or(0);
+            if card.state == State::Unknown && is_wanted(&to, &card.id, run) {
+                return Ok(Some((book.work(tx, index)?, run)));
             }
         }
     }
-    Ok(unknown)
+    Ok(None)
 }

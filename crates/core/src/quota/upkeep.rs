@@ -50,9 +50,12 @@ pub fn prune(tx: &mut dyn Ledger, quotas: &Quotas, before: Timestamp) -> QuotaRe
             dropped += tx.drop_stories(&to, before)?;
             // The rules of a quota that this file lacks may stand in another.
             let Some(rules) = desk.rules else { continue };
+            // This notes the use that a clock which was behind made look old.
+            Book::without_cards(tx, &desk, &to)?.save(tx)?;
             // Sight is measured from the last old use and not from now, so that one boot with
             // the clock in the next century does not wipe out what was spent today.
-            let Some(last) = tx.uses(&to, UseQuery::LastBefore(before.min(desk.now)))?.pop() else {
+            let Some(last) = tx.uses(&to, UseQuery::LastSoundBefore(before.min(desk.now)))?.pop()
+            else {
                 continue;
             };
             dropped += tx.drop_uses_before(&to, desk.sight(rules, last.at))?;

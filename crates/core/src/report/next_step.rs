@@ -4,7 +4,7 @@ use super::word;
 use crate::duration::exact;
 use crate::job::Job;
 use crate::name::CardId;
-use crate::run::{Outcome, Reason, Run};
+use crate::run::{Origin, Outcome, Reason, Run};
 
 pub const START_DAEMON: &str =
     "`offpeak service install` starts it now and at every login, or run `offpeak daemon`";
@@ -37,6 +37,8 @@ pub fn after_run(run: &Run, job: Option<&Job>) -> Option<String> {
     let name = word(run.job.as_str());
     let logs = format!("`offpeak logs {name} --run {}`", run.id);
     let key = |key: &str, length: Option<std::time::Duration>| match length {
+        // A standalone run may have had its limit from a flag, which the file knows nothing of.
+        _ if run.origin == Origin::Manual => format!("`--{}` or `{key}`", key.replace('_', "-")),
         Some(length) => format!("`{key}` (now {})", exact(length)),
         None => format!("`{key}`"),
     };

@@ -4,6 +4,7 @@
 //! checked them all. The gates that need the outside world are cleared by the supervisor between
 //! steps, and remembered in [`Progress`].
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -14,7 +15,7 @@ use super::{Origin, Outcome, Reason, Run, RunId, recovery};
 use crate::clock::{after, between};
 use crate::duration::{DAY, MINUTE, SECOND, rough};
 use crate::job::Job;
-use crate::name::CardId;
+use crate::name::{CardId, QuotaRef};
 use crate::quota::{self, QuotaResult, Work};
 use crate::records::Filter;
 use crate::schedule::Slot;
@@ -42,14 +43,22 @@ pub struct Progress {
     pub slept: bool,
     pub reach: Reach,
     pub only_if_passed: bool,
+    /// Whether that was before a sleep or a long queue.
+    pub only_if_is_stale: bool,
     /// The doubts that `verify` has been asked about.
-    pub asked: Vec<Doubt>,
+    pub asked: BTreeSet<(RunId, Option<(QuotaRef, CardId)>)>,
     /// Awake time spent in queues.
     pub queued: Duration,
     /// Narrows the job's cards to one.
     pub only_card: Option<CardId>,
     /// For the run's story; the next step writes them down.
     pub notes: Vec<String>,
+}
+
+impl Progress {
+    pub fn note_asked(&mut self, doubt: Doubt) {
+        self.asked.insert((doubt.run, doubt.card.map(|card| (card.quota, card.id))));
+    }
 }
 
 /// Earlier work that may or may not have been done.
@@ -87,11 +96,32 @@ pub fn locks(job: &Job) -> Vec<Lock> {
     locks
 }
 
-/// A run of `job` whose slot is this moment.
-pub fn called_now(turn: &Turn<'_>, job: &Job) -> Run {
-    let slot = Slot { at: turn.now, due: turn.now };
-    let local_slot = job.zone().civil(turn.now);
-    Run::pending(job.name.clone(), Origin::Manual, slot, local_slot, turn.me().host.clone())
+/// The run of a standalone call. Its slot is this moment, unless the job has a run that follows
+/// another job's success and that no supervisor has taken: the call then takes over the latest.
+pub fn called_now(turn: &mut Turn<'_>, job: &Job) -> StoreResult<Run> {
+    let now = turn.now;
+    let is_free =
+        |run: &Run| run.origin == Origin::After && run.attempt == 1 && run.supervisor.is_none();
+    let followers =
+        if job.after.is_some() { turn.tx.open_runs(Some(&job.name))? } else { Vec::new() };
+    let run = followers.into_iter().rfind(is_free).unwrap_or_else(|| {
+        let slot = Slot { at: now, due: now };
+        Run::pending(
+            job.name.clone(),
+            Origin::Manual,
+            slot,
+            job.zone().civil(now),
+            turn.me().host.clone(),
+        )
+    });
+    Ok(Run {
+        origin: Origin::Manual,
+        local_slot: job.zone().civil(run.slot),
+        due: now,
+        not_before: now,
+        paced: false,
+        ..run
+    })
 }
 
 /// Makes a pending run this supervisor's, unless it is another's.
@@ -99,6 +129,7 @@ pub fn adopt(turn: &mut Turn<'_>, job: &Job, run: &mut Run) -> StoreResult<()> {
     if run.outcome != Outcome::Pending || run.supervisor.is_some() {
         return Ok(());
     }
+    turn.machine.register()?;
     run.supervisor = Some(turn.me().process.clone());
     run.host = turn.me().host.clone();
     hear_from(run, turn.now);
@@ -106,9 +137,7 @@ pub fn adopt(turn: &mut Turn<'_>, job: &Job, run: &mut Run) -> StoreResult<()> {
         // Its predecessor wrote the slot in its own zone.
         run.local_slot = job.zone().civil(run.slot);
     }
-    turn.save(run)?;
-    turn.machine.hold(run.id);
-    Ok(())
+    turn.save(run)
 }
 
 /// Notes that the run's supervisor is there. A time that a wrong clock set is not waited for.
@@ -186,6 +215,7 @@ impl Admission<'_, '_> {
         }
         match self.progress.reach {
             Reach::Stale if !self.job.needs.is_empty() => Ok(Step::ConfirmNetwork),
+            _ if self.progress.only_if_is_stale => Ok(Step::AskOnlyIf),
             _ => self.start(work),
         }
     }
@@ -221,7 +251,7 @@ impl Admission<'_, '_> {
             self.run.pool = None;
             return Ok(Some(Step::AwaitNetwork));
         }
-        let step = match self.doubts()?.into_iter().find(|doubt| !progress.asked.contains(doubt)) {
+        let step = match self.next_doubt()? {
             Some(doubt) => Step::AskVerify(doubt),
             None if job.only_if.is_some() && !progress.only_if_passed => Step::AskOnlyIf,
             None => return Ok(None),
@@ -231,23 +261,27 @@ impl Admission<'_, '_> {
         Ok(Some(if is_stale { Step::ConfirmNetwork } else { step }))
     }
 
-    fn doubts(&mut self) -> QuotaResult<Vec<Doubt>> {
-        let (turn, job) = (&mut *self.turn, self.job);
+    /// Earlier work that `verify` has yet to be asked about.
+    fn next_doubt(&mut self) -> QuotaResult<Option<Doubt>> {
+        let (turn, job, Progress { asked, only_card, .. }) =
+            (&mut *self.turn, self.job, self.progress);
         if job.verify.is_none() {
-            return Ok(Vec::new());
+            return Ok(None);
         }
         if let Some(source) = &job.cards {
-            let unknown = quota::unknown_cards(turn.tx, &turn.policy.quotas, source)?;
-            let is_wanted =
-                |card: &Work| self.progress.only_card.as_ref().is_none_or(|only| *only == card.id);
-            let wanted = unknown.into_iter().filter(|(card, _)| is_wanted(card));
-            return Ok(wanted.map(|(card, run)| Doubt { run, card: Some(card) }).collect());
+            let is_wanted = |to: &QuotaRef, id: &CardId, run| {
+                only_card.as_ref().is_none_or(|only| only == id)
+                    && !asked.contains(&(run, Some((to.clone(), id.clone()))))
+            };
+            let unknown = quota::unknown_card(turn.tx, &turn.policy.quotas, source, is_wanted)?;
+            return Ok(unknown.map(|(card, run)| Doubt { run, card: Some(card) }));
         }
         let through = Some(after(turn.now, DAY));
         let last =
             turn.tx.latest_run(Filter { only_started: true, through, ..Filter::job(&job.name) })?;
-        let interrupted = last.filter(|last| last.outcome == Outcome::Interrupted);
-        Ok(interrupted.map(|last| Doubt { run: last.id, card: None }).into_iter().collect())
+        let is_in_doubt =
+            |last: &Run| last.outcome == Outcome::Interrupted && !asked.contains(&(last.id, None));
+        Ok(last.filter(is_in_doubt).map(|last| Doubt { run: last.id, card: None }))
     }
 
     fn join_line(&mut self) -> StoreResult<()> {
@@ -281,36 +315,16 @@ impl Admission<'_, '_> {
     fn wait(
         &mut self,
         reason: Reason,
-        mut detail: String,
+        detail: String,
         until: Option<Timestamp>,
     ) -> QuotaResult<Step> {
-        let (job, now, queued) = (self.job, self.turn.now, self.progress.queued);
+        let (now, queued) = (self.turn.now, self.progress.queued);
         let needed = until.map(|until| between(now, until));
-        let allowed = match reason {
-            // A scheduled run's default limit is its next slot, which takes over its place.
-            Reason::Pool
-                if job.queue_limit.is_none()
-                    && self.run.origin.is_scheduled()
-                    && next_slot(job, self.run).is_some() =>
-            {
-                None
-            }
-            Reason::Pool | Reason::Quota => Some(queue_time_left(job, self.run, queued, now)),
-            Reason::Overlap => job.queue_limit.map(|limit| limit.saturating_sub(queued)),
-            _ => None,
-        };
-        match (reason, allowed) {
-            (Reason::Quota, _) if needed > allowed => {
-                return self.end(Report::unstarted(Outcome::Skipped, reason, detail));
-            }
-            (Reason::Quota, _) => detail = format!("waits for quota: {detail}"),
-            (_, Some(Duration::ZERO)) => {
-                let awaited = detail.trim_start_matches("waits ");
-                let detail = format!("gave up after {} of waiting {awaited}", rough(queued));
-                return self.end(Report::gave_up(job, self.run, reason, detail));
-            }
-            _ => {}
-        }
+        let (detail, allowed) =
+            match limit_wait(self.job, self.run, (now, queued), reason, detail, until) {
+                Ok(wait) => wait,
+                Err(report) => return self.end(report),
+            };
         self.run.wait_for(now, reason, detail);
         if !matches!(reason, Reason::Pool | Reason::CatchUp) {
             self.run.pool = None;
@@ -362,6 +376,43 @@ impl Admission<'_, '_> {
     }
 }
 
+/// Holds a gate's wait to the run's limit, at `now` and after it has `queued` so long. Gives what the
+/// run then says and how much longer it may wait, or else its end.
+pub(super) fn limit_wait(
+    job: &Job,
+    run: &Run,
+    (now, queued): (Timestamp, Duration),
+    reason: Reason,
+    detail: String,
+    until: Option<Timestamp>,
+) -> Result<(String, Option<Duration>), Report> {
+    let allowed = match reason {
+        // A scheduled run's default limit is its next slot, which takes over its place.
+        Reason::Pool
+            if job.queue_limit.is_none()
+                && run.origin.is_scheduled()
+                && next_slot(job, run).is_some() =>
+        {
+            None
+        }
+        Reason::Pool | Reason::Quota => Some(queue_time_left(job, run, queued, now)),
+        Reason::Overlap => job.queue_limit.map(|limit| limit.saturating_sub(queued)),
+        _ => None,
+    };
+    match (reason, allowed) {
+        (Reason::Quota, _) if until.map(|until| between(now, until)) > allowed => {
+            Err(Report::unstarted(Outcome::Skipped, reason, detail))
+        }
+        (Reason::Quota, _) => Ok((format!("waits for quota: {detail}"), allowed)),
+        (_, Some(Duration::ZERO)) => {
+            let awaited = detail.trim_start_matches("waits ");
+            let detail = format!("gave up after {} of waiting {awaited}", rough(queued));
+            Err(Report::gave_up(job, run, reason, detail))
+        }
+        _ => Ok((detail, allowed)),
+    }
+}
+
 fn next_slot(job: &Job, run: &Run) -> Option<Timestamp> {
     let since = run.due.max(run.not_before);
     job.timings.iter().filter_map(|timing| timing.first_due_after(since)).map(|slot| slot.due).min()
@@ -375,5 +426,5 @@ pub fn queue_time_left(job: &Job, run: &Run, queued: Duration, now: Timestamp) -
     }
 }
 
-/// After this long in a queue, the network is confirmed again before the start.
-pub const NETWORK_KEEPS: Duration = MINUTE;
+/// After this long in a queue, the network and `only_if` are asked again before the start.
+pub const ANSWER_KEEPS: Duration = MINUTE;

@@ -19,6 +19,9 @@ pub fn pause(
     note: Option<&str>,
 ) -> StoreResult<Pause> {
     let pause = Pause { job: job.cloned(), since: turn.now, until, note: note.map(Into::into) };
+    for replaced in turn.tx.pauses()?.into_iter().filter(|earlier| earlier.job.as_ref() == job) {
+        remember(turn, &replaced)?;
+    }
     turn.tx.set_pause(&pause)?;
     for run in turn.tx.open_runs(job)?.iter().filter(|run| run.outcome == Outcome::Pending) {
         turn.wake_supervisor(run);
@@ -31,10 +34,27 @@ pub fn resume(turn: &mut Turn<'_>, job: Option<&JobName>) -> StoreResult<Vec<Pau
     let mut lifted = turn.tx.pauses()?;
     lifted.retain(|pause| job.is_none() || pause.job.as_ref() == job);
     for pause in &lifted {
+        remember(turn, pause)?;
         turn.tx.delete_pause(pause.job.as_ref())?;
     }
     lifted.retain(|pause| pause.is_in_force(turn.now));
     Ok(lifted)
+}
+
+/// Keeps a pause that ends now: the daemon may have yet to claim the slots that fell due in it.
+fn remember(turn: &mut Turn<'_>, pause: &Pause) -> StoreResult<()> {
+    let until = Some(pause.until.map_or(turn.now, |until| until.min(turn.now)));
+    turn.tx.add_past_pause(&Pause { until, ..pause.clone() })
+}
+
+/// The pauses of a job that are in force or have been.
+pub fn pauses_of(turn: &mut Turn<'_>, job: &JobName) -> StoreResult<Vec<Pause>> {
+    let mut pauses = turn.tx.pauses()?;
+    pauses.retain(|pause| pause.is_of(job));
+    // One that a clock in the future ended has ended all the same.
+    pauses
+        .extend(turn.tx.past_pauses(job)?.into_iter().filter(|pause| !pause.is_in_force(turn.now)));
+    Ok(pauses)
 }
 
 /// What is left to do to stop a run.
@@ -46,7 +66,7 @@ pub enum Stopping {
     Signal(ProcessId),
     /// End this job, which has no supervisor.
     EndTree(ProcessId),
-    /// Only its own host can end it.
+    /// Only its own host or container can end it.
     Elsewhere,
 }
 
@@ -59,6 +79,7 @@ pub fn stop(turn: &mut Turn<'_>, job: &JobName) -> QuotaResult<Vec<(Run, Stoppin
             _ if !turn.me().is_here(&run) => Stopping::Elsewhere,
             (Some(supervisor), _) if turn.is_supervised(&run) => Stopping::Signal(supervisor),
             (_, Some(process)) if turn.machine.is_alive(&process) => Stopping::EndTree(process),
+            _ if recovery::is_out_of_sight(turn, &run) => Stopping::Elsewhere,
             _ => {
                 recovery::recover_in(turn, &run)?;
                 run = turn.tx.run(run.id)?.unwrap_or(run);

@@ -51,6 +51,8 @@ pub struct Report {
     pub retry_after: Option<Duration>,
 }
 
+pub(super) const UNVERIFIED: &str = "its supervisor was lost before verify answered";
+
 /// The delay doubles with each attempt, up to an hour or the first delay, whichever is longer.
 fn retry_delay(job: &Job, attempt: u32) -> Option<Duration> {
     let doubled = job.retry_delay.saturating_mul(2_u32.saturating_pow(attempt - 1));
@@ -107,9 +109,25 @@ impl Report {
         }
     }
 
-    /// The job began, and nobody saw how it ended.
-    pub fn unseen(outcome: Outcome, reason: Reason, detail: String) -> Self {
-        Self { effect: Effect::Unknown, ..Self::unstarted(outcome, reason, detail) }
+    /// The job began, and its supervisor did not report. What `run` holds of its exit is kept.
+    pub fn unseen(run: &Run, outcome: Outcome, reason: Reason, detail: String) -> Self {
+        let (exit_code, took) = (run.exit_code, run.took);
+        let exited = exit_code.map(|code| format!("it exited {code}, and ")).unwrap_or_default();
+        Self {
+            effect: Effect::Unknown,
+            exit_code,
+            took,
+            ..Self::unstarted(outcome, reason, exited + &detail)
+        }
+    }
+
+    /// What stands if the supervisor is lost now, when the job has exited.
+    pub fn of_exit(job: &Job, run: &Run, finish: &Finish, took: Duration) -> Self {
+        if job.verify.is_none() || !wants_verify(run, finish) {
+            return Self::of_finish(job, run, finish, None, took);
+        }
+        let exited = Run { exit_code: Some(finish.exit.code()), took: Some(took), ..run.clone() };
+        Self::unseen(&exited, Outcome::Interrupted, Reason::Crash, UNVERIFIED.into())
     }
 
     pub fn of_finish(
@@ -211,7 +229,6 @@ pub fn record_and_go_on(
         };
         if has_more && !is_superseded(turn, run)? {
             turn.save(&mut next)?;
-            turn.machine.hold(next.id);
             return Ok(Some(next));
         }
     }
@@ -312,9 +329,7 @@ fn retry(turn: &mut Turn<'_>, run: &Run, report: &Report) -> StoreResult<Option<
         next.supervisor = run.supervisor.clone();
     }
     turn.save(&mut next)?;
-    if next.supervisor.is_some() {
-        turn.machine.hold(next.id);
-    }
+
     Ok(Some(next))
 }
 
@@ -373,13 +388,15 @@ pub fn exit_status(runs: &[Run], skip_exit: u8, names_a_card: bool) -> u8 {
         _ => run.exit_code.filter(|code| *code != 0).unwrap_or(1),
     };
     let is_skip = |run: &Run| matches!(run.outcome, Outcome::Skipped | Outcome::Missed);
+    let last_attempt = runs.last().map_or(0, |run| run.attempt);
     let counts = |run: &&Run| {
-        let was_tried_again = runs.iter().any(|later| {
-            let same_work = run.card.is_none() || later.card == run.card;
-            later.attempt > run.attempt
-                && same_work
-                && (!is_skip(later) || later.reason == Some(Reason::Done))
-        });
+        let was_tried_again = run.attempt < last_attempt
+            && runs.iter().any(|later| {
+                let same_work = || run.card.is_none() || later.card == run.card;
+                later.attempt > run.attempt
+                    && same_work()
+                    && (!is_skip(later) || later.reason == Some(Reason::Done))
+            });
         !was_tried_again && (!is_skip(run) || runs.len() == 1)
     };
     runs.iter().filter(counts).map(status).find(|status| *status != 0).unwrap_or(0)

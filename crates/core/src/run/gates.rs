@@ -5,17 +5,18 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::ending::Report;
-use super::{Origin, Outcome, Reason, Run, recovery};
+use super::{Origin, Outcome, Reason, Run, control, recovery};
 use crate::clock::{after, before, between};
 use crate::duration::{DAY, MINUTE, rough};
 use crate::job::{CatchUp, Job, Overlap};
 use crate::name::CardId;
 use crate::period::{Unit, dates_around};
-use crate::quota::{self, NextCard, QuotaResult, Refusal, Work};
-use crate::records::Filter;
+use crate::quota::{self, Attempt, NextCard, QuotaResult, Refusal, Work};
+use crate::records::{DoneMark, Filter, Pause};
 use crate::text::printable;
 use crate::trimming;
 use crate::turn::Turn;
+use crate::zone::Zone;
 
 /// A slot that has not been taken up this long after its `due` is missed, or caught up.
 pub const ON_TIME: Duration = MINUTE;
@@ -44,7 +45,12 @@ pub fn is_from_a_wrong_clock(instant: Timestamp, now: Timestamp) -> bool {
 
 /// Whether a wrong clock made the run, or set the time that it waits for.
 pub fn is_misdated(run: &Run, now: Timestamp) -> bool {
-    is_from_a_wrong_clock(run.slot.max(run.heard_at), now)
+    is_from_a_wrong_clock(run.heard_at, now) || is_not_yet_due(run, now)
+}
+
+/// Only a schedule's slot has to come. Any other run was asked for, whatever the clock said then.
+fn is_not_yet_due(run: &Run, now: Timestamp) -> bool {
+    run.origin.is_scheduled() && is_from_a_wrong_clock(run.slot, now)
 }
 
 /// The end of a slot that lay unwatched until `back_at`, if `catch_up` does not allow that.
@@ -69,27 +75,30 @@ pub fn too_late(catch_up: CatchUp, late: Duration) -> Option<String> {
 
 /// Whether this is a time and a place for the run at all.
 pub fn calendar(turn: &mut Turn<'_>, job: &Job, run: &Run) -> QuotaResult<Answer> {
-    if is_from_a_wrong_clock(run.slot, turn.now) {
+    if is_not_yet_due(run, turn.now) {
         let detail = "its slot is more than a day ahead, so the clock was wrong".into();
         return Ok(Answer::Shut(Outcome::Missed, Reason::Clock, detail));
     }
     if !job.runs_on(&turn.me().host) {
         return skip(Reason::Host, format!("{} is not one of its hosts", turn.me().host));
     }
-    // A schedule has no slots on such dates, so this meets only the runs that come another way.
-    if !run.origin.is_scheduled() && job.skip_dates.contains(run.local_slot.date()) {
-        return skip(Reason::SkipDate, format!("{} is in skip_dates", run.local_slot.date()));
+    // A late run keeps the date of its slot, and also does not start on a skip date of its own.
+    let is_time = run.not_before <= turn.now || (run.origin, run.attempt) == (Origin::Manual, 1);
+    let dates = [Some(run.slot), is_time.then_some(turn.now)].into_iter().flatten();
+    if let Some(date) =
+        dates.map(|instant| job.zone().date(instant)).find(|date| job.skip_dates.contains(*date))
+    {
+        return skip(Reason::SkipDate, format!("{date} is in skip_dates"));
     }
     let time = job.zone().brief(run.not_before, turn.now);
-    Ok(match (run.origin, run.attempt) {
-        _ if run.not_before <= turn.now => Answer::Open,
-        (Origin::Manual, 1) => Answer::Open,
-        (_, 1) => Answer::Wait(
+    Ok(match run.attempt {
+        _ if is_time => Answer::Open,
+        1 => Answer::Wait(
             Reason::Clock,
             format!("waits until {time}: the clock went back"),
             Some(run.not_before),
         ),
-        (_, attempt) => Answer::Wait(
+        attempt => Answer::Wait(
             Reason::Retry,
             format!("waits until {time} for attempt {attempt}"),
             Some(run.not_before),
@@ -97,16 +106,23 @@ pub fn calendar(turn: &mut Turn<'_>, job: &Job, run: &Run) -> QuotaResult<Answer
     })
 }
 
-pub fn paused(turn: &mut Turn<'_>, job: &Job, _: &Run) -> QuotaResult<Answer> {
-    let Some(pause) = turn.tx.pauses()?.into_iter().find(|pause| pause.covers(&job.name, turn.now))
-    else {
-        return Ok(Answer::Open);
-    };
-    let time = |instant| job.zone().brief(instant, turn.now);
+/// A run is skipped while its job is paused, and also later if it fell due in a pause.
+pub fn paused(turn: &mut Turn<'_>, job: &Job, run: &Run) -> QuotaResult<Answer> {
+    let (pauses, now) = (control::pauses_of(turn, &job.name)?, turn.now);
+    let fell_due_in = |pause: &&Pause| run.origin != Origin::Manual && pause.contains(run.due);
+    match pauses.iter().find(|pause| pause.is_in_force(now)).or(pauses.iter().find(fell_due_in)) {
+        Some(pause) => skip(Reason::Paused, describe_pause(pause, job.zone(), now)),
+        None => Ok(Answer::Open),
+    }
+}
+
+pub fn describe_pause(pause: &Pause, zone: &Zone, now: Timestamp) -> String {
+    let time = |instant| zone.brief(instant, now);
     let what = if pause.job.is_some() { "paused" } else { "every job is paused" };
     let until = pause.until.map(|until| format!(", until {}", time(until))).unwrap_or_default();
-    let note = pause.note.map(|note| format!(" ({})", printable(&note))).unwrap_or_default();
-    skip(Reason::Paused, format!("{what} since {}{until}{note}", time(pause.since)))
+    let note =
+        pause.note.as_ref().map(|note| format!(" ({})", printable(note))).unwrap_or_default();
+    format!("{what} since {}{until}{note}", time(pause.since))
 }
 
 pub fn overlap(turn: &mut Turn<'_>, job: &Job, run: &Run) -> QuotaResult<Answer> {
@@ -117,8 +133,15 @@ pub fn overlap(turn: &mut Turn<'_>, job: &Job, run: &Run) -> QuotaResult<Answer>
         return Ok(answer);
     }
     others.retain(|other| {
-        let is_in_line = other.supervisor.is_some()
-            || other.origin == Origin::After && other.not_before <= turn.now;
+        let is_in_line = match other.supervisor {
+            Some(_) => !recovery::is_stalled(turn, other),
+            // Only a daemon starts it, and a standalone run may have none.
+            None => {
+                other.origin == Origin::After
+                    && other.not_before <= turn.now
+                    && run.origin != Origin::Manual
+            }
+        };
         other.outcome == Outcome::Running || other.id < run.id && is_in_line
     });
     others.sort_by_key(|other| other.outcome != Outcome::Running);
@@ -165,17 +188,19 @@ pub fn done(turn: &mut Turn<'_>, job: &Job, run: &Run) -> QuotaResult<Answer> {
         from: Some(before(period.start, margin)),
         through: Some(after(period.end, margin)),
         outcomes: vec![Outcome::Succeeded],
+        // The cards of one slot are one piece of work.
+        except_slot: job.cards.as_ref().map(|_| run.slot),
         ..Filter::job(&job.name)
     })?;
-    let first_date = |run: &Run| dates_around(unit, job.calendar.date_of_civil(run.local_slot)).0;
-    let success = successes.iter().find(|success| {
-        let is_an_earlier_card = success.card.is_some() && success.slot == run.slot;
-        let shares_period = if by_date {
-            first_date(success) == first_date(run)
-        } else {
-            period.contains(success.slot)
-        };
-        shares_period && !is_an_earlier_card
+    let pruned = turn
+        .tx
+        .done_marks(&job.name)?
+        .into_iter()
+        .filter(|mark| job.cards.is_none() || mark.slot != run.slot);
+    let first_date = |slot| dates_around(unit, job.calendar.date_of_civil(slot)).0;
+    let success = successes.iter().map(DoneMark::of).chain(pruned).find(|success| match by_date {
+        true => first_date(success.local_slot) == first_date(run.local_slot),
+        false => period.contains(success.slot),
     });
     let Some(success) = success else { return Ok(Answer::Open) };
     let when = match (unit, period.contains(turn.now)) {
@@ -183,7 +208,7 @@ pub fn done(turn: &mut Turn<'_>, job: &Job, run: &Run) -> QuotaResult<Answer> {
         (_, true) => format!("this {unit}"),
         (_, false) => format!("for that {unit}"),
     };
-    let time = job.zone().brief(success.ended_at.unwrap_or(success.slot), turn.now);
+    let time = job.zone().brief(success.ended_at, turn.now);
     skip(Reason::Done, format!("already done {when} at {time}"))
 }
 
@@ -246,13 +271,8 @@ pub fn card(
     only: Option<&CardId>,
 ) -> QuotaResult<Result<Option<Work>, Answer>> {
     let Some(source) = &job.cards else { return Ok(Ok(None)) };
-    let same_slot = turn.tx.runs(&Filter::slot(&job.name, run.slot))?;
-    let tried: Vec<_> = same_slot
-        .into_iter()
-        .filter(|other| other.attempt == run.attempt)
-        .filter_map(|other| other.card)
-        .collect();
-    Ok(match quota::next_card(turn.tx, &turn.policy.quotas, source, only, &tried)? {
+    let attempt = Attempt { job: &job.name, slot: run.slot, number: run.attempt };
+    Ok(match quota::next_card(turn.tx, &turn.policy.quotas, source, only, Some(attempt))? {
         NextCard::Due(work) => Ok(Some(work)),
         NextCard::Refused(refusal) => Err(refused(refusal)),
         NextCard::None(detail) => Err(Answer::Shut(Outcome::Skipped, Reason::NoCard, detail)),
@@ -274,7 +294,7 @@ pub fn pace(turn: &mut Turn<'_>, _: &Job, run: &Run) -> QuotaResult<Answer> {
                 && (other.due, other.id) < (run.due, run.id)
                 && turn.me().is_here(other)
                 && turn.is_supervised(other)
-                && !recovery::is_silent(turn, other)
+                && !recovery::is_stalled(turn, other)
         };
         free_at = open.iter().any(is_ahead).then(|| after(turn.now, gap));
     }

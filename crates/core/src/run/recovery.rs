@@ -7,7 +7,7 @@ use super::ending::{self, Effect, Report};
 use super::{Origin, Outcome, Reason, Run};
 use crate::clock::between;
 use crate::policy::Policy;
-use crate::process::ProcessId;
+use crate::process::{Liveness, ProcessId};
 use crate::quota::QuotaResult;
 use crate::store::Lock;
 use crate::turn::{Machine, Turn, take_turn};
@@ -17,8 +17,34 @@ pub const HEARTBEAT: Duration = Duration::from_secs(10);
 /// Longer than `only_if` or `verify` may keep a supervisor busy.
 const SILENCE: Duration = Duration::from_secs(80);
 
-pub fn is_silent(turn: &Turn<'_>, run: &Run) -> bool {
+/// Whether a waiting supervisor has missed two heartbeats.
+fn has_missed_heartbeats(turn: &Turn<'_>, run: &Run) -> bool {
+    between(run.heard_at, turn.now) > turn.machine.rounds().waiter + 2 * HEARTBEAT
+}
+
+fn is_silent(turn: &Turn<'_>, run: &Run) -> bool {
     between(run.heard_at, turn.now) > SILENCE.max(turn.machine.rounds().waiter + HEARTBEAT)
+}
+
+/// Whether a waiting run's supervisor has stopped, as after Ctrl-Z. It then blocks nobody, and goes
+/// through every gate again if it continues.
+pub fn is_stalled(turn: &Turn<'_>, run: &Run) -> bool {
+    let is_suspended = |supervisor| turn.me().is_here(run) && turn.machine.is_suspended(supervisor);
+    run.outcome == Outcome::Pending
+        && run.supervisor.as_ref().is_some_and(|it| is_suspended(it) || is_silent(turn, run))
+}
+
+/// Whether this process can neither see a started run of its own host, nor tell that it has ended.
+pub fn is_out_of_sight(turn: &Turn<'_>, run: &Run) -> bool {
+    match run.supervisor.as_ref().map(|supervisor| turn.machine.liveness(supervisor)) {
+        Some(Liveness::Dead) => job_liveness(turn, run) == Liveness::Unknown,
+        liveness => liveness == Some(Liveness::Unknown),
+    }
+}
+
+fn job_liveness(turn: &Turn<'_>, run: &Run) -> Liveness {
+    let job = run.process.as_ref().filter(|_| run.exit_code.is_none());
+    job.map_or(Liveness::Dead, |job| turn.machine.job_liveness(job))
 }
 
 #[derive(Debug, PartialEq)]
@@ -34,24 +60,25 @@ enum Need {
 }
 
 fn need(turn: &Turn<'_>, run: &Run) -> Option<Need> {
-    if !run.is_open() || run.supervisor.is_none() {
-        return None;
-    }
-    let is_waiting = run.outcome == Outcome::Pending;
-    let is_silent = is_waiting && is_silent(turn, run);
-    if !turn.me().is_here(run) {
-        return is_silent.then_some(Need::Abandoned);
-    }
-    if turn.is_supervised(run) {
-        return (is_silent && run.pool.is_some()).then_some(Need::Stalled);
-    }
-    match &run.process {
-        _ if is_waiting => Some(Need::Abandoned),
-        Some(job) if turn.machine.is_alive(job) => {
-            let now = turn.machine.reading().awake;
-            run.timeout_at.is_some_and(|limit| limit <= now).then(|| Need::Overdue(job.clone()))
+    let supervisor = run.supervisor.as_ref().filter(|_| run.is_open())?;
+    let is_here = turn.me().is_here(run);
+    let is_dead = is_here && turn.machine.liveness(supervisor) == Liveness::Dead;
+    if run.outcome == Outcome::Pending {
+        if is_dead || !is_here && is_silent(turn, run) {
+            return Some(Need::Abandoned);
         }
-        _ => Some(Need::Dead),
+        // It keeps its ticket, so a short silence is enough to let the next in line go first.
+        let is_in_the_way =
+            run.pool.is_some() && (has_missed_heartbeats(turn, run) || is_stalled(turn, run));
+        return is_in_the_way.then_some(Need::Stalled);
+    }
+    match is_dead.then(|| job_liveness(turn, run))? {
+        Liveness::Alive => {
+            let is_late = run.timeout_at.is_some_and(|limit| limit <= turn.machine.reading().awake);
+            run.process.clone().filter(|_| is_late).map(Need::Overdue)
+        }
+        Liveness::Dead => Some(Need::Dead),
+        Liveness::Unknown => None,
     }
 }
 
@@ -122,10 +149,11 @@ pub(super) fn undo_start(turn: &mut Turn<'_>, run: &mut Run) -> QuotaResult<()> 
 }
 
 fn bury(turn: &mut Turn<'_>, run: &mut Run) -> QuotaResult<()> {
-    let boot = &turn.me().process.boot;
-    let same_boot = run.supervisor.as_ref().is_some_and(|supervisor| supervisor.boot == *boot);
-    let unseen = |outcome, reason, detail: &str| Report::unseen(outcome, reason, detail.into());
-    let report = match (turn.machine.kept_report(run), run.reason) {
+    let same_boot = run.supervisor.as_ref().is_some_and(|it| turn.me().process.is_of_same_boot(it));
+    let seen = run.clone();
+    let unseen =
+        |outcome, reason, detail: &str| Report::unseen(&seen, outcome, reason, detail.into());
+    let report = match (turn.machine.kept_report(run)?, run.reason) {
         (Some(kept), _) => kept,
         // A job begins only once its process is recorded, and only a power cut loses that record.
         _ if same_boot && run.process.is_none() => {
@@ -139,6 +167,9 @@ fn bury(turn: &mut Turn<'_>, run: &mut Run) -> QuotaResult<()> {
         ),
         (_, Some(Reason::Stopped)) => {
             unseen(Outcome::Interrupted, Reason::Stopped, "it was stopped by hand")
+        }
+        _ if seen.exit_code.is_some() => {
+            unseen(Outcome::Interrupted, Reason::Crash, ending::UNVERIFIED)
         }
         _ if same_boot => unseen(
             Outcome::Interrupted,

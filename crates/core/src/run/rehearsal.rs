@@ -1,7 +1,9 @@
 //! A dry run: every gate is asked once, and none stops the others from being asked.
 
+use std::time::Duration;
+
 use super::gates::{self, Answer, Gate};
-use super::{Run, admission, recovery};
+use super::{Outcome, Run, admission, recovery};
 use crate::job::{Job, Overlap};
 use crate::name::CardId;
 use crate::quota::QuotaResult;
@@ -24,11 +26,22 @@ pub struct Finding {
 }
 
 impl Finding {
-    fn of(gate: &'static str, answer: Answer, when_open: String) -> Self {
+    fn of(gate: &'static str, answer: Answer, when_open: String, (job, run): (&Job, &Run)) -> Self {
         let (result, detail) = match answer {
             Answer::Open => (Would::Pass, when_open),
             Answer::Shut(_, _, detail) => (Would::Skip, detail),
-            Answer::Wait(_, detail, _) => (Would::Wait, detail),
+            Answer::Wait(reason, detail, until) => match admission::limit_wait(
+                job,
+                run,
+                (run.due, Duration::ZERO),
+                reason,
+                detail,
+                until,
+            ) {
+                Ok((detail, _)) => (Would::Wait, detail),
+                Err(end) if end.outcome == Outcome::Skipped => (Would::Skip, end.detail),
+                Err(end) => (Would::Fail, end.detail),
+            },
             Answer::Recover(_) => {
                 (Would::Wait, "an earlier run is past its timeout, and would be ended first".into())
             }
@@ -53,14 +66,19 @@ pub fn rehearse(
     for open in turn.tx.open_runs(None)? {
         recovery::recover_in(turn, &open)?;
     }
-    let run = admission::called_now(turn, job);
+    let run = admission::called_now(turn, job)?;
     let mut ask = |gates: Vec<(&'static str, Gate, Option<String>)>| -> QuotaResult<Vec<Finding>> {
         let mut findings = Vec::new();
         for (name, gate, when_open) in gates {
             let answer = gate(turn, job, &run)?;
             // A gate that the job does not use is left out.
             if answer != Answer::Open || when_open.is_some() {
-                findings.push(Finding::of(name, answer, when_open.unwrap_or_default()));
+                findings.push(Finding::of(
+                    name,
+                    answer,
+                    when_open.unwrap_or_default(),
+                    (job, &run),
+                ));
             }
         }
         Ok(findings)
@@ -88,10 +106,10 @@ pub fn rehearse(
         ),
     ])?;
     after_only_if.extend(match gates::card(turn, job, &run, only_card)? {
-        Ok(card) => {
-            card.map(|card| Finding::of("card", Answer::Open, format!("card {} is due", card.id)))
-        }
-        Err(answer) => Some(Finding::of("card", answer, String::new())),
+        Ok(card) => card.map(|card| {
+            Finding::of("card", Answer::Open, format!("card {} is due", card.id), (job, &run))
+        }),
+        Err(answer) => Some(Finding::of("card", answer, String::new(), (job, &run))),
     });
     Ok(Rehearsal { run, before_network, after_only_if })
 }

@@ -55,6 +55,7 @@ pub async fn supervise<H: Host>(
         last_seen,
         settled_at: last_seen.awake + settle,
         reached_at: last_seen.awake,
+        paused_since_only_if: Duration::ZERO,
         waited: Cell::new(options.waited),
         is_new: true,
         ended: Vec::new(),
@@ -77,6 +78,7 @@ struct Supervisor<'a, H> {
     last_seen: Reading,
     settled_at: Awake,
     reached_at: Awake,
+    paused_since_only_if: Duration,
     /// Awake time spent waiting for the network in this attempt.
     waited: Cell<Duration>,
     ended: Vec<Run>,
@@ -123,10 +125,13 @@ impl<H: Host> Supervisor<'_, H> {
             self.progress.notes.push(format!("the machine slept for {}", rough(slept)));
             self.settled_at = now.awake + self.options.settle;
         }
-        let has_aged = now.awake.since(self.reached_at) > admission::NETWORK_KEEPS;
+        let has_aged = now.awake.since(self.reached_at) > admission::ANSWER_KEEPS;
         if self.progress.reach == Reach::Confirmed && (slept.is_some() || has_aged) {
             self.progress.reach = Reach::Stale;
         }
+        let has_aged = self.paused_since_only_if > admission::ANSWER_KEEPS;
+        self.progress.only_if_is_stale |=
+            self.progress.only_if_passed && (slept.is_some() || has_aged);
         self.progress.unsettled = self.settled_at.since(now.awake);
         self.last_seen = now;
     }
@@ -164,8 +169,10 @@ impl<H: Host> Supervisor<'_, H> {
             Step::Pause(length) => {
                 let began = self.machine.reading().awake;
                 self.host.pause(length).await;
+                let paused = self.machine.reading().awake.since(began);
+                self.paused_since_only_if += paused;
                 if matches!(run.reason, Some(Reason::Pool | Reason::Quota | Reason::Overlap)) {
-                    self.progress.queued += self.machine.reading().awake.since(began);
+                    self.progress.queued += paused;
                 }
             }
             Step::Recover(others) => {

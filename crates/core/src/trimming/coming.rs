@@ -154,8 +154,7 @@ impl<'a, 't> Forecast<'a, 't> {
         for account in known.into_iter().flat_map(|known| known.accounts) {
             if source.account.is_none() || source.account == account {
                 let to = QuotaRef { quota: source.quota.clone(), account };
-                let cards =
-                    self.turn.tx.cards(&to, CardQuery::OpenOrChangedAfter(Timestamp::MAX))?;
+                let cards = self.turn.tx.cards(&to, CardQuery::Open)?;
                 let queued = cards.iter().filter(|card| card.state == State::Queued);
                 due += queued.filter(|card| card.at < self.day.end).count() as u64;
             }

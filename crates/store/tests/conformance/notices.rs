@@ -9,12 +9,13 @@ use offpeak_core::duration::{DAY, HOUR, MINUTE, SECOND};
 use offpeak_core::notice::delivery::{self, Parcel, Setback};
 use offpeak_core::notice::{self, Audience, Kind};
 use offpeak_core::policy::Policy;
-use offpeak_core::process::ProcessId;
+use offpeak_core::process::{Liveness, ProcessId};
 use offpeak_core::quota::QuotaResult;
 use offpeak_core::records::{EventKind, Tx};
 use offpeak_core::run::ending::{self, Report};
-use offpeak_core::run::{Origin, Outcome, Reason, Run, RunId};
+use offpeak_core::run::{Origin, Outcome, Reason, Run};
 use offpeak_core::schedule::Slot;
+use offpeak_core::store::StoreResult;
 use offpeak_core::turn::{Identity, Machine, Turn, take_turn};
 use offpeak_core::zone::Zone;
 
@@ -44,18 +45,12 @@ impl Machine for Site {
         self.fixture.borrow_mut().store.write(|tx| work(tx))
     }
 
-    fn is_alive(&self, _: &ProcessId) -> bool {
-        self.others_live.get()
+    fn liveness(&self, _: &ProcessId) -> Liveness {
+        if self.others_live.get() { Liveness::Alive } else { Liveness::Dead }
     }
 
-    fn hold(&self, _: RunId) {}
-
-    fn is_held(&self, _: RunId) -> bool {
-        false
-    }
-
-    fn kept_report(&self, _: &Run) -> Option<Report> {
-        None
+    fn kept_report(&self, _: &Run) -> StoreResult<Option<Report>> {
+        Ok(None)
     }
 
     fn nudge(&self, _: &ProcessId) {}
@@ -378,7 +373,7 @@ fn no_audience_leaves_no_rows_and_old_rows_are_pruned() {
     site.end("a", Outcome::Failed);
     for (days, left) in [(89, (1, true)), (2, (0, false))] {
         site.pass(days * DAY);
-        pruning::prune(&site, &site.policy, 100).unwrap();
+        pruning::prune(&site, &site.policy, pruning::Scope::ByHand).unwrap();
         assert_eq!(rows(&site), left);
     }
 }

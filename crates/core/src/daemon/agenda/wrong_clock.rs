@@ -8,11 +8,11 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::{Agenda, Cursor, MOST_LISTED, Owed, TICK};
-use crate::clock::{before, between};
+use crate::clock::before;
 use crate::duration::DAY;
 use crate::records::Filter;
+use crate::run::Run;
 use crate::run::gates::is_from_a_wrong_clock;
-use crate::run::{Outcome, Run};
 use crate::schedule::Slot;
 use crate::store::StoreResult;
 
@@ -21,7 +21,40 @@ fn is_void(run: &Run, now: Timestamp) -> bool {
     run.started_at.is_none() && run.ended_at.is_some_and(|end| end > now || end < run.slot)
 }
 
+impl Cursor {
+    pub(super) fn note_claim(&mut self, due: Timestamp) {
+        const MOST_SERIES: usize = 16;
+        let follows = |last: Timestamp| {
+            let next = self
+                .timings()
+                .filter_map(|timing| timing.first_due_after(last))
+                .map(|slot| slot.due)
+                .min();
+            last <= due && (!is_from_a_wrong_clock(due, last) || next == Some(due))
+        };
+        match self.claimed.first().copied() {
+            Some((first, last)) if follows(last) => self.claimed[0] = (first, due),
+            _ if self.has_claimed(due) => {}
+            _ => self.claimed.insert(0, (due, due)),
+        }
+        self.claimed.truncate(MOST_SERIES);
+    }
+
+    fn has_claimed(&self, due: Timestamp) -> bool {
+        self.claimed.iter().any(|(first, last)| (*first..=*last).contains(&due))
+    }
+}
+
 impl Agenda<'_, '_> {
+    /// Whether a slot has been claimed before, and no row is left to say if it started.
+    pub(super) fn was_pruned(&mut self, cursor: &Cursor, slot: Slot) -> StoreResult<bool> {
+        if !cursor.has_claimed(slot.due) {
+            return Ok(false);
+        }
+        let owed = cursor.entries.first().map(|entry| Owed::one(slot, entry));
+        owed.map_or(Ok(false), |owed| Ok(!self.without_rows(&owed)?.is_empty()))
+    }
+
     pub(super) fn rows_of(&mut self, slot: Slot) -> StoreResult<Vec<Run>> {
         self.turn.tx.runs(&Filter { only_scheduled: true, ..Filter::slot(self.job, slot.at) })
     }
@@ -59,14 +92,20 @@ impl Agenda<'_, '_> {
         cursor: &mut Cursor,
     ) -> StoreResult<Option<Vec<(Slot, usize)>>> {
         let now = self.turn.now;
-        let Some(last) = self.last_recorded()? else { return Ok(None) };
+        // The clock has come back from before the job had this schedule.
+        let since = cursor.since_before_step.take_if(|since| *since <= now);
+        if let Some(since) = since {
+            cursor.since = cursor.since.max(since);
+            cursor.entries.iter_mut().for_each(|entry| entry.through = entry.through.max(since));
+        }
+        let Some(last) = self.last_recorded()? else { return Ok(since.map(|_| Vec::new())) };
         let recorded = last.due.max(last.last_slot).min(now);
         if cursor.entries.iter().all(|entry| entry.through >= recorded) {
-            return Ok(None);
+            return Ok(since.map(|_| Vec::new()));
         }
         let mut holes = Vec::new();
-        // On the way back from 1970 lie only slots from before the job had this schedule.
-        if between(cursor.seen, now) <= 366 * DAY {
+        // A schedule that was first seen in 1970 has no slots on the way back from there.
+        if since.is_some() || cursor.since > before(now, 20 * 366 * DAY) {
             let kept_from = before(now, self.turn.policy.keep);
             for (place, entry) in cursor.entries.iter_mut().enumerate() {
                 entry.through = entry.through.max(kept_from.min(recorded));
@@ -102,21 +141,18 @@ impl Agenda<'_, '_> {
             "{job} was last scheduled on {ahead}, which is in the future: the clock is or was \
              wrong, so that record is set aside"
         ));
-        cursor.since = cursor.since.min(now);
+        if cursor.since > now {
+            cursor.since_before_step = Some(std::mem::replace(&mut cursor.since, now));
+        }
         // The wrong clock may have pruned the history that would say how far things had come.
         let strides = cursor.strode_from.iter().filter(|from| !is_from_a_wrong_clock(**from, now));
         let mut through = strides.copied().fold(cursor.since, Timestamp::max);
         // The stretch of misses that led to the wrong date claims slots that are still to come.
         let coming =
             cursor.timings().filter_map(|timing| timing.next_slot(now)).map(|slot| slot.at).min();
-        let missed = Filter {
-            outcomes: vec![Outcome::Missed],
-            through: coming.or(Some(now)),
-            ..Filter::job(job)
-        };
-        if let Some(stretch) =
-            self.turn.tx.latest_run(missed)?.filter(|run| run.slots > 1 && run.last_slot > now)
-        {
+        let stretches =
+            Filter { only_stretches: true, through: coming.or(Some(now)), ..Filter::job(job) };
+        for stretch in self.turn.tx.runs(&stretches)?.iter().filter(|run| run.last_slot > now) {
             through = through.max(before(stretch.due, TICK));
             self.turn.tx.delete_run(stretch.id)?;
         }

@@ -47,7 +47,8 @@ impl<H: Host> Supervisor<'_, H> {
         let report = match finish.exit {
             _ if finish.stopped_by.is_some() => return Ok(Flow::Continue(())),
             Exit::SUCCESS => {
-                self.progress.only_if_passed = true;
+                (self.progress.only_if_passed, self.progress.only_if_is_stale) = (true, false);
+                self.paused_since_only_if = Duration::ZERO;
                 self.progress.notes.push(detail);
                 return Ok(Flow::Continue(()));
             }
@@ -74,7 +75,7 @@ impl<H: Host> Supervisor<'_, H> {
             };
             let note = self.with_run(self.patience(), resolve).await?;
             self.progress.notes.extend(note.map(|(_, note)| note));
-            self.progress.asked.push(doubt);
+            self.progress.note_asked(doubt);
         }
         Ok(())
     }

@@ -1,38 +1,88 @@
 //! From a recorded start to a recorded end: the job's process, `verify`, and the result.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use super::{Flow, Host, Supervisor};
 use crate::clock::{Reading, after};
+use crate::duration::{SECOND, rough};
 use crate::process::ProcessId;
 use crate::quota::{QuotaError, QuotaResult, Work};
-use crate::run::Run;
 use crate::run::admission::Doubt;
-use crate::run::ending::{self, Report};
-use crate::store::Fault;
+use crate::run::ending::{self, Finish, Report};
+use crate::run::{Run, RunId};
+use crate::store::{Fault, StoreError};
 use crate::turn::Turn;
 
 impl<H: Host> Supervisor<'_, H> {
     pub(super) async fn run_job(&mut self, run: Run, card: Option<Work>) -> QuotaResult<Flow> {
         let started = self.machine.reading();
         let variables = self.variables(&run, card.as_ref());
-        let (mut began, mut recorded) = (started.awake, Ok(true));
-        let finish = self.host.run_job(&run, variables.clone(), async |process| {
+        let (began, mut recorded, has_kept) =
+            (Cell::new(started.awake), Ok(true), Cell::new(false));
+        let took = || self.machine.reading().awake.since(began.get());
+        let keep_exit = |finish: &Finish| {
+            let report = Report::of_exit(self.job, &run, finish, took());
+            has_kept.set(self.host.keep_report(&run, &self.dated(&run, report, started)));
+            has_kept.get()
+        };
+        let may_begin = async |process| {
             recorded = self.record_process(process).await;
-            began = self.machine.reading().awake;
+            began.set(self.machine.reading().awake);
             matches!(recorded, Ok(true))
-        });
-        let Some(finish) = finish.await else { return recorded.map(|_| Flow::Continue(())) };
-        let took = self.machine.reading().awake.since(began);
+        };
+        let exited = |finish: &Finish| _ = keep_exit(finish);
+        let Some(finish) = self.host.run_job(&run, variables.clone(), may_begin, &exited).await
+        else {
+            return recorded.map(|_| Flow::Continue(()));
+        };
+        let (took, slept) = (took(), self.machine.reading().slept_since(&started));
+
         let verify = match &self.job.verify {
             Some(command) if ending::wants_verify(&run, &finish) => {
+                // A job that exited 0 must never be started again on a later word of `verify`. The file needs
+                // no lock, and the row is for other hosts.
+                loop {
+                    let is_kept = keep_exit(&finish);
+                    let stored = self.record_exit(&run, &finish, took).await;
+                    if is_kept || !self.may_pass(&stored) {
+                        break;
+                    }
+                    self.host.pause(SECOND).await;
+                }
                 Some(self.host.check(&run, command, variables).await)
             }
             _ => None,
         };
-        self.progress.asked.push(Doubt { run: run.id, card });
-        let report = Report::of_finish(self.job, &run, &finish, verify.as_ref(), took);
-        self.record_end(&run, report, started).await
+        let (report, has_kept) =
+            (Report::of_finish(self.job, &run, &finish, verify.as_ref(), took), has_kept.get());
+        self.progress.note_asked(Doubt { run: run.id, card });
+        let note =
+            slept.map(|slept| format!("the machine slept for {} while the job ran", rough(slept)));
+        self.record_end(&run, report, started, note, has_kept).await
+    }
+
+    /// The report with the time of its end, for whoever records it later.
+    fn dated(&self, run: &Run, report: Report, started: Reading) -> Report {
+        let passed = self.machine.reading().uptime.0.saturating_sub(started.uptime.0);
+        Report { ended_at: run.started_at.map(|start| after(start, passed)), ..report }
+    }
+
+    /// Whether a write failed in a way that waiting may mend, as on a full disk.
+    fn may_pass<T>(&self, written: &QuotaResult<T>) -> bool {
+        matches!(written, Err(QuotaError::Store(error)) if error.fault != Fault::Unusable)
+            && self.host.stop_signal().is_none()
+    }
+
+    async fn record_exit(&self, started: &Run, finish: &Finish, took: Duration) -> QuotaResult<()> {
+        let recorded = self.with_run(Duration::ZERO, |turn, run| {
+            if run.started_at != started.started_at || !turn.me().holds(run) {
+                return Ok(());
+            }
+            (run.exit_code, run.took) = (Some(finish.exit.code()), Some(took));
+            Ok(turn.save(run)?)
+        });
+        recorded.await.map(drop)
     }
 
     /// Says whether the job may begin. It may not if the machine slept since the start, or if the
@@ -59,29 +109,56 @@ impl<H: Host> Supervisor<'_, H> {
     async fn record_end(
         &mut self,
         run: &Run,
-        mut report: Report,
+        report: Report,
         started: Reading,
+        note: Option<String>,
+        mut has_kept: bool,
     ) -> QuotaResult<Flow> {
         const PATIENCE: Duration = Duration::from_secs(15);
-        let passed = self.machine.reading().uptime.0.saturating_sub(started.uptime.0);
         let only_card = self.options.only_card.as_ref();
-        let record = |turn: &mut Turn<'_>, run: &mut Run, report: &Report| match run.is_open() {
-            true => ending::record_and_go_on(turn, self.job, run, report, only_card),
-            false => Ok(turn
-                .tx
-                .open_runs(Some(&run.job))?
-                .into_iter()
-                .find(|next| turn.me().supervises(next))),
+        let record = |turn: &mut Turn<'_>, run: &mut Run, report: &Report| {
+            // After a restore, this number may be another run's.
+            if !turn.me().supervises(run) {
+                return Err(not_in_store(run.id));
+            }
+            if !run.is_open() {
+                return Ok(turn
+                    .tx
+                    .open_runs(Some(&run.job))?
+                    .into_iter()
+                    .find(|next| turn.me().supervises(next)));
+            }
+            note.iter().for_each(|note| run.note(turn.now, note));
+            ending::record_and_go_on(turn, self.job, run, report, only_card)
         };
+
+        let dated = self.dated(run, report.clone(), started);
         let mut recorded =
             self.with_run(Duration::ZERO, |turn, run| record(turn, run, &report)).await;
-        if recorded.is_err() {
+        let mut has_said = false;
+        while recorded.is_err() {
             // Whoever finds this run once the store is back records the result that is kept here.
-            report.ended_at = run.started_at.map(|start| after(start, passed));
-            self.host.keep_report(run, Some(&report));
-            recorded = Ok(self.with_run(PATIENCE, |turn, run| record(turn, run, &report)).await?);
-            self.host.keep_report(run, None);
+            let is_kept = self.host.keep_report(run, &dated);
+            if is_kept || !has_said {
+                self.host.observe_unrecorded(run, &dated, is_kept);
+            }
+            (has_kept, has_said) = (has_kept || is_kept, true);
+            recorded = self.with_run(PATIENCE, |turn, run| record(turn, run, &dated)).await;
+            if is_kept || !self.may_pass(&recorded) {
+                break;
+            }
         }
-        Ok(recorded?.map_or(Flow::Break(()), |(run, next)| self.move_on(run, next)))
+        let (ended, next) = recorded?.ok_or_else(|| not_in_store(run.id))?;
+        if has_kept {
+            self.host.forget_report(run);
+        }
+        Ok(self.move_on(ended, next))
     }
+}
+
+fn not_in_store(run: RunId) -> QuotaError {
+    let message = format!("run {run} is no longer in the store, so its result cannot be recorded");
+    let hint =
+        "if the store was restored meanwhile, note any post with `offpeak card done --force`";
+    StoreError::new(Fault::Unusable, message).with_hint(hint).into()
 }

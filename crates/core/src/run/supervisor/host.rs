@@ -39,17 +39,24 @@ pub trait Host {
     /// Runs `only_if` or `verify`.
     async fn check(&self, run: &Run, command: &Command, variables: Variables) -> Finish;
     /// Creates the job's process, lets it begin only if `may_begin` agrees, and waits for it to
-    /// exit or time out. `None` if it was not allowed to begin.
+    /// exit or time out. `None` if it was not allowed to begin. If it then has to wait for anything else,
+    /// such as a slow reader of the output, it first calls `exited`.
     async fn run_job(
         &self,
         run: &Run,
         variables: Variables,
         may_begin: impl AsyncFnOnce(ProcessId) -> bool,
+        exited: &dyn Fn(&Finish),
     ) -> Option<Finish>;
     /// Ends an orphaned job and its descendants.
     async fn end_tree(&self, job: &ProcessId);
-    /// Keeps a result for [`Machine::kept_report`], or with `None` forgets it.
-    fn keep_report(&self, run: &Run, report: Option<&Report>);
+    /// Puts a result on disk for [`Machine::kept_report`], and says whether it could.
+    fn keep_report(&self, run: &Run, report: &Report) -> bool;
+
+    fn forget_report(&self, run: &Run);
+
+    /// Hears that the store has not taken a result. If it is not kept either, the supervisor waits.
+    fn observe_unrecorded(&self, _: &Run, _: &Report, _is_kept: bool) {}
     /// Hears of the run whenever a step may have changed it.
     fn observe(&self, run: &Run);
 }

@@ -71,7 +71,7 @@ impl<H: Host> Supervisor<'_, H> {
             None => {
                 let open = turn.tx.open_runs(Some(&self.job.name))?;
                 let already_stored = open.into_iter().find(|run| turn.me().supervises(run));
-                already_stored.or_else(|| Some(admission::called_now(turn, self.job)))
+                Some(already_stored.map_or_else(|| admission::called_now(turn, self.job), Ok)?)
             }
         };
         if let Some(run) = run.as_mut().filter(|_| self.is_new) {

@@ -92,8 +92,8 @@ fn an_unknown_card_counts_and_never_runs_again_by_itself() {
         NextCard::None("no card of q is due (1 started, 1 unknown)".into())
     );
 
-    let unknown = site.read(|tx, quotas| quota::unknown_cards(tx, quotas, &q()));
-    assert_eq!(unknown, std::slice::from_ref(&started));
+    let unknown = site.read(|tx, quotas| quota::unknown_card(tx, quotas, &q(), |_, _, _| true));
+    assert_eq!(unknown.as_ref(), Some(&started));
     assert!(!site.settle(&(started.0.clone(), 99), Settlement::Done));
     site.quotas.rules.clear();
     assert!(site.settle(&started, Settlement::Done));
@@ -108,8 +108,7 @@ fn a_requeued_card_gives_its_use_back_and_returns_to_the_head() {
     assert!(matches!(site.try_change("a", Change::Requeue), Err(QuotaError::Input(_))));
     site.settle(&first, Settlement::Requeue);
     assert!(site.uses().is_empty());
-    let tried = [(q(), first.0.id.clone())];
-    let next = site.read(|tx, quotas| quota::next_card(tx, quotas, &q(), None, &tried));
+    let next = site.next_card_after(&first.0);
     assert!(matches!(next, NextCard::None(_)));
 
     let second = site.start_next();
@@ -299,8 +298,7 @@ fn a_run_does_not_wait_behind_a_card_that_it_put_back() {
         site.go_to("09-07 12:00");
         let started = site.start_next();
         site.settle(&started, Settlement::Requeue);
-        let tried = [(q(), started.0.id)];
-        let next = site.read(|tx, quotas| quota::next_card(tx, quotas, &q(), None, &tried));
+        let next = site.next_card_after(&started.0);
         assert_eq!(next, NextCard::None("card b waits behind card a".into()), "{rule}");
     }
 }

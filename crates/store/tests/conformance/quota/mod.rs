@@ -11,11 +11,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use offpeak_core::duration;
-use offpeak_core::name::QuotaRef;
+use offpeak_core::name::{JobName, QuotaRef};
 use offpeak_core::quota::{
-    self, Booked, CardView, Change, Charge, Importer, Ledger, NextCard, QuotaResult, Quotas,
-    Record, Recorded, Refusal, Request, Rolling, Rules, Settlement, Until, When, Work,
+    self, Attempt, Booked, CardView, Change, Charge, Importer, Ledger, NextCard, QuotaResult,
+    Quotas, Record, Recorded, Refusal, Request, Rolling, Rules, Settlement, Until, When, Work,
 };
+use offpeak_core::records::Records;
+use offpeak_core::run::{Origin, Run};
+use offpeak_core::schedule::Slot;
+use offpeak_core::zone::Zone;
 
 use crate::fixture::Fixture;
 
@@ -145,7 +149,24 @@ impl Site {
     }
 
     pub fn next_card(&mut self) -> NextCard {
-        self.read(|tx, quotas| quota::next_card(tx, quotas, &q(), None, &[]))
+        self.read(|tx, quotas| quota::next_card(tx, quotas, &q(), None, None))
+    }
+
+    /// The next card for an attempt that has tried `tried`.
+    pub fn next_card_after(&mut self, tried: &Work) -> NextCard {
+        let (job, slot): (JobName, _) = ("post".parse().unwrap(), at("09-07 09:00"));
+        let local_slot = Zone::utc().civil(slot);
+        let run = Run::pending(
+            job.clone(),
+            Origin::Manual,
+            Slot { at: slot, due: slot },
+            local_slot,
+            "mini".parse().unwrap(),
+        );
+        let run = Run { card: Some((tried.quota.clone(), tried.id.clone())), ..run };
+        self.fixture.store.write(|tx| tx.insert_run(&mut run.clone())).unwrap();
+        let attempt = Attempt { job: &job, slot, number: 1 };
+        self.read(|tx, quotas| quota::next_card(tx, quotas, &q(), None, Some(attempt)))
     }
 
     /// A run takes the next card, which must be due.

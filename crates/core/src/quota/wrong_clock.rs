@@ -1,0 +1,200 @@
+//! Going on when the store holds times that the clock has not reached.
+//!
+//! Either the clock was ahead then, or it is behind now, and nothing tells which. So no stored
+//! date, pin or use is changed. A use or a hold gains a second instant at which it counts, and a
+//! card is shown where it would be under this clock, while its stored booking stays as it is.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+
+use super::QuotaResult;
+use super::book::{Book, Entry};
+use super::card::{Card, State, Step};
+use super::desk::Desk;
+use super::ledger::{Hold, Ledger, Misdating, Use, UseQuery};
+use super::rules::Rules;
+use crate::clock::{after, between};
+use crate::duration::{DAY, HOUR};
+use crate::name::{CardId, QuotaRef};
+
+const CORRECTED: &str = "the clock was ahead, and has been corrected";
+
+/// A clock that jumps to within this of a stored time has come back to it.
+const NEAR: Duration = Duration::from_hours(12);
+
+impl Desk<'_> {
+    /// A row written after this instant disagrees with the clock.
+    fn suspect_after(&self) -> Timestamp {
+        after(self.now, DAY)
+    }
+
+    /// A clock that was never set reads 1970 or 2001. Then it is known to be the wrong one.
+    fn may_be_right(&self) -> bool {
+        self.today.year() >= 2010
+    }
+
+    /// The instant from which a hold that was set in the future is counted instead.
+    fn counted_from(&self, hold: &Hold) -> Option<Timestamp> {
+        let first_seen = (hold.since > self.suspect_after()).then_some(self.now);
+        hold.also_since.or(first_seen).filter(|_| self.may_be_right() && self.now < hold.since)
+    }
+
+    pub(super) fn end_of(&self, hold: &Hold) -> Timestamp {
+        let length = between(hold.since, hold.until);
+        self.counted_from(hold).map_or(hold.until, |from| after(from, length))
+    }
+
+    /// The holds that have just been seen to lie in the future, as they are to be stored.
+    pub(super) fn newly_misdated_holds(&self) -> impl Iterator<Item = Hold> {
+        let unmarked = self.holds.iter().filter(|hold| hold.also_since.is_none());
+        unmarked.filter_map(|hold| {
+            Some(Hold { also_since: Some(self.counted_from(hold)?), ..hold.clone() })
+        })
+    }
+
+    /// What to note on a use that is made now, in case the clock is behind.
+    pub(super) fn misdating(
+        &self,
+        tx: &mut dyn Ledger,
+        to: &QuotaRef,
+    ) -> QuotaResult<Option<Misdating>> {
+        Ok(tx.last_written_after(to, self.suspect_after())?.map(Misdating::ContradictedBy))
+    }
+
+    /// The second instant at which a use counts. One from the future needs none once its own has come.
+    pub(super) fn also_at(&self, row: &Use) -> Option<Timestamp> {
+        match row.misdated {
+            Some(Misdating::AlsoAt(at)) if at > row.noted_at || self.now < row.noted_at => Some(at),
+            _ => None,
+        }
+    }
+
+    /// Whether the stored booking of a card may be the work of a clock that was ahead.
+    fn is_booked_in_the_future(&self, card: &Card) -> bool {
+        let was_seen_early =
+            after(card.changed_at, DAY) < card.booked_at && self.now < card.booked_at;
+        card.state.is_waiting()
+            && !card.pinned
+            && (card.booked_at > self.suspect_after() || was_seen_early)
+    }
+}
+
+impl Book<'_> {
+    /// Counts the use that a jump of the clock would hide. `last_use` is the latest on record.
+    pub(super) fn count_misdated_use(
+        &mut self,
+        tx: &mut dyn Ledger,
+        rules: &Rules,
+        last_use: Option<Timestamp>,
+    ) -> QuotaResult<()> {
+        let (desk, to) = (self.desk, &self.to);
+        let (suspect, also_now) = (desk.suspect_after(), Some(Misdating::AlsoAt(desk.now)));
+
+        // The clock has gone back past these.
+        if last_use.is_some_and(|at| at > suspect) {
+            let ahead = tx.uses(to, UseQuery::After { at: suspect, id: "", limit: u32::MAX })?;
+            // A post that a site will publish next week is rightly recorded for next week.
+            let is_new = |row: &Use| {
+                row.noted_at > suspect && !matches!(row.misdated, Some(Misdating::AlsoAt(_)))
+            };
+            self.changed_use.extend(
+                ahead.into_iter().filter(is_new).map(|row| Use { misdated: also_now, ..row }),
+            );
+        }
+
+        // The clock was behind the store when these were made. If it has jumped forward since, they
+        // were made lately. If it is catching up by itself, it was right.
+        let mut contradicted = tx.uses(to, UseQuery::ContradictedUpTo(suspect))?;
+        contradicted.retain(|row| row.noted_at <= suspect);
+        let has_jumped = |row: &Use| matches!(row.misdated, Some(Misdating::ContradictedBy(by)) if by <= after(desk.now, NEAR));
+        let last = contradicted.iter().filter(|row| has_jumped(row)).map(|row| row.at).max();
+        let still_seen = last.map_or(Timestamp::MAX, |last| desk.sight(rules, last));
+        for row in contradicted {
+            let misdated = also_now.filter(|_| has_jumped(&row) && row.at >= still_seen);
+            self.changed_use.push(Use { misdated, ..row });
+        }
+
+        let stored = tx.uses(to, UseQuery::AlsoFrom(desk.sight(rules, desk.now)))?;
+        for row in stored.iter().chain(&self.changed_use) {
+            self.second_counts.extend(desk.also_at(row).map(|at| (at, u64::from(row.cost.get()))));
+        }
+        Ok(())
+    }
+
+    /// Whether room is taken that would be free if the clock were behind. No card's move is then stored.
+    pub(super) fn is_provisional(&self) -> bool {
+        let desk = self.desk;
+        let is_in_force =
+            |hold: &Hold| desk.counted_from(hold).is_some() && desk.end_of(hold) > desk.now;
+        !self.second_counts.is_empty() || desk.holds.iter().any(is_in_force)
+    }
+
+    /// Shows the cards as they stood before a clock that may have been ahead moved or expired them.
+    pub(super) fn undo_future_changes(&mut self, tx: &mut dyn Ledger) -> QuotaResult<()> {
+        let desk = self.desk;
+        if desk.rules.is_none() || !desk.may_be_right() {
+            return Ok(());
+        }
+        for entry in &mut self.entries {
+            if entry.card.state == State::Expired && entry.card.date >= desk.today {
+                entry.step(Step::Revive { draft: !entry.card.ready }, desk.now, CORRECTED);
+                entry.must_write = false;
+            } else if entry.card.changed_at > desk.suspect_after()
+                && entry.card.state != State::Expired
+            {
+                // From this, a later reader knows that the clock has come the whole way by itself.
+                (entry.card.changed_at, entry.must_write) = (desk.now, true);
+            }
+        }
+        if self.entries.iter().any(|entry| desk.is_booked_in_the_future(&entry.card)) {
+            let dates = self.dates_so_far(tx)?;
+            for entry in
+                self.entries.iter_mut().filter(|entry| desk.is_booked_in_the_future(&entry.card))
+            {
+                bring_back(entry, dates.get(&entry.card.id).copied(), desk);
+            }
+        }
+        Ok(())
+    }
+
+    /// For cards that were booked again in the future, the date that each had before that.
+    fn dates_so_far(&self, tx: &mut dyn Ledger) -> QuotaResult<HashMap<CardId, Date>> {
+        let moves = tx.stories_booked_after(&self.to, self.desk.now)?;
+        let date = |story: &[super::Move]| {
+            let so_far = story.iter().take_while(|line| line.at <= self.desk.now);
+            Some((story.first()?.card.clone(), so_far.map(|line| line.date).max()?))
+        };
+        Ok(moves.chunk_by(|one, other| one.card == other.card).filter_map(date).collect())
+    }
+}
+
+fn bring_back(entry: &mut Entry, date_so_far: Option<Date>, desk: &Desk) {
+    let is_suspect = entry.card.booked_at > desk.suspect_after();
+    if is_suspect {
+        entry.keep_stored_booking();
+    } else if date_so_far.is_none() || entry.card.state == State::Draft {
+        return;
+    }
+    let card = &mut entry.card;
+    let date = date_so_far.or(card.wanted).unwrap_or(desk.today);
+    if date < card.date {
+        // Those with no earlier date keep their order, behind the cards that are due already.
+        let from = if date_so_far.is_some() { Timestamp::MIN } else { desk.now };
+        card.at = desk.calendar.start_of(date).max(from);
+        card.date = desk.calendar.date_of(card.at);
+        // The clock has come the whole way by itself, so it is the right one.
+        if !is_suspect {
+            card.booked_at = desk.now;
+            entry.tell(desk.now, CORRECTED);
+        }
+    }
+}
+
+/// Whether an outside worker has had its hour to settle a card.
+pub(super) fn has_had_its_hour(card: &Card, now: Timestamp) -> bool {
+    let since = |start: Timestamp| if start > now { start.min(card.changed_at) } else { start };
+    card.started_at.is_some_and(|start| after(since(start), HOUR) <= now)
+}
