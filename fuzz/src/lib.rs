@@ -10,7 +10,7 @@ pub fn audit_and_import(source: Source, host: &dyn Host) {
     let sources = [source];
     let start = "2027-03-14T06:00:00Z".parse().unwrap();
     let span = Period { start, end: start + SignedDuration::from_hours(2) };
-    audit::audit(&sources, span, &"America/New_York".parse().unwrap());
+    audit::audit(&sources, span, &"America/New_York".parse().unwrap()).unwrap();
 
     let file = jobs_file::write(&sources, &[], None, host);
     assert!(!file.text.contains(|letter: char| letter.is_control() && letter != '\n'));

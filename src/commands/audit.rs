@@ -45,7 +45,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     let from = args.from.unwrap_or_else(|| zone.date(clock::now()));
     let span = span(from, args.days, &zone)?;
     let found = args.files.read();
-    let mut audit = audit::audit(&found.sources, span, &zone);
+    let mut audit = audit::audit(&found.sources, span, &zone)?;
     audit.findings.extend(found.refused.iter().cloned());
     let report = Report { audit: &audit, span, days: args.days, zone: &zone };
     if globals.json {
@@ -99,6 +99,6 @@ fn remedy(found: &Found, span: Period, zone: &Zone) -> Option<Remedy> {
         });
     }
     let longest = shifts.iter().copied().max()?;
-    let load = audit::audit(&sources, span, zone).worst_by_minute_of_hour();
+    let load = audit::audit(&sources, span, zone).ok()?.worst_by_minute_of_hour();
     Some(Remedy { commands, moved: shifts.len(), longest, load })
 }

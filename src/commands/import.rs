@@ -49,9 +49,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
             ));
         }
     }
-    for finding in &file.cautions {
-        output::warn(finding);
-    }
+    output::audit::warn_once(file.cautions.iter());
     if file.jobs.is_empty() {
         output::say("no job was imported");
     } else {

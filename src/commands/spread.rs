@@ -85,14 +85,21 @@ fn crontab(args: &Args) -> Result<File> {
     let file = file.map_err(|finding| sources::refusal(&finding))?;
     let source = offpeak_import::read(&file, args.format, &sources::Machine::default());
     let source = source.map_err(|finding| sources::refusal(&finding))?;
-    if matches!(source.format, Format::Launchd | Format::Systemd) {
-        let message =
-            format!("{} is a {} file, not a crontab", printable(&file.name), source.format);
+    let other = match source.format {
+        Format::Crontab | Format::SystemCrontab => None,
+        Format::Anacrontab => Some("an anacrontab"),
+        Format::Launchd => Some("a launchd file"),
+        Format::Systemd => Some("a systemd file"),
+    };
+    if let Some(other) = other {
+        let message = format!("{} is {other}, not a crontab", printable(&file.name));
         return Err(
             Failure::input(message).with_hint("use `offpeak import`, and give the job a window")
         );
     }
-    source.findings.iter().filter(|finding| finding.kind.loses_something()).for_each(output::warn);
+    output::audit::warn_once(
+        source.findings.iter().filter(|finding| finding.kind.loses_something()),
+    );
     Ok(file)
 }
 

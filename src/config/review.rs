@@ -1,11 +1,12 @@
 //! The warnings of `offpeak check`: the core's advice, and what only this machine can tell.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use jiff::{Timestamp, ToSpan};
 use offpeak_core::advice::{self, Kind, Warning};
 use offpeak_core::job::{Command, Job};
+use offpeak_core::name::JobName;
 use offpeak_core::text;
 
 use super::resolve::{Resolved, resolve};
@@ -16,6 +17,9 @@ use crate::{child, os};
 /// How long before a list of holidays runs out it is mentioned. Japan's last holiday of the year
 /// is in November, so a list is taken to cover the whole of its last year.
 const NOTICE_DAYS: i32 = 14;
+
+/// Of the jobs that share a warning.
+const MOST_NAMES: usize = 5;
 
 /// The whole file as [`super::load`] gives it, and what cannot work in it.
 pub fn review(globals: &Globals, now: Timestamp) -> Result<(Config, Vec<Warning>), Errors> {
@@ -31,9 +35,13 @@ pub fn review(globals: &Globals, now: Timestamp) -> Result<(Config, Vec<Warning>
     }
 
     let (host, mut paths) = (os::host::name()?, Paths::default());
+    let mut elsewhere = Vec::new();
     for job in &jobs {
+        for warning in job.timings.iter().filter_map(|timing| timing.schedule().day_warning()) {
+            warnings.push(Warning::about(job, Kind::DayFields, &warning.predicate, &warning.hint));
+        }
         if job.runs_on(&host) {
-            paths.check(job, &mut warnings);
+            paths.check(job);
             if job.launch.env.get("PATH").is_some_and(|path| path.contains('$')) {
                 let text = "has a `$` in its PATH, which is not expanded";
                 let hint = "write the folders out in full, or set PATH in the command";
@@ -43,7 +51,7 @@ pub fn review(globals: &Globals, now: Timestamp) -> Result<(Config, Vec<Warning>
             let text = format!(
                 "does not run on this host, {host}, and no `database` is shared with another"
             );
-            warnings.push(Warning::about(
+            elsewhere.push(Warning::about(
                 job,
                 Kind::OtherHost,
                 &text,
@@ -51,37 +59,104 @@ pub fn review(globals: &Globals, now: Timestamp) -> Result<(Config, Vec<Warning>
             ));
         }
     }
-    Ok((Config { settings, jobs }, warnings))
+    warnings.extend(paths.warnings());
+    warnings.extend(elsewhere);
+    Ok((Config { settings, jobs }, merged(warnings)))
+}
+
+/// One warning in place of those that say the same of several jobs.
+fn merged(warnings: Vec<Warning>) -> Vec<Warning> {
+    let mut groups: Vec<(Warning, Vec<JobName>)> = Vec::new();
+    let mut known = HashMap::new();
+    for warning in warnings {
+        let cause = predicate(&warning).map(|text| (text.to_owned(), warning.hint.clone()));
+        let index = cause.map_or(groups.len(), |cause| *known.entry(cause).or_insert(groups.len()));
+        let job = warning.job.clone();
+        if index == groups.len() {
+            groups.push((warning, Vec::new()));
+        }
+        let jobs = &mut groups[index].1;
+        jobs.extend(job.filter(|job| jobs.last() != Some(job)));
+    }
+    let merge = |(first, jobs): (Warning, Vec<JobName>)| {
+        let Some(text) = predicate(&first).filter(|_| jobs.len() > 1) else { return first };
+        let names: Vec<&str> = jobs.iter().take(MOST_NAMES).map(JobName::as_str).collect();
+        let more = match jobs.len() - names.len() {
+            0 => String::new(),
+            more => format!(" and {more} more"),
+        };
+        let message = format!("each of {} jobs {text} ({}{more})", jobs.len(), names.join(", "));
+        Warning::new(first.kind, message, first.hint)
+    };
+    groups.into_iter().map(merge).collect()
+}
+
+/// What a warning about one job says after the job's name.
+fn predicate(warning: &Warning) -> Option<&str> {
+    warning.message.strip_prefix(warning.job.as_ref()?.as_str())?.strip_prefix(' ')
 }
 
 fn shown(path: &Path) -> String {
     text::printable(&path.to_string_lossy()).into_owned()
 }
 
-/// Whether each path is a directory, or `None` if it is missing. Most jobs share theirs.
+/// Finds the paths that jobs need and this machine lacks.
 #[derive(Default)]
-struct Paths(HashMap<PathBuf, Option<bool>>);
+struct Paths<'a> {
+    /// Whether each path is a directory, or `None` if it is missing. Most jobs share theirs.
+    known: HashMap<PathBuf, Option<bool>>,
+    missing: Vec<Missing<'a>>,
+}
 
-impl Paths {
+struct Missing<'a> {
+    job: &'a Job,
+    what: &'static str,
+    path: PathBuf,
+    /// The outermost part of the path that is not there.
+    cause: PathBuf,
+}
+
+impl<'a> Paths<'a> {
     fn is_dir(&mut self, path: &Path) -> Option<bool> {
-        *self
-            .0
-            .entry(path.into())
-            .or_insert_with(|| path.metadata().ok().map(|found| found.is_dir()))
+        let look = || path.metadata().ok().map(|found| found.is_dir());
+        *self.known.entry(path.into()).or_insert_with(look)
     }
 
-    fn check(&mut self, job: &Job, warnings: &mut Vec<Warning>) {
-        let mut missing = |what: &str, path: &Path| {
+    fn lacks(&mut self, job: &'a Job, what: &'static str, path: &Path) {
+        let mut cause = PathBuf::new();
+        for part in path.components() {
+            cause.push(part);
+            if self.is_dir(&cause) != Some(true) {
+                break;
+            }
+        }
+        self.missing.push(Missing { job, what, path: path.into(), cause });
+    }
+
+    /// Where several paths lie in one missing directory, each job's warning names that directory.
+    fn warnings(&self) -> Vec<Warning> {
+        let mut paths: HashMap<&Path, HashSet<&Path>> = HashMap::new();
+        for Missing { path, cause, .. } in &self.missing {
+            paths.entry(cause).or_default().insert(path);
+        }
+        let warning = |Missing { job, what, path, cause }: &Missing| {
+            let is_shared = paths[cause.as_path()].len() > 1;
+            let (what, path) = if is_shared { ("directory", cause) } else { (*what, path) };
             let text = format!("cannot run: there is no {what} {}", shown(path));
-            let hint = "create it, or correct the path";
-            warnings.push(Warning::about(job, Kind::MissingPath, &text, hint));
+            Warning::about(job, Kind::MissingPath, &text, "create it, or correct the path")
         };
+        self.missing.iter().map(warning).collect()
+    }
+
+    fn check(&mut self, job: &'a Job) {
         let dir = job.launch.dir.as_deref().unwrap_or(Path::new(""));
         if self.is_dir(dir) != Some(true) {
-            return missing("directory", dir);
+            return self.lacks(job, "directory", dir);
         }
-        for file in job.launch.env_files.iter().filter(|file| self.is_dir(file) != Some(false)) {
-            missing("env_file", file);
+        for file in &job.launch.env_files {
+            if self.is_dir(file) != Some(false) {
+                self.lacks(job, "env_file", file);
+            }
         }
         let shell = job.launch.shell.as_deref().map(child::shell_words).unwrap_or_default();
         let commands = [Some(&job.command), job.only_if.as_ref(), job.verify.as_ref()];
@@ -90,7 +165,7 @@ impl Paths {
         for program in programs.chain(shell).filter(|name| name.contains('/')) {
             let path: PathBuf = dir.join(program).components().collect();
             if self.is_dir(&path) != Some(false) {
-                missing("program", &path);
+                self.lacks(job, "program", &path);
             }
         }
     }

@@ -282,6 +282,22 @@ fn grouped<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<Vec<&'a Findi
     groups
 }
 
+/// Prints findings as warnings, one for those that say the same thing.
+pub fn warn_once<'a>(findings: impl Iterator<Item = &'a Finding>) {
+    for alike in grouped(findings) {
+        let others = other_lines(&alike).map(|lines| format!(" ({lines})")).unwrap_or_default();
+        super::warn(format_args!("{}{others}", alike[0]));
+    }
+}
+
+fn other_lines(alike: &[&Finding]) -> Option<String> {
+    let others = alike.iter().filter(|other| other.place != alike[0].place);
+    let lines: Vec<String> =
+        others.filter_map(|other| Some(other.place.line?.to_string())).collect();
+    let noun = if lines.len() == 1 { "line" } else { "lines" };
+    (!lines.is_empty()).then(|| format!("also on {noun} {}", lines.join(", ")))
+}
+
 fn described(alike: &[&Finding]) -> String {
     let finding = alike[0];
     let paint = match finding.severity {
@@ -291,12 +307,6 @@ fn described(alike: &[&Finding]) -> String {
     };
     let mut text = format!("{} {}\n", paint(format!("{}:", finding.severity)), finding.place);
     text += &wrapped(&finding.message, "  ", "  ");
-    let others = alike.iter().filter(|other| other.place != finding.place);
-    let lines: Vec<String> =
-        others.filter_map(|other| Some(other.place.line?.to_string())).collect();
-    if !lines.is_empty() {
-        let noun = if lines.len() == 1 { "line" } else { "lines" };
-        text += &wrapped(&format!("also on {noun} {}", lines.join(", ")), "  ", "  ");
-    }
+    text.extend(other_lines(alike).map(|lines| wrapped(&lines, "  ", "  ")));
     text + &wrapped(&finding.fix, "  fix: ", "       ")
 }

@@ -75,6 +75,10 @@ impl Host for Machine {
         Path::new(path).exists()
     }
 
+    fn system_file(&self, path: &str) -> Option<File> {
+        super::file(Path::new(path)).ok()
+    }
+
     fn full_path(&self, file: &File) -> String {
         match std::path::absolute(&file.name) {
             Ok(path) if file.name != STDIN => path.to_string_lossy().into_owned(),

@@ -25,7 +25,7 @@ pub struct Files {
     #[arg(value_name = "FILE")]
     paths: Vec<PathBuf>,
 
-    /// crontab, system-crontab, launchd or systemd [default: what each file shows]
+    /// crontab, system-crontab, anacrontab, launchd or systemd [default: what each file shows]
     #[arg(long)]
     format: Option<Format>,
 }

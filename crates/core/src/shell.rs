@@ -1,5 +1,6 @@
 //! The programs that a line of shell will certainly call, as far as can be told without running it.
 
+use std::collections::HashSet;
 use std::iter::Peekable;
 use std::str::Chars;
 
@@ -33,6 +34,7 @@ enum Token {
 /// for `~` and `$HOME`.
 pub fn programs(line: &str, home: &str) -> Vec<String> {
     let (mut found, mut letters) = (Vec::new(), line.chars().peekable());
+    let mut seen = HashSet::new();
     let (mut wants_name, mut is_first, mut is_target) = (true, true, false);
     while let Some(token) = next_token(&mut letters, home) {
         let word = match token {
@@ -59,7 +61,7 @@ pub fn programs(line: &str, home: &str) -> Vec<String> {
         // An earlier command may have moved, or may have made the file.
         let is_certain = is_first || !word.contains('/') || word.starts_with('/');
         let is_own = BUILT_IN.contains(&&*word) || MOVES.contains(&&*word) || word.starts_with('-');
-        if is_certain && !is_own && !found.contains(&word) {
+        if is_certain && !is_own && seen.insert(word.clone()) {
             found.push(word);
         }
     }
@@ -69,6 +71,7 @@ pub fn programs(line: &str, home: &str) -> Vec<String> {
 /// `None` at the end, and at anything that only a shell can follow.
 fn next_token(letters: &mut Peekable<Chars<'_>>, home: &str) -> Option<Token> {
     let (mut word, mut has_begun, mut is_literal, mut quote) = (String::new(), false, true, None);
+    let mut is_assignment = None;
     loop {
         let ends_word = |letter: &char| " \t\n;&|<>".contains(*letter);
         if has_begun && quote.is_none() && letters.peek().is_none_or(ends_word) {
@@ -95,7 +98,7 @@ fn next_token(letters: &mut Peekable<Chars<'_>>, home: &str) -> Option<Token> {
                         word += home;
                     }
                     // The value of a variable other than PATH changes nothing here.
-                    None => is_literal &= word.contains('='),
+                    None => is_literal &= *is_assignment.get_or_insert_with(|| word.contains('=')),
                 }
             }
             (Some(_), letter) => word.push(letter),
@@ -119,6 +122,24 @@ fn next_token(letters: &mut Peekable<Chars<'_>>, home: &str) -> Option<Token> {
         }
         has_begun = true;
     }
+}
+
+/// One line of shell, up to the `#` that begins its comment, if it has one.
+pub fn before_comment(line: &str) -> Option<&str> {
+    let (mut quote, mut starts_word) = (None, true);
+    let mut letters = line.char_indices();
+    while let Some((at, letter)) = letters.next() {
+        match (quote, letter) {
+            (Some(open), _) if letter == open => quote = None,
+            (Some('\''), _) => {}
+            (_, '\\') => _ = letters.next(),
+            (None, '\'' | '"' | '`') => quote = Some(letter),
+            (None, '#') if starts_word => return Some(&line[..at]),
+            _ => {}
+        }
+        starts_word = " \t;&|".contains(letter);
+    }
+    None
 }
 
 /// What the first line of a script asks for.
@@ -191,6 +212,15 @@ mod tests {
             "'never closed",
         ] {
             assert_eq!(programs(line, "/h"), [""; 0], "{line}");
+        }
+    }
+
+    #[test]
+    fn a_comment_begins_at_a_word_outside_quotes() {
+        assert_eq!(before_comment("a 'b # c' # it's"), Some("a 'b # c' "));
+        assert_eq!(before_comment("a;# b"), Some("a;"));
+        for line in ["a#b $# ${#c}", r"a \# b\ #c", "a \"b # c", "a `b # c`"] {
+            assert_eq!(before_comment(line), None, "{line}");
         }
     }
 

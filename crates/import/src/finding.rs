@@ -3,6 +3,7 @@
 use std::fmt;
 
 use offpeak_core::input::InputError;
+use offpeak_core::schedule::{DayMistake, DayWarning};
 use offpeak_core::text::printable;
 use serde::Serialize;
 
@@ -24,6 +25,8 @@ offpeak_core::word_enum! {
         NoFinalNewline = "no_final_newline",
         NoCommand = "no_command",
         DayOrWeekday = "day_or_weekday",
+        DayAndWeekday = "day_and_weekday",
+        ShortMonth = "short_month",
         ClockChange = "clock_change",
         EveryMinute = "every_minute",
         UnevenStep = "uneven_step",
@@ -58,6 +61,8 @@ impl Kind {
             | Self::NoFinalNewline
             | Self::NoCommand => Severity::Error,
             Self::DayOrWeekday
+            | Self::DayAndWeekday
+            | Self::ShortMonth
             | Self::ClockChange
             | Self::EveryMinute
             | Self::UnevenStep
@@ -92,6 +97,16 @@ impl Place {
     ) -> Finding {
         let (message, fix) = (message.into(), fix.into());
         Finding { kind, severity: kind.severity(), place: self.clone(), message, fix }
+    }
+
+    pub(crate) fn day_warning(&self, subject: &str, warning: DayWarning) -> Finding {
+        let kind = match warning.mistake {
+            DayMistake::NeedsBoth => Kind::DayAndWeekday,
+            DayMistake::EveryDay => Kind::DayOrWeekday,
+            DayMistake::StepRestarts => Kind::UnevenStep,
+            DayMistake::ShortMonth => Kind::ShortMonth,
+        };
+        self.finding(kind, format!("{subject} {}", warning.predicate), warning.hint)
     }
 
     /// The error's own hint is the fix, if it has one.

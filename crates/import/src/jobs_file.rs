@@ -60,6 +60,7 @@ pub fn write(
             file.comment(&format!("  {how}"));
             file.switch_off.push(SwitchOff { source: source.name.clone(), how });
         }
+        source.assumption.iter().for_each(|assumption| file.comment(assumption));
         let (beside_a_job, alone) = notes(source);
         for finding in alone {
             file.lose(&finding.place, format!("{}; {}", finding.message, finding.fix));
@@ -170,6 +171,7 @@ fn table(entry: &Entry, zone: Option<&Zone>, host: &dyn Host, losses: &mut Vec<S
         ("schedule", one_or_list(&schedules)),
         ("timezone", entry.zone.as_ref().or(zone).map(|zone| string(zone.name()))),
         ("jitter", entry.jitter.map(|jitter| string(&duration::exact(jitter)))),
+        ("quiet_hours", entry.quiet_hours.as_deref().map(string)),
         ("catch_up", Some(entry.catch_up.to_string())),
         ("overlap", Some(string(entry.overlap.as_str()))),
         ("timeout", entry.timeout.map(|timeout| string(&duration::exact(timeout)))),

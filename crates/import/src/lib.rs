@@ -1,7 +1,8 @@
-//! Reads, audits, spreads and converts crontabs, launchd plists and systemd timers.
+//! Reads, audits, spreads and converts crontabs, anacrontabs, launchd plists and systemd timers.
 //!
 //! Bytes go in and findings come out. What a reader must ask of the machine, it asks a [`Host`].
 
+mod anacrontab;
 pub mod audit;
 mod crontab;
 mod finding;
@@ -12,6 +13,7 @@ mod read;
 mod source;
 pub mod spread;
 mod systemd;
+mod wrappers;
 
 pub use finding::{Finding, Kind, Place, Severity};
 pub use read::{File, Format, Host, NoHost, read, rename_clashes};

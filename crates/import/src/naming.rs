@@ -3,16 +3,19 @@
 use std::collections::{HashMap, HashSet};
 
 use offpeak_core::name::JobName;
+use offpeak_core::shell::before_comment;
+
+use crate::wrappers;
 
 const LONGEST_WORD: usize = 48;
+const MOST_STEPS: usize = 32;
 
-/// Programs that run the one that does the work.
-const WRAPPERS: &str = "bash bun bundle caffeinate chronic command dash deno env exec flock ionice \
-    java node nice nohup npm npx perl php pipenv poetry python ruby run setsid sh sudo time timeout \
-    uv xargs zsh";
+/// Programs that run a script or a package, whose name says more than theirs.
+const INTERPRETERS: &str = "bash bun bundle command dash deno exec java node npm npx perl php \
+    pipenv poetry python ruby run sh uv zsh";
 
-/// Commands that only prepare for the next.
-const PREPARATIONS: &str = ". [ cd export set sleep source test umask";
+/// Commands that only prepare for the next, or close a block.
+const PREPARATIONS: &str = ". [ [[ cd done exit export fi set sleep source test ulimit umask";
 
 /// Whether `word` is in a list of words, whatever its directory or version: `/bin/python3.12`.
 pub fn is_listed(word: &str, list: &str) -> bool {
@@ -22,7 +25,11 @@ pub fn is_listed(word: &str, list: &str) -> bool {
 }
 
 pub fn is_wrapper_or_preparation(word: &str) -> bool {
-    is_listed(word, WRAPPERS) || is_listed(word, PREPARATIONS)
+    is_runner(word) || is_listed(word, PREPARATIONS)
+}
+
+fn is_runner(word: &str) -> bool {
+    is_listed(word, INTERPRETERS) || wrappers::is_one(word)
 }
 
 /// A name for each shell command: its program, and where several share that, its rarest word.
@@ -47,21 +54,24 @@ pub fn for_commands(commands: &[&str]) -> Vec<JobName> {
 /// give no word to it.
 fn telling_words(command: &str) -> Vec<String> {
     let (mut words, mut has_script) = (Vec::new(), false);
-    for step in without_substitutions(command).split([';', '&', '|']) {
+    let command = without_substitutions(before_comment(command).unwrap_or(command));
+    for step in command.split([';', '&', '|']).take(MOST_STEPS) {
         let step = step.split(['>', '<', '#']).next().unwrap_or_default();
-        let tokens: Vec<&str> = step.split_whitespace().take(32).collect();
-        if tokens.first().is_some_and(|first| is_listed(first, PREPARATIONS)) {
+        let tokens = step.split_whitespace().take(64);
+        let tokens: Vec<&str> = tokens.map(|it| it.trim_matches(['"', '\'', '(', ')'])).collect();
+        let tokens = wrappers::inner_command(&tokens);
+        let is_preparation = tokens.first().is_some_and(|first| is_listed(first, PREPARATIONS));
+        if is_preparation || tokens.starts_with(&["command", "-v"]) {
             continue;
         }
         for (index, token) in tokens.iter().enumerate() {
-            let token = token.trim_matches(['"', '\'', '(', ')']);
             let follows_option = index > 0 && tokens[index - 1].starts_with('-');
             let is_file = token.contains('/') || token.contains('.');
             let is_noise = token.starts_with('-')
                 || token.contains(['=', ':', '@'])
                 || token.ends_with(".lock")
                 || (follows_option && !is_file && !words.is_empty())
-                || is_listed(token, WRAPPERS);
+                || is_runner(token);
             if !is_noise {
                 // Whatever stands before the first script only runs it.
                 if !has_script && is_script(token) {
@@ -151,6 +161,36 @@ mod tests {
             "$(which rotate) --day $(date -d '2 days ago') logs",
         ];
         assert_eq!(names(&commands), ["report", "記事生成", "job", "nightly", "logs"]);
+    }
+
+    #[test]
+    fn a_wrappers_own_arguments_name_nothing() {
+        for command in [
+            "sudo -u deploy report",
+            "/usr/bin/sudo -iu deploy -g staff -- report",
+            "sudo --user deploy -H A=1 report",
+            "sudo -udeploy report",
+            "doas -u deploy report",
+            "su - deploy -c 'cd /srv/app && report'",
+            "su -s /bin/sh -c report deploy",
+            "su deploy -s /bin/bash -lc \"report\"",
+            "runuser -u deploy -- report",
+            "runuser -l deploy -c report",
+            "gosu deploy report",
+            "flock -w 10 /run/lock/app report",
+            "flock /tmp/mutex -c report",
+            "timeout -s KILL -k 5s 1h report",
+            "nice -n 19 ionice -c idle chrt --idle 0 taskset ff report",
+            "env -u DISPLAY -C /srv/app LANG=C report",
+            "chroot --userspec deploy /srv/jail report",
+            "systemd-cat -t nightly report",
+            "bash -lc 'sudo -u deploy report'",
+            "test -x /usr/sbin/anacron || { cd / && report; }",
+            "if command -v tool; then report; fi",
+            "report # then; tidy.sh",
+        ] {
+            assert_eq!(names(&[command]), ["report"], "{command}");
+        }
     }
 
     #[test]

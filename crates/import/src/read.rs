@@ -7,12 +7,13 @@ use offpeak_core::text;
 use crate::finding::{Finding, Kind, Place};
 use crate::naming::Names;
 use crate::source::Source;
-use crate::{crontab, launchd, systemd};
+use crate::{anacrontab, crontab, launchd, systemd};
 
 offpeak_core::word_enum! {
     pub enum Format ("a format") {
         Crontab = "crontab",
         SystemCrontab = "system-crontab",
+        Anacrontab = "anacrontab",
         Launchd = "launchd",
         Systemd = "systemd",
     }
@@ -71,13 +72,15 @@ pub trait Host {
     /// The home directory of an account, or of whoever is asking.
     fn home(&self, user: Option<&str>) -> Option<String>;
     fn exists(&self, path: &str) -> bool;
+    /// A file of the system's own, such as `/etc/os-release`.
+    fn system_file(&self, path: &str) -> Option<File>;
     /// The file's absolute path. Where a file is installed tells whose it is.
     fn full_path(&self, file: &File) -> String;
     /// Whether this timer is installed among others that are enabled, and is not.
     fn is_left_disabled(&self, timer: &File) -> bool;
 }
 
-/// A machine with no accounts, and no files but these units.
+/// A machine with no accounts, and no files but these.
 #[derive(Default)]
 pub struct NoHost(pub Vec<File>);
 
@@ -99,6 +102,10 @@ impl Host for NoHost {
         false
     }
 
+    fn system_file(&self, path: &str) -> Option<File> {
+        self.0.iter().find(|file| file.name == path).cloned()
+    }
+
     fn full_path(&self, file: &File) -> String {
         file.name.clone()
     }
@@ -110,12 +117,22 @@ impl Host for NoHost {
 
 const MOST_JOBS: usize = 50_000;
 
+/// A line of two bytes can cost a finding of hundreds, so the size of a file is no bound.
+const MOST_LINES: usize = 250_000;
+
+/// Of one job: one for each minute of the week.
+pub(crate) const MOST_TIMES: usize = 7 * 24 * 60;
+
 /// Reads a file in the given format, or the one that it shows. An error is a file of which nothing
 /// can be read; a bad line is a finding of the source.
 pub fn read(file: &File, format: Option<Format>, host: &dyn Host) -> Result<Source, Finding> {
+    if !file.bytes.starts_with(b"bplist") && file.text().lines().nth(MOST_LINES).is_some() {
+        return Err(too_large(&file.name, "the file has more than 250,000 lines"));
+    }
     let source = match format.or_else(|| other_than_crontab(file)) {
         Some(Format::Launchd) => launchd::read(file, host),
         Some(Format::Systemd) => systemd::read(file, host),
+        Some(Format::Anacrontab) => anacrontab::read(file, host),
         crontab => crontab::read(file, crontab, host),
     }?;
     match source.entries.get(MOST_JOBS) {
@@ -139,15 +156,20 @@ fn other_than_crontab(file: &File) -> Option<Format> {
     } else if text.lines().any(is_section) || file.name.ends_with(".timer") {
         Some(Format::Systemd)
     } else {
-        None
+        anacrontab::is_one(file, &text).then_some(Format::Anacrontab)
     }
+}
+
+pub(crate) fn too_large(name: &str, message: &str) -> Finding {
+    let fix = "check that it is the right file, or split it";
+    Place::new(name, None).finding(Kind::Unreadable, message, fix)
 }
 
 pub(crate) fn unreadable(file: &File, message: &str) -> Finding {
     Place::new(&file.name, None).finding(
         Kind::Unreadable,
         message,
-        "give a crontab, a launchd plist or a systemd timer; --format says which it is",
+        "give a crontab, an anacrontab, a launchd plist or a systemd timer; --format says which it is",
     )
 }
 

@@ -1,6 +1,6 @@
 //! What every reader produces: jobs in offpeak's words, whichever scheduler they came from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use offpeak_core::job::{Command, Overlap};
@@ -11,13 +11,15 @@ use offpeak_core::zone::Zone;
 use crate::finding::{Finding, Kind, Place};
 use crate::read::Format;
 
-/// One crontab, plist, or timer with its service.
+/// One crontab, anacrontab, plist, or timer with its service.
 #[derive(Clone, Debug)]
 pub struct Source {
     pub name: String,
     pub format: Format,
     pub entries: Vec<Entry>,
     pub findings: Vec<Finding>,
+    /// What was assumed of all its jobs, where the file does not tell.
+    pub assumption: Option<String>,
     /// What to do so that its own scheduler stops running it.
     pub switch_off: String,
 }
@@ -43,6 +45,7 @@ pub struct Entry {
     /// `None`: the host's.
     pub zone: Option<Zone>,
     pub jitter: Option<Duration>,
+    pub quiet_hours: Option<String>,
     pub catch_up: bool,
     pub overlap: Overlap,
     /// `None` if the source names none that can be read.
@@ -84,6 +87,7 @@ impl Entry {
             schedules: Vec::new(),
             zone: None,
             jitter: None,
+            quiet_hours: None,
             catch_up: false,
             overlap: Overlap::Skip,
             command: None,
@@ -99,10 +103,11 @@ impl Entry {
         }
     }
 
-    pub(crate) fn add_schedule(&mut self, schedule: Schedule) {
-        if !self.schedules.contains(&schedule) {
-            self.schedules.push(schedule);
-        }
+    /// Sets its schedules, less any that is repeated.
+    pub(crate) fn set_schedules(&mut self, mut schedules: Vec<Schedule>) {
+        let mut seen = HashSet::new();
+        schedules.retain(|schedule| seen.insert(schedule.to_string()));
+        self.schedules = schedules;
     }
 
     /// Its nominal times, without any random delay.

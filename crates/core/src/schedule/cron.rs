@@ -5,6 +5,7 @@ use std::str::FromStr;
 use super::pattern::{Dates, Pattern, Times};
 use super::seed::{Purpose, Seed};
 use super::set::Set;
+use super::translate::{as_calendar, as_hint};
 use super::{is_round, number};
 use crate::input::InputError;
 use crate::text::{self, quoted};
@@ -96,39 +97,17 @@ impl Field {
     /// How to say here what `word` means to other schedulers.
     fn dialect_hint(self, word: &str) -> Option<String> {
         let word = word.to_ascii_uppercase();
-        let weekday = |word: &str| {
-            let index = position(&WEEKDAYS, word).or(number(word).filter(|index| *index <= 7))?;
-            Some(&WEEKDAYS[index as usize % 7][..3])
-        };
-        let calendar = |what: &str, dates: String| {
-            format!("for {what}, use a calendar expression such as `{dates} 09:00`")
-        };
         if let Some((low, high)) = word.split_once('~') {
             return Some(match (number(low), number(high)) {
                 (Some(low), Some(high)) => format!("for a spread-out time, use `H({low}-{high})`"),
                 _ => "for a spread-out time, use `H`".into(),
             });
         }
-        match (self, word.split_once('#')) {
-            (Self::Weekday, Some((day, week))) => {
-                let last = number(week).filter(|week| (1..=5).contains(week))? * 7;
-                let dates = format!("{} *-*-{}..{}", weekday(day)?, last - 6, last.min(31));
-                Some(calendar("that week of the month", dates))
-            }
-            (Self::Weekday, None) => {
-                let dates = format!("{} *-*~1..7", weekday(word.strip_suffix('L')?)?);
-                Some(calendar("the last of a month", dates))
-            }
-            (Self::Day, _) if word == "L" => Some(calendar("a month's last day", "*-*~1".into())),
-            (Self::Day, _) if word.ends_with('W') => {
-                Some(calendar("a working day near a date", "Mon..Fri *-*-15".into()))
-            }
-            (Self::Hour, _) if word == "24" => Some("midnight is hour 0".into()),
-            _ => None,
-        }
+        (self == Self::Hour && word == "24").then(|| "midnight is hour 0".into())
     }
 
-    fn range(self, text: &str) -> Result<(u32, u32), InputError> {
+    /// `step` is what follows the range, which a hint must keep.
+    fn range(self, text: &str, step: Option<u32>) -> Result<(u32, u32), InputError> {
         let Some((from, to)) = text.split_once('-') else {
             return self.value(text).map(|value| (value, value));
         };
@@ -138,17 +117,30 @@ impl Field {
             (low, 0) if self == Self::Weekday => Ok((low, 7)),
             (low, high) => {
                 let (first, last) = self.bounds();
+                let hint = match step {
+                    None => format!("write it in two parts: `{low}-{last},{first}-{high}`"),
+                    Some(step) => {
+                        // Sunday is both 7 and 0, and must count once.
+                        let again = if self == Self::Weekday { 1 } else { first };
+                        let values = (low..=last).chain(again..=high).step_by(step as usize);
+                        let values: Vec<String> = values.map(|value| value.to_string()).collect();
+                        format!("in place of it and its step, write `{}`", values.join(","))
+                    }
+                };
                 Err(InputError::new(format!("the range {} runs backwards", quoted(text)))
-                    .with_hint(format!("write it in two parts: `{low}-{last},{first}-{high}`")))
+                    .with_hint(hint))
             }
         }
     }
 
-    fn step(self, text: &str) -> Result<u32, InputError> {
+    /// A step that outruns its field leaves only the first value. In a list of days that is an
+    /// idiom: `*/100,1-7` begins with `*`, which makes cron need both day fields.
+    fn step(self, text: &str, is_in_list: bool) -> Result<u32, InputError> {
         let (low, high) = self.bounds();
         let most = high - low + 1;
         match number(text) {
             Some(step) if (1..=most).contains(&step) => Ok(step),
+            Some(1..) if is_in_list && matches!(self, Self::Day | Self::Weekday) => Ok(most),
             found => {
                 let hint = match (found, ["m", "h", "d"].get(self as usize)) {
                     (Some(step @ 1..), Some(unit)) => {
@@ -181,7 +173,7 @@ impl Hashed {
             // A series goes on to the end of the month, though it must start early in it.
             ("", _) if field == Field::Day && step.is_some_and(|step| step < 28) => field.bounds(),
             ("", _) => field.hashed_bounds(),
-            (_, Some(range)) => field.range(range)?,
+            (_, Some(range)) => field.range(range, None)?,
             (_, None) => {
                 let message = format!("`H` cannot be followed by {}", quoted(within));
                 return Err(InputError::new(message)
@@ -294,16 +286,32 @@ impl Cron {
         }
     }
 
-    fn read_item(&mut self, field: Field, item: &str) -> Result<(), InputError> {
+    pub(super) fn read(words: [&str; 5]) -> Result<Self, InputError> {
+        let mut cron = Self { sets: Default::default(), stars: [false; 5], hashed: Vec::new() };
+        for (field, word) in Field::ALL.into_iter().zip(words) {
+            // Quartz writes `?` for the day field that does not matter.
+            let word = if word == "?" && matches!(field, Field::Day | Field::Weekday) {
+                "*"
+            } else {
+                word
+            };
+            cron.stars[field as usize] = word.starts_with('*');
+            let is_list = word.contains(',');
+            word.split(',').try_for_each(|item| cron.read_item(field, item, is_list))?;
+        }
+        Ok(cron)
+    }
+
+    fn read_item(&mut self, field: Field, item: &str, is_in_list: bool) -> Result<(), InputError> {
         let (range, step) = match item.split_once('/') {
-            Some((range, step)) => (range, Some(field.step(step)?)),
+            Some((range, step)) => (range, Some(field.step(step, is_in_list)?)),
             None => (item, None),
         };
         if let Some(within) = range.strip_prefix(['H', 'h']) {
             self.hashed.push(Hashed::read(field, within, step)?);
             return Ok(());
         }
-        let (low, high) = if range == "*" { field.bounds() } else { field.range(range)? };
+        let (low, high) = if range == "*" { field.bounds() } else { field.range(range, step)? };
         if let Some(step) = step.filter(|_| range != "*" && !range.contains('-')) {
             return Err(InputError::new(format!("{} has a step but no range", quoted(item)))
                 .with_hint(format!("write `{low}-{}/{step}`", field.bounds().1)));
@@ -321,7 +329,7 @@ fn add(sets: &mut [Set; 5], field: Field, values: Set) {
     sets[field as usize] = sets[field as usize] | values;
 }
 
-fn expand_word(word: &str) -> Result<&'static str, InputError> {
+pub(super) fn expand_word(word: &str) -> Result<&'static str, InputError> {
     let known = WORDS.iter().find(|(name, _)| name.eq_ignore_ascii_case(word));
     known.map(|(_, fields)| *fields).ok_or_else(|| {
         let names = WORDS.iter().map(|(name, _)| *name).chain(["@reboot"]);
@@ -354,20 +362,13 @@ impl FromStr for Cron {
     fn from_str(text: &str) -> Result<Self, InputError> {
         let text = if text.starts_with('@') { expand_word(text)? } else { text };
         let words: Vec<&str> = text.split_whitespace().collect();
-        if words.len() != Field::ALL.len() {
-            return Err(wrong_count(&words));
-        }
-        let mut cron = Self { sets: Default::default(), stars: [false; 5], hashed: Vec::new() };
-        for (field, word) in Field::ALL.into_iter().zip(words) {
-            // Quartz writes `?` for the day field that does not matter.
-            let word = if word == "?" && matches!(field, Field::Day | Field::Weekday) {
-                "*"
-            } else {
-                word
-            };
-            cron.stars[field as usize] = word.starts_with('*');
-            word.split(',').try_for_each(|item| cron.read_item(field, item))?;
-        }
-        Ok(cron)
+        let fields = words[..].try_into().map_err(|_| wrong_count(&words))?;
+        Self::read(fields).map_err(|error| match as_calendar(text) {
+            Some(calendar) => error.with_hint(format!(
+                "cron has no `L`, `W` or `#`; in a jobs file, use {}",
+                as_hint(&calendar)
+            )),
+            None => error,
+        })
     }
 }

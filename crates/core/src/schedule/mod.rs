@@ -6,6 +6,7 @@
 
 mod calendar;
 mod cron;
+mod day_fields;
 mod footprint;
 mod interval;
 mod moment;
@@ -15,6 +16,7 @@ mod seed;
 mod set;
 mod skip;
 mod timing;
+mod translate;
 mod window;
 mod zoned;
 
@@ -24,6 +26,7 @@ use std::sync::Arc;
 
 use calendar::Expression;
 pub use cron::Cron;
+pub use day_fields::{DayMistake, DayWarning};
 pub(crate) use footprint::Footprint;
 use interval::Interval;
 pub use moment::{parse_date, parse_instant, parse_time};
@@ -33,6 +36,7 @@ pub(crate) use seed::{Purpose, Seed};
 pub use set::Set;
 pub use skip::SkipDates;
 pub use timing::{Slot, Timing};
+pub use translate::as_calendar;
 pub use window::Window;
 
 use crate::input::InputError;

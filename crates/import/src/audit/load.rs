@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::iter::successors;
 
 use jiff::{SignedDuration, Timestamp};
+use offpeak_core::input::InputError;
 use offpeak_core::period::Period;
 use offpeak_core::schedule::Timing;
 use offpeak_core::zone::Zone;
@@ -11,6 +12,10 @@ use offpeak_core::zone::Zone;
 use super::Job;
 
 pub const MINUTES_IN_DAY: usize = 24 * 60;
+
+/// Each different schedule is followed start by start, or minute by minute if that is less. This
+/// many steps take some seconds.
+const MOST_STEPS: u64 = 50_000_000;
 
 pub struct Load {
     span: Period,
@@ -42,6 +47,12 @@ fn count(timing: &Timing, from: Timestamp, until: Timestamp) -> u64 {
     timing.count_between(just_before(from), just_before(until))
 }
 
+/// A job whose schedules coincide still starts once.
+fn drop_repeats(instants: &mut Vec<Timestamp>) {
+    instants.sort_unstable();
+    instants.dedup();
+}
+
 impl Load {
     pub fn new(span: Period) -> Self {
         let minutes = span.end.duration_since(span.start).as_mins();
@@ -58,7 +69,7 @@ impl Load {
     }
 
     /// Counts each job's runs into the job and the load. Jobs with the same times share the work.
-    pub fn add(&mut self, jobs: &mut [Job]) {
+    pub fn add(&mut self, jobs: &mut [Job]) -> Result<(), InputError> {
         let mut alike: HashMap<String, Vec<usize>> = HashMap::new();
         for (index, job) in jobs.iter().enumerate() {
             let times = |timing: &Timing| {
@@ -68,6 +79,12 @@ impl Load {
             alike.entry(job.timed.iter().map(times).collect()).or_default().push(index);
         }
         let Period { start, end } = self.span;
+        let different = alike.values().flat_map(|group| &jobs[group[0]].timed);
+        let steps = different.map(|timing| count(timing, start, end).min(self.starts.len() as u64));
+        if steps.sum::<u64>() > MOST_STEPS {
+            return Err(InputError::new("these schedules have over 50 million different starts")
+                .with_hint("count fewer --days, or fewer files at a time"));
+        }
         for group in alike.values() {
             let runs = self.add_timings(&jobs[group[0]].timed, group.len() as u32);
             for index in group {
@@ -76,18 +93,24 @@ impl Load {
                 job.runs = runs + untimed.sum::<u64>();
             }
         }
+        Ok(())
     }
 
     fn add_timings(&mut self, timings: &[Timing], copies: u32) -> u64 {
         let Period { start, end } = self.span;
         let mut runs = 0;
-        let mut instants = Vec::new();
+        let (mut instants, mut different) = (Vec::new(), 0);
         for timing in timings {
             let total = count(timing, start, end);
             if total <= self.starts.len() as u64 {
                 let first = timing.next_slot(just_before(start));
                 let slots = successors(first, |slot| timing.next_slot(slot.at));
                 instants.extend(slots.map(|slot| slot.at).take_while(|at| *at < end));
+                // Repeats go as they pile up, so that many alike schedules take little memory.
+                if instants.len() > 2 * different + self.starts.len() {
+                    drop_repeats(&mut instants);
+                    different = instants.len();
+                }
                 continue;
             }
             // Several a minute: counting is quicker than listing.
@@ -98,9 +121,7 @@ impl Load {
                 *starts = starts.saturating_add(added.saturating_mul(copies));
             }
         }
-        // A job whose schedules coincide still starts once.
-        instants.sort_unstable();
-        instants.dedup();
+        drop_repeats(&mut instants);
         for at in &instants {
             if let Some(starts) = self.starts.get_mut(at.duration_since(start).as_mins() as usize) {
                 *starts = starts.saturating_add(copies);

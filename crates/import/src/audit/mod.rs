@@ -7,6 +7,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use offpeak_core::duration::MINUTE;
+use offpeak_core::input::InputError;
 use offpeak_core::period::Period;
 use offpeak_core::schedule::{Timing, is_round};
 use offpeak_core::zone::Zone;
@@ -46,7 +47,8 @@ impl<'a> Job<'a> {
     fn new(entry: &'a Entry, format: Format, mut timings: Vec<Timing>, load: &Load) -> Self {
         timings.retain(|timing| !timing.schedule().is_reboot());
         // cronie's RANDOM_DELAY moves all the jobs alike, which leaves their peaks as they were.
-        let is_scattered = format == Format::Systemd && entry.jitter.is_some_and(|by| by > MINUTE);
+        let is_scattered = format == Format::Anacrontab
+            || format == Format::Systemd && entry.jitter.is_some_and(|by| by > MINUTE);
         let is_set = |timing: &&Timing| !timing.schedule().depends_on_name();
         let set: Vec<Timing> = timings.iter().filter(is_set).cloned().collect();
         let (timed, untimed) = timings
@@ -111,7 +113,11 @@ impl Audit<'_> {
 }
 
 /// `zone` is the one that the schedulers' own host is in.
-pub fn audit<'a>(sources: &'a [Source], span: Period, zone: &Zone) -> Audit<'a> {
+pub fn audit<'a>(
+    sources: &'a [Source],
+    span: Period,
+    zone: &Zone,
+) -> Result<Audit<'a>, InputError> {
     let mut load = Load::new(span);
     let mut findings = Vec::new();
     let mut jobs = Vec::new();
@@ -120,23 +126,25 @@ pub fn audit<'a>(sources: &'a [Source], span: Period, zone: &Zone) -> Audit<'a> 
         for entry in &source.entries {
             let timings =
                 if entry.state == State::Disabled { Vec::new() } else { entry.timings(zone) };
-            found.extend(clock_change::find(entry, &timings, span.start));
+            if source.format != Format::Anacrontab {
+                found.extend(clock_change::find(entry, &timings, span.start));
+            }
             jobs.push(Job::new(entry, source.format, timings, &load));
         }
         found.extend(duplicates(&source.entries));
         found.sort_by(|a, b| a.place.cmp(&b.place));
         findings.extend(found);
     }
-    load.add(&mut jobs);
+    load.add(&mut jobs)?;
     let day = load.by_time_of_day(zone);
     let any_run = jobs.iter().any(|job| job.runs > 0);
-    Audit {
+    Ok(Audit {
         peak_starts: day.worst.into_iter().fold(any_run.into(), u32::max),
         peaks: peaks(&day, &jobs),
         worst_by_minute: day.worst,
         jobs,
         findings,
-    }
+    })
 }
 
 fn duplicates(entries: &[Entry]) -> Vec<Finding> {

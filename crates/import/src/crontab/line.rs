@@ -92,12 +92,19 @@ impl JobLine<'_> {
         self.fields.iter().any(|field| fold(field).split(',').any(picks))
     }
 
+    /// Whether it has a step with no range, as in `5/15`.
+    pub fn has_open_step(&self) -> bool {
+        let is_open = |item: &str| item.split_once('/').is_some_and(|(from, _)| is_one_value(from));
+        self.fields.iter().any(|field| fold(field).split(',').any(is_open))
+    }
+
     pub fn schedule(&self) -> Result<Schedule, ScheduleError> {
         const BOUNDS: [(u8, u8); 5] = [(0, 59), (0, 23), (1, 31), (1, 12), (0, 6)];
         let field = |(field, bounds): (&&str, (u8, u8))| {
-            let items: Vec<String> =
-                fold(field).split(',').map(|item| translated(item, bounds)).collect();
-            items.join(",")
+            let field = fold(field);
+            // A field with more items than this is refused for its length anyway.
+            let items = field.splitn(4096, ',').map(|item| translated(item, bounds));
+            items.collect::<Vec<_>>().join(",")
         };
         let fields: Vec<String> = self.fields.iter().zip(BOUNDS).map(field).collect();
         Schedule::cron(&fields.join(" "))
@@ -108,8 +115,14 @@ impl JobLine<'_> {
     }
 }
 
-/// Two things that crons take and offpeak's own schedules refuse: OpenBSD's random `0~30`, which
-/// becomes the stable `H(0-30)`, and a step such as `*/90` that outruns its field.
+fn is_one_value(range: &str) -> bool {
+    let is_value = |letter: char| letter.is_ascii_alphanumeric();
+    !range.is_empty() && !range.eq_ignore_ascii_case("H") && range.chars().all(is_value)
+}
+
+/// What crons take and offpeak's own schedules refuse: OpenBSD's random `0~30`, which becomes the
+/// stable `H(0-30)`; the `5/15` of macOS and FreeBSD, which runs to the end of its field; and a
+/// step such as `*/90` that outruns its field.
 fn translated(item: &str, (least, most): (u8, u8)) -> String {
     let (range, step) = item.split_at(item.find('/').unwrap_or(item.len()));
     let or =
@@ -119,6 +132,10 @@ fn translated(item: &str, (least, most): (u8, u8)) -> String {
     let step = if outruns { format!("/{values}") } else { step.into() };
     match range.split_once('~') {
         Some((from, to)) => format!("H({}-{}){step}", or(from, least), or(to, most)),
+        // Those crons end the week at 7.
+        None if !step.is_empty() && is_one_value(range) => {
+            format!("{range}-{}{step}", if most == 6 { 7 } else { most })
+        }
         None => format!("{range}{step}"),
     }
 }

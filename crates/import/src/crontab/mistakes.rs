@@ -1,6 +1,7 @@
 //! What a crontab's lines say that their writer is unlikely to mean.
 
 use offpeak_core::schedule::{Schedule, ScheduleError};
+use offpeak_core::shell::before_comment;
 use offpeak_core::text::quoted;
 
 use super::line::{JobLine, Split};
@@ -26,25 +27,34 @@ pub fn refused(job: &JobLine, error: ScheduleError, place: &Place) -> Finding {
     finding
 }
 
-pub fn in_schedule(job: &JobLine, schedule: &Schedule, place: &Place) -> Vec<Finding> {
+/// `user` is the line's user column, which a fix must keep.
+pub fn in_schedule(
+    job: &JobLine,
+    schedule: &Schedule,
+    user: Option<&str>,
+    place: &Place,
+) -> Vec<Finding> {
     let Some((fields, cron)) = job.five_fields().zip(schedule.as_cron()) else { return Vec::new() };
     let [minute, hour, day, month, weekday] = &fields;
     let shown = job.shown();
     let mut found = Vec::new();
-    if cron.days_combine_with_or() {
+    if let Some(warning) = schedule.day_warning() {
+        found.push(place.day_warning(&shown, warning));
+    } else if cron.days_combine_with_or() {
         let often = match ["1-7", "8-14", "15-21", "22-28"].contains(&day.as_str()) {
             true if !weekday.contains([',', '-']) => ": 10 or 11 times a month, not once",
             _ => "",
         };
         let numbers: Vec<String> = cron.weekdays().iter().map(|day| day.to_string()).collect();
         let both = match &numbers[..] {
-            [one] => format!("[ \"$(date +\\%w)\" = {one} ] && ..."),
-            _ => format!("date +\\%w | grep -q '[{}]' && ...", numbers.concat()),
+            [one] => format!("[ \"$(date +\\%w)\" = {one} ] || exit 0; ..."),
+            _ => format!("date +\\%w | grep -q '[{}]' || exit 0; ...", numbers.concat()),
         };
+        let user = user.map(|user| format!("{user} ")).unwrap_or_default();
         found.push(place.finding(
             Kind::DayOrWeekday,
             format!("{shown} runs on day {day} of the month OR on weekday {weekday}{often}"),
-            format!("to need both, write `{minute} {hour} {day} {month} * {both}`"),
+            format!("to need both, write `{minute} {hour} {day} {month} * {user}{both}`"),
         ));
     }
     if minute == "*" && hour != "*" && hour != "*/1" && !hour.contains('-') {
@@ -75,6 +85,9 @@ fn not_on_debian(job: &JobLine, fields: &[String; 5]) -> Option<(String, &'stati
     if job.is_random() {
         let message = format!("{} leaves a value to chance, as Debian's cron cannot", job.shown());
         Some((message, "on Debian, write a number; `offpeak offset NAME` picks a good minute"))
+    } else if job.has_open_step() {
+        let message = "macOS reads a step with no range, but Debian's cron drops the whole file";
+        Some((message.into(), "give the step a range, as in `5-59/15` for the minutes `5/15`"))
     } else if let Some(word) = words.find(|word| word.len() > 3) {
         Some((dropped(word), "write the first three letters of a name"))
     } else if fields.iter().any(|field| field == "?") {
@@ -101,7 +114,9 @@ fn uneven_step(field: &str, cycle: u32, unit: &str, place: &Place) -> Option<Fin
 
 pub fn in_command(split: &Split, shell: &str, place: &Place) -> Vec<Finding> {
     let mut found = Vec::new();
-    if split.stdin.is_some() {
+    // A % in a comment cuts only the comment short.
+    let uncommented = before_comment(&split.command);
+    if split.stdin.is_some() && uncommented.is_none() {
         let cut = split.command.char_indices().nth_back(20).map(|(at, _)| &split.command[at..]);
         let tail = cut.map_or(&*split.command, |cut| cut.split_once(' ').map_or(cut, |cut| cut.1));
         found.push(place.finding(
@@ -110,7 +125,8 @@ pub fn in_command(split: &Split, shell: &str, place: &Place) -> Vec<Finding> {
             "write \\% for each %, as in `date +\\%F`, unless that input is meant",
         ));
     }
-    let unquoted: String = split.command.split(['\'', '"']).step_by(2).collect();
+    let unquoted: String =
+        uncommented.unwrap_or(&split.command).split(['\'', '"']).step_by(2).collect();
     let starts_with = |word: &str| {
         unquoted.split([';', '&', '|']).any(|step| step.split_whitespace().next() == Some(word))
     };

@@ -1,7 +1,9 @@
-//! Crontabs, read as Debian's cron reads them, with the additions of cronie and OpenBSD.
+//! Crontabs, read as Debian's cron reads them, with the additions of cronie, macOS and OpenBSD.
 
+pub mod dialect;
 pub mod line;
 mod mistakes;
+mod path;
 mod user_column;
 
 use std::collections::BTreeMap;
@@ -18,12 +20,32 @@ use crate::naming;
 use crate::read::{File, Format, Host, unreadable};
 use crate::source::{Dir, Entry, Source, shell_word};
 
-const SHELL: &str = "/bin/sh";
-const PATH: &str = "/usr/bin:/bin";
+pub(crate) const SHELL: &str = "/bin/sh";
 const MOST_COMMENT_LINES: usize = 5;
+
+/// What macOS's `@AppleNotOnBattery` asks before it starts a job.
+const NOT_ON_BATTERY: [&str; 3] = [SHELL, "-c", "! pmset -g ps | grep -q 'Battery Power'"];
 
 /// Every job gets its own copy of the variables above it, so their sum needs a bound.
 const MOST_VARIABLE_BYTES: usize = 64 * 1024 * 1024;
+
+/// Counts the copies that jobs take of their variables.
+#[derive(Default)]
+pub(crate) struct VariableBudget(usize);
+
+impl VariableBudget {
+    pub fn spend(&mut self, env: &BTreeMap<String, String>) {
+        self.0 += env.iter().map(|(name, value)| name.len() + value.len() + 64).sum::<usize>();
+    }
+
+    pub fn check(&self, place: &Place) -> Result<(), Finding> {
+        if self.0 <= MOST_VARIABLE_BYTES {
+            return Ok(());
+        }
+        let message = "the variables of these jobs add up to more than 64 MiB";
+        Err(place.finding(Kind::Unreadable, message, "split the file"))
+    }
+}
 
 /// `format` is one of the two kinds of crontab, or `None` to tell from the file.
 pub fn read(file: &File, format: Option<Format>, host: &dyn Host) -> Result<Source, Finding> {
@@ -38,14 +60,12 @@ pub fn read(file: &File, format: Option<Format>, host: &dyn Host) -> Result<Sour
     refuse_other_text(file, &text, &lines)?;
 
     let mut reader = Reader { has_users: verdict.has_users, ..Reader::default() };
-    reader.env.insert("PATH".into(), PATH.into());
+    let inherited = path::inherited(&lines, host);
+    reader.env.insert("PATH".into(), inherited.as_deref().unwrap_or(path::FIXED).into());
     for (index, (line, text)) in lines.iter().zip(text.split('\n')).enumerate() {
         let place = Place::new(&file.name, index + 1);
         reader.line(line, text, &place);
-        if reader.variable_bytes > MOST_VARIABLE_BYTES {
-            let message = "the variables of these jobs add up to more than 64 MiB";
-            return Err(place.finding(Kind::Unreadable, message, "split the file"));
-        }
+        reader.budget.check(&place)?;
     }
     let Reader { mut entries, mut findings, commands, .. } = reader;
     let commands: Vec<&str> = commands.iter().map(String::as_str).collect();
@@ -74,7 +94,16 @@ pub fn read(file: &File, format: Option<Format>, host: &dyn Host) -> Result<Sour
         true => (Format::SystemCrontab, "put # before each imported line in that file"),
         false => (Format::Crontab, "run `crontab -e` and put # before each imported line"),
     };
-    Ok(Source { name: file.name.clone(), format, entries, findings, switch_off: switch_off.into() })
+    let sets_path = lines.iter().any(|line| matches!(line, Line::Variable { name: "PATH", .. }));
+    let is_assumed = inherited.is_none() && !sets_path && !entries.is_empty();
+    Ok(Source {
+        name: file.name.clone(),
+        format,
+        entries,
+        findings,
+        assumption: is_assumed.then(path::assumption),
+        switch_off: switch_off.into(),
+    })
 }
 
 fn refuse_other_text(file: &File, text: &str, lines: &[Line]) -> Result<(), Finding> {
@@ -86,11 +115,35 @@ fn refuse_other_text(file: &File, text: &str, lines: &[Line]) -> Result<(), Find
     let stray = lines.iter().position(|line| matches!(line, Line::Unknown | Line::Job(_)));
     match stray.filter(|_| !lines.iter().any(has_a_schedule)) {
         _ if text.contains('\0') => Err(unreadable(file, "this is not a text file")),
+        Some(index) if text.lines().any(dialect::is_fcron) => Err(Finding {
+            kind: Kind::Unreadable,
+            ..dialect::fcron(&Place::new(&file.name, index + 1))
+        }),
         Some(index) => Err(Finding {
             place: Place::new(&file.name, index + 1),
             ..unreadable(file, "this is not a crontab: no line has a schedule")
         }),
         None => Ok(()),
+    }
+}
+
+/// Reads the options that stand before a command, and gives the command.
+fn take_options<'a>(mut rest: &'a str, entry: &mut Entry) -> &'a str {
+    loop {
+        let (word, after) = split_word(rest);
+        // OpenBSD's and cronie's: no mail, no log, and one copy at a time.
+        let is_letters = |letters: &&str| {
+            !letters.is_empty() && letters.chars().all(|letter| "nqs".contains(letter))
+        };
+        match word.strip_prefix('-').filter(is_letters) {
+            Some(letters) if letters.contains('s') => entry.overlap = Overlap::Skip,
+            Some(_) => {}
+            None if word == "@AppleNotOnBattery" => {
+                entry.only_if = Some(Command::Argv(NOT_ON_BATTERY.map(String::from).into()));
+            }
+            None => return rest,
+        }
+        rest = after;
     }
 }
 
@@ -101,7 +154,7 @@ struct Reader {
     env: BTreeMap<String, String>,
     zone: Option<Zone>,
     jitter: Option<Duration>,
-    variable_bytes: usize,
+    budget: VariableBudget,
     /// The comment lines just above the line being read.
     comments: Vec<String>,
     entries: Vec<Entry>,
@@ -119,6 +172,7 @@ impl Reader {
             _ if text.contains(char::REPLACEMENT_CHARACTER) => {
                 invalid("the line is not UTF-8, UTF-16 or Shift_JIS", "save the file as UTF-8")
             }
+            _ if dialect::is_fcron(text) => Err(dialect::fcron(place)),
             Line::Variable { name, value } => {
                 self.findings.extend(mistakes::in_variable(name, value, text, place));
                 self.variable(name, value, place)
@@ -173,25 +227,15 @@ impl Reader {
     }
 
     fn job(&mut self, job: &JobLine, place: &Place) -> Result<(), Finding> {
-        let schedule = job.schedule().map_err(|error| mistakes::refused(job, error, place))?;
-        if job.rest.starts_with('*') {
-            return Err(place.finding(
-                Kind::InvalidSchedule,
-                "the schedule has more than five fields, so Debian's cron drops the whole file",
-                "write minute, hour, day, month and weekday; cron has no seconds or years",
-            ));
+        if let Some(dialect) = dialect::of(job, self.has_users) {
+            return Err(dialect.finding(job, place));
         }
-        self.findings.extend(mistakes::in_schedule(job, &schedule, place));
+        let schedule = job.schedule().map_err(|error| mistakes::refused(job, error, place))?;
         let mut entry = Entry::new(naming::job_name(""), place.clone());
         entry.overlap = Overlap::Allow;
-        let mut rest = self.take_user(job.rest, &mut entry)?;
-        // OpenBSD's and cronie's options: no mail, no log, and one copy at a time.
-        while let (option @ ("-n" | "-q" | "-s"), after) = split_word(rest) {
-            if option == "-s" {
-                entry.overlap = Overlap::Skip;
-            }
-            rest = after;
-        }
+        let rest = self.take_user(job.rest, &mut entry)?;
+        self.findings.extend(mistakes::in_schedule(job, &schedule, entry.user.as_deref(), place));
+        let rest = take_options(rest, &mut entry);
         let split = line::split_at_percent(rest);
         if split.command.trim().is_empty() {
             let message = format!("{} has no command", job.shown());
@@ -200,23 +244,24 @@ impl Reader {
         let shell = self.env.get("SHELL").filter(|shell| !shell.is_empty());
         let shell = shell.map_or(SHELL, String::as_str);
         self.findings.extend(mistakes::in_command(&split, shell, place));
-        entry.command = Some(Command::Shell(match &split.stdin {
-            Some(input) => {
-                let [input, shell, command] = [input, shell, &split.command].map(shell_word);
-                format!("printf %s {input} | {shell} -c {command}")
-            }
-            None => {
-                entry.shell = (shell != SHELL).then(|| shell.into());
-                let trimmed = split.command.trim_end_matches([' ', '\t']);
-                if trimmed.ends_with('\\') { split.command.clone() } else { trimmed.into() }
-            }
-        }));
+        entry.command =
+            Some(Command::Shell(match split.stdin.as_ref().filter(|input| !input.is_empty()) {
+                Some(input) => {
+                    let [input, shell, command] = [input, shell, &split.command].map(shell_word);
+                    format!("printf %s {input} | {shell} -c {command}")
+                }
+                None => {
+                    entry.shell = (shell != SHELL).then(|| shell.into());
+                    let trimmed = split.command.trim_end_matches([' ', '\t']);
+                    if trimmed.ends_with('\\') { split.command.clone() } else { trimmed.into() }
+                }
+            }));
         self.surround(&mut entry, job);
         // A longer block is the head of the file, and not about this job.
         if self.comments.len() <= MOST_COMMENT_LINES {
             entry.comments = std::mem::take(&mut self.comments);
         }
-        entry.add_schedule(schedule);
+        entry.schedules.push(schedule);
         self.entries.push(entry);
         self.commands.push(split.command);
         Ok(())
@@ -234,20 +279,21 @@ impl Reader {
             }
             return Ok(rest);
         }
-        if !user_column::is_account_name(word) {
+        let Some((user, group)) = user_column::account(word) else {
             return Err(entry.place.finding(
                 Kind::InvalidLine,
                 format!("{} stands where a system crontab has its user", quoted(word)),
                 "put a user before the command, or add --format crontab",
             ));
-        }
-        entry.user = Some(word.into());
+        };
+        entry.user = Some(user.into());
+        entry.losses.extend(group.map(|group| format!("the group {group}")));
         Ok(command)
     }
 
     /// Gives a job what the variables above it say.
     fn surround(&mut self, entry: &mut Entry, job: &JobLine) {
-        self.variable_bytes += self.env.iter().map(|(k, v)| k.len() + v.len() + 64).sum::<usize>();
+        self.budget.spend(&self.env);
         entry.env = self.env.clone();
         entry.env.entry("SHELL".into()).or_insert_with(|| SHELL.into());
         // Cron lets no crontab change this one.

@@ -1,5 +1,6 @@
 //! Whether a crontab has a user column. One line cannot tell, so every line votes.
 
+use super::dialect;
 use super::line::{Line, split_word};
 use crate::naming::{is_listed, is_script, is_wrapper_or_preparation};
 use crate::read::Host;
@@ -18,10 +19,16 @@ pub struct Verdict {
     pub is_sure: bool,
 }
 
-pub fn is_account_name(word: &str) -> bool {
+fn is_account_name(word: &str) -> bool {
     let allowed = |letter: char| letter.is_ascii_alphanumeric() || "_-.".contains(letter);
     word.starts_with(|letter: char| letter.is_ascii_alphabetic() || letter == '_')
         && word.chars().all(allowed)
+}
+
+/// The account of a user column, and the `group` of a `user:group`, which the BSDs allow.
+pub fn account(word: &str) -> Option<(&str, Option<&str>)> {
+    let (user, group) = word.split_once(':').map_or((word, None), |(a, b)| (a, Some(b)));
+    (is_account_name(user) && group.is_none_or(is_account_name)).then_some((user, group))
 }
 
 pub fn is_usual_account(word: &str) -> bool {
@@ -35,14 +42,16 @@ fn is_program(word: &str) -> bool {
 /// `Some(true)` if the line reads only as a user and a command, `Some(false)` if only as a command.
 fn vote(rest: &str) -> Option<bool> {
     let (first, rest) = split_word(rest);
+    let Some((first, group)) = account(first) else { return Some(false) };
     let (second, _) = split_word(rest);
     let is_argument = second.is_empty()
         || second.starts_with(['-', '>', '<', '|', '&', ';', '#', '+', '%'])
         || second.starts_with(|letter: char| letter.is_ascii_digit())
         || second.contains("://");
-    if !is_account_name(first) || is_program(first) || is_script(first) || is_argument {
+    if is_program(first) || is_script(first) || is_argument {
         Some(false)
-    } else if is_usual_account(first) || (is_program(second) && second != "run") {
+    } else if group.is_some() || is_usual_account(first) || (is_program(second) && second != "run")
+    {
         Some(true)
     } else {
         None
@@ -57,7 +66,7 @@ pub fn detect(path: &str, lines: &[Line], host: &dyn Host) -> Verdict {
     let rests: Vec<&str> = lines
         .iter()
         .filter_map(|line| if let Line::Job(job) = line { Some(job.rest) } else { None })
-        .filter(|rest| !rest.is_empty())
+        .filter(|rest| !rest.is_empty() && !dialect::is_field(split_word(rest).0))
         .collect();
     let votes = |side| rests.iter().filter(|rest| vote(rest) == Some(side)).count();
     let (with, without) = (votes(true), votes(false));

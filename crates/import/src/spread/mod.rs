@@ -22,6 +22,7 @@ use self::days::Row;
 use self::edit::Edit;
 use self::problem::{Minutes, Problem, shifted};
 use self::reach::Reach;
+use crate::crontab::dialect;
 use crate::crontab::line::{self, JobLine, Line};
 use crate::read::File;
 
@@ -182,7 +183,9 @@ fn timed_lines(text: &str) -> Vec<Timed<'_>> {
                 let is_kept = std::mem::take(&mut is_under_keep)
                     || job.rest.rsplit_once('#').is_some_and(|(_, comment)| says_keep(comment));
                 let cron = job.schedule().ok().and_then(|schedule| schedule.as_cron().cloned());
-                if let Some(cron) = cron.filter(|cron| !cron.is_hashed() && !job.rest.is_empty()) {
+                // In another scheduler's line, the first field may be no minute.
+                let is_cron = !job.rest.is_empty() && dialect::of(&job, false).is_none();
+                if let Some(cron) = cron.filter(|cron| is_cron && !cron.is_hashed()) {
                     lines.push(Timed { index, job, cron, is_kept });
                 }
             }

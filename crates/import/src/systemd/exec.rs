@@ -1,5 +1,6 @@
 //! `ExecStart=` lines, and the one command that does what they do.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use offpeak_core::input::InputError;
@@ -45,7 +46,13 @@ enum Word {
 
 /// `known` holds the variables whose values are settled; the shell looks up any other.
 pub fn command(steps: &[Step], known: &BTreeMap<String, String>) -> Option<Command> {
-    let expanded: Vec<Vec<Word>> = steps.iter().map(|step| expand(step, known)).collect();
+    let room = Cell::new(MOST_INLINED);
+    let value = |name: &str| {
+        let value = known.get(name)?;
+        room.set(room.get().checked_sub(value.len())?);
+        Some(value)
+    };
+    let expanded: Vec<Vec<Word>> = steps.iter().map(|step| expand(step, value)).collect();
     let is_late = |word: &Word| matches!(word, Word::Late(_));
     let has_late = expanded.iter().flatten().any(is_late);
     if let ([step], [words], false) = (steps, expanded.as_slice(), has_late)
@@ -75,12 +82,12 @@ fn is_variable_name(name: &str) -> bool {
         && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
 }
 
-/// Longer values are left to the shell, so that a small file cannot expand to a huge one.
-const LONGEST_INLINED: usize = 512;
+/// Values past this many bytes in all are left to the shell, so that a small file cannot expand to
+/// a huge one.
+const MOST_INLINED: usize = 64 * 1024;
 
 /// `$NAME` as a whole word becomes any number of words; `${NAME}` anywhere stays within its word.
-fn expand(step: &Step, known: &BTreeMap<String, String>) -> Vec<Word> {
-    let value = |name: &str| known.get(name).filter(|value| value.len() <= LONGEST_INLINED);
+fn expand<'a>(step: &Step, value: impl Fn(&str) -> Option<&'a String> + Copy) -> Vec<Word> {
     let mut expanded = Vec::new();
     for (index, word) in step.words.iter().enumerate() {
         match word.strip_prefix('$').filter(|name| is_variable_name(name)) {

@@ -1,12 +1,13 @@
 //! systemd timers, each with the service that it starts.
 
+mod calendar;
 mod exec;
 mod service;
 mod unit;
 mod words;
 
 use offpeak_core::duration;
-use offpeak_core::schedule::{Schedule, ScheduleError};
+use offpeak_core::schedule::Schedule;
 use offpeak_core::text::{closest, quoted};
 
 use self::service::Service;
@@ -14,7 +15,7 @@ use self::unit::{Setting, Unit};
 use self::words::{Specifiers, UnitName};
 use crate::finding::{Finding, Kind, Place};
 use crate::naming::job_name;
-use crate::read::{File, Format, Host};
+use crate::read::{File, Format, Host, MOST_TIMES, too_large};
 use crate::source::{Entry, Source, State, shell_word};
 
 const TRIGGERS: [&str; 6] = [
@@ -37,17 +38,32 @@ const UNDERSTOOD: [&str; 7] = [
     "Unit",
 ];
 
+/// systemd's own limit.
+const LONGEST_NAME: usize = 255;
+
+/// Of a unit with its drop-ins. systemd allows one line that much.
+const MOST_UNIT_BYTES: usize = 1024 * 1024;
+
 pub fn read(file: &File, host: &dyn Host) -> Result<Source, Finding> {
     let whole = Place::new(&file.name, None);
     let mut findings = Vec::new();
     let mut name = UnitName { ending: "timer".into(), ..UnitName::new(file.base_name()) };
-    let timer = load(file, file, &name, host, &mut findings);
+    let timer = load(file, file, &name, host, &mut findings)?;
     if timer.section("Timer").next().is_none() {
         let fix = "give the .timer file; its service is found beside it";
         return Err(whole.finding(Kind::Unreadable, "this unit has no [Timer] settings", fix));
     }
     if let Some(default) = timer.last("Install", "DefaultInstance").filter(|_| name.is_template()) {
+        if default.value.len() > LONGEST_NAME {
+            return Err(too_large(
+                &file.name,
+                "DefaultInstance is longer than a unit's name can be",
+            ));
+        }
         name.instance = Some(default.value.clone());
+    }
+    if timer.list("Timer", &TRIGGERS).len() > MOST_TIMES {
+        return Err(too_large(&file.name, "the timer has more than 10,080 times"));
     }
     let first = timer.list("Timer", &TRIGGERS).first().map(|trigger| trigger.place.clone());
     let place = first.filter(|place| place.source == file.name).unwrap_or_else(|| whole.clone());
@@ -70,18 +86,27 @@ pub fn read(file: &File, host: &dyn Host) -> Result<Source, Finding> {
 
     let path = host.full_path(file);
     let is_installed_for_root = path.contains("systemd/system/");
-    let mut is_personal = path.contains("systemd/user/");
-    let service_name = service_name(&timer, Specifiers { name: &name, is_personal, host });
+    let is_installed_for_a_user = path.contains("systemd/user/");
+    let mut is_personal = is_installed_for_a_user;
+    let service_name = service_name(&timer, Specifiers::new(&name, is_personal, host));
     let mut names = [service_name.whole()].into_iter().chain(service_name.template());
     match names.find_map(|name| host.unit(file, &name)) {
         Some(found) => {
-            let unit = load(file, &found, &service_name, host, &mut findings);
+            let unit = load(file, &found, &service_name, host, &mut findings)?;
             // In a system unit `%h` is always /root, so a copy that uses it is a user's own.
             let uses_home = unit.section("Service").any(|setting| setting.value.contains("%h"));
             is_personal |= !is_installed_for_root && uses_home;
-            let specifiers = Specifiers { name: &service_name, is_personal, host };
+            let specifiers = Specifiers::new(&service_name, is_personal, host);
             let place = Place::new(&found.name, None);
             Service { unit: &unit, place, specifiers }.fill(&mut entry, &mut findings);
+            if let Some(user) = unit.last("Service", "User").filter(|_| is_installed_for_a_user) {
+                entry.user = None;
+                findings.push(user.place.finding(
+                    Kind::IgnoredSetting,
+                    "a user's own systemd cannot run a service as another user",
+                    "remove User=, or install the units in /etc/systemd/system",
+                ));
+            }
         }
         None => findings.push(entry.place.finding(
             Kind::NoCommand,
@@ -98,6 +123,7 @@ pub fn read(file: &File, host: &dyn Host) -> Result<Source, Finding> {
         format: Format::Systemd,
         entries: if entry.schedules.is_empty() { Vec::new() } else { vec![entry] },
         findings,
+        assumption: None,
         switch_off: format!("{systemctl} disable --now {}", shell_word(&name.whole())),
     })
 }
@@ -108,13 +134,16 @@ fn load(
     name: &UnitName,
     host: &dyn Host,
     findings: &mut Vec<Finding>,
-) -> Unit {
-    let mut unit = Unit::default();
-    unit.add(file, findings);
-    for name in name.template().into_iter().chain([name.whole()]) {
-        host.drop_ins(timer, &name).iter().for_each(|drop_in| unit.add(drop_in, findings));
+) -> Result<Unit, Finding> {
+    let names = name.template().into_iter().chain([name.whole()]);
+    let drop_ins: Vec<File> = names.flat_map(|name| host.drop_ins(timer, &name)).collect();
+    let files = || [file].into_iter().chain(&drop_ins);
+    if files().map(|file| file.bytes.len()).sum::<usize>() > MOST_UNIT_BYTES {
+        return Err(too_large(&file.name, "the unit and its drop-ins are larger than 1 MiB"));
     }
-    unit
+    let mut unit = Unit::default();
+    files().for_each(|file| unit.add(file, findings));
+    Ok(unit)
 }
 
 fn service_name(timer: &Unit, specifiers: Specifiers) -> UnitName {
@@ -131,16 +160,18 @@ fn service_name(timer: &Unit, specifiers: Specifiers) -> UnitName {
 
 fn schedules(timer: &Unit, entry: &mut Entry, findings: &mut Vec<Finding>) {
     let triggers = timer.list("Timer", &TRIGGERS);
+    let mut schedules = Vec::new();
     for trigger in &triggers {
         let schedule = match trigger.key.as_str() {
-            "OnCalendar" => calendar(trigger),
+            "OnCalendar" => calendar::read(trigger),
             _ => monotonic(trigger, &mut entry.losses),
         };
         match schedule {
-            Ok(schedule) => entry.add_schedule(schedule),
+            Ok(schedule) => schedules.push(schedule),
             Err(finding) => findings.push(finding),
         }
     }
+    entry.set_schedules(schedules);
     for setting in timer.section("Timer").filter(|setting| !TRIGGERS.contains(&&*setting.key)) {
         if let Some(meant) = closest(&setting.key, TRIGGERS) {
             let message = format!("systemd ignores the key {}", quoted(&setting.key));
@@ -168,31 +199,6 @@ fn schedules(timer: &Unit, entry: &mut Entry, findings: &mut Vec<Finding>) {
     }
 }
 
-fn calendar(trigger: &Setting) -> Result<Schedule, Finding> {
-    Schedule::calendar(&trigger.value).map_err(|error| {
-        let ScheduleError::Invalid(error) = error else {
-            let message = format!("{} never runs: that date never comes", trigger.shown());
-            return trigger.place.finding(
-                Kind::NeverRuns,
-                message,
-                "choose a day that the month has",
-            );
-        };
-        let fix = match (unit::span(&trigger.value).map(|span| span.as_secs()), error.hint) {
-            (Some(seconds @ 60..3600), _) if 3600 % seconds == 0 && seconds % 60 == 0 => {
-                format!("write OnCalendar=*:0/{}", seconds / 60)
-            }
-            (Some(_), _) => format!("write OnBootSec={0} and OnUnitActiveSec={0}", trigger.value),
-            (None, Some(hint)) if hint.contains("list of schedules") => {
-                "give each time an OnCalendar= line of its own".into()
-            }
-            (None, hint) => hint.unwrap_or_else(|| "try it with `systemd-analyze calendar`".into()),
-        };
-        let message = format!("OnCalendar is invalid: {}", error.message);
-        trigger.place.finding(Kind::InvalidSchedule, message, fix)
-    })
-}
-
 fn monotonic(trigger: &Setting, losses: &mut Vec<String>) -> Result<Schedule, Finding> {
     let span = duration::exact(trigger.span()?);
     let (schedule, loss) = match trigger.key.as_str() {
@@ -207,16 +213,20 @@ fn monotonic(trigger: &Setting, losses: &mut Vec<String>) -> Result<Schedule, Fi
 }
 
 fn rules(timer: &Unit, entry: &mut Entry, findings: &mut Vec<Finding>) {
-    if let Some(persistent) = timer.last("Timer", "Persistent").filter(|setting| setting.is_true())
-    {
-        entry.catch_up = timer.last("Timer", "OnCalendar").is_some();
-        if !entry.catch_up {
-            findings.push(persistent.place.finding(
-                Kind::IgnoredSetting,
-                "Persistent= does nothing without OnCalendar=",
-                "use OnCalendar= if a missed run should be made up",
-            ));
-        }
+    // A calendar time that passes in sleep starts on resume. `Persistent=` adds those that pass
+    // while the machine is off.
+    entry.catch_up = timer.list("Timer", &TRIGGERS).iter().any(|time| time.key == "OnCalendar");
+    match timer.last("Timer", "Persistent").filter(|setting| setting.is_true()) {
+        Some(persistent) if !entry.catch_up => findings.push(persistent.place.finding(
+            Kind::IgnoredSetting,
+            "Persistent= does nothing without OnCalendar=",
+            "use OnCalendar= if a missed run should be made up",
+        )),
+        None if entry.catch_up => entry.losses.push(
+            "the lack of Persistent=: a run is caught up after a shutdown, as it is after a sleep"
+                .into(),
+        ),
+        _ => {}
     }
     match timer.last("Timer", "RandomizedDelaySec").map(Setting::span) {
         Some(Ok(delay)) => entry.jitter = Some(delay).filter(|delay| !delay.is_zero()),

@@ -1,5 +1,6 @@
 //! The inside of a unit's values: quoted words, escapes and `%` specifiers.
 
+use std::cell::Cell;
 use std::str::Chars;
 
 use offpeak_core::input::InputError;
@@ -127,9 +128,15 @@ pub struct Specifiers<'a> {
     /// Whether a user's own systemd runs the unit, and not the system's.
     pub is_personal: bool,
     pub host: &'a dyn Host,
+    /// How many more bytes the specifiers may stand for, so that a small unit stays small.
+    room: Cell<usize>,
 }
 
-impl Specifiers<'_> {
+impl<'a> Specifiers<'a> {
+    pub fn new(name: &'a UnitName, is_personal: bool, host: &'a dyn Host) -> Self {
+        Self { name, is_personal, host, room: Cell::new(1024 * 1024) }
+    }
+
     pub fn expand(&self, text: &str) -> Result<String, InputError> {
         let mut expanded = String::new();
         let mut letters = text.chars().peekable();
@@ -138,13 +145,25 @@ impl Specifiers<'_> {
                 |next: &char| letter == '%' && (next.is_ascii_alphanumeric() || *next == '%');
             match letters.next_if(is_specifier) {
                 None => expanded.push(letter),
-                Some(specifier) => expanded += &self.value(specifier).ok_or_else(|| {
-                    InputError::new(format!("systemd takes `%{specifier}` as a specifier, whose value offpeak cannot tell"))
-                        .with_hint("write %% for a plain %, as in `date +%%F`, or else write the value out")
-                })?,
+                Some(specifier) => expanded += &self.counted_value(specifier)?,
             }
         }
         Ok(expanded)
+    }
+
+    fn counted_value(&self, specifier: char) -> Result<String, InputError> {
+        let value = self.value(specifier).ok_or_else(|| {
+            InputError::new(format!(
+                "systemd takes `%{specifier}` as a specifier, whose value offpeak cannot tell"
+            ))
+            .with_hint("write %% for a plain %, as in `date +%%F`, or else write the value out")
+        })?;
+        let room = self.room.get().checked_sub(value.len()).ok_or_else(|| {
+            InputError::new("the unit's `%` specifiers stand for more than 1 MiB")
+                .with_hint("use fewer of them")
+        })?;
+        self.room.set(room);
+        Ok(value)
     }
 
     fn value(&self, specifier: char) -> Option<String> {

@@ -1,6 +1,8 @@
 //! launchd property lists, XML or binary.
 
-use std::io::Cursor;
+mod syntax;
+
+use std::collections::HashSet;
 use std::time::Duration;
 
 use offpeak_core::duration;
@@ -10,9 +12,10 @@ use offpeak_core::schedule::Schedule;
 use offpeak_core::text::{self, quoted};
 use plist::{Dictionary, Value};
 
+use self::syntax::{line_at, parse, with_plain_integers};
 use crate::finding::{Finding, Kind, Place};
 use crate::naming::job_name;
-use crate::read::{File, Format, Host};
+use crate::read::{File, Format, Host, MOST_TIMES, too_large};
 use crate::source::{Dir, Entry, Source, State, shell_word};
 
 const PATH: &str = "/usr/bin:/bin:/usr/sbin:/sbin";
@@ -51,6 +54,9 @@ pub fn read(file: &File, host: &dyn Host) -> Result<Source, Finding> {
         with_plain_integers(&file.text())
     };
     let keys = parse(file, &xml)?;
+    if keys.get(CALENDAR).and_then(Value::as_array).is_some_and(|times| times.len() > MOST_TIMES) {
+        return Err(too_large(&file.name, "the job has more than 10,080 calendar times"));
+    }
     let label = keys.get("Label").and_then(Value::as_string);
     let label = label.unwrap_or(file.base_name().trim_end_matches(".plist"));
     let mut plist = Plist { name: &file.name, xml: &xml, keys: &keys, findings: Vec::new() };
@@ -61,10 +67,9 @@ pub fn read(file: &File, host: &dyn Host) -> Result<Source, Finding> {
     plist.surroundings(&mut entry);
     plist.losses(&mut entry);
     entry.comments.extend(plist.string("Comment").map(String::from));
-    let is_daemon = host.full_path(file).contains("/LaunchDaemons/");
-    if is_daemon {
-        entry.user.get_or_insert_with(|| "root".into());
-    }
+    let path = host.full_path(file);
+    let is_daemon = path.contains("/LaunchDaemons/");
+    let assumption = plist.user(&mut entry, is_daemon, path.contains("/LaunchAgents/"));
     let (sudo, domain) = if is_daemon { ("sudo ", "system") } else { ("", "gui/$(id -u)") };
     let target = format!("{domain}/{}", shell_word(label));
     Ok(Source {
@@ -72,62 +77,9 @@ pub fn read(file: &File, host: &dyn Host) -> Result<Source, Finding> {
         format: Format::Launchd,
         entries: if entry.schedules.is_empty() { Vec::new() } else { vec![entry] },
         findings: plist.findings,
+        assumption,
         switch_off: format!("{sudo}launchctl bootout {target}; {sudo}launchctl disable {target}"),
     })
-}
-
-/// Reads `<integer>２０</integer>` as 20. Every line keeps its number.
-fn with_plain_integers(xml: &str) -> String {
-    let plain = |part: &str| match part.split_once("</integer>") {
-        Some((number, rest))
-            if !number.contains('\n') && text::fold(number).trim().parse::<i64>().is_ok() =>
-        {
-            format!("{}</integer>{rest}", text::fold(number).trim())
-        }
-        _ => part.to_owned(),
-    };
-    xml.split_inclusive("<integer>").map(plain).collect()
-}
-
-fn parse(file: &File, xml: &str) -> Result<Dictionary, Finding> {
-    let refuse = |line: Option<usize>, message: String| {
-        Place::new(&file.name, line).finding(
-            Kind::Unreadable,
-            message,
-            "check it with `plutil -lint`",
-        )
-    };
-    let value = match xml.is_empty() {
-        true => Value::from_reader(Cursor::new(&file.bytes)),
-        false => Value::from_reader_xml(xml.as_bytes()),
-    };
-    let value = value.map_err(|error| {
-        // The crate gives the position only in its message: `Kind (offset 120)`.
-        let shown = error.to_string();
-        let (what, offset) = shown.rsplit_once(" (offset ").unwrap_or((&shown, ""));
-        let offset = offset.trim_end_matches(')').parse().ok().filter(|_| !xml.is_empty());
-        let what = match what {
-            "InvalidIntegerString" => "an <integer> holds something other than a whole number",
-            "UnexpectedXmlCharactersExpectedElement" => "text stands outside any <string>",
-            "UnknownXmlElement" => "a tag is not one that property lists have",
-            "InvalidXmlSyntax" => "a tag is not closed, or a bare & or < needs &amp; or &lt;",
-            "UnclosedXmlElement" | "UnexpectedEof" | "UnexpectedEndOfEventStream" => {
-                "it ends early"
-            }
-            _ if what.starts_with("UnexpectedEventType") => "a <key> or its value is missing",
-            _ => "it is damaged, or in no format of Apple's",
-        };
-        refuse(offset.map(|at| line_at(xml, at)), format!("the property list is malformed: {what}"))
-    })?;
-    let is_job = |keys: &Dictionary| {
-        ["Label", "Program", "ProgramArguments"].iter().any(|key| keys.contains_key(key))
-    };
-    let not_a_job = || refuse(None, "this property list is no launchd job: it has no Label".into());
-    value.into_dictionary().filter(is_job).ok_or_else(not_a_job)
-}
-
-fn line_at(xml: &str, offset: usize) -> usize {
-    xml.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
 }
 
 struct Plist<'a> {
@@ -164,12 +116,18 @@ impl<'a> Plist<'a> {
             one => one.map(std::slice::from_ref).unwrap_or_default(),
         };
         let place = self.place(CALENDAR);
+        let (mut schedules, mut found) = (Vec::new(), Vec::new());
         for time in times {
-            match calendar(time, &place, &mut self.findings) {
-                Ok(schedule) => entry.add_schedule(schedule),
-                Err(finding) => self.findings.push(finding),
+            match calendar(time, &place, &mut found) {
+                Ok(schedule) => schedules.push(schedule),
+                Err(finding) => found.push(finding),
             }
         }
+        entry.set_schedules(schedules);
+        // All the times have one place, so a mistake that they share is told once.
+        let mut told = HashSet::new();
+        self.findings
+            .extend(found.into_iter().filter(|finding| told.insert(finding.message.clone())));
         // launchd makes up for a calendar time missed in sleep, and never for an interval.
         entry.catch_up = !entry.schedules.is_empty();
         if let Some(seconds) = self.keys.get(INTERVAL) {
@@ -207,7 +165,7 @@ impl<'a> Plist<'a> {
             .ok_or_else(|| InputError::new("StartInterval is not a whole number of seconds"))
             .and_then(|length| format!("every {}", duration::exact(length)).parse());
         match schedule {
-            Ok(schedule) => entry.add_schedule(schedule),
+            Ok(schedule) => entry.schedules.push(schedule),
             Err(error) => return self.report(INTERVAL, Kind::InvalidSchedule, error.message, fix),
         }
         entry.losses.push("the phase of StartInterval, which launchd counts from loading".into());
@@ -263,10 +221,34 @@ impl<'a> Plist<'a> {
             let message = "launchd does not expand `$` or `~` in PATH";
             self.report(KEY, Kind::NotExpanded, message, "write the value out in full");
         }
-        entry.user = self.string("UserName").map(String::from);
         if let Some(dir) = self.string("WorkingDirectory") {
             entry.dir = Dir::Path(dir.into());
         }
+    }
+
+    /// launchd obeys `UserName` only in a daemon. Gives what was assumed of a file that could be
+    /// either.
+    fn user(
+        &mut self,
+        entry: &mut Entry,
+        is_daemon: bool,
+        is_among_agents: bool,
+    ) -> Option<String> {
+        const KEY: &str = "UserName";
+        if is_daemon {
+            entry.user = Some(self.string(KEY).unwrap_or("root").into());
+            return None;
+        }
+        let user = self.string(KEY)?;
+        let session = self.keys.get("LimitLoadToSessionType");
+        if is_among_agents || session.is_some_and(|session| session.as_string() != Some("System")) {
+            let message = "launchd ignores UserName in an agent, which runs as whoever logs in";
+            let fix = "remove the key, or install the job in /Library/LaunchDaemons";
+            self.report(KEY, Kind::IgnoredSetting, message, fix);
+            return None;
+        }
+        entry.user = Some(user.into());
+        Some("launchd obeys UserName only in a daemon. If this is an agent, remove `user`.".into())
     }
 
     fn losses(&self, entry: &mut Entry) {
@@ -298,7 +280,7 @@ fn calendar(time: &Value, place: &Place, found: &mut Vec<Finding>) -> Result<Sch
         )
     })?;
     let known = CALENDAR_KEYS.map(|(key, ..)| key);
-    for key in time.keys().filter(|key| !known.contains(&key.as_str())) {
+    for key in time.keys().filter(|key| !known.contains(&key.as_str())).take(known.len()) {
         let message = format!("launchd ignores the key {}, so it limits nothing", quoted(key));
         found.push(invalid(message, format!("use one of: {}", known.join(", "))));
     }
