@@ -1,5 +1,9 @@
 //! `offpeak audit`: what it counts, what it finds, and how it reads.
 
+mod advice;
+mod dialects;
+mod sizes;
+
 use std::os::unix::fs::PermissionsExt;
 
 use offpeak::output::table::width;
@@ -94,6 +98,13 @@ fn each_mistake_in_a_crontab_is_found_with_its_fix_and_hides_no_other_line() {
     for (line, kind, words) in [
         ("0 6 1-7 * 0 job\n", "day_or_weekday", "10 or 11 times a month"),
         ("0 6 1-7 * mon-fri job\n", "day_or_weekday", "grep -q '[12345]'"),
+        ("0 6 1-31 * mon job\n", "day_or_weekday", "runs every day"),
+        ("0 9 */100,1-7 * mon job\n", "day_and_weekday", "Mon *-*-1..7 09:00"),
+        ("0 6 */2 * 1 job\n", "day_and_weekday", "need both"),
+        ("0 6 */14 * * job\n", "uneven_step", "day 1,15,29"),
+        ("0 6 31 * * job\n", "short_month", "*-*~1 06:00"),
+        ("5/15 * * * * job\n", "not_portable", "5-59/15"),
+        ("0 6 * * * job '# 90%'\n", "bare_percent", "ends the command"),
         ("0 6 * * * job $(date +%F)\n", "bare_percent", "date +\\\\%F"),
         ("0 6 * * * job", "no_final_newline", "end the file with a newline"),
         ("0 6 31 2 * job\n", "never_runs", "never comes"),
@@ -136,7 +147,7 @@ fn sound_lines_raise_nothing() {
         "jobs",
         "MAILTO=\"\"\nHOME = /tmp\nSHELL=/bin/bash\n\
          08\t09\t*\t*\t7\tsource env; job $(date +\\%F)\n\
-         0 6 */2 * 1 PATH=/opt/bin job\n@reboot job\n* 9-17 * * 1-5 job\n0 5 * jan,FEB * job\n# end",
+         0 6 * * 1 PATH=/opt/bin job # warn at 90%\n@reboot job\n* 9-17 * * 1-5 job\n0 5 * jan,FEB * job\n# end",
     );
     assert_eq!(report["findings"], json!([]));
     assert_eq!(column(&report, "jobs", "runs"), json!([1, 1, 0, 2700, 7]));
@@ -211,6 +222,7 @@ fn plists_are_read_in_each_shape() {
         (format!("{daily}{hourly}"), json!([175]), json!(["two_schedules"])),
         (calendar(time("Hour=3")), json!([420]), json!(["every_minute"])),
         (calendar(time("Day=2 Weekday=5 Hour=3 Minute=0")), json!([2]), json!(["day_or_weekday"])),
+        (calendar(time("Day=31 Hour=3 Minute=0")), json!([0]), json!(["short_month"])),
         (calendar(time("Month=2 Day=30 Minute=0")), json!([]), json!(["never_runs"])),
         (calendar(time("Hour=24 Minute=0")), json!([]), json!(["invalid_schedule"])),
         (format!("{daily}<key>Disabled</key><true/>"), json!([0]), json!(["not_scheduled"])),

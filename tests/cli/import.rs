@@ -26,10 +26,10 @@ fn a_crontab_becomes_a_file_that_says_what_was_left_and_how_to_switch_over() {
     let sandbox = Sandbox::new();
     sandbox.write(
         "jobs",
-        "# Every night.\n08\t03 * * 7 ./backup.sh\nMAILTO=me@example.com\nCRON_TZ=Asia/Tokyo\n\
+        "PATH=/usr/bin:/bin\n# Every night.\n08\t03 * * 7 ./backup.sh\nMAILTO=me@example.com\nCRON_TZ=Asia/Tokyo\n\
          0~30 9 * * * ./backup.sh\n61 * * * * ./broken.sh\n",
     );
-    let ran = sandbox.run("import jobs").expect(0).says("crontab -e").says("MAILTO").says("jobs:6");
+    let ran = sandbox.run("import jobs").expect(0).says("crontab -e").says("MAILTO").says("jobs:7");
     insta::assert_snapshot!("crontab", ran.stdout);
     sandbox.write("offpeak.toml", &ran.stdout);
     sandbox.run("check").expect(0);
@@ -45,7 +45,7 @@ fn a_crontabs_command_gets_what_cron_would_give_it() {
         (r"@daily cat; echo end%one \% 'two'%$HOME\n", "one % 'two'\n$HOME\\n\nend\n"),
         ("A = ' x '\nB=\"$A\"\nC=~/a b \n@daily sh show \"$A\" \"$B\" \"$C\"", "[ x ][$A][~/a b]"),
         ("A=1\nA=2\n@daily sh show \"$A\" \"$B\"\nA=3\nB=4", "[2][]"),
-        ("@daily sh show \"$PATH\" \"$SHELL\" \"$(pwd)\"", "[/usr/bin:/bin][/bin/sh][HOME]"),
+        ("@daily sh show \"$SHELL\" \"$(pwd)\" # at 90%", "[/bin/sh][HOME]"),
         ("HOME = /usr\n@daily echo $HOME $(pwd)", "/usr /usr\n"),
         ("0 0 * * * PATH=/x:/usr/bin:/bin printenv PATH", "/x:/usr/bin:/bin\n"),
         ("SHELL=/bin/echo\n@daily one  'two'", "-c one  'two'\n"),
@@ -144,7 +144,7 @@ fn each_source_keeps_its_rules_for_catch_up_overlap_and_delay() {
         ("cron", json!(["0 3 * * *", false, "allow", "10m", "root"])),
         ("calendar", json!(["0 3 * * *", true, "skip", null, null])),
         ("interval", json!([["every 1m30s", "@reboot"], false, "skip", null, null])),
-        ("plain", json!(["06:00 UTC", false, "skip", null, "app"])),
+        ("plain", json!(["06:00 UTC", true, "skip", null, "app"])),
         ("kept", json!(["daily", true, "skip", "1h30m", null])),
     ] {
         let keys = ["schedule", "catch_up", "overlap", "jitter", "user"];

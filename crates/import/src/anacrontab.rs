@@ -30,10 +30,12 @@ pub fn starts_a_job<'a>(words: &mut impl Iterator<Item = &'a str>) -> bool {
     };
     // Where cron has its day and its month, even if it is a wrong one.
     let is_cron = |word: &str| dialect::is_field(word) || word == "H";
+    let is_month = |word: &str| Schedule::cron(&format!("0 0 1 {word} *")).is_ok();
     let has_days = number(period).is_some_and(|days| days > 0)
         && !name.contains(['/', '~', ',', '('])
         && !is_cron(name)
-        && !is_cron(program);
+        && !is_cron(program)
+        && !is_month(program);
     number(delay).is_some() && (has_days || fold(period).starts_with('@'))
 }
 

@@ -126,7 +126,7 @@ pub(crate) const MOST_TIMES: usize = 7 * 24 * 60;
 /// Reads a file in the given format, or the one that it shows. An error is a file of which nothing
 /// can be read; a bad line is a finding of the source.
 pub fn read(file: &File, format: Option<Format>, host: &dyn Host) -> Result<Source, Finding> {
-    if !file.bytes.starts_with(b"bplist") && file.text().lines().nth(MOST_LINES).is_some() {
+    if file.text().lines().nth(MOST_LINES).is_some() {
         return Err(too_large(&file.name, "the file has more than 250,000 lines"));
     }
     let source = match format.or_else(|| other_than_crontab(file)) {

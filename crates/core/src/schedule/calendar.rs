@@ -106,6 +106,10 @@ pub(super) fn weekdays(list: &str) -> Result<Set, InputError> {
         position(&WEEKDAYS, word).map(|index| (index + 6) % 7).ok_or_else(|| {
             let known = WEEKDAYS.iter().flat_map(|name| [&name[..3], name]);
             let meant = text::closest(word, known.chain(SHORTHANDS.map(|(word, _)| word)));
+            // `Mo` is short for a day, but `at` is no slip for `Sat`.
+            let meant = meant.filter(|meant| {
+                word.len() > 2 || meant.to_lowercase().starts_with(&word.to_lowercase())
+            });
             InputError::new(format!("{} is not a weekday", quoted(word))).with_hint(match meant {
                 Some(meant) if meant.eq_ignore_ascii_case(word) => {
                     format!("`{meant}` stands alone; write `09:00`, `Mon 09:00` or `*-*-01 09:00`")

@@ -56,14 +56,16 @@ impl Schedule {
                 )
             }
             DayMistake::StepRestarts => {
-                let (field, which) = match has_all_days {
-                    true => (weekday, format!("{weekdays}: `{weekday}` starts again each week")),
-                    false => (day, format!("day {days}: `{day}` starts again each month")),
+                let (field, which, cycle) = match has_all_days {
+                    true => (weekday, weekdays, "week"),
+                    false => (day, format!("day {days}"), "month"),
                 };
-                let step = field.strip_prefix("*/").and_then(number)?;
+                // An imported step that outran its field has been cut to 31.
+                let step = field.strip_prefix("*/").and_then(number).filter(|step| *step < 31);
+                let even = step.map_or("an interval".into(), |step| format!("`every {step}d`"));
                 (
-                    format!("runs on {which}"),
-                    format!("list the days, or for even gaps use `every {step}d` in a jobs file"),
+                    format!("runs on {which}: its step starts again each {cycle}"),
+                    format!("list the days, or for even gaps use {even} in a jobs file"),
                 )
             }
             DayMistake::ShortMonth => (

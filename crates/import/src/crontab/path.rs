@@ -44,6 +44,14 @@ mod tests {
     }
 
     #[test]
+    fn elsewhere_the_path_is_fixed_and_the_jobs_file_says_so() {
+        let file = File { name: "jobs".into(), bytes: "@daily /a\n".into() };
+        let source = crate::read(&file, None, &NoHost::default()).unwrap();
+        assert_eq!(source.entries[0].env["PATH"], "/usr/bin:/bin");
+        assert!(source.assumption.unwrap().contains("/snap/bin"));
+    }
+
+    #[test]
     fn only_ubuntus_cron_inherits_the_systems_path() {
         let environment = ("/etc/environment", "LANG=C\nPATH=\"/opt/bin:/bin\"\n");
         let system = |text| ("/etc/os-release", text);

@@ -308,8 +308,10 @@ fn calendar(time: &Value, place: &Place, found: &mut Vec<Finding>) -> Result<Sch
         ));
     }
     // Each field is in range, so only the date as a whole can be at fault.
-    Schedule::cron(&fields.join(" ")).map_err(|_| {
+    let schedule = Schedule::cron(&fields.join(" ")).map_err(|_| {
         let message = format!("the job never runs: month {} has no day {}", fields[3], fields[2]);
         place.finding(Kind::NeverRuns, message, "choose a day that the month has")
-    })
+    })?;
+    found.extend(schedule.day_warning().map(|warning| place.day_warning("the job", warning)));
+    Ok(schedule)
 }

@@ -16,8 +16,10 @@ pub fn read(trigger: &Setting) -> Result<Schedule, Finding> {
             let fix = "choose a day that the month has";
             return trigger.place.finding(Kind::NeverRuns, message, fix);
         };
+        // Its hint would lead to `09:00..17:00`, which is no range of hours either.
+        let is_window = trigger.value.parse::<Schedule>().is_ok_and(|it| it.is_window());
         let fix = rewritten(&fold(&trigger.value))
-            .or_else(|| error.hint.and_then(for_systemd))
+            .or_else(|| error.hint.filter(|_| !is_window).and_then(for_systemd))
             .unwrap_or_else(|| FORMS.into());
         let message = format!("OnCalendar is invalid: {}", error.message);
         trigger.place.finding(Kind::InvalidSchedule, message, fix)

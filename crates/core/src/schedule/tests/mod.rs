@@ -1,4 +1,5 @@
 mod clock_changes;
+mod days;
 mod hashes;
 mod model;
 mod reading;
