@@ -39,7 +39,7 @@ pub fn starts_a_job<'a>(words: &mut impl Iterator<Item = &'a str>) -> bool {
     number(delay).is_some() && (has_days || fold(period).starts_with('@'))
 }
 
-/// Whether the file is an anacrontab: something speaks for that, and cron could run no line of it.
+/// Whether the file is an anacrontab: by its name, or because it has anacron's lines and not cron's.
 pub fn is_one(file: &File, text: &str) -> bool {
     let is_cron = |text: &str| {
         matches!(line::parse(text), Line::Job(job)
@@ -47,7 +47,7 @@ pub fn is_one(file: &File, text: &str) -> bool {
     };
     let is_job =
         |text: &str| starts_a_job(&mut text.split_whitespace()) && !dialect::is_fcron(text);
-    (file.base_name() == "anacrontab" || text.lines().any(is_job)) && !text.lines().any(is_cron)
+    file.base_name() == "anacrontab" || text.lines().any(is_job) && !text.lines().any(is_cron)
 }
 
 pub fn read(file: &File, host: &dyn Host) -> Result<Source, Finding> {

@@ -62,6 +62,7 @@ fn another_dialects_line_is_named_and_neither_imported_nor_moved() {
         ("0 6 * * * 2027 /opt/job", "more than five fields"),
         ("0 6 * * * ２０２７ /opt/job", "more than five fields"),
         ("5 9 15W jan * /opt/job", "cron has no `L`, `W` or `#`"),
+        ("@daily 1.5 backup /opt/bin/backup", "more than five fields"),
         ("0 * * * * ID=job FREQ=1d /opt/job", "dcron"),
         ("&bootrun 0 6 * * * /opt/job", "fcron"),
         ("%daily * 5-8 /opt/job", "fcron"),

@@ -47,7 +47,9 @@ pub fn is_field(word: &str) -> bool {
         let is_number = !value.is_empty() && value.bytes().all(|byte| byte.is_ascii_digit());
         is_number || WEEKDAYS.iter().any(is_named)
     };
-    word.starts_with(['*', '?']) || word == "L" || word.split([',', '-', '/', '#']).all(is_value)
+    word.starts_with(['*', '?'])
+        || word == "L"
+        || word.split([',', '-', '/', '#', '.']).all(is_value)
 }
 
 impl Dialect {
