@@ -39,7 +39,7 @@ pub fn starts_a_job<'a>(words: &mut impl Iterator<Item = &'a str>) -> bool {
     number(delay).is_some() && (has_days || fold(period).starts_with('@'))
 }
 
-/// Whether the file is an anacrontab: by its name, or because it has anacron's lines and not cron's.
+/// Whether the file has an anacrontab's name, or has anacron's lines and none of cron's.
 pub fn is_one(file: &File, text: &str) -> bool {
     let is_cron = |text: &str| {
         matches!(line::parse(text), Line::Job(job)

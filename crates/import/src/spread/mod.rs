@@ -183,8 +183,8 @@ fn timed_lines(text: &str) -> Vec<Timed<'_>> {
                 let is_kept = std::mem::take(&mut is_under_keep)
                     || job.rest.rsplit_once('#').is_some_and(|(_, comment)| says_keep(comment));
                 let cron = job.schedule().ok().and_then(|schedule| schedule.as_cron().cloned());
-                // In another scheduler's line, the first field may be no minute. Nor may `@daily mon`
-                // be spelt out, since it would then look like such a line.
+                // In another scheduler's line, the first field may be no minute. Nor may
+                // `@daily mon` be spelt out, since it would then look like such a line.
                 let is_cron = !job.rest.is_empty()
                     && !dialect::is_field(line::split_word(job.rest).0)
                     && dialect::of(&job, false).is_none();
