@@ -105,7 +105,7 @@ fn test_ping(name: &JobName, globals: &Globals) -> Result<Tried> {
             "give it the address of its check, as in ping = \"https://hc-ping.com/UUID\"",
         )
     })?;
-    let request = ping::Request::new(&url, Ping::Log, fastrand::u128(..), "a test from offpeak");
+    let request = ping::Request::new(&url, Ping::Log, "a test from offpeak");
     Ok(Tried { channel: "ping".into(), notices: 1, sent: request.send() })
 }
 

@@ -1,12 +1,16 @@
 //! One POST to an address that is a secret.
 
 use std::io::Read;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use offpeak_core::duration::MINUTE;
 use offpeak_core::notice::delivery::Setback;
 use offpeak_core::target::{Scheme, Target};
+use percent_encoding::percent_decode_str;
+use ureq::http::HeaderMap;
 
+use crate::os::clock;
 use crate::probe::{self, Network};
 
 const TIME_LIMIT: Duration = Duration::from_secs(15);
@@ -17,7 +21,7 @@ pub fn target(url: &str) -> Result<Target, Setback> {
     target.ok_or_else(|| Setback::Refused("its address is not a web address".into()))
 }
 
-/// `url` with one more step in its path, unless that is empty, and one more query parameter.
+/// `url` with one more step in its path and one more query parameter. Either may be empty.
 pub fn extended(url: &str, step: &str, parameter: &str) -> String {
     let url = url.split('#').next().unwrap_or_default();
     let (base, query) = url.split_once('?').unwrap_or((url, ""));
@@ -25,7 +29,11 @@ pub fn extended(url: &str, step: &str, parameter: &str) -> String {
         "" => base.into(),
         step => format!("{}/{step}", base.trim_end_matches('/')),
     };
-    format!("{path}?{query}{}{parameter}", if query.is_empty() { "" } else { "&" })
+    match (query, parameter) {
+        ("", "") => path,
+        (only, "") | ("", only) => format!("{path}?{only}"),
+        _ => format!("{path}?{query}&{parameter}"),
+    }
 }
 
 /// Gives the start of the answer.
@@ -33,14 +41,16 @@ pub fn post(url: &str, headers: &[(&str, String)], body: &str) -> Result<String,
     let target = target(url)?;
     let agent = Network::default().agent(&target, TIME_LIMIT);
     let mut request =
-        agent.map_err(|error| Setback::Refused(error.message))?.post(target.secret_url());
+        agent.map_err(|error| Setback::Refused(error.message))?.post(target.url_without_login());
+    if let Some(login) = target.secret_login() {
+        request = request.header("authorization", basic_authorization(login));
+    }
     for (name, value) in headers {
         request = request.header(*name, value);
     }
     let response = request.send(body).map_err(|error| Setback::Passing(probe::describe(&error)))?;
-    let asked_rest = response.headers().get("retry-after").and_then(|value| {
-        Duration::try_from_secs_f64(value.to_str().ok()?.trim().parse().ok()?).ok()
-    });
+    let now = SystemTime::try_from(clock::now()).ok();
+    let asked_rest = now.and_then(|now| retry_after(response.headers(), now));
     // The answer's own text is never shown: an error page may repeat the address.
     let status = response.status().as_u16();
     let problem = format!("it answered HTTP {status}");
@@ -51,13 +61,31 @@ pub fn post(url: &str, headers: &[(&str, String)], body: &str) -> Result<String,
             let _ = response.into_body().into_reader().take(64).read_to_string(&mut answer);
             Ok(answer)
         }
-        (429 | 503, Some(rest)) => Err(Setback::Busy(problem, rest)),
+        (408 | 425 | 429 | 500.., Some(rest)) => Err(Setback::Busy(problem, rest)),
         (429, None) => Err(Setback::Busy(problem, MINUTE)),
         (408 | 425 | 500.., _) => Err(Setback::Passing(problem)),
         (300..400, _) => {
             Err(Setback::Refused(format!("{problem}, a redirect; give the final address")))
         }
         _ => Err(Setback::Refused(format!("{problem}; check the address and its format"))),
+    }
+}
+
+/// ureq would send the login of a URL as it is written, still percent-encoded.
+fn basic_authorization(login: &str) -> String {
+    let mut pair: Vec<u8> = percent_decode_str(login).collect();
+    pair.extend((!login.contains(':')).then_some(b':'));
+    format!("Basic {}", BASE64_STANDARD.encode(pair))
+}
+
+/// `Retry-After` is seconds or a date. A date is measured from the answer's own `Date`, since the
+/// two clocks may differ.
+fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
+    let header = |name| Some(headers.get(name)?.to_str().ok()?.trim());
+    let date = |name| httpdate::parse_http_date(header(name)?).ok();
+    match date("retry-after") {
+        Some(until) => Some(until.duration_since(date("date").unwrap_or(now)).unwrap_or_default()),
+        None => Duration::try_from_secs_f64(header("retry-after")?.parse().ok()?).ok(),
     }
 }
 
@@ -70,5 +98,26 @@ mod tests {
         assert_eq!(extended("http://h/a/", "start", "rid=1"), "http://h/a/start?rid=1");
         assert_eq!(extended("http://h/a?create=1#x", "3", "rid=1"), "http://h/a/3?create=1&rid=1");
         assert_eq!(extended("http://h/a/", "", "wait=true"), "http://h/a/?wait=true");
+        assert_eq!(extended("http://h/a?create=1", "log", ""), "http://h/a/log?create=1");
+        assert_eq!(extended("http://h/a", "", ""), "http://h/a");
+    }
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        let now = httpdate::parse_http_date("Sun, 06 Nov 1994 08:00:00 GMT").unwrap();
+        for (asked, date, seconds) in [
+            ("90", "", Some(90)),
+            ("Sun, 06 Nov 1994 08:30:00 GMT", "", Some(1800)),
+            ("Sunday, 06-Nov-94 08:30:00 GMT", "", Some(1800)),
+            ("Sun Nov  6 08:30:00 1994", "Sun, 06 Nov 1994 08:29:00 GMT", Some(60)),
+            ("Sun, 06 Nov 1994 07:00:00 GMT", "", Some(0)),
+            ("-1", "", None),
+            ("soon", "", None),
+        ] {
+            let mut headers = HeaderMap::new();
+            headers.insert("retry-after", asked.parse().unwrap());
+            headers.insert("date", date.parse().unwrap());
+            assert_eq!(retry_after(&headers, now), seconds.map(Duration::from_secs), "{asked}");
+        }
     }
 }

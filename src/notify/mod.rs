@@ -6,13 +6,14 @@
 mod command;
 pub mod courier;
 mod desktop;
+mod discord;
 mod http;
 pub mod message;
 pub mod ping;
 mod webhook;
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{self, Path};
 use std::process::Stdio;
 
 use offpeak_core::notice::delivery::Setback;
@@ -52,5 +53,11 @@ impl<'a> Post<'a> {
 fn helper(binary: &Path, role: &str) -> std::process::Command {
     let mut command = std::process::Command::new(binary);
     command.args(["notify", role]).current_dir("/").stdout(Stdio::null()).stderr(Stdio::null());
+    // It runs in another directory, where a relative path would name another file.
+    for name in ["SSL_CERT_FILE", "SSL_CERT_DIR"] {
+        let Some(typed) = std::env::var_os(name) else { continue };
+        let paths = std::env::split_paths(&typed).map(|path| path::absolute(&path).unwrap_or(path));
+        command.env(name, std::env::join_paths(paths).unwrap_or_else(|_| typed.clone()));
+    }
     command
 }

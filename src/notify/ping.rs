@@ -32,11 +32,12 @@ pub struct Request {
     url: Secret,
     body: String,
     is_start: bool,
+    /// The same in the start and the end of one run.
+    rid: Option<String>,
 }
 
 impl Request {
-    /// Pings with the same `pairing` are the start and the end of one run.
-    pub fn new(base: &Secret, ping: Ping, pairing: u128, text: &str) -> Self {
+    pub fn new(base: &Secret, ping: Ping, text: &str) -> Self {
         let step = match ping {
             Ping::Start => "start".into(),
             Ping::Success => String::new(),
@@ -44,14 +45,16 @@ impl Request {
             Ping::Fail => "fail".into(),
             Ping::Log => "log".into(),
         };
-        let url = Secret::new(http::extended(base, &step, &format!("rid={}", uuid(pairing))));
-        Self { url, body: printable(text).into(), is_start: ping == Ping::Start }
+        let url = Secret::new(http::extended(base, &step, ""));
+        Self { url, body: printable(text).into(), is_start: ping == Ping::Start, rid: None }
     }
 
     pub fn send(&self) -> Sent {
+        let rid = self.rid.as_ref().map(|rid| format!("rid={rid}")).unwrap_or_default();
+        let url = http::extended(&self.url, "", &rid);
         let headers = [("content-type", "text/plain; charset=utf-8".into())];
         // healthchecks.io gives both of these refusals with status 200.
-        match http::post(&self.url, &headers, &self.body)?.trim() {
+        match http::post(&url, &headers, &self.body)?.trim() {
             "OK (not found)" => Err(Setback::Refused("the monitor has no such check".into())),
             "OK (rate limited)" => Err(Setback::Busy("too many pings".into(), 15 * SECOND)),
             _ => Ok(()),
@@ -89,7 +92,8 @@ impl Pinger {
             _ => run.sentence(),
         };
         let text = format!("{text} (run {} on {})", run.id, run.host);
-        let request = Request::new(&self.url, ping, self.salt ^ run.id as u128, &text);
+        let rid = Some(uuid(self.salt ^ run.id as u128));
+        let request = Request { rid, ..Request::new(&self.url, ping, &text) };
         // A helper that has died is started again for the next ping.
         self.helper = self.hand_over(&request).ok();
     }
@@ -112,7 +116,14 @@ pub fn serve() {
         requests.try_for_each(|request| arrive.send((request, clock::awake() + SHELF_LIFE)))
     });
     let mut queue = VecDeque::new();
-    while let Some((request, stale_at)) = queue.pop_front().or_else(|| arrivals.recv().ok()) {
+    // The `rid` of the last start that the monitor took.
+    let mut started = None;
+    while let Some((mut request, stale_at)) = queue.pop_front().or_else(|| arrivals.recv().ok()) {
+        // healthchecks.io stays down over a start whose end was lost, until a success comes with
+        // that start's `rid` or with none.
+        if !request.is_start && request.rid != started {
+            request.rid = None;
+        }
         for failures in 0.. {
             queue.extend(arrivals.try_iter());
             // Once its end is known, a start is not worth holding that up for.
@@ -123,6 +134,10 @@ pub fn serve() {
             match request.send() {
                 Err(setback) if setback.rest(failures + 1) < stale_at.since(clock::awake()) => {
                     thread::sleep(setback.rest(failures + 1));
+                }
+                Ok(()) if request.is_start => {
+                    started = request.rid;
+                    break;
                 }
                 _ => break,
             }

@@ -7,7 +7,7 @@ use offpeak_core::target::Target;
 use serde_json::{Value, json};
 
 use super::message::{Escape, Message, PLAIN};
-use super::{Sent, http};
+use super::{Sent, discord, http};
 use crate::config::{Webhook, WebhookAddress, WebhookFormat};
 
 /// Slack reads `<…>` as a link or a mention even with its markup off. Services that copy its
@@ -41,13 +41,24 @@ pub fn send(hook: &Webhook, message: &Message<'_>) -> Sent {
     };
     let target = http::target(&url)?;
     let format = hook.format.unwrap_or_else(|| format_of(&target));
-    let url = match format {
-        // Otherwise Discord answers before it knows whether the message was saved.
-        WebhookFormat::Discord if !url.contains("wait=") => http::extended(&url, "", "wait=true"),
-        _ => url.to_string(),
-    };
     let Payload { headers, body } = payload(format, message);
-    http::post(&url, &headers, &body).map(drop)
+    let post = |url: &str| {
+        // Otherwise Discord answers before it knows whether the message was saved.
+        let url = match format == WebhookFormat::Discord && !url.contains("wait=") {
+            true => http::extended(url, "", "wait=true"),
+            false => url.into(),
+        };
+        http::post(&url, &headers, &body).map(drop)
+    };
+    match discord::in_version_10(&target) {
+        Some(current) if discord::is_its_host(&target) => post(&current),
+        Some(current) if format == WebhookFormat::Discord => match post(&current) {
+            // A relay, or a service that copies Discord, may know only the path that was written.
+            Err(Setback::Refused(_)) => post(&url),
+            sent => sent,
+        },
+        _ => post(&url),
+    }
 }
 
 fn format_of(target: &Target) -> WebhookFormat {
@@ -55,7 +66,7 @@ fn format_of(target: &Target) -> WebhookFormat {
     let is_at = |domain: &str| host == domain || host.ends_with(&format!(".{domain}"));
     let url = target.url_without_login();
     let path = url.split('?').next().unwrap_or_default().trim_end_matches('/');
-    if is_at("discord.com") || is_at("discordapp.com") {
+    if discord::is_its_host(target) {
         if path.ends_with("/slack") { WebhookFormat::Slack } else { WebhookFormat::Discord }
     } else if is_at("slack.com") || is_at("slack-gov.com") {
         WebhookFormat::Slack

@@ -55,7 +55,8 @@ fn request(
         *noted.lock().unwrap_or_else(PoisonError::into_inner) = now;
         reached(now);
     });
-    // GET, because some servers and portals drop a HEAD. The body is never read.
+    // GET, because some servers and portals drop a HEAD. The body is never read. Any status will
+    // do, so the login is not sent.
     let agent = http::agent(network, target, route.clone(), timeout, note);
     let response = agent.get(target.url_without_login()).call().map_err(|error| {
         let stage = *stage.lock().unwrap_or_else(PoisonError::into_inner);

@@ -150,8 +150,8 @@ impl Network {
         self.wait(targets, Limits::new(Duration::ZERO), &mut |_| ControlFlow::Continue(())).findings
     }
 
-    /// An HTTP client for `target` alone (`agent.post(target.secret_url())`). It follows no
-    /// redirect, takes no status for an error, and gives each request `timeout` in all.
+    /// An HTTP client for `target` alone (`agent.post(target.url_without_login())`). It follows
+    /// no redirect, takes no status for an error, and gives each request `timeout` in all.
     pub fn agent(&self, target: &Target, timeout: Duration) -> Result<ureq::Agent, InputError> {
         Ok(http::agent(self, target, proxy::choose(self, target)?, timeout, Arc::new(|_| {})))
     }

@@ -144,6 +144,11 @@ pub fn describe(error: &rustls::Error) -> String {
         rustls::Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => {
             "its certificate is for another name".into()
         }
+        rustls::Error::InvalidCertificate(Other(why))
+            if format!("{why:?}").contains("UnsupportedCertVersion") =>
+        {
+            "its certificate is X.509 version 1; reissue it with a subjectAltName".into()
+        }
         rustls::Error::InvalidCertificate(_) => "its certificate is not trusted".into(),
         rustls::Error::InvalidMessage(_) => "the answer is not TLS".into(),
         other => text::printable(&other.to_string()).into_owned(),

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::daemon::Daemon;
 use crate::processes::shell;
 use crate::sandbox::{Ran, Sandbox, eventually};
-use crate::servers::{ClosedPort, Request, Server, reply};
+use crate::servers::{ClosedPort, Identity, Request, Server, reply};
 
 pub const TOKEN: &str = "s3cret-t0ken";
 
@@ -147,7 +147,11 @@ fn a_slow_receiver_keeps_neither_the_run_nor_its_callers_pipes() {
 
 #[test]
 fn a_refusal_or_a_request_to_slow_down_rests_the_channel_and_loses_nothing() {
-    for (status, header, rest) in [(429, "Retry-After: 1800\r\n", 1800), (404, "", 3600)] {
+    let dates =
+        "Date: Sun, 06 Nov 1994 08:00:00 GMT\r\nRetry-After: Sun, 06 Nov 1994 08:40:00 GMT\r\n";
+    for (status, header, rest) in
+        [(429, "Retry-After: 1800\r\n", 1800), (503, dates, 2400), (404, "", 3600)]
+    {
         let is_mended = Arc::new(AtomicBool::new(false));
         let mended = Arc::clone(&is_mended);
         let server = Server::answering(move |_| match mended.load(Ordering::SeqCst) {
@@ -204,6 +208,56 @@ fn each_service_gets_its_own_format() {
         format!("Basic {}", BASE64_STANDARD.encode(":tk_1"))
     );
     assert!(ntfy.body.ends_with(" <!here> 記事_1 failed: it exited 1"), "{}", ntfy.body);
+}
+
+#[test]
+fn a_login_is_sent_decoded_to_a_webhook_and_to_a_monitor() {
+    for (typed, sent) in
+        [("me:p%40ss%3A%25", "me:p@ss:%"), ("m%C3%A9:p@ss", "mé:p@ss"), ("key", "key:")]
+    {
+        let server = Server::http(200);
+        let url = format!("http://{typed}@{}/", server.address);
+        let sandbox = Sandbox::with_jobs(&format!(
+            "{}[jobs.a]\ncommand = 'true'\nping = '{url}'",
+            hook(&url)
+        ));
+        sandbox.run("notify test").expect(0);
+        sandbox.run("notify test --ping a").expect(0);
+        let expected = format!("Basic {}", BASE64_STANDARD.encode(sent));
+        for request in await_requests(&server, 2) {
+            assert_eq!(request.header("authorization"), Some(expected.as_str()));
+        }
+    }
+}
+
+#[test]
+fn discord_is_asked_in_the_version_that_counts_in_seconds() {
+    let lines = |server: &Server| -> Vec<String> {
+        server.requests().iter().map(|request| request.line().into()).collect()
+    };
+    let (current, typed) = ("/api/v10/webhooks/1/x?wait=true", "/api/webhooks/1/x?wait=true");
+    let post = |path| format!("POST {path} HTTP/1.1");
+    let relay = Server::answering(|request| {
+        reply(if request.line().contains("v10") { 404 } else { 204 }, "")
+    });
+    for (server, expected) in
+        [(Server::http(204), vec![post(current)]), (relay, vec![post(current), post(typed)])]
+    {
+        let url = format!("{}api/webhooks/1/x", server.url());
+        let file = format!("notify.webhook = {{ url = '{url}', format = 'discord' }}");
+        Sandbox::with_jobs(&file).run("notify test").expect(0);
+        assert_eq!(lines(&server), expected);
+    }
+}
+
+#[test]
+fn a_relative_certificate_file_is_found_by_the_process_that_delivers() {
+    let identity = Identity::new("127.0.0.1");
+    let server = Server::https(&identity, 200);
+    let sandbox = Sandbox::with_jobs(&hook(&server.url()));
+    sandbox.write("trusted.pem", &identity.trust_pem);
+    Ran::of(sandbox.command("run a -- false").env("SSL_CERT_FILE", "trusted.pem")).expect(1);
+    await_event(&server, "failed");
 }
 
 #[test]

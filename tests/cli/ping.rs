@@ -7,10 +7,11 @@ use crate::notify::{TOKEN, assert_no_token_in_state, await_requests};
 use crate::sandbox::Sandbox;
 use crate::servers::{Request, Server, reply};
 
-/// What follows the check's own address, and the run id.
+/// What follows the check's own address, and the run id, which may be empty.
 fn signal(request: &Request) -> (&str, &str) {
     let address = request.line().strip_prefix(&format!("POST /{TOKEN}")).unwrap();
-    address.strip_suffix(" HTTP/1.1").unwrap().split_once("?rid=").unwrap()
+    let address = address.strip_suffix(" HTTP/1.1").unwrap();
+    address.split_once("?rid=").unwrap_or((address, ""))
 }
 
 fn with_job(server: &Server, keys: &str) -> Sandbox {
@@ -24,7 +25,6 @@ fn each_ending_has_its_signal() {
         ("command = 'exit 3'", &["/start", "/3"]),
         ("command = 'sleep 600'\ntimeout = '200ms'", &["/start", "/124"]),
         ("command = 'true'\nverify = 'false'", &["/start", "/fail"]),
-        ("command = 'true'\nonly_if = 'false'", &[""]),
         (
             "command = 'false'\nretries = 1\nretry_delay = '10ms'",
             &["/start", "/log", "/start", "/1"],
@@ -40,6 +40,20 @@ fn each_ending_has_its_signal() {
         assert_eq!(ids[0].split('-').map(str::len).collect::<Vec<_>>(), [8, 4, 4, 4, 12]);
         assert_no_token_in_state(&sandbox);
     }
+}
+
+/// With another run's `rid`, a success does not clear a start whose end was lost.
+#[test]
+fn an_end_has_no_run_id_unless_the_monitor_took_its_start() {
+    let server = Server::http(200);
+    with_job(&server, "command = 'true'\nonly_if = 'false'").run("run a").expect(0);
+    assert_eq!(await_requests(&server, 1)[0].line(), format!("POST /{TOKEN} HTTP/1.1"));
+
+    let server = Server::answering(|request| {
+        reply(if signal(request).0 == "/start" { 400 } else { 200 }, "")
+    });
+    with_job(&server, "command = 'true'").run("run a").expect(0);
+    assert_eq!(signal(&await_requests(&server, 2)[1]), ("", ""));
 }
 
 #[test]

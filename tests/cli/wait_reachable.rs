@@ -124,6 +124,16 @@ fn plain_http_is_handed_to_its_proxy_whole() {
 }
 
 #[test]
+fn an_international_name_is_asked_for_in_its_ascii_form() {
+    let identity = Identity::new("xn--tck2c4fb.invalid");
+    let server = Server::https(&identity, 200);
+    let proxy = Server::proxy(server.address);
+    let env = [("https_proxy", &*proxy.url())];
+    try_trusting(&identity.trust_pem, "https://コーヒー.invalid/", &env).expect(0);
+    assert_eq!(proxy.requests()[0].line(), "CONNECT xn--tck2c4fb.invalid:443 HTTP/1.1");
+}
+
+#[test]
 fn a_proxy_that_cannot_get_through_is_not_the_target() {
     let closed = ClosedPort::new();
     let proxy = Server::proxy(closed.address());

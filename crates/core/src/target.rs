@@ -1,8 +1,11 @@
 //! A destination that must be reachable.
 
+use std::borrow::Cow;
 use std::fmt::{self, Write};
 use std::net::Ipv6Addr;
 use std::str::FromStr;
+
+use unicode_normalization::UnicodeNormalization;
 
 use crate::input::InputError;
 use crate::text;
@@ -35,7 +38,7 @@ pub struct Target {
     scheme: Scheme,
     /// `user:password`, escaped.
     login: Option<String>,
-    /// Lower case. An IPv6 address has no brackets.
+    /// Lower-case ASCII. An IPv6 address has no brackets.
     host: String,
     port: u16,
     /// The path and query, escaped. Empty for TCP.
@@ -75,7 +78,12 @@ impl Target {
         }
     }
 
-    /// What a probe asks for. Any status will do, so the login stays at home.
+    /// `user:password` or `user`, percent-encoded. Never for a message or a log.
+    pub fn secret_login(&self) -> Option<&str> {
+        self.login.as_deref()
+    }
+
+    /// What a request asks for.
     pub fn url_without_login(&self) -> String {
         format!("{self}{}", self.path)
     }
@@ -97,7 +105,7 @@ impl FromStr for Target {
             return Err(InputError::new("the target is longer than 8 KiB").with_hint(FORMS));
         }
         // Only an address typed wholly in full width is folded: a path is the server's own text.
-        let folded = text::fold(typed);
+        let folded = fold(typed);
         let whole = if typed.contains("://") { typed } else { &folded }.trim();
         let (scheme, rest) = match whole.split_once("://") {
             Some((word, rest)) if word.chars().all(char::is_alphanumeric) => {
@@ -110,7 +118,7 @@ impl FromStr for Target {
             Some((login, address)) => (Some(escape(login, "@[]")), address),
             None => (None, authority),
         };
-        let (host, port) = parse_address(&text::fold(address), scheme).map_err(|error| {
+        let (host, port) = parse_address(&fold(address), scheme).map_err(|error| {
             // A `/` in a password ends the address early, and the complaint would quote it.
             match path.contains('@') {
                 true => InputError::new("the target's host and port cannot be read")
@@ -131,6 +139,25 @@ impl FromStr for Target {
     }
 }
 
+/// [`text::fold`], except that an international name keeps its `ー`, which there is a letter.
+fn fold(address: &str) -> Cow<'_, str> {
+    match text::fold(address) {
+        folded if folded.is_ascii() => folded,
+        _ => address.nfkc().collect(),
+    }
+}
+
+/// `name` as DNS knows it: in lower case, and in its `xn--` form if it is international.
+/// `None` if it is not a host name or an IPv4 address.
+pub fn ascii_host_name(name: &str) -> Option<String> {
+    let ascii = match name.is_ascii() {
+        true => name.to_ascii_lowercase(),
+        false => url::Host::parse(name).ok()?.to_string(),
+    };
+    let in_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
+    (ascii.len() <= LONGEST_HOST && ascii.bytes().all(in_name)).then_some(ascii)
+}
+
 fn parse_address(address: &str, scheme: Scheme) -> Result<(String, u16), InputError> {
     let refuse = |what: &str, hint: &str| {
         InputError::new(format!("the target {} {what}", text::quoted(address))).with_hint(hint)
@@ -139,7 +166,6 @@ fn parse_address(address: &str, scheme: Scheme) -> Result<(String, u16), InputEr
         Some((host, port)) if !address.ends_with(']') => (host, Some(port)),
         _ => (address, None),
     };
-    let in_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
     let bracketed = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
     let host = match bracketed.map(str::parse::<Ipv6Addr>) {
         Some(Ok(ip)) => ip.to_string(),
@@ -147,13 +173,7 @@ fn parse_address(address: &str, scheme: Scheme) -> Result<(String, u16), InputEr
         _ if host.matches(':').count() > 1 || host.starts_with(['[', ':']) => {
             return Err(refuse("is not an address", "write an IPv6 address like [::1]:5432"));
         }
-        _ if !host.is_ascii() => {
-            return Err(refuse("is not ASCII", "write an international name in its xn-- form"));
-        }
-        _ if host.len() > LONGEST_HOST || !host.bytes().all(in_name) => {
-            return Err(refuse("is not a host name", FORMS));
-        }
-        _ => host.to_ascii_lowercase(),
+        _ => ascii_host_name(host).ok_or_else(|| refuse("is not a host name", FORMS))?,
     };
     let port =
         match port {
@@ -226,6 +246,12 @@ mod tests {
             ("https://[::1]/", "https://[::1]/"),
             ("ｄｂ：５４３２", "tcp://db:5432"),
             ("ｈｔｔｐｓ：／／ａ．ｊｐ／", "https://a.jp/"),
+            ("ｍｙーｄｂ：１", "tcp://my-db:1"),
+            ("https://日本語。ＪＰ/", "https://xn--wgv71a119e.jp/"),
+            ("https://Bücher.example/", "https://xn--bcher-kva.example/"),
+            ("https://faß.de/", "https://xn--fa-hia.de/"),
+            ("https://コーヒー.jp/", "https://xn--tck2c4fb.jp/"),
+            ("コーヒー.jp：４４３", "tcp://xn--tck2c4fb.jp:443"),
         ] {
             let target: Target = typed.parse().unwrap();
             assert_eq!(target.secret_url(), whole);
@@ -248,7 +274,7 @@ mod tests {
             ("::1:22", "[::1]"),
             ("ftp://a.example/", "not a kind of target"),
             ("https://a b/", "not a host name"),
-            ("https://日本語.jp/", "xn--"),
+            ("https://日本 語.jp/", "not a host name"),
             ("db:5432/path", "no login or path"),
         ] {
             let error = typed.parse::<Target>().unwrap_err().to_string();
