@@ -14,7 +14,7 @@ use postgres_protocol::IsNull;
 use postgres_protocol::message::backend::{DataRowBody, Message};
 use postgres_protocol::message::frontend;
 
-use super::address::Address;
+use super::address::{Address, Server};
 use super::socket::{Limit, Socket, Stream};
 use super::trouble::Trouble;
 use super::{login, tls};
@@ -96,15 +96,24 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn open(address: &Address, limit: Limit) -> Result<Self, Trouble> {
+    pub fn open(
+        address: &Address,
+        server: &Server,
+        asks_for_tls: bool,
+        limit: Limit,
+    ) -> Result<Self, Trouble> {
         let first = Limit { length: address.connect_limit.min(limit.length), ..limit };
         let usual = Arc::default();
-        let channel =
-            tls::negotiate(Socket::connect(address, first, Arc::clone(&usual))?, address)?;
+        let socket = Socket::connect(address, server, first, Arc::clone(&usual))?;
+        let channel = match asks_for_tls {
+            true => tls::negotiate(socket, address, server)?,
+            false => tls::Channel::plain(socket),
+        };
         let (outgoing, incoming) = (BytesMut::new(), BytesMut::new());
         let mut wire =
             Wire { stream: channel.stream, outgoing, incoming, scratch: vec![0; 1 << 15] };
-        let claimed = login::log_in(&mut wire, address, channel.end_point)?;
+        let claimed =
+            login::log_in(&mut wire, address, server, channel.end_point).map_err(tls::in_login)?;
         usual.get_or_init(|| limit);
         let mut connection =
             Self { wire, is_direct: false, prepared: HashMap::new(), columns: HashMap::new() };

@@ -8,7 +8,7 @@ use postgres_protocol::authentication::sasl::{self, ChannelBinding, ScramSha256}
 use postgres_protocol::message::backend::Message;
 use postgres_protocol::message::frontend;
 
-use super::address::Address;
+use super::address::{Address, Server};
 use super::connection::Wire;
 use super::password;
 use super::trouble::Trouble;
@@ -17,6 +17,7 @@ use super::trouble::Trouble;
 pub fn log_in(
     wire: &mut Wire,
     address: &Address,
+    server: &Server,
     end_point: Option<Vec<u8>>,
 ) -> Result<i32, Trouble> {
     let parameters = [
@@ -25,29 +26,33 @@ pub fn log_in(
         ("application_name", &address.application),
         ("client_encoding", "UTF8"),
     ];
-    frontend::startup_message(parameters, &mut wire.outgoing)?;
+    let options = address.options.as_deref().map(|options| ("options", options));
+    frontend::startup_message(parameters.into_iter().chain(options), &mut wire.outgoing)?;
     let unbound = || {
         let problem = "it offers no channel binding, which the address requires";
         Trouble::refused(problem, "use TLS with scram-sha-256, or leave out channel_binding")
     };
     match wire.ask()? {
-        Message::AuthenticationSasl(offer) if address.binds_channel => {
+        Message::AuthenticationSasl(offer) if address.encryption.binds_channel => {
             let is_offered = offer.mechanisms().any(|name| Ok(name == sasl::SCRAM_SHA_256_PLUS))?;
             let end_point = end_point.filter(|_| is_offered).ok_or_else(unbound)?;
             let binding = ChannelBinding::tls_server_end_point(end_point);
-            scram(wire, address, sasl::SCRAM_SHA_256_PLUS, binding)?;
+            scram(wire, address, server, sasl::SCRAM_SHA_256_PLUS, binding)?;
         }
-        _ if address.binds_channel => return Err(unbound()),
+        _ if address.encryption.binds_channel => return Err(unbound()),
         Message::AuthenticationSasl(_) => {
-            scram(wire, address, sasl::SCRAM_SHA_256, ChannelBinding::unsupported())?;
+            scram(wire, address, server, sasl::SCRAM_SHA_256, ChannelBinding::unsupported())?;
         }
         Message::AuthenticationMd5Password(challenge) => {
-            let password = password::find(address)?;
+            let password = password::find(address, server)?;
             let hash = md5_hash(address.user.as_bytes(), password.as_bytes(), challenge.salt());
             frontend::password_message(hash.as_bytes(), &mut wire.outgoing)?;
         }
         Message::AuthenticationCleartextPassword => {
-            frontend::password_message(password::find(address)?.as_bytes(), &mut wire.outgoing)?;
+            frontend::password_message(
+                password::find(address, server)?.as_bytes(),
+                &mut wire.outgoing,
+            )?;
         }
         Message::AuthenticationOk => {}
         _ => {
@@ -68,13 +73,14 @@ pub fn log_in(
 fn scram(
     wire: &mut Wire,
     address: &Address,
+    server: &Server,
     mechanism: &str,
     binding: ChannelBinding,
 ) -> Result<(), Trouble> {
     let unproven = |error: io::Error| {
         Trouble::refused(format!("its login failed: {error}"), "check the address")
     };
-    let mut scram = ScramSha256::new(password::find(address)?.as_bytes(), binding);
+    let mut scram = ScramSha256::new(password::find(address, server)?.as_bytes(), binding);
     frontend::sasl_initial_response(mechanism, scram.message(), &mut wire.outgoing)?;
     let Message::AuthenticationSaslContinue(challenge) = wire.ask()? else {
         return Err(Trouble::not_postgres());

@@ -5,6 +5,7 @@
 //! unless the session is known to be ours, which makes a transaction pooler safe.
 
 mod address;
+mod connect;
 mod connection;
 mod login;
 mod password;
@@ -117,7 +118,7 @@ impl Postgres {
     fn connection(&mut self) -> Result<&mut Connection, Trouble> {
         let connection = self.connection.take();
         let connection =
-            connection.map_or_else(|| Connection::open(&self.address, self.limit), Ok)?;
+            connection.map_or_else(|| connect::connect(&self.address, self.limit), Ok)?;
         Ok(self.connection.insert(connection))
     }
 

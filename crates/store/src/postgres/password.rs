@@ -6,16 +6,16 @@ use std::os::unix::fs::PermissionsExt;
 use offpeak_core::secret::Secret;
 use offpeak_core::text;
 
-use super::address::Address;
+use super::address::{Address, Server};
 use super::trouble::Trouble;
 
-pub fn find(address: &Address) -> Result<Secret, Trouble> {
+pub fn find(address: &Address, server: &Server) -> Result<Secret, Trouble> {
     if let Some(password) = &address.password {
         return Ok(password.clone());
     }
     let none =
         || Trouble::refused("it asks for a password", "put one in ~/.pgpass, or set PGPASSWORD");
-    let path = address.password_file.as_ref().ok_or_else(none)?;
+    let path = &address.locate(address.password_file.as_ref().ok_or_else(none)?);
     let shown = path.display();
     let unreadable = |why: String| {
         Trouble::refused(format!("cannot read {shown}: {why}"), "mend it, or set PGPASSWORD")
@@ -30,11 +30,11 @@ pub fn find(address: &Address) -> Result<Secret, Trouble> {
     }
     let bytes = fs::read(path).map_err(|error| unreadable(error.to_string()))?;
     let lines = text::decode(&bytes).map_err(|error| unreadable(error.message))?;
-    lines.lines().find_map(|line| password_in(line, address)).ok_or_else(none)
+    lines.lines().find_map(|line| password_in(line, address, server)).ok_or_else(none)
 }
 
 /// A line is `host:port:database:user:password`. A field may be `*`, and `\` escapes.
-fn password_in(line: &str, address: &Address) -> Option<Secret> {
+fn password_in(line: &str, address: &Address, server: &Server) -> Option<Secret> {
     let (mut fields, mut letters) = (vec![String::new()], line.chars());
     while let Some(letter) = letters.next() {
         match letter {
@@ -45,8 +45,8 @@ fn password_in(line: &str, address: &Address) -> Option<Secret> {
     }
     let [host, port, database, user, password, ..] = fields.as_slice() else { return None };
     let fits = |field: &str, wanted: &str| field == "*" || field == wanted;
-    let is_for_us = (fits(host, &address.host) || address.is_socket() && host == "localhost")
-        && fits(port, &address.port.to_string())
+    let is_for_us = (fits(host, &server.host) || server.is_socket() && host == "localhost")
+        && fits(port, &server.port.to_string())
         && fits(database, &address.database)
         && fits(user, &address.user);
     is_for_us.then(|| Secret::new(password))
@@ -66,7 +66,11 @@ mod tests {
             ("#db:5432:x:u:p", None),
             ("db:5432:x:u", None),
         ] {
-            assert_eq!(password_in(line, &address).as_deref(), password, "{line}");
+            assert_eq!(
+                password_in(line, &address, &address.servers[0]).as_deref(),
+                password,
+                "{line}"
+            );
         }
     }
 }

@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use offpeak_core::clock::{Awake, Reading};
 use offpeak_core::duration::rough;
+use rustix::net::sockopt;
 
-use super::address::Address;
+use super::address::{Address, Server};
 
 /// How often a blocked call looks at the clock.
 const TICK: Duration = Duration::from_millis(200);
@@ -50,17 +51,18 @@ pub struct Socket {
 impl Socket {
     pub fn connect(
         address: &Address,
+        server: &Server,
         first: Limit,
         usual: Arc<OnceLock<Limit>>,
     ) -> io::Result<Self> {
-        let stream: Box<dyn Stream> = if address.is_socket() {
-            let stream =
-                UnixStream::connect(format!("{}/.s.PGSQL.{}", address.host, address.port))?;
+        let stream: Box<dyn Stream> = if server.is_socket() {
+            let stream = UnixStream::connect(format!("{}/.s.PGSQL.{}", server.host, server.port))?;
             stream.set_read_timeout(Some(TICK))?;
             stream.set_write_timeout(Some(TICK))?;
             Box::new(stream)
         } else {
-            let stream = connect_tcp(address, first)?;
+            let stream = connect_tcp(server, first)?;
+            set_keepalive(&stream, address)?;
             stream.set_nodelay(true)?;
             stream.set_read_timeout(Some(TICK))?;
             stream.set_write_timeout(Some(TICK))?;
@@ -85,9 +87,26 @@ impl Socket {
     }
 }
 
-fn connect_tcp(address: &Address, limit: Limit) -> io::Result<TcpStream> {
+fn set_keepalive(stream: &TcpStream, address: &Address) -> io::Result<()> {
+    if let Some(keepalive) = address.keepalive {
+        sockopt::set_socket_keepalive(stream, true)?;
+        keepalive.idle.map(|idle| sockopt::set_tcp_keepidle(stream, idle)).transpose()?;
+        keepalive.interval.map(|pause| sockopt::set_tcp_keepintvl(stream, pause)).transpose()?;
+        keepalive.count.map(|count| sockopt::set_tcp_keepcnt(stream, count)).transpose()?;
+    }
+    match address.tcp_user_timeout_ms {
+        // Only Linux has this option, in psql too.
+        #[cfg(target_os = "linux")]
+        Some(limit) => Ok(sockopt::set_tcp_user_timeout(stream, limit)?),
+        #[cfg(not(target_os = "linux"))]
+        Some(_) => Ok(()),
+        None => Ok(()),
+    }
+}
+
+fn connect_tcp(server: &Server, limit: Limit) -> io::Result<TcpStream> {
     let end = limit.end();
-    let places = resolve(&address.host, address.port, limit)?;
+    let places = resolve(server, limit)?;
     let mut failure = io::Error::other("its name did not resolve");
     for (tried, place) in places.iter().enumerate() {
         // Each gets a share, so that a dead IPv6 route leaves time for IPv4.
@@ -102,8 +121,9 @@ fn connect_tcp(address: &Address, limit: Limit) -> io::Result<TcpStream> {
 }
 
 /// The system's resolver cannot be interrupted, so a thread that is too slow is left behind.
-fn resolve(host: &str, port: u16, limit: Limit) -> io::Result<Vec<SocketAddr>> {
-    if let Ok(ip) = host.parse::<IpAddr>() {
+fn resolve(server: &Server, limit: Limit) -> io::Result<Vec<SocketAddr>> {
+    let (host, port) = (&server.host, server.port);
+    if let Some(ip) = server.ip.or(host.parse::<IpAddr>().ok()) {
         return Ok(vec![SocketAddr::new(ip, port)]);
     }
     let ((sender, receiver), host) = (mpsc::channel(), host.to_owned());

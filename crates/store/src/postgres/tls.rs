@@ -1,6 +1,6 @@
 //! TLS, as strict as `sslmode` asks.
 
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,12 +12,13 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{
-    CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct, RootCertStore,
-    SignatureScheme, StreamOwned, client, crypto,
+    CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct, InconsistentKeys,
+    RootCertStore, SignatureScheme, StreamOwned, client, crypto, version,
 };
 
-use super::address::{Address, SslMode};
+use super::address::{Address, Encryption, Server, SslMode, TlsVersion};
 use super::socket::{Socket, Stream};
 use super::trouble::Trouble;
 
@@ -27,11 +28,17 @@ pub struct Channel {
     pub end_point: Option<Vec<u8>>,
 }
 
-pub fn negotiate(mut socket: Socket, address: &Address) -> Result<Channel, Trouble> {
-    let plain = |socket| Ok(Channel { stream: Box::new(socket), end_point: None });
-    if address.is_socket() || address.ssl_mode == SslMode::Disable {
-        return plain(socket);
+impl Channel {
+    pub fn plain(socket: Socket) -> Self {
+        Self { stream: Box::new(socket), end_point: None }
     }
+}
+
+pub fn negotiate(
+    mut socket: Socket,
+    address: &Address,
+    server: &Server,
+) -> Result<Channel, Trouble> {
     let (mut request, mut answer) = (BytesMut::new(), [0]);
     frontend::ssl_request(&mut request);
     socket.write_all(&request)?;
@@ -39,8 +46,8 @@ pub fn negotiate(mut socket: Socket, address: &Address) -> Result<Channel, Troub
         return Err(super::connection::hung_up());
     }
     match &answer {
-        b"S" => handshake(socket, address),
-        b"N" if address.ssl_mode == SslMode::Prefer => plain(socket),
+        b"S" => handshake(socket, address, server),
+        b"N" if address.encryption.mode == SslMode::Prefer => Ok(Channel::plain(socket)),
         b"N" => Err(Trouble::refused(
             "it offers no TLS, and sslmode asks for it",
             "set ssl = on in the server's postgresql.conf",
@@ -49,24 +56,63 @@ pub fn negotiate(mut socket: Socket, address: &Address) -> Result<Channel, Troub
     }
 }
 
-fn handshake(mut socket: Socket, address: &Address) -> Result<Channel, Trouble> {
-    let name = ServerName::try_from(address.host.clone())
+fn handshake(mut socket: Socket, address: &Address, server: &Server) -> Result<Channel, Trouble> {
+    let name = ServerName::try_from(server.host.clone())
         .map_err(|_| Trouble::refused("its host is not a valid name", "check the address"))?;
     let mut session = ClientConnection::new(Arc::new(config(address)?), name).map_err(refusal)?;
     while session.is_handshaking() {
-        session.complete_io(&mut socket).map_err(|error| match error.downcast() {
-            Ok(error) => refusal(error),
-            Err(error) => Trouble::Link(error),
+        session.complete_io(&mut socket).map_err(|error| match error.kind() {
+            io::ErrorKind::TimedOut => Trouble::Link(error),
+            _ => Trouble::Tls(error),
         })?;
     }
     let end_point = session.peer_certificates().and_then(<[_]>::first).map(end_point);
     Ok(Channel { stream: Box::new(StreamOwned::new(session, socket)), end_point })
 }
 
+/// TLS 1.3 reports a client certificate that it refuses only after the handshake.
+pub fn in_login(trouble: Trouble) -> Trouble {
+    match trouble {
+        Trouble::Link(error) if matches!(cause(&error), Some(rustls::Error::AlertReceived(_))) => {
+            Trouble::Tls(error)
+        }
+        other => other,
+    }
+}
+
+/// `None` if it was the connection that failed.
+pub fn cause(error: &io::Error) -> Option<&rustls::Error> {
+    error.get_ref()?.downcast_ref()
+}
+
+/// The problem, and the fix.
+pub fn explain(error: &rustls::Error) -> (String, &'static str) {
+    let hint = match error {
+        rustls::Error::InvalidCertificate(CertificateError::Other(why))
+            if format!("{why:?}").contains("UnsupportedCertVersion") =>
+        {
+            let problem =
+                "TLS failed: its certificate is X.509 version 1, which cannot be verified";
+            let hint = "reissue it as version 3, which names its host: write \
+                        `subjectAltName=DNS:HOST` in a file san.ext, and add `-extfile san.ext` to \
+                        the `openssl x509 -req` command that signs it";
+            return (problem.into(), hint);
+        }
+        rustls::Error::AlertReceived(_) => {
+            "check that the server trusts any sslcert, and allows TLS 1.2 or 1.3; its log says more"
+        }
+        _ => {
+            "name the server's authority with sslrootcert=FILE, \
+             and check that its certificate lists this host in subjectAltName"
+        }
+    };
+    (format!("TLS failed: {error}"), hint)
+}
+
+/// For a fault in this host's own set-up, which no second try without TLS should hide.
 fn refusal(error: rustls::Error) -> Trouble {
-    let hint = "name the server's authority with sslrootcert=FILE, \
-                and check that its certificate lists this host in subjectAltName";
-    Trouble::refused(format!("TLS failed: {error}"), hint)
+    let (problem, hint) = explain(&error);
+    Trouble::refused(problem, hint)
 }
 
 /// RFC 5929: SHA-256, unless the certificate was signed with a longer hash.
@@ -85,38 +131,78 @@ fn end_point(certificate: &CertificateDer<'_>) -> Vec<u8> {
     digest::digest(hash, certificate).as_ref().to_vec()
 }
 
-fn read_pem<T: PemObject>(parameter: &str, path: &Path) -> Result<Vec<T>, Trouble> {
-    let unusable = |why: String| {
-        let problem = format!("cannot use {parameter} {}: {why}", path.display());
-        Trouble::refused(problem, "name a file in PEM format")
+fn read_pem<T: PemObject>(
+    address: &Address,
+    parameter: &str,
+    path: &Path,
+) -> Result<Vec<T>, Trouble> {
+    let path = address.locate(path);
+    let unusable = |why: &str, hint: &str| {
+        Trouble::refused(format!("cannot use {parameter} {}: {why}", path.display()), hint)
     };
-    let bytes = std::fs::read(path).map_err(|error| unusable(error.to_string()))?;
+    let bytes = std::fs::read(&path).map_err(|error| {
+        let hint = "give its whole path, or keep it beside the jobs file";
+        unusable(&error.to_string(), hint)
+    })?;
     let text = offpeak_core::text::decode(&bytes).unwrap_or_default();
     let found: Vec<T> = T::pem_slice_iter(text.as_bytes()).flatten().collect();
-    if found.is_empty() { Err(unusable("it holds nothing of that kind".into())) } else { Ok(found) }
+    match found.is_empty() {
+        false => Ok(found),
+        true if text.contains("ENCRYPTED") => {
+            Err(unusable("it is encrypted", "decrypt it: `openssl pkey -in KEY -out NEW-KEY`"))
+        }
+        true => Err(unusable("it holds nothing of that kind", "name a file in PEM format")),
+    }
 }
 
 fn config(address: &Address) -> Result<ClientConfig, Trouble> {
     let provider = Arc::new(crypto::aws_lc_rs::default_provider());
-    let (mode, binds_channel) = (address.ssl_mode, address.binds_channel);
+    let encryption = &address.encryption;
+    let Encryption { mode, binds_channel, .. } = *encryption;
     let own = |roots| Verifier { mode, binds_channel, roots, provider: provider.clone() };
-    let verifier: Arc<dyn ServerCertVerifier> = match &address.root_certificates {
+    let verifier: Arc<dyn ServerCertVerifier> = match &encryption.root_certificates {
         _ if mode < SslMode::VerifyCa => Arc::new(own(Vec::new())),
-        Some(path) => Arc::new(own(read_pem("sslrootcert", path)?)),
+        Some(path) => Arc::new(own(read_pem(address, "sslrootcert", path)?)),
         None => {
             Arc::new(rustls_platform_verifier::Verifier::new(provider.clone()).map_err(refusal)?)
         }
     };
-    let builder = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
+    let versions = [(TlsVersion::V13, &version::TLS13), (TlsVersion::V12, &version::TLS12)];
+    let allowed = versions.into_iter().filter(|(name, _)| encryption.versions.contains(name));
+    let builder = ClientConfig::builder_with_provider(provider.clone())
+        .with_protocol_versions(&allowed.map(|(_, version)| version).collect::<Vec<_>>())
         .map_err(refusal)?
         .dangerous()
         .with_custom_certificate_verifier(verifier);
-    let Some((certificate, key)) = &address.own_certificate else {
-        return Ok(builder.with_no_client_auth());
+    let mut config = match &encryption.own_certificate {
+        None => builder.with_no_client_auth(),
+        Some((certificate, key)) => {
+            let identity = identity(address, certificate, key, &provider)?;
+            builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))
+        }
     };
-    let key = read_pem::<PrivateKeyDer<'_>>("sslkey", key)?.swap_remove(0);
-    builder.with_client_auth_cert(read_pem("sslcert", certificate)?, key).map_err(refusal)
+    config.enable_sni = encryption.sends_name;
+    Ok(config)
+}
+
+/// Only the server has to read a client certificate, so one of version 1 will do.
+fn identity(
+    address: &Address,
+    certificate: &Path,
+    key: &Path,
+    provider: &CryptoProvider,
+) -> Result<CertifiedKey, Trouble> {
+    let key = read_pem::<PrivateKeyDer<'_>>(address, "sslkey", key)?.swap_remove(0);
+    let key = provider.key_provider.load_private_key(key).map_err(|error| {
+        Trouble::refused(format!("cannot use sslkey: {error}"), "use an RSA, ECDSA or Ed25519 key")
+    })?;
+    let identity = CertifiedKey::new(read_pem(address, "sslcert", certificate)?, key);
+    match identity.keys_match() {
+        Err(rustls::Error::InconsistentKeys(InconsistentKeys::KeyMismatch)) => {
+            Err(Trouble::refused("sslkey is not the key of sslcert", "name the matching pair"))
+        }
+        _ => Ok(identity),
+    }
 }
 
 #[derive(Debug)]

@@ -8,11 +8,16 @@ use offpeak_core::text;
 use postgres_protocol::message::backend::ErrorResponseBody;
 
 use super::address::Address;
+use super::tls;
+
+pub const READ_ONLY: &str = "25006";
 
 #[derive(Debug)]
 pub enum Trouble {
     /// The connection could not be made, broke, or went silent.
     Link(io::Error),
+    /// The TLS handshake failed, or the connection broke during it.
+    Tls(io::Error),
     /// The server's own error, with its SQLSTATE.
     Server { code: String, message: String },
     /// Something here that a person must mend.
@@ -50,10 +55,21 @@ impl Trouble {
         matches!(self, Self::Server { code, .. } if code == "40001" || code == "40P01")
     }
 
+    /// Whether pg_hba.conf has no line that lets this kind of connection in.
+    pub fn is_not_admitted(&self) -> bool {
+        match self {
+            Self::Server { code, message } => {
+                code == "28000" || code == "08P01" && message.contains("SSL required")
+            }
+            _ => false,
+        }
+    }
+
     /// Whether the other end had hung up, as it has on every connection after a restart.
     pub fn is_hang_up(&self) -> bool {
         match self {
             Self::Link(error) => error.kind() != io::ErrorKind::TimedOut,
+            Self::Tls(error) => tls::cause(error).is_none(),
             Self::Server { code, .. } => {
                 ["57P", "08", "25P03"].iter().any(|class| code.starts_with(class))
             }
@@ -61,19 +77,35 @@ impl Trouble {
         }
     }
 
-    pub fn explain(self, address: &Address) -> StoreError {
-        let (fault, problem, hint) = match self {
-            Self::Caller(error) => return error,
-            Self::Link(error) => {
-                let hint = "check that the server is up, and that this host can reach it";
-                (Fault::Unavailable, error.to_string(), hint.into())
+    /// Whether waiting may mend it, the problem, and the fix.
+    pub fn diagnosis(&self) -> (Fault, String, String) {
+        match self {
+            Self::Caller(error) => {
+                (error.fault, error.message.clone(), error.hint.clone().unwrap_or_default())
             }
-            Self::Refused { problem, hint } => (Fault::Unusable, problem, hint),
+            Self::Link(error) | Self::Tls(error) => match (self, tls::cause(error)) {
+                (Self::Tls(_), Some(cause)) => {
+                    let (problem, hint) = tls::explain(cause);
+                    (Fault::Unusable, problem, hint.into())
+                }
+                _ => {
+                    let hint = "check that the server is up, and that this host can reach it";
+                    (Fault::Unavailable, error.to_string(), hint.into())
+                }
+            },
+            Self::Refused { problem, hint } => (Fault::Unusable, problem.clone(), hint.clone()),
             Self::Server { code, message } => {
-                let (fault, hint) = diagnose(&code, &message);
-                (fault, message, hint.into())
+                let (fault, hint) = diagnose(code, message);
+                (fault, message.clone(), hint.into())
             }
-        };
+        }
+    }
+
+    pub fn explain(self, address: &Address) -> StoreError {
+        if let Self::Caller(error) = self {
+            return error;
+        }
+        let (fault, problem, hint) = self.diagnosis();
         let state = if fault == Fault::Unusable { "cannot be used" } else { "is unavailable" };
         StoreError::new(fault, format!("the database {address} {state}: {problem}")).with_hint(hint)
     }
@@ -92,12 +124,15 @@ fn diagnose(code: &str, message: &str) -> (Fault, &'static str) {
         ("08P01", _) if says(&["statement pooling"]) => {
             (Fault::Unusable, "set pool_mode = transaction in PgBouncer")
         }
+        ("08P01", _) if says(&["startup parameter"]) => {
+            (Fault::Unusable, "this pooler takes no `options`: leave them out, and unset PGOPTIONS")
+        }
         (_, "28") => (Fault::Unusable, LOGIN),
         ("3D000", _) => (Fault::Unusable, CREATE),
         ("42501", _) => (Fault::Unusable, "make this user the owner of the database or its schema"),
         ("53100", _) => (Fault::Unusable, "make room on the server's disk"),
         ("53300", _) => (Fault::Unavailable, "raise max_connections, or put PgBouncer in front"),
-        ("25006", _) => (Fault::Unavailable, "name the primary server, not a standby"),
+        (READ_ONLY, _) => (Fault::Unavailable, "name the primary server, not a standby"),
         ("55P03", _) => (Fault::Unavailable, "look in pg_stat_activity for what holds the lock"),
         ("25P03", _) | (_, "08" | "40" | "53" | "57") => (Fault::Unavailable, "try again shortly"),
         _ => (Fault::Unusable, "nothing was run or changed; the server's log may say more"),
