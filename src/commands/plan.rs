@@ -73,7 +73,9 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
         )),
     }
 
-    let report = Report { plan: &plan, days: args.days, costs: &costs, warnings: &warnings };
+    let is_partial = !args.without.is_empty();
+    let report =
+        Report { plan: &plan, days: args.days, costs: &costs, is_partial, warnings: &warnings };
     if globals.json {
         output::json(&report.json())?;
     } else if config.settings.file.is_none() {

@@ -1,12 +1,15 @@
 //! What sleep and a lost network cost, against the same days without them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use offpeak_core::clock::between;
 use offpeak_core::name::JobName;
+use offpeak_core::run::Outcome;
 
-use super::{Outages, Plan};
+use super::outage::Spells;
+use super::{Outages, Plan, PlannedRun};
 use crate::failure::Result;
 
 /// What one job loses.
@@ -14,41 +17,78 @@ use crate::failure::Result;
 pub struct Cost {
     /// How many fewer times it starts. A later slot that makes up for a lost one is counted in.
     pub lost: usize,
-    /// The runs that start later than they would have.
+    /// The runs that start later than they would have, in their own slot or in a later one.
     pub late: usize,
     pub longest_delay: Duration,
     /// The runs in the middle of which the machine goes to sleep.
     pub suspended: usize,
     /// The runs that are under way at some time when there is no network.
     pub offline: usize,
+    /// Of `late`, the runs whose own slot does not start, and which a later slot makes up for.
+    pub made_up: usize,
 }
 
-impl Plan {
+#[derive(Debug, Default)]
+pub struct Costs {
     /// The jobs that the outages touch.
-    pub fn costs(&self) -> Result<BTreeMap<JobName, Cost>> {
+    pub by_job: BTreeMap<JobName, Cost>,
+    /// The missed slots that would not have started on a machine that is always up either.
+    pub missed_anyway: usize,
+    /// The late runs that would have started no sooner on that machine.
+    pub late_anyway: usize,
+}
+
+/// One job's runs that start, by slot.
+type Started<'a> = BTreeMap<Timestamp, &'a PlannedRun>;
+
+impl Plan {
+    pub fn costs(&self) -> Result<Costs> {
         if self.outages.is_empty() {
-            return Ok(BTreeMap::new());
+            return Ok(Costs::default());
         }
-        let (undisturbed, zone) = (self.stage.runs(&Outages::default())?, &self.stage.zone);
-        let mut costs: BTreeMap<&JobName, Cost> = BTreeMap::new();
-        let mut starts = HashMap::new();
-        for run in &undisturbed {
-            if let Some(start) = run.start() {
-                starts.insert((&run.job, run.slot), start);
-                costs.entry(&run.job).or_default().lost += 1;
+        let undisturbed = self.stage.runs(&Outages::default())?;
+        let mut jobs: BTreeMap<&JobName, [Started<'_>; 2]> = BTreeMap::new();
+        for (side, runs) in [&undisturbed, &self.runs].into_iter().enumerate() {
+            for run in runs.iter().filter(|run| run.running.is_some()) {
+                jobs.entry(&run.job).or_default()[side].insert(run.slot, run);
             }
         }
-        for run in &self.runs {
-            let Some(running) = run.running else { continue };
-            let cost = costs.entry(&run.job).or_default();
-            let usual = starts.get(&(&run.job, run.slot)).copied().unwrap_or(running.start);
-            cost.lost = cost.lost.saturating_sub(1);
-            cost.late += usize::from(running.start > usual);
-            cost.longest_delay = cost.longest_delay.max(between(usual, running.start));
-            cost.suspended += usize::from(self.outages.sleep.touch(running, zone));
-            cost.offline += usize::from(self.outages.offline.touch(running, zone));
+        let usual_start = |run: &PlannedRun| jobs.get(&run.job)?[0].get(&run.slot)?.start();
+        let missed = self.runs.iter().filter(|run| run.outcome == Outcome::Missed);
+        let missed_anyway = missed.filter(|run| usual_start(run).is_none()).count();
+        let late = self.runs.iter().filter(|run| run.is_late());
+        let late_anyway = late.filter(|run| usual_start(run) >= run.start()).count();
+        let costs =
+            jobs.iter().map(|(job, [usual, actual])| ((*job).clone(), self.cost(usual, actual)));
+        let by_job = costs.filter(|(_, cost)| *cost != Cost::default()).collect();
+        Ok(Costs { by_job, missed_anyway, late_anyway })
+    }
+
+    fn cost(&self, usual: &Started<'_>, actual: &Started<'_>) -> Cost {
+        let mut cost = Cost { lost: usual.len().saturating_sub(actual.len()), ..Cost::default() };
+        let mut dropped = usual.iter().filter(|(slot, _)| !actual.contains_key(slot)).peekable();
+        // The usual runs up to this slot that have not started, and have not been made up for.
+        let mut owed = Vec::new();
+        for (slot, run) in actual {
+            while let Some((_, earlier)) = dropped.next_if(|(other, _)| *other < slot) {
+                owed.push(*earlier);
+            }
+            // A slot that starts only with the outages, as the second of a `once_per` day may,
+            // does the work of the latest one that is owed.
+            let twin = usual.get(slot).copied().or_else(|| owed.pop());
+            let usual_start = twin.and_then(PlannedRun::start).unwrap_or(run.due);
+            let delay = run.start().map_or(Duration::ZERO, |start| between(usual_start, start));
+            if !delay.is_zero() {
+                cost.late += 1;
+                cost.made_up += usize::from(twin.is_some_and(|twin| twin.slot != *slot));
+                cost.longest_delay = cost.longest_delay.max(delay);
+            }
+            let meets = |spells: &Spells| {
+                usize::from(run.attempts().any(|attempt| spells.touch(attempt, &self.stage.zone)))
+            };
+            cost.suspended += meets(&self.outages.sleep);
+            cost.offline += meets(&self.outages.offline);
         }
-        costs.retain(|_, cost| *cost != Cost::default());
-        Ok(costs.into_iter().map(|(job, cost)| (job.clone(), cost)).collect())
+        cost
     }
 }

@@ -33,8 +33,11 @@ pub struct PlannedRun {
     pub job: JobName,
     pub slot: Timestamp,
     pub due: Timestamp,
-    /// From its start to its end, if it starts.
+    /// From the start to the end of the first attempt that starts, if any does.
     pub running: Option<Period>,
+    /// The same for each later attempt that starts.
+    pub reruns: Box<[Period]>,
+    /// Of its last attempt.
     pub outcome: Outcome,
     /// Why it does not succeed, in a word and in a sentence.
     pub reason: Option<Reason>,
@@ -51,6 +54,7 @@ impl PlannedRun {
             slot: slot.at,
             due: slot.due,
             running: Some(Period { start: slot.due, end }),
+            reruns: Box::default(),
             outcome: Outcome::Succeeded,
             reason: None,
             detail: Box::default(),
@@ -60,6 +64,21 @@ impl PlannedRun {
 
     pub fn start(&self) -> Option<Timestamp> {
         self.running.map(|running| running.start)
+    }
+
+    /// Each attempt that starts, in order.
+    pub fn attempts(&self) -> impl Iterator<Item = Period> {
+        self.running.into_iter().chain(self.reruns.iter().copied())
+    }
+
+    /// Of the last attempt that starts.
+    pub fn end(&self) -> Option<Timestamp> {
+        self.attempts().last().map(|attempt| attempt.end)
+    }
+
+    /// Whether it succeeds, but starts after `due`. Any other run is counted by its outcome alone.
+    pub fn is_late(&self) -> bool {
+        self.outcome == Outcome::Succeeded && !self.delay().is_zero()
     }
 
     /// How long after `due` it starts.
@@ -73,6 +92,8 @@ pub struct Plan {
     pub outages: Outages,
     /// Every slot that falls in the span, in order of `due`. It may start after the span's end.
     pub runs: Vec<PlannedRun>,
+    /// Later slots that were played while one of `runs` still waited, and may be what it waited for.
+    later: Vec<PlannedRun>,
 }
 
 /// The instants of `days` dates from `from`.
@@ -89,16 +110,20 @@ impl Plan {
     /// Refuses at once what would take too long to work out.
     pub fn new(config: &Config, host: &HostName, span: Period, outages: Outages) -> Result<Self> {
         let stage = Stage::new(config, host, span);
-        let runs = stage.runs(&outages)?;
-        Ok(Self { stage, outages, runs })
+        let (runs, later) = stage.runs_and_later(&outages)?;
+        Ok(Self { stage, outages, runs, later })
     }
 }
 
 impl Stage {
     fn runs(&self, outages: &Outages) -> Result<Vec<PlannedRun>> {
+        Ok(self.runs_and_later(outages)?.0)
+    }
+
+    fn runs_and_later(&self, outages: &Outages) -> Result<(Vec<PlannedRun>, Vec<PlannedRun>)> {
         let slots::Sorted { mut runs, casts } = slots::sort(self, outages)?;
         runs.extend(play::play(self, outages, &casts, play::MOST_WORK)?);
-        runs.retain(|run| self.span.contains(run.slot));
+        let later = runs.extract_if(.., |run| !self.span.contains(run.slot)).collect();
         // Among those due together, the ones that start come first, in the order in which they do.
         runs.sort_unstable_by(|one, other| {
             let key = |run: &PlannedRun| (run.due, run.start().unwrap_or(Timestamp::MAX));
@@ -106,7 +131,7 @@ impl Stage {
                 .cmp(&key(other))
                 .then_with(|| (&one.job, one.slot).cmp(&(&other.job, other.slot)))
         });
-        Ok(runs)
+        Ok((runs, later))
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{Timestamp, Unit};
 use offpeak_core::clock::{after, before, between};
 use offpeak_core::duration::{DAY, HOUR, SECOND};
 use offpeak_core::job::Job;
@@ -189,13 +189,17 @@ impl Player<'_> {
         })?)
     }
 
-    /// One for each slot: its last attempt, or its share of a stretch of misses.
+    /// One for each slot: its attempts, or its share of a stretch of misses.
     fn runs(&self, jobs: &Cast<'_>) -> Result<Vec<PlannedRun>> {
         let mut runs: BTreeMap<Key, PlannedRun> = BTreeMap::new();
-        let (stretches, rows): (Vec<Run>, Vec<Run>) =
+        let (stretches, mut rows): (Vec<Run>, Vec<Run>) =
             self.world.history()?.into_iter().partition(|run| run.slots > 1);
-        for run in &rows {
-            runs.insert((run.job.clone(), run.slot), self.planned(run));
+        rows.sort_by(|one, other| {
+            (&one.job, one.slot, one.id).cmp(&(&other.job, other.slot, other.id))
+        });
+        for attempts in rows.chunk_by(|one, next| (&one.job, one.slot) == (&next.job, next.slot)) {
+            let run = self.planned(attempts);
+            runs.insert((run.job.clone(), run.slot), run);
         }
         for stretch in &stretches {
             let Ok(index) = jobs.binary_search_by(|(job, _)| job.name.cmp(&stretch.job)) else {
@@ -203,36 +207,44 @@ impl Player<'_> {
             };
             let is_covered = |slot: &&Slot| (stretch.slot..=stretch.last_slot).contains(&slot.at);
             for slot in jobs[index].1.iter().filter(is_covered) {
-                let missed =
-                    || PlannedRun { slot: slot.at, due: slot.due, ..self.planned(stretch) };
+                let missed = || PlannedRun {
+                    slot: slot.at,
+                    due: slot.due,
+                    ..self.planned(std::slice::from_ref(stretch))
+                };
                 runs.entry((stretch.job.clone(), slot.at)).or_insert_with(missed);
             }
         }
         Ok(runs.into_values().collect())
     }
 
-    fn planned(&self, run: &Run) -> PlannedRun {
+    /// `attempts` are those of one slot, in order. There is at least one.
+    fn planned(&self, attempts: &[Run]) -> PlannedRun {
+        let (first, run) = (&attempts[0], &attempts[attempts.len() - 1]);
         let takes = self.stage.job(&run.job).and_then(|job| job.takes).unwrap_or_default();
-        let running = run.started_at.map(|start| {
-            let end = run.ended_at.unwrap_or_else(|| self.awake_for(start, takes));
-            Period { start, end }
+        let mut started = attempts.iter().filter_map(|attempt| {
+            let start = attempt.started_at?;
+            let end = attempt.ended_at.unwrap_or_else(|| self.awake_for(start, takes));
+            Some(without_ticks(start, end))
         });
+        let running = started.next();
         let over = run.started_at.or(run.ended_at).unwrap_or(self.world.now());
         let waits = self.script.waits.borrow();
         let changes = waits.get(&(run.job.clone(), run.slot)).map_or(&[][..], Vec::as_slice);
         // Until a supervisor first sees it, a late run waits for the daemon to catch up.
-        let unseen = (run.origin == Origin::CatchUp || run.started_at.is_some())
-            .then_some((run.due, Some(Reason::CatchUp)));
+        let unseen = (first.origin == Origin::CatchUp || running.is_some())
+            .then_some((first.due, Some(Reason::CatchUp)));
         let changes: Changes = unseen.into_iter().chain(changes.iter().copied()).collect();
         let ends = changes.iter().skip(1).map(|(at, _)| *at).chain([over]);
         let waits = changes.iter().zip(ends).filter_map(|((start, reason), end)| {
-            Some(((*reason)?, Period { start: *start, end: end.min(over) }))
+            Some(((*reason)?, without_ticks(*start, end.min(over))))
         });
         PlannedRun {
             job: run.job.clone(),
             slot: run.slot,
-            due: run.due,
+            due: first.due,
             running,
+            reruns: started.collect(),
             outcome: if run.outcome == Outcome::Running { Outcome::Succeeded } else { run.outcome },
             reason: run.reason,
             detail: without_run_id(&run.detail).into(),
@@ -240,16 +252,24 @@ impl Player<'_> {
         }
     }
 
-    /// When the machine will have been awake for `length` since `start`.
+    /// When the machine will have been awake for `length` since `start`. As in the playback, a
+    /// sleep that begins at that very instant comes first.
     fn awake_for(&self, mut start: Timestamp, mut length: Duration) -> Timestamp {
         while let Some(sleep) = self.outages.sleep.around_or_after(start, &self.stage.zone)
-            && sleep.start < after(start, length)
+            && !length.is_zero()
+            && sleep.start <= after(start, length)
         {
             length -= between(start, sleep.start);
             start = sleep.end;
         }
         after(start, length)
     }
+}
+
+/// A spell is entered a tick early, which would leave a run that waits for another "0s late".
+fn without_ticks(start: Timestamp, end: Timestamp) -> Period {
+    let [start, end] = [start, end].map(|at| at.round(Unit::Millisecond).unwrap_or(at));
+    Period { start, end }
 }
 
 fn is_cut_short(job: &Job) -> bool {

@@ -64,13 +64,24 @@ impl Stage {
             jobs: played,
             with_cards: names(&|job| is_played(job) && job.cards.is_some()),
             elsewhere: names(&|job| !is_played(job)),
-            at_boot: names(&|job| job.timings.iter().any(|timing| timing.schedule().is_reboot())),
+            at_boot: names(&|job| {
+                is_played(job) && job.timings.iter().any(|timing| timing.schedule().is_reboot())
+            }),
         }
     }
 
     /// When the daemon starts. A job has no slot until after that.
     pub(super) fn eve(&self) -> Timestamp {
         before(self.span.start, TICK)
+    }
+
+    /// The jobs that never run, because one that comes before them in an `after` chain is left out.
+    pub fn leaderless(&self) -> Vec<JobName> {
+        let is_cut_off = |job: &&Job| {
+            let chain = std::iter::successors(Some(*job), |job| self.job(job.after.as_ref()?));
+            chain.last().is_some_and(|head| head.after.is_some())
+        };
+        self.jobs.iter().filter(is_cut_off).map(|job| job.name.clone()).collect()
     }
 
     pub fn job(&self, name: &JobName) -> Option<&Job> {

@@ -9,8 +9,8 @@ use offpeak_core::duration::{DAY, MINUTE};
 use offpeak_core::job::Pool;
 use offpeak_core::name::{PoolName, QuotaRef};
 use offpeak_core::period::{Calendar, Period, Unit};
-use offpeak_core::quota::Rules;
-use offpeak_core::run::Reason;
+use offpeak_core::quota::{Charge, Rules};
+use offpeak_core::run::{Outcome, Reason};
 use offpeak_core::zone::Zone;
 
 use super::stage::TICK;
@@ -74,8 +74,10 @@ pub struct QuotaUse<'a> {
     /// Over the whole plan.
     pub used: u64,
     pub limits: Vec<LimitUse>,
-    /// The runs that are skipped for want of this quota, or of another that they also need.
+    /// The runs that do not start for want of this quota.
     pub lost: usize,
+    /// Those of them that are not skipped, but wait until a newer slot is due.
+    pub missed: usize,
 }
 
 /// One limit, in the period that comes closest to it.
@@ -97,9 +99,35 @@ fn queueing(run: &PlannedRun) -> impl Iterator<Item = Period> {
     run.waits.iter().filter(|(reason, _)| *reason == Reason::Pool).map(|(_, wait)| *wait)
 }
 
+/// The one of `charges` that keeps `run` from starting. Every refusal begins with the quota's name.
+fn refusing<'a>(run: &PlannedRun, charges: &'a [Charge]) -> Option<&'a QuotaRef> {
+    let names = charges.iter().map(|charge| (format!("{} ", charge.to), &charge.to));
+    let detail = run.detail.split_once("waits for quota: ").map_or(&*run.detail, |(_, why)| why);
+    let named =
+        names.filter(|(name, _)| run.reason == Some(Reason::Quota) && detail.starts_with(name));
+    named.max_by_key(|(name, _)| name.len()).map(|(_, quota)| quota)
+}
+
+/// When its last wait ends.
+fn decided_at(run: &PlannedRun) -> Timestamp {
+    run.waits.last().map_or(run.due, |(_, wait)| wait.end)
+}
+
 impl Plan {
+    fn attempts(&self) -> impl Iterator<Item = Period> {
+        self.runs.iter().flat_map(PlannedRun::attempts)
+    }
+
+    fn pool_of(&self, run: &PlannedRun) -> Option<&Pool> {
+        self.stage.job(&run.job)?.pool.as_ref()
+    }
+
+    fn charges_of(&self, run: &PlannedRun) -> &[Charge] {
+        self.stage.job(&run.job).map_or(&[], |job| &job.quota)
+    }
+
     pub fn starts_per_minute(&self) -> Load {
-        let mut starts: Vec<Timestamp> = self.runs.iter().filter_map(PlannedRun::start).collect();
+        let mut starts: Vec<Timestamp> = self.attempts().map(|attempt| attempt.start).collect();
         starts.sort_unstable();
         let mut load = Load::new();
         let minute = |at: &Timestamp| at.as_second().div_euclid(60);
@@ -112,21 +140,28 @@ impl Plan {
 
     /// Of the jobs that declare `takes`.
     pub fn running(&self) -> Load {
-        let periods = self.runs.iter().filter_map(|run| run.running);
-        Load::at_once(periods.filter(|period| period.start < period.end), &self.stage.zone)
+        Load::at_once(self.attempts().filter(|period| period.start < period.end), &self.stage.zone)
     }
 
     /// The pools in which some run is planned, in name order.
     pub fn pools(&self) -> Vec<PoolUse<'_>> {
         let mut users: BTreeMap<&PoolName, (&Pool, Vec<&PlannedRun>)> = BTreeMap::new();
         for run in &self.runs {
-            if let Some(pool) = self.stage.job(&run.job).and_then(|job| job.pool.as_ref()) {
+            if let Some(pool) = self.pool_of(run) {
                 users.entry(&pool.name).or_insert((pool, Vec::new())).1.push(run);
             }
         }
         let zone = &self.stage.zone;
         let usage = users.into_values().map(|(pool, runs)| {
-            let mut seats = Load::at_once(runs.iter().filter_map(|run| run.running), zone);
+            // A slot after the last day counts while it holds a seat that one of ours waits for.
+            let queue_ends = runs.iter().flat_map(|run| queueing(run)).map(|wait| wait.end).max();
+            let later = self.later.iter().filter(|run| self.pool_of(run) == Some(pool));
+            let later = later.flat_map(PlannedRun::attempts).filter_map(|Period { start, end }| {
+                let until = queue_ends.filter(|until| start < *until)?;
+                Some(Period { start, end: end.min(until) })
+            });
+            let own = runs.iter().flat_map(|run| run.attempts());
+            let mut seats = Load::at_once(own.chain(later), zone);
             // Runs of no length pass through a seat one after another, at the same instant.
             seats.peak = seats.peak.min(pool.size.get());
             seats.by_minute = seats.by_minute.map(|taken| taken.min(pool.size.get()));
@@ -146,23 +181,47 @@ impl Plan {
 
     /// Each quota and account that some planned run is charged to, in name order.
     pub fn quotas(&self) -> Vec<QuotaUse<'_>> {
-        let mut accounts: BTreeMap<&QuotaRef, (Vec<_>, usize)> = BTreeMap::new();
+        let (mut accounts, quotas) = (BTreeMap::<_, Account>::new(), &self.stage.policy.quotas);
         for run in &self.runs {
-            for charge in self.stage.job(&run.job).into_iter().flat_map(|job| &job.quota) {
-                let (uses, lost) = accounts.entry(&charge.to).or_default();
-                uses.extend(run.start().map(|start| (start, u64::from(charge.cost.get()))));
-                *lost += usize::from(run.reason == Some(Reason::Quota));
+            let charges = self.charges_of(run);
+            for charge in charges {
+                accounts.entry(&charge.to).or_default().uses.extend(uses(run, charge));
+            }
+            if let Some(quota) = refusing(run, charges) {
+                let account = accounts.entry(quota).or_default();
+                account.refusals.push(decided_at(run));
+                account.missed += usize::from(run.outcome == Outcome::Missed);
             }
         }
-        let quotas = &self.stage.policy.quotas;
-        let usage = accounts.into_iter().map(|(quota, (mut uses, lost))| {
-            uses.sort_unstable();
-            let rules = quotas.rules.get(&quota.quota);
-            let limits = rules.map(|rules| limits(rules, &quotas.zone, &uses)).unwrap_or_default();
-            QuotaUse { quota, used: cost_of(&uses), limits, lost }
-        });
+        let usage =
+            accounts.into_iter().map(|(quota, Account { uses: mut all, refusals, missed })| {
+                let (used, last_refusal) = (cost_of(&all), refusals.iter().max());
+                // A slot after the last day counts if it may have taken what one of ours is refused.
+                for run in &self.later {
+                    let charges = self.charges_of(run).iter().filter(|charge| charge.to == *quota);
+                    let later = charges.flat_map(|charge| uses(run, charge));
+                    all.extend(later.filter(|(at, _)| Some(at) <= last_refusal));
+                }
+                all.sort_unstable();
+                let rules = quotas.rules.get(&quota.quota);
+                let limits =
+                    rules.map(|rules| limits(rules, &quotas.zone, &all)).unwrap_or_default();
+                QuotaUse { quota, used, limits, lost: refusals.len(), missed }
+            });
         usage.collect()
     }
+}
+
+#[derive(Default)]
+struct Account {
+    uses: Vec<(Timestamp, u64)>,
+    refusals: Vec<Timestamp>,
+    missed: usize,
+}
+
+/// Every attempt that starts is charged.
+fn uses(run: &PlannedRun, charge: &Charge) -> impl Iterator<Item = (Timestamp, u64)> {
+    run.attempts().map(|attempt| (attempt.start, charge.cost.get().into()))
 }
 
 fn cost_of(uses: &[(Timestamp, u64)]) -> u64 {

@@ -1,5 +1,7 @@
 //! `offpeak plan`: what it plays, what it draws, and that the daemon agrees with it.
 
+mod totals;
+
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;

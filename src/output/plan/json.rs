@@ -19,6 +19,8 @@ struct RunView<'a> {
     due: String,
     start: Option<String>,
     end: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    restarts: Vec<String>,
     outcome: Outcome,
     reason: Option<Reason>,
     detail: &'a str,
@@ -34,7 +36,8 @@ impl<'a> RunView<'a> {
             slot: zone.rfc3339(run.slot),
             due: zone.rfc3339(run.due),
             start: run.start().map(|start| zone.rfc3339(start)),
-            end: run.running.map(|running| zone.rfc3339(running.end)),
+            end: run.end().map(|end| zone.rfc3339(end)),
+            restarts: run.reruns.iter().map(|rerun| zone.rfc3339(rerun.start)).collect(),
             outcome: run.outcome,
             reason: run.reason,
             detail: &run.detail,
@@ -93,11 +96,12 @@ fn quota(usage: &QuotaUse) -> Value {
 impl Report<'_> {
     pub fn json(&self) -> impl Serialize {
         let (plan, stage) = (self.plan, &self.plan.stage);
-        let costs = self.costs.iter().map(|(job, cost)| {
+        let costs = self.costs.by_job.iter().map(|(job, cost)| {
             json!({
                 "job": job,
                 "lost": cost.lost,
                 "late": cost.late,
+                "made_up": cost.made_up,
                 "longest_delay_seconds": seconds(cost.longest_delay),
                 "suspended": cost.suspended,
                 "offline": cost.offline,

@@ -138,9 +138,10 @@ impl Report<'_> {
             if usage.limits.is_empty() {
                 row(String::new(), format!("{} used", usage.used));
             }
-            if usage.lost > 0 {
-                let lost = format!("{} skipped", counted(usage.lost, "run"));
-                row(String::new(), style::caution(lost));
+            for (count, how) in [(usage.lost - usage.missed, "skipped"), (usage.missed, "missed")] {
+                if count > 0 {
+                    row(String::new(), style::caution(format!("{} {how}", counted(count, "run"))));
+                }
             }
         }
         let title = style::heading("Quotas at their fullest");

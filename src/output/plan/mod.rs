@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use jiff::Timestamp;
-use offpeak_core::advice::Warning;
+use offpeak_core::advice::{Kind, Warning};
 use offpeak_core::duration::rough;
 use offpeak_core::name::JobName;
 use offpeak_core::run::Outcome;
@@ -18,7 +18,7 @@ use super::prose::{self, COLUMNS};
 use super::style;
 use super::table::{Table, clip, width};
 use crate::plan::Plan;
-use crate::plan::cost::Cost;
+use crate::plan::cost::{Cost, Costs};
 use crate::plan::usage::Load;
 
 const NAME_COLUMNS: usize = 24;
@@ -28,7 +28,9 @@ const MOST_JOBS: usize = 20;
 pub struct Report<'a> {
     pub plan: &'a Plan,
     pub days: u16,
-    pub costs: &'a BTreeMap<JobName, Cost>,
+    pub costs: &'a Costs,
+    /// Whether `--without` was given.
+    pub is_partial: bool,
     pub warnings: &'a [Warning],
 }
 
@@ -98,10 +100,13 @@ impl Report<'_> {
             return Ok(());
         }
         write!(out, "{}", style::heading(wrapped(&format!("The cost of {causes}"), "", "  ")))?;
-        if self.costs.is_empty() {
-            return writeln!(out, "  None: every run starts when it would have.\n");
+        if self.costs.by_job.is_empty() {
+            return writeln!(
+                out,
+                "  None: no run is lost, and none starts later than it would have.\n"
+            );
         }
-        let mut worst: Vec<_> = self.costs.iter().collect();
+        let mut worst: Vec<_> = self.costs.by_job.iter().collect();
         worst.sort_by_key(|(_, cost)| std::cmp::Reverse((cost.lost, cost.longest_delay)));
         let shown = if all { worst.len() } else { MOST_JOBS };
         let mut table =
@@ -122,8 +127,12 @@ impl Report<'_> {
         }
         let is_unguarded =
             |name: &JobName| self.plan.stage.job(name).is_some_and(|job| job.needs.is_empty());
-        let unguarded: Vec<_> =
-            self.costs.iter().filter(|(job, cost)| cost.offline > 0 && is_unguarded(job)).collect();
+        let unguarded: Vec<_> = self
+            .costs
+            .by_job
+            .iter()
+            .filter(|(job, cost)| cost.offline > 0 && is_unguarded(job))
+            .collect();
         if !unguarded.is_empty() {
             let names = listed(unguarded.into_iter().map(|(job, _)| job));
             let advice =
@@ -134,7 +143,7 @@ impl Report<'_> {
     }
 
     fn summary(&self, starts: &Load) -> Vec<String> {
-        let Plan { stage, runs, outages } = self.plan;
+        let Plan { stage, runs, outages, .. } = self.plan;
         let days = format!(
             "{} from {} ({})",
             counted(self.days, "day"),
@@ -144,13 +153,16 @@ impl Report<'_> {
         if runs.is_empty() {
             return vec![format!("Nothing is due in {days}.")];
         }
-        let started = runs.iter().filter(|run| run.running.is_some()).count();
-        let late = runs.iter().filter(|run| !run.delay().is_zero()).count();
-        let mut tally = vec![format!("{} on time", started - late)];
+        let mut outcomes: BTreeMap<Outcome, usize> = BTreeMap::new();
+        runs.iter().for_each(|run| *outcomes.entry(run.outcome).or_default() += 1);
+        let succeeded = outcomes.remove(&Outcome::Succeeded).unwrap_or_default();
+        let late = runs.iter().filter(|run| run.is_late()).count();
+        let mut tally = vec![format!("{} on time", succeeded - late)];
         tally.extend((late > 0).then(|| format!("{late} late")));
-        for outcome in [Outcome::Skipped, Outcome::Missed, Outcome::Failed, Outcome::Pending] {
-            let count = runs.iter().filter(|run| run.outcome == outcome).count();
-            tally.extend((count > 0).then(|| format!("{count} {outcome}")));
+        let usual = [Outcome::Skipped, Outcome::Missed, Outcome::Failed];
+        let usual = usual.map(|outcome| outcomes.remove_entry(&outcome));
+        for (outcome, count) in usual.into_iter().flatten().chain(outcomes) {
+            tally.push(format!("{count} {}", runs::words(outcome.as_str())));
         }
         let mut lines =
             vec![format!("{} due in {days}.", counted(runs.len(), "run")), tally.join(", ") + "."];
@@ -159,11 +171,46 @@ impl Report<'_> {
             peak => format!("The peak is {peak} starts in one minute, at {}.", self.moment(at)),
         }));
         if !outages.is_empty() {
-            let total = |part: fn(&Cost) -> usize| self.costs.values().map(part).sum::<usize>();
-            let (lost, late) = (counted(total(|cost| cost.lost), "run"), total(|cost| cost.late));
-            lines.push(format!(
-                "Against a machine that is always up, it loses {lost} and delays {late}."
-            ));
+            lines.extend(self.comparison());
+        }
+        lines
+    }
+
+    /// The total cost, and each way in which that differs from the count of late and missed runs.
+    fn comparison(&self) -> Vec<String> {
+        let Costs { by_job, missed_anyway, late_anyway } = self.costs;
+        let total = |part: fn(&Cost) -> usize| by_job.values().map(part).sum::<usize>();
+        let (lost, late) = (total(|cost| cost.lost), total(|cost| cost.late));
+        let mut lines = vec![format!(
+            "Against a machine that is always up, it loses {} and delays {late}.",
+            counted(lost, "run")
+        )];
+        let runs = || self.plan.runs.iter();
+        if lost == runs().filter(|run| run.outcome == Outcome::Missed).count()
+            && late == runs().filter(|run| run.is_late()).count()
+        {
+            return lines;
+        }
+        let follows = |name| self.plan.stage.job(name).is_some_and(|job| job.after.is_some());
+        let followers = by_job.iter().filter(|(job, _)| follows(job));
+        let followers = followers.map(|(_, cost)| cost.lost + cost.late).sum();
+        for (count, noun, before, after) in [
+            (
+                total(|cost| cost.made_up),
+                "run",
+                "That counts",
+                "as delayed, not lost: a later slot does the work.",
+            ),
+            (followers, "run", "That counts", "with `after`, due only when another job succeeds."),
+            (
+                *missed_anyway,
+                "missed slot",
+                "That leaves out",
+                "which would not have started anyway.",
+            ),
+            (*late_anyway, "late run", "That leaves out", "which would have been as late anyway."),
+        ] {
+            lines.extend((count > 0).then(|| format!("{before} {} {after}", counted(count, noun))));
         }
         lines
     }
@@ -174,16 +221,25 @@ impl Report<'_> {
         if !runs.is_empty() {
             let instant = stage.jobs.iter().any(|job| job.takes.is_none());
             let without = if instant { ", or at once without one" } else { "" };
-            lines.push(format!("Assumed: each run succeeds after its `takes`{without}."));
+            let is_cut =
+                runs.iter().any(|run| run.running.is_some() && run.outcome != Outcome::Succeeded);
+            let unless = if is_cut { ", unless its `timeout` is shorter" } else { "" };
+            lines.push(format!("Assumed: each run succeeds after its `takes`{without}{unless}."));
         }
         for (names, before, after) in [
             (&stage.with_cards, "Assumed: a card is waiting at each slot of", "."),
             (&stage.elsewhere, "Left out:", ", which other hosts run."),
+            (&stage.leaderless(), "Left out:", ", with `after` a job that is left out."),
             (&stage.at_boot, "Left out: the @reboot of", "."),
         ] {
             lines.extend(
                 (!names.is_empty()).then(|| format!("{before} {}{after}", listed(names.iter()))),
             );
+        }
+        if (self.is_partial || !stage.elsewhere.is_empty())
+            && self.warnings.iter().any(|warning| warning.kind == Kind::Placement)
+        {
+            lines.push("The warnings count the jobs that are left out, too.".into());
         }
         lines
     }

@@ -71,7 +71,7 @@ impl Report<'_> {
     /// The first `due`, the first start and the last end. An end is only as exact as `takes`.
     fn cells(&self, runs: &[&PlannedRun]) -> [String; 4] {
         let (due, is_one) = (runs[0].due, runs.len() == 1);
-        let started = || runs.iter().filter_map(|run| run.running);
+        let started = || runs.iter().flat_map(|run| run.attempts());
         let (start, end) =
             match started().map(|it| it.start).min().zip(started().map(|it| it.end).max()) {
                 Some((start, end)) if start < end => {
@@ -88,14 +88,18 @@ impl Report<'_> {
         let row =
             |note, paint, why| Row { heading: None, cells: self.cells(&[run]), note, paint, why };
         if run.outcome != Outcome::Succeeded {
-            let note = verdict(run.outcome, run.reason);
+            let verdict = verdict(run.outcome, run.reason);
+            let note = match (run.attempts().count(), run.outcome) {
+                (0, _) | (1, Outcome::TimedOut) => verdict,
+                (starts, _) => format!("{}, then {verdict}", counted(starts, "start")),
+            };
             return match run.reason {
                 Some(Reason::Done) => row(note, style::faint, ""),
                 Some(Reason::Quota | Reason::Overlap) => row(note, style::caution, &run.detail),
                 _ => row(note, style::bad, &run.detail),
             };
         }
-        if run.waits.is_empty() {
+        if !run.is_late() {
             let leader = job.and_then(|job| job.after.as_ref());
             let note = leader.map(|leader| format!("after {leader}"));
             return row(note.unwrap_or_default(), style::faint, "");
@@ -117,7 +121,7 @@ impl Report<'_> {
     fn folded<'a>(&self, runs: &[&PlannedRun]) -> Row<'a> {
         let count = |is_one: fn(&PlannedRun) -> bool| runs.iter().filter(|run| is_one(run)).count();
         let mut parts = vec![counted(count(|run| run.running.is_some()), "run")];
-        let late = count(|run| !run.delay().is_zero());
+        let late = count(PlannedRun::is_late);
         parts.extend((late > 0).then(|| format!("{late} late")));
         let mut lost: BTreeMap<(Outcome, Option<Reason>), usize> = BTreeMap::new();
         for run in runs.iter().filter(|run| run.outcome != Outcome::Succeeded) {
@@ -133,7 +137,7 @@ impl Report<'_> {
     }
 }
 
-fn words(word: &str) -> String {
+pub(super) fn words(word: &str) -> String {
     word.replace('_', " ")
 }
 
