@@ -4,28 +4,62 @@
 
 use std::path::Path;
 
+use offpeak_core::advice::{Kind, Warning};
 use offpeak_core::input::InputError;
-use offpeak_core::text::fold;
+use offpeak_core::job::expects_expansion;
+use offpeak_core::text::{self, LineCounter, fold};
 
 use crate::files;
 
-pub fn read(path: &Path) -> Result<Vec<(String, String)>, InputError> {
-    parse(&files::read_text(path)?).map_err(|(line, error)| InputError {
-        message: format!("{}:{line}: {}", path.display(), error.message),
+pub struct EnvFile {
+    pub variables: Vec<Variable>,
+    /// It is not Unicode, so its encoding is a guess.
+    pub encoding: Option<Warning>,
+    /// Some values seem written for a shell to expand.
+    pub expansion: Option<Warning>,
+}
+
+#[cfg_attr(test, derive(Debug))]
+pub struct Variable {
+    pub name: String,
+    pub value: String,
+    line: u64,
+    expects_expansion: bool,
+}
+
+pub fn read(path: &Path) -> Result<EnvFile, InputError> {
+    let (bytes, file) = (files::read_bytes(path)?, path.to_string_lossy());
+    let text = text::decode(&bytes)
+        .map_err(|error| InputError { message: format!("{file}: {}", error.message), ..error })?;
+    let variables = parse(&text).map_err(|(line, error)| InputError {
+        message: format!("{file}:{line}: {}", error.message),
         ..error
-    })
+    })?;
+    let unexpanded: Vec<_> = variables.iter().filter(|it| it.expects_expansion).collect();
+    let expansion = unexpanded.first().map(|first| {
+        let message = format!(
+            "{}:{}: `$` and `~` are not expanded in an env_file, so the job gets {} as written",
+            text::printable(&file),
+            first.line,
+            text::listed(unexpanded.iter().map(|variable| variable.name.as_str()))
+        );
+        let hint = "write the value out in full, or put it in 'single quotes' if it is meant so";
+        Warning::new(Kind::Spelling, message, hint)
+    });
+    let encoding = text::assumed_encoding(&file, text::detect_encoding(&bytes));
+    Ok(EnvFile { variables, encoding, expansion })
 }
 
 /// An error comes with its line.
-fn parse(text: &str) -> Result<Vec<(String, String)>, (usize, InputError)> {
-    let mut variables = Vec::new();
+fn parse(text: &str) -> Result<Vec<Variable>, (u64, InputError)> {
+    let (mut variables, mut lines) = (Vec::new(), LineCounter::new(text, 1));
     let mut rest = text.trim_start();
     while !rest.is_empty() {
-        let line = || text[..text.len() - rest.len()].matches('\n').count() + 1;
+        let line = lines.line_at(text.len() - rest.len());
         let after = if is_comment(rest) || rest.starts_with(';') {
             split_line(rest).1
         } else {
-            let (variable, after) = assignment(rest).map_err(|error| (line(), error))?;
+            let (variable, after) = assignment(rest, line).map_err(|error| (line, error))?;
             variables.push(variable);
             after
         };
@@ -43,7 +77,7 @@ fn is_comment(text: &str) -> bool {
 }
 
 /// The first variable in `text`, and what follows it.
-fn assignment(text: &str) -> Result<((String, String), &str), InputError> {
+fn assignment(text: &str, line: u64) -> Result<(Variable, &str), InputError> {
     let malformed = || {
         InputError::new("this line is not NAME=value")
             .with_hint("a name has only letters, digits and `_`; begin a comment with `#`")
@@ -66,7 +100,10 @@ fn assignment(text: &str) -> Result<((String, String), &str), InputError> {
         return Err(InputError::new("`$PATH` is not expanded here")
             .with_hint("write the folders out in full, or set PATH in the command"));
     }
-    Ok(((name.to_owned(), value), rest))
+    let written = &text[..text.len() - rest.len()];
+    let is_literal = start.starts_with('\'') || start.starts_with('"') && written.contains("\\$");
+    let expects_expansion = !is_literal && expects_expansion(&value);
+    Ok((Variable { name: name.to_owned(), value, line, expects_expansion }, rest))
 }
 
 /// A `#` begins a comment only after a space, so that a URL keeps its fragment.
@@ -132,7 +169,19 @@ mod tests {
             ("A=\"one\ntwo\\nthree \\\"\\d\"\n", "one\ntwo\nthree \"\\d"),
             ("　Ａ＝記事１　＃メモ", "記事１"),
         ] {
-            assert_eq!(parse(text), Ok(vec![("A".into(), value.into())]), "{text}");
+            let [read] = &parse(text).unwrap()[..] else { panic!("{text}") };
+            assert_eq!((&*read.name, &*read.value), ("A", value), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_reference_is_told_from_a_password() {
+        let expects = |value: &str| parse(&format!("A={value}")).unwrap()[0].expects_expansion;
+        for value in ["${HOME}/x", "\"a $B\"", "x:$HOME", "$dir/x", "$(date)", "~/x", "a$USER"] {
+            assert!(expects(value), "{value}");
+        }
+        for value in ["pa$$WORD", "$2b$10$N9qo8u", "a$B", "5$", "'${HOME}'", "\"\\$HOME\""] {
+            assert!(!expects(value), "{value}");
         }
     }
 

@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 use std::ffi::{NulError, OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use offpeak_core::advice::{Kind, Warning};
 use offpeak_core::input::InputError;
 use offpeak_core::job::{Command, Launch};
 use offpeak_core::process::Exit;
-use offpeak_core::text::quoted;
+use offpeak_core::text::{printable, quoted};
 
 use super::diagnosis::Attempt;
 use super::env_file;
 use crate::os::c_strings::{assignments, c_string};
 use crate::os::spawn::{Credentials, Program};
 use crate::os::users::{self, User};
+use crate::output;
 
 /// Where a program is looked for when there is no PATH at all.
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -44,7 +46,26 @@ impl Prepared {
         self.variables.get(OsStr::new("PATH")).map_or(DEFAULT_PATH.as_ref(), |path| path)
     }
 
+    /// For a run. It warns on stderr of each value that may not be what its file meant.
     pub fn new(launch: &Launch) -> Result<Self, InputError> {
+        let (prepared, warnings) = Self::with_warnings(launch)?;
+        for Warning { message, hint, .. } in warnings {
+            output::warn(format_args!("{message}; {hint}"));
+        }
+        Ok(prepared)
+    }
+
+    /// What `offpeak check` says of an `env_file`.
+    pub fn review_env_file(path: &Path) -> Vec<Warning> {
+        match env_file::read(path) {
+            Ok(file) => file.encoding.into_iter().chain(file.expansion).collect(),
+            Err(InputError { message, hint }) => {
+                vec![Warning::new(Kind::Spelling, printable(&message), hint.unwrap_or_default())]
+            }
+        }
+    }
+
+    pub fn with_warnings(launch: &Launch) -> Result<(Self, Vec<Warning>), InputError> {
         let user = launch.user.as_deref().map(find_user).transpose()?;
         let mut variables: Variables = std::env::vars_os().collect();
         let other = user.filter(|user| user.uid != users::current_uid());
@@ -55,15 +76,21 @@ impl Prepared {
         if let Some(dir) = &launch.dir {
             variables.insert("PWD".into(), dir.into());
         }
+        let mut warnings = Vec::new();
         for path in &launch.env_files {
-            let read = env_file::read(path)?;
-            variables.extend(read.into_iter().map(|(name, value)| (name.into(), value.into())));
+            let file = env_file::read(path)?;
+            // The encoding of comments makes no difference to the job.
+            let is_ascii =
+                file.variables.iter().all(|it| it.name.is_ascii() && it.value.is_ascii());
+            warnings.extend(file.encoding.filter(|_| !is_ascii).into_iter().chain(file.expansion));
+            variables
+                .extend(file.variables.into_iter().map(|it| (it.name.into(), it.value.into())));
         }
         variables.extend(launch.env.iter().map(|(name, value)| (name.into(), value.into())));
         let credentials =
             other.map(|user| Credentials { uid: user.uid, gid: user.gid, groups: user.groups() });
         let shell = shell_words(launch.shell.as_deref().unwrap_or("/bin/sh"));
-        Ok(Self { shell, dir: launch.dir.clone(), variables, credentials })
+        Ok((Self { shell, dir: launch.dir.clone(), variables, credentials }, warnings))
     }
 
     pub(super) fn program(

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use jiff::Timestamp;
@@ -6,6 +7,7 @@ use offpeak_core::job::Job;
 use offpeak_core::text::{self, counted};
 use serde_json::{Value, json};
 
+use crate::child::Prepared;
 use crate::config::{self, Config};
 use crate::context::Globals;
 use crate::failure::{Result, SUCCESS, Status};
@@ -28,7 +30,7 @@ pub struct Args {}
 
 pub fn run(_args: Args, globals: &Globals) -> Result<Status> {
     let now = os::clock::now();
-    let (config, warnings) = match config::review(globals, now) {
+    let (config, mut warnings) = match config::review(globals, now) {
         Ok(reviewed) => reviewed,
         Err(errors) => {
             if globals.json {
@@ -39,6 +41,7 @@ pub fn run(_args: Args, globals: &Globals) -> Result<Status> {
             return Err(errors.into());
         }
     };
+    warnings.extend(env_file_warnings(&config.jobs));
     if globals.json {
         output::json(&as_json(&config, &warnings, now))?;
         return Ok(SUCCESS);
@@ -53,6 +56,13 @@ pub fn run(_args: Args, globals: &Globals) -> Result<Status> {
         ));
     }
     Ok(SUCCESS)
+}
+
+/// Each file is read once, however many jobs name it. A pipe is left for the run to read.
+fn env_file_warnings(jobs: &[Job]) -> Vec<Warning> {
+    let paths: BTreeSet<_> = jobs.iter().flat_map(|job| &job.launch.env_files).collect();
+    let files = paths.into_iter().filter(|path| path.is_file());
+    files.flat_map(|path| Prepared::review_env_file(path)).collect()
 }
 
 fn schedules(job: &Job) -> Vec<String> {

@@ -11,12 +11,14 @@ use offpeak_core::text;
 use serde::Serialize;
 use toml::Spanned;
 
-use super::redact;
+use super::redact::{self, Context, Contexts};
 use crate::failure::Failure;
 use crate::output::style;
 
 /// The errors that are shown with their source line. The rest take one line each.
 const SHOWN_IN_FULL: usize = 50;
+/// The most errors that are reported of one file.
+pub const MAX_ERRORS: usize = 10_000;
 /// How much of a very long line is kept on each side of an error.
 const MARGIN: usize = 200;
 
@@ -98,10 +100,11 @@ pub fn locate(mut problems: Vec<Problem>, text: &str, file: &Path) -> Vec<Diagno
     });
     problems.sort_by_key(|problem| problem.span.start);
     let (mut at, mut line, mut column, mut line_start) = (0, 1, 1, 0);
-    let mut placed = Vec::with_capacity(problems.len());
+    let is_cut = problems.len() > MAX_ERRORS;
+    problems.truncate(MAX_ERRORS);
+    let (mut placed, end) = (Vec::with_capacity(problems.len()), text.trim_end_matches('\n').len());
     for problem in problems {
-        let start =
-            text.floor_char_boundary(problem.span.start.min(text.trim_end_matches('\n').len()));
+        let start = text.floor_char_boundary(problem.span.start.min(end));
         for (offset, letter) in text[at..start].char_indices() {
             column += 1;
             if letter == '\n' {
@@ -117,6 +120,10 @@ pub fn locate(mut problems: Vec<Problem>, text: &str, file: &Path) -> Vec<Diagno
     // An error in `[defaults]` may be met once for each job.
     placed.dedup_by(|(one, ..), (other, ..)| one.span == other.span && one.error == other.error);
 
+    let cut = is_cut.then(|| {
+        InputError::new(format!("{} has more errors than are shown", file.display())).into()
+    });
+    let mut contexts = Contexts::new(text);
     let diagnostics = placed.into_iter().enumerate();
     diagnostics
         .map(|(index, (problem, line, column, line_start, start))| Diagnostic {
@@ -126,19 +133,24 @@ pub fn locate(mut problems: Vec<Problem>, text: &str, file: &Path) -> Vec<Diagno
             excerpt: (index < SHOWN_IN_FULL)
                 .then(|| {
                     let span = start - line_start..problem.span.end.saturating_sub(line_start);
-                    excerpt(&text[line_start..], span, secret.contains(&line))
+                    let context = match contexts.of_line(line_start) {
+                        Context::Plain if secret.contains(&line) => Context::Secret,
+                        context => context,
+                    };
+                    excerpt(&text[line_start..], span, context)
                 })
                 .flatten(),
             ..InputError { message: redact::message(&problem.error.message), ..problem.error }
                 .into()
         })
+        .chain(cut)
         .collect()
 }
 
 /// `None` for a line so long that showing it would help nobody.
-fn excerpt(rest: &str, span: Range<usize>, secret: bool) -> Option<(String, Range<usize>)> {
+fn excerpt(rest: &str, span: Range<usize>, context: Context) -> Option<(String, Range<usize>)> {
     let line = rest.split('\n').next().filter(|line| line.len() < 100 * MARGIN)?;
-    let mut shown = redact::line(line, secret);
+    let mut shown = redact::line(line, context);
     shown.truncate(shown.floor_char_boundary(span.start + MARGIN));
     let start = shown.floor_char_boundary(span.start);
     let end = shown.ceil_char_boundary(span.end.max(start));

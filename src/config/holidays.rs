@@ -1,6 +1,12 @@
-//! `skip_dates`: dates, and lists of holidays in CSV files.
+//! `skip_dates`: dates, and lists of holidays in CSV, JSON or iCalendar files.
 
-use std::path::Path;
+mod ics;
+mod json;
+mod marks;
+mod recurrence;
+mod table;
+
+use std::path::{Path, PathBuf};
 
 use jiff::civil::Date;
 use offpeak_core::input::InputError;
@@ -10,6 +16,12 @@ use offpeak_core::text;
 use super::diagnostic::Problem;
 use super::reader::Reader;
 use super::value::{self, Node, Read};
+
+/// The most dates in all the different `skip_dates` of a file together.
+const MAX_DATES: usize = 20_000_000;
+
+/// What is wrong with a list, and on which line.
+type Fault = (u64, InputError);
 
 pub fn read(node: &Node, reader: &mut Reader) -> SkipDates {
     let entries = value::items(node).iter().map(|item| value::text(item).map(String::from));
@@ -30,18 +42,79 @@ fn read_entry(reader: &mut Reader, node: &Node) -> Read<Vec<Date>> {
     let typed = value::filled(node, "date")?;
     let folded = text::fold(&typed);
     let dates = if folded.split(',').all(|part| has_only_date_letters(part.trim())) {
-        folded.split(',').map(|part| parse_date(part.trim())).collect()
+        folded.split(',').map(|part| date(part.trim())).collect()
     } else if let Ok(date) = parse_date(&typed) {
         Ok(vec![date])
+    } else if reader.dates_gathered > MAX_DATES {
+        Err(InputError::new("the jobs' `skip_dates` come to more than 20 million dates in all")
+            .with_hint("give jobs the same entries, which they then share, or shorten the lists"))
     } else {
         let path = reader.path(node)?;
         if !reader.holiday_lists.contains_key(&path) {
-            let list = reader.read_file(&path).and_then(|text| parse_list(&text, &path));
+            let list = read_list(&path, reader);
             reader.holiday_lists.insert(path.clone(), list);
         }
         reader.holiday_lists[&path].clone()
     };
+    reader.dates_gathered += dates.as_ref().map_or(0, Vec::len);
     dates.map_err(|error| Problem::at(node, error))
+}
+
+/// `bank-holidays.json#scotland` is one of several lists in a file.
+fn read_list(path: &Path, reader: &mut Reader) -> Result<Vec<Date>, InputError> {
+    let (file, part) = match path.to_str().and_then(|path| path.rsplit_once('#')) {
+        Some((file, part)) if !path.exists() && Path::new(file).exists() => {
+            (file.into(), Some(part))
+        }
+        _ => (PathBuf::from(path), None),
+    };
+    let text = reader.read_file(&file)?;
+    let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+    let first = lines.find(|line| !line.starts_with("//")).unwrap_or_default();
+    let opens_array = first.strip_prefix('[').map(str::trim_start).is_some_and(|rest| {
+        rest.is_empty()
+            || rest.starts_with(['{', '[', ']', '"', '\''])
+            || rest.contains(',') && rest.ends_with(']')
+    });
+    let dates = if first.starts_with('{') || opens_array {
+        json::dates(&text, part)
+    } else if part.is_some() {
+        return Err(InputError::new(format!("{} is not JSON, so it has no parts", file.display()))
+            .with_hint("remove the `#` and what follows it"));
+    } else if first.eq_ignore_ascii_case("BEGIN:VCALENDAR") {
+        ics::dates(&text, &mut reader.dates_gathered)
+    } else {
+        table::dates(&text)
+    };
+    match dates {
+        Ok(Some(dates)) => Ok(dates),
+        Ok(None) => Err(InputError::new(format!("{} holds no dates", file.display()))
+            .with_hint("give each holiday a date with its year first, such as 2027-01-01")),
+        Err((line, error)) => Err(InputError {
+            message: format!("{}:{line}: {}", file.display(), error.message),
+            ..error
+        }),
+    }
+}
+
+/// A date with its year last is refused even where it has one reading, since others in its list
+/// may have two.
+fn date(typed: &str) -> Result<Date, InputError> {
+    parse_date(typed).map_err(|error| {
+        let [first, second, year] = typed.split(['/', '.', '-']).collect::<Vec<_>>()[..] else {
+            return error;
+        };
+        let read = |month, day| parse_date(&format!("{year}-{month}-{day}")).ok();
+        let (message, hint) = match (read(first, second), read(second, first)) {
+            _ if year.len() != 4 || first.len() > 2 => return error,
+            (Some(one), Some(other)) if one != other => return error,
+            (Some(date), _) | (_, Some(date)) => {
+                ("has its year last", format!("put the year first: {date}"))
+            }
+            (None, None) => ("is not in the calendar", "write it like 2027-01-01".into()),
+        };
+        InputError::new(format!("{} {message}", text::quoted(typed))).with_hint(hint)
+    })
 }
 
 fn has_only_date_letters(text: &str) -> bool {
@@ -55,64 +128,12 @@ fn is_dated(cell: &str) -> bool {
     (has_only_date_letters(cell) && numbers.count() >= 3) || parse_date(cell).is_ok()
 }
 
-/// The first word of each cell, which leaves out a spreadsheet's `0:00` and a weekday in brackets.
-fn cells(row: &str) -> impl Iterator<Item = &str> {
-    row.split([',', ';', '\t', '|']).map(|cell| {
-        let cell = cell.trim_matches([' ', '"', '\'']);
-        cell.split([' ', '(', 'T', '~']).next().unwrap_or(cell)
-    })
+/// Leaves out a spreadsheet's `0:00` and a weekday in brackets.
+fn first_word(cell: &str) -> &str {
+    cell.split([' ', '(', 'T', '~']).next().unwrap_or(cell)
 }
 
-/// Whether what follows `date` in its row goes on to a later day, as `~1/3` or an end column does.
-fn runs_on(date: Date, rest: &str) -> bool {
-    let weekday = rest.trim_start().strip_prefix('(').and_then(|rest| rest.split_once(')'));
-    let rest = weekday.map_or(rest, |(_, rest)| rest);
-    let next = rest.trim_start_matches(|letter| " \t,;|\"'~-".contains(letter));
-    let has_tilde = rest[..rest.len() - next.len()].contains('~');
-    has_tilde && next.starts_with(|letter: char| letter.is_ascii_digit())
-        || cells(next).next().is_some_and(|cell| parse_date(cell).is_ok_and(|end| end > date))
-}
-
-fn only_date(cell: &str, row: &str) -> Result<Date, InputError> {
-    let date = parse_date(cell)?;
-    match row.split_once(cell).is_some_and(|(_, rest)| runs_on(date, rest)) {
-        true => Err(InputError::new(format!("the row for {date} names more than one day"))
-            .with_hint("give each day a row of its own, with one date")),
-        false => Ok(date),
-    }
-}
-
-/// One date a row, in any column, below any titles.
-fn parse_list(text: &str, path: &Path) -> Result<Vec<Date>, InputError> {
-    let text = text::fold(text);
-    let rows = || {
-        let is_data =
-            |row: &str| !row.trim_start().starts_with('#') && row.contains(char::is_alphanumeric);
-        (1..).zip(text.split('\n')).filter(move |(_, row)| is_data(row))
-    };
-    // A title may hold a date too, so the last row that has one says which column they are in.
-    let column =
-        rows().filter_map(|(_, row)| cells(row).position(is_dated)).last().ok_or_else(|| {
-            InputError::new(format!("{} holds no dates", path.display()))
-                .with_hint("give each holiday a row with a date such as 2027-01-01")
-        })?;
-    let (mut dates, mut in_quotes) = (Vec::new(), false);
-    for (line, row) in rows() {
-        let continued = in_quotes;
-        in_quotes ^= row.matches('"').count() % 2 == 1;
-        let usual = cells(row).nth(column).unwrap_or_default();
-        let cell = match cells(row).find(|cell| is_dated(cell)) {
-            _ if is_dated(usual) => usual,
-            // A title, or part of a name that has a line break in it.
-            _ if dates.is_empty() && !continued => continue,
-            None if continued || in_quotes => continue,
-            // A comma inside a quoted name moves the date along.
-            moved => moved.unwrap_or(usual),
-        };
-        dates.push(only_date(cell, row).map_err(|error| InputError {
-            message: format!("{}:{line}: {}", path.display(), error.message),
-            ..error
-        })?);
-    }
-    Ok(dates)
+fn several_days(first: Date) -> InputError {
+    InputError::new(format!("the row for {first} names more than one day"))
+        .with_hint("give each day a row of its own, with one date")
 }

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use offpeak_core::advice::{Kind, Warning};
 use offpeak_core::input::InputError;
-use offpeak_core::job::{CatchUp, Job, Overlap, Pool};
+use offpeak_core::job::{CatchUp, Job, Overlap, Pool, expects_expansion};
 use offpeak_core::name::{PoolName, QuotaRef};
 use offpeak_core::period::Unit;
 use offpeak_core::quota::Charge;
@@ -20,6 +21,7 @@ use super::reader::Reader;
 use super::value::{self, Node, Read};
 
 const MAX_RETRIES: u32 = 1_000_000;
+const MAX_ENV_FILES: usize = 100;
 
 /// A job whose keys are still being read.
 #[derive(Clone)]
@@ -81,6 +83,10 @@ pub const KEYS: &[Key<Draft>] = &[
         about: "Files of NAME=value lines, read at each run.",
         shape: shape::texts,
         read: |draft, node, reader| {
+            if value::items(node).len() > MAX_ENV_FILES {
+                let message = format!("there are more than {MAX_ENV_FILES} env files");
+                return Err(value::refuse(node, message, "join some of them"));
+            }
             draft.job.launch.env_files = reader.each(node, |reader, item| reader.path(item));
             Ok(())
         },
@@ -159,7 +165,7 @@ pub const KEYS: &[Key<Draft>] = &[
     },
     Key {
         name: "skip_dates",
-        about: "Dates with no run, or CSV files of holidays.",
+        about: "Dates with no run, or lists of holidays in CSV, JSON or iCalendar.",
         shape: shape::texts,
         read: |draft, node, reader| {
             draft.job.skip_dates = holidays::read(node, reader);
@@ -342,6 +348,14 @@ fn read_env(draft: &mut Draft, node: &Node, reader: &mut Reader) -> Read<()> {
             _ => value::text(node).map(String::from),
         };
         if let Some(text) = reader.keep(read.map_err(Problem::secret)) {
+            // PATH has a warning of its own.
+            if name.get_ref() != "PATH" && expects_expansion(&text) {
+                let name = text::quoted(name.get_ref());
+                let message =
+                    format!("`$` and `~` are not expanded in `env`, so {name} keeps them");
+                let hint = "write the value out in full, or set it in the command";
+                reader.warnings.push(Warning::new(Kind::Spelling, message, hint));
+            }
             draft.job.launch.env.insert(name.get_ref().to_string(), text);
         }
     }

@@ -1,5 +1,6 @@
 //! `[defaults]` and `[jobs]`: each job's keys over the defaults, then the links between jobs.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use offpeak_core::input::InputError;
@@ -8,7 +9,7 @@ use offpeak_core::name::JobName;
 use offpeak_core::schedule::Timing;
 use offpeak_core::text;
 use offpeak_core::zone::Zone;
-use toml::de::DeTable;
+use toml::de::{DeTable, DeValue};
 
 use super::diagnostic::Problem;
 use super::job_keys::{Draft, KEYS};
@@ -17,6 +18,8 @@ use super::value::{self, Name, Node};
 use super::{key, top_keys};
 
 const MAX_JOBS: usize = 50_000;
+/// Each job gets its own copy of `[defaults]`, in memory and in the daemon's saved copy.
+const MAX_COPIED_MIB: usize = 256;
 
 /// Where a job's name and its `after` stand in the file.
 struct Place<'n, 'a> {
@@ -29,11 +32,16 @@ pub fn read(document: &DeTable, zone: &Zone, salt: Option<&str>, reader: &mut Re
     let empty = DeTable::new();
     let section =
         |name| document.get(name).and_then(|node| node.get_ref().as_table()).unwrap_or(&empty);
-    let (written, defaults) = (section("jobs"), Defaults::read(section("defaults"), zone, reader));
+    let (written, mut defaults) =
+        (section("jobs"), Defaults::read(section("defaults"), zone, reader));
     if let Some((name, _)) = written.iter().nth(MAX_JOBS) {
         let message = format!("there are {} jobs, and the limit is 50,000", written.len());
         let hint = "split them between files, each with its own state directory";
         reader.problems.push(value::refuse(name, message, hint));
+        return Vec::new();
+    }
+    if let Some(problem) = defaults.too_large_for(written.len()) {
+        reader.problems.push(problem);
         return Vec::new();
     }
 
@@ -63,6 +71,8 @@ struct Defaults<'n, 'a> {
     table: &'n DeTable<'a>,
     blank: Draft,
     filled: Draft,
+    /// The defaults less the keys that some job switches off, by those keys.
+    reduced: HashMap<Vec<&'static str>, Draft>,
 }
 
 impl<'n, 'a> Defaults<'n, 'a> {
@@ -73,7 +83,53 @@ impl<'n, 'a> Defaults<'n, 'a> {
         let mut filled = blank.clone();
         key::read_table(KEYS, table, &mut filled, reader);
         refuse_two_triggers(table, reader);
-        Self { table, blank, filled }
+        Self { table, blank, filled, reduced: HashMap::new() }
+    }
+
+    fn too_large_for(&self, jobs: usize) -> Option<Problem> {
+        let sizes = self.table.iter().map(|(name, node)| match &**name.get_ref() {
+            // Jobs share one list of dates.
+            "skip_dates" => (0, name),
+            "schedule" => (copied_bytes(node) * 4, name),
+            _ => (copied_bytes(node), name),
+        });
+        let sizes: Vec<_> = sizes.collect();
+        let mib = sizes.iter().map(|(bytes, _)| bytes).sum::<usize>().saturating_mul(jobs) >> 20;
+        let (_, largest) = sizes.into_iter().max_by_key(|(bytes, _)| *bytes)?;
+        (mib > MAX_COPIED_MIB).then(|| {
+            let message = format!(
+                "[defaults] comes to {mib} MiB when copied to {jobs} jobs, \
+                 and the limit is {MAX_COPIED_MIB} MiB"
+            );
+            let hint = "this key is the largest: move variables to an `env_file` and commands to \
+                        a script, or give it only to the jobs that need it";
+            value::refuse(largest, message, hint)
+        })
+    }
+
+    /// The defaults that apply to a job whose own keys are `table`.
+    fn left_by(&mut self, table: &DeTable, reader: &mut Reader) -> Draft {
+        let is_off = |name: &&str| table.get(*name).is_some_and(|own| self.switched_off(name, own));
+        let off: Vec<_> = match table.values().any(|node| node.get_ref().is_bool()) {
+            true => KEYS.iter().map(|key| key.name).filter(is_off).collect(),
+            false => Vec::new(),
+        };
+        if off.is_empty() {
+            return self.filled.clone();
+        }
+        let read = |off: &Vec<&str>| {
+            let mut draft = self.blank.clone();
+            let (problems, warnings) = (reader.problems.len(), reader.warnings.len());
+            for (name, node) in self.table {
+                if !off.contains(&&**name.get_ref()) {
+                    key::read_entry(KEYS, name, node, &mut draft, reader);
+                }
+            }
+            reader.problems.truncate(problems);
+            reader.warnings.truncate(warnings);
+            draft
+        };
+        self.reduced.entry(off).or_insert_with_key(read).clone()
     }
 
     /// Whether this entry of a job is a `false` that takes a default away.
@@ -84,18 +140,8 @@ impl<'n, 'a> Defaults<'n, 'a> {
     }
 
     /// A job's own `table`, with the defaults under it.
-    fn under(&self, job: &Name, table: &DeTable, reader: &mut Reader) -> Draft {
-        let mut draft = self.filled.clone();
-        if table.iter().any(|(name, node)| self.switched_off(name.get_ref(), node)) {
-            draft = self.blank.clone();
-            let reported = reader.problems.len();
-            for (name, node) in self.table {
-                if !table.get(name).is_some_and(|own| self.switched_off(name.get_ref(), own)) {
-                    key::read_entry(KEYS, name, node, &mut draft, reader);
-                }
-            }
-            reader.problems.truncate(reported);
-        }
+    fn under(&mut self, job: &Name, table: &DeTable, reader: &mut Reader) -> Draft {
+        let mut draft = self.left_by(table, reader);
         for (name, node) in table {
             if !self.switched_off(name.get_ref(), node) {
                 key::read_entry(KEYS, name, node, &mut draft, reader);
@@ -116,6 +162,20 @@ impl<'n, 'a> Defaults<'n, 'a> {
         }
         draft
     }
+}
+
+/// About how much memory a copy of a value takes.
+fn copied_bytes(node: &Node) -> usize {
+    const PER_VALUE: usize = 64;
+    PER_VALUE
+        + match node.get_ref() {
+            DeValue::Array(items) => items.iter().map(copied_bytes).sum(),
+            DeValue::Table(entries) => entries
+                .iter()
+                .map(|(name, node)| PER_VALUE + name.get_ref().len() + copied_bytes(node))
+                .sum(),
+            _ => node.span().len(),
+        }
 }
 
 fn trigger<'n, 'a>(table: &'n DeTable<'a>, name: &str) -> Option<&'n Node<'a>> {

@@ -13,13 +13,16 @@ use offpeak_core::text;
 use offpeak_core::zone::Zone;
 use toml::de::DeValue;
 
-use super::diagnostic::Problem;
+use super::diagnostic::{MAX_ERRORS, Problem};
 use super::paths;
 use super::value::{self, Node, Read};
 use crate::files;
 
 /// A suggestion costs a pass over every known name, so a flood of errors gets none past this many.
 const SUGGESTIONS: usize = 50;
+
+/// The most that the jobs file and the files that it names may hold together.
+const MAX_SOURCE_BYTES: usize = 64 << 20;
 
 /// A file as it was when it was read.
 pub struct Source {
@@ -42,6 +45,9 @@ pub struct Reader {
     pub holiday_lists: HashMap<PathBuf, Result<Vec<Date>, InputError>>,
     /// By the entries of `skip_dates`, so that jobs which name the same list share it.
     pub skip_dates: HashMap<Vec<String>, SkipDates>,
+    /// How many dates have been gathered for `skip_dates` so far.
+    pub dates_gathered: usize,
+    source_bytes: usize,
     zones: HashMap<String, Zone>,
 }
 
@@ -56,7 +62,8 @@ impl Reader {
 
     /// Notes a problem and carries on, so that every error is reported at once.
     pub fn keep<T>(&mut self, read: Read<T>) -> Option<T> {
-        read.map_err(|problem| self.problems.push(problem)).ok()
+        let has_room = self.problems.len() <= MAX_ERRORS;
+        read.map_err(|problem| self.problems.extend(has_room.then_some(problem))).ok()
     }
 
     /// Reads one value or a list of them, noting each bad one.
@@ -93,11 +100,20 @@ impl Reader {
     }
 
     pub fn read_file(&mut self, path: &Path) -> Result<String, InputError> {
+        if self.source_bytes > MAX_SOURCE_BYTES {
+            return Err(InputError::new(
+                "the files that the jobs file names hold more than 64 MiB",
+            )
+            .with_hint("name fewer lists, or shorter ones"));
+        }
         let bytes = files::read_bytes(path)?;
+        self.source_bytes += bytes.len();
         let text = text::decode(&bytes).map(String::from).map_err(|error| InputError {
             message: format!("{}: {}", path.display(), error.message),
             ..error
         })?;
+        let encoding = text::detect_encoding(&bytes);
+        self.warnings.extend(text::assumed_encoding(&path.to_string_lossy(), encoding));
         self.sources.push(Source { path: path.into(), bytes });
         Ok(text)
     }

@@ -1,19 +1,116 @@
 //! Source lines with their secrets starred out, byte for byte, so that markers still line up.
+//!
+//! A broken file cannot be trusted to say which values are secret, so a value is shown only where
+//! it is known to be harmless.
 
+use std::iter::Peekable;
 use std::ops::Range;
 
-use offpeak_core::text;
+use offpeak_core::text::{self, label};
 
-/// Keys whose values may be secrets. A slip for one of them counts too.
-const SECRET_KEYS: [&str; 6] = ["database", "env", "ping", "url", "url_env", "webhook"];
-const SECRET_WORDS: [&str; 6] = ["hook", "password", "secret", "token", "_key", "_url"];
+use super::syntax::{self, Statement, is_header, string_length};
+use super::{job_keys, notify, quota_keys, top_keys};
 
-/// `line` without its addresses, and without its values if it is known to be `secret`
-/// or has the look of it.
-pub fn line(line: &str, secret: bool) -> String {
+/// Keys whose values are never secret. A slip for one of them counts too.
+const PLAIN_KEYS: &str = "after avoid cards catch_up catch_up_gap day_starts desktop dir env_file \
+    headroom horizon hosts jitter keep limit min_gap mute once_per overlap per_day per_hour \
+    per_minute per_month per_week pool priority queue_limit quiet_hours quota quota_file retries \
+    retry_delay rolling schedule settle shell size skip_dates state_dir takes timeout timezone \
+    user wait_limit within";
+
+/// Where a line stands in its file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Context {
+    /// It begins a statement, in a table whose keys are offpeak's.
+    Plain,
+    /// It begins a statement whose value may be secret whatever its key.
+    Secret,
+    /// It continues a list or an inline table.
+    InBrackets,
+    /// It may continue a string.
+    InString,
+}
+
+/// Finds the context of lines that are asked for in order, in one pass.
+pub struct Contexts<'t> {
+    text: &'t str,
+    statements: Peekable<Box<dyn Iterator<Item = Statement> + 't>>,
+    in_plain_table: bool,
+}
+
+impl<'t> Contexts<'t> {
+    pub fn new(text: &'t str) -> Self {
+        let statements: Box<dyn Iterator<Item = Statement>> = Box::new(syntax::statements(text));
+        Self { text, statements: statements.peekable(), in_plain_table: true }
+    }
+
+    pub fn of_line(&mut self, start: usize) -> Context {
+        while let Some(passed) = self.statements.next_if(|it| it.span.end < start) {
+            let passed = &self.text[passed.span];
+            if is_header(passed) {
+                self.in_plain_table = is_plain_table(passed);
+            }
+        }
+        let above = &self.text[self.statements.peek().map_or(0, |it| it.span.start)..start];
+        match above {
+            "" if self.in_plain_table => Context::Plain,
+            "" => Context::Secret,
+            _ if above.contains("\"\"\"") || above.contains("'''") => Context::InString,
+            _ => Context::InBrackets,
+        }
+    }
+}
+
+fn names_variables(path: &str) -> bool {
+    let is_env = |word: &String| {
+        word.starts_with("env") || label::is_in(word, "evn vars variables secret secrets")
+    };
+    label::words(path).iter().any(is_env)
+}
+
+fn is_plain_table(header: &str) -> bool {
+    let path = header.trim_start().trim_start_matches('[').trim_start();
+    ["jobs", "defaults", "pools", "quotas"].iter().any(|table| path.starts_with(table))
+        && !names_variables(path)
+}
+
+fn known_keys() -> impl Iterator<Item = &'static str> {
+    (top_keys::KEYS.iter().map(|key| key.name))
+        .chain(job_keys::KEYS.iter().map(|key| key.name))
+        .chain(quota_keys::KEYS.iter().map(|key| key.name))
+        .chain(notify::KEYS.iter().map(|key| key.name))
+        .chain(["size", "limit", "within", "url", "url_env", "format", "platforms"])
+}
+
+/// Whether a statement sets a key whose value is never secret.
+pub fn has_plain_key(statement: &str) -> bool {
+    let Some((path, _)) = statement.split_once('=') else { return false };
+    let (tables, key) = path.rsplit_once('.').unwrap_or(("", path));
+    text::closest(key.trim(), known_keys()).is_some_and(|key| label::is_in(key, PLAIN_KEYS))
+        && !names_variables(tables)
+}
+
+/// `line` without its addresses, its comment, and any value that may be secret.
+pub fn line(line: &str, context: Context) -> String {
     let mut hidden = addresses(line);
-    if secret || looks_secret(line) || is_bare_address(line) {
-        hidden.extend(values(line));
+    let is_name = |letter: char| letter.is_alphanumeric() || " \t._-\"'".contains(letter);
+    let code = line.split('#').next().unwrap_or_default();
+    let is_table = is_header(code) && code.chars().all(|it| is_name(it) || "[]".contains(it));
+    // The last line of a pasted key ends with `=`, and is no assignment.
+    let key = line.split_once('=').filter(|(key, value)| {
+        key.chars().all(is_name)
+            && (key.ends_with(' ') || !value.trim_matches(['=', '"']).is_empty())
+    });
+    let is_harmless = context == Context::Plain && has_plain_key(line);
+    match (context, key) {
+        (Context::InString, _) => hidden.push(0..line.len()),
+        (Context::InBrackets, _) => hidden.extend(values(line, 0)),
+        _ if is_table => hidden.push(code.len()..line.len()),
+        (_, Some((_, value))) if is_harmless && !value.contains('=') => {
+            hidden.push(code.len()..line.len());
+        }
+        (_, Some((key, _))) => hidden.extend(values(line, key.len())),
+        (_, None) => hidden.extend(values(line, 0)),
     }
     let mut bytes = line.as_bytes().to_vec();
     hidden.into_iter().for_each(|range| bytes[range].fill(b'*'));
@@ -53,46 +150,30 @@ fn addresses(text: &str) -> Vec<Range<usize>> {
     found
 }
 
-/// An entry of a list, on a line of its own, such as `"chat.example.com/abc",`.
-fn is_bare_address(line: &str) -> bool {
-    let entry = line.trim_start().strip_prefix(['"', '\'']).and_then(|entry| entry.split_once('/'));
-    entry.is_some_and(|(host, _)| host.trim_matches('.').contains('.') && !host.contains(' '))
-}
-
-fn looks_secret(line: &str) -> bool {
-    let line = line.to_lowercase();
-    let mut words = line
-        .split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_')
-        .filter(|word| !word.is_empty());
-    let is_secret = |word| SECRET_KEYS.contains(&word);
-    SECRET_WORDS.iter().any(|word| line.contains(word))
-        || words.next().is_some_and(|key| text::closest(key, SECRET_KEYS).is_some())
-        || words.any(is_secret)
-}
-
-/// The insides of each string that is not a key, and a bare value after the first `=`.
-fn values(line: &str) -> Vec<Range<usize>> {
-    let bytes = line.as_bytes();
-    let first_sign = line.find(['=', ':', '"', '\'', '[', '{']);
-    if let Some(equals) = first_sign.filter(|at| b"=:".contains(&bytes[*at])) {
-        let value = line[equals + 1..].trim_start();
-        if !value.starts_with(['"', '\'', '[', '{']) {
-            return std::iter::once(line.len() - value.len()..line.len()).collect();
+/// Everything after `at` but punctuation and offpeak's own keys, in TOML or JSON.
+fn values(line: &str, mut at: usize) -> Vec<Range<usize>> {
+    let is_sign = |letter: char| " \t=:,[]{}".contains(letter);
+    let mut found = Vec::new();
+    while let Some(start) = line[at..].find(|letter| !is_sign(letter)).map(|offset| at + offset) {
+        let rest = &line[start..];
+        let quote = rest.chars().next().filter(|first| "\"'".contains(*first));
+        let length = quote.map(|quote| string_length(rest, quote));
+        at = start + length.or_else(|| rest.find(is_sign)).unwrap_or(rest.len());
+        let word = line[start..at].trim_matches(['"', '\'']);
+        if line[at..].trim_start().starts_with(['=', ':']) && known_keys().any(|key| key == word) {
+            continue;
         }
-    }
-    if line.trim_start().starts_with('[') && !line.contains(['=', '/', ',']) {
-        return Vec::new();
-    }
-    let (mut found, mut at) = (Vec::new(), 0);
-    while let Some(open) = line[at..].find(['"', '\'']).map(|offset| at + offset) {
-        let mut close = open + 1;
-        while close < bytes.len() && bytes[close] != bytes[open] {
-            close += if bytes[close] == b'\\' { 2 } else { 1 };
-        }
-        close = close.min(bytes.len());
-        at = (close + 1).min(bytes.len());
-        if !line[at..].trim_start().starts_with(['=', ':']) {
-            found.push(open + 1..close);
+        match quote {
+            Some(quote) => {
+                let is_closed = line[start + 1..at].ends_with(quote);
+                found.push(start + 1..at - usize::from(is_closed));
+            }
+            None if word.bytes().all(|byte| byte.is_ascii_digit()) => found.push(start..at),
+            None => {
+                // Without quotes, nothing says where it ends.
+                found.push(start..line.len());
+                break;
+            }
         }
     }
     found

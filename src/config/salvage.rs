@@ -9,7 +9,8 @@ use offpeak_core::input::InputError;
 use toml::de::DeTable;
 
 use super::diagnostic::Problem;
-use super::syntax::string_length;
+use super::redact;
+use super::syntax::{Statement, is_header, statements};
 
 /// The most text that is parsed again in all, and the most times.
 const EFFORT_BYTES: usize = 4 << 20;
@@ -23,7 +24,9 @@ pub fn salvage(text: &str) -> (Vec<Problem>, String) {
             return (problems, sound);
         };
         let line = line_at(&sound, span.start);
-        let (problem, bad) = match unclosed(&sound).filter(|open| *open < line.start) {
+        let statement = statements(&sound).find(|it| it.span.end >= line.start);
+        let unclosed = statement.as_ref().and_then(|statement| statement.unclosed);
+        let (problem, mut bad) = match unclosed.filter(|open| *open < line.start) {
             Some(open) => {
                 let error =
                     InputError::new(format!("this `{}` is never closed", &sound[open..=open]));
@@ -36,12 +39,22 @@ pub fn salvage(text: &str) -> (Vec<Problem>, String) {
             None => {
                 let end = match is_header(&sound[line.clone()]) {
                     // The keys below would fall into the table above.
-                    true => sound[line.end..].find("\n[").map_or(sound.len(), |at| line.end + at),
+                    true => end_of_table(&sound, line.end),
                     false => line.end,
                 };
                 (explained(span, &message, &sound[line.clone()]), line.start..end)
             }
         };
+        // What is left of a value of several lines would be read as keys, and quoted in errors.
+        match statement {
+            Some(Statement { span, unclosed: None }) => {
+                bad = span.start.min(bad.start)..span.end.max(bad.end);
+            }
+            Some(Statement { span, .. }) if !redact::has_plain_key(&sound[span.clone()]) => {
+                bad = span.start..end_of_table(&sound, bad.end.saturating_sub(1)).max(bad.end);
+            }
+            _ => {}
+        }
         problems.push(problem.syntax(may_define_names(&sound, bad.start)));
         let blank: String =
             sound[bad.clone()].bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }).collect();
@@ -84,8 +97,10 @@ fn line_at(text: &str, at: usize) -> Range<usize> {
     start..text[at..].find('\n').map_or(text.len(), |length| at + length)
 }
 
-fn is_header(line: &str) -> bool {
-    line.trim_start().starts_with('[')
+/// Where the next header after `from` begins.
+fn end_of_table(text: &str, from: usize) -> usize {
+    let from = text.floor_char_boundary(from);
+    text[from..].find("\n[").map_or(text.len(), |length| from + length)
 }
 
 /// Whether losing the line at `start` could lose a job, a pool or a quota that others name.
@@ -93,29 +108,6 @@ fn may_define_names(text: &str, start: usize) -> bool {
     let table =
         text[..start].lines().rfind(|line| is_header(line)).unwrap_or_default().trim_start();
     is_header(&text[start..]) || !(table.starts_with("[jobs.") || table.starts_with("[defaults"))
-}
-
-/// The first bracket, brace or long string that is still open at the end of the text.
-fn unclosed(text: &str) -> Option<usize> {
-    let (mut open, mut at) = (Vec::new(), 0);
-    while let Some(&byte) = text.as_bytes().get(at) {
-        let mut length = 1;
-        match byte {
-            b'[' | b'{' => open.push(at),
-            b']' | b'}' => drop(open.pop()),
-            b'#' => length = text[at..].find('\n').unwrap_or(text.len()),
-            b'"' | b'\'' => {
-                length = string_length(&text[at..], byte.into());
-                let string = &text.as_bytes()[at..at + length];
-                if string.starts_with(&[byte; 3]) && !string[3..].ends_with(&[byte; 3]) {
-                    open.push(at);
-                }
-            }
-            _ => {}
-        }
-        at += length;
-    }
-    open.first().copied()
 }
 
 fn explained(span: Range<usize>, message: &str, line: &str) -> Problem {

@@ -1,5 +1,7 @@
 //! TOML as people type it: through a Japanese input method, or an editor that curls quotes.
 
+use std::ops::Range;
+
 /// `text` in standard TOML, line for line, if that differs. Strings and comments are untouched.
 /// Elsewhere, full-width signs and curled quotes become ASCII, and a bare word that TOML refuses
 /// though its meaning is plain (`記事`, `３０`, `08`) gets quotes.
@@ -19,14 +21,14 @@ pub fn repair(text: &str) -> Option<String> {
                 length
             }
             (_, Some(quote @ ('"' | '\''))) => {
-                let line = rest[first.len_utf8()..].split('\n').next().unwrap_or_default();
-                let close = line.char_indices().find(|(_, letter)| sign(*letter) == Some(quote));
-                let (inside, after) = close
-                    .map_or((line.len(), line.len()), |(at, letter)| (at, at + letter.len_utf8()));
+                let inside = &rest[first.len_utf8()..];
+                let end = inside.find(|letter| letter == '\n' || sign(letter) == Some(quote));
+                let (inside, after) = inside.split_at(end.unwrap_or(inside.len()));
+                let close = after.chars().next().filter(|letter| *letter != '\n');
                 mended.push(quote);
-                mended.push_str(&line[..inside]);
+                mended.push_str(inside);
                 mended.extend(close.map(|_| quote));
-                first.len_utf8() + after
+                first.len_utf8() + inside.len() + close.map_or(0, char::len_utf8)
             }
             (_, Some(plain)) => {
                 mended.push(plain);
@@ -86,4 +88,47 @@ pub fn string_length(text: &str, quote: char) -> usize {
         at += if byte == b'\\' && quote == b'"' { 2 } else { 1 };
     }
     text.len()
+}
+
+/// A table's header or a key with its value: one line, or more if a value runs on.
+pub struct Statement {
+    pub span: Range<usize>,
+    /// The first bracket, brace or long string in it that is never closed.
+    pub unclosed: Option<usize>,
+}
+
+/// Splits a text that need not be valid. An unclosed statement runs to the end.
+pub fn statements(text: &str) -> impl Iterator<Item = Statement> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        let (start, mut depth, mut opened) = (at, 0_usize, at);
+        if start > text.len() {
+            return None;
+        }
+        while let Some(&byte) = text.as_bytes().get(at).filter(|it| **it != b'\n' || depth > 0) {
+            opened = if depth == 0 { at } else { opened };
+            let mut length = 1;
+            match byte {
+                b'[' | b'{' => depth += 1,
+                b']' | b'}' => depth = depth.saturating_sub(1),
+                b'#' => length = text[at..].find('\n').unwrap_or(text.len() - at),
+                b'"' | b'\'' => {
+                    length = string_length(&text[at..], byte.into());
+                    let string = &text.as_bytes()[at..at + length];
+                    if string.starts_with(&[byte; 3]) && !string[3..].ends_with(&[byte; 3]) {
+                        depth += 1;
+                    }
+                }
+                _ => {}
+            }
+            at += length;
+        }
+        let span = start..at;
+        at += 1;
+        Some(Statement { span, unclosed: (depth > 0).then_some(opened) })
+    })
+}
+
+pub fn is_header(line: &str) -> bool {
+    line.trim_start().starts_with('[')
 }

@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
+use offpeak_core::input::InputError;
 use offpeak_core::name::{PoolName, QuotaName};
 use offpeak_core::schedule::Schedule;
 use offpeak_core::zone::Zone;
@@ -194,6 +195,10 @@ fn read_salt(top: &mut Top, node: &Node, _: &mut Reader) -> Read<()> {
     top.salt = value::with(node, |typed| match typed {
         "" => Ok(None),
         "host" => Ok(Some(os::host::name()?.to_string())),
+        // It is hashed once for each schedule.
+        _ if typed.len() > 4096 => {
+            Err(InputError::new("the salt is longer than 4 KiB").with_hint("a word is enough"))
+        }
         _ => Ok(Some(typed.into())),
     })?;
     Ok(())

@@ -62,12 +62,15 @@ fn of_commands<'a>(
 ) -> (Option<Prepared>, Vec<Finding>) {
     let dir = launch.dir.as_deref().unwrap_or(Path::new("."));
     let mut findings = Vec::from_iter(of_dir(dir, caller));
-    let prepared = Prepared::new(launch).map_err(|error| {
+    let prepared = Prepared::with_warnings(launch).map_err(|error| {
         let is_a_file = launch.env_files.iter().any(|file| error.message.contains(&shown(file)));
         let kind = if is_a_file { "env_file" } else { "user" };
         findings.push(Check::Commands.failure(kind, &error.into(), "correct the jobs file"));
     });
-    let Ok(prepared) = prepared else { return (None, findings) };
+    let Ok((prepared, warnings)) = prepared else { return (None, findings) };
+    findings.extend(
+        warnings.into_iter().map(|it| Check::Commands.warning("env_value", it.message, it.hint)),
+    );
     let search = Search { prepared: &prepared, dir, caller };
     for command in commands.into_iter().filter(|_| dir.is_dir()) {
         match command {

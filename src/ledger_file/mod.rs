@@ -1,8 +1,13 @@
 //! Ledgers as files: read as they were really saved, and written so that they read back whole.
 
 mod cell;
+mod columns;
+mod document;
+mod fields;
 mod json;
+mod reading;
 mod row;
+mod status;
 mod table;
 mod text;
 mod when;
@@ -12,9 +17,14 @@ use std::fs::File;
 use std::io::{self, BufRead, Read, Seek};
 use std::path::Path;
 
+use offpeak_core::advice::Warning;
 use offpeak_core::input::InputError;
+use offpeak_core::text::assumed_encoding;
 
-pub use row::{Defaults, Row};
+pub use columns::NamedColumn;
+pub use reading::Reading;
+pub use row::{Defaults, Meaning, Row};
+pub use status::StatusWord;
 pub use when::parse_when;
 pub use write::{Format, Writer};
 
@@ -30,7 +40,7 @@ enum Layout {
     Empty,
     Table(table::Header),
     JsonLines,
-    /// An array of objects, or objects that span several lines.
+    /// An array of objects, a single object, or objects that span several lines.
     JsonObjects,
 }
 
@@ -39,12 +49,12 @@ type Visit<'a, E> = &'a mut dyn FnMut(u64, Result<Row<'_>, InputError>) -> Resul
 
 fn unreadable(error: impl std::fmt::Display) -> InputError {
     InputError::new(format!("the file cannot be read: {error}"))
-        .with_hint("give a ledger in CSV or JSON Lines")
+        .with_hint("give a ledger in CSV, JSON or JSON Lines")
 }
 
 impl LedgerFile {
     /// Opens `path`, or stdin for `-`, and works out its encoding and layout.
-    pub fn open(path: &Path) -> Result<Self, InputError> {
+    pub fn open(path: &Path, reading: &Reading<'_>) -> Result<Self, InputError> {
         let name = if path == "-" { "stdin".into() } else { path.display().to_string() };
         let named = |error: InputError| InputError {
             message: format!("{name}: {}", error.message),
@@ -55,12 +65,16 @@ impl LedgerFile {
                 .with_hint("check the path and its permissions")
         })?;
         let encoding = text::encoding_of(&file).map_err(named)?;
-        let layout = layout_of(&file, encoding).map_err(named)?;
+        let layout = layout_of(&file, encoding, reading).map_err(named)?;
         Ok(Self { name, file, encoding, layout })
     }
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    pub fn assumed_encoding(&self) -> Option<Warning> {
+        assumed_encoding(&self.name, self.encoding)
     }
 
     /// How many of its bytes have been read, and how many it has.
@@ -70,13 +84,17 @@ impl LedgerFile {
     }
 
     /// Visits every row that is not empty, holding one at a time in memory.
-    pub fn each<E: From<InputError>>(&self, visit: Visit<'_, E>) -> Result<(), E> {
+    pub fn each<E: From<InputError>>(
+        &self,
+        reading: &Reading<'_>,
+        visit: Visit<'_, E>,
+    ) -> Result<(), E> {
         let lines = text::lines(&self.file, self.encoding).map_err(unreadable)?;
         match &self.layout {
             Layout::Empty => Ok(()),
-            Layout::Table(header) => header.each(lines, visit),
-            Layout::JsonLines => json::each_line(lines, visit),
-            Layout::JsonObjects => json::each_object(lines, visit),
+            Layout::Table(header) => header.each(lines, reading, visit),
+            Layout::JsonLines => json::each_line(lines, reading, visit),
+            Layout::JsonObjects => json::each_object(lines, reading, visit),
         }
     }
 }
@@ -95,7 +113,11 @@ fn rereadable(path: &Path) -> io::Result<File> {
     Ok(copy)
 }
 
-fn layout_of(file: &File, encoding: &'static encoding_rs::Encoding) -> Result<Layout, InputError> {
+fn layout_of(
+    file: &File,
+    encoding: &'static encoding_rs::Encoding,
+    reading: &Reading<'_>,
+) -> Result<Layout, InputError> {
     const ROOM_FOR_A_TITLE: usize = 50;
     let numbered = (1..).zip(text::lines(file, encoding).map_err(unreadable)?.lines());
     let filled =
@@ -108,11 +130,13 @@ fn layout_of(file: &File, encoding: &'static encoding_rs::Encoding) -> Result<La
     let first = meant.next().unwrap_or_default();
     let opens_array = first
         .strip_prefix('[')
-        .is_some_and(|rest| rest.is_empty() || rest.trim_start().starts_with(['{', ']']));
+        .is_some_and(|rest| rest.is_empty() || rest.trim_start().starts_with(['{', '[', ']', '"']));
+    let has_object_a_line = !first.ends_with(['{', '[', ':'])
+        && meant.next().is_some_and(|next| !next.starts_with(['"', '}', ']']));
     Ok(match first {
         "" => Layout::Empty,
-        _ if first == "{" || opens_array => Layout::JsonObjects,
-        _ if first.starts_with('{') => Layout::JsonLines,
-        _ => Layout::Table(table::Header::find(&head)?),
+        _ if first.starts_with('{') && has_object_a_line => Layout::JsonLines,
+        _ if first.starts_with('{') || opens_array => Layout::JsonObjects,
+        _ => Layout::Table(table::Header::find(&head, reading)?),
     })
 }

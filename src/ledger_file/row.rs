@@ -1,53 +1,28 @@
-//! The columns of a ledger, and what one row of it means.
+//! What one row of a ledger means.
 
 use std::num::NonZeroU32;
 
 use offpeak_core::input::InputError;
 use offpeak_core::name::{Account, QuotaName, QuotaRef};
-use offpeak_core::quota::{Charge, Quotas, Record};
+use offpeak_core::quota::{Charge, Record};
 use offpeak_core::text;
 
+use super::Reading;
+use super::columns::{Column, Places};
+use super::status::{self, Standing};
 use super::when::parse_when;
 
-/// The headings of each column of a [`Row`], as [`key`] spells them. Where a ledger has several,
-/// the earliest here wins.
-const HEADINGS: [&[&str]; 6] = [
-    &["platform", "quota", "プラットフォーム", "投稿先", "媒体"],
-    &["account", "アカウント"],
-    &[
-        "publishedat",
-        "postedat",
-        "公開日時",
-        "投稿日時",
-        "公開日",
-        "投稿日",
-        "timestamp",
-        "datetime",
-        "date",
-        "日時",
-        "日付",
-    ],
-    &["id", "postid", "記事id"],
-    &["source", "ソース", "url"],
-    &["cost"],
-];
-
-/// A heading without its case, width and separators.
-fn key(heading: &str) -> String {
-    // Folding would take the long-vowel mark for a dash.
-    let words: Vec<_> = heading.split('ー').map(text::fold).collect();
-    let letters = words.join("ー").to_lowercase();
-    letters.replace(|letter: char| letter.is_whitespace() || "_-#\"".contains(letter), "")
-}
-
-/// For each column of a [`Row`], its place among `headings`.
-pub fn places<'a>(headings: impl Iterator<Item = &'a str>) -> [Option<usize>; 6] {
-    let keys: Vec<_> = headings.map(key).collect();
-    HEADINGS.map(|names| names.iter().find_map(|name| keys.iter().position(|key| key == name)))
+#[derive(Clone, Copy)]
+pub enum Cell<'a> {
+    Absent,
+    Text(&'a str),
+    Switch(bool),
+    /// A JSON list or object that is not empty.
+    Nested,
 }
 
 /// The cells that matter. One that is absent is empty.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Row<'a> {
     pub platform: &'a str,
     pub account: &'a str,
@@ -55,12 +30,15 @@ pub struct Row<'a> {
     pub id: &'a str,
     pub source: &'a str,
     pub cost: &'a str,
+    pub standing: Standing,
 }
 
-impl<'a> From<[&'a str; 6]> for Row<'a> {
-    fn from([platform, account, published_at, id, source, cost]: [&'a str; 6]) -> Self {
-        Self { platform, account, published_at, id, source, cost }
-    }
+pub enum Meaning {
+    Use(Record),
+    /// Its platform is no quota, and `--skip-unknown` leaves it out.
+    OtherPlatform,
+    /// With the column that says so.
+    NotPosted(String),
 }
 
 /// What the command line says about rows.
@@ -93,13 +71,55 @@ fn is_rounded(id: &str) -> bool {
     id.contains("E+") && id.parse::<f64>().is_ok()
 }
 
-impl Row<'_> {
-    /// `None` for a row that `defaults` leave out.
-    pub fn record(
+impl<'a> Row<'a> {
+    pub(super) const EMPTY: Self = Self {
+        platform: "",
+        account: "",
+        published_at: "",
+        id: "",
+        source: "",
+        cost: "",
+        standing: Standing::Counts,
+    };
+
+    /// `cell` is asked only for places below `width`.
+    pub(super) fn new(
+        places: &Places,
+        width: usize,
+        cell: impl Fn(usize) -> Cell<'a>,
+        reading: &Reading<'_>,
+    ) -> Result<Self, InputError> {
+        let statuses = places.status.iter().take_while(|column| column.place < width);
+        let statuses = statuses.map(|column| (column, cell(column.place)));
+        let standing = status::standing(statuses, &reading.statuses);
+        let text = |column| match places.of(column).filter(|place| *place < width).map(&cell) {
+            Some(Cell::Text(text)) => Ok(text),
+            None | Some(Cell::Absent) => Ok(""),
+            Some(_) if matches!(standing, Standing::NotPosted(_)) => Ok(""),
+            Some(Cell::Switch(_) | Cell::Nested) => {
+                Err(InputError::new(format!("its {column} is neither text nor a number"))
+                    .with_hint(format!(
+                        "name a value inside it with `--column {column}=OUTER.INNER`, \
+                         or ignore it with `--column {column}=`"
+                    )))
+            }
+        };
+        Ok(Self {
+            platform: text(Column::Platform)?,
+            account: text(Column::Account)?,
+            published_at: text(Column::PublishedAt)?,
+            id: text(Column::Id)?,
+            source: text(Column::Source)?,
+            cost: text(Column::Cost)?,
+            standing,
+        })
+    }
+
+    pub fn meaning(
         self,
-        quotas: &Quotas,
+        reading: &Reading<'_>,
         defaults: &Defaults,
-    ) -> Result<Option<Record>, InputError> {
+    ) -> Result<Meaning, InputError> {
         if [self.platform, self.account, self.id, self.source]
             .iter()
             .any(|cell| cell.contains('\u{fffd}'))
@@ -107,11 +127,25 @@ impl Row<'_> {
             return Err(InputError::new("the text is not UTF-8, UTF-16 or Shift_JIS")
                 .with_hint("save the file as UTF-8"));
         }
-        let quota = match filled(self.platform).map(|platform| quota_named(platform, quotas)) {
-            Some(Err(_)) if defaults.skip_unknown => return Ok(None),
-            Some(quota) => quota?,
+        let quota = filled(self.platform).map(|platform| reading.quota(platform));
+        let is_usable =
+            |name| reading.quotas.rules.get(name).is_some_and(|rules| !rules.is_empty());
+        if defaults.skip_unknown
+            && quota.as_ref().is_some_and(|it| !it.as_ref().is_ok_and(is_usable))
+        {
+            return Ok(Meaning::OtherPlatform);
+        }
+        match self.standing {
+            Standing::Counts => {}
+            Standing::NotPosted(why) => return Ok(Meaning::NotPosted(why)),
+            Standing::Unclear(error) => return Err(error),
+        }
+        let quota = match quota {
+            Some(quota) => usable(quota?, reading)?,
             None => defaults.quota.clone().ok_or_else(|| {
-                InputError::new("there is no platform").with_hint("name the quota with --quota")
+                InputError::new("there is no platform").with_hint(
+                    "name the quota with --quota, or its column with --column platform=HEADING",
+                )
             })?,
         };
         let account = match filled(self.account) {
@@ -130,7 +164,7 @@ impl Row<'_> {
                     "format the column as text and fill it in again, or two posts may share an id",
                 ));
         }
-        Ok(Some(Record {
+        Ok(Meaning::Use(Record {
             to: QuotaRef { quota, account },
             when: Some(parse_when(published_at)?),
             id: filled(self.id).map(str::parse).transpose()?,
@@ -140,19 +174,8 @@ impl Row<'_> {
     }
 }
 
-/// `Qiita` and `ＱＩＩＴＡ` are the quota `qiita`, unless that leaves a choice.
-fn quota_named(platform: &str, quotas: &Quotas) -> Result<QuotaName, InputError> {
-    let mut name: QuotaName = platform.parse()?;
-    if !quotas.rules.contains_key(&name) {
-        let plain = |name: &QuotaName| text::fold(name.as_str()).trim().to_lowercase();
-        let wanted = plain(&name);
-        if let [only] =
-            quotas.rules.keys().filter(|known| plain(known) == wanted).collect::<Vec<_>>()[..]
-        {
-            name = only.clone();
-        }
-    }
-    match quotas.get(&name) {
+fn usable(name: QuotaName, reading: &Reading<'_>) -> Result<QuotaName, InputError> {
+    match reading.quotas.get(&name) {
         Ok(_) => Ok(name),
         Err(InputError { message, hint }) => Err(InputError {
             message,

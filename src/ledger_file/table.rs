@@ -6,7 +6,12 @@ use csv::{ReaderBuilder, StringRecord};
 use offpeak_core::input::InputError;
 use offpeak_core::text;
 
-use super::{Row, Visit, cell, row, unreadable};
+use super::columns::{self, Places};
+use super::row::Cell;
+use super::{Reading, Row, Visit, cell, unreadable};
+
+/// As many as a spreadsheet has. A line with more is no row of headings.
+const MAX_COLUMNS: usize = 16_384;
 
 /// A row put after the file's last. If it does not arrive, an open quote has swallowed it.
 const END: &str = "\u{0}end\n";
@@ -15,7 +20,7 @@ pub struct Header {
     line: u64,
     separator: u8,
     headings: StringRecord,
-    places: [Option<usize>; 6],
+    places: Places,
 }
 
 fn reader<R: Read>(separator: u8, text: R) -> csv::Reader<R> {
@@ -30,40 +35,46 @@ fn plain(cell: &str) -> &str {
 
 impl Header {
     /// Looks for the row of headings among the first lines, which may also hold a title.
-    pub fn find(head: &[(u64, String)]) -> Result<Self, InputError> {
-        let readings = head.iter().flat_map(|(line, text)| {
+    pub fn find(head: &[(u64, String)], reading: &Reading<'_>) -> Result<Self, InputError> {
+        let candidates = head.iter().flat_map(|(line, text)| {
             b",\t;|".iter().filter_map(|&separator| {
                 let headings = reader(separator, text.as_bytes()).into_records().next()?.ok()?;
-                let places = row::places(headings.iter());
+                let names: Vec<_> = headings.iter().take(MAX_COLUMNS).collect();
+                let places = Places::new(&names, &reading.columns);
                 Some(Self { line: *line, separator, headings, places })
             })
         });
-        let mut nearest: Option<(usize, Self)> = None;
-        for header in readings {
-            if let [_, _, Some(_), Some(_), _, _] | [_, _, Some(_), _, Some(_), _] = header.places {
+        let mut nearest: Option<Self> = None;
+        for header in candidates {
+            if header.places.has_date() && header.places.has_name() {
+                reading.note_found(&header.places);
                 return Ok(header);
             }
-            let found = header.places.iter().flatten().count();
-            if nearest.as_ref().map_or(0, |(most, _)| *most) < found {
-                nearest = Some((found, header));
+            if nearest.as_ref().map_or((0, 1), Self::likeness) < header.likeness() {
+                nearest = Some(header);
             }
         }
-        let message = match nearest {
-            Some((_, Self { line, places: [_, _, published_at, ..], headings, .. })) => format!(
-                "line {line} has no column {}: it has {}",
-                if published_at.is_none() { "published_at" } else { "id or source" },
-                text::quoted(&headings.iter().collect::<Vec<_>>().join(", "))
-            ),
-            None => "there is no row of headings".into(),
+        let Some(Self { line, places, headings, .. }) = nearest else {
+            return Err(InputError::new("there is no row of headings")
+                .with_hint("put one first, such as `platform,account,published_at,id`"));
         };
-        Err(InputError::new(message).with_hint(
-            "a ledger has the columns platform, account, published_at, and id or source",
-        ))
+        let names: Vec<_> = headings.iter().take(MAX_COLUMNS).map(str::trim).collect();
+        let error = columns::missing(&names, places.has_date(), places.has_name());
+        Err(InputError { message: format!("line {line} has {}", error.message), ..error })
+    }
+
+    /// How like a row of headings it is: by the columns that are known, then by its words.
+    fn likeness(&self) -> (usize, usize) {
+        let cells = || self.headings.iter().take(MAX_COLUMNS).map(|cell| text::fold(cell.trim()));
+        let is_data = cells().any(|cell| cell.starts_with(|first: char| first.is_ascii_digit()));
+        let words = cells().filter(|cell| !is_data && !cell.is_empty()).count();
+        (self.places.found(), words)
     }
 
     pub fn each<E: From<InputError>>(
         &self,
         mut text: impl BufRead,
+        reading: &Reading<'_>,
         visit: Visit<'_, E>,
     ) -> Result<(), E> {
         for _ in 0..self.line {
@@ -80,7 +91,7 @@ impl Header {
                     .with_hint("close it, or double a quote that is part of the text");
                 visit(next_line, Err(open))?;
             } else if !self.is_filler(&cells) {
-                visit(next_line - 1, self.row(&cells))?;
+                visit(next_line - 1, self.row(&cells, reading))?;
             }
         }
         Ok(())
@@ -96,7 +107,11 @@ impl Header {
         }
     }
 
-    fn row<'a>(&self, cells: &'a StringRecord) -> Result<Row<'a>, InputError> {
+    fn row<'a>(
+        &self,
+        cells: &'a StringRecord,
+        reading: &Reading<'_>,
+    ) -> Result<Row<'a>, InputError> {
         if cells.iter().skip(self.headings.len()).any(|cell| !cell.trim().is_empty()) {
             return Err(InputError::new(format!(
                 "it has {} cells under {} headings",
@@ -105,9 +120,6 @@ impl Header {
             ))
             .with_hint("put quotes round a cell that holds the separator"));
         }
-        Ok(self
-            .places
-            .map(|place| place.and_then(|place| cells.get(place)).map_or("", plain))
-            .into())
+        Row::new(&self.places, cells.len(), |place| Cell::Text(plain(&cells[place])), reading)
     }
 }

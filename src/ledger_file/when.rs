@@ -17,7 +17,7 @@ pub fn parse_when(typed: &str) -> Result<When, InputError> {
     let folded = text::fold(typed);
     let whole = folded.trim();
     let instant = whole.parse().ok().or_else(|| unix_time(whole));
-    if let Some(instant) = instant.or_else(|| mail_date(whole)) {
+    if let Some(instant) = instant.or_else(|| mail_date(whole)).or_else(|| twitter_date(whole)) {
         return Ok(When::Instant(instant));
     }
     let plain = without_weekday(whole);
@@ -43,7 +43,7 @@ pub fn parse_when(typed: &str) -> Result<When, InputError> {
     })
 }
 
-/// Seconds or milliseconds since 1970, for any year from 2001 on.
+/// Seconds, milliseconds or microseconds since 1970, for any year from 2001 on.
 fn unix_time(text: &str) -> Option<Timestamp> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     if !whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit()) {
@@ -52,6 +52,7 @@ fn unix_time(text: &str) -> Option<Timestamp> {
     match whole.len() {
         10 => Timestamp::from_microsecond(format!("{whole}{fraction:0<6.6}").parse().ok()?).ok(),
         13 => Timestamp::from_millisecond(whole.parse().ok()?).ok(),
+        16 => Timestamp::from_microsecond(whole.parse().ok()?).ok(),
         _ => None,
     }
 }
@@ -61,6 +62,11 @@ fn mail_date(text: &str) -> Option<Timestamp> {
     // The format reads any zone name that it does not know as UTC.
     let is_plain = text.ends_with("GMT") || text.ends_with(|last: char| last.is_ascii_digit());
     is_plain.then(|| DateTimeParser::new().parse_timestamp(text).ok())?
+}
+
+/// `Wed Sep 02 10:00:00 +0000 2026`.
+fn twitter_date(text: &str) -> Option<Timestamp> {
+    Timestamp::strptime("%a %b %d %H:%M:%S %z %Y", text).ok()
 }
 
 /// Puts the date of `Sep 2, 2026` or `2 September 2026 10:00` in figures.
@@ -140,6 +146,8 @@ mod tests {
             ("1790316300", instant),
             ("1790316300.0", instant),
             ("1790316300000", instant),
+            ("1790316300000000", instant),
+            ("Fri Sep 25 06:05:00 +0000 2026", instant),
         ] {
             assert_eq!(parse_when(text), Ok(meant), "{text}");
         }

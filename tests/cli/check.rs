@@ -1,5 +1,7 @@
 //! `offpeak init` and `offpeak check`, and the errors of a jobs file.
 
+mod other_files;
+
 use serde_json::{Value, json};
 
 use crate::sandbox::{Ran, Sandbox};
@@ -144,6 +146,25 @@ fn quoted_lines_hold_no_secret() {
         "[jobs.a]\ncommand = 'x'\npnig = 'hc.example/hunter2'",
         "[jobs.a]\ncommand = 'x'\nenv = { A = 'hunter2', B = [] }",
         "[jobs.a]\ncommand = 'x'\n[jobs.a.env]\nAPI_TOKEN = hunter2",
+        "[jobs.a.env]\nDB_PASS = hunter2",
+        "[jobs.a.env]\nuser = hunter2",
+        "[jobs.a.env]\nA = 'hunter2'\nA = 'hunter2'",
+        "[jobs.a.env]\nA: hunter2",
+        "[jobs.a.env]\nA = 'x' # was hunter2\u{1}",
+        "[jobs.a.env]\nKEY = BEGIN\nhunter2\nhunter2==\nEND",
+        "[ defaults . \"env\" ]\nexport A=\"x\"hunter2\"y\"",
+        "[jobs.a.env\nA = hunter2",
+        "[jobs.a]\nenv.user = hunter2",
+        "[jobs.a]\nDB_PASS = 'hunter2'",
+        "[jobs.a]\nenv = {\n A = bad,\n timeout = 'hunter2'\n}",
+        "[jobs.a]\nenv = { A = bad,\n timeout = 'hunter2'\n",
+        "[jobs.a]\nenv = [\n'A=hunter2'\n'B=hunter2']",
+        "[jobs.a]\nenv.KEY = \"\"\"\\q\nhunter2 = 1\n\"\"\"",
+        "[jobs.a]\nenv.KEY = \"\"\"\nuser = hunter2 \\q\n\"\"\"",
+        "[jobs.a]\nenv.KEY = \"a\nhunter2\nb\"",
+        "[jobs.a]\ncommand = \"mysql -phunter2 \\d\"",
+        "[jobs.a]\ncommand = 'x'\ntimeout = 'soon' # hunter2",
+        "[notify]\nwebhook = [\n  hunter2,\n]",
         "[jobs.a]\ncommand = 'x'\nneeds = 'ftp://me:hunter2@h.example/'",
     ] {
         let ran = Sandbox::with_jobs(toml).run("check --json").expect(2).says("-->");

@@ -1,5 +1,7 @@
 //! What the keys and the flags come to, and the copies of the result.
 
+mod holidays;
+
 use std::collections::BTreeSet;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::time::Duration;

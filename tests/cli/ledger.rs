@@ -1,5 +1,8 @@
 //! `offpeak quota import` and `export`.
 
+mod shapes;
+mod status;
+
 use std::fmt::Write;
 
 use encoding_rs::SHIFT_JIS;

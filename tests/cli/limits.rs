@@ -63,3 +63,29 @@ fn card_data_over_64_kib_is_refused_and_up_to_it_reaches_the_job() {
     let job = capped(&sandbox, "offpeak run j --cards q -- printenv OFFPEAK_CARD_DATA").expect(0);
     assert_eq!(job.stdout.trim_end(), sandbox.read("data"));
 }
+
+#[test]
+fn long_lines_and_floods_of_errors_are_refused() {
+    let sandbox = Sandbox::new();
+    for jobs in [
+        format!("a = {}", "“a” ".repeat(200_000)),
+        format!("avoid = [{}]{}", "[],".repeat(30_000), "\n".repeat(1 << 20)),
+    ] {
+        sandbox.write("offpeak.toml", jobs);
+        assert!(capped(&sandbox, "offpeak check").expect(2).stderr.lines().count() < 11_000);
+    }
+}
+
+#[test]
+fn defaults_that_would_be_copied_past_256_mib_are_refused() {
+    let jobs: String = (0..20_000).map(|n| format!("[jobs.j{n}]\ncommand = 'true'\n")).collect();
+    let large = "x".repeat(100_000);
+    for default in [
+        format!("env.A = '{large}'"),
+        format!("verify = '{large}'"),
+        format!("schedule = [{}]", "'06:30',".repeat(1000)),
+    ] {
+        let sandbox = Sandbox::with_jobs(&format!("[defaults]\n{default}\n{jobs}"));
+        capped(&sandbox, "offpeak check").expect(2).says("the limit is 256 MiB");
+    }
+}

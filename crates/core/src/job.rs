@@ -163,6 +163,25 @@ pub struct Launch {
     pub user: Option<String>,
 }
 
+/// Whether a variable's value seems written for a shell to expand, which offpeak never does:
+/// `${A}`, `$HOME`, `$dir/x`, `$(date)` or `~/x`. The `$` of `pa$$word` or of a hash does not.
+pub fn expects_expansion(value: &str) -> bool {
+    let is_name = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
+    let is_reference = |(at, _): (usize, &str)| {
+        let (before, rest) = (&value[..at], &value[at + 1..]);
+        let (name, after) = rest.split_at(rest.find(|it| !is_name(it)).unwrap_or(rest.len()));
+        let is_upper = !name.contains(char::is_lowercase);
+        match name.chars().next() {
+            _ if before.ends_with(['$', '\\']) => false,
+            None => after.starts_with('{') || after.starts_with('(') && !before.ends_with(is_name),
+            Some(first) if first.is_ascii_digit() => false,
+            Some(_) if before.ends_with(is_name) => is_upper && name.len() >= 4,
+            Some(_) => is_upper || after.starts_with('/'),
+        }
+    };
+    value.starts_with("~/") || value.match_indices('$').any(is_reference)
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pool {
     pub name: PoolName,

@@ -1,10 +1,14 @@
 //! Text as people really save and type it.
 
+pub mod json;
+pub mod label;
+
 use std::borrow::Cow;
 
 use encoding_rs::{Encoding, SHIFT_JIS, UTF_8, UTF_16BE, UTF_16LE};
 use unicode_normalization::UnicodeNormalization;
 
+use crate::advice::{Kind, Warning};
 use crate::input::InputError;
 
 /// The largest file that is read whole.
@@ -44,6 +48,36 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, InputError> {
         true => Cow::Owned(text.replace("\r\n", "\n").replace('\r', "\n")),
         false => text,
     })
+}
+
+/// Says that `file` was read in an encoding that is only a guess: Latin-1 can pass for Shift_JIS.
+pub fn assumed_encoding(file: &str, encoding: &'static Encoding) -> Option<Warning> {
+    (![UTF_8, UTF_16LE, UTF_16BE].contains(&encoding)).then(|| {
+        let message =
+            format!("{} is not Unicode, so it was read as {}", printable(file), encoding.name());
+        Warning::new(Kind::Spelling, message, "to be sure of its letters, save it as UTF-8")
+    })
+}
+
+/// The line of each of many offsets, in one pass if they come in order.
+pub struct LineCounter<'t> {
+    text: &'t str,
+    offset: usize,
+    line: u64,
+}
+
+impl<'t> LineCounter<'t> {
+    pub fn new(text: &'t str, first_line: u64) -> Self {
+        Self { text, offset: 0, line: first_line }
+    }
+
+    pub fn line_at(&mut self, offset: usize) -> u64 {
+        let passed = &self.text.as_bytes()[offset.min(self.offset)..offset.max(self.offset)];
+        let breaks = passed.iter().filter(|byte| **byte == b'\n').count() as u64;
+        self.line = if offset < self.offset { self.line - breaks } else { self.line + breaks };
+        self.offset = offset;
+        self.line
+    }
 }
 
 /// Turns full-width letters, digits and spaces into ASCII, wave dashes into `~` and other dashes
@@ -97,6 +131,14 @@ pub fn quoted(text: &str) -> String {
         Some((end, _)) => format!("`{}…`", printable(&text[..end])),
         None => format!("`{}`", printable(text)),
     }
+}
+
+/// The first few of `names`, each [`quoted`].
+pub fn listed<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut names = names.into_iter();
+    let mut shown: Vec<_> = names.by_ref().take(15).map(quoted).collect();
+    shown.extend(names.next().map(|_| "…".into()));
+    shown.join(", ")
 }
 
 /// `1 run`, `2 runs`.

@@ -112,7 +112,7 @@ impl Recorded {
 
 /// Takes any number of records within one transaction, holding few of them in memory.
 pub struct Importer<'a> {
-    desks: Vec<Desk<'a>>,
+    desks: BTreeMap<QuotaName, Desk<'a>>,
     accounts: BTreeMap<QuotaRef, Intake>,
     offered: u64,
     outcome: Recorded,
@@ -137,13 +137,14 @@ impl<'a> Importer<'a> {
             quotas.get(name)?;
         }
         let desks = Desk::open_all(tx, quotas, names.iter().cloned())?;
+        let desks = desks.into_iter().map(|desk| (desk.name.clone(), desk)).collect();
         Ok(Self { desks, accounts: BTreeMap::new(), offered: 0, outcome: Recorded::default() })
     }
 
     /// After an input error the importer can go on, so that every bad record can be named.
     pub fn add(&mut self, tx: &mut dyn Ledger, record: Record) -> QuotaResult<()> {
         let Record { to, id, source, when, cost } = record;
-        let desk = self.desks.iter().find(|desk| desk.name == to.quota).ok_or_else(|| {
+        let desk = self.desks.get(&to.quota).ok_or_else(|| {
             InputError::new(format!("the quota `{}` was not expected", to.quota))
                 .with_hint("import the file again when nothing is writing to it")
         })?;
@@ -156,10 +157,10 @@ impl<'a> Importer<'a> {
         let intake = match self.accounts.get_mut(&to) {
             Some(intake) => intake,
             None => {
-                let clashes = |other: &&QuotaRef| {
-                    other.quota == to.quota && other.account.is_some() != to.account.is_some()
-                };
-                if let Some(other) = self.accounts.keys().find(clashes) {
+                // The accounts of one quota all have the same form, so the first speaks for them.
+                if let Some((other, _)) = accounts_of(&self.accounts, &to.quota).next()
+                    && other.account.is_some() != to.account.is_some()
+                {
                     return Err(mixed_forms(other).into());
                 }
                 self.accounts.entry(to.clone()).or_insert(Intake::open(tx, desk, &to)?)
@@ -185,8 +186,8 @@ impl<'a> Importer<'a> {
 
     /// Writes the rest, and moves the waiting cards that no longer fit.
     pub fn finish(mut self, tx: &mut dyn Ledger) -> QuotaResult<Recorded> {
-        for desk in &self.desks {
-            for (to, intake) in self.accounts.iter().filter(|(to, _)| to.quota == desk.name) {
+        for desk in self.desks.values() {
+            for (to, intake) in accounts_of(&self.accounts, &desk.name) {
                 self.outcome.write(tx, desk, to, &intake.pending)?;
                 let mut book = Book::open(tx, desk, to)?;
                 let waiting = book.entries.iter().filter(|entry| entry.card.state.is_waiting());
@@ -197,6 +198,14 @@ impl<'a> Importer<'a> {
         }
         Ok(Recorded { known: self.offered - self.outcome.added, ..self.outcome })
     }
+}
+
+fn accounts_of<'a>(
+    accounts: &'a BTreeMap<QuotaRef, Intake>,
+    quota: &'a QuotaName,
+) -> impl Iterator<Item = (&'a QuotaRef, &'a Intake)> {
+    let from_first = accounts.range(QuotaRef { quota: quota.clone(), account: None }..);
+    from_first.take_while(move |(to, _)| to.quota == *quota)
 }
 
 impl Intake {
