@@ -108,6 +108,15 @@ pub struct Standing {
 }
 
 impl Standing {
+    /// When the job's cursor last moved.
+    pub fn seen(&self) -> Timestamp {
+        self.seen
+    }
+
+    pub fn is_ahead_of(&self, stored: Option<&Cursor>) -> bool {
+        stored.is_none_or(|cursor| cursor.seen < self.seen)
+    }
+
     pub fn needs_claim(&self, now: Timestamp) -> bool {
         self.next_due.is_some_and(|due| due <= now) || gates::is_from_a_wrong_clock(self.seen, now)
     }

@@ -104,6 +104,16 @@ impl Dispatcher {
         !self.jobs.is_empty()
     }
 
+    /// Whether the store lacks the last cursor that was written to it, as after a restore. What
+    /// this dispatcher remembers is then wrong, and a new one must take its place.
+    pub fn is_ahead_of_store(&self, machine: &dyn Machine) -> QuotaResult<bool> {
+        let latest = self.jobs.iter().max_by_key(|(_, standing)| standing.seen());
+        let Some((job, standing)) = latest else { return Ok(false) };
+        take_turn(machine, &self.policy, &[], |turn| {
+            Ok(standing.is_ahead_of(turn.tx.cursor(job)?.as_ref()))
+        })
+    }
+
     fn load(
         &mut self,
         machine: &dyn Machine,
