@@ -34,17 +34,11 @@ def rows(binary):
         for count, path in files.items():
             own = dict(env, OFFPEAK_STATE_DIR=str(root / f"state-{count}"))
             argv = [binary, "run", "other", "--config", path, "--", "true"]
-            # The first run makes the state directory, and the second fills the cache.
-            runs[count] = median([timed(argv, own) for _ in range(42)][2:])
+            # The first run makes the state directory.
+            runs[count] = median([timed(argv, own) for _ in range(21)][1:])
         for count in (1000, 10_000, 50_000):
             extra = runs[count] - runs[0]
-            held = count == 1000
-            yield Row(
-                f"`run` with {count:,} jobs in the file, over none",
-                f"{extra:+.1f} ms",
-                target="under 3 ms" if held else "",
-                met=extra < 3 if held else None,
-            )
+            yield Row(f"`run` with {count:,} jobs in the file, over none", f"{extra:+.1f} ms")
         for count in (10_000, 50_000):
             argv = [binary, "check", "--config", files[count]]
             took = median([timed(argv, env) for _ in range(5)])

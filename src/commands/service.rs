@@ -109,6 +109,8 @@ fn install(args: &Install, globals: &Globals) -> Result<()> {
                 .with_hint("make one with `offpeak init`, or name one with --config"));
         }
         settings.file = config::jobs_file(globals)?;
+    } else if !args.print {
+        config::load_for_daemon(globals)?;
     }
     let installed = service.read().ok().flatten();
     let definition = Definition::capture(globals, &settings, &args.env, installed.as_ref())?;

@@ -1,4 +1,3 @@
-use std::fs::File;
 use std::time::Duration;
 
 use offpeak_core::name::JobName;
@@ -6,7 +5,7 @@ use offpeak_core::run::RunId;
 use offpeak_core::run::supervisor::Options;
 
 use crate::child::Io;
-use crate::config::saved;
+use crate::config::{self, saved};
 use crate::context::Globals;
 use crate::failure::{Failure, Result, SUCCESS, Status};
 use crate::machine::LocalMachine;
@@ -44,18 +43,14 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     let (settings, job) = saved::job(state_dir, &name)?;
     // An edit has just removed it. The daemon ends the run.
     let Some(job) = job else { return Ok(SUCCESS) };
-    // This process may outlive the daemon, and must not keep the daemon's reader waiting.
-    if let Ok(null) = File::options().write(true).open("/dev/null") {
-        let _ = rustix::stdio::dup2_stderr(null);
-    }
     let options = Options {
         dispatched: Some(run),
         only_card: None,
         settle: settings.policy.settle,
         waited: Duration::ZERO,
     };
-    // The variables for nested calls are already in this process's environment.
-    let surroundings = Surroundings::new(&job.launch, Vec::new());
+    // The other variables for nested calls are already in this process's environment.
+    let surroundings = Surroundings::new(&job.launch, config::supervised_env());
     let machine = match ready {
         Some(machine) if machine.settings == settings => machine,
         _ => LocalMachine::new(settings)?,

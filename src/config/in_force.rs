@@ -1,6 +1,6 @@
 //! The jobs that a report is about. It must be possible to look while the jobs file is broken.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use offpeak_core::job::Job;
 use offpeak_core::text;
@@ -8,7 +8,7 @@ use offpeak_core::text;
 use super::{Config, Settings, paths, resolve, saved};
 use crate::context::Globals;
 use crate::failure::{Failure, Result};
-use crate::files;
+use crate::files::{self, Found};
 
 pub struct InForce {
     pub settings: Settings,
@@ -22,12 +22,22 @@ pub struct InForce {
 /// jobs file. Otherwise the file itself.
 pub fn in_force(globals: &Globals, has_daemon: impl Fn(&Path) -> bool) -> Result<InForce> {
     let named = paths::jobs_file(globals)?;
-    let bytes = named.as_deref().filter(|file| file.is_file()).map(files::read_bytes);
-    let bytes = bytes.and_then(Result::ok).unwrap_or_default();
-    let likely_dir = paths::likely_state_dir(globals, &named.clone().unwrap_or_default(), &bytes);
-    // With a daemon only the settings are wanted of the file, and those are cached.
+    let (bytes, likely_dir) = head_of(globals, named.as_deref());
     let read = match likely_dir.as_deref().is_some_and(&has_daemon) {
-        true => super::settings(globals).map(|settings| Config { settings, jobs: Vec::new() }),
+        // With a daemon only the settings are wanted of the file, and no writer is waited for.
+        true => match files::without_waiting(|| super::settings(globals)) {
+            (Ok(settings), _) => Ok(Config { settings, jobs: Vec::new() }),
+            (Err(failure), files) => {
+                // The daemon reports a writer that takes too long.
+                let is_unfinished = files.iter().any(|(_, found)| *found == Found::Unfinished);
+                match is_unfinished.then(|| last_good_copy(globals)).flatten() {
+                    Some(Config { settings, jobs }) => {
+                        return Ok(InForce { settings, jobs, problem: None });
+                    }
+                    None => Err(failure),
+                }
+            }
+        },
         false => super::load(globals),
     };
     let (config, problem) = match read {
@@ -66,6 +76,23 @@ pub fn in_force(globals: &Globals, has_daemon: impl Fn(&Path) -> bool) -> Result
         }
     };
     Ok(InForce { settings: config.settings, jobs: config.jobs, problem })
+}
+
+/// The copy that a daemon saved of the files that `globals` name, for when they cannot be used.
+pub fn last_good_copy(globals: &Globals) -> Option<Config> {
+    let file = paths::jobs_file(globals).ok()??;
+    let copy = saved_copy(globals, &head_of(globals, Some(&file)).1?).ok()??;
+    let quota_file = paths::option(&globals.quota_file).ok()?;
+    let has_the_quotas = quota_file.is_none_or(|file| copy.settings.sources.contains(&file));
+    (copy.settings.file == Some(file) && has_the_quotas).then_some(copy)
+}
+
+/// The jobs file's bytes as they are, and the state directory that goes with them.
+fn head_of(globals: &Globals, file: Option<&Path>) -> (Vec<u8>, Option<PathBuf>) {
+    let bytes = file.filter(|file| file.is_file()).and_then(|file| files::peek(file).ok());
+    let bytes = bytes.unwrap_or_default();
+    let state_dir = paths::likely_state_dir(globals, file.unwrap_or(Path::new("")), &bytes);
+    (bytes, state_dir)
 }
 
 fn saved_copy(globals: &Globals, state_dir: &Path) -> Result<Option<Config>> {

@@ -1,6 +1,5 @@
 //! The jobs file, merged with the flags and the environment.
 
-mod cache;
 mod diagnostic;
 mod flags;
 mod holidays;
@@ -39,10 +38,10 @@ use serde::{Deserialize, Serialize};
 
 pub use self::diagnostic::{Diagnostic, Errors};
 pub use self::flags::JobFlags;
-pub use self::in_force::{InForce, in_force};
-pub use self::nested::nested_env;
+pub use self::in_force::{InForce, in_force, last_good_copy};
+pub use self::nested::{SUPERVISOR_DATABASE, nested_env, supervised_env, supervisor_env};
 pub use self::notify::{Medium, Notify, Webhook, WebhookAddress, WebhookFormat};
-pub use self::paths::jobs_file;
+pub use self::paths::{jobs_file, with_absolute_paths};
 use self::resolve::{Resolved, resolve};
 pub use self::review::review;
 pub use self::top_keys::schema;
@@ -103,9 +102,52 @@ pub struct Config {
 
 /// The whole file, from its source.
 pub fn load(globals: &Globals) -> Result<Config> {
-    let Resolved { settings, mut jobs, .. } = resolve(globals)?;
+    read(globals).map(placed)
+}
+
+/// As [`load`], but the jobs file must be there, and must not be empty.
+pub fn load_for_daemon(globals: &Globals) -> Result<Config> {
+    let resolved = read(globals)?;
+    if resolved.settings.file.is_none() {
+        return Err(Failure::input("the daemon needs a jobs file, and there is none")
+            .with_hint("write one with `offpeak init`, or name one with --config"));
+    }
+    match is_empty(&resolved) {
+        true => Err(empty_file()),
+        false => Ok(placed(resolved)),
+    }
+}
+
+fn placed(Resolved { settings, mut jobs, .. }: Resolved) -> Config {
     settings.place(&mut jobs);
-    Ok(Config { settings, jobs })
+    Config { settings, jobs }
+}
+
+/// Refuses an empty jobs file that a daemon has followed: a run would pass without its gates.
+fn read(globals: &Globals) -> Result<Resolved> {
+    let resolved = resolve(globals)?;
+    let Settings { state_dir, file, .. } = &resolved.settings;
+    saved::delete_old_caches(state_dir);
+    let has_gates = |Config { settings, jobs }: Config| {
+        let Settings { database, policy, .. } = &settings;
+        let is_bare = jobs.is_empty() && policy.quotas.rules.is_empty() && database.is_none();
+        settings.file == *file && !is_bare
+    };
+    let had_content = || saved::read(state_dir).is_ok_and(|copy| copy.is_some_and(has_gates));
+    match is_empty(&resolved) && had_content() {
+        true => Err(empty_file()),
+        false => Ok(resolved),
+    }
+}
+
+/// `generate > offpeak.toml` empties the file first, and leaves it so if it fails.
+fn is_empty(resolved: &Resolved) -> bool {
+    let is_jobs_file = |path| resolved.settings.file.as_ref() == Some(path);
+    resolved.sources.iter().any(|it| is_jobs_file(&it.path) && it.bytes.trim_ascii().is_empty())
+}
+
+fn empty_file() -> Failure {
+    Failure::input("the jobs file is empty").with_hint("to have no jobs, leave a comment in it")
 }
 
 /// What a command that runs no job needs. Inside a daemon's job it reads the saved copy.
@@ -118,8 +160,7 @@ pub fn settings(globals: &Globals) -> Result<Settings> {
 pub fn settings_or_saved(globals: &Globals) -> Result<Settings> {
     settings(globals).or_else(|failure| {
         let saved = paths::jobs_file(globals).ok().flatten().and_then(|file| {
-            let state_dir =
-                paths::likely_state_dir(globals, &file, &files::read_bytes(&file).ok()?)?;
+            let state_dir = paths::likely_state_dir(globals, &file, &files::peek(&file).ok()?)?;
             let (settings, _) = nested::saved_under(globals, &state_dir, None).ok()??;
             (settings.file == Some(file)).then_some(settings)
         });
@@ -161,20 +202,8 @@ fn look_up(globals: &Globals, name: Option<&JobName>) -> Result<(Settings, Optio
     if let Some(found) = nested::look_up(globals, name)? {
         return Ok(found);
     }
-    // A password given as an option is kept out of the cache.
-    let database = resolve::database_option(globals)?;
-    let globals = &Globals { database: None, ..globals.clone() };
-    let cache = cache::Entry::of(globals);
-    let (settings, job) = match cache.as_ref().and_then(|cache| cache.look_up(name)) {
-        Some(found) => found,
-        None => {
-            let resolved = resolve(globals)?;
-            // A cache that cannot be written costs only time.
-            let _ = cache.map(|cache| cache.store(&resolved));
-            (resolved.settings, resolved.jobs.into_iter().find(|job| Some(&job.name) == name))
-        }
-    };
-    Ok((Settings { database: database.or(settings.database), ..settings }, job))
+    let Resolved { settings, jobs, .. } = read(globals)?;
+    Ok((settings, jobs.into_iter().find(|job| Some(&job.name) == name)))
 }
 
 fn no_such_job(globals: &Globals, settings: &Settings, name: &JobName) -> Failure {

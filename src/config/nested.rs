@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::Path;
+use std::{env, process};
 
 use offpeak_core::job::Job;
 use offpeak_core::name::JobName;
@@ -9,9 +10,14 @@ use offpeak_core::name::JobName;
 use super::{Settings, paths, resolve, saved};
 use crate::context::Globals;
 use crate::failure::Result;
+use crate::os::identity;
 
 /// Holds the state directory whose saved copy is in force.
 const SAVED: &str = "OFFPEAK_SAVED";
+/// In a supervisor's environment: the database's address, with the password that no copy holds.
+pub const SUPERVISOR_DATABASE: &str = "OFFPEAK_SUPERVISOR_DATABASE";
+/// In a job's environment: the pid of a supervisor that has [`SUPERVISOR_DATABASE`].
+const SUPERVISOR: &str = "OFFPEAK_SUPERVISOR_PID";
 
 /// The variables that make a nested `offpeak` agree with this one. With `saved`, it will read the
 /// saved copy. A database that the jobs file names stays there, out of the job's environment.
@@ -33,12 +39,35 @@ pub fn nested_env(
     variables.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }
 
+/// The variables with which the daemon starts a supervisor.
+pub fn supervisor_env(globals: &Globals, settings: &Settings) -> Vec<(&'static str, OsString)> {
+    let mut variables = nested_env(globals, settings, true);
+    variables.extend(settings.database.iter().map(|url| (SUPERVISOR_DATABASE, url.into())));
+    variables
+}
+
+/// What a supervisor lays over those for its job, which may print its environment into a log.
+pub fn supervised_env() -> Vec<(&'static str, OsString)> {
+    let hidden =
+        [(SUPERVISOR_DATABASE, OsString::new()), (SUPERVISOR, process::id().to_string().into())];
+    env::var_os(SUPERVISOR_DATABASE).map_or(Vec::new(), |_| hidden.into())
+}
+
+/// The address that the daemon gave to this supervisor, or to the supervisor of the calling job.
+pub(super) fn supervisors_database() -> Option<String> {
+    env::var(SUPERVISOR_DATABASE).ok().filter(|url| !url.is_empty()).or_else(|| {
+        let supervisor = identity::of(env::var(SUPERVISOR).ok()?.parse().ok()?)?;
+        let mut variables = identity::environment(&supervisor)?.into_iter();
+        variables.find(|(name, _)| name == SUPERVISOR_DATABASE)?.1.into_string().ok()
+    })
+}
+
 /// The saved copy, if this call comes from a daemon's job and names no other state directory.
 pub fn look_up(
     globals: &Globals,
     name: Option<&JobName>,
 ) -> Result<Option<(Settings, Option<Job>)>> {
-    let Some(marked) = std::env::var_os(SAVED) else { return Ok(None) };
+    let Some(marked) = env::var_os(SAVED) else { return Ok(None) };
     let Some(state_dir) = paths::option(&globals.state_dir)?.filter(|dir| *dir == marked) else {
         return Ok(None);
     };

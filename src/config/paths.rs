@@ -35,6 +35,16 @@ pub(super) fn option(typed: &Option<PathBuf>) -> Result<Option<PathBuf>, InputEr
     typed.as_deref().map(|typed| absolute(Path::new(""), typed)).transpose()
 }
 
+/// The same options, for a process that may outlive its working directory.
+pub fn with_absolute_paths(globals: &Globals) -> Result<Globals, InputError> {
+    Ok(Globals {
+        config: option(&globals.config)?,
+        state_dir: option(&globals.state_dir)?,
+        quota_file: option(&globals.quota_file)?,
+        ..globals.clone()
+    })
+}
+
 /// Where the jobs file is, or would be. `None` if none is named and there is no home directory.
 pub fn jobs_file(globals: &Globals) -> Result<Option<PathBuf>, InputError> {
     Ok(option(&globals.config)?.or_else(|| Some(home()?.join(".config/offpeak/offpeak.toml"))))

@@ -5,7 +5,7 @@
 //! A long list of holidays is written once, in the header; a job's line then ends with `TAB` and
 //! the list's number.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
@@ -14,9 +14,9 @@ use offpeak_core::name::JobName;
 use offpeak_core::schedule::SkipDates;
 use offpeak_store::without_password;
 
-use super::{Config, Settings, paths};
+use super::{Config, Settings, nested, paths};
 use crate::failure::{Failure, Kind, Result};
-use crate::files;
+use crate::files::{self, Version};
 
 /// The number changes whenever one release could misread another's copy.
 const FORMAT: &str = "offpeak-jobs 1";
@@ -29,12 +29,50 @@ pub fn path(state_dir: &Path) -> PathBuf {
     state_dir.join("jobs.saved")
 }
 
-pub fn write(config: &Config) -> Result<()> {
+/// A copy that this process wrote. It is kept open, so it can be read after it has been deleted.
+#[derive(Debug)]
+pub struct Written {
+    path: PathBuf,
+    file: File,
+    version: Version,
+}
+
+impl Written {
+    fn open(path: PathBuf) -> io::Result<Self> {
+        let file = File::open(&path)?;
+        Ok(Self { path, version: Version::from(&file.metadata()?), file })
+    }
+
+    pub fn is_in_place(&self) -> bool {
+        Version::of(&self.path) == Some(self.version)
+    }
+
+    /// `None` if it has been overwritten.
+    pub fn jobs(&self) -> Option<Vec<Job>> {
+        (&self.file).rewind().ok()?;
+        let jobs = decode_all(&self.file).ok()?.jobs;
+        (Version::from(&self.file.metadata().ok()?) == self.version).then_some(jobs)
+    }
+}
+
+/// Deletes the `jobs.cache.*` files of release 0.1.0, which may hold the database's password.
+pub(super) fn delete_old_caches(state_dir: &Path) {
+    for entry in fs::read_dir(state_dir).into_iter().flatten().flatten() {
+        if entry.file_name().as_encoded_bytes().starts_with(b"jobs.cache.") {
+            // In a read-only directory there is nothing to be done.
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}
+
+pub fn write(config: &Config) -> Result<Written> {
     let state_dir = &config.settings.state_dir;
+    delete_old_caches(state_dir);
     let mut bytes = Vec::new();
     encode(&config.settings, &config.jobs, &mut bytes)
         .and_then(|()| files::create_private_dir(state_dir))
         .and_then(|()| files::replace_private(&path(state_dir), &bytes))
+        .and_then(|()| Written::open(path(state_dir)))
         .map_err(|error| {
             let message = format!("cannot write {}: {error}", path(state_dir).display());
             Failure::new(Kind::Store, message)
@@ -44,17 +82,20 @@ pub fn write(config: &Config) -> Result<()> {
 
 /// `None` if no daemon has saved one.
 pub fn read(state_dir: &Path) -> Result<Option<Config>> {
-    let read = |file| {
-        let mut file = BufReader::with_capacity(1 << 16, file);
-        let (settings, lists) = header(&mut file)?;
-        let jobs =
-            file.lines().map(|line| decode_job(&line?, &lists)).collect::<io::Result<_>>()?;
-        Ok(Some(Config { settings, jobs }))
-    };
     match File::open(path(state_dir)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        opened => opened.and_then(read).map_err(|error| unreadable(state_dir, &error)),
+        opened => opened
+            .and_then(|file| decode_all(&file))
+            .map(Some)
+            .map_err(|error| unreadable(state_dir, &error)),
     }
+}
+
+fn decode_all(file: &File) -> io::Result<Config> {
+    let mut file = BufReader::with_capacity(1 << 16, file);
+    let (settings, lists) = header(&mut file)?;
+    let jobs = file.lines().map(|line| decode_job(&line?, &lists)).collect::<io::Result<_>>()?;
+    Ok(Config { settings, jobs })
 }
 
 /// Parses only the header and that job's line.
@@ -77,7 +118,7 @@ fn unreadable(state_dir: &Path, error: &io::Error) -> Failure {
         .with_hint("restart the daemon, which writes it afresh from the jobs file")
 }
 
-pub(super) fn encode(settings: &Settings, jobs: &[Job], bytes: &mut Vec<u8>) -> io::Result<()> {
+fn encode(settings: &Settings, jobs: &[Job], bytes: &mut Vec<u8>) -> io::Result<()> {
     let mut lists: Vec<&SkipDates> = Vec::new();
     for list in jobs.iter().map(|job| &job.skip_dates) {
         if lists.len() < SHARED_LISTS
@@ -138,15 +179,16 @@ fn header(file: &mut impl BufRead) -> io::Result<(Settings, Vec<SkipDates>)> {
 /// No copy holds the database's password, so it is read again from where it came.
 fn with_password(settings: Settings) -> Settings {
     let Some(bare) = &settings.database else { return settings };
-    let written = || paths::written_database(&files::read_bytes(settings.file.as_ref()?).ok()?);
+    let written = || paths::written_database(&files::peek(settings.file.as_ref()?).ok()?);
     let is_the_one = |url: &String| without_password(url.trim()) == *bare;
     let given = std::env::var("OFFPEAK_DATABASE").ok().filter(is_the_one);
+    let given = given.or_else(|| nested::supervisors_database().filter(is_the_one));
     let whole = given.or_else(|| written().filter(is_the_one)).map(|url| url.trim().into());
     Settings { database: whole.or(settings.database.clone()), ..settings }
 }
 
 /// Reads the header at the file's position, then bisects the lines after it for `name`.
-pub(super) fn search(
+fn search(
     file: &mut BufReader<File>,
     name: Option<&JobName>,
 ) -> io::Result<(Settings, Option<Job>)> {

@@ -1,19 +1,23 @@
 //! The daemon's loop: sleep, wake, and start a supervisor for each run that the dispatcher names.
 
+mod edits;
+pub mod health;
 mod journal;
 mod membership;
+mod pruner;
+mod state_dir;
 mod supervisors;
+mod upgrade;
+mod upkeep;
 
-use std::panic::resume_unwind;
-use std::path::PathBuf;
-use std::thread;
 use std::time::Duration;
 
 use offpeak_core::clock::{Awake, between};
 use offpeak_core::daemon::dispatcher::Dispatcher;
-use offpeak_core::duration::{HOUR, SECOND};
+use offpeak_core::duration::SECOND;
 use offpeak_core::quota::{QuotaError, QuotaResult};
 use offpeak_core::records::EventKind;
+use offpeak_core::run::Outcome;
 use offpeak_core::store::Fault;
 use offpeak_core::text::counted;
 use offpeak_core::zone::Zone;
@@ -21,15 +25,19 @@ use offpeak_core::zone::Zone;
 use crate::config::{self, Config, saved};
 use crate::context::Globals;
 use crate::failure::{Failure, Kind, Result};
-use crate::machine::{DAEMON_KEY, LocalMachine};
+use crate::machine::LocalMachine;
 use crate::notify::courier;
 use crate::os::alarm::{Alarm, Wake};
+use crate::os::clock;
 use crate::os::signals::{Event, Signals};
-use crate::os::{clock, memory};
-use crate::{housekeeping, stores};
+use edits::Edits;
+use health::Health;
 use journal::Journal;
 use membership::Membership;
+use pruner::Pruner;
+use state_dir::{Lock, StoreFiles};
 use supervisors::Supervisors;
+use upgrade::Upgrade;
 
 /// The rest between tries while the store cannot be used.
 const RETRY: Duration = Duration::from_secs(2);
@@ -38,117 +46,142 @@ const FAREWELL: Duration = Duration::from_secs(3);
 
 /// Runs until a stop signal, or until `length` has passed.
 pub fn run(globals: &Globals, length: Option<Duration>) -> Result<()> {
+    let globals = &config::with_absolute_paths(globals)?;
+    let upgrade = Upgrade::new()?;
     let signals = Signals::install().map_err(|error| Failure::cannot("handle signals", error))?;
     let mut alarm = Alarm::new().map_err(|error| Failure::cannot("set a timer", error))?;
-    alarm.watch(&watched(globals, &[]));
-    let config = config::load(globals)?;
-    if config.settings.file.is_none() {
-        return Err(Failure::input("the daemon needs a jobs file, and there is none")
-            .with_hint("write one with `offpeak init`, or name one with --config"));
-    }
-    alarm.watch(&watched(globals, &config.settings.sources));
+    alarm.watch(&Vec::from_iter(config::jobs_file(globals)?));
+    let (edits, config) = Edits::at_start(globals)?;
     let machine = LocalMachine::new(config.settings.clone())?;
-    claim_state_dir(&machine)?;
     let mut daemon = Daemon {
         globals,
+        lock: Lock::take(&machine)?,
+        health: Health::new(machine.state_dir()),
         supervisors: Supervisors::new()?,
-        notices: courier::Watch::new()?,
+        notices: courier::Watch::default(),
         journal: Journal::new(config.settings.zone.clone()),
         loaded: Some(config),
+        saved: None,
         dispatcher: None,
-        broken_edit: None,
+        has_started: false,
+        store_files: StoreFiles::default(),
+        store_gone_since: None,
+        is_store_replaced: false,
         membership: Membership::default(),
+        pruner: Pruner::default(),
         ends_at: length.map(|length| clock::awake() + length),
-        prunes_at: clock::awake(),
         host_zone: clock::host_zone(),
+        edits,
+        upgrade,
         machine,
         signals,
         alarm,
     };
-    daemon.serve()?;
-    daemon.shut_down();
-    courier::send_off(&daemon.machine, globals);
+    daemon.watch_files();
+    let ending = daemon.serve()?;
+    daemon.shut_down(if ending == Ending::Upgrade { Duration::ZERO } else { FAREWELL });
+    if ending == Ending::Upgrade && !matches!(daemon.signals.poll(), Some(Event::Stop(_))) {
+        let left = daemon.ends_at.map(|end| end.since(clock::awake()));
+        return Err(daemon.upgrade.restart(globals, left));
+    }
+    if daemon.has_store() {
+        courier::send_off(&daemon.machine, globals);
+    }
     Ok(())
 }
 
-/// A change to any of these may change what is due.
-fn watched(globals: &Globals, sources: &[PathBuf]) -> Vec<PathBuf> {
-    let mut paths = sources.to_vec();
-    paths.extend(config::jobs_file(globals).ok().flatten().filter(|file| !sources.contains(file)));
-    paths.push("/etc/localtime".into());
-    paths
-}
-
-fn claim_state_dir(machine: &LocalMachine) -> Result<()> {
-    let dir = machine.state_dir();
-    stores::create_state_dir(dir)?;
-    if machine.presence().is_some_and(|presence| presence.try_hold(DAEMON_KEY)) {
-        return Ok(());
-    }
-    if !machine.has_daemon() {
-        return Err(Failure::new(
-            Kind::Store,
-            format!("cannot lock the state directory {}", dir.display()),
-        )
-        .with_hint("check that it can be written to"));
-    }
-    let pid = machine.daemon().map(|daemon| format!(" (pid {})", daemon.pid)).unwrap_or_default();
-    Err(Failure::new(
-        Kind::Failed,
-        format!("a daemon is already running{pid} on {}", dir.display()),
-    )
-    .with_hint("stop it first, or give this one its own --state-dir"))
+#[derive(PartialEq)]
+enum Ending {
+    Stop,
+    Upgrade,
 }
 
 struct Daemon<'a> {
     globals: &'a Globals,
     machine: LocalMachine,
+    lock: Lock,
+    edits: Edits,
     /// A file that has been read, and that the store has not taken in yet.
     loaded: Option<Config>,
-    /// `None` until the store has been reached.
+    /// The copy of the file in force. `None` until one has been written.
+    saved: Option<saved::Written>,
+    /// `None` until the store has been reached, and again once it has been replaced.
     dispatcher: Option<Dispatcher>,
-    /// What is wrong with the file on disk, while the last good one stays in force.
-    broken_edit: Option<String>,
+    /// Whether it has ever had a dispatcher.
+    has_started: bool,
+    store_files: StoreFiles,
+    store_gone_since: Option<Awake>,
+    /// Set until the new store has a notice of that.
+    is_store_replaced: bool,
     membership: Membership,
     supervisors: Supervisors,
+    health: Health,
+    pruner: Pruner,
+    upgrade: Upgrade,
     notices: courier::Watch,
     journal: Journal,
     signals: Signals,
     alarm: Alarm,
     ends_at: Option<Awake>,
-    prunes_at: Awake,
     /// As it was when the files were read.
     host_zone: Zone,
 }
 
 impl Daemon<'_> {
-    fn serve(&mut self) -> Result<()> {
+    fn serve(&mut self) -> Result<Ending> {
         loop {
-            let wake_at = match self.work() {
+            self.follow_edits();
+            if self.is_upgraded() {
+                return Ok(Ending::Upgrade);
+            }
+            let worked = self.work();
+            if self.has_store() {
+                self.pruner.prune_if_due(&self.machine, worked.is_err(), &self.journal);
+            }
+            let wake_at = match worked {
                 Ok(wake_at) => {
                     self.journal.all_is_well();
                     wake_at
                 }
+                Err(Trouble::Fatal(failure)) => return Err(failure),
                 // A server may be away at boot; anything else that is wrong at the start needs a person.
-                Err(Trouble::Lasting(failure)) if self.dispatcher.is_none() => return Err(failure),
+                Err(Trouble::Lasting(failure)) if !self.has_started => {
+                    if failure.kind == Kind::Store {
+                        health::cannot_start(&self.machine, self.globals, &failure);
+                    }
+                    return Err(failure);
+                }
                 Err(Trouble::Lasting(failure) | Trouble::Passing(failure)) => {
                     self.journal.trouble(&failure);
+                    self.health.store_failed(&self.machine, self.globals, &failure);
                     clock::awake() + RETRY
                 }
             };
-            if !self.rest_until(wake_at) {
-                return Ok(());
+            let looks = [self.edits.next_look_at(), self.upgrade.next_trial_at(), self.ends_at];
+            if !self.rest_until(looks.into_iter().flatten().fold(wake_at, Awake::min)) {
+                return Ok(Ending::Stop);
             }
         }
     }
 
     /// Does what is due, and says when to look again.
     fn work(&mut self) -> Result<Awake, Trouble> {
+        self.check_state_dir()?;
         self.take_in_loaded()?;
+        self.record_news()?;
+        let wake_at = self.dispatch()?;
+        self.health.check_living(&self.machine, &mut self.supervisors)?;
+        self.health.report(&self.machine, self.globals)?;
+        let say = |news: &str| self.journal.write(news);
+        let notices_at = self.notices.attend(&self.machine, self.globals, say)?;
+        Ok([notices_at, self.health.next_look_at()].into_iter().flatten().fold(wake_at, Awake::min))
+    }
+
+    fn dispatch(&mut self) -> QuotaResult<Awake> {
         let Some(dispatcher) = &mut self.dispatcher else { return Ok(clock::awake() + RETRY) };
         let tick = dispatcher.tick(&self.machine)?;
         tick.news.iter().for_each(|news| self.journal.write(news));
-        let env = config::nested_env(self.globals, &self.machine.settings, true);
+        let env = config::supervisor_env(self.globals, &self.machine.settings);
         let mut wake_at = tick.wake_at;
         let news = self.membership.keep_up(&self.machine, !tick.dispatch.is_empty());
         news.iter().for_each(|news| self.journal.write(news));
@@ -162,8 +195,8 @@ impl Daemon<'_> {
                 Err(error) => {
                     self.journal
                         .write(format_args!("cannot start a supervisor for {job}: {error}"));
+                    self.health.supervisor_failed(&job, format!("cannot be started: {error}"));
                     dispatcher.supervisor_exited(run);
-                    wake_at = wake_at.min(clock::awake() + SECOND);
                 }
             }
         }
@@ -180,68 +213,21 @@ impl Daemon<'_> {
             self.supervisors.end_orphan(orphan);
         }
         dispatcher.sweep(&self.machine)?.iter().for_each(|news| self.journal.write(news));
-        if self.prunes_at <= clock::awake() {
-            let pruned =
-                housekeeping::prune(&self.machine, offpeak_core::daemon::pruning::Scope::Routine)?;
-            self.prunes_at = clock::awake()
-                + if pruned.runs < offpeak_core::daemon::pruning::Scope::Routine.most() {
-                    HOUR
-                } else {
-                    SECOND
-                };
-        }
-        let say = |news: &str| self.journal.write(news);
-        let notices_at = self.notices.attend(&self.machine, self.globals, say)?;
-        Ok(notices_at.map_or(wake_at, |at| at.min(wake_at)))
-    }
-
-    fn take_in_loaded(&mut self) -> Result<(), Trouble> {
-        let Some(config) = &self.loaded else { return Ok(()) };
-        // They were given the old file's variables.
-        self.supervisors.dismiss_spares();
-        self.machine.settings = config.settings.clone();
-        self.journal.zone = config.settings.zone.clone();
-        let (machine, policy) = (&self.machine, config.settings.policy.clone());
-        // Both must be done before anything is dispatched: supervisors read the saved copy.
-        let started = thread::scope(|scope| {
-            let saving = scope.spawn(|| saved::write(config));
-            self.membership.load(machine, &config.jobs, self.dispatcher.is_none())?;
-            let started = match &mut self.dispatcher {
-                Some(dispatcher) => dispatcher.reload(machine, policy, &config.jobs).map(|()| None),
-                None => Dispatcher::start(machine, policy, &config.jobs).map(Some),
-            };
-            saving.join().unwrap_or_else(|panic| resume_unwind(panic)).map_err(Trouble::Lasting)?;
-            Ok::<_, Trouble>(started?)
-        })?;
-        let jobs = counted(config.jobs.len() as u64, "job");
-        match started {
-            Some(dispatcher) => {
-                self.dispatcher = Some(dispatcher);
-                let file = config.settings.file.as_deref().unwrap_or(machine.state_dir());
-                self.journal.write(format_args!("started: {jobs} from {}", file.display()));
-            }
-            None => self.journal.write(format_args!("reloaded: {jobs}")),
-        }
-        self.loaded = None;
-        memory::trim();
-        Ok(())
+        Ok(wake_at)
     }
 
     /// Sleeps until there is something to do. Says whether to go on.
     fn rest_until(&mut self, wake_at: Awake) -> bool {
         loop {
-            let now = clock::awake();
-            let wake = self.alarm.wait(
-                &self.signals,
-                self.ends_at.map_or(wake_at, |end| end.min(wake_at)).since(now),
-            );
+            let wake = self.alarm.wait(&self.signals, wake_at.since(clock::awake()));
             let all_ended_well = self.collect_supervisors();
             match wake {
                 _ if self.ends_at.is_some_and(|end| end <= clock::awake()) => return false,
                 Wake::Signal(Event::Stop(_)) => return false,
                 // A supervisor that leaves something for the daemon to do says so with a nudge.
                 Wake::ChildEnded if all_ended_well => continue,
-                Wake::FileChanged | Wake::Signal(Event::Hangup) => self.read_files(),
+                Wake::FileChanged if self.is_source_changed() => self.read_files(),
+                Wake::Signal(Event::Hangup) => self.read_files(),
                 Wake::ClockChanged if clock::host_zone() != self.host_zone => self.read_files(),
                 _ => {}
             }
@@ -251,101 +237,59 @@ impl Daemon<'_> {
 
     /// Says whether every supervisor that has exited left its run ended.
     fn collect_supervisors(&mut self) -> bool {
-        let exited = self.supervisors.collect();
-        if let Some(dispatcher) = &mut self.dispatcher {
-            exited.iter().for_each(|run| dispatcher.supervisor_exited(*run));
-        }
-        exited.is_empty() || self.journal.results(&self.machine, &exited).unwrap_or(false)
-    }
-
-    fn read_files(&mut self) {
-        self.host_zone = clock::host_zone();
-        let problem = match self.read_edit() {
-            Ok(config) => {
-                self.alarm.watch(&watched(self.globals, &config.settings.sources));
-                self.loaded = Some(config);
-                self.broken_edit = None;
-                return;
+        let exited = self.supervisors.collect(&self.journal);
+        let has_store = !exited.is_empty() && self.has_store();
+        for exit in &exited {
+            if let Some(dispatcher) = &mut self.dispatcher {
+                dispatcher.supervisor_exited(exit.run);
             }
-            Err(problem) => problem,
-        };
-        if self.broken_edit.as_ref() != Some(&problem.message) {
-            self.journal.write("the edit is not used, and the last good file stays in force:");
-            problem.print();
-            self.record(EventKind::BrokenEdit, &problem.message);
-            self.broken_edit = Some(problem.message);
+            let Some(cause) = &exit.failure else {
+                self.health.supervisor_started(&exit.job);
+                continue;
+            };
+            self.journal.write(format_args!("the supervisor of {} {cause}", exit.job));
+            // A run that had started is recorded as interrupted, which has a notice of its own.
+            let run = || self.machine.look(|turn| Ok(turn.tx.run(exit.run)?)).ok().flatten();
+            if has_store && run().is_none_or(|run| run.outcome == Outcome::Pending) {
+                self.health.supervisor_failed(&exit.job, cause.clone());
+            }
         }
+        let runs: Vec<_> = exited.iter().map(|exit| exit.run).collect();
+        runs.is_empty() || has_store && self.journal.results(&self.machine, &runs).unwrap_or(false)
     }
 
-    fn read_edit(&self) -> Result<Config> {
-        let old = &self.machine.settings;
-        let is_empty = || old.file.iter().flat_map(|file| file.metadata()).any(|it| it.len() == 0);
-        let was_empty = is_empty();
-        let config = config::load(self.globals)?;
-        let new = &config.settings;
-        // `generate > offpeak.toml` empties the file first, and leaves it so if it fails.
-        let loses_all =
-            config.jobs.is_empty() && self.dispatcher.as_ref().is_some_and(Dispatcher::has_jobs);
-        if loses_all && (was_empty || is_empty()) {
-            return Err(Failure::input("the jobs file is empty")
-                .with_hint("to have no jobs, leave a comment in it"));
-        }
-        if new.file.is_none() {
-            return Err(Failure::input("the jobs file is gone")
-                .with_hint("put it back, or stop the daemon"));
-        }
-        if (&new.state_dir, &new.database) != (&old.state_dir, &old.database) {
-            return Err(Failure::input(
-                "`state_dir` and `database` cannot change while the daemon runs",
-            )
-            .with_hint("restart the daemon"));
-        }
-        Ok(config)
-    }
-
-    fn record(&mut self, kind: EventKind, detail: &str) {
-        let recorded = self
-            .dispatcher
-            .as_ref()
-            .map(|dispatcher| dispatcher.record(&self.machine, kind, detail));
-        if let Some(Err(error)) = recorded {
-            self.journal.trouble(&error.into());
-        }
-    }
-
-    /// Starts nothing more, and gives the jobs that are running a moment to end.
-    fn shut_down(&mut self) {
+    /// Starts nothing more, and gives the jobs that are running up to `farewell` to end.
+    fn shut_down(&mut self, farewell: Duration) {
         let began = clock::awake();
         let mut is_hurried = false;
         self.supervisors.dismiss_spares();
-        loop {
+        while self.has_store() {
             self.collect_supervisors();
             let spent = clock::awake().since(began);
-            let is_over =
-                is_hurried || spent >= FAREWELL || self.supervisors.runs().next().is_none();
-            // A run that fell due a moment ago may be about to pass its gates.
-            if let Err(error) = self.hand_back_waiting(is_over || spent >= SECOND / 2) {
-                self.journal.trouble(&error.into());
-                break;
-            }
-            if is_over {
-                self.record(EventKind::Stopped, "");
+            let is_over = is_hurried || spent >= farewell || self.supervisors.count() == 0;
+            let Some(dispatcher) = &self.dispatcher else { break };
+            let leave = || {
+                // A run that fell due a moment ago may be about to pass its gates.
+                if is_over || spent >= SECOND / 2 {
+                    dispatcher.hand_back_waiting(&self.machine)?;
+                }
+                match is_over {
+                    true => dispatcher.record(&self.machine, EventKind::Stopped, ""),
+                    false => Ok(()),
+                }
+            };
+            if leave().map_err(|error| self.journal.trouble(&error.into())).is_err() || is_over {
                 break;
             }
             is_hurried =
                 matches!(self.alarm.wait(&self.signals, SECOND / 4), Wake::Signal(Event::Stop(_)));
         }
-        match self.supervisors.runs().count() as u64 {
+        match self.supervisors.count() as u64 {
             0 => self.journal.write("stopped"),
             left => self
                 .journal
                 .write(format_args!("stopped, leaving {} to finish", counted(left, "run"))),
         }
-    }
-
-    fn hand_back_waiting(&self, is_time: bool) -> QuotaResult<()> {
-        let dispatcher = self.dispatcher.as_ref().filter(|_| is_time);
-        dispatcher.map_or(Ok(()), |dispatcher| dispatcher.hand_back_waiting(&self.machine))
     }
 }
 
@@ -353,6 +297,8 @@ enum Trouble {
     /// It may pass by itself.
     Passing(Failure),
     Lasting(Failure),
+    /// The daemon must exit.
+    Fatal(Failure),
 }
 
 impl From<QuotaError> for Trouble {

@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::io::{self, PipeWriter, Write};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsFd;
-use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -13,10 +12,12 @@ use offpeak_core::clock::Awake;
 use offpeak_core::name::JobName;
 use offpeak_core::process::ProcessId;
 use offpeak_core::run::RunId;
+use offpeak_core::text::printable;
 
+use super::journal::Journal;
 use crate::child::GRACE;
 use crate::failure::{Failure, Result};
-use crate::os::{clock, detach, identity};
+use crate::os::{binary, clock, detach, identity};
 
 /// Each holds a descriptor, and macOS allows a process 256 of them.
 const MOST_SPARES: usize = if cfg!(target_os = "macos") { 64 } else { 256 };
@@ -28,10 +29,29 @@ struct Spare {
     orders: PipeWriter,
 }
 
+pub struct Child {
+    pub run: RunId,
+    pub job: JobName,
+    pub started_at: Awake,
+    /// Whether it has been seen to hold its run.
+    pub is_proven: bool,
+}
+
+/// A supervisor that has exited.
+pub struct Exited {
+    pub run: RunId,
+    pub job: JobName,
+    /// How it failed, in words that follow "the supervisor".
+    pub failure: Option<String>,
+}
+
 pub struct Supervisors {
-    /// Found once: after an upgrade the system would name the file that was deleted.
-    binary: PathBuf,
-    by_pid: HashMap<u32, RunId>,
+    by_pid: HashMap<u32, Child>,
+    /// The stderr of them all. They may outlive the daemon, so they must not hold its own stderr
+    /// open. Neither end blocks.
+    stderr: (PipeReader, PipeWriter),
+    /// The latest line there that was no hint, until an exit is explained with it.
+    last_said: Option<String>,
     spares: Vec<Spare>,
     /// Ending an orphan takes its grace period, which must not make other jobs late.
     endings: HashMap<ProcessId, JoinHandle<()>>,
@@ -39,9 +59,19 @@ pub struct Supervisors {
 
 impl Supervisors {
     pub fn new() -> Result<Self> {
-        let binary = std::env::current_exe()
-            .map_err(|error| Failure::cannot("find offpeak's own binary", error))?;
-        Ok(Self { binary, by_pid: HashMap::new(), spares: Vec::new(), endings: HashMap::new() })
+        let pipe = || -> io::Result<_> {
+            let (reader, writer) = io::pipe()?;
+            rustix::io::ioctl_fionbio(&reader, true)?;
+            rustix::io::ioctl_fionbio(&writer, true)?;
+            Ok((reader, writer))
+        };
+        Ok(Self {
+            by_pid: HashMap::new(),
+            stderr: pipe().map_err(|error| Failure::cannot("make a pipe", error))?,
+            last_said: None,
+            spares: Vec::new(),
+            endings: HashMap::new(),
+        })
     }
 
     pub fn start(&mut self, run: RunId, job: &JobName, env: &[(&str, OsString)]) -> io::Result<()> {
@@ -51,15 +81,20 @@ impl Supervisors {
         let pid = match self.spares.pop().and_then(told) {
             Some(pid) => pid,
             None => {
-                detach::spawn(self.command(env).args([&run.to_string(), "--", job.as_str()]), None)?
+                let mut command = Self::command(env);
+                command.args([&run.to_string(), "--", job.as_str()]);
+                detach::spawn(&mut command, None, self.stderr.1.as_fd())?
             }
         };
-        self.by_pid.insert(pid, run);
+        self.by_pid.insert(
+            pid,
+            Child { run, job: job.clone(), started_at: clock::awake(), is_proven: false },
+        );
         Ok(())
     }
 
-    fn command(&self, env: &[(&str, OsString)]) -> Command {
-        let mut command = Command::new(&self.binary);
+    fn command(env: &[(&str, OsString)]) -> Command {
+        let mut command = Command::new(binary::for_child());
         command.arg("supervise").envs(env.iter().cloned());
         command
     }
@@ -77,7 +112,8 @@ impl Supervisors {
         while self.spares.len() < count && clock::awake() < due {
             // Without a spare, a supervisor is started when it is needed.
             let (input, orders) = io::pipe().ok()?;
-            let pid = detach::spawn(&mut self.command(env), Some(input.as_fd())).ok()?;
+            let stderr = self.stderr.1.as_fd();
+            let pid = detach::spawn(&mut Self::command(env), Some(input.as_fd()), stderr).ok()?;
             self.spares.push(Spare { pid, orders });
         }
         None
@@ -87,13 +123,40 @@ impl Supervisors {
         self.spares.clear();
     }
 
-    /// The runs whose supervisors have exited since the last call.
-    pub fn collect(&mut self) -> Vec<RunId> {
-        detach::reap().into_iter().filter_map(|(pid, _)| self.by_pid.remove(&pid)).collect()
+    /// Leaves the running supervisors to themselves.
+    pub fn forget(&mut self) {
+        self.by_pid.clear();
+        self.dismiss_spares();
     }
 
-    pub fn runs(&self) -> impl Iterator<Item = RunId> {
-        self.by_pid.values().copied()
+    /// The supervisors that have exited since the last call. What any has said goes in the journal.
+    pub fn collect(&mut self, journal: &Journal) -> Vec<Exited> {
+        let ended = detach::reap();
+        let mut said = Vec::new();
+        // It ends with `WouldBlock`, and keeps what it has read.
+        let _ = self.stderr.0.read_to_end(&mut said);
+        for line in String::from_utf8_lossy(&said).lines().filter(|line| !line.trim().is_empty()) {
+            let line = printable(line);
+            journal.write(format_args!("a supervisor says: {line}"));
+            if !line.starts_with("hint:") && !line.starts_with("note:") {
+                self.last_said = Some(line.trim_start_matches("error: ").into());
+            }
+        }
+        let exited = ended.into_iter().filter_map(|(pid, status)| {
+            let Child { run, job, .. } = self.by_pid.remove(&pid)?;
+            Some(Exited { run, job, failure: failure(status, self.last_said.as_deref()) })
+        });
+        let exited: Vec<_> = exited.collect();
+        self.last_said.take_if(|_| !exited.is_empty());
+        exited
+    }
+
+    pub fn children(&mut self) -> impl Iterator<Item = &mut Child> {
+        self.by_pid.values_mut()
+    }
+
+    pub fn count(&self) -> usize {
+        self.by_pid.len()
     }
 
     pub fn end_orphan(&mut self, orphan: ProcessId) {
@@ -104,5 +167,14 @@ impl Supervisors {
             let ending = thread::Builder::new().spawn(move || identity::end_tree(&target, GRACE));
             self.endings.extend(ending.ok().map(|ending| (orphan, ending)));
         }
+    }
+}
+
+fn failure(status: ExitStatus, said: Option<&str>) -> Option<String> {
+    match (status.code(), said) {
+        (Some(0), _) => None,
+        (Some(code), Some(said)) => Some(format!("exited {code}: {said}")),
+        (Some(code), None) => Some(format!("exited {code}")),
+        (None, _) => Some(format!("was killed ({status})")),
     }
 }

@@ -20,9 +20,13 @@ const NEW_SESSION: libc::c_short = 0x0400;
 /// Starts `command` in a session of its own, and returns its pid.
 ///
 /// Only the program, its arguments and its changes to the environment count: stdout, and stdin if
-/// none is given, are `/dev/null`, and stderr is shared. `Command::spawn` can make a session only by
+/// none is given, are `/dev/null`, and `stderr` is as given. `Command::spawn` can make a session only by
 /// a full fork, whose cost grows with the daemon's memory.
-pub fn spawn(command: &mut Command, stdin: Option<BorrowedFd<'_>>) -> io::Result<u32> {
+pub fn spawn(
+    command: &mut Command,
+    stdin: Option<BorrowedFd<'_>>,
+    stderr: BorrowedFd<'_>,
+) -> io::Result<u32> {
     let words = [command.get_program()].into_iter().chain(command.get_args());
     let words = words.map(c_string).collect::<Result<Vec<_>, _>>()?;
     let mut variables: BTreeMap<_, _> = std::env::vars_os().collect();
@@ -47,14 +51,13 @@ pub fn spawn(command: &mut Command, stdin: Option<BorrowedFd<'_>>) -> io::Result
                 let null = c"/dev/null".as_ptr();
                 check(libc::posix_spawn_file_actions_addopen(actions, fd, null, libc::O_RDWR, 0))
             };
+            let give = |fd: BorrowedFd<'_>, number| {
+                check(libc::posix_spawn_file_actions_adddup2(actions, fd.as_raw_fd(), number))
+            };
             let spawned = check(libc::posix_spawnattr_setflags(attributes, NEW_SESSION))
-                .and_then(|()| match stdin {
-                    Some(fd) => {
-                        check(libc::posix_spawn_file_actions_adddup2(actions, fd.as_raw_fd(), 0))
-                    }
-                    None => silence(0),
-                })
+                .and_then(|()| stdin.map_or_else(|| silence(0), |fd| give(fd, 0)))
                 .and_then(|()| silence(1))
+                .and_then(|()| give(stderr, 2))
                 .and_then(|()| {
                     let (words, envp) = (argv.as_ptr().cast(), envp.as_ptr().cast());
                     check(libc::posix_spawnp(&mut pid, argv[0], actions, attributes, words, envp))
@@ -97,12 +100,13 @@ pub fn reap() -> Vec<(u32, ExitStatus)> {
 #[cfg(test)]
 mod tests {
     use rustix::process::{Signal, getsid, kill_process, waitpid};
+    use rustix::stdio::stderr;
 
     use super::*;
 
     #[test]
     fn the_process_leads_a_session() {
-        let pid = spawn(Command::new("sleep").arg("600"), None).unwrap();
+        let pid = spawn(Command::new("sleep").arg("600"), None, stderr()).unwrap();
         let pid = crate::os::identity::pid(pid).unwrap();
         let session = getsid(Some(pid));
         kill_process(pid, Signal::KILL).unwrap();
@@ -112,7 +116,7 @@ mod tests {
 
     #[test]
     fn a_missing_program_is_an_error() {
-        let error = spawn(&mut Command::new("/no/such/program"), None).unwrap_err();
+        let error = spawn(&mut Command::new("/no/such/program"), None, stderr()).unwrap_err();
         assert_eq!(error.kind(), io::ErrorKind::NotFound);
     }
 }

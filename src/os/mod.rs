@@ -2,6 +2,7 @@
 #![allow(unsafe_code, clippy::disallowed_methods)]
 
 pub mod alarm;
+pub mod binary;
 pub mod c_strings;
 pub mod capped_file;
 pub mod clock;
@@ -20,3 +21,4 @@ pub mod standby;
 pub mod terminal;
 pub mod tree;
 pub mod users;
+pub mod writers;

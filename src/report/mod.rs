@@ -16,6 +16,7 @@ use offpeak_core::zone::Zone;
 
 use crate::config::{self, InForce, Settings};
 use crate::context::Globals;
+use crate::daemon::health;
 use crate::failure::{Failure, Result};
 use crate::machine::{DAEMON_KEY, LocalMachine};
 use crate::os::presence::Presence;
@@ -69,7 +70,18 @@ impl Reporter {
     }
 
     pub fn overview(&self) -> Result<Overview> {
-        self.look(report::overview)
+        self.look(|turn, scene| self.overview_in(turn, scene))
+    }
+
+    /// The store's overview, with what the daemon says of itself.
+    pub fn overview_in(&self, turn: &mut Turn<'_>, scene: &Scene<'_>) -> QuotaResult<Overview> {
+        let mut overview = report::overview(turn, scene)?;
+        if scene.has_daemon
+            && let Some(problem) = health::problem(self.machine.state_dir())
+        {
+            overview.note_stall(&problem);
+        }
+        Ok(overview)
     }
 
     pub fn explain(&self, job: &JobName, when: &When) -> Result<Explanation> {

@@ -10,6 +10,7 @@ use offpeak_core::text;
 
 use crate::config::{self, Settings, WebhookAddress};
 use crate::context::Globals;
+use crate::os::binary;
 use crate::output;
 
 pub type Variables = BTreeMap<String, String>;
@@ -154,16 +155,14 @@ pub(super) fn plain(what: &str, value: &OsStr) -> Result<String, InputError> {
     )
 }
 
-/// This binary, by its name on PATH if it has one: a package manager's link survives an upgrade,
-/// and the versioned directory behind it does not.
+/// This binary, by a link on PATH or the link that it was called by: a package manager's link
+/// survives an upgrade, and the versioned directory behind it does not.
 fn own_path() -> Result<PathBuf, InputError> {
     let real = env::current_exe().and_then(|path| path.canonicalize()).map_err(|error| {
         InputError::new(format!("cannot find offpeak's own path: {error}"))
             .with_hint("run it again from where it is installed")
     })?;
-    let path = env::var_os("PATH").unwrap_or_default();
-    let mut names = env::split_paths(&path).map(|dir| dir.join("offpeak"));
-    let linked =
-        names.find(|name| name.is_absolute() && name.canonicalize().is_ok_and(|to| to == real));
-    Ok(linked.unwrap_or(real))
+    let mut names = binary::on_path("offpeak".as_ref()).into_iter().chain(binary::invoked());
+    let has_a_link = |name: &PathBuf| name.ancestors().any(Path::is_symlink);
+    Ok(names.find(has_a_link).unwrap_or(real))
 }

@@ -1,5 +1,10 @@
 //! The daemon, with real time and real supervisors.
 
+mod faults;
+mod state;
+mod upgrades;
+mod writers;
+
 use std::collections::BTreeSet;
 
 use offpeak::os::identity::Signal;
@@ -16,10 +21,15 @@ pub struct Daemon(Background);
 impl Daemon {
     /// Returns once it has loaded the file.
     pub fn start(sandbox: &Sandbox) -> Self {
+        Self::start_as(sandbox, "exec offpeak daemon")
+    }
+
+    /// `line` is shell text that ends by becoming the daemon.
+    fn start_as(sandbox: &Sandbox, line: &str) -> Self {
         let starts = || sandbox.read("journal").matches("started: ").count();
         let before = starts();
-        let line = ["-c", "exec offpeak daemon 2>> journal"];
-        let daemon = Self(Background::of(sandbox.program("sh").args(line)));
+        let line = format!("exec 2>> journal; {line}");
+        let daemon = Self(Background::of(sandbox.program("sh").args(["-c", &line])));
         eventually("the daemon has started", || starts() > before);
         daemon
     }
@@ -40,6 +50,31 @@ pub fn await_lines(sandbox: &Sandbox, file: &str, count: usize) {
     eventually(&format!("{file} has {count} lines"), || {
         sandbox.read(file).lines().count() >= count
     });
+}
+
+/// Notices go to the file `notices`, and a job adds a line to `ran` each second.
+const TICKING: &str = r#"
+notify.command = 'cat >> notices'
+[jobs.j]
+schedule = "every 1s"
+command = "echo >> ran"
+"#;
+
+/// Waits for runs that began after this call.
+#[track_caller]
+fn await_more_runs(sandbox: &Sandbox) {
+    await_lines(sandbox, "ran", sandbox.read("ran").lines().count() + 2);
+}
+
+#[track_caller]
+fn await_notice(sandbox: &Sandbox, words: &str) {
+    eventually(&format!("a notice says {words:?}"), || sandbox.read("notices").contains(words));
+}
+
+fn is_stalled(sandbox: &Sandbox) -> bool {
+    let ran = sandbox.run("status --check --json");
+    crate::status::field(&ran.json()["attention"], "kind").contains(&"stalled_daemon".into())
+        && ran.code == Some(1)
 }
 
 fn instant(run: &Value, field: &str) -> jiff::Timestamp {
@@ -123,7 +158,8 @@ fn every_slot_has_one_row_and_none_starts_early_across_a_restart() {
 fn there_is_one_daemon_for_a_state_directory_and_it_needs_a_good_file() {
     Sandbox::new().run("daemon").expect(2).says("offpeak init");
     Sandbox::with_jobs("[jobs.j]\nshedule = '06:30'").run("daemon").expect(2).says("`schedule`");
-    let sandbox = Sandbox::with_jobs("");
+    Sandbox::with_jobs("").run("daemon").expect(2).says("the jobs file is empty");
+    let sandbox = Sandbox::with_jobs("# no jobs");
     let daemon = Daemon::start(&sandbox);
     sandbox.run("daemon").expect(1).says("already running");
     daemon.stop();

@@ -3,7 +3,7 @@
 mod holidays;
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use clap::Parser;
@@ -387,39 +387,6 @@ fn a_report_can_fall_back_on_the_saved_copy_of_the_same_file() {
     assert_eq!(config::settings_or_saved(&globals).unwrap(), config.settings);
     let other = Globals { config: Some(sandbox.write("other.toml", broken)), ..globals };
     assert!(config::settings_or_saved(&other).is_err());
-}
-
-#[test]
-fn the_cache_never_outlives_an_edit() {
-    let text = |timeout| {
-        let job = format!("[jobs.a]\ncommand = 'x'\nquota = 'q'\ntimeout = {timeout}\n");
-        format!("quota_file = 'limits.json'\n{job}{}", many_jobs(100))
-    };
-    let sandbox = Sandbox::with_jobs(&text("10"));
-    sandbox.write("limits.json", r#"{"q": {"per_day": 1}}"#);
-    let timeout = || flagged(&sandbox, "a").map(|job| job.timeout.unwrap().as_secs());
-    let entries = || std::fs::read_dir(sandbox.path("state")).unwrap().map(|entry| entry.unwrap());
-    let inodes = || entries().map(|entry| entry.metadata().unwrap().ino()).collect::<Vec<_>>();
-    assert_eq!(timeout().unwrap(), 10);
-    assert!(!sandbox.path("state").exists());
-
-    std::fs::create_dir(sandbox.path("state")).unwrap();
-    let (parsed, stored) = (flagged(&sandbox, "記事1").unwrap(), inodes());
-    assert_eq!(flagged(&sandbox, "記事1").unwrap(), parsed);
-    assert_eq!((inodes(), stored.len()), (stored, 1), "the second call is a hit");
-
-    sandbox.write("offpeak.toml", text("20"));
-    assert_eq!(timeout().unwrap(), 20);
-    sandbox.write("limits.json", r#"{"r": {"per_day": 1}}"#);
-    assert!(timeout().is_err());
-    sandbox.write("limits.json", r#"{"q": {"per_day": 1}}"#);
-    entries().for_each(|entry| std::fs::write(entry.path(), "damaged").unwrap());
-    assert_eq!(timeout().unwrap(), 20);
-
-    let in_tokyo = Globals { timezone: "Asia/Tokyo".parse().ok(), ..globals(&sandbox) };
-    assert_eq!(config::settings(&in_tokyo).unwrap().zone.name(), "Asia/Tokyo");
-    sandbox.write("offpeak.toml", text("20") + "shedule = 1");
-    assert!(timeout().is_err(), "an error in another job stops this one");
 }
 
 fn keys_of(schema: &Value, keys: &mut BTreeSet<String>) {

@@ -314,3 +314,19 @@ fn systemd_accepts_the_unit_and_reads_it_as_meant() {
             .prints("KillMode: process");
     }
 }
+
+#[test]
+fn the_service_is_restarted_after_any_exit_by_a_path_that_outlives_an_upgrade() {
+    for (manager, restarts) in
+        [("systemd", "\nRestart=always\n"), ("launchd", "KeepAlive</key>\n\t<true/>")]
+    {
+        let host = Host::new(manager);
+        let link = host.sandbox.path("current");
+        symlink(std::path::Path::new(BINARY).parent().unwrap(), &link).unwrap();
+        let program = link.join("offpeak").display().to_string();
+        let mut install = host.sandbox.program(&program);
+        install.args(["service", "install", "--print", "--manager", manager]);
+        // The real directory is on PATH, and the link is not.
+        Ran::of(&mut install).expect(0).prints(&program).prints(restarts);
+    }
+}

@@ -1,5 +1,7 @@
 //! `offpeak status`.
 
+mod stalls;
+
 use offpeak::output::table::width;
 use serde_json::{Value, json};
 
@@ -127,7 +129,7 @@ fn it_follows_the_daemon_through_a_broken_edit_and_a_stop() {
     assert_eq!(status["jobs"][0]["next_start"], "2199-01-01T06:30:00+00:00");
 
     sandbox.write("offpeak.toml", format!("{jobs}timeout = 'soon'"));
-    assert_eq!(attention(&sandbox), ["broken_edit"]);
+    eventually("the edit is finished", || attention(&sandbox) == ["broken_edit"]);
     assert_eq!(sandbox.json("why j")["reason"], "not_due_yet");
     // A terminal that knows nothing of the daemon's file still hears of the edit.
     eventually("the daemon has refused the edit", || {

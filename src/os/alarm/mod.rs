@@ -42,13 +42,14 @@ pub struct Alarm {
     timer: system::Timer,
     watcher: system::Watcher,
     files: Vec<(PathBuf, Version)>,
+    changed: Vec<PathBuf>,
     next_look: Option<Awake>,
 }
 
 impl Alarm {
     pub fn new() -> io::Result<Self> {
         let (timer, watcher) = (system::Timer::new()?, system::Watcher::new());
-        Ok(Self { timer, watcher, files: Vec::new(), next_look: None })
+        Ok(Self { timer, watcher, files: Vec::new(), changed: Vec::new(), next_look: None })
     }
 
     /// Replaces the list of watched files, which need not exist. Watch a file before reading it,
@@ -58,6 +59,11 @@ impl Alarm {
         let entry = |path| known(path).unwrap_or_else(|| (path.clone(), version(path)));
         self.files = paths.iter().map(entry).collect();
         self.next_look = Some(clock::awake());
+    }
+
+    /// The files that the last [`Wake::FileChanged`] was about.
+    pub fn changed(&self) -> &[PathBuf] {
+        &self.changed
     }
 
     /// Sleeps for `delay` of wall time, unless something happens first.
@@ -97,12 +103,14 @@ impl Alarm {
         // Watches first, so that no change falls between the look and the watch.
         let announced = self.watcher.follow(self.files.iter().map(|file| file.0.as_path()));
         self.next_look = (!announced).then(|| now + LOOK_EVERY);
-        let mut changed = false;
+        self.changed.clear();
         for (path, known) in &mut self.files {
             let current = version(path);
-            changed |= std::mem::replace(known, current) != current;
+            if std::mem::replace(known, current) != current {
+                self.changed.push(path.clone());
+            }
         }
-        changed
+        !self.changed.is_empty()
     }
 }
 

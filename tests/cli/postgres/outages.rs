@@ -1,9 +1,10 @@
 //! The server stopped, restarted or cut off, and a host frozen.
 
-use offpeak_test_server::{Cut, Proxy, Server};
+use offpeak_test_server::{Cut, PASSWORD, Proxy, Server};
 use rustix::process::Signal;
 
 use super::{Host, UNTIL_TOLD};
+use crate::daemon::await_lines;
 use crate::sandbox::{Background, Ran, eventually};
 
 const QUOTA: &str = "[quotas.q]\nper_day = 50";
@@ -135,4 +136,33 @@ fn a_server_that_never_answers_is_given_up() {
         let ran = Ran::of(host.command(line).env("OFFPEAK_DATABASE_TIMEOUT", "2s"));
         assert_eq!(ran.expect(code).says("no answer within 2s").stdout, "");
     }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn an_emptied_jobs_file_takes_the_password_from_no_supervisor_or_nested_call() {
+    let server = Server::start();
+    let jobs = "[jobs.j]\nschedule = 'every 1s'\n\
+                command = 'env; offpeak run inner -- true && echo >> ran'";
+    let host = Host::new("a", &server.url(), jobs);
+    let _daemon = host.spawn("daemon");
+    await_lines(&host, "ran", 1);
+    host.write("offpeak.toml", "");
+    await_lines(&host, "ran", host.read("ran").lines().count() + 3);
+    Ran::of(host.program("grep").args(["-rq", "OFFPEAK_JOB=j", "state"])).expect(0);
+    assert_eq!(Ran::of(host.program("grep").args(["-rl", PASSWORD, "state"])).stdout, "");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_daemon_starts_afresh_when_its_database_goes_back() {
+    let server = Server::start();
+    let jobs = "notify.command = 'cat >> notices'\n\
+                [jobs.j]\nschedule = 'every 1s'\ncommand = 'echo >> ran'";
+    let host = Host::new("a", &server.url(), jobs);
+    let _daemon = host.spawn("daemon");
+    await_lines(&host, "ran", 1);
+    server.sql("DELETE FROM offpeak.cursors");
+    eventually("it is told", || host.read("notices").contains("went back"));
+    await_lines(&host, "ran", host.read("ran").lines().count() + 2);
 }

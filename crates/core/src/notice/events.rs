@@ -129,24 +129,51 @@ pub(crate) fn of_runs(turn: &mut Turn<'_>, ended: &[Run]) -> StoreResult<()> {
     raise_together(turn, troubles)
 }
 
-/// Tells of a broken edit, and of its repair.
+/// A notice about this host's daemon. `None` if there is nobody to tell.
+fn about_daemon(turn: &Turn<'_>, matter: &str, kind: Kind, text: String) -> Option<Notice> {
+    let route = Route::all(turn).pop()?;
+    Some(Notice::new(kind, format!("{matter} {}", route.sender), text, turn.now))
+}
+
+/// Tells of a broken edit.
 pub(crate) fn of_event(turn: &mut Turn<'_>, event: EventKind, detail: &str) -> StoreResult<()> {
-    let Some(route) = Route::all(turn).pop() else { return Ok(()) };
-    let (topic, now) = (format!("file {}", route.sender), turn.now);
     match event {
         EventKind::BrokenEdit => {
             let text =
                 format!("an edit is not used, and the last good file stays in force: {detail}");
-            raise(turn, Notice::new(Kind::BrokenEdit, topic, text, now))
+            about_daemon(turn, "file", Kind::BrokenEdit, text).map_or(Ok(()), |it| raise(turn, it))
         }
-        EventKind::Started | EventKind::Reloaded => {
-            let text = "the jobs file is in force again".into();
-            recover(turn, Notice::new(Kind::Recovered, topic, text, now))?;
-            // The edit may have mended an address.
+        // The edit may have mended an address.
+        EventKind::Started | EventKind::Reloaded if !turn.policy.audience.is_empty() => {
             delivery::end_backoff(turn)
         }
         _ => Ok(()),
     }
+}
+
+/// Tells that a broken edit has been mended, if there was one. A daemon may also load its last good
+/// copy, so a load alone does not show that.
+pub fn file_in_force(turn: &mut Turn<'_>) -> StoreResult<()> {
+    let text = "the jobs file is in force again".into();
+    about_daemon(turn, "file", Kind::Recovered, text).map_or(Ok(()), |it| recover(turn, it))
+}
+
+/// Tells why the daemon cannot start runs; with `None`, that it can again.
+pub fn stalled_daemon(turn: &mut Turn<'_>, problem: Option<&str>) -> StoreResult<()> {
+    let Some(problem) = problem else {
+        let text = "the daemon is starting runs again".into();
+        let notice = about_daemon(turn, "daemon", Kind::Recovered, text);
+        return notice.map_or(Ok(()), |it| recover(turn, it));
+    };
+    let text = format!("the daemon is not starting runs: {problem}");
+    about_daemon(turn, "daemon", Kind::StalledDaemon, text).map_or(Ok(()), |it| raise(turn, it))
+}
+
+pub fn store_replaced(turn: &mut Turn<'_>) -> StoreResult<()> {
+    let text = "the store was replaced, or went back, under the daemon, which goes on with it. \
+                What it does not show as run or posted may run again"
+        .into();
+    about_daemon(turn, "store", Kind::StoreReplaced, text).map_or(Ok(()), |it| raise(turn, it))
 }
 
 /// Tells of a run that is open on a host which has gone silent. Telling of it again does nothing.

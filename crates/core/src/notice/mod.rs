@@ -14,8 +14,10 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use self::events::{
+    file_in_force, is_tried_again, stalled_daemon, store_replaced, stranded, sweep_cards,
+};
 pub(crate) use self::events::{is_third_overlap, of_event, of_runs};
-pub use self::events::{is_tried_again, stranded, sweep_cards};
 pub use self::folding::Streak;
 pub use self::mailbox::{Channel, Letter, Mailbox, Route};
 use crate::name::JobName;
@@ -30,6 +32,9 @@ crate::word_enum! {
         UnknownCard = "unknown_card",
         /// A run is open on a host that has gone silent.
         Stranded = "stranded",
+        /// The daemon is alive, and cannot start the runs that are due.
+        StalledDaemon = "stalled_daemon",
+        StoreReplaced = "store_replaced",
         BrokenEdit = "broken_edit",
         Failed = "failed",
         TimedOut = "timed_out",
@@ -86,7 +91,7 @@ impl Audience {
         self.channels.is_empty()
     }
 
-    fn wants(&self, kind: Kind) -> bool {
+    pub fn wants(&self, kind: Kind) -> bool {
         !self.is_empty() && !self.muted.contains(&kind)
     }
 }

@@ -11,13 +11,15 @@ use crate::fleet::{agreement, hosts};
 use crate::name::JobName;
 use crate::notice::delivery::Backlog;
 use crate::notice::is_third_overlap;
-use crate::run::{Outcome, Reason, Run};
+use crate::run::{Origin, Outcome, Reason, Run};
 use crate::store::StoreResult;
 use crate::text::{counted, printable};
 use crate::turn::Turn;
 
 /// A living daemon claims a slot at once. After this long it is not merely busy.
-const STALL: Duration = Duration::from_secs(180);
+const UNCLAIMED: Duration = Duration::from_secs(10);
+/// A supervisor takes a run soon after its turn, even in a burst on a slow machine.
+const UNSUPERVISED: Duration = Duration::from_secs(60);
 
 crate::word_enum! {
     pub enum Level ("a level") {
@@ -109,30 +111,66 @@ fn no_daemon(turn: &Turn<'_>, scene: &Scene<'_>, overview: &Overview) -> Option<
     (count > 0).then(|| Concern::error(Topic::NoDaemon, message, next_step::START_DAEMON))
 }
 
+pub(super) fn stall(problem: &str) -> Concern {
+    let message = format!("the daemon is alive, but is not starting runs: {}", printable(problem));
+    Concern::error(Topic::StalledDaemon, message, next_step::RESTART_DAEMON)
+}
+
 fn stalled_daemon(
     turn: &mut Turn<'_>,
     scene: &Scene<'_>,
     overview: &Overview,
 ) -> StoreResult<Option<Concern>> {
-    let Some(steady) = overview.daemon.steady_since() else { return Ok(None) };
-    let edge = before(turn.now, STALL + turn.policy.settle);
+    let steady = overview.daemon.steady_since(turn.policy.settle, turn.now);
+    let Some(steady) = steady.filter(|at| between(*at, turn.now) > UNCLAIMED) else {
+        return Ok(None);
+    };
+    let left =
+        unclaimed_slot(turn, scene)?.or_else(|| unsupervised_run(turn, scene, overview, steady));
+    Ok(left.map(|(job, due)| {
+        let due = scene.zone.brief(due, turn.now);
+        let message = format!("the daemon is alive, but has not taken up {job}, due at {due}");
+        Concern::error(Topic::StalledDaemon, message, next_step::RESTART_DAEMON)
+    }))
+}
+
+fn unclaimed_slot(
+    turn: &mut Turn<'_>,
+    scene: &Scene<'_>,
+) -> StoreResult<Option<(JobName, Timestamp)>> {
+    let edge = before(turn.now, UNCLAIMED);
     let here = scene.jobs.iter().filter(|job| job.runs_on(&turn.me().host));
     let slots = here.flat_map(|job| {
         job.timings.iter().filter_map(move |timing| Some((timing.last_due_by(edge)?.due, job)))
     });
-    let Some((due, job)) = slots.filter(|(due, _)| *due > steady).max_by_key(|(due, _)| *due)
-    else {
-        return Ok(None);
-    };
+    let Some((due, job)) = slots.max_by_key(|(due, _)| *due) else { return Ok(None) };
     let owed = turn.tx.cursor(&job.name)?.and_then(|cursor| cursor.next_due());
-    Ok(owed.filter(|owed| *owed <= due).map(|owed| {
-        let message = format!(
-            "the daemon is alive, but has not taken up {}, due at {}",
-            job.name,
-            scene.zone.brief(owed, turn.now)
-        );
-        Concern::error(Topic::StalledDaemon, message, next_step::RESTART_DAEMON)
-    }))
+    Ok(owed.filter(|owed| *owed <= due).map(|owed| (job.name.clone(), owed)))
+}
+
+/// A retry, a follower or a catch-up that is ready and has no supervisor. Catch-ups go one in each
+/// `catch_up_gap`, so the wait counts from the last of the daemon's runs that started or ended.
+fn unsupervised_run(
+    turn: &Turn<'_>,
+    scene: &Scene<'_>,
+    overview: &Overview,
+    steady: Timestamp,
+) -> Option<(JobName, Timestamp)> {
+    let me = turn.me();
+    let is_the_daemons = |run: &&Run| {
+        run.origin != Origin::Manual && scene.job(&run.job).is_some_and(|job| job.runs_on(&me.host))
+    };
+    let open = || overview.open.iter().map(|open| &open.run).filter(is_the_daemons);
+    let pending = || open().filter(|run| run.outcome == Outcome::Pending);
+    let ready_at = |run: &Run| run.not_before.max(run.heard_at);
+    let first = pending().filter(|run| run.supervisor.is_none()).min_by_key(|run| ready_at(run))?;
+    let ended = overview.jobs.iter().filter_map(|job| job.last.as_ref()).filter(is_the_daemons);
+    let progress = open().chain(ended).filter_map(|run| run.ended_at.or(run.started_at));
+    let since = progress.fold(steady.max(ready_at(first)), Timestamp::max);
+    // Each run that waits at a gate may have had a turn since then.
+    let turns = 1 + pending().filter(|run| run.supervisor.is_some()).count() as u32;
+    let limit = turn.policy.catch_up_gap.saturating_mul(turns).saturating_add(UNSUPERVISED);
+    (between(since, turn.now) > limit).then(|| (first.job.clone(), first.not_before))
 }
 
 fn broken_edit(scene: &Scene<'_>, overview: &Overview) -> Option<Concern> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Concern, FAILURES, Scene, Watch, concern, next_start};
+use super::{Concern, FAILURES, Scene, Topic, Watch, concern, next_start};
 use crate::clock::between;
 use crate::fleet::hosts::Host;
 use crate::job::Job;
@@ -43,6 +43,12 @@ pub struct Overview {
 }
 
 impl Overview {
+    /// Adds the living daemon's own account of why runs are not starting.
+    pub fn note_stall(&mut self, problem: &str) {
+        self.concerns.retain(|concern| concern.kind != Topic::StalledDaemon);
+        self.concerns.insert(0, concern::stall(problem));
+    }
+
     pub fn running_on<'a>(&'a self, host: &'a HostName) -> impl Iterator<Item = &'a Run> {
         let runs = self.open.iter().map(|open| &open.run);
         runs.filter(move |run| run.outcome == Outcome::Running && run.host == *host)

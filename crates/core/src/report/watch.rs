@@ -1,8 +1,10 @@
 //! When this machine's daemon kept watch, as its events tell it.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
-use crate::clock::between;
+use crate::clock::{after, between};
 use crate::duration::rough;
 use crate::records::{Event, EventKind};
 use crate::store::StoreResult;
@@ -44,11 +46,14 @@ impl Watch {
             .filter(|event| self.is_alive && event.kind == EventKind::BrokenEdit)
     }
 
-    /// Since when the daemon has had its present jobs, and the machine has been awake.
-    pub(super) fn steady_since(&self) -> Option<Timestamp> {
+    /// Since when the daemon has had its present jobs, and the machine has been awake for `settle`.
+    pub(super) fn steady_since(&self, settle: Duration, now: Timestamp) -> Option<Timestamp> {
         let unsteady =
             [EventKind::Started, EventKind::Reloaded, EventKind::Sleep, EventKind::Clock];
-        self.last(&unsteady).map(|event| event.ended_at)
+        // A wrong clock may have dated a sleep in the future.
+        let woke = self.last(&[EventKind::Sleep]).filter(|sleep| sleep.ended_at <= now);
+        let settled = woke.map(|sleep| after(sleep.ended_at, settle));
+        self.last(&unsteady).map(|event| event.ended_at).max(settled)
     }
 
     /// Says why nobody kept watch at `instant`, if the events show that nobody did.
