@@ -100,10 +100,6 @@ impl Dispatcher {
         dues().min().map(|first| (first, dues().filter(|due| *due == first).count()))
     }
 
-    pub fn has_jobs(&self) -> bool {
-        !self.jobs.is_empty()
-    }
-
     /// Whether the store lacks the last cursor that was written to it, as after a restore. What
     /// this dispatcher remembers is then wrong, and a new one must take its place.
     pub fn is_ahead_of_store(&self, machine: &dyn Machine) -> QuotaResult<bool> {
