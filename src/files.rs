@@ -159,7 +159,16 @@ impl From<&Metadata> for Version {
 
 /// Reads a text file in any of the ways that people save one.
 pub fn read_text(path: &Path) -> Result<String, InputError> {
-    match text::decode(&read_bytes(path)?) {
+    decoded(path, &read_bytes(path)?)
+}
+
+/// As [`read_text`], but takes the file as it is, even half written.
+pub fn peek_text(path: &Path) -> Result<String, InputError> {
+    decoded(path, &peek(path)?)
+}
+
+fn decoded(path: &Path, bytes: &[u8]) -> Result<String, InputError> {
+    match text::decode(bytes) {
         Ok(text) => Ok(text.into_owned()),
         Err(error) => {
             Err(InputError { message: format!("{}: {}", path.display(), error.message), ..error })

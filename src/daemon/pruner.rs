@@ -1,10 +1,11 @@
 //! Decides when the daemon deletes old history and logs.
 
 use offpeak_core::clock::Awake;
+use offpeak_core::daemon::pruning::Scope;
 use offpeak_core::duration::{HOUR, MINUTE, SECOND};
 
 use super::journal::Journal;
-use crate::housekeeping::{self, A_LITTLE};
+use crate::housekeeping;
 use crate::machine::LocalMachine;
 use crate::os::clock;
 
@@ -21,9 +22,9 @@ impl Pruner {
         if clock::awake() < if is_in_trouble { self.due_in_trouble_at } else { self.due_at } {
             return;
         }
-        let pruned = housekeeping::prune(machine, A_LITTLE);
+        let pruned = housekeeping::prune(machine, Scope::Routine);
         let rest = match &pruned {
-            Ok(pruned) if pruned.runs < A_LITTLE => HOUR,
+            Ok(pruned) if pruned.runs < Scope::Routine.most() => HOUR,
             Ok(_) => SECOND,
             Err(_) => MINUTE,
         };
