@@ -5,6 +5,7 @@ use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -36,6 +37,14 @@ thread_local! {
     static ATTEMPTS: RefCell<Option<Vec<(PathBuf, Found)>>> = const { RefCell::new(None) };
 }
 
+static ONLY_REPORTS: AtomicBool = AtomicBool::new(false);
+
+/// For a command that acts on nothing that it reads. Its caller may keep a finished file open until
+/// it exits, as Python's `NamedTemporaryFile` does, so a file that has stopped changing is read.
+pub fn accept_open_files() {
+    ONLY_REPORTS.store(true, Ordering::Relaxed);
+}
+
 /// Runs `work`, in which a file that is being written is an error at once. Also gives every file
 /// that it asked for.
 pub fn without_waiting<T>(work: impl FnOnce() -> T) -> (T, Vec<(PathBuf, Found)>) {
@@ -58,6 +67,12 @@ pub fn read_bytes(path: &Path) -> Result<Vec<u8>, InputError> {
             return read;
         }
         let (waited, shown) = (clock::awake().since(began), path.display());
+        let is_quiet =
+            || path.metadata().is_ok_and(|file| age(&file).is_none_or(|age| age >= QUIET));
+        if may_wait && ONLY_REPORTS.load(Ordering::Relaxed) && is_quiet() {
+            output::warn(format_args!("{shown} is open for writing, so it may be incomplete"));
+            return read;
+        }
         if !may_wait || waited >= WRITER_PATIENCE {
             return Err(InputError::new(format!("{shown} is still being written")).with_hint(
                 "end the program that has it open, or have it write another file and rename that",

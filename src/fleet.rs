@@ -72,7 +72,8 @@ impl<'a> Attendance<'a> {
 
 /// Shows that this host is there while the supervisor is blocked on its job.
 fn start_pulse(machine: &LocalMachine, url: &str) -> Result<Sender<()>> {
-    let (mut store, me) = (stores::open_server(url)?, machine.identity().clone());
+    let (mut store, me) =
+        (stores::open_server(url, &machine.settings)?, machine.identity().clone());
     let (sender, stopped) = mpsc::channel();
     let beat = move || {
         while stopped.recv_timeout(PULSE) == Err(RecvTimeoutError::Timeout) {

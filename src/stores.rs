@@ -17,7 +17,7 @@ use crate::os::{clock, users};
 /// Opens the store, creating it if there is none.
 pub fn open(settings: &Settings) -> StoreResult<Store> {
     match &settings.database {
-        Some(url) => open_server(url),
+        Some(url) => open_server(url, settings),
         None => refuse_moved(&settings.state_dir).and_then(|()| open_file(&settings.state_dir)),
     }
 }
@@ -40,11 +40,11 @@ pub fn address(url: &str) -> Result<Address, InputError> {
     })
 }
 
-pub fn open_server(url: &str) -> StoreResult<Store> {
+pub fn open_server(url: &str, settings: &Settings) -> StoreResult<Store> {
     let unusable =
         |InputError { message, hint }| StoreError { fault: Fault::Unusable, message, hint };
     let limit = Limit { length: server_limit().map_err(unusable)?, clock: clock::reading };
-    Ok(Store::postgres(address(url).map_err(unusable)?, limit))
+    Ok(Store::postgres(address(url).map_err(unusable)?.beside(settings.file.as_deref()), limit))
 }
 
 /// The longest that a server may stay silent.

@@ -59,7 +59,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
         require_quiet(&machine)?;
     }
 
-    let mut server = stores::open_server(&url)?;
+    let mut server = stores::open_server(&url, &machine.settings)?;
     let mut file = match stores::has_file(dir) {
         true => stores::open_file(dir)?,
         false => Store::in_memory(Box::new(crate::os::clock::now))?,

@@ -142,10 +142,20 @@ commands! {
     Schema => schema,
 }
 
+impl Command {
+    fn only_reports(&self) -> bool {
+        use Command::*;
+        matches!(self, Check(_) | Plan(_) | Next(_) | Offset(_) | Audit(_) | Import(_))
+    }
+}
+
 pub fn main() -> ExitCode {
     crate::os::signals::survive_file_size_limit();
     crate::os::memory::make_sqlite_frugal();
     let cli = parse();
+    if cli.command.only_reports() {
+        crate::files::accept_open_files();
+    }
     ExitCode::from(cli.command.run(&cli.globals).unwrap_or_else(|failure| {
         failure.print();
         failure.kind.status()

@@ -6,11 +6,13 @@ use std::{env, process};
 
 use offpeak_core::job::Job;
 use offpeak_core::name::JobName;
+use offpeak_store::Address;
 
 use super::{Settings, paths, resolve, saved};
 use crate::context::Globals;
 use crate::failure::Result;
 use crate::os::identity;
+use crate::stores;
 
 /// Holds the state directory whose saved copy is in force.
 const SAVED: &str = "OFFPEAK_SAVED";
@@ -35,8 +37,15 @@ pub fn nested_env(
         ("OFFPEAK_QUOTA_FILE", quota_file.map(OsString::from)),
         ("OFFPEAK_TIMEZONE", globals.timezone.as_ref().map(|zone| zone.name().into())),
         (SAVED, saved.then(state_dir)),
+        (Address::START_DIR, start_dir(settings)),
     ];
     variables.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+}
+
+/// Where the first offpeak was started, if the database's address has a path that depends on that.
+fn start_dir(settings: &Settings) -> Option<OsString> {
+    stores::address(settings.database.as_deref()?).ok().filter(Address::has_relative_path)?;
+    env::var_os(Address::START_DIR).or_else(|| Some(env::current_dir().ok()?.into()))
 }
 
 /// The variables with which the daemon starts a supervisor.

@@ -25,6 +25,7 @@ pub struct Membership {
     disputes: Vec<(Subject, InputError)>,
     left_since: HashMap<RunId, Awake>,
     next_pulse_at: Awake,
+    has_clash: bool,
 }
 
 impl Membership {
@@ -55,13 +56,13 @@ impl Membership {
         if machine.settings.database.is_none() || !is_time && !has_runs_due {
             return Vec::new();
         }
-        let disputes = machine.change(&[], |turn| {
+        let found = machine.change(&[], |turn| {
             if is_time {
                 hosts::pulse(turn)?;
             }
-            Ok(agreement::disputes(turn.tx, turn.policy)?)
+            Ok((agreement::disputes(turn.tx, turn.policy)?, hosts::clash(turn)?))
         });
-        let Ok(disputes) = disputes else { return Vec::new() };
+        let Ok((disputes, clash)) = found else { return Vec::new() };
         if is_time {
             self.next_pulse_at = clock::awake() + PULSE;
             self.left_since.retain(|_, since| clock::awake().since(*since) < 10 * PULSE);
@@ -70,8 +71,10 @@ impl Membership {
         let tell = |(_, error): &(_, InputError)| {
             format!("{error}; its jobs do not run here until the two agree (`offpeak apply`)")
         };
-        let news = new.map(tell).collect();
-        self.disputes = disputes;
+        let new_clash = clash.as_ref().filter(|_| !self.has_clash);
+        let new_clash = new_clash.map(|clash| format!("{clash}; {}", hosts::RENAME));
+        let news = new.map(tell).chain(new_clash).collect();
+        (self.disputes, self.has_clash) = (disputes, clash.is_some());
         news
     }
 

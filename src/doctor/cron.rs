@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use offpeak_core::job::Command;
 use offpeak_core::shell;
-use offpeak_import::{Entry, Format, NoHost};
+use offpeak_import::{Entry, Format};
 
 use super::programs::is_executable;
 use super::{Check, Finding, is_same_place, shown, storage};
@@ -27,7 +27,7 @@ pub fn of_own_crontab(settings: &Settings) -> Vec<Finding> {
 
 /// `state_dir` is the one that holds the store in use, if one does.
 fn of_crontab(file: &offpeak_import::File, home: &str, state_dir: Option<&Path>) -> Vec<Finding> {
-    let source = offpeak_import::read(file, Some(Format::Crontab), &NoHost(Vec::new()));
+    let source = offpeak_import::read(file, Some(Format::Crontab), &sources::Machine::default());
     let entries = source.into_iter().flat_map(|source| source.entries);
     entries.flat_map(|entry| of_entry(&entry, home, state_dir)).collect()
 }

@@ -21,6 +21,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Sent, helper, http};
 use crate::machine::LocalMachine;
+use crate::os::binary;
 use crate::os::{clock, detach};
 
 /// How long a ping is tried for.
@@ -99,7 +100,7 @@ impl Pinger {
     }
 
     fn hand_over(&mut self, request: &Request) -> io::Result<ChildStdin> {
-        let start = || detach::spawn_fed(&mut helper(&std::env::current_exe()?, "pinger"));
+        let start = || detach::spawn_fed(&mut helper(&binary::for_child(), "pinger"));
         let mut pipe = self.helper.take().map_or_else(start, Ok)?;
         pipe.write_all((serde_json::to_string(request)? + "\n").as_bytes())?;
         Ok(pipe)

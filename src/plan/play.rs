@@ -194,6 +194,8 @@ impl Player<'_> {
         let mut runs: BTreeMap<Key, PlannedRun> = BTreeMap::new();
         let (stretches, mut rows): (Vec<Run>, Vec<Run>) =
             self.world.history()?.into_iter().partition(|run| run.slots > 1);
+        // A one-date schedule that has passed is missed at the start, which is not in the plan.
+        rows.retain(|run| run.due >= self.stage.eve());
         rows.sort_by(|one, other| {
             (&one.job, one.slot, one.id).cmp(&(&other.job, other.slot, other.id))
         });

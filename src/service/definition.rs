@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use offpeak_core::input::InputError;
 use offpeak_core::text;
+use offpeak_store::Address;
 
 use crate::config::{self, Settings, WebhookAddress};
 use crate::context::Globals;
@@ -17,8 +18,8 @@ pub type Variables = BTreeMap<String, String>;
 
 const DATABASE: &str = "OFFPEAK_DATABASE";
 
-/// Recorded whenever they are set.
-const CARRIED: [&str; 24] = [
+/// Recorded whenever they are set, as are those of [`Address::variables`].
+const CARRIED: [&str; 14] = [
     "HOME",
     "LANG",
     "LC_ALL",
@@ -28,16 +29,6 @@ const CARRIED: [&str; 24] = [
     "OFFPEAK_HOST",
     "OFFPEAK_WAIT_LIMIT",
     "PATH",
-    "PGCHANNELBINDING",
-    "PGDATABASE",
-    "PGHOST",
-    "PGPASSFILE",
-    "PGPORT",
-    "PGSSLCERT",
-    "PGSSLKEY",
-    "PGSSLMODE",
-    "PGSSLROOTCERT",
-    "PGUSER",
     "SSL_CERT_DIR",
     "SSL_CERT_FILE",
     "TZ",
@@ -55,6 +46,11 @@ const CARRIED_PRIVATELY: [&str; 7] = [
     "http_proxy",
     "https_proxy",
 ];
+
+fn carried() -> impl Iterator<Item = &'static str> {
+    let all = CARRIED.into_iter().chain(Address::variables());
+    all.filter(|name| !CARRIED_PRIVATELY.contains(name))
+}
 
 /// The service runs `PROGRAM daemon` with these variables; the global options are among them.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -77,7 +73,7 @@ impl Definition {
         let program = plain("offpeak's own path", own_path()?.as_ref())?;
         let mut definition = Self { program, ..Self::default() };
         let set = |name: &str| env::var_os(name).filter(|value| !value.is_empty());
-        for name in CARRIED.into_iter().chain(CARRIED_PRIVATELY) {
+        for name in carried().chain(CARRIED_PRIVATELY) {
             let Some(mut value) = set(name) else { continue };
             if name == "SSL_CERT_FILE" {
                 value = std::path::absolute(&value).map_or(value, Into::into);
@@ -100,7 +96,7 @@ impl Definition {
                 InputError::new(format!("the variable {} is not set", text::quoted(name)))
                     .with_hint("export it first; sudo drops it without --preserve-env")
             })?;
-            definition.record(name, &value, !CARRIED.contains(&name.as_str()))?;
+            definition.record(name, &value, !carried().any(|plain| plain == name))?;
         }
         for webhook in &settings.notify.webhooks {
             let WebhookAddress::Env(name) = &webhook.address else { continue };

@@ -93,11 +93,11 @@ struct Named {
     id: CardId,
 }
 
-/// Reads the value of `--data`: JSON, or `@FILE`.
+/// Reads the value of `--data`: JSON, or `@FILE`. The caller may still have the file open, and half of it is no JSON.
 fn read_data(typed: Option<&str>) -> Result<Option<CardData>, InputError> {
     let read = |typed: &str| match typed.strip_prefix('@') {
         Some("-") => files::read_text(Path::new("/dev/stdin"))?.parse(),
-        Some(path) => files::read_text(Path::new(path))?.parse(),
+        Some(path) => files::peek_text(Path::new(path))?.parse(),
         None => typed.parse(),
     };
     typed.map(read).transpose()

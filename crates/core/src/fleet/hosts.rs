@@ -120,6 +120,9 @@ pub fn check_in(turn: &mut Turn<'_>) -> StoreResult<()> {
     turn.tx.delete_installations_silent_since(before(turn.now, DAY))?;
     // A CI runner has a new name every time.
     turn.tx.delete_hosts_silent_since(before(turn.now, turn.policy.keep.max(LOST_AFTER)))?;
+    if let Some(clash) = clash(turn)? {
+        notice::host_clash(turn, format!("{clash}; {RENAME}"))?;
+    }
     stranded(turn)?.into_iter().try_for_each(|(run, host)| {
         let (job, silence) = (&run.job, rough(between(host.heard_at, turn.now)));
         let text = format!(

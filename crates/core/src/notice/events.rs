@@ -176,6 +176,14 @@ pub fn store_replaced(turn: &mut Turn<'_>) -> StoreResult<()> {
     about_daemon(turn, "store", Kind::StoreReplaced, text).map_or(Ok(()), |it| raise(turn, it))
 }
 
+/// Tells that two machines share this host's name. Telling of it again does nothing.
+pub fn host_clash(turn: &mut Turn<'_>, text: String) -> StoreResult<()> {
+    match about_daemon(turn, "name", Kind::HostClash, text) {
+        Some(notice) if turn.tx.streak(&notice.topic)?.is_none() => raise(turn, notice),
+        _ => Ok(()),
+    }
+}
+
 /// Tells of a run that is open on a host which has gone silent. Telling of it again does nothing.
 pub fn stranded(turn: &mut Turn<'_>, run: &Run, text: String) -> StoreResult<()> {
     if !turn.policy.audience.wants(Kind::Stranded) {

@@ -15,7 +15,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::events::{
-    file_in_force, is_tried_again, stalled_daemon, store_replaced, stranded, sweep_cards,
+    file_in_force, host_clash, is_tried_again, stalled_daemon, store_replaced, stranded,
+    sweep_cards,
 };
 pub(crate) use self::events::{is_third_overlap, of_event, of_runs};
 pub use self::folding::Streak;
@@ -35,6 +36,8 @@ crate::word_enum! {
         /// The daemon is alive, and cannot start the runs that are due.
         StalledDaemon = "stalled_daemon",
         StoreReplaced = "store_replaced",
+/// Two machines use one host name in a shared store.
+HostClash = "host_clash",
         BrokenEdit = "broken_edit",
         Failed = "failed",
         TimedOut = "timed_out",

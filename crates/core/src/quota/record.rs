@@ -176,8 +176,10 @@ impl<'a> Importer<'a> {
         if names[0].is_none() && intake.has_source(tx, &to, &id)? {
             return Ok(());
         }
-        let noted_at = desk.now;
-        intake.pending.push(Use { id, at, cost, run: None, source, noted_at, misdated: None });
+        // A time that the record gives whole does not depend on this clock.
+        let is_by_clock = matches!(when, None | Some(When::FromToday(_) | When::Last(_)));
+        let misdated = if is_by_clock { desk.misdating(tx, &to)? } else { None };
+        intake.pending.push(Use { id, at, cost, run: None, source, noted_at: desk.now, misdated });
         if intake.pending.len() >= BATCH {
             self.outcome.write(tx, desk, &to, &std::mem::take(&mut intake.pending))?;
         }

@@ -36,7 +36,9 @@ crate::word_enum! {
         BrokenEdit = "broken_edit",
         /// This host's quota or pool differs from the database's.
         Dispute = "dispute",
-        /// A run is open on a host that has gone silent.
+        /// Two machines use this host's name.
+HostClash = "host_clash",
+/// A run is open on a host that has gone silent.
         Stranded = "stranded",
         UnknownCard = "unknown_card",
         Undelivered = "undelivered",
@@ -187,6 +189,7 @@ fn of_fleet(turn: &mut Turn<'_>) -> StoreResult<Vec<Concern>> {
     let disputes = agreement::disputes(turn.tx, turn.policy)?.into_iter().map(|(_, error)| {
         Concern::error(Topic::Dispute, error.message, error.hint.unwrap_or_default())
     });
+    let clash = hosts::clash(turn)?.map(|it| Concern::error(Topic::HostClash, it, hosts::RENAME));
     let stranded = hosts::stranded(turn)?.into_iter().map(|(run, host)| {
         let silence = rough(between(host.heard_at, turn.now));
         let message =
@@ -194,7 +197,8 @@ fn of_fleet(turn: &mut Turn<'_>) -> StoreResult<Vec<Concern>> {
         let concern = Concern::error(Topic::Stranded, message, next_step::release(&run));
         Concern { job: Some(run.job), ..concern }
     });
-    Ok(disputes.chain(stranded).collect())
+
+    Ok(disputes.chain(clash).chain(stranded).collect())
 }
 
 pub(super) fn undelivered(scene: &Scene<'_>, backlog: &Backlog, now: Timestamp) -> Option<Concern> {
