@@ -189,7 +189,7 @@ fn concerns(reporter: &Reporter) -> Vec<Finding> {
             Topic::NoDaemon if !overview.daemon.has_ever_run() => (Check::Daemon, Level::Warning),
             Topic::NoDaemon | Topic::StalledDaemon => (Check::Daemon, concern.level),
             Topic::BrokenEdit if reporter.problem.is_none() => (Check::JobsFile, concern.level),
-            Topic::Dispute | Topic::Stranded => (Check::Store, concern.level),
+            Topic::Dispute | Topic::HostClash | Topic::Stranded => (Check::Store, concern.level),
             Topic::UnknownCard => (Check::Store, Level::Warning),
             Topic::Undelivered => (Check::Notices, concern.level),
             Topic::BrokenEdit

@@ -11,17 +11,17 @@ fn pass(seeds: Range<u64>) {
     }
     // A simulator in which nothing happens would pass too.
     assert!(total.starts > 200 && total.posts > 0 && total.lost_commits > 0, "{total}");
-    assert!(total.faults.len() >= 14, "{total}");
+    assert!(total.faults.len() >= 16 && total.cases.len() >= 8, "{total}");
 }
 
 #[test]
 fn the_first_seeds_pass() {
-    pass(0..8);
+    pass(0..16);
 }
 
 #[test]
 fn the_next_seeds_pass() {
-    pass(8..16);
+    pass(16..32);
 }
 
 #[test]

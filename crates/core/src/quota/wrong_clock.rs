@@ -16,7 +16,7 @@ use super::card::{Card, State, Step};
 use super::desk::Desk;
 use super::ledger::{Hold, Ledger, Misdating, Use, UseQuery};
 use super::rules::Rules;
-use crate::clock::{after, between};
+use crate::clock::{after, before, between};
 use crate::duration::{DAY, HOUR};
 use crate::name::{CardId, QuotaRef};
 
@@ -164,7 +164,10 @@ impl Book<'_> {
     fn dates_so_far(&self, tx: &mut dyn Ledger) -> QuotaResult<HashMap<CardId, Date>> {
         let moves = tx.stories_booked_after(&self.to, self.desk.now)?;
         let date = |story: &[super::Move]| {
-            let so_far = story.iter().take_while(|line| line.at <= self.desk.now);
+            // A clock that was only hours ahead is believed, unless that is the booking in doubt.
+            let sound =
+                before(story.last()?.at, DAY).clamp(self.desk.now, self.desk.suspect_after());
+            let so_far = story.iter().take_while(|line| line.at <= sound);
             Some((story.first()?.card.clone(), so_far.map(|line| line.date).max()?))
         };
         Ok(moves.chunk_by(|one, other| one.card == other.card).filter_map(date).collect())

@@ -11,14 +11,16 @@ use crate::record::{Record, Remains, Start};
 
 pub fn any(record: &Record, remains: &Remains, spec: &Spec, slot: Timestamp) -> bool {
     let is_its_row = |row: &&Run| row.job == spec.job.name && row.slot == slot;
-    let Some(ended) = remains.history.iter().rfind(is_its_row).and_then(|row| row.ended_at) else {
+    let Some(row) = remains.history.iter().rfind(is_its_row) else {
         return slot <= record.pruned_through;
     };
+    // One that still waits needs a reason that is true now.
+    let ended = row.ended_at.unwrap_or(remains.now);
     let has_limits = spec.job.cards.is_some() || !spec.job.quota.is_empty();
     has_limits && record.was_spent_early(ended)
         || is_on_a_skip_date(spec, ended)
         || met_another_slot(remains, spec, slot, ended)
-        || spec.job.once_per.is_some() && is_done(remains, spec, slot)
+        || spec.job.once_per.is_some() && is_done(record, remains, spec, slot)
         || !spec.job.quota.is_empty() && is_short_of_quota(record, spec, ended)
         || spec.job.cards.is_some() && !has_a_card_due(record, ended)
 }
@@ -35,10 +37,11 @@ fn met_another_slot(remains: &Remains, spec: &Spec, slot: Timestamp, at: Timesta
 }
 
 /// `slots::history_agrees` holds that no success in the history is false.
-fn is_done(remains: &Remains, spec: &Spec, slot: Timestamp) -> bool {
+fn is_done(record: &Record, remains: &Remains, spec: &Spec, slot: Timestamp) -> bool {
     let date = spec.job.zone().rules().to_datetime(slot).date();
-    let mut rows = remains.history.iter().filter(|row| row.job == spec.job.name);
-    rows.any(|row| row.outcome == Outcome::Succeeded && row.local_slot.date() == date)
+    let stored = remains.history.iter().filter(|row| row.outcome == Outcome::Succeeded);
+    let seen = record.starts.iter().filter(|it| it.praised_at.is_some()).map(|it| &it.run);
+    stored.chain(seen).any(|run| run.job == spec.job.name && run.local_slot.date() == date)
 }
 
 fn charges(record: &Record, quota: &str, through: Timestamp) -> Vec<(Timestamp, u64)> {
