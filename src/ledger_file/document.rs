@@ -214,7 +214,8 @@ impl<'r> Rows<'r> {
         if entries.iter().any(is_list) {
             return true;
         }
-        if has_date || has_name || position == Position::Listed {
+        // With no id, the whole file cannot be one row.
+        if has_date && position != Position::Whole || has_name || position == Position::Listed {
             return false;
         }
         let is_surely_rows = |entry: &Entry| {
@@ -226,7 +227,7 @@ impl<'r> Rows<'r> {
         };
         let data = || entries.iter().filter(|entry| !is_metadata(&entry.name));
         let rows = data().filter(|it| is_nested(it.value) || is_id_with_date(it)).count();
-        rows * 2 > data().count() || entries.iter().any(is_surely_rows)
+        !has_date && rows * 2 > data().count() || entries.iter().any(is_surely_rows)
     }
 
     fn wrapper<E>(

@@ -182,3 +182,17 @@ fn the_daemon_books_posts_and_settles_within_the_limits() {
     assert_eq!(used(&sandbox, "ideas"), 4);
     assert!(outcomes(&sandbox).contains(&"deferred".into()));
 }
+
+#[test]
+fn a_card_is_not_posted_again_when_its_supervisor_dies_in_verify() {
+    for signal in ["KILL", "TERM"] {
+        let sandbox = limited("per_day = 5");
+        add_all(&sandbox, "a");
+        let slow_site =
+            format!("[ -e asked ] || {{ touch asked; kill -{signal} $PPID; }}; exit 75");
+        let line = publish(&format!("--verify '{slow_site}'"), POST);
+        sandbox.run(&line);
+        sandbox.run(&line).expect(0);
+        assert_eq!((posts(&sandbox).as_str(), board(&sandbox).as_str()), ("a", "a unknown +0"));
+    }
+}

@@ -184,3 +184,15 @@ fn every_release_still_works() {
         a_store_opens_whole(&folder);
     }
 }
+
+#[test]
+fn a_use_that_release_0_1_0_moved_after_a_wrong_clock_still_counts_today() {
+    let sandbox = crate::cards::limited("per_day = 1");
+    let released = fs::read(project("tests/released/0.1.0/offpeak.db")).unwrap();
+    let store = rusqlite::Connection::open(sandbox.write("state/offpeak.db", released)).unwrap();
+    let far = "2098-03-01T12:00Z".parse::<jiff::Timestamp>().unwrap().as_microsecond();
+    let moved = "INSERT INTO uses VALUES ('q', '', 'a', ?1, 1, NULL, NULL, ?2, ?2)";
+    store.execute(moved, [offpeak::os::clock::now().as_microsecond(), far]).unwrap();
+    drop(store);
+    assert_eq!(sandbox.run("run j --quota q -- echo ran").expect(0).stdout, "");
+}

@@ -1,5 +1,6 @@
 //! Tests of the real binary, in one test program so that it is linked once.
 
+mod agreement;
 mod audit;
 mod card_jobs;
 mod card_kills;
@@ -19,6 +20,7 @@ mod jobs_file;
 mod kills;
 mod ledger;
 mod limits;
+mod liveness;
 mod logs;
 mod man;
 mod manual;

@@ -342,7 +342,7 @@ fn state_and_logs_are_private_whatever_the_umask() {
     let sandbox = Sandbox::new();
     let ran = shell(&sandbox, "umask 0; offpeak run j -- sh -c umask").expect(0);
     assert_eq!(ran.stdout.trim().trim_start_matches('0'), "", "the job keeps the caller's umask");
-    let open = "find state '(' -perm -004 -o -perm -040 -o -perm -002 -o -perm -020 ')'";
+    let open = "find state ! -type l '(' -perm -004 -o -perm -040 -o -perm -002 -o -perm -020 ')'";
     assert_eq!(shell(&sandbox, open).expect(0).stdout, "");
 }
 

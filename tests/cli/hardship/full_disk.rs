@@ -5,8 +5,8 @@ use offpeak::os::clock;
 use offpeak_core::store::Fault;
 use offpeak_store::Store;
 
-use crate::processes::{history, shell};
-use crate::sandbox::Sandbox;
+use crate::processes::{history, outcomes, run, shell};
+use crate::sandbox::{Background, Sandbox, eventually};
 
 /// A small file system as the state directory.
 struct SmallDisk<'a>(&'a Sandbox);
@@ -79,4 +79,34 @@ fn a_full_disk_is_not_damage_and_passes() {
     assert_eq!(write(&mut store).unwrap_err().fault, Fault::Full);
     make_room();
     assert_eq!(write(&mut store), Ok(1));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_result_waits_for_room() {
+    let sandbox = Sandbox::new();
+    let Some(_disk) = SmallDisk::mount(&sandbox) else { return };
+    let line = run("j --once-per month", "echo x >> ran; cat /dev/zero > state/filler 2>&1; true");
+    let mut command = sandbox.program("sh");
+    let first = Background::of(command.args(["-c", &format!("exec offpeak {line} 2> said")]));
+    eventually("it finds no room", || sandbox.read("said").contains("is the disk full?"));
+    std::fs::remove_file(sandbox.path("state/filler")).unwrap();
+    first.finish().expect(0);
+    sandbox.run(&line).expect(0);
+    assert_eq!(outcomes(&sandbox), ["succeeded", "skipped"]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_daemon_reports_a_full_disk_and_goes_on_when_there_is_room() {
+    let sandbox = Sandbox::with_jobs("[jobs.j]\nschedule = 'every 1s'\ncommand = 'touch ran'");
+    let Some(disk) = SmallDisk::mount(&sandbox) else { return };
+    let _daemon = sandbox.spawn("daemon");
+    eventually("it runs", || sandbox.path("ran").exists());
+    eventually("status objects", || {
+        disk.fill();
+        sandbox.run("status --check").code != Some(0)
+    });
+    shell(&sandbox, "rm ran state/filler").expect(0);
+    eventually("it runs again", || sandbox.path("ran").exists());
 }

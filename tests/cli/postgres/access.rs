@@ -272,3 +272,21 @@ fn tls_is_as_strict_as_sslmode_says() {
         sandbox.run(&format!("history --database {}?{query}", plain.url())).expect(125).says(words);
     }
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_relative_path_in_the_address_is_found_from_any_directory() {
+    let server = Server::start();
+    let url = format!("postgres://app@127.0.0.1:{}/app?passfile=pass", server.port);
+    let jobs = "[jobs.j]\ndir = '/'\ncommand = 'offpeak history'";
+    // Beside the jobs file, or where offpeak was started.
+    for place in ["pass", "elsewhere/pass"] {
+        let host = Host::new("a", &url, jobs);
+        host.write("elsewhere/other", "");
+        host.write(place, format!("*:*:*:app:{PASSWORD}\n"));
+        shell(&host, &format!("chmod 600 {place}")).expect(0);
+        Ran::of(host.command("run j").current_dir(host.path("elsewhere")))
+            .expect(0)
+            .prints("running");
+    }
+}

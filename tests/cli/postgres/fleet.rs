@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use offpeak_test_server::Server;
 
 use super::{Host, UNTIL_TOLD};
-use crate::sandbox::{Ran, Sandbox, eventually};
+use crate::liveness::{CONTAINER, has_containers};
+use crate::sandbox::{Background, Ran, Sandbox, eventually};
 
 fn three_hosts(url: &str, jobs: &str) -> [Host; 3] {
     ["a", "b", "c"].map(|name| Host::new(name, url, jobs))
@@ -246,4 +247,29 @@ fn every_command_works_on_a_server() {
         host.run("status").expect(0).prints("日本");
         host.run("doctor").prints("time zone, store");
     }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and root"]
+fn two_machines_with_one_name_leave_each_others_runs_alone_and_say_so() {
+    let server = Server::start();
+    let [one, other] = ["same"; 2].map(|name| Host::new(name, &server.url(), ""));
+    if !has_containers(&one) {
+        return;
+    }
+    let contained = |host: &Host, line: &str| {
+        let mut command = host.program("sh");
+        command
+            .args(["-c", &format!("exec {CONTAINER} offpeak {line}")])
+            .env("OFFPEAK_HOST", "same");
+        command
+    };
+    let first = Background::of(&mut contained(&one, &format!("run j -- {UNTIL_TOLD}")));
+    eventually("it runs", || one.path("began").exists());
+    let second = Ran::of(&mut contained(&other, "run j -- echo ran")).expect(0);
+    assert_eq!(second.says("another machine uses this host's name").stdout, "");
+    Ran::of(&mut contained(&other, "status --check")).expect(1).prints("OFFPEAK_HOST");
+    one.write("go", "");
+    first.finish().expect(0);
+    assert_eq!(one.column("history", "outcome"), ["succeeded", "skipped"]);
 }

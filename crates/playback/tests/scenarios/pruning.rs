@@ -43,3 +43,39 @@ fn a_boot_in_2098_prunes_nothing() {
     laptop.until("20 16:00");
     assert_eq!(laptop.rows("a").iter().filter(|row| !row.starts_with("2098")).count(), 20);
 }
+
+#[test]
+fn a_clock_that_is_months_ahead_prunes_nothing_in_its_first_week() {
+    let laptop = keeping("30d", job("a", "08:00"));
+    laptop.until("20 12:00");
+    laptop.off_until("2027-10-01 12:00");
+    laptop.run_for(length("3d"));
+    laptop.set_clock(at("20 15:00"));
+    laptop.until("20 16:00");
+    assert_eq!(laptop.rows("a").iter().filter(|row| !row.starts_with("2027-10")).count(), 20);
+}
+
+#[test]
+fn a_day_stays_done_when_a_wrong_clock_has_pruned_its_run() {
+    let laptop = keeping("1d", Job { once_per: Some(Unit::Day), ..job("a", "08:00") });
+    laptop.until("01 12:00");
+    laptop.set_clock(at("10 12:00"));
+    laptop.until("25 12:00");
+    assert!(!laptop.rows("a").contains(&"01 08:00 succeeded".into()));
+    laptop.set_clock(at("01 13:00"));
+    let before = laptop.starts("a").len();
+    laptop.run("a");
+    laptop.until("01 23:00");
+    assert_eq!(laptop.starts("a").len(), before);
+}
+
+#[test]
+fn a_clock_set_back_to_pruned_days_runs_no_slot_again() {
+    let laptop = keeping("1d", job("a", "08:00"));
+    laptop.until("25 12:00");
+    laptop.set_clock(at("03 07:00"));
+    laptop.until("06 12:00");
+    laptop.set_clock(at("25 13:00"));
+    laptop.until("26 12:00");
+    assert_eq!(laptop.starts("a").len(), 26);
+}

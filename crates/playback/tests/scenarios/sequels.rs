@@ -93,3 +93,15 @@ fn an_interrupted_run_that_verify_finds_done_is_followed() {
     laptop.until("02 12:00");
     assert_eq!(laptop.rows("next"), ["01 08:00 succeeded", "02 08:00 succeeded"]);
 }
+
+#[test]
+fn with_no_daemon_a_call_takes_over_the_run_that_follows() {
+    let laptop = Laptop::new("01 08:00", chain(job("a", "")));
+    laptop.kill(&laptop.daemon().unwrap());
+    laptop.run("a");
+    laptop.until("01 08:10");
+    laptop.run("next");
+    laptop.off_until("01 12:00");
+    assert_eq!(laptop.starts("next"), ["01 08:10"]);
+    assert_eq!(laptop.rows("next"), ["01 08:00 succeeded"]);
+}

@@ -1,6 +1,6 @@
 //! A clock that was wrong for one boot.
 
-use offpeak_core::quota::{self, Change, Request, Until};
+use offpeak_core::quota::{self, Change, Record, Request, Until};
 
 use super::{Site, at, card, card_on, length, record};
 
@@ -12,9 +12,12 @@ fn use_from_2098_counts_as_todays_and_then_passes() {
     site.charge("q").unwrap();
     site.go_to("09-07 09:00");
     site.charge("q").unwrap_err();
-    assert_eq!(site.uses()[0].1, at("09-07 09:00"));
     site.go_to("09-08 09:00");
     site.charge("q").unwrap();
+    // Nothing tells which of the two clocks was wrong, so the use also keeps its own date.
+    assert_eq!(site.uses()[1].1, at(FAR));
+    site.go_to(FAR);
+    site.charge("q").unwrap_err();
 }
 
 #[test]
@@ -33,23 +36,23 @@ fn cards_that_2098_booked_moved_or_expired_come_back() {
     );
 
     site.go_to("09-07 09:10");
-    let recovered = "slid queued 09-07, draft draft 09-08, pinned queued 09-09, new queued 09-10, \
-                     later queued 09-20";
+    let recovered = "slid queued 09-07, draft draft 09-08, pinned queued 09-09, later queued 09-20, \
+                     new queued 03-05";
     assert_eq!(site.board(), recovered);
     site.sweep();
     assert_eq!(site.board(), recovered);
-    assert!(site.story("slid").pop().unwrap().contains("the clock was ahead"));
+
     site.change("slid", Change::Start);
 }
 
 #[test]
-fn a_card_posted_in_2098_was_posted_today() {
+fn a_card_posted_in_2098_takes_todays_place() {
     let mut site = Site::new("09-07 09:00", "day=1");
     site.add_all("a b");
     site.go_to(FAR);
     site.post("a");
     site.go_to("09-07 09:10");
-    assert_eq!(site.board(), "a done 09-07, b queued 09-08");
+    assert_eq!(site.board(), "b queued 09-08, a done 03-01");
 }
 
 #[test]
@@ -95,4 +98,51 @@ fn use_recorded_for_next_week_is_no_sign_of_a_wrong_clock() {
     site.add(card_on("b", "09-14"));
     assert_eq!(site.board(), "a queued 09-07, b queued 09-15");
     assert!(site.record(&[record("slip", at("2062-09-14T12:00Z"))]).is_err());
+}
+
+#[test]
+fn a_clock_that_is_behind_changes_no_date_or_pin() {
+    for behind in ["1970-01-01T00:00:09Z", "2024-09-07T09:00Z", "09-03 09:00"] {
+        let mut site = Site::new("09-07 09:00", "day=1");
+        site.add(Request { pin: true, ..card_on("embargoed", "09-27") });
+        site.add(card_on("dated", "09-10"));
+        site.add(Request { draft: true, ..card_on("draft", "09-12") });
+        site.add_all("a b");
+        let before: Vec<_> = site.cards().iter().map(|it| (it.card.date, it.card.pinned)).collect();
+        site.go_to(behind);
+        site.sweep();
+        for id in ["embargoed", "dated"] {
+            site.try_change(id, Change::Start).unwrap().unwrap_err();
+        }
+        site.go_to("09-07 09:10");
+        site.sweep();
+        let after: Vec<_> = site.cards().iter().map(|it| (it.card.date, it.card.pinned)).collect();
+        assert_eq!(after, before, "{behind}");
+    }
+}
+
+#[test]
+fn use_made_under_a_clock_that_was_behind_counts_when_it_is_right() {
+    let by_hand = |site: &mut Site| {
+        site.record(&[Record { when: None, ..record("a", at(FAR)) }]).unwrap();
+    };
+    let by_a_run = |site: &mut Site| _ = site.charge("q").unwrap();
+    for spend in [by_hand as fn(&mut Site), by_a_run] {
+        let mut site = Site::new("09-07 09:00", "day=2");
+        site.charge("q").unwrap();
+        site.go_to("2024-09-07T09:00Z");
+        spend(&mut site);
+        site.go_to("09-07 09:10");
+        site.charge("q").unwrap_err();
+    }
+}
+
+#[test]
+fn a_card_keeps_the_date_that_a_clock_some_hours_ahead_gave_it() {
+    let mut site = Site::new("09-07 18:00", "day=1");
+    site.add_all("a b c");
+    site.go_to("09-10 09:00");
+    site.sweep();
+    site.go_to("09-07 09:00");
+    assert_eq!(site.board(), "a queued 09-07, b queued 09-08, c queued 09-09");
 }
