@@ -38,10 +38,10 @@ impl<'a> Attendance<'a> {
         Ok(Self { machine, job, began: clock::awake(), pulse: pulse.transpose()? })
     }
 
-    /// A server that is away is a wait that ran out, and changes no job's own exit code.
+    /// A server that is away is a wait that ran out. A result that is kept for later keeps its exit code.
     pub fn end(self, ended: QuotaResult<Vec<Run>>, unrecorded: Option<Run>) -> Result<Vec<Run>> {
         match (ended, unrecorded) {
-            (ended, _) if self.pulse.is_none() => Ok(ended?),
+            (ended @ Ok(_), _) | (ended, None) if self.pulse.is_none() => Ok(ended?),
             (Ok(runs), _) => {
                 if let Ok(Some(clash)) = self.machine.look(|turn| Ok(hosts::clash(turn)?)) {
                     output::warn(format_args!("{clash}; {}", hosts::RENAME));

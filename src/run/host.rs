@@ -195,6 +195,7 @@ impl Host for LocalHost<'_> {
         may_begin: impl AsyncFnOnce(ProcessId) -> bool,
         exited: &dyn Fn(&Finish),
     ) -> Option<Finish> {
+        outbox::reserve(self.machine.state_dir());
         let mut log = self.take_log(run);
         let env = self.surroundings.env(variables);
         let ended = async {

@@ -1,5 +1,6 @@
 //! Results that the store would not take, kept until whoever next finds their runs records them.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -26,12 +27,35 @@ fn path(state_dir: &Path, run: &Run) -> PathBuf {
     folder(state_dir).join(format!("{}.json", run.id))
 }
 
+/// Room that is set aside for results, since a job or its log may fill the disk.
+const RESERVE: &str = "reserve";
+const ROOM_FOR_ONE: u64 = 8 * 1024;
+const ROOM_FOR_ALL: u64 = 8 * ROOM_FOR_ONE;
+
+/// Fills the reserve, if the disk has room. Without one, a result waits until it has.
+pub fn reserve(state_dir: &Path) {
+    let path = folder(state_dir).join(RESERVE);
+    if path.metadata().is_ok_and(|file| file.len() >= ROOM_FOR_ALL) {
+        return;
+    }
+    // A file system that compresses would set nothing aside for zeros.
+    let bytes: Vec<_> = (0..ROOM_FOR_ALL).map(|_| fastrand::u8(..)).collect();
+    let _ = files::create_private_dir(&folder(state_dir))
+        .and_then(|()| files::private().write(true).create(true).open(path)?.write_all(&bytes));
+}
+
 pub fn write(state_dir: &Path, run: &Run, report: &Report) -> io::Result<()> {
-    files::create_private_dir(&folder(state_dir))?;
-    let kept = Kept { started_at: run.started_at, report: report.clone() };
-    files::replace_private(&path(state_dir, run), &serde_json::to_vec(&kept)?)?;
+    let folder = folder(state_dir);
+    files::create_private_dir(&folder)?;
+    let kept = serde_json::to_vec(&Kept { started_at: run.started_at, report: report.clone() })?;
+    let write = || files::replace_private(&path(state_dir, run), &kept);
+    write().or_else(|_| {
+        let reserve = files::private().write(true).open(folder.join(RESERVE))?;
+        reserve.set_len(reserve.metadata()?.len().saturating_sub(ROOM_FOR_ONE))?;
+        write()
+    })?;
     // The new names must outlast a power cut too.
-    [&folder(state_dir), state_dir].into_iter().try_for_each(|dir| fs::File::open(dir)?.sync_all())
+    [&folder, state_dir].into_iter().try_for_each(|dir| fs::File::open(dir)?.sync_all())
 }
 
 /// Being short of descriptors or memory is an error, and not the same as having no result.

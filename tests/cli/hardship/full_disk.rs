@@ -8,6 +8,8 @@ use offpeak_store::Store;
 use crate::processes::{history, outcomes, run, shell};
 use crate::sandbox::{Background, Sandbox, eventually};
 
+const FILL: &str = "cat /dev/zero > state/filler 2>&1; true";
+
 /// A small file system as the state directory.
 struct SmallDisk<'a>(&'a Sandbox);
 
@@ -83,10 +85,22 @@ fn a_full_disk_is_not_damage_and_passes() {
 
 #[test]
 #[ignore = "needs root"]
-fn a_result_waits_for_room() {
+fn a_job_that_fills_the_disk_keeps_its_result_and_its_exit_code() {
     let sandbox = Sandbox::new();
     let Some(_disk) = SmallDisk::mount(&sandbox) else { return };
-    let line = run("j --once-per month", "echo x >> ran; cat /dev/zero > state/filler 2>&1; true");
+    let line = run("j --once-per month", FILL);
+    sandbox.run(&line).expect(0).says("will be recorded later");
+    std::fs::remove_file(sandbox.path("state/filler")).unwrap();
+    sandbox.run(&line).expect(0);
+    assert_eq!(outcomes(&sandbox), ["succeeded", "skipped"]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn with_the_reserve_gone_a_result_waits_for_room() {
+    let sandbox = Sandbox::new();
+    let Some(_disk) = SmallDisk::mount(&sandbox) else { return };
+    let line = run("j --once-per month", &format!("rm -f state/outbox/reserve; {FILL}"));
     let mut command = sandbox.program("sh");
     let first = Background::of(command.args(["-c", &format!("exec offpeak {line} 2> said")]));
     eventually("it finds no room", || sandbox.read("said").contains("is the disk full?"));
