@@ -154,13 +154,15 @@ impl Dispatcher {
         for batch in items.chunks(BATCH) {
             let locks: Vec<Lock> = batch.iter().map(|item| Lock::Job(name(item).clone())).collect();
             let (said, news) = take_turn(machine, &self.policy, &locks, |turn| {
-                // A claim that a power cut undoes is made again; the start that follows is durable.
-                turn.tx.skip_sync();
                 let (mut said, mut news) = (Vec::new(), Vec::new());
                 for item in batch {
                     let mut agenda =
                         Agenda { turn, job: name(item), absence: self.absence, news: &mut news };
                     said.push((name(item).clone(), visit(&mut agenda, item)?));
+                }
+                // A claim that a power cut undoes is made again. A miss is reported, so it must last.
+                if news.is_empty() {
+                    turn.tx.skip_sync();
                 }
                 Ok((said, news))
             })?;

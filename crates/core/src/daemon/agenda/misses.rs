@@ -85,7 +85,7 @@ impl Agenda<'_, '_> {
         slots.dedup_by_key(|(slot, _)| slot.at);
         let mut rows = Vec::new();
         for (slot, timing) in slots {
-            if self.rows_of(slot)?.is_empty() {
+            if self.vacate(slot)? {
                 rows.push((self.pending(Origin::Schedule, slot, timing), timing));
             }
         }
