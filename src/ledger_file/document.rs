@@ -265,7 +265,7 @@ impl<'r> Rows<'r> {
                 (inner.date, position) = (name.into(), Position::Keyed);
                 inner.key = if json::is_array(entry.value) { String::new() } else { name.into() };
             } else if !is_nested(entry.value) {
-                if !has_bare_rows && !(is_map && is_id_with_date(entry)) {
+                if !(has_bare_rows || is_map && is_id_with_date(entry)) {
                     continue;
                 }
                 inner.key = name.into();
