@@ -9,7 +9,7 @@ use offpeak_core::fleet::hosts::{self, PULSE};
 use offpeak_core::job::Job;
 use offpeak_core::quota::{QuotaError, QuotaResult};
 use offpeak_core::run::Run;
-use offpeak_core::run::ending::Report;
+use offpeak_core::run::end::Report;
 use offpeak_core::store::{Fault, Locks};
 use offpeak_core::turn::Machine;
 

@@ -3,15 +3,17 @@
 use std::cell::{OnceCell, RefCell};
 use std::fs::File;
 use std::path::Path;
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
 
 use offpeak_core::clock::Reading;
 use offpeak_core::process::{Liveness, ProcessId};
 use offpeak_core::quota::QuotaResult;
 use offpeak_core::records::Tx;
-use offpeak_core::run::ending::Report;
+use offpeak_core::run::end::Report;
 use offpeak_core::run::{Run, recovery};
 use offpeak_core::store::{Fault, Lock, StoreError, StoreResult};
-use offpeak_core::turn::{Identity, Machine, Turn, take_turn};
+use offpeak_core::turn::{Identity, Machine, Turn, look, take_turn};
 use offpeak_store::Store;
 
 use crate::config::Settings;
@@ -89,20 +91,13 @@ impl LocalMachine {
     }
 
     /// Reads one snapshot of the store, holding up no writer.
-    pub fn look<T>(&self, mut work: impl FnMut(&mut Turn<'_>) -> QuotaResult<T>) -> QuotaResult<T> {
-        self.with_store(|store| {
-            store.read(|tx| work(&mut Turn::new(tx, self, &self.settings.policy, &[])?))
-        })
+    pub fn look<T>(&self, work: impl FnMut(&mut Turn<'_>) -> QuotaResult<T>) -> QuotaResult<T> {
+        look(self, &self.settings.policy, work)
     }
 
-    /// Sees to every run whose supervisor is gone, so that a report does not show it as running.
+    /// Recovers every run whose owner is gone, so that a report does not show it as running.
     pub fn recover_runs(&self) -> QuotaResult<()> {
-        let unattended = self.look(|turn| {
-            let mut open = turn.tx.open_runs(None)?;
-            open.retain(|run| recovery::is_needed(turn, run));
-            Ok(open)
-        })?;
-        for run in unattended {
+        for run in self.look(|turn| Ok(recovery::unattended(turn)?))? {
             if let Some(orphan) = recovery::recover(self, &self.settings.policy, &run)? {
                 identity::end_tree(&orphan, child::GRACE);
                 recovery::recover(self, &self.settings.policy, &run)?;
@@ -162,6 +157,10 @@ impl Machine for LocalMachine {
         self.with_store(|store| store.write(|tx| work(tx)))
     }
 
+    fn read(&self, work: &mut dyn FnMut(&mut dyn Tx) -> QuotaResult<()>) -> QuotaResult<()> {
+        self.with_store(|store| store.read(|tx| work(tx)))
+    }
+
     fn liveness(&self, process: &ProcessId) -> Liveness {
         self.allow_for_early_release(process, identity::liveness(process, self.state_dir()))
     }
@@ -208,5 +207,13 @@ impl Machine for LocalMachine {
         {
             identity::nudge(&daemon);
         }
+    }
+}
+
+/// Runs one of the core's loops on this machine, whose hosts block and never yield.
+pub fn block_on<T>(work: impl Future<Output = T>) -> T {
+    match pin!(work).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(value) => value,
+        Poll::Pending => unreachable!("a local host blocks"),
     }
 }

@@ -45,7 +45,8 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     })?;
     let locks: Vec<_> = chosen.iter().flat_map(recovery::locks).collect();
     let released: Vec<Run> = machine.change(&locks, |turn| {
-        let release = |run: &Run| hosts::release(turn, run.id, args.force).transpose();
+        let release =
+            |run: &Run| offpeak_core::run::control::release(turn, run.id, args.force).transpose();
         chosen.iter().filter_map(release).collect()
     })?;
     if globals.json {

@@ -5,9 +5,9 @@ use offpeak_core::deadline::{Budget, WAITED_VARIABLE};
 use offpeak_core::duration;
 use offpeak_core::job::{Command, Job, Overlap};
 use offpeak_core::name::{CardId, JobName};
-use offpeak_core::run::rehearsal::{Finding, Would};
+use offpeak_core::run::dry_run::{GateResult as Finding, Would};
 use offpeak_core::run::supervisor::Options;
-use offpeak_core::run::{Outcome, ending};
+use offpeak_core::run::{Outcome, end};
 
 use crate::child::Io;
 use crate::config::{self, JobFlags};
@@ -107,7 +107,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
         // The run's own result stands whatever becomes of this.
         let _ = housekeeping::prune(&machine, Scope::Routine);
     }
-    let status = ending::exit_status(&ended, args.skip_exit, args.card.is_some());
+    let status = end::exit_status(&ended, args.skip_exit, args.card.is_some());
     if args.card.is_some() && status != SUCCESS && !output::is_watched() {
         // A skip is quiet unless a person is watching, but this one is a refusal.
         let skipped = ended.iter().filter(|run| run.outcome == Outcome::Skipped);

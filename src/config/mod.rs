@@ -25,6 +25,7 @@ mod value;
 use std::fmt;
 use std::path::PathBuf;
 
+use offpeak_core::claims::Claims;
 use offpeak_core::job::{Command, Job};
 use offpeak_core::name::JobName;
 use offpeak_core::placement;
@@ -32,7 +33,6 @@ use offpeak_core::policy::Policy;
 use offpeak_core::schedule::Schedule;
 use offpeak_core::secret::Secret;
 use offpeak_core::text;
-use offpeak_core::trimming::Claims;
 use offpeak_core::zone::Zone;
 use serde::{Deserialize, Serialize};
 

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use jiff::civil::Date;
 use offpeak_core::advice::{Kind, Warning};
+use offpeak_core::claims::Claims;
 use offpeak_core::input::InputError;
 use offpeak_core::job::Job;
 use offpeak_core::policy::Policy;
-use offpeak_core::trimming::Claims;
 use toml::de::DeTable;
 
 use super::diagnostic::{self, Diagnostic, Errors, Problem};

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use offpeak_core::quota::QuotaResult;
 use offpeak_core::records::Filter;
-use offpeak_core::run::RunId;
+use offpeak_core::run::{Run, RunId};
 use offpeak_core::zone::Zone;
 
 use crate::failure::Failure;
@@ -43,8 +43,12 @@ impl Journal {
         }
     }
 
-    /// Tells how these runs stand now that their supervisors have exited. Says whether all ended.
-    pub fn results(&self, machine: &LocalMachine, ids: &[RunId]) -> QuotaResult<bool> {
+    pub fn run(&self, run: &Run) {
+        self.write(views::painted(run.outcome, run.sentence()));
+    }
+
+    /// Tells of those of these runs that their supervisors have ended.
+    pub fn results(&self, machine: &LocalMachine, ids: &[RunId]) -> QuotaResult<()> {
         let runs = machine.look(|turn| {
             let mut runs = Vec::new();
             for id in ids {
@@ -60,12 +64,9 @@ impl Journal {
             }
             Ok(runs)
         })?;
-        for run in runs
-            .iter()
-            .filter(|run| !run.is_open() || run.supervisor.is_none() && run.reason.is_some())
-        {
-            self.write(views::painted(run.outcome, run.sentence()));
-        }
-        Ok(runs.iter().all(|run| !run.is_open()))
+        runs.iter()
+            .filter(|run| !run.is_open() && run.supervisor.is_some())
+            .for_each(|run| self.run(run));
+        Ok(())
     }
 }

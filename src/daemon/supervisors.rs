@@ -2,11 +2,10 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::AsFd;
 use std::process::{Command, ExitStatus};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
 
 use offpeak_core::clock::Awake;
 use offpeak_core::name::JobName;
@@ -18,16 +17,6 @@ use super::journal::Journal;
 use crate::child::GRACE;
 use crate::failure::{Failure, Result};
 use crate::os::{binary, clock, detach, identity};
-
-/// Each holds a descriptor, and macOS allows a process 256 of them.
-const MOST_SPARES: usize = if cfg!(target_os = "macos") { 64 } else { 256 };
-
-/// A supervisor that has started up ahead of a slot, and waits to be told its run. It exits when
-/// this is dropped.
-struct Spare {
-    pid: u32,
-    orders: PipeWriter,
-}
 
 pub struct Child {
     pub run: RunId,
@@ -52,7 +41,7 @@ pub struct Supervisors {
     stderr: (PipeReader, PipeWriter),
     /// The latest line there that was no hint, until an exit is explained with it.
     last_said: Option<String>,
-    spares: Vec<Spare>,
+
     /// Ending an orphan takes its grace period, which must not make other jobs late.
     endings: HashMap<ProcessId, JoinHandle<()>>,
 }
@@ -69,23 +58,15 @@ impl Supervisors {
             by_pid: HashMap::new(),
             stderr: pipe().map_err(|error| Failure::cannot("make a pipe", error))?,
             last_said: None,
-            spares: Vec::new(),
+
             endings: HashMap::new(),
         })
     }
 
     pub fn start(&mut self, run: RunId, job: &JobName, env: &[(&str, OsString)]) -> io::Result<()> {
-        let order = format!("{run} {job}\n");
-        let told =
-            |mut spare: Spare| spare.orders.write_all(order.as_bytes()).ok().map(|()| spare.pid);
-        let pid = match self.spares.pop().and_then(told) {
-            Some(pid) => pid,
-            None => {
-                let mut command = Self::command(env);
-                command.args([&run.to_string(), "--", job.as_str()]);
-                detach::spawn(&mut command, None, self.stderr.1.as_fd())?
-            }
-        };
+        let mut command = Command::new(binary::for_child());
+        command.args(["supervise", &run.to_string(), "--", job.as_str()]).envs(env.iter().cloned());
+        let pid = detach::spawn(&mut command, None, self.stderr.1.as_fd())?;
         self.by_pid.insert(
             pid,
             Child { run, job: job.clone(), started_at: clock::awake(), is_proven: false },
@@ -93,40 +74,9 @@ impl Supervisors {
         Ok(())
     }
 
-    fn command(env: &[(&str, OsString)]) -> Command {
-        let mut command = Command::new(binary::for_child());
-        command.arg("supervise").envs(env.iter().cloned());
-        command
-    }
-
-    /// Starting a supervisor is most of a job's lateness, so it is done just before `count` slots
-    /// fall due at `due`. Gives the time to call again, if that is still to come.
-    pub fn prepare(&mut self, due: Awake, count: usize, env: &[(&str, OsString)]) -> Option<Awake> {
-        let count = count.min(MOST_SPARES);
-        let lead = Duration::from_millis(50 + 5 * count as u64);
-        if let Some(early) = due.since(clock::awake()).checked_sub(lead) {
-            self.dismiss_spares();
-            return Some(clock::awake() + early);
-        }
-        self.spares.truncate(count);
-        while self.spares.len() < count && clock::awake() < due {
-            // Without a spare, a supervisor is started when it is needed.
-            let (input, orders) = io::pipe().ok()?;
-            let stderr = self.stderr.1.as_fd();
-            let pid = detach::spawn(&mut Self::command(env), Some(input.as_fd()), stderr).ok()?;
-            self.spares.push(Spare { pid, orders });
-        }
-        None
-    }
-
-    pub fn dismiss_spares(&mut self) {
-        self.spares.clear();
-    }
-
     /// Leaves the running supervisors to themselves.
     pub fn forget(&mut self) {
         self.by_pid.clear();
-        self.dismiss_spares();
     }
 
     /// The supervisors that have exited since the last call. What any has said goes in the journal.

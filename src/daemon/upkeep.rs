@@ -1,15 +1,14 @@
 //! Keeps the daemon in step with its files: the user's, the state directory's, and its program.
 
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::Duration;
 
-use offpeak_core::daemon::dispatcher::Dispatcher;
+use offpeak_core::daemon::JobsFile;
 use offpeak_core::notice;
 use offpeak_core::quota::QuotaResult;
 use offpeak_core::records::EventKind;
-use offpeak_core::text::counted;
 
-use super::membership::Membership;
 use super::state_dir::{self, Lock, Place, StoreFiles};
 use super::upgrade::Trial;
 use super::{Daemon, Trouble};
@@ -17,8 +16,9 @@ use crate::config::{self, Config, saved};
 use crate::failure::{Failure, Kind};
 use crate::machine::LocalMachine;
 use crate::notify::courier;
-use crate::os::{clock, memory};
+use crate::os::clock;
 use crate::stores;
+use offpeak_core::turn::Machine;
 
 /// How long a store may be missing: a restore moves the old one away before it copies.
 const RESTORE_TAKES: Duration = Duration::from_secs(5);
@@ -74,7 +74,7 @@ impl Daemon<'_> {
             true => return false,
         };
         // A pipe cannot be read a second time.
-        let is_upgraded = self.has_store()
+        let is_upgraded = self.is_store_there()
             && self.machine.settings.sources.iter().all(|source| source.is_file())
             && self.upgrade.is_ready(trial, self.globals, &self.journal);
         if is_upgraded {
@@ -85,7 +85,7 @@ impl Daemon<'_> {
     }
 
     /// While the store is missing it must not be opened, which would make an empty one.
-    pub(super) fn has_store(&self) -> bool {
+    pub(super) fn is_store_there(&self) -> bool {
         self.store_files.place(&self.machine.settings) != Place::Gone
     }
 
@@ -100,22 +100,21 @@ impl Daemon<'_> {
         if must_reopen {
             self.reopen()?;
         }
-        let has_gone_back = |dispatcher: &Dispatcher| dispatcher.is_ahead_of_store(&self.machine);
-        if place == Place::Replaced || self.dispatcher.as_ref().map_or(Ok(false), has_gone_back)? {
-            self.forget_store();
-        }
+        self.store_generation += u64::from(place == Place::Replaced);
         if must_reopen {
             self.store_files = StoreFiles::of(&self.machine.settings);
         }
         let is_saved = self.saved.as_ref().is_some_and(saved::Written::is_in_place);
-        if self.loaded.is_none() && (self.dispatcher.is_none() || !is_saved) {
-            self.load_again()?;
+        if self.loaded.is_none() && !is_saved {
+            self.loaded = Some(Config {
+                settings: self.machine.settings.clone(),
+                jobs: self.file.jobs.clone(),
+            });
         }
         Ok(())
     }
 
     fn await_store(&mut self) -> Trouble {
-        self.supervisors.dismiss_spares();
         let message = format!("the store {} is gone", stores::describe(&self.machine.settings));
         let failure = Failure::new(Kind::Store, message);
         let since = *self.store_gone_since.get_or_insert_with(clock::awake);
@@ -135,7 +134,6 @@ impl Daemon<'_> {
 
     /// Drops the open store and lock file, and locks the file that is there now.
     fn reopen(&mut self) -> Result<(), Trouble> {
-        self.supervisors.dismiss_spares();
         self.machine =
             LocalMachine::new(self.machine.settings.clone()).map_err(Trouble::Passing)?;
         self.lock = Lock::take(&self.machine).map_err(|failure| match failure.kind {
@@ -145,72 +143,29 @@ impl Daemon<'_> {
         Ok(())
     }
 
-    /// The cursors and run ids in memory belong to the old store.
-    fn forget_store(&mut self) {
-        if self.dispatcher.take().is_some() {
-            self.journal.write("the store has been replaced, or has gone back; starting afresh");
-            self.is_store_replaced = true;
-        }
-        self.membership = Membership::default();
-        self.supervisors.forget();
-    }
-
-    /// Loads the file in force from the copy that is still open, or else from its source.
-    fn load_again(&mut self) -> Result<(), Trouble> {
-        match self.saved.as_ref().and_then(saved::Written::jobs) {
-            Some(jobs) => {
-                self.loaded = Some(Config { settings: self.machine.settings.clone(), jobs });
-            }
-            None => self.read_files(),
-        }
-        if self.loaded.is_some() {
-            return Ok(());
-        }
-        let copy = saved::path(self.machine.state_dir());
-        let message =
-            format!("{} has been overwritten, and the jobs file cannot be used", copy.display());
-        Err(Trouble::Lasting(Failure::input(message).with_hint("`offpeak check` shows why")))
-    }
-
-    pub(super) fn take_in_loaded(&mut self) -> Result<(), Trouble> {
+    pub(super) fn put_loaded_in_force(&mut self) -> Result<(), Trouble> {
         let Some(config) = &self.loaded else { return Ok(()) };
-        // They were given the old file's variables.
-        self.supervisors.dismiss_spares();
         // Before anything is dispatched: supervisors read the saved copy.
         self.saved = Some(saved::write(config).map_err(Trouble::Passing)?);
         if config.settings.database != self.machine.settings.database {
             // The password has changed.
             self.machine = LocalMachine::new(config.settings.clone()).map_err(Trouble::Passing)?;
+            // The new machine must show that the daemon is there before it has a run to take.
+            self.machine.register().map_err(|error| Trouble::Passing(error.into()))?;
         }
-        self.machine.settings = config.settings.clone();
-        self.journal.zone = config.settings.zone.clone();
-        let (machine, policy) = (&self.machine, config.settings.policy.clone());
-        self.membership.load(machine, &config.jobs, !self.has_started)?;
-        let jobs = counted(config.jobs.len() as u64, "job");
-        if let Some(dispatcher) = &mut self.dispatcher {
-            dispatcher.reload(machine, policy, &config.jobs)?;
-            self.journal.write(format_args!("reloaded: {jobs}"));
-        } else {
-            self.dispatcher = Some(Dispatcher::start(machine, policy, &config.jobs)?);
-            (self.has_started, self.store_files) = (true, StoreFiles::of(&machine.settings));
-            let file = config.settings.file.as_deref().unwrap_or(machine.state_dir());
-            self.journal.write(format_args!("started: {jobs} from {}", file.display()));
-        }
-        self.loaded = None;
-        self.edits.set_in_store(false);
-        memory::trim();
-        if !self.edits.is_refused() {
-            self.machine.change(&[], |turn| Ok(notice::file_in_force(turn)?))?;
-        }
+        let Some(Config { settings, jobs }) = self.loaded.take() else { return Ok(()) };
+        self.file = Rc::new(JobsFile { policy: settings.policy.clone(), jobs });
+        self.journal.zone = settings.zone.clone();
+        self.machine.settings = settings;
         Ok(())
     }
 
     /// Stores what the journal has already said. A store that fails is tried again next round.
     pub(super) fn record_news(&mut self) -> QuotaResult<()> {
-        if let Some((dispatcher, problem)) =
-            self.dispatcher.as_ref().zip(self.edits.news_for_store())
-        {
-            dispatcher.record(&self.machine, EventKind::BrokenEdit, problem)?;
+        if let Some(problem) = self.edits.news_for_store() {
+            self.machine.change(&[], |turn| {
+                Ok(turn.add_event(EventKind::BrokenEdit, turn.now, problem.into())?)
+            })?;
             self.edits.set_in_store(true);
         }
         if self.is_store_replaced {

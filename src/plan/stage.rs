@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use offpeak_core::claims::Claims;
 use offpeak_core::clock::before;
 use offpeak_core::duration;
 use offpeak_core::job::Job;
@@ -12,7 +13,6 @@ use offpeak_core::name::{HostName, JobName, QuotaRef};
 use offpeak_core::period::Period;
 use offpeak_core::policy::Policy;
 use offpeak_core::quota::Charge;
-use offpeak_core::trimming::Claims;
 use offpeak_core::zone::Zone;
 
 use crate::config::Config;

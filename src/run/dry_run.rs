@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use offpeak_core::job::Job;
 use offpeak_core::name::CardId;
-use offpeak_core::process::Exit;
-use offpeak_core::run::rehearsal::{self, Finding, Would};
-use offpeak_core::run::{admission, ending, variables};
+use offpeak_core::run::dry_run::{self, GateResult, Would};
+use offpeak_core::run::{admission, variables};
 use offpeak_core::turn::Turn;
 
 use super::Surroundings;
@@ -21,43 +20,27 @@ pub fn try_gates(
     job: &Job,
     surroundings: &Surroundings,
     only_card: Option<&CardId>,
-) -> Result<Vec<Finding>> {
+) -> Result<Vec<GateResult>> {
     let rehearsed = machine.with_store(|store| {
         store.rehearse(|tx| {
             let mut turn =
                 Turn::new(tx, machine, &machine.settings.policy, &admission::locks(job))?;
-            rehearsal::rehearse(&mut turn, job, only_card)
+            dry_run::ask(&mut turn, job, only_card)
         })
     })?;
-    let mut findings = rehearsed.before_network;
-    findings.extend(surroundings.network().once(&job.needs).iter().map(|found| Finding {
-        gate: "network",
-        result: match found.is_reachable() {
-            true => Would::Pass,
-            false if job.wait_limit.is_zero() => Would::Fail,
-            false => Would::Wait,
-        },
-        detail: found.to_string(),
-    }));
-    if let Some(command) = &job.only_if {
+    let check = |command: &_| -> Result<_> {
         let signals =
             Signals::install().map_err(|error| Failure::cannot("handle signals", error))?;
         let mut variables = variables::of(job, &rehearsed.run, None, Duration::ZERO);
         variables.retain(|(name, _)| *name != "OFFPEAK_RUN_ID");
-        let exit = surroundings.check(command, variables, None, &signals).exit;
-        let result = match exit {
-            Exit::SUCCESS => Would::Pass,
-            Exit::Code(_) => Would::Skip,
-            _ => Would::Fail,
-        };
-        findings.push(Finding { gate: "only_if", result, detail: ending::describe(&exit) });
-    }
-    findings.extend(rehearsed.after_only_if);
+        Ok(surroundings.check(command, variables, None, &signals).exit)
+    };
+    let mut findings = rehearsed.finish(job, || surroundings.network().once(&job.needs), check)?;
     let fault = surroundings.prepared.iter().find_map(|it| child::foresee(it, &job.command).err());
-    findings.extend(fault.map(|exit| Finding {
+    findings.extend(fault.map(|exit| GateResult {
         gate: "command",
         result: Would::Fail,
-        detail: ending::describe(&exit),
+        detail: exit.to_string(),
     }));
     Ok(findings)
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use offpeak_core::input::InputError;
 use offpeak_core::job::{Command, Job, Launch};
 use offpeak_core::process::{Exit, ProcessId};
-use offpeak_core::run::ending::{Finish, Report};
+use offpeak_core::run::end::{Finish, Report};
 use offpeak_core::run::supervisor::{Host, Network};
 use offpeak_core::run::variables::Variables;
 use offpeak_core::run::{Outcome, Run, RunId, recovery};

@@ -5,9 +5,6 @@ mod host;
 pub mod logs;
 pub mod outbox;
 
-use std::pin::pin;
-use std::task::{Context, Poll, Waker};
-
 use offpeak_core::job::Job;
 use offpeak_core::run::Run;
 use offpeak_core::run::supervisor::{self, Options};
@@ -15,7 +12,7 @@ use offpeak_core::run::supervisor::{self, Options};
 use crate::child::Io;
 use crate::failure::Result;
 use crate::fleet::Attendance;
-use crate::machine::LocalMachine;
+use crate::machine::{LocalMachine, block_on};
 use crate::os::detach;
 pub use host::Surroundings;
 
@@ -29,14 +26,9 @@ pub fn supervise(
 ) -> Result<Vec<Run>> {
     let host = host::LocalHost::new(machine, job, surroundings, io)?;
     let attendance = Attendance::begin(machine, job)?;
-    let work = pin!(supervisor::supervise(&host, &machine.settings.policy, job, options));
-    match work.poll(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(ended) => {
-            // A standby has gone by itself meanwhile, and a container may have no init to reap it.
-            detach::reap();
-            let ended = ended.inspect_err(|error| host.note_in_log(&error.to_string()));
-            attendance.end(ended, host.unrecorded.take())
-        }
-        Poll::Pending => unreachable!("the local host blocks, and never yields"),
-    }
+    let ended = block_on(supervisor::supervise(&host, &machine.settings.policy, job, options));
+    // A standby has gone by itself meanwhile, and a container may have no init to reap it.
+    detach::reap();
+    let ended = ended.inspect_err(|error| host.note_in_log(&error.to_string()));
+    attendance.end(ended, host.unrecorded.take())
 }

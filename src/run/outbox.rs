@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use jiff::Timestamp;
 use offpeak_core::quota::QuotaResult;
-use offpeak_core::run::ending::Report;
+use offpeak_core::run::end::Report;
 use offpeak_core::run::{Run, RunId};
 
 use crate::files;

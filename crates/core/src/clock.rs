@@ -59,3 +59,14 @@ pub fn after(instant: Timestamp, length: Duration) -> Timestamp {
 pub fn before(instant: Timestamp, length: Duration) -> Timestamp {
     instant.checked_sub(length).unwrap_or(Timestamp::MIN)
 }
+
+/// Whether an instant is so far ahead that a wrong clock must have written it.
+pub fn is_from_a_wrong_clock(instant: Timestamp, now: Timestamp) -> bool {
+    between(now, instant) > crate::duration::DAY
+}
+
+/// A clock that was never set reads 1970 or 2001, and so is known to be wrong.
+pub fn is_unset(now: Timestamp) -> bool {
+    const START_OF_2010: i64 = 1_262_304_000;
+    now.as_second() < START_OF_2010
+}

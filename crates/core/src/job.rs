@@ -145,7 +145,7 @@ pub enum Command {
 }
 
 /// The surroundings of a job's command, and of its `only_if` and `verify`. Paths are absolute.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Launch {
     /// `None`: `/bin/sh`.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -4,6 +4,7 @@
 //! simulator all drive this same code.
 
 pub mod advice;
+pub mod claims;
 pub mod clock;
 pub mod daemon;
 pub mod deadline;
@@ -27,6 +28,6 @@ pub mod shell;
 pub mod store;
 pub mod target;
 pub mod text;
-pub mod trimming;
+
 pub mod turn;
 pub mod zone;

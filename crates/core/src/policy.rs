@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::claims::Claims;
 use crate::duration::{DAY, SECOND};
 use crate::name::PoolName;
 use crate::notice::Audience;
 use crate::quota::Quotas;
-use crate::trimming::Claims;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Policy {

@@ -75,7 +75,8 @@ pub enum Liveness {
 }
 
 /// How a command ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Exit {
     Code(u8),
     Signal(u8),
@@ -84,6 +85,18 @@ pub enum Exit {
     NotFound(String),
     /// It never began, so it did nothing. The text says why.
     CannotRun(String),
+}
+
+/// What follows the command's name in a sentence.
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exited {code}"),
+            Self::Signal(signal) => write!(f, "was killed by signal {signal}"),
+            Self::TimedOut => f.write_str("ran out of time"),
+            Self::NotFound(why) | Self::CannotRun(why) => write!(f, "could not begin: {why}"),
+        }
+    }
 }
 
 impl Exit {

@@ -6,6 +6,7 @@ use jiff::civil::DateTime;
 use crate::daemon::agenda::Cursor;
 use crate::name::{CardId, HostName, JobName, PoolName};
 use crate::notice::Mailbox;
+use crate::process::ProcessId;
 use crate::quota::Ledger;
 use crate::run::{Outcome, Reason, Run, RunId};
 use crate::store::{Locks, StoreResult};
@@ -110,6 +111,17 @@ pub struct Event {
     pub detail: String,
 }
 
+/// Some of the runs that daemons hold.
+#[derive(Clone, Copy, Debug)]
+pub enum Held<'a> {
+    By(&'a ProcessId),
+    /// Those of one job or of all that wait for no later time.
+    Due {
+        job: Option<&'a JobName>,
+        by: Timestamp,
+    },
+}
+
 pub trait Records: Locks {
     /// Lets this transaction return before it is on disk, because losing it in a power cut is
     /// harmless. A later durable transaction makes it durable too.
@@ -122,6 +134,23 @@ pub trait Records: Locks {
     fn run(&mut self, id: RunId) -> StoreResult<Option<Run>>;
     /// The pending and running runs of one job or of all, by id.
     fn open_runs(&mut self, job: Option<&JobName>) -> StoreResult<Vec<Run>>;
+    /// The open runs that have a supervisor, by id.
+    fn supervised_runs(&mut self, job: Option<&JobName>) -> StoreResult<Vec<Run>>;
+    /// The pending runs that have neither a supervisor nor a daemon.
+    fn unowned_runs(&mut self) -> StoreResult<Vec<Run>>;
+    /// The first `most` of a job's runs before `id` that a daemon holds at a gate. With
+    /// `followers_due_by`, also those with no supervisor that follow another job, and are due then.
+    fn waiting_ahead(
+        &mut self,
+        job: &JobName,
+        id: RunId,
+        followers_due_by: Option<Timestamp>,
+        most: u32,
+    ) -> StoreResult<Vec<Run>>;
+    fn first_held_by_each_daemon(&mut self) -> StoreResult<Vec<Run>>;
+    fn held_by(&mut self, daemon: &ProcessId) -> StoreResult<Vec<(RunId, JobName)>>;
+    /// [`Run::release`], for many runs at once.
+    fn release_held(&mut self, held: Held<'_>) -> StoreResult<()>;
     /// Visits runs in order of slot, then id.
     fn each_run(&mut self, filter: &Filter, visit: &mut dyn FnMut(Run)) -> StoreResult<()>;
     /// For each job that has one, its latest run with one of `outcomes`. Quick however long the

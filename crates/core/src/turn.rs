@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::clock::Reading;
+use crate::clock::{Reading, before};
 use crate::duration::{MINUTE, SECOND};
 use crate::name::HostName;
 use crate::notice;
@@ -12,7 +12,7 @@ use crate::policy::Policy;
 use crate::process::{Liveness, ProcessId};
 use crate::quota::QuotaResult;
 use crate::records::{Event, EventKind, Tx};
-use crate::run::ending::Report;
+use crate::run::end::Report;
 use crate::run::{Outcome, Reason, Run};
 use crate::store::{Lock, StoreResult};
 
@@ -27,10 +27,10 @@ pub struct Identity {
 }
 
 impl Identity {
+    /// By the host's name and identity. [`Turn::is_here`] also tells a cloned disk.
     pub fn is_here(&self, run: &Run) -> bool {
-        let is_on_same_host = |supervisor| self.process.is_on_same_host(supervisor);
-        !self.shares_store
-            || run.host == self.host && run.supervisor.as_ref().is_none_or(is_on_same_host)
+        let is_on_same_host = |owner| self.process.is_on_same_host(owner);
+        !self.shares_store || run.host == self.host && run.owner().is_none_or(is_on_same_host)
     }
 
     pub fn supervises(&self, run: &Run) -> bool {
@@ -63,6 +63,8 @@ pub trait Machine {
     fn reading(&self) -> Reading;
     /// Runs `work` in one transaction, perhaps more than once.
     fn transact(&self, work: &mut dyn FnMut(&mut dyn Tx) -> QuotaResult<()>) -> QuotaResult<()>;
+    /// Runs `work` on one snapshot, which takes no lock.
+    fn read(&self, work: &mut dyn FnMut(&mut dyn Tx) -> QuotaResult<()>) -> QuotaResult<()>;
     fn liveness(&self, process: &ProcessId) -> Liveness;
 
     /// As [`Self::liveness`], for a job, which cannot be made to show that it is there.
@@ -87,7 +89,7 @@ pub trait Machine {
 
     /// The result that a supervisor kept outside the store.
     fn kept_report(&self, run: &Run) -> StoreResult<Option<Report>>;
-    /// Tells a waiting supervisor to look again.
+    /// Tells a waiting supervisor or a daemon to look again.
     fn nudge(&self, supervisor: &ProcessId);
     fn nudge_daemon(&self);
     fn rounds(&self) -> Rounds {
@@ -101,7 +103,7 @@ pub struct Turn<'a> {
     pub policy: &'a Policy,
     /// The store's time, read once the locks were won.
     pub now: Timestamp,
-    supervisors_to_wake: Vec<ProcessId>,
+    owners_to_wake: Vec<ProcessId>,
     wakes_daemon: bool,
     /// The runs that it has ended, if anybody is to be told of them.
     ended: Vec<Run>,
@@ -120,7 +122,7 @@ pub fn take_turn<T>(
         let value = work(&mut turn)?;
         let ended = std::mem::take(&mut turn.ended);
         notice::of_runs(&mut turn, &ended)?;
-        done = Some((value, turn.supervisors_to_wake, turn.wakes_daemon));
+        done = Some((value, turn.owners_to_wake, turn.wakes_daemon));
         Ok(())
     })?;
     let (value, supervisors, wakes_daemon) = done.expect("a committed transaction ran its work");
@@ -129,6 +131,19 @@ pub fn take_turn<T>(
         machine.nudge_daemon();
     }
     Ok(value)
+}
+
+/// Runs `work`, which only reads, and holds up no writer.
+pub fn look<T>(
+    machine: &dyn Machine,
+    policy: &Policy,
+    mut work: impl FnMut(&mut Turn<'_>) -> QuotaResult<T>,
+) -> QuotaResult<T> {
+    let mut done = None;
+    machine.read(&mut |tx| {
+        work(&mut Turn::new(tx, machine, policy, &[])?).map(|it| done = Some(it))
+    })?;
+    Ok(done.expect("a finished read ran its work"))
 }
 
 impl<'a> Turn<'a> {
@@ -144,7 +159,7 @@ impl<'a> Turn<'a> {
             machine,
             policy,
             now,
-            supervisors_to_wake: Vec::new(),
+            owners_to_wake: Vec::new(),
             wakes_daemon: false,
             ended: Vec::new(),
         })
@@ -154,28 +169,40 @@ impl<'a> Turn<'a> {
         self.machine.identity()
     }
 
+    /// Whether a run is this machine's.
+    pub fn is_here(&self, run: &Run) -> bool {
+        let me = self.me();
+        // A copy of this machine's disk has its identity. No earlier boot of this machine can have
+        // been at work since this one began.
+        let is_a_clones = |owner: &ProcessId| {
+            let uptime = self.machine.reading().uptime.0.saturating_sub(10 * SECOND);
+            owner.namespace.is_some()
+                && owner.boot != me.process.boot
+                && run.heard_at > before(self.now, uptime)
+        };
+        me.is_here(run) && !(me.shares_store && run.owner().is_some_and(is_a_clones))
+    }
+
     /// Ends a run. Every run ends here.
-    pub fn close(
-        &mut self,
-        run: &mut Run,
-        outcome: Outcome,
-        reason: Option<Reason>,
-        detail: String,
-    ) -> StoreResult<()> {
-        run.outcome = outcome;
-        run.reason = reason;
-        run.detail = detail;
-        run.ended_at = Some(run.ended_at.unwrap_or(self.now));
-        self.wake_supervisor(run);
+    pub fn close(&mut self, run: &mut Run, report: &Report) -> StoreResult<()> {
+        let pool = run.pool.clone();
+        self.wake_owner(run);
+        report.apply(run, self.now)?;
+        self.save_end(run)?;
+        self.wake_those_behind(&Run { pool, ..run.clone() })
+    }
+
+    /// Stores a run that has ended, and has its notices raised.
+    pub fn save_end(&mut self, run: &mut Run) -> StoreResult<()> {
         self.save(run)?;
         if !self.policy.audience.is_empty() {
             self.ended.push(run.clone());
         }
-        self.wake_those_behind(run)
+        Ok(())
     }
 
     pub fn save(&mut self, run: &mut Run) -> StoreResult<()> {
-        self.wakes_daemon |= run.is_open() && run.supervisor.is_none();
+        self.wakes_daemon |= run.is_open() && run.owner().is_none();
         match run.id {
             Run::UNSAVED => self.tx.insert_run(run),
             _ => self.tx.update_run(run),
@@ -186,9 +213,10 @@ impl<'a> Turn<'a> {
         self.wakes_daemon = true;
     }
 
-    pub fn wake_supervisor(&mut self, run: &Run) {
-        if self.me().is_here(run) && !self.me().supervises(run) {
-            self.supervisors_to_wake.extend(run.supervisor.clone());
+    pub fn wake_owner(&mut self, run: &Run) {
+        let owner = run.owner().filter(|owner| self.is_here(run) && **owner != self.me().process);
+        if let Some(owner) = owner.filter(|owner| self.owners_to_wake.last() != Some(owner)) {
+            self.owners_to_wake.push(owner.clone());
         }
     }
 
@@ -196,18 +224,18 @@ impl<'a> Turn<'a> {
     /// who wakes the next in turn.
     pub fn wake_those_behind(&mut self, run: &Run) -> StoreResult<()> {
         if run.outcome != Outcome::Running {
-            for other in self.tx.open_runs(Some(&run.job))? {
-                if other.reason == Some(Reason::Overlap) {
-                    self.wake_supervisor(&other);
-                }
-            }
+            let held = self.tx.waiting_ahead(&run.job, Run::UNSAVED, None, 1)?;
+            let supervised = self.tx.supervised_runs(Some(&run.job))?.into_iter();
+            let waiters = supervised.filter(|other| other.reason == Some(Reason::Overlap));
+            waiters.chain(held).for_each(|other| self.wake_owner(&other));
         }
         let Some(pool) = &run.pool else { return Ok(()) };
-        let line = self.tx.seat_waiters(pool, 16)?;
+        let is_alive = |owner: &ProcessId| self.machine.liveness(owner) != Liveness::Dead;
+        let line = self.tx.seat_waiters(pool, 4)?;
         if let Some(first) =
-            line.iter().find(|waiter| self.me().is_here(waiter) && self.is_supervised(waiter))
+            line.iter().find(|it| self.is_here(it) && it.owner().is_some_and(is_alive))
         {
-            self.wake_supervisor(first);
+            self.wake_owner(first);
         }
         Ok(())
     }

@@ -74,9 +74,25 @@ impl Zone {
 
     /// For a sentence: `06:41` on the day of `now`, else `2026-09-02 06:41`.
     pub fn brief(&self, instant: Timestamp, now: Timestamp) -> String {
-        let civil = self.civil(instant);
-        let form = if civil.date() == self.date(now) { "%H:%M" } else { "%Y-%m-%d %H:%M" };
-        civil.strftime(form).to_string()
+        self.local(instant, now).to_string()
+    }
+
+    pub fn local(&self, instant: Timestamp, now: Timestamp) -> LocalTime {
+        let time = self.civil(instant);
+        LocalTime { time, is_today: time.date() == self.date(now) }
+    }
+}
+
+/// A time as a sentence gives it: with its date, unless that was today.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct LocalTime {
+    time: jiff::civil::DateTime,
+    is_today: bool,
+}
+
+impl std::fmt::Display for LocalTime {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.time.strftime(if self.is_today { "%H:%M" } else { "%Y-%m-%d %H:%M" }).fmt(f)
     }
 }
 

@@ -1,128 +1,143 @@
-//! A virtual daemon: the real one's loop, around the same dispatcher.
+//! The virtual machine's side of the daemon's loop.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use offpeak_core::daemon::dispatcher::Dispatcher;
+use offpeak_core::clock::Awake;
+use offpeak_core::daemon::JobsFile;
+use offpeak_core::daemon::probes::{Destination, StreamId};
 use offpeak_core::daemon::pruning::{self, Scope};
-use offpeak_core::duration::{HOUR, SECOND};
-use offpeak_core::process::Exit;
-use offpeak_core::quota::QuotaResult;
-use offpeak_core::records::EventKind;
-use offpeak_core::run::RunId;
+use offpeak_core::daemon::serve::{self, Host, Inputs};
+use offpeak_core::deadline::{Miss, Stage, Verdict};
+use offpeak_core::job::Job;
+use offpeak_core::name::JobName;
+use offpeak_core::process::{Exit, ProcessId};
+use offpeak_core::quota::{QuotaError, QuotaResult};
 use offpeak_core::run::supervisor::Options;
+use offpeak_core::run::{Run, RunId};
 use offpeak_core::turn::Machine;
 
 use crate::machine::VirtualMachine;
-use crate::world::File;
 use crate::{Process, Role, World, host};
 
-/// The rest between tries while the store cannot be used.
-const RETRY: Duration = Duration::from_secs(2);
-
-pub fn spawn(world: &World) -> Rc<Process> {
-    let me = world.create(Role::Daemon, None);
+pub fn spawn(world: &World, host: usize) -> Rc<Process> {
+    let me = world.create(Role::Daemon, None, host);
     let machine = VirtualMachine::new(world, Some(&me));
-    let daemon = Daemon { machine, me: me.clone(), loaded: None, prunes_at: Duration::ZERO };
-    world.executor.begin(&me, daemon.serve());
+    let mut daemon =
+        VirtualDaemon { machine, me: me.clone(), streams: BTreeMap::new(), supervisors: 0 };
+    world.executor.begin(&me, async move {
+        serve::serve(&mut daemon).await.map_or(Exit::Code(125), |()| Exit::SUCCESS)
+    });
     me
 }
 
-struct Daemon {
+struct VirtualDaemon {
     machine: VirtualMachine,
     me: Rc<Process>,
-    loaded: Option<(Rc<File>, Dispatcher)>,
-    prunes_at: Duration,
+    /// Each with whether it has said that its target is down.
+    streams: BTreeMap<StreamId, bool>,
+    supervisors: usize,
 }
 
-impl Daemon {
-    async fn serve(mut self) -> Exit {
-        let world = self.machine.world.clone();
-        while self.me.stop_signal.get().is_none() {
-            let wake_at = self.work(&world).unwrap_or_else(|error| {
-                world.tell(&self.me, &error.to_string());
-                world.timer(RETRY)
-            });
-            self.rest_until(&world, wake_at).await;
-        }
-        if let Some((_, dispatcher)) = &self.loaded {
-            let handed_back = dispatcher.hand_back_waiting(&self.machine);
-            let stopped = || dispatcher.record(&self.machine, EventKind::Stopped, "");
-            if let Err(error) = handed_back.and_then(|()| stopped()) {
-                world.tell(&self.me, &error.to_string());
-            }
-        }
-        Exit::SUCCESS
+impl VirtualDaemon {
+    fn world(&self) -> &World {
+        &self.machine.world
+    }
+}
+
+impl Host for VirtualDaemon {
+    type Error = QuotaError;
+
+    fn machine(&self) -> &dyn Machine {
+        &self.machine
     }
 
-    /// Does what is due, and says when to look again.
-    fn work(&mut self, world: &World) -> QuotaResult<Duration> {
-        let (machine, file) = (&self.machine, world.file.borrow().clone());
-        let policy = || (*file.policy).clone();
-        let dispatcher = match &mut self.loaded {
-            Some((loaded, dispatcher)) => {
-                if !Rc::ptr_eq(loaded, &file) {
-                    dispatcher.reload(machine, policy(), &file.jobs)?;
-                    *loaded = file.clone();
-                    world.script.loaded(world);
-                }
-                dispatcher
-            }
-            empty => {
-                let dispatcher = Dispatcher::start(machine, policy(), &file.jobs)?;
-                world.script.loaded(world);
-                &mut empty.insert((file.clone(), dispatcher)).1
-            }
+    fn inputs(&mut self) -> QuotaResult<Inputs> {
+        Ok(Inputs { file: self.world().file.borrow().clone(), store_generation: 0 })
+    }
+
+    fn loaded(&mut self, _: &JobsFile, _: bool) -> QuotaResult<()> {
+        self.world().script.loaded(self.world());
+        Ok(())
+    }
+
+    fn round_failed(&mut self, error: QuotaError) -> QuotaResult<()> {
+        self.say(&error.to_string());
+        Ok(())
+    }
+
+    fn start_supervisor(&mut self, run: RunId, job: &JobName) -> bool {
+        let file = self.world().file.borrow().clone();
+        let options =
+            Options { dispatched: Some(run), settle: file.policy.settle, ..Options::default() };
+        let is_started = self.me.is_alive()
+            && host::spawn(self.world(), Some(&self.me), self.me.host, job, options).is_some();
+        self.supervisors += usize::from(is_started);
+        is_started
+    }
+
+    fn collect_supervisors(&mut self) -> Vec<RunId> {
+        let exited = self.me.exited.take();
+        self.supervisors -= exited.len();
+        exited
+    }
+
+    fn has_supervisors(&self) -> bool {
+        self.supervisors > 0
+    }
+
+    fn end_orphan(&mut self, job: ProcessId) {
+        self.world().kill(&job);
+    }
+
+    fn set_probes(&mut self, streams: &BTreeMap<StreamId, Destination>) {
+        let has_said = |id| self.streams.get(id).copied().unwrap_or(false);
+        self.streams = streams.keys().map(|id| (*id, has_said(id))).collect();
+    }
+
+    fn probe_results(&mut self) -> Vec<(StreamId, Verdict)> {
+        if self.world().is_online.get() {
+            return std::mem::take(&mut self.streams)
+                .into_keys()
+                .map(|id| (id, Verdict::Reachable(None)))
+                .collect();
+        }
+        let new = self
+            .streams
+            .iter_mut()
+            .filter_map(|(id, has_said)| (!std::mem::replace(has_said, true)).then_some(*id));
+        new.map(|id| (id, Verdict::Unreachable(Miss { stage: Stage::Dns, detail: None }))).collect()
+    }
+
+    fn prune(&mut self) -> QuotaResult<u64> {
+        let file = self.world().file.borrow().clone();
+        pruning::prune(&self.machine, &file.policy, Scope::Routine)
+    }
+
+    fn observe(&mut self, _: Option<&Job>, run: &Run) {
+        if self.me.is_alive() {
+            self.world().script.observe(self.world(), &self.me.id, run);
+        }
+    }
+
+    fn say(&mut self, news: &str) {
+        self.world().tell(&self.me, news);
+    }
+
+    async fn rest_until(&mut self, wake_at: Awake) -> Option<Duration> {
+        let (world, me) = (self.world(), &self.me);
+        let has_probe_news =
+            || self.streams.values().any(|has_said| !has_said || world.is_online.get());
+        let has_news = || {
+            me.is_nudged.get()
+                || me.stop_signal.get().is_some()
+                || !me.exited.borrow().is_empty()
+                || has_probe_news()
         };
-        let tick = dispatcher.tick(machine)?;
-        let wake_at = world.timer(tick.wake_at.since(machine.reading().awake));
-        tick.news.iter().for_each(|news| world.tell(&self.me, news));
-        for (run, job) in tick.dispatch {
-            let settle = file.policy.settle;
-            let options = Options { dispatched: Some(run), settle, ..Options::default() };
-            match file.job(&job) {
-                Some(job) => drop(host::spawn(world, Some(&self.me), job, options)),
-                None => dispatcher.supervisor_exited(run),
-            }
-        }
-        tick.overdue.iter().for_each(|orphan| world.kill(orphan));
-        dispatcher.sweep(machine)?.iter().for_each(|news| world.tell(&self.me, news));
-        if self.prunes_at <= world.clock.elapsed() {
-            let pruned = pruning::prune(machine, &file.policy, Scope::Routine)?;
-            self.prunes_at =
-                world.timer(if pruned < Scope::Routine.most() { HOUR } else { SECOND });
-        }
-        Ok(wake_at)
+        let timer = world.timer(wake_at.since(self.machine.reading().awake));
+        world.wait(me, timer, has_news).await;
+        me.is_nudged.set(false);
+        me.stop_signal.get().map(|_| Duration::ZERO)
     }
-
-    async fn rest_until(&mut self, world: &World, wake_at: Duration) {
-        let me = &self.me;
-        let is_roused = || me.is_nudged.get() || me.stop_signal.get().is_some();
-        loop {
-            world.wait(me, wake_at, || is_roused() || !me.exited.borrow().is_empty()).await;
-            let exited = me.exited.take();
-            if let Some((_, dispatcher)) = &mut self.loaded {
-                exited.iter().for_each(|run| dispatcher.supervisor_exited(*run));
-            }
-            // A supervisor that leaves something for the daemon to do says so with a nudge.
-            if exited.is_empty() || is_roused() || !have_ended(world, &exited) {
-                return me.is_nudged.set(false);
-            }
-        }
-    }
-}
-
-/// Whether these runs have ended, and the further cards that their supervisors took up.
-fn have_ended(world: &World, runs: &[RunId]) -> bool {
-    let have_ended = world.turn(|turn| {
-        for id in runs {
-            let Some(run) = turn.tx.run(*id)? else { continue };
-            let open = turn.tx.open_runs(Some(&run.job))?;
-            if open.iter().any(|other| other.supervisor == run.supervisor) {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    });
-    have_ended.unwrap_or(false)
 }

@@ -23,6 +23,8 @@ pub enum Role {
 pub struct Process {
     pub id: ProcessId,
     pub role: Role,
+    /// The place of its machine among those of the world.
+    pub host: usize,
     pub(crate) parent: Option<Rc<Process>>,
     pub(crate) is_nudged: Cell<bool>,
     pub(crate) stop_signal: Cell<Option<u8>>,
@@ -55,12 +57,19 @@ pub struct Executor {
 
 impl Executor {
     /// A process that does nothing until it is given a body.
-    pub fn create(&self, boot: String, role: Role, parent: Option<&Rc<Process>>) -> Rc<Process> {
+    pub fn create(
+        &self,
+        boot: String,
+        role: Role,
+        parent: Option<&Rc<Process>>,
+        host: usize,
+    ) -> Rc<Process> {
         self.last_pid.update(|pid| pid + 1);
         let pid = self.last_pid.get();
         let process = Rc::new(Process {
             id: ProcessId::new(boot, pid, 0),
             role,
+            host,
             parent: parent.cloned(),
             is_nudged: Cell::default(),
             stop_signal: Cell::default(),

@@ -1,13 +1,13 @@
-//! A virtual supervisor's hands: waits, probes and commands.
+//! The virtual machine's side of a supervisor: waits, probes and commands.
 
 use std::rc::Rc;
 use std::time::Duration;
 
 use offpeak_core::duration::MINUTE;
 use offpeak_core::job::{Command, Job};
-use offpeak_core::policy::Policy;
+use offpeak_core::name::JobName;
 use offpeak_core::process::{Exit, ProcessId};
-use offpeak_core::run::ending::{self, Finish, Report};
+use offpeak_core::run::end::{self, Finish, Report};
 use offpeak_core::run::supervisor::{self, Host, Network, Options};
 use offpeak_core::run::variables::Variables;
 use offpeak_core::run::{Run, recovery};
@@ -20,32 +20,35 @@ use crate::{Call, Kind, Process, Role, World};
 /// The time that `only_if` and `verify` get.
 const CHECK_LIMIT: Duration = MINUTE;
 
-/// Starts a supervisor of `job`.
+/// Starts a supervisor of `job`, if the file has it.
 pub fn spawn(
     world: &World,
     parent: Option<&Rc<Process>>,
-    (policy, job): (Rc<Policy>, Rc<Job>),
+    host: usize,
+    job: &JobName,
     options: Options,
-) -> ProcessId {
-    let me = world.create(Role::Supervisor(options.dispatched), parent);
+) -> Option<ProcessId> {
+    let file = world.file.borrow().clone();
+    let job = file.job(job)?.clone();
+    let me = world.create(Role::Supervisor(options.dispatched), parent, host);
     let host = VirtualHost { machine: VirtualMachine::new(world, Some(&me)), me: me.clone(), job };
     world.executor.begin(&me, async move {
         let names_a_card = options.only_card.is_some();
-        match supervisor::supervise(&host, &policy, &host.job, options).await {
-            Ok(ended) => Exit::Code(ending::exit_status(&ended, 0, names_a_card)),
+        match supervisor::supervise(&host, &file.policy, &host.job, options).await {
+            Ok(ended) => Exit::Code(end::exit_status(&ended, 0, names_a_card)),
             Err(error) => {
                 host.world().tell(&host.me, &format!("{}: {error}", host.job.name));
                 Exit::Code(125)
             }
         }
     });
-    me.id.clone()
+    Some(me.id.clone())
 }
 
 struct VirtualHost {
     machine: VirtualMachine,
     me: Rc<Process>,
-    job: Rc<Job>,
+    job: Job,
 }
 
 impl VirtualHost {
@@ -64,7 +67,7 @@ impl VirtualHost {
         (kind, run, variables): (Kind, &Run, &Variables),
         mut limit: Option<Duration>,
     ) -> Finish {
-        let (world, job, supervisor) = (self.world(), &*self.job, &self.me.id);
+        let (world, job, supervisor) = (self.world(), &self.job, &self.me.id);
         if child.is_alive() {
             let call = Call { world, kind, job, run, variables, process: &child.id, supervisor };
             let act = world.script.act(&call);
@@ -128,7 +131,7 @@ impl Host for VirtualHost {
         // By address, because both may have the same text.
         let is_verify = self.job.verify.as_ref().is_some_and(|it| std::ptr::eq(it, command));
         let kind = if is_verify { Kind::Verify } else { Kind::OnlyIf };
-        let child = self.world().create(Role::Command(kind), Some(&self.me));
+        let child = self.world().create(Role::Command(kind), Some(&self.me), self.me.host);
         self.release(&child, (kind, run, &variables), Some(CHECK_LIMIT)).await
     }
 
@@ -140,7 +143,7 @@ impl Host for VirtualHost {
         _: &dyn Fn(&Finish),
     ) -> Option<Finish> {
         self.world().halt_if_dead(&self.me).await;
-        let child = self.world().create(Role::Command(Kind::Job), Some(&self.me));
+        let child = self.world().create(Role::Command(Kind::Job), Some(&self.me), self.me.host);
         // Until it is released, the process goes when its supervisor does.
         let held = Held { world: self.world(), child: Some(&child) };
         if !may_begin(child.id.clone()).await || self.stop_signal().is_some() {
@@ -158,14 +161,17 @@ impl Host for VirtualHost {
     fn keep_report(&self, run: &Run, report: &Report) -> bool {
         let is_kept = self.me.is_alive() && !self.world().is_disk_full.get();
         if is_kept {
-            self.world().outbox.borrow_mut().insert((run.id, run.started_at), report.clone());
+            self.world()
+                .outbox
+                .borrow_mut()
+                .insert((self.me.host, run.id, run.started_at), report.clone());
         }
         is_kept
     }
 
     fn forget_report(&self, run: &Run) {
         if self.me.is_alive() {
-            self.world().outbox.borrow_mut().remove(&(run.id, run.started_at));
+            self.world().outbox.borrow_mut().remove(&(self.me.host, run.id, run.started_at));
         }
     }
 

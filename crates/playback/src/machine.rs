@@ -10,7 +10,7 @@ use offpeak_core::process::{Liveness, ProcessId};
 use offpeak_core::quota::QuotaResult;
 use offpeak_core::records::Tx;
 use offpeak_core::run::Run;
-use offpeak_core::run::ending::Report;
+use offpeak_core::run::end::Report;
 use offpeak_core::store::{Fault, StoreError, StoreResult};
 use offpeak_core::turn::{Identity, Machine, Rounds};
 
@@ -18,6 +18,7 @@ use crate::{Edge, Process, World};
 
 pub struct VirtualMachine {
     pub world: Rc<World>,
+    host: usize,
     identity: Identity,
     /// `None` for a command that a person types, with which nothing meddles.
     process: Option<Rc<Process>>,
@@ -25,11 +26,11 @@ pub struct VirtualMachine {
 
 impl VirtualMachine {
     pub fn new(world: &World, process: Option<&Rc<Process>>) -> Self {
-        let typed = || ProcessId::new(world.boot(), 0, 0);
-        let id = process.map_or_else(typed, |process| process.id.clone());
-        let identity =
-            Identity { host: world.host.borrow().clone(), process: id, shares_store: false };
-        Self { world: world.shared(), identity, process: process.cloned() }
+        let host = process.map_or(0, |process| process.host);
+        let id = process.map_or_else(|| ProcessId::new(world.boot(host), 0, 0), |it| it.id.clone());
+        let name = world.hosts.borrow()[host].name.clone();
+        let identity = Identity { host: name, process: id, shares_store: world.hosts() > 1 };
+        Self { world: world.shared(), host, identity, process: process.cloned() }
     }
 
     fn lives(&self) -> bool {
@@ -66,12 +67,18 @@ impl Machine for VirtualMachine {
         Ok(self.cross(Edge::Committed)?)
     }
 
+    fn read(&self, work: &mut dyn FnMut(&mut dyn Tx) -> QuotaResult<()>) -> QuotaResult<()> {
+        self.cross(Edge::Before)?;
+        self.world.store.borrow_mut().read(|tx| work(tx))?;
+        Ok(self.cross(Edge::Committed)?)
+    }
+
     fn liveness(&self, process: &ProcessId) -> Liveness {
         self.world.executor.find(process).map_or(Liveness::Dead, |_| Liveness::Alive)
     }
 
     fn kept_report(&self, run: &Run) -> StoreResult<Option<Report>> {
-        Ok(self.world.outbox.borrow().get(&(run.id, run.started_at)).cloned())
+        Ok(self.world.outbox.borrow().get(&(self.host, run.id, run.started_at)).cloned())
     }
 
     fn nudge(&self, supervisor: &ProcessId) {
@@ -81,9 +88,10 @@ impl Machine for VirtualMachine {
     }
 
     fn nudge_daemon(&self) {
-        if self.world.daemon().is_some_and(|daemon| daemon != self.identity.process) {
-            self.world.nudge_daemon();
-        }
+        let daemon = self.world.daemon_on(self.host);
+        daemon
+            .filter(|daemon| *daemon != self.identity.process)
+            .inspect(|daemon| self.nudge(daemon));
     }
 
     fn rounds(&self) -> Rounds {

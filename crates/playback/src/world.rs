@@ -15,7 +15,7 @@ use offpeak_core::policy::Policy;
 use offpeak_core::process::{Exit, ProcessId};
 use offpeak_core::quota::QuotaResult;
 use offpeak_core::records::Filter;
-use offpeak_core::run::ending::Report;
+use offpeak_core::run::end::Report;
 use offpeak_core::run::supervisor::Options;
 use offpeak_core::run::{Run, RunId};
 use offpeak_core::store::StoreResult;
@@ -26,9 +26,13 @@ use crate::clock::Clock;
 use crate::executor::Executor;
 use crate::machine::VirtualMachine;
 use crate::{Process, Role, Script, daemon, host};
+use offpeak_core::daemon::JobsFile;
 
 const KILLED: Exit = Exit::Signal(9);
 const TERM: u8 = 15;
+
+/// The host, the run and its start.
+type KeptKey = (usize, RunId, Option<Timestamp>);
 
 /// Owns a [`World`], and ends its processes when dropped.
 pub struct Playback(Rc<World>);
@@ -52,13 +56,15 @@ impl Playback {
             executor: Executor::default(),
             store,
             script,
-            host: RefCell::new("localhost".parse().expect("it is a name")),
-            boots: Cell::new(1),
+            hosts: RefCell::new(vec![Computer {
+                name: "localhost".parse().expect("it is a name"),
+                boots: 1,
+                daemon: None,
+            }]),
             rounds: Cell::new(Rounds { waiter: MINUTE, idle: 6 * HOUR }),
             is_online: Cell::new(true),
             is_disk_full: Cell::new(false),
             file: RefCell::default(),
-            daemon: RefCell::default(),
 
             outbox: RefCell::default(),
         })))
@@ -80,20 +86,11 @@ impl Drop for Playback {
     }
 }
 
-/// A jobs file.
-#[derive(Default)]
-pub struct File {
-    pub policy: Rc<Policy>,
-    /// By name.
-    pub jobs: Vec<Job>,
-}
-
-impl File {
-    /// What a supervisor reads of it.
-    pub fn job(&self, name: &JobName) -> Option<(Rc<Policy>, Rc<Job>)> {
-        let index = self.jobs.binary_search_by(|job| job.name.cmp(name)).ok()?;
-        Some((self.policy.clone(), Rc::new(self.jobs[index].clone())))
-    }
+/// One of the machines that use the store. They share the clock, the network and the jobs file.
+pub(crate) struct Computer {
+    pub name: HostName,
+    boots: u32,
+    daemon: Option<Rc<Process>>,
 }
 
 /// Its processes make progress only while time is made to run.
@@ -103,15 +100,13 @@ pub struct World {
     pub(crate) executor: Executor,
     pub(crate) store: RefCell<Store>,
     pub(crate) script: Rc<dyn Script>,
-    pub(crate) host: RefCell<HostName>,
-    boots: Cell<u32>,
+    pub(crate) hosts: RefCell<Vec<Computer>>,
     pub(crate) rounds: Cell<Rounds>,
     pub(crate) is_online: Cell<bool>,
     pub(crate) is_disk_full: Cell<bool>,
-    pub(crate) file: RefCell<Rc<File>>,
-    daemon: RefCell<Option<Rc<Process>>>,
+    pub(crate) file: RefCell<Rc<JobsFile>>,
 
-    pub(crate) outbox: RefCell<BTreeMap<(RunId, Option<Timestamp>), Report>>,
+    pub(crate) outbox: RefCell<BTreeMap<KeptKey, Report>>,
 }
 
 impl World {
@@ -127,7 +122,18 @@ impl World {
 
     /// Names the machine, for the processes that begin from now on.
     pub fn set_host(&self, host: HostName) {
-        self.host.replace(host);
+        self.hosts.borrow_mut()[0].name = host;
+    }
+
+    /// Adds a machine, and gives its place. Call it before any process begins: the store is then shared.
+    pub fn add_host(&self, name: HostName) -> usize {
+        let mut hosts = self.hosts.borrow_mut();
+        hosts.push(Computer { name, boots: 1, daemon: None });
+        hosts.len() - 1
+    }
+
+    pub fn hosts(&self) -> usize {
+        self.hosts.borrow().len()
     }
 
     /// By default processes look again far less often than real ones, which is quicker and changes
@@ -139,32 +145,45 @@ impl World {
     /// Saves the jobs file. A running daemon takes it in when time next runs.
     pub fn save(&self, policy: Policy, mut jobs: Vec<Job>) {
         jobs.sort_by(|one, other| one.name.cmp(&other.name));
-        self.file.replace(Rc::new(File { policy: Rc::new(policy), jobs }));
+        self.file.replace(Rc::new(JobsFile { policy, jobs }));
         self.nudge_daemon();
     }
 
-    /// Starts a daemon, unless one is running, and lets it take its first look.
+    /// Starts a daemon on each machine that has none, and lets it take its first look.
     pub fn start_daemon(&self) {
-        if self.daemon().is_none() {
-            self.daemon.replace(Some(daemon::spawn(self)));
+        (0..self.hosts()).for_each(|host| self.start_daemon_on(host));
+    }
+
+    pub fn start_daemon_on(&self, host: usize) {
+        if self.daemon_on(host).is_none() {
+            let daemon = daemon::spawn(self, host);
+            self.hosts.borrow_mut()[host].daemon = Some(daemon);
             self.run_for(Duration::ZERO);
         }
     }
 
+    /// That of the first machine.
     pub fn daemon(&self) -> Option<ProcessId> {
-        self.daemon.borrow().as_ref().filter(|it| it.is_alive()).map(|it| it.id.clone())
+        self.daemon_on(0)
+    }
+
+    pub fn daemon_on(&self, host: usize) -> Option<ProcessId> {
+        self.hosts.borrow()[host].daemon.as_ref().filter(|it| it.is_alive()).map(|it| it.id.clone())
     }
 
     /// `offpeak run JOB`. Gives its supervisor, or `None` if the file has no such job.
     pub fn call(&self, job: &JobName, options: Options) -> Option<ProcessId> {
-        let job = self.file.borrow().job(job)?;
-        Some(host::spawn(self, None, job, options))
+        self.call_on(0, job, options)
+    }
+
+    pub fn call_on(&self, host: usize, job: &JobName, options: Options) -> Option<ProcessId> {
+        host::spawn(self, None, host, job, options)
     }
 
     /// Reads or changes the store, as a command that a person types does.
     pub fn turn<T>(&self, work: impl FnMut(&mut Turn<'_>) -> QuotaResult<T>) -> QuotaResult<T> {
-        let policy = self.file.borrow().policy.clone();
-        take_turn(&VirtualMachine::new(self, None), &policy, &[], work)
+        let file = self.file.borrow().clone();
+        take_turn(&VirtualMachine::new(self, None), &file.policy, &[], work)
     }
 
     /// Every run, in order of slot.
@@ -212,9 +231,15 @@ impl World {
 
     /// Ends every process at once, and boots after `off`, with no daemon.
     pub fn reboot_after(&self, off: Duration) {
-        self.executor.living().iter().for_each(|process| self.end(process, KILLED));
-        self.boots.update(|boots| boots + 1);
+        (0..self.hosts()).for_each(|host| self.crash(host));
         self.clock.boot_after(off);
+    }
+
+    /// Ends every process of one machine, which comes back at once in a new boot, with no daemon.
+    pub fn crash(&self, host: usize) {
+        let living = self.executor.living();
+        living.iter().filter(|it| it.host == host).for_each(|process| self.end(process, KILLED));
+        self.hosts.borrow_mut()[host].boots += 1;
     }
 
     /// Makes every destination reachable, or none.
@@ -252,8 +277,8 @@ impl World {
         self.this.upgrade().expect("a world is borrowed from its owner")
     }
 
-    pub(crate) fn boot(&self) -> String {
-        self.boots.get().to_string()
+    pub(crate) fn boot(&self, host: usize) -> String {
+        format!("{host}-{}", self.hosts.borrow()[host].boots)
     }
 
     /// The timer that runs out after `length`.
@@ -261,8 +286,13 @@ impl World {
         self.elapsed().saturating_add(length)
     }
 
-    pub(crate) fn create(&self, role: Role, parent: Option<&Rc<Process>>) -> Rc<Process> {
-        let process = self.executor.create(self.boot(), role, parent);
+    pub(crate) fn create(
+        &self,
+        role: Role,
+        parent: Option<&Rc<Process>>,
+        host: usize,
+    ) -> Rc<Process> {
+        let process = self.executor.create(self.boot(host), role, parent, host);
         self.script.began(self, &process);
         process
     }
@@ -301,8 +331,12 @@ impl World {
         self.executor.wake(process);
     }
 
-    pub(crate) fn nudge_daemon(&self) {
-        self.daemon.borrow().iter().for_each(|daemon| self.nudge(daemon));
+    fn nudge_daemon(&self) {
+        self.hosts
+            .borrow()
+            .iter()
+            .flat_map(|host| &host.daemon)
+            .for_each(|daemon| self.nudge(daemon));
     }
 
     pub(crate) fn tell(&self, teller: &Process, news: &str) {

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use jiff::civil::Date;
 use jiff::{Timestamp, ToSpan};
+use offpeak_core::claims::Claims;
 use offpeak_core::duration::{DAY, HOUR, MINUTE, SECOND};
 use offpeak_core::job::{CatchUp, Command, Job, Overlap, Pool};
 use offpeak_core::period::Unit;
@@ -15,7 +16,6 @@ use offpeak_core::placement;
 use offpeak_core::policy::Policy;
 use offpeak_core::quota::{Quotas, Rolling, Rules};
 use offpeak_core::schedule::{QuietHours, SkipDates, Timing};
-use offpeak_core::trimming::Claims;
 use offpeak_core::zone::Zone;
 
 use crate::calendar::{self, Beat};

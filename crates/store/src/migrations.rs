@@ -23,6 +23,7 @@ const ALL: &[Migration] = &[
     migration!("0003_fleet"),
     migration!("0004_notices"),
     migration!("0005_safeguards"),
+    migration!("0006_waiting"),
 ];
 
 /// The version of a store that has had every step.

@@ -7,8 +7,9 @@ use jiff::Timestamp;
 use offpeak_core::clock::Awake;
 use offpeak_core::daemon::agenda::Cursor;
 use offpeak_core::name::{HostName, JobName, PoolName};
-use offpeak_core::records::{DoneMark, Event, EventKind, Filter, Pause, Records};
-use offpeak_core::run::{Origin, Outcome, Reason, Run, RunId};
+use offpeak_core::process::ProcessId;
+use offpeak_core::records::{DoneMark, Event, EventKind, Filter, Held, Pause, Records};
+use offpeak_core::run::{Origin, Outcome, Progress, Reason, Run, RunId};
 use offpeak_core::store::StoreResult;
 
 use crate::transaction::Transaction;
@@ -19,7 +20,7 @@ text_columns!(Outcome, Reason, Origin, EventKind);
 /// In the order of [`read_run`] and [`with_columns`]: those that never change come first.
 const COLUMNS: &str = "job, slot, attempt, slots, last_slot, due, origin, local_slot, not_before, \
     paced, outcome, reason, detail, notes, host, supervisor, heard_at, process, timeout_at, pool, \
-    ticket, card_quota, card_id, started_at, ended_at, took, exit_code";
+    ticket, card_quota, card_id, started_at, ended_at, took, exit_code, cause, daemon, progress";
 const FIXED_COLUMNS: usize = 5;
 
 fn read_run(row: &mut Row<'_>) -> StoreResult<Run> {
@@ -51,6 +52,10 @@ fn read_run(row: &mut Row<'_>) -> StoreResult<Run> {
         ended_at: row.take()?,
         took: row.take()?,
         exit_code: row.take()?,
+        // `detail` stands in for a cause that a later release has added.
+        cause: row.take::<Option<String>>()?.and_then(|json| serde_json::from_str(&json).ok()),
+        daemon: row.take()?,
+        progress: row.take::<Option<Json<_>>>()?.map(|json| json.0).unwrap_or_default(),
     })
 }
 
@@ -83,6 +88,9 @@ fn with_columns<T>(run: &Run, use_them: impl FnOnce(&[&dyn ToValue]) -> T) -> T 
         &run.ended_at,
         &run.took,
         &run.exit_code,
+        &run.cause.as_ref().map(Json),
+        &run.daemon,
+        &(run.progress != Progress::default()).then_some(Json(&run.progress)),
     ])
 }
 
@@ -191,6 +199,60 @@ impl Records for Transaction<'_> {
         Ok(runs)
     }
 
+    fn supervised_runs(&mut self, job: Option<&JobName>) -> StoreResult<Vec<Run>> {
+        const SUPERVISED: &str = "outcome IN ('pending', 'running') AND supervisor IS NOT NULL";
+        let mut runs = match job {
+            Some(job) => self.runs_where(&format!("{SUPERVISED} AND job = ?1"), &[job]),
+            None => self.runs_where(SUPERVISED, &[]),
+        }?;
+        runs.sort_by_key(|run| run.id);
+        Ok(runs)
+    }
+
+    fn unowned_runs(&mut self) -> StoreResult<Vec<Run>> {
+        self.runs_where("outcome = 'pending' AND supervisor IS NULL AND daemon IS NULL", &[])
+    }
+
+    fn waiting_ahead(
+        &mut self,
+        job: &JobName,
+        id: RunId,
+        followers_due_by: Option<Timestamp>,
+        most: u32,
+    ) -> StoreResult<Vec<Run>> {
+        let at_a_gate = listed(Reason::AT_A_GATE.iter().map(|word| format!("'{word}'")));
+        let clause = format!(
+            "outcome = 'pending' AND supervisor IS NULL AND job = ?1 AND id < ?2
+             AND (daemon IS NOT NULL AND reason IN ({at_a_gate}) OR origin = 'after' AND not_before <= ?3)
+             ORDER BY id LIMIT ?4"
+        );
+        self.runs_where(&clause, &[job, &id, &followers_due_by.unwrap_or(Timestamp::MIN), &most])
+    }
+
+    fn first_held_by_each_daemon(&mut self) -> StoreResult<Vec<Run>> {
+        self.runs_where(
+            "id IN (SELECT MIN(id) FROM runs WHERE daemon IS NOT NULL GROUP BY daemon)",
+            &[],
+        )
+    }
+
+    fn held_by(&mut self, daemon: &ProcessId) -> StoreResult<Vec<(RunId, JobName)>> {
+        self.query("SELECT id, job FROM runs WHERE daemon = ?1", &[daemon], |row| {
+            Ok((row.take()?, row.take()?))
+        })
+    }
+
+    fn release_held(&mut self, held: Held<'_>) -> StoreResult<()> {
+        const RELEASE: &str = "UPDATE runs SET daemon = NULL, pool = NULL WHERE daemon IS NOT NULL";
+        match held {
+            Held::By(daemon) => self.send(&format!("{RELEASE} AND daemon = ?1"), &[daemon]),
+            Held::Due { job, by } => self.send(
+                &format!("{RELEASE} AND ?1 IN ('', job) AND not_before <= ?2"),
+                &[&pause_key(job), &by],
+            ),
+        }
+    }
+
     fn each_run(&mut self, filter: &Filter, visit: &mut dyn FnMut(Run)) -> StoreResult<()> {
         let (clause, params) = conditions(filter);
         if let Some(count) = filter.latest {
@@ -263,20 +325,16 @@ impl Records for Transaction<'_> {
     }
 
     fn seat_holders(&mut self, pool: &PoolName) -> StoreResult<Vec<Run>> {
-        self.runs_where(
-            "ended_at IS NULL AND pool = ?1 AND outcome = 'running' ORDER BY ticket",
-            &[pool],
-        )
+        self.runs_where("pool = ?1 AND outcome = 'running' ORDER BY ticket", &[pool])
     }
 
     fn seat_waiters(&mut self, pool: &PoolName, most: u32) -> StoreResult<Vec<Run>> {
-        let clause =
-            "ended_at IS NULL AND pool = ?1 AND outcome = 'pending' ORDER BY ticket, id LIMIT ?2";
+        let clause = "pool = ?1 AND outcome = 'pending' ORDER BY ticket, id LIMIT ?2";
         self.runs_where(clause, &[pool, &most])
     }
 
     fn last_ticket(&mut self, pool: &PoolName) -> StoreResult<Option<i64>> {
-        let sql = "SELECT MAX(ticket) FROM runs WHERE ended_at IS NULL AND pool = ?1";
+        let sql = "SELECT MAX(ticket) FROM runs WHERE pool = ?1 AND outcome = 'pending'";
         Ok(self.query_one(sql, &[pool], |row| row.take())?.flatten())
     }
 

@@ -12,13 +12,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::owed::Owed;
-use crate::clock::{before, between};
-use crate::duration::{DAY, rough};
+use crate::clock::{before, between, is_from_a_wrong_clock};
+use crate::duration::DAY;
 use crate::job::{CatchUp, Job};
 use crate::name::JobName;
 use crate::quota::QuotaResult;
-use crate::run::ending::{self, Report};
-use crate::run::{Origin, Outcome, Reason, Run, gates};
+use crate::run::end::Report;
+use crate::run::{Absence, Cause, Origin, Outcome, Run, ending, limits};
 use crate::schedule::{Slot, Timing};
 use crate::store::StoreResult;
 use crate::turn::{Identity, Turn};
@@ -95,7 +95,7 @@ impl Cursor {
     }
 
     fn standing(&self) -> Standing {
-        Standing { next_due: self.next_due(), seen: self.seen, catch_up: self.catch_up }
+        Standing { next_due: self.next_due(), seen: self.seen }
     }
 }
 
@@ -104,7 +104,6 @@ impl Cursor {
 pub struct Standing {
     pub next_due: Option<Timestamp>,
     seen: Timestamp,
-    pub catch_up: CatchUp,
 }
 
 impl Standing {
@@ -118,30 +117,12 @@ impl Standing {
     }
 
     pub fn needs_claim(&self, now: Timestamp) -> bool {
-        self.next_due.is_some_and(|due| due <= now) || gates::is_from_a_wrong_clock(self.seen, now)
+        self.next_due.is_some_and(|due| due <= now) || is_from_a_wrong_clock(self.seen, now)
     }
 }
 
 fn boot_key(me: &Identity) -> String {
     if me.shares_store { me.host.to_string() } else { String::new() }
-}
-
-/// Why the daemon was not there when slots fell due.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Absence {
-    NotRunning,
-    Asleep,
-    Unknown,
-}
-
-impl Absence {
-    fn words(self) -> &'static str {
-        match self {
-            Self::NotRunning => "the daemon was not running",
-            Self::Asleep => "the machine was asleep",
-            Self::Unknown => "the daemon was held up, or the clock jumped",
-        }
-    }
 }
 
 /// One job's agenda, in a turn that holds the job's lock.
@@ -207,7 +188,7 @@ impl Agenda<'_, '_> {
     /// Gives every slot that has fallen due its row.
     pub fn claim(&mut self) -> QuotaResult<Standing> {
         let Some(mut cursor) = self.turn.tx.cursor(self.job)? else {
-            return Ok(Standing { next_due: None, seen: self.turn.now, catch_up: CatchUp::Always });
+            return Ok(Standing { next_due: None, seen: self.turn.now });
         };
         if self.mend_clock(&mut cursor)? | self.claim_owed(&mut cursor)? {
             self.turn.tx.set_cursor(self.job, Some(&cursor))?;
@@ -279,12 +260,7 @@ impl Agenda<'_, '_> {
         self.record_replaced(missed)?;
         if let Some(&Owed { last: slot, timing, .. }) = newest {
             if self.was_pruned(cursor, slot)? {
-                let detail = "a clock that is or was wrong has been here before, and whether it ran then has been pruned";
-                self.miss(
-                    self.pending(Origin::Schedule, slot, timing),
-                    Reason::Clock,
-                    detail.into(),
-                )?;
+                self.miss(self.pending(Origin::Schedule, slot, timing), Cause::SlotPruned)?;
             } else {
                 self.offer(cursor.catch_up, slot, timing)?;
             }
@@ -309,35 +285,25 @@ impl Agenda<'_, '_> {
         if !self.vacate(slot)? {
             return Ok(());
         }
-        let (now, absence) = (self.turn.now, self.absence.words());
+        let (now, absence) = (self.turn.now, self.absence);
         let late = between(slot.due, now);
-        let is_late = late > gates::ON_TIME;
+        let is_late = late > limits::ON_TIME;
         let mut run =
             self.pending(if is_late { Origin::CatchUp } else { Origin::Schedule }, slot, timing);
         for mut older in self.turn.tx.open_runs(Some(self.job))? {
             if older.outcome == Outcome::Pending && older.origin.is_scheduled() {
                 run.ticket = run.ticket.or(older.ticket);
-                let (reason, detail) = match older.reason {
-                    Some(reason) => {
-                        (reason, format!("a newer slot fell due first (it {})", older.detail))
-                    }
-                    None => {
-                        (Reason::Superseded, "a newer slot fell due before it could start".into())
-                    }
-                };
-                ending::record(
-                    self.turn,
-                    &mut older,
-                    &Report::unstarted(Outcome::Missed, reason, detail),
-                )?;
+                let cause =
+                    Cause::Replaced(older.reason.map(|reason| (reason, older.detail.clone())));
+                ending::record(self.turn, &mut older, &Report::unstarted(Outcome::Missed, cause))?;
                 self.news.push(older.sentence());
             }
         }
-        if let Some(why) = gates::too_late(catch_up, late) {
-            return Ok(self.miss_or_skip(run, timing, format!("{absence}; {why}"))?);
+        if let Some(late) = limits::too_late(catch_up, late) {
+            return Ok(self.miss_or_skip(run, timing, Cause::TooLate(late, Some(absence)))?);
         }
         if is_late {
-            run.note(now, format!("caught up {} late: {absence}", rough(late)));
+            run.note_cause(now, &Cause::CaughtUp { late, absence });
         }
         Ok(self.turn.save(&mut run)?)
     }

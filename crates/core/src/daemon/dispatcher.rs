@@ -1,27 +1,33 @@
 //! The daemon's one decision, made again at every wake: which runs need a supervisor now, and when
 //! to look next.
 
-mod attendance;
+mod holding;
+mod judging;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use jiff::Timestamp;
 
-use super::agenda::{Absence, Agenda, Standing};
-use crate::clock::{Awake, Reading, before, between};
+use super::JobsFile;
+use super::agenda::{Agenda, Standing};
+use super::membership::Membership;
+use super::probes::{Destination, Probes, StreamId};
+use super::wait_list::WaitList;
+use crate::clock::{Awake, Reading, before, between, is_from_a_wrong_clock};
+use crate::deadline::Verdict;
 use crate::duration::{MINUTE, SECOND, rough};
 use crate::job::Job;
-use crate::name::JobName;
-use crate::policy::Policy;
+use crate::name::{JobName, QuotaRef};
 use crate::process::ProcessId;
 use crate::quota::QuotaResult;
-use crate::records::EventKind;
-use crate::run::gates::{self, is_from_a_wrong_clock};
-use crate::run::{Origin, Outcome, Reason, Run, RunId, control, recovery};
+use crate::records::{EventKind, Held};
+use crate::run::limits::ON_TIME;
+use crate::run::{Absence, Origin, Outcome, Run, RunId, recovery};
 use crate::store::Lock;
-use crate::turn::{Machine, Turn, take_turn};
+use crate::turn::{Machine, look, take_turn};
 
-/// The most jobs that one transaction locks.
+/// The most jobs whose slots one transaction claims.
 const BATCH: usize = 500;
 
 /// What the daemon does after one look.
@@ -29,6 +35,8 @@ const BATCH: usize = 500;
 pub struct Tick {
     /// Start a supervisor for each, in this order.
     pub dispatch: Vec<(RunId, JobName)>,
+    /// The runs that have ended, or wait for something new.
+    pub changed: Vec<Run>,
     /// End these jobs: they have no supervisor, and are past their timeout.
     pub overdue: Vec<ProcessId>,
     pub news: Vec<String>,
@@ -36,17 +44,21 @@ pub struct Tick {
     pub wake_at: Awake,
 }
 
-/// A run for which a supervisor has been started.
-struct Dispatched {
-    has_exited: bool,
-    times: u32,
-    at: Awake,
+impl Tick {
+    fn wake_by(&mut self, at: Awake) {
+        self.wake_at = self.wake_at.min(at);
+    }
 }
 
 pub struct Dispatcher {
-    policy: Policy,
+    file: Rc<JobsFile>,
+    /// The jobs of this host.
     jobs: BTreeMap<JobName, Standing>,
-    dispatched: HashMap<RunId, Dispatched>,
+    waiting: WaitList,
+    probes: Probes,
+    /// For each quota, the run that has been let go to charge it, and when.
+    charging: BTreeMap<QuotaRef, (RunId, Awake)>,
+    membership: Membership,
     absence: Absence,
     last_seen: Reading,
     /// The store's latest time so far, by which a clock that went far back is noticed.
@@ -54,50 +66,40 @@ pub struct Dispatcher {
     /// Since when it has been at work with no long sleep, and no jump of the clock.
     watching_since: Option<Timestamp>,
     settled_at: Awake,
-    next_paced_at: Awake,
+    next_late_at: Awake,
     next_sweep_at: Awake,
+    next_audit_at: Awake,
     news: Vec<String>,
 }
 
 impl Dispatcher {
-    pub fn start(machine: &dyn Machine, policy: Policy, jobs: &[Job]) -> QuotaResult<Self> {
+    pub fn start(machine: &dyn Machine, file: Rc<JobsFile>) -> QuotaResult<Self> {
         let now = machine.reading();
         let mut dispatcher = Self {
-            policy: Policy::default(),
+            file: Rc::default(),
             jobs: BTreeMap::new(),
-            dispatched: HashMap::new(),
+            waiting: WaitList::default(),
+            probes: Probes::default(),
+            charging: BTreeMap::new(),
+            membership: Membership::default(),
             absence: Absence::NotRunning,
             last_seen: now,
             latest: Timestamp::MIN,
             watching_since: None,
             settled_at: now.awake,
-            next_paced_at: now.awake,
+            next_late_at: now.awake,
             next_sweep_at: now.awake,
+            next_audit_at: now.awake,
             news: Vec::new(),
         };
-        dispatcher.load(machine, policy, jobs, EventKind::Started)?;
+        dispatcher.load(machine, file, EventKind::Started)?;
         Ok(dispatcher)
     }
 
     /// Takes in an edited file, or the same file in a new zone.
-    pub fn reload(
-        &mut self,
-        machine: &dyn Machine,
-        policy: Policy,
-        jobs: &[Job],
-    ) -> QuotaResult<()> {
-        self.notice_sleep(machine)?;
-        self.load(machine, policy, jobs, EventKind::Reloaded)
-    }
-
-    pub fn policy(&self) -> &Policy {
-        &self.policy
-    }
-
-    /// When the next slot falls due, and how many jobs have one then.
-    pub fn next_burst(&self) -> Option<(Timestamp, usize)> {
-        let dues = || self.jobs.values().filter_map(|standing| standing.next_due);
-        dues().min().map(|first| (first, dues().filter(|due| *due == first).count()))
+    pub fn reload(&mut self, machine: &dyn Machine, file: Rc<JobsFile>) -> QuotaResult<()> {
+        self.notice_time(machine)?;
+        self.load(machine, file, EventKind::Reloaded)
     }
 
     /// Whether the store lacks the last cursor that was written to it, as after a restore. What
@@ -105,7 +107,7 @@ impl Dispatcher {
     pub fn is_ahead_of_store(&self, machine: &dyn Machine) -> QuotaResult<bool> {
         let latest = self.jobs.iter().max_by_key(|(_, standing)| standing.seen());
         let Some((job, standing)) = latest else { return Ok(false) };
-        take_turn(machine, &self.policy, &[], |turn| {
+        look(machine, &self.file.policy, |turn| {
             Ok(standing.is_ahead_of(turn.tx.cursor(job)?.as_ref()))
         })
     }
@@ -113,33 +115,28 @@ impl Dispatcher {
     fn load(
         &mut self,
         machine: &dyn Machine,
-        policy: Policy,
-        jobs: &[Job],
+        file: Rc<JobsFile>,
         kind: EventKind,
     ) -> QuotaResult<()> {
         let here: Vec<&Job> =
-            jobs.iter().filter(|job| job.runs_on(&machine.identity().host)).collect();
-        self.policy = policy;
+            file.jobs.iter().filter(|job| job.runs_on(&machine.identity().host)).collect();
+        self.file = file.clone();
+        self.probes.reset();
+        self.membership.pulse_soon();
+        self.look_at_all_again();
         let adopt =
             |agenda: &mut Agenda<'_, '_>, job: &&Job| agenda.adopt(job, kind == EventKind::Started);
         self.jobs = self.each_agenda(machine, &here, |job| &job.name, adopt)?.into_iter().collect();
-        let mut gone = take_turn(machine, &self.policy, &[], |turn| {
+        let mut gone = take_turn(machine, &file.policy, &[], |turn| {
             turn.add_event(kind, turn.now, crate::text::counted(here.len(), "job"))?;
             Ok(turn.tx.jobs_with_cursors()?)
         })?;
         gone.retain(|job| !self.jobs.contains_key(job));
-        self.each_agenda(machine, &gone, |job| job, |agenda, _| Ok(agenda.forget()?))?;
-        // An edit may have shortened the quiet hours that these are waiting out.
-        self.change_open_runs(
-            machine,
-            |run| run.reason == Some(Reason::QuietHours) && run.supervisor.is_none(),
-            |turn, run| {
-                let job = here.iter().find(|job| job.name == run.job);
-                let end = job.and_then(|job| job.quiet_hours.ends(turn.now, job.zone()));
-                run.reschedule(end.unwrap_or(run.not_before.min(turn.now)));
-                Ok(turn.save(run)?)
-            },
-        )
+        self.each_agenda(machine, &gone, |job| job, |agenda, _| Ok(agenda.forget()?)).map(drop)
+    }
+
+    fn look_at_all_again(&mut self) {
+        self.waiting.ids().into_iter().for_each(|id| self.waiting.make_due(id));
     }
 
     /// Visits the agendas of `items` in batches, and gives what `visit` said of each.
@@ -153,7 +150,7 @@ impl Dispatcher {
         let mut answers = Vec::with_capacity(items.len());
         for batch in items.chunks(BATCH) {
             let locks: Vec<Lock> = batch.iter().map(|item| Lock::Job(name(item).clone())).collect();
-            let (said, news) = take_turn(machine, &self.policy, &locks, |turn| {
+            let (said, news) = take_turn(machine, &self.file.policy, &locks, |turn| {
                 let (mut said, mut news) = (Vec::new(), Vec::new());
                 for item in batch {
                     let mut agenda =
@@ -172,88 +169,100 @@ impl Dispatcher {
         Ok(answers)
     }
 
-    /// Changes each open run that `is_wanted`, as it stands under its own locks.
-    fn change_open_runs(
+    /// Hears that a supervisor started for `run` has exited, or could not be started.
+    pub fn supervisor_exited(&mut self, run: RunId) {
+        if let Some(entry) = self.waiting.get_mut(run) {
+            entry.supervisors = entry.supervisors.saturating_sub(1);
+            self.waiting.make_due(run);
+        }
+    }
+
+    /// The streams of probes that should be running.
+    pub fn streams(&self) -> &BTreeMap<StreamId, Destination> {
+        self.probes.streams()
+    }
+
+    pub fn hear_probe(&mut self, stream: StreamId, verdict: Verdict, now: Awake) {
+        self.probes.hear(stream, verdict, now).into_iter().for_each(|id| self.waiting.make_due(id));
+    }
+
+    /// Leaves every run that has not started owed, for the next daemon.
+    pub fn release_all(&self, machine: &dyn Machine) -> QuotaResult<()> {
+        let policy = &self.file.policy;
+        let is_waiting =
+            |run: &Run| run.outcome == Outcome::Pending && run.origin != Origin::Manual;
+        let supervised = take_turn(machine, policy, &[], |turn| {
+            turn.tx.release_held(Held::By(&turn.me().process))?;
+            let mut runs = turn.tx.supervised_runs(None)?;
+            runs.retain(|run| is_waiting(run) && turn.is_here(run));
+            Ok(runs)
+        })?;
+        supervised.iter().try_for_each(|seen| {
+            take_turn(machine, policy, &recovery::locks(seen), |turn| {
+                let run = turn.tx.run(seen.id)?.filter(is_waiting);
+                Ok(run.map_or(Ok(()), |mut run| recovery::hand_back(turn, &mut run))?)
+            })
+        })
+    }
+
+    pub(super) fn record(
         &self,
         machine: &dyn Machine,
-        is_wanted: impl Fn(&Run) -> bool,
-        change: impl Fn(&mut Turn<'_>, &mut Run) -> QuotaResult<()>,
+        kind: EventKind,
+        detail: &str,
     ) -> QuotaResult<()> {
-        let open = take_turn(machine, &self.policy, &[], |turn| Ok(turn.tx.open_runs(None)?))?;
-        for seen in open.iter().filter(|run| is_wanted(run)) {
-            take_turn(machine, &self.policy, &recovery::locks(seen), |turn| {
-                turn.tx.skip_sync();
-                let run = turn.tx.run(seen.id)?.filter(|run| run.is_open() && is_wanted(run));
-                run.map_or(Ok(()), |mut run| change(turn, &mut run))
-            })?;
-        }
-        Ok(())
-    }
-
-    /// Hears that the supervisor started for `run` has exited, or could not be started.
-    pub fn supervisor_exited(&mut self, run: RunId) {
-        if let Some(dispatched) = self.dispatched.get_mut(&run) {
-            dispatched.has_exited = true;
-        }
-    }
-
-    /// Leaves the runs that are still waiting owed, for the next daemon.
-    pub fn hand_back_waiting(&self, machine: &dyn Machine) -> QuotaResult<()> {
-        let me = machine.identity();
-        let is_waiting = |run: &Run| {
-            run.outcome == Outcome::Pending
-                && run.origin != Origin::Manual
-                && run.supervisor.is_some()
-                && me.is_here(run)
-        };
-        self.change_open_runs(machine, is_waiting, |turn, run| Ok(control::hand_back(turn, run)?))
-    }
-
-    pub fn record(&self, machine: &dyn Machine, kind: EventKind, detail: &str) -> QuotaResult<()> {
-        take_turn(machine, &self.policy, &[], |turn| {
+        take_turn(machine, &self.file.policy, &[], |turn| {
             Ok(turn.add_event(kind, turn.now, detail.into())?)
         })
     }
 
-    fn notice_sleep(&mut self, machine: &dyn Machine) -> QuotaResult<()> {
-        let now = machine.reading();
-        let awake = now.awake.since(self.last_seen.awake);
-        if between(self.last_seen.wall, now.wall) > awake + gates::ON_TIME {
+    /// Notices a sleep, or a step of the clock.
+    fn notice_time(&mut self, machine: &dyn Machine) -> QuotaResult<()> {
+        let (now, before_now) = (machine.reading(), self.last_seen);
+        let awake = now.awake.since(before_now.awake);
+        let passed = between(before_now.wall, now.wall);
+        if passed > awake + ON_TIME {
             self.watching_since = None;
         }
-        if let Some(slept) = now.slept_since(&self.last_seen) {
-            self.settled_at = now.awake + self.policy.settle;
+        // The timers of the waiting runs count awake time.
+        if passed.abs_diff(awake) > SECOND || now.wall < before_now.wall {
+            self.look_at_all_again();
+        }
+        if let Some(slept) = now.slept_since(&before_now) {
+            self.settled_at = now.awake + self.file.policy.settle;
             self.absence = Absence::Asleep;
             let detail = format!("the machine slept for {}", rough(slept));
-            take_turn(machine, &self.policy, &[], |turn| {
+            take_turn(machine, &self.file.policy, &[], |turn| {
                 turn.tx.skip_sync();
                 Ok(turn.add_event(EventKind::Sleep, before(turn.now, slept), detail.clone())?)
             })?;
             self.news.push(detail);
+            self.note_sleep(slept, now.awake);
         }
         self.last_seen = now;
         Ok(())
     }
 
     pub fn tick(&mut self, machine: &dyn Machine) -> QuotaResult<Tick> {
-        self.notice_sleep(machine)?;
-        let awake = self.last_seen.awake;
+        self.notice_time(machine)?;
+        let (awake, rounds) = (self.last_seen.awake, machine.rounds());
         // Other hosts cannot nudge this one.
         let longest_rest =
-            if machine.identity().shares_store { 2 * SECOND } else { machine.rounds().idle };
+            if machine.identity().shares_store { 2 * rounds.waiter } else { rounds.idle };
         let mut tick = Tick { wake_at: awake + longest_rest, ..Tick::default() };
         if awake < self.settled_at {
-            tick.wake_at = tick.wake_at.min(self.settled_at);
+            tick.wake_by(self.settled_at);
         } else {
             self.claim_due(machine)?;
-            self.attend(machine, &mut tick)?;
+            // A reply that was lost may have left this dispatcher and the store apart.
+            self.attend(machine, &mut tick).inspect_err(|_| self.next_audit_at = awake)?;
         }
         tick.news = std::mem::take(&mut self.news);
         Ok(tick)
     }
 
     fn claim_due(&mut self, machine: &dyn Machine) -> QuotaResult<()> {
-        let now = take_turn(machine, &self.policy, &[], |turn| Ok(turn.now))?;
+        let now = look(machine, &self.file.policy, |turn| Ok(turn.now))?;
         let went_back = is_from_a_wrong_clock(self.latest, now);
         if went_back {
             let detail = format!("the clock went back by {}", rough(between(now, self.latest)));
@@ -271,14 +280,16 @@ impl Dispatcher {
         Ok(())
     }
 
-    /// Lets time do its work on the cards, about once a minute. Call it when the runs that were
+    /// Expires overdue cards, about once a minute. Call it when the runs that were
     /// due have been dispatched.
     pub fn sweep(&mut self, machine: &dyn Machine) -> QuotaResult<Vec<String>> {
         let awake = machine.reading().awake;
-        if awake < self.next_sweep_at.max(self.settled_at) || self.policy.quotas.rules.is_empty() {
+        if awake < self.next_sweep_at.max(self.settled_at)
+            || self.file.policy.quotas.rules.is_empty()
+        {
             return Ok(Vec::new());
         }
         self.next_sweep_at = awake + (MINUTE - SECOND);
-        take_turn(machine, &self.policy, &[], crate::notice::sweep_cards)
+        take_turn(machine, &self.file.policy, &[], crate::notice::sweep_cards)
     }
 }

@@ -8,13 +8,12 @@ use jiff::Timestamp;
 
 use crate::clock::{before, between};
 use crate::duration::{DAY, rough};
-use crate::input::InputError;
+
 use crate::name::HostName;
 use crate::notice;
 use crate::process::ProcessId;
-use crate::quota::QuotaResult;
-use crate::run::ending::{self, Report};
-use crate::run::{Outcome, Reason, Run, RunId, recovery};
+
+use crate::run::{Outcome, Run};
 use crate::store::StoreResult;
 use crate::turn::Turn;
 
@@ -49,10 +48,12 @@ impl Host {
 pub fn host_of(run: &Run, hosts: &[Host]) -> Host {
     let host = hosts.iter().find(|host| host.name == run.host);
     // Another machine that has the same name does not speak for this one.
-    let heard_at = match run.supervisor.as_ref().filter(|it| it.installation.is_some()) {
-        Some(supervisor) => {
+    let heard_at = match run.owner().filter(|it| it.installation.is_some()) {
+        Some(owner) => {
             let all = host.iter().flat_map(|host| &host.installations);
-            all.filter(|it| it.process.is_on_same_host(supervisor)).map(|it| it.heard_at).max()
+            let own =
+                all.filter(|it| it.process.is_on_same_host(owner)).map(|it| it.heard_at).max();
+            own.min(host.map(|host| host.heard_at))
         }
         None => host.map(|host| host.heard_at),
     };
@@ -78,9 +79,10 @@ pub fn clash(turn: &mut Turn<'_>) -> StoreResult<Option<String>> {
     // One that went silent before this one began, such as an earlier CI runner, is no clash.
     let since = own.iter().map(|it| it.first_heard_at).min().unwrap_or(now);
     let is_heard = others.iter().any(|it| it.heard_at > since.max(before(now, LOST_AFTER)));
+    let open = [turn.tx.supervised_runs(None)?, turn.tx.first_held_by_each_daemon()?].concat();
     let is_a_namesakes =
-        |run: &Run| run.host == me.host && !me.is_here(run) && !host_of(run, &hosts).is_lost(now);
-    let has_clash = is_heard || turn.tx.open_runs(None)?.iter().any(is_a_namesakes);
+        |run: &Run| run.host == me.host && !turn.is_here(run) && !host_of(run, &hosts).is_lost(now);
+    let has_clash = is_heard || open.iter().any(is_a_namesakes);
     Ok(has_clash.then(|| {
         format!("another machine uses this host's name, {}, in the same database", me.host)
     }))
@@ -89,8 +91,8 @@ pub fn clash(turn: &mut Turn<'_>) -> StoreResult<Option<String>> {
 /// The started runs of other hosts that are lost.
 pub fn stranded(turn: &mut Turn<'_>) -> StoreResult<Vec<(Run, Host)>> {
     let hosts = turn.tx.hosts()?;
-    let open = turn.tx.open_runs(None)?.into_iter();
-    let started = open.filter(|run| run.outcome == Outcome::Running && !turn.me().is_here(run));
+    let open = turn.tx.supervised_runs(None)?.into_iter();
+    let started = open.filter(|run| run.outcome == Outcome::Running && !turn.is_here(run));
     let with_host = |run| {
         let host = host_of(&run, &hosts);
         host.is_lost(turn.now).then_some((run, host))
@@ -132,52 +134,4 @@ pub fn check_in(turn: &mut Turn<'_>) -> StoreResult<()> {
         );
         notice::stranded(turn, &run, text)
     })
-}
-
-/// Ends a started run whose host cannot. Its work may have been done, so what it spent stays spent
-/// and its card becomes `unknown`. `None` if it has ended. The caller holds the run's locks.
-pub fn release(turn: &mut Turn<'_>, id: RunId, even_if_heard: bool) -> QuotaResult<Option<Run>> {
-    let Some(mut run) = turn.tx.run(id)?.filter(|run| run.outcome == Outcome::Running) else {
-        return Ok(None);
-    };
-    if turn.me().is_here(&run) && recovery::is_out_of_sight(turn, &run) {
-        if !even_if_heard {
-            let error = InputError::new(format!(
-                "run {id} of {} may still be running, in another container",
-                run.job
-            ));
-            return Err(error
-                .with_hint("run `offpeak stop` there; if it is gone, add --force")
-                .into());
-        }
-        let report = Report::unseen(
-            &run,
-            Outcome::Interrupted,
-            Reason::Host,
-            "released by hand from another container".into(),
-        );
-        return ending::record(turn, &mut run, &report).map(|_| Some(run));
-    }
-    if turn.me().is_here(&run) {
-        let error = InputError::new(format!("run {id} of {} is on this host", run.job));
-        return Err(error.with_hint(format!("end it with `offpeak stop {}`", run.job)).into());
-    }
-    let host = host_of(&run, &turn.tx.hosts()?);
-    let silence = rough(between(host.heard_at, turn.now));
-    if !even_if_heard && !host.is_lost(turn.now) {
-        let (job, host) = (&run.job, &run.host);
-        let error = InputError::new(format!(
-            "{job} may still be running: {host} was heard from {silence} ago"
-        ));
-        let hint = format!("run `offpeak stop {job}` there; if that host is gone, add --force");
-        return Err(error.with_hint(hint).into());
-    }
-    let detail = format!(
-        "released by hand on {}, when {} had been silent for {silence}",
-        turn.me().host,
-        run.host
-    );
-    let report = Report::unseen(&run, Outcome::Interrupted, Reason::Host, detail);
-    ending::record(turn, &mut run, &report)?;
-    Ok(Some(run))
 }

@@ -6,9 +6,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Channel, Kind, LOCK, Letter, Notice, Route};
+use crate::clock::is_from_a_wrong_clock;
 use crate::clock::{after, before};
 use crate::duration::{DAY, HOUR, SECOND};
-use crate::run::gates::is_from_a_wrong_clock;
 use crate::store::StoreResult;
 use crate::turn::Turn;
 

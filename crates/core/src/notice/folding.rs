@@ -5,9 +5,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Kind, LOCK, Notice, Route};
+use crate::clock::is_from_a_wrong_clock;
 use crate::clock::{after, between};
 use crate::duration::{DAY, HOUR, MINUTE};
-use crate::run::gates::is_from_a_wrong_clock;
 use crate::store::StoreResult;
 use crate::turn::Turn;
 

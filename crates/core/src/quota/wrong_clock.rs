@@ -31,9 +31,8 @@ impl Desk<'_> {
         after(self.now, DAY)
     }
 
-    /// A clock that was never set reads 1970 or 2001. Then it is known to be the wrong one.
     fn may_be_right(&self) -> bool {
-        self.today.year() >= 2010
+        !crate::clock::is_unset(self.now)
     }
 
     /// The instant from which a hold that was set in the future is counted instead.

@@ -15,7 +15,7 @@ use crate::job::{CatchUp, Job};
 use crate::name::JobName;
 use crate::quota::QuotaResult;
 use crate::records::{Filter, Pause};
-use crate::run::{Reason, Run, gates};
+use crate::run::{Reason, Run, limits};
 use crate::schedule::{SkipDates, Slot, Timing};
 use crate::store::StoreResult;
 use crate::turn::Turn;
@@ -186,7 +186,7 @@ impl Inquiry<'_, '_> {
             .timings()
             .filter_map(|timing| timing.last_due_by(now))
             .all(|last| last.due <= slot.due);
-        self.context.push(match gates::too_late(catch_up, between(slot.due, now)) {
+        self.context.push(match limits::too_late(catch_up, between(slot.due, now)) {
             _ if !is_latest => "it will be recorded as missed, since a newer slot is due".into(),
             Some(why) => format!("it will be recorded as missed: {why}"),
             None => "it is still owed, and will be caught up".into(),
@@ -202,7 +202,7 @@ impl Inquiry<'_, '_> {
                 not_run(Cause::NoDaemon, why, Some(next_step::START_DAEMON))
             }
             (_, true) => {
-                let is_stuck = between(slot.due, now) > gates::ON_TIME;
+                let is_stuck = between(slot.due, now) > limits::ON_TIME;
                 let why = "the daemon is alive, but has not taken the slot up".into();
                 not_run(Cause::Unclaimed, why, is_stuck.then_some(next_step::RESTART_DAEMON))
             }

@@ -164,13 +164,14 @@ fn unsupervised_run(
     };
     let open = || overview.open.iter().map(|open| &open.run).filter(is_the_daemons);
     let pending = || open().filter(|run| run.outcome == Outcome::Pending);
+    let is_at_a_gate = |run: &Run| run.supervisor.is_some() || run.is_held_at_a_gate();
     let ready_at = |run: &Run| run.not_before.max(run.heard_at);
-    let first = pending().filter(|run| run.supervisor.is_none()).min_by_key(|run| ready_at(run))?;
+    let first = pending().filter(|run| !is_at_a_gate(run)).min_by_key(|run| ready_at(run))?;
     let ended = overview.jobs.iter().filter_map(|job| job.last.as_ref()).filter(is_the_daemons);
     let progress = open().chain(ended).filter_map(|run| run.ended_at.or(run.started_at));
     let since = progress.fold(steady.max(ready_at(first)), Timestamp::max);
     // Each run that waits at a gate may have had a turn since then.
-    let turns = 1 + pending().filter(|run| run.supervisor.is_some()).count() as u32;
+    let turns = 1 + pending().filter(|run| is_at_a_gate(run)).count() as u32;
     let limit = turn.policy.catch_up_gap.saturating_mul(turns).saturating_add(UNSUPERVISED);
     (between(since, turn.now) > limit).then(|| (first.job.clone(), first.not_before))
 }

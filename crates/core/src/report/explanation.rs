@@ -13,7 +13,8 @@ use crate::name::JobName;
 use crate::notice::delivery;
 use crate::quota::{self, QuotaResult, State};
 use crate::records::{Filter, Pause};
-use crate::run::{Note, Outcome, Reason, Run, gates};
+use crate::run::Absence;
+use crate::run::{Note, Outcome, Reason, Run, limits};
 use crate::schedule::Slot;
 use crate::store::StoreResult;
 use crate::turn::Turn;
@@ -159,18 +160,15 @@ pub fn explain_run(turn: &mut Turn<'_>, scene: &Scene<'_>, run: &Run) -> QuotaRe
     let mut context = Vec::new();
     let mut next_step = next_step::after_run(run, job);
 
-    let is_late = run.started_at.is_none_or(|start| start > after(run.due, gates::ON_TIME));
+    let is_late = run.started_at.is_none_or(|start| start > after(run.due, limits::ON_TIME));
     let was_unwatched = run.outcome == Outcome::Missed || run.paced && is_late;
-    if was_unwatched && turn.me().is_here(run) {
+    if was_unwatched && turn.is_here(run) {
         let gap = Watch::read(turn, scene.has_daemon)?.gap(run.due, scene.zone, now);
         let is_told = |gap: &Gap| {
             !matches!(gap, Gap::Unclear(_))
-                || run
-                    .notes
-                    .iter()
-                    .map(|note| &note.text)
-                    .chain([&run.detail])
-                    .any(|text| text.contains("the daemon was not running"))
+                || (run.notes.iter().map(|note| note.absence))
+                    .chain(run.cause.iter().map(|cause| cause.absence()))
+                    .any(|absence| absence == Some(Absence::NotRunning))
         };
         context.extend(gap.filter(is_told).map(Gap::into_words));
     }
@@ -181,7 +179,7 @@ pub fn explain_run(turn: &mut Turn<'_>, scene: &Scene<'_>, run: &Run) -> QuotaRe
         related.extend(turn.tx.latest_run(newer)?);
     }
     let is_unowned = run.outcome == Outcome::Pending && run.supervisor.is_none();
-    if is_unowned && turn.me().is_here(run) && !scene.has_daemon {
+    if is_unowned && turn.is_here(run) && !scene.has_daemon {
         context.push("the daemon is not running, and only a daemon starts this run".into());
         next_step = Some(next_step::START_DAEMON.into());
     }

@@ -4,7 +4,7 @@ use super::word;
 use crate::duration::exact;
 use crate::job::Job;
 use crate::name::CardId;
-use crate::run::{Origin, Outcome, Reason, Run};
+use crate::run::{Cause, Origin, Outcome, Reason, Run};
 
 pub const START_DAEMON: &str =
     "`offpeak service install` starts it now and at every login, or run `offpeak daemon`";
@@ -59,7 +59,7 @@ pub fn after_run(run: &Run, job: Option<&Job>) -> Option<String> {
         Reason::Done | Reason::Settle | Reason::Stopped | Reason::Removed => return None,
         Reason::CatchUp if run.is_open() => return None,
         Reason::Retry => format!("`offpeak stop {name}` gives up on it"),
-        Reason::Paused if run.detail.starts_with("every job") => {
+        Reason::Paused if !matches!(run.cause, Some(Cause::Paused { is_every_job: false, .. })) => {
             "`offpeak resume` lifts the pause".into()
         }
         Reason::Paused => format!("`offpeak resume {name}` lifts the pause"),

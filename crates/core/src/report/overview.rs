@@ -14,6 +14,7 @@ use crate::name::{HostName, JobName, PoolName};
 use crate::notice::delivery::{self, Backlog};
 use crate::quota::{self, Outlook, QuotaResult};
 use crate::records::Pause;
+use crate::run::{Cause, Wait, gates};
 use crate::run::{Origin, Outcome, Reason, Run, recovery};
 use crate::store::StoreResult;
 use crate::turn::Turn;
@@ -108,9 +109,11 @@ pub fn overview(turn: &mut Turn<'_>, scene: &Scene<'_>) -> QuotaResult<Overview>
     pauses.retain(|pause| pause.is_in_force(turn.now));
     let mut open = turn.tx.open_runs(None)?;
     open.sort_by_key(|run| (run.started_at.is_none(), run.started_at, run.due));
+    let unattended: Vec<_> = recovery::unattended(turn)?.iter().map(|run| run.id).collect();
+    refresh_waits(turn, &mut open)?;
     let attended = |turn: &Turn<'_>, run: Run| Open {
-        is_here: turn.me().is_here(&run),
-        is_unattended: recovery::is_needed(turn, &run),
+        is_here: turn.is_here(&run),
+        is_unattended: unattended.contains(&run.id),
         run,
     };
     let mut overview = Overview {
@@ -127,6 +130,19 @@ pub fn overview(turn: &mut Turn<'_>, scene: &Scene<'_>) -> QuotaResult<Overview>
     };
     overview.concerns = concern::gather(turn, scene, &overview)?;
     Ok(overview)
+}
+
+/// The daemon does not rewrite a long line each time it moves, so who is in the way is worked out here.
+pub(super) fn refresh_waits(turn: &mut Turn<'_>, runs: &mut [Run]) -> StoreResult<()> {
+    let mut seats = BTreeMap::new();
+    for run in runs.iter_mut().filter(|run| run.daemon.is_some()) {
+        let Some(Cause::Waits(Wait::Seat { pool, size, .. })) = &run.cause else { continue };
+        if !seats.contains_key(pool) {
+            seats.insert(pool.clone(), gates::seat_wait(pool, *size, &turn.tx.seat_holders(pool)?));
+        }
+        run.wait_for(turn.now, seats[pool].clone(), None);
+    }
+    Ok(())
 }
 
 fn jobs(

@@ -11,14 +11,14 @@ use crate::text::printable;
 use crate::turn::Turn;
 
 pub fn of(turn: &mut Turn<'_>, scene: &Scene<'_>, run: &Run) -> StoreResult<Vec<Note>> {
-    let mut story = vec![Note { at: run.due, text: beginning(scene, run, turn.now) }];
+    let mut story = vec![Note::new(run.due, beginning(scene, run, turn.now))];
     let notes = run.notes.iter();
-    story.extend(notes.map(|note| Note { at: note.at, text: printable(&note.text).into() }));
+    story.extend(notes.map(|note| Note::new(note.at, printable(&note.text))));
     if let Some(at) = run.started_at {
         let place = story.iter().rposition(|note| note.at <= at).map_or(1, |index| index + 1);
-        story.insert(place, Note { at, text: start(turn, run, at)? });
+        story.insert(place, Note::new(at, start(turn, run, at)?));
     }
-    story.extend(run.ended_at.map(|at| Note { at, text: printable(&run.verdict()).into() }));
+    story.extend(run.ended_at.map(|at| Note::new(at, printable(&run.verdict()))));
     Ok(story)
 }
 

@@ -1,13 +1,17 @@
-//! What a person can do to runs: pause, resume and stop.
+//! What a person can do to runs: pause, resume, stop and release.
 
 use jiff::Timestamp;
 
-use super::ending::{self, Report};
-use super::{Outcome, Reason, Run, recovery};
+use super::end::Report;
+use super::{Cause, Loss, Outcome, Reason, Run, RunId, ending, recovery};
+use crate::clock::between;
+use crate::duration::rough;
+use crate::fleet::hosts;
+use crate::input::InputError;
 use crate::name::JobName;
 use crate::process::ProcessId;
 use crate::quota::QuotaResult;
-use crate::records::Pause;
+use crate::records::{Held, Pause};
 use crate::store::StoreResult;
 use crate::turn::Turn;
 
@@ -23,9 +27,12 @@ pub fn pause(
         remember(turn, &replaced)?;
     }
     turn.tx.set_pause(&pause)?;
-    for run in turn.tx.open_runs(job)?.iter().filter(|run| run.outcome == Outcome::Pending) {
-        turn.wake_supervisor(run);
+    for run in turn.tx.supervised_runs(job)?.iter().filter(|run| run.outcome == Outcome::Pending) {
+        turn.wake_owner(run);
     }
+    // The daemon asks the gates about a run as it takes it.
+    turn.tx.release_held(Held::Due { job, by: turn.now })?;
+    turn.wake_daemon();
     Ok(pause)
 }
 
@@ -76,7 +83,7 @@ pub fn stop(turn: &mut Turn<'_>, job: &JobName) -> QuotaResult<Vec<(Run, Stoppin
     for mut run in turn.tx.open_runs(Some(job))? {
         let stopping = match (run.supervisor.clone(), run.process.clone()) {
             _ if run.outcome == Outcome::Pending => Stopping::Ended,
-            _ if !turn.me().is_here(&run) => Stopping::Elsewhere,
+            _ if !turn.is_here(&run) => Stopping::Elsewhere,
             (Some(supervisor), _) if turn.is_supervised(&run) => Stopping::Signal(supervisor),
             (_, Some(process)) if turn.machine.is_alive(&process) => Stopping::EndTree(process),
             _ if recovery::is_out_of_sight(turn, &run) => Stopping::Elsewhere,
@@ -88,27 +95,54 @@ pub fn stop(turn: &mut Turn<'_>, job: &JobName) -> QuotaResult<Vec<(Run, Stoppin
         };
         if matches!(stopping, Stopping::Signal(_) | Stopping::EndTree(_)) {
             // Whoever records its end must know, however the job takes the signal.
-            run.reason = Some(Reason::Stopped);
+            run.mark_ending(Reason::Stopped);
             turn.save(&mut run)?;
         }
         if run.outcome == Outcome::Pending {
-            let detail = "stopped by hand before the job began".into();
-            ending::record(
-                turn,
-                &mut run,
-                &Report::unstarted(Outcome::Skipped, Reason::Stopped, detail),
-            )?;
+            let report =
+                Report::unstarted(Outcome::Skipped, Cause::StoppedBeforeStart { signal: None });
+            ending::record(turn, &mut run, &report)?;
         }
         stopped.push((run, stopping));
     }
     Ok(stopped)
 }
 
-/// Takes a waiting run from its supervisor, and leaves it owed for a daemon to dispatch again.
-pub fn hand_back(turn: &mut Turn<'_>, run: &mut Run) -> StoreResult<()> {
-    let before = run.clone();
-    run.disown();
-    turn.save(run)?;
-    turn.wake_supervisor(&before);
-    turn.wake_those_behind(&before)
+/// Ends a started run whose host cannot. Its work may have been done, so what it spent stays spent
+/// and its card becomes `unknown`. `None` if it has ended. The caller holds the run's locks.
+pub fn release(turn: &mut Turn<'_>, id: RunId, even_if_heard: bool) -> QuotaResult<Option<Run>> {
+    let Some(mut run) = turn.tx.run(id)?.filter(|run| run.outcome == Outcome::Running) else {
+        return Ok(None);
+    };
+    if turn.is_here(&run) && recovery::is_out_of_sight(turn, &run) {
+        if !even_if_heard {
+            let error = InputError::new(format!(
+                "run {id} of {} may still be running, in another container",
+                run.job
+            ));
+            return Err(error
+                .with_hint("run `offpeak stop` there; if it is gone, add --force")
+                .into());
+        }
+        let report = Report::lost(&run, Loss::ReleasedFromContainer);
+        return ending::record(turn, &mut run, &report).map(|_| Some(run));
+    }
+    if turn.is_here(&run) {
+        let error = InputError::new(format!("run {id} of {} is on this host", run.job));
+        return Err(error.with_hint(format!("end it with `offpeak stop {}`", run.job)).into());
+    }
+    let host = hosts::host_of(&run, &turn.tx.hosts()?);
+    let silent_for = between(host.heard_at, turn.now);
+    if !even_if_heard && !host.is_lost(turn.now) {
+        let (job, host, silence) = (&run.job, &run.host, rough(silent_for));
+        let error = InputError::new(format!(
+            "{job} may still be running: {host} was heard from {silence} ago"
+        ));
+        let hint = format!("run `offpeak stop {job}` there; if that host is gone, add --force");
+        return Err(error.with_hint(hint).into());
+    }
+    let (from, on) = (run.host.clone(), turn.me().host.clone());
+    let report = Report::lost(&run, Loss::Released { from, silent_for, on });
+    ending::record(turn, &mut run, &report)?;
+    Ok(Some(run))
 }

@@ -1,15 +1,17 @@
-//! Runs whose supervisor is gone. Whoever finds one sees to it; no run is ever rescued by its age,
-//! because a sleeping laptop is not a dead one.
+//! Any process that finds a run without an owner records its end, or releases it. No run is ended
+//! for its age, because a sleeping laptop is not a dead one.
 
 use std::time::Duration;
 
-use super::ending::{self, Effect, Report};
-use super::{Origin, Outcome, Reason, Run};
+use super::end::Report;
+use super::{Cause, Effect, Loss, Origin, Outcome, Reason, Run, ending};
 use crate::clock::between;
+use crate::fleet::hosts;
 use crate::policy::Policy;
 use crate::process::{Liveness, ProcessId};
 use crate::quota::QuotaResult;
-use crate::store::Lock;
+use crate::records::Held;
+use crate::store::{Lock, StoreResult};
 use crate::turn::{Machine, Turn, take_turn};
 
 /// How often a waiting supervisor shows that it is there.
@@ -23,13 +25,17 @@ fn has_missed_heartbeats(turn: &Turn<'_>, run: &Run) -> bool {
 }
 
 fn is_silent(turn: &Turn<'_>, run: &Run) -> bool {
-    between(run.heard_at, turn.now) > SILENCE.max(turn.machine.rounds().waiter + HEARTBEAT)
+    between(run.heard_at, turn.now) > silence(turn)
+}
+
+fn silence(turn: &Turn<'_>) -> Duration {
+    SILENCE.max(2 * turn.machine.rounds().waiter + HEARTBEAT)
 }
 
 /// Whether a waiting run's supervisor has stopped, as after Ctrl-Z. It then blocks nobody, and goes
 /// through every gate again if it continues.
 pub fn is_stalled(turn: &Turn<'_>, run: &Run) -> bool {
-    let is_suspended = |supervisor| turn.me().is_here(run) && turn.machine.is_suspended(supervisor);
+    let is_suspended = |supervisor| turn.is_here(run) && turn.machine.is_suspended(supervisor);
     run.outcome == Outcome::Pending
         && run.supervisor.as_ref().is_some_and(|it| is_suspended(it) || is_silent(turn, run))
 }
@@ -47,21 +53,34 @@ fn job_liveness(turn: &Turn<'_>, run: &Run) -> Liveness {
     job.map_or(Liveness::Dead, |job| turn.machine.job_liveness(job))
 }
 
-#[derive(Debug, PartialEq)]
 enum Need {
-    /// Nobody is waiting with it any more.
+    /// The daemon that holds it is gone, or has stopped.
+    Release(ProcessId),
+    /// It is pending, and its supervisor is gone.
     Abandoned,
     /// Its supervisor lives but has stopped, as after Ctrl-Z, and must not hold up the line.
     Stalled,
-    /// Its job has gone too.
+    /// Its supervisor and its job are both gone.
     Dead,
-    /// Its job lives on alone, past its timeout.
+    /// Its job has no supervisor, and is past its timeout.
     Overdue(ProcessId),
 }
 
-fn need(turn: &Turn<'_>, run: &Run) -> Option<Need> {
+fn need(turn: &mut Turn<'_>, run: &Run) -> StoreResult<Option<Need>> {
+    let Some(daemon) = &run.daemon else { return Ok(need_of_supervised(turn, run)) };
+    let is_gone = match turn.is_here(run) {
+        true if *daemon == turn.me().process => false,
+        true => {
+            turn.machine.liveness(daemon) == Liveness::Dead || turn.machine.is_suspended(daemon)
+        }
+        false => between(hosts::host_of(run, &turn.tx.hosts()?).heard_at, turn.now) > silence(turn),
+    };
+    Ok(is_gone.then(|| Need::Release(daemon.clone())))
+}
+
+fn need_of_supervised(turn: &Turn<'_>, run: &Run) -> Option<Need> {
     let supervisor = run.supervisor.as_ref().filter(|_| run.is_open())?;
-    let is_here = turn.me().is_here(run);
+    let is_here = turn.is_here(run);
     let is_dead = is_here && turn.machine.liveness(supervisor) == Liveness::Dead;
     if run.outcome == Outcome::Pending {
         if is_dead || !is_here && is_silent(turn, run) {
@@ -82,8 +101,16 @@ fn need(turn: &Turn<'_>, run: &Run) -> Option<Need> {
     }
 }
 
-pub fn is_needed(turn: &Turn<'_>, run: &Run) -> bool {
-    need(turn, run).is_some()
+/// Those of `runs` that need recovery.
+pub fn in_need(turn: &mut Turn<'_>, runs: &[Run]) -> StoreResult<Vec<Run>> {
+    let found = runs.iter().map(|run| Ok(need(turn, run)?.map(|_| run.clone())));
+    found.filter_map(Result::transpose).collect()
+}
+
+/// The runs that need recovery. Of those that one daemon holds, the first stands for all.
+pub fn unattended(turn: &mut Turn<'_>) -> StoreResult<Vec<Run>> {
+    let owned = [turn.tx.supervised_runs(None)?, turn.tx.first_held_by_each_daemon()?].concat();
+    in_need(turn, &owned)
 }
 
 /// The locks under which a stored run may be changed.
@@ -94,7 +121,7 @@ pub fn locks(run: &Run) -> Vec<Lock> {
         .collect()
 }
 
-/// Sees to a run, if it still needs it. Gives the job's process if the caller must end it.
+/// Recovers a run, if it still needs that. Gives the job's process if the caller must end it.
 pub fn recover(
     machine: &dyn Machine,
     policy: &Policy,
@@ -105,31 +132,43 @@ pub fn recover(
 
 pub fn recover_in(turn: &mut Turn<'_>, seen: &Run) -> QuotaResult<Option<ProcessId>> {
     let Some(mut run) = turn.tx.run(seen.id)? else { return Ok(None) };
-    match need(turn, &run) {
+    match need(turn, &run)? {
         None => {}
+        Some(Need::Release(daemon)) => {
+            turn.tx.release_held(Held::By(&daemon))?;
+            turn.wake_daemon();
+        }
         Some(Need::Abandoned) => abandon(turn, &mut run)?,
         Some(Need::Stalled) => {
-            run.pool = None;
+            run.leave_line();
             turn.save(&mut run)?;
         }
         Some(Need::Overdue(job)) => {
-            run.reason = Some(Reason::Timeout);
+            run.mark_ending(Reason::Timeout);
             turn.save(&mut run)?;
             return Ok(Some(job));
         }
-        Some(Need::Dead) => bury(turn, &mut run)?,
+        Some(Need::Dead) => end_dead_run(turn, &mut run)?,
     }
     Ok(None)
 }
 
 fn abandon(turn: &mut Turn<'_>, run: &mut Run) -> QuotaResult<()> {
-    let detail = "its supervisor was lost before the job began";
     if run.origin == Origin::Manual {
-        let report = Report::unstarted(Outcome::Interrupted, Reason::Crash, detail.into());
+        let report = Report::unstarted(Outcome::Interrupted, Cause::LostBeforeStart);
         return ending::record(turn, run, &report).map(drop);
     }
-    run.note(turn.now, detail);
-    Ok(super::control::hand_back(turn, run)?)
+    run.note(turn.now, Cause::LostBeforeStart.to_string());
+    Ok(hand_back(turn, run)?)
+}
+
+/// Takes a pending run from its supervisor, and leaves it owed for a daemon to take.
+pub fn hand_back(turn: &mut Turn<'_>, run: &mut Run) -> StoreResult<()> {
+    let before = run.clone();
+    run.release();
+    turn.save(run)?;
+    turn.wake_owner(&before);
+    turn.wake_those_behind(&before)
 }
 
 /// Takes back a start whose job certainly never began.
@@ -140,43 +179,27 @@ pub(super) fn undo_start(turn: &mut Turn<'_>, run: &mut Run) -> QuotaResult<()> 
         Effect::NothingHappened,
         &format!("run {} never began", run.id),
     )?;
-    run.outcome = Outcome::Pending;
-    run.started_at = None;
-    run.process = None;
-    run.timeout_at = None;
-    run.card = None;
+    run.undo_start()?;
     Ok(turn.save(run)?)
 }
 
-fn bury(turn: &mut Turn<'_>, run: &mut Run) -> QuotaResult<()> {
+fn end_dead_run(turn: &mut Turn<'_>, run: &mut Run) -> QuotaResult<()> {
+    if let Some(kept) = turn.machine.kept_report(run)? {
+        return ending::record(turn, run, &kept).map(drop);
+    }
     let same_boot = run.supervisor.as_ref().is_some_and(|it| turn.me().process.is_of_same_boot(it));
-    let seen = run.clone();
-    let unseen =
-        |outcome, reason, detail: &str| Report::unseen(&seen, outcome, reason, detail.into());
-    let report = match (turn.machine.kept_report(run)?, run.reason) {
-        (Some(kept), _) => kept,
-        // A job begins only once its process is recorded, and only a power cut loses that record.
-        _ if same_boot && run.process.is_none() => {
-            undo_start(turn, run)?;
-            return abandon(turn, run);
-        }
-        (_, Some(Reason::Timeout)) => unseen(
-            Outcome::TimedOut,
-            Reason::Timeout,
-            "it outlived its supervisor, and was ended past its timeout",
-        ),
-        (_, Some(Reason::Stopped)) => {
-            unseen(Outcome::Interrupted, Reason::Stopped, "it was stopped by hand")
-        }
-        _ if seen.exit_code.is_some() => {
-            unseen(Outcome::Interrupted, Reason::Crash, ending::UNVERIFIED)
-        }
-        _ if same_boot => unseen(
-            Outcome::Interrupted,
-            Reason::Crash,
-            "its supervisor was killed, so its result is not known",
-        ),
-        _ => unseen(Outcome::Interrupted, Reason::Crash, "the machine went down while it ran"),
+    // A job begins only once its process is recorded, and only a power cut loses that record.
+    if same_boot && run.process.is_none() {
+        undo_start(turn, run)?;
+        return abandon(turn, run);
+    }
+    let loss = match run.reason {
+        Some(Reason::Timeout) => Loss::OrphanTimedOut,
+        Some(Reason::Stopped) => Loss::StoppedByHand,
+        _ if run.exit_code.is_some() => Loss::InVerify,
+        _ if same_boot => Loss::SupervisorKilled,
+        _ => Loss::MachineDown,
     };
+    let report = Report::lost(run, loss);
     ending::record(turn, run, &report).map(drop)
 }

@@ -6,15 +6,17 @@
 mod checks;
 mod execution;
 mod host;
+mod step;
 mod turns;
 
 use std::cell::Cell;
 use std::time::Duration;
 
-use super::admission::{self, Progress, Reach, Step};
-use super::ending::{self, Report};
+use self::step::Step;
+use super::end::Report;
+use super::gates::Check;
 use super::variables::{self, Variables};
-use super::{Origin, Outcome, Reason, Run, RunId, recovery};
+use super::{Cause, Checked, Origin, Outcome, Progress, Reason, Run, RunId, ending, recovery};
 use crate::clock::{Awake, Reading};
 use crate::duration::{SECOND, rough};
 use crate::job::Job;
@@ -51,11 +53,13 @@ pub async fn supervise<H: Host>(
         policy,
         job,
         id: options.dispatched,
-        progress: Progress { only_card: options.only_card.clone(), ..Progress::default() },
+        progress: Progress::default(),
+        notes: Vec::new(),
+        has_slept: false,
         last_seen,
         settled_at: last_seen.awake + settle,
         reached_at: last_seen.awake,
-        paused_since_only_if: Duration::ZERO,
+
         waited: Cell::new(options.waited),
         is_new: true,
         ended: Vec::new(),
@@ -75,10 +79,14 @@ struct Supervisor<'a, H> {
     /// Whether the run has yet to be adopted.
     is_new: bool,
     progress: Progress,
+    /// For the run's story. The next step writes them down.
+    notes: Vec<String>,
+    /// Since the last step.
+    has_slept: bool,
     last_seen: Reading,
     settled_at: Awake,
     reached_at: Awake,
-    paused_since_only_if: Duration,
+
     /// Awake time spent waiting for the network in this attempt.
     waited: Cell<Duration>,
     ended: Vec<Run>,
@@ -106,7 +114,7 @@ impl<H: Host> Supervisor<'_, H> {
                     Err(error @ QuotaError::Store(_)) => return Err(error),
                     Err(error) => {
                         let report =
-                            Report::unstarted(Outcome::Failed, Reason::Config, error.to_string());
+                            Report::unstarted(Outcome::Failed, Cause::Config(error.to_string()));
                         self.end_unstarted(report).await?
                     }
                 },
@@ -119,37 +127,17 @@ impl<H: Host> Supervisor<'_, H> {
 
     fn watch_clock(&mut self) {
         let now = self.machine.reading();
-        let slept = now.slept_since(&self.last_seen);
-        if let Some(slept) = slept {
-            self.progress.slept = true;
-            self.progress.notes.push(format!("the machine slept for {}", rough(slept)));
+        if let Some(slept) = now.slept_since(&self.last_seen) {
+            self.has_slept = true;
+            self.notes.push(format!("the machine slept for {}", rough(slept)));
             self.settled_at = now.awake + self.options.settle;
+            self.progress.expire();
         }
-        let has_aged = now.awake.since(self.reached_at) > admission::ANSWER_KEEPS;
-        if self.progress.reach == Reach::Confirmed && (slept.is_some() || has_aged) {
-            self.progress.reach = Reach::Stale;
+        // Unlike the answer of `only_if`, this also ages while earlier cards are posted.
+        if now.awake.since(self.reached_at) > Checked::LASTS {
+            self.progress.network.age(Duration::MAX);
         }
-        let has_aged = self.paused_since_only_if > admission::ANSWER_KEEPS;
-        self.progress.only_if_is_stale |=
-            self.progress.only_if_passed && (slept.is_some() || has_aged);
-        self.progress.unsettled = self.settled_at.since(now.awake);
         self.last_seen = now;
-    }
-
-    async fn step(&mut self) -> QuotaResult<Option<(Run, Step)>> {
-        let stepped = self.with_run(self.patience(), |turn, run| {
-            if run.outcome == Outcome::Running && turn.me().supervises(run) {
-                // The reply to the start was lost. Nothing was spawned, and time has passed.
-                recovery::undo_start(turn, run)?;
-            }
-            admission::step(turn, self.job, run, &self.progress, self.is_new)
-        });
-        let stepped = stepped.await?;
-        self.id = stepped.as_ref().map(|(run, _)| run.id);
-        self.is_new = false;
-        self.progress.slept = false;
-        self.progress.notes.clear();
-        Ok(stepped)
     }
 
     async fn act(&mut self, run: Run, step: Step) -> QuotaResult<Flow> {
@@ -161,19 +149,15 @@ impl<H: Host> Supervisor<'_, H> {
             Step::Ended(next) => return Ok(self.move_on(run, next.map(|next| *next))),
             Step::Leave => return Ok(self.move_on(run, None)),
             Step::AwaitNetwork => return self.await_network(&run).await,
-            Step::AskOnlyIf => return self.ask_only_if(&run).await,
-            Step::AskVerify(doubt) => self.ask_verify(&run, doubt).await?,
-            Step::ConfirmNetwork => {
+            Step::Check(Check::OnlyIf) => return self.ask_only_if(&run).await,
+            Step::Check(Check::Verify(doubt)) => self.ask_verify(&run, doubt).await?,
+            Step::Check(Check::Network) => {
                 self.probe(Duration::ZERO).await;
             }
             Step::Pause(length) => {
                 let began = self.machine.reading().awake;
                 self.host.pause(length).await;
-                let paused = self.machine.reading().awake.since(began);
-                self.paused_since_only_if += paused;
-                if matches!(run.reason, Some(Reason::Pool | Reason::Quota | Reason::Overlap)) {
-                    self.progress.queued += paused;
-                }
+                self.progress.spend(run.reason, self.machine.reading().awake.since(began));
             }
             Step::Recover(others) => {
                 for other in others {
@@ -203,8 +187,7 @@ impl<H: Host> Supervisor<'_, H> {
         self.id = Some(next.id);
         self.progress.queued = Duration::ZERO;
         if next.attempt != attempt {
-            self.progress =
-                Progress { only_card: self.options.only_card.clone(), ..Progress::default() };
+            self.progress = Progress::default();
             self.waited.set(Duration::ZERO);
         }
         Flow::Continue(())
@@ -212,10 +195,11 @@ impl<H: Host> Supervisor<'_, H> {
 
     async fn end_unstarted(&mut self, report: Report) -> QuotaResult<Flow> {
         let ended = self.with_run(self.patience(), |turn, run| {
+            self.adopt(turn, run)?;
             if !turn.me().holds(run) {
                 return Ok(None);
             }
-            self.progress.notes.iter().for_each(|note| run.note(turn.now, note));
+            self.notes.iter().for_each(|note| run.note(turn.now, note));
             ending::record(turn, run, &report)
         });
         let ended = ended.await?;
@@ -227,6 +211,7 @@ impl<H: Host> Supervisor<'_, H> {
     /// hand: this may be a shutdown.
     async fn stand_down(&mut self, signal: u8) -> QuotaResult<Flow> {
         let stood_down = self.with_run(Duration::ZERO, |turn, run| {
+            self.adopt(turn, run)?;
             if !turn.me().holds(run) {
                 return Ok(());
             }
@@ -234,10 +219,10 @@ impl<H: Host> Supervisor<'_, H> {
                 recovery::undo_start(turn, run)?;
             }
             if run.origin != Origin::Manual && run.reason != Some(Reason::Stopped) {
-                return Ok(super::control::hand_back(turn, run)?);
+                return Ok(recovery::hand_back(turn, run)?);
             }
-            let detail = format!("stopped by signal {signal} before the job began");
-            let report = Report::unstarted(Outcome::Interrupted, Reason::Stopped, detail);
+            let cause = Cause::StoppedBeforeStart { signal: Some(signal) };
+            let report = Report::unstarted(Outcome::Interrupted, cause);
             ending::record(
                 turn,
                 run,

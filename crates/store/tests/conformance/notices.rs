@@ -12,8 +12,8 @@ use offpeak_core::policy::Policy;
 use offpeak_core::process::{Liveness, ProcessId};
 use offpeak_core::quota::QuotaResult;
 use offpeak_core::records::{EventKind, Tx};
-use offpeak_core::run::ending::{self, Report};
-use offpeak_core::run::{Origin, Outcome, Reason, Run};
+use offpeak_core::run::end::Report;
+use offpeak_core::run::{Cause, Origin, Outcome, Reason, Run, ending};
 use offpeak_core::schedule::Slot;
 use offpeak_core::store::StoreResult;
 use offpeak_core::turn::{Identity, Machine, Turn, take_turn};
@@ -45,6 +45,10 @@ impl Machine for Site {
         self.fixture.borrow_mut().store.write(|tx| work(tx))
     }
 
+    fn read(&self, work: &mut dyn FnMut(&mut dyn Tx) -> QuotaResult<()>) -> QuotaResult<()> {
+        self.fixture.borrow_mut().store.read(|tx| work(tx))
+    }
+
     fn liveness(&self, _: &ProcessId) -> Liveness {
         if self.others_live.get() { Liveness::Alive } else { Liveness::Dead }
     }
@@ -62,7 +66,7 @@ impl Machine for Site {
 type Told = Vec<(Kind, u64)>;
 
 fn report(outcome: Outcome, reason: Option<Reason>) -> Report {
-    Report { reason, ..Report::unstarted(outcome, Reason::Config, "why".into()) }
+    Report { reason, ..Report::unstarted(outcome, Cause::Config("why".into())) }
 }
 
 impl Site {

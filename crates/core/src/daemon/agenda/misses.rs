@@ -4,24 +4,25 @@ use jiff::Timestamp;
 
 use super::{Agenda, MOST_LISTED, Owed};
 use crate::clock::between;
-use crate::duration::rough;
+
 use crate::job::CatchUp;
 use crate::quota::QuotaResult;
 use crate::records::Pause;
-use crate::run::{Origin, Outcome, Reason, Run, control, gates};
+use crate::run::end::Report;
+use crate::run::{Cause, Origin, Outcome, Run, control, gates};
 use crate::schedule::{Slot, Timing};
 use crate::store::StoreResult;
 
 impl Agenda<'_, '_> {
-    pub(super) fn miss(&mut self, mut run: Run, reason: Reason, detail: String) -> StoreResult<()> {
-        self.turn.close(&mut run, Outcome::Missed, Some(reason), detail)?;
+    pub(super) fn miss(&mut self, mut run: Run, cause: Cause) -> StoreResult<()> {
+        self.turn.close(&mut run, &Report::unstarted(Outcome::Missed, cause))?;
         self.news.push(run.sentence());
         Ok(())
     }
 
     fn skip(&mut self, mut run: Run, pause: &Pause, timing: &Timing) -> StoreResult<()> {
-        let detail = gates::describe_pause(pause, timing.job_zone(), self.turn.now);
-        self.turn.close(&mut run, Outcome::Skipped, Some(Reason::Paused), detail)
+        let cause = gates::pause_cause(pause, timing.job_zone(), self.turn.now);
+        self.turn.close(&mut run, &Report::unstarted(Outcome::Skipped, cause))
     }
 
     /// Ends a slot that is too late to start. In a pause it would not have started anyway.
@@ -29,12 +30,12 @@ impl Agenda<'_, '_> {
         &mut self,
         run: Run,
         timing: &Timing,
-        detail: String,
+        cause: Cause,
     ) -> StoreResult<()> {
         match control::pauses_of(self.turn, self.job)?.iter().find(|pause| pause.contains(run.due))
         {
             Some(pause) => self.skip(run, pause, timing),
-            None => self.miss(run, Reason::CatchUp, detail),
+            None => self.miss(run, cause),
         }
     }
 
@@ -56,16 +57,9 @@ impl Agenda<'_, '_> {
             }
             left = part(Timestamp::MIN, since).chain(part(until, Timestamp::MAX)).collect();
         }
-        let absence = self.absence.words();
         for (run, _) in self.rows_for(&left)? {
-            let detail = match run.slots {
-                1 => format!("{absence}, and a newer slot is due"),
-                count => format!(
-                    "{count} slots in {}: {absence}",
-                    rough(between(run.slot, run.last_slot))
-                ),
-            };
-            self.miss(run, Reason::Superseded, detail)?;
+            let (slots, span) = (run.slots, between(run.slot, run.last_slot));
+            self.miss(run, Cause::Passed { slots, span, absence: self.absence })?;
         }
         Ok(())
     }
@@ -114,7 +108,6 @@ impl Agenda<'_, '_> {
         if daemon_is_starting && last_event.is_some_and(|event| event.ended_at < slot.due) {
             return self.offer(catch_up, slot, timing);
         }
-        let detail = "its time had passed when the daemon first read it".into();
-        Ok(self.miss(self.pending(Origin::Schedule, slot, timing), Reason::CatchUp, detail)?)
+        Ok(self.miss(self.pending(Origin::Schedule, slot, timing), Cause::PassedWhenRead)?)
     }
 }

@@ -9,10 +9,10 @@ use jiff::Timestamp;
 
 use super::{Agenda, Cursor, MOST_LISTED, Owed, TICK};
 use crate::clock::before;
+use crate::clock::is_from_a_wrong_clock;
 use crate::duration::DAY;
 use crate::records::Filter;
 use crate::run::Run;
-use crate::run::gates::is_from_a_wrong_clock;
 use crate::schedule::Slot;
 use crate::store::StoreResult;
 

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::{Flow, Host, Network, Supervisor};
 use crate::duration::rough;
-use crate::process::Exit;
+
 use crate::quota::QuotaResult;
-use crate::run::admission::{Doubt, Reach};
-use crate::run::ending::{self, Report};
-use crate::run::{Outcome, Reason, Run};
+use crate::run::end::Report;
+use crate::run::ending::{self, Doubt};
+use crate::run::{Cause, Checked, Run};
 use crate::turn::Turn;
 
 impl<H: Host> Supervisor<'_, H> {
@@ -17,23 +17,20 @@ impl<H: Host> Supervisor<'_, H> {
         let network = self.host.await_network(&self.job.needs, limit, &|| self.check_in()).await;
         self.reached_at = self.machine.reading().awake;
         self.waited.update(|waited| waited + self.reached_at.since(began));
-        self.progress.reach =
-            if network == Network::Reachable { Reach::Confirmed } else { Reach::Unknown };
+        self.progress.network =
+            if network == Network::Reachable { Checked::NOW } else { Checked::No };
         network
     }
 
     pub(super) async fn await_network(&mut self, run: &Run) -> QuotaResult<Flow> {
         match self.probe(self.job.wait_limit.saturating_sub(self.waited.get())).await {
             Network::Reachable => {
-                self.progress
-                    .notes
+                self.notes
                     .push(format!("the network was there after {}", rough(self.waited.get())));
             }
-            Network::Unreachable(why) => {
-                let detail = format!("gave up after {}: {why}", rough(self.waited.get()));
-                return self
-                    .end_unstarted(Report::gave_up(self.job, run, Reason::Network, detail))
-                    .await;
+            Network::Unreachable(findings) => {
+                let cause = Cause::Unreachable { after: self.waited.get(), findings };
+                return self.end_unstarted(Report::gave_up(self.job, run, cause)).await;
             }
             Network::Interrupted => {}
         }
@@ -43,23 +40,14 @@ impl<H: Host> Supervisor<'_, H> {
     pub(super) async fn ask_only_if(&mut self, run: &Run) -> QuotaResult<Flow> {
         let Some(command) = &self.job.only_if else { return Ok(Flow::Continue(())) };
         let finish = self.host.check(run, command, self.variables(run, None)).await;
-        let detail = format!("only_if {}", ending::describe(&finish.exit));
-        let report = match finish.exit {
-            _ if finish.stopped_by.is_some() => return Ok(Flow::Continue(())),
-            Exit::SUCCESS => {
-                (self.progress.only_if_passed, self.progress.only_if_is_stale) = (true, false);
-                self.paused_since_only_if = Duration::ZERO;
-                self.progress.notes.push(detail);
-                return Ok(Flow::Continue(()));
+        if finish.stopped_by.is_none() {
+            if let Some(report) = Report::of_only_if(&finish.exit) {
+                return self.end_unstarted(report).await;
             }
-            Exit::Code(_) => Report::unstarted(Outcome::Skipped, Reason::OnlyIf, detail),
-            // A check that gives no answer would otherwise skip every run in silence.
-            _ => Report {
-                exit_code: Some(finish.exit.code()),
-                ..Report::unstarted(Outcome::Failed, Reason::OnlyIf, detail)
-            },
-        };
-        self.end_unstarted(report).await
+            self.progress.only_if = Checked::NOW;
+            self.notes.push(Cause::OnlyIf(finish.exit).to_string());
+        }
+        Ok(Flow::Continue(()))
     }
 
     pub(super) async fn ask_verify(&mut self, run: &Run, doubt: Doubt) -> QuotaResult<()> {
@@ -74,9 +62,13 @@ impl<H: Host> Supervisor<'_, H> {
                 ending::resolve(turn, self.job, &doubt, &finish.exit)
             };
             let note = self.with_run(self.patience(), resolve).await?;
-            self.progress.notes.extend(note.map(|(_, note)| note));
-            self.progress.note_asked(doubt);
+            self.notes.extend(note.map(|(_, note)| note));
+            self.note_verified(doubt);
         }
         Ok(())
+    }
+
+    pub(super) fn note_verified(&mut self, Doubt { run, card }: Doubt) {
+        self.progress.verified.insert((run, card.map(|card| (card.quota, card.id))));
     }
 }

@@ -8,9 +8,9 @@ use crate::clock::{Reading, after};
 use crate::duration::{SECOND, rough};
 use crate::process::ProcessId;
 use crate::quota::{QuotaError, QuotaResult, Work};
-use crate::run::admission::Doubt;
-use crate::run::ending::{self, Finish, Report};
-use crate::run::{Run, RunId};
+use crate::run::end::{self, Finish, Report};
+use crate::run::ending::Doubt;
+use crate::run::{Effect, Run, RunId, admission};
 use crate::store::{Fault, StoreError};
 use crate::turn::Turn;
 
@@ -39,7 +39,7 @@ impl<H: Host> Supervisor<'_, H> {
         let (took, slept) = (took(), self.machine.reading().slept_since(&started));
 
         let verify = match &self.job.verify {
-            Some(command) if ending::wants_verify(&run, &finish) => {
+            Some(command) if end::wants_verify(&run, &finish) => {
                 // A job that exited 0 must never be started again on a later word of `verify`. The file needs
                 // no lock, and the row is for other hosts.
                 loop {
@@ -56,7 +56,9 @@ impl<H: Host> Supervisor<'_, H> {
         };
         let (report, has_kept) =
             (Report::of_finish(self.job, &run, &finish, verify.as_ref(), took), has_kept.get());
-        self.progress.note_asked(Doubt { run: run.id, card });
+        if report.effect == Effect::Unknown {
+            self.note_verified(Doubt { run: run.id, card });
+        }
         let note =
             slept.map(|slept| format!("the machine slept for {} while the job ran", rough(slept)));
         self.record_end(&run, report, started, note, has_kept).await
@@ -129,7 +131,7 @@ impl<H: Host> Supervisor<'_, H> {
                     .find(|next| turn.me().supervises(next)));
             }
             note.iter().for_each(|note| run.note(turn.now, note));
-            ending::record_and_go_on(turn, self.job, run, report, only_card)
+            admission::record_and_go_on(turn, self.job, run, report, only_card)
         };
 
         let dated = self.dated(run, report.clone(), started);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::job::Command;
 use crate::process::ProcessId;
 use crate::run::Run;
-use crate::run::ending::{Finish, Report};
+use crate::run::end::{Finish, Report};
 use crate::run::variables::Variables;
 use crate::target::Target;
 use crate::turn::Machine;

@@ -60,24 +60,20 @@ impl<H: Host> Supervisor<'_, H> {
                 run.heard_at = turn.now;
                 turn.tx.skip_sync();
                 turn.save(&mut run)?;
-                Ok(gates::paused(turn, self.job, &run)? == gates::Answer::Open)
+                Ok(!gates::Query::new(turn, self.job, &run, &self.progress).is_paused()?)
             });
         still_wanted.unwrap_or(true)
     }
 
     fn find_run(&self, turn: &mut Turn<'_>) -> QuotaResult<Option<Run>> {
-        let mut run = match self.id {
+        Ok(match self.id {
             Some(id) => turn.tx.run(id)?.filter(|run| run.job == self.job.name),
             None => {
                 let open = turn.tx.open_runs(Some(&self.job.name))?;
                 let already_stored = open.into_iter().find(|run| turn.me().supervises(run));
                 Some(already_stored.map_or_else(|| admission::called_now(turn, self.job), Ok)?)
             }
-        };
-        if let Some(run) = run.as_mut().filter(|_| self.is_new) {
-            admission::adopt(turn, self.job, run)?;
-        }
-        Ok(run)
+        })
     }
 
     /// A shared store is one more destination, and has the same limit as the others.

@@ -1,0 +1,186 @@
+//! Finds the runs that need a look: new ones, those whose time has come, and the first of each line.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::{Dispatcher, Tick};
+use crate::clock::{Awake, after, between};
+use crate::daemon::wait_list::{Line, Place};
+use crate::duration::{MINUTE, SECOND};
+use crate::quota::QuotaResult;
+use crate::run::{Origin, Outcome, Run, RunId, recovery};
+use crate::turn::{Machine, look};
+
+/// How long a run that another host claimed is left to that host.
+const CLAIMERS_HEAD_START: Duration = Duration::from_secs(5);
+/// The longest that a run which has been let go keeps others from its quota.
+pub(super) const CHARGE_TAKES: Duration = Duration::from_secs(2);
+
+impl Dispatcher {
+    pub(super) fn attend(&mut self, machine: &dyn Machine, tick: &mut Tick) -> QuotaResult<()> {
+        let running = self.recover(machine, tick)?;
+        self.take_new(machine, tick)?;
+        // If it slept in the meantime, what it has claimed waits with everything else.
+        self.notice_time(machine)?;
+        let awake = self.last_seen.awake;
+        if awake < self.settled_at || self.watching_since.is_none() {
+            tick.wake_by(awake);
+            return Ok(());
+        }
+        self.waiting.ring_timers(awake);
+        let heads = self.heads_that_can_move(machine, &running, tick)?;
+        self.judge(machine, heads, tick)?;
+        self.waiting.ring_timers(awake).inspect(|at| tick.wake_by(*at));
+        Ok(())
+    }
+
+    /// Recovers the runs whose owners are gone, and gives those that are running.
+    fn recover(&mut self, machine: &dyn Machine, tick: &mut Tick) -> QuotaResult<BTreeSet<RunId>> {
+        let (file, awake) = (self.file.clone(), self.last_seen.awake);
+        let is_audit_due = self.next_audit_at <= awake;
+        let is_child = |run: &Run| self.waiting.get(run.id).is_some_and(|it| it.supervisors > 0);
+        let (supervised, unattended, held) = look(machine, &file.policy, |turn| {
+            let supervised = turn.tx.supervised_runs(None)?;
+            let mut others: Vec<_> =
+                supervised.iter().filter(|run| !is_child(run)).cloned().collect();
+            let held = is_audit_due.then(|| turn.tx.held_by(&turn.me().process)).transpose()?;
+            if is_audit_due {
+                others.extend(turn.tx.first_held_by_each_daemon()?);
+            }
+            Ok((supervised, recovery::in_need(turn, &others)?, held))
+        })?;
+        if supervised.iter().any(|run| !is_child(run)) {
+            // It is not this daemon's child, so nothing will announce its death.
+            tick.wake_by(awake + 2 * machine.rounds().waiter);
+        }
+        self.recover_each(machine, &unattended, tick)?;
+        if let Some(held) = held {
+            // Others may have ended some of these, as `stop` and a newer slot do.
+            let ids: BTreeSet<_> = held.iter().map(|(id, _)| *id).collect();
+            let strays = self.waiting.ids().into_iter().filter(|id| !ids.contains(id));
+            strays.for_each(|id| self.waiting.make_due(id));
+            for (id, job) in &held {
+                if self.waiting.get(*id).is_none() {
+                    self.waiting.add(*id, job, awake);
+                }
+            }
+            self.next_audit_at = awake + (MINUTE - SECOND);
+        }
+        let running = supervised.iter().filter(|run| run.outcome == Outcome::Running);
+        let running: BTreeSet<_> = running
+            .map(|run| run.id)
+            .filter(|id| unattended.iter().all(|it| it.id != *id))
+            .collect();
+        let waiting = &self.waiting;
+        self.charging.retain(|_, (id, since)| {
+            let is_under_way = waiting.get(*id).is_some_and(|entry| entry.supervisors > 0);
+            is_under_way && !running.contains(id) && awake.since(*since) < CHARGE_TAKES
+        });
+        Ok(running)
+    }
+
+    pub(super) fn recover_each(
+        &self,
+        machine: &dyn Machine,
+        runs: &[Run],
+        tick: &mut Tick,
+    ) -> QuotaResult<()> {
+        for run in runs {
+            if let Some(orphan) = recovery::recover(machine, &self.file.policy, run)? {
+                tick.overdue.push(orphan);
+                tick.wake_by(self.last_seen.awake + SECOND / 2);
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the runs that nobody has to those that need a look.
+    fn take_new(&mut self, machine: &dyn Machine, tick: &mut Tick) -> QuotaResult<()> {
+        let (file, awake) = (self.file.clone(), self.last_seen.awake);
+        // A burst is read once, and not again for each batch of it.
+        let has_backlog = self.waiting.due().nth(super::judging::BATCH).is_some();
+        let mut new = look(machine, &file.policy, |turn| {
+            let now = turn.now;
+            let next_due = self.jobs.values().filter_map(|standing| standing.next_due).min();
+            next_due.inspect(|due| tick.wake_by(awake + between(now, *due)));
+            let mut new = Vec::new();
+            for run in if has_backlog { Vec::new() } else { turn.tx.unowned_runs()? } {
+                let is_anothers = !turn.is_here(&run) && run.origin != Origin::After;
+                let ready_at = after(run.not_before, CLAIMERS_HEAD_START);
+                if is_anothers && now < ready_at && !run.is_misdated(now) {
+                    tick.wake_by(awake + between(now, ready_at));
+                } else if self.jobs.contains_key(&run.job)
+                    || !super::judging::may_be_anothers(turn, &run)?
+                {
+                    new.push((run.ticket.unwrap_or(i64::MAX), run.due, run.id, run.job));
+                }
+            }
+            Ok(new)
+        })?;
+        self.news.extend(self.membership.keep_up(machine, &file.policy, !new.is_empty())?);
+        new.sort();
+        for (_, _, id, name) in new {
+            let job = file.job(&name);
+            if !job
+                .is_some_and(|job| self.membership.leaves_to_others(&file.policy, job, id, awake))
+            {
+                self.waiting.add(id, &name, awake);
+            }
+        }
+        Ok(())
+    }
+
+    /// Asks the gates about the first run of each line. It only reads, so waiting takes no write lock.
+    fn heads_that_can_move(
+        &self,
+        machine: &dyn Machine,
+        running: &BTreeSet<RunId>,
+        tick: &mut Tick,
+    ) -> QuotaResult<Vec<RunId>> {
+        let awake = self.last_seen.awake;
+        let (mut movable, mut to_ask) = (Vec::new(), Vec::new());
+        for (line, id) in self.waiting.heads() {
+            let blocker = self.waiting.get(id).and_then(|entry| entry.place().blocker);
+            let waits_here =
+                |id| self.waiting.get(id).is_some_and(|entry| entry.place().line.is_some());
+            match line {
+                Line::Late if self.next_late_at <= awake => movable.push(id),
+                Line::Late => tick.wake_by(self.next_late_at),
+                Line::Quota(quota, _) if self.charging.contains_key(quota) => {
+                    tick.wake_by(awake + CHARGE_TAKES)
+                }
+                _ if blocker.is_some_and(|it| running.contains(&it) || waits_here(it)) => {}
+                _ => to_ask.push(id),
+            }
+        }
+        if !to_ask.is_empty() {
+            // A lifted hold or a killed process may send no nudge.
+            tick.wake_by(awake + 2 * machine.rounds().waiter);
+            movable.extend(look(machine, &self.file.policy, |turn| {
+                let mut movable = Vec::new();
+                for id in &to_ask {
+                    match self.still_waits(turn, *id)? {
+                        Some(opens_in) => {
+                            opens_in.into_iter().for_each(|it| tick.wake_by(awake + it))
+                        }
+                        None => movable.push(*id),
+                    }
+                }
+                Ok(movable)
+            })?);
+        }
+        Ok(movable)
+    }
+
+    /// No wait counts the time for which the machine settles, and no earlier probe counts.
+    pub(super) fn note_sleep(&mut self, slept: Duration, now: Awake) {
+        self.probes.reset();
+        for id in self.waiting.ids() {
+            let Some(entry) = self.waiting.get_mut(id) else { continue };
+            entry.slept = Some(entry.slept.unwrap_or_default() + slept);
+            entry.since = entry.since + self.settled_at.since(now.max(entry.since));
+            self.waiting.put(id, Place::default());
+            self.waiting.make_due(id);
+        }
+    }
+}

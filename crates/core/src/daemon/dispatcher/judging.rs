@@ -1,0 +1,368 @@
+//! Puts the daemon's waiting runs to the gates. Each then ends, waits on, or gets a supervisor.
+
+use std::time::Duration;
+
+use super::{Dispatcher, Tick};
+use crate::claims::cost_to;
+use crate::clock::{Awake, between};
+use crate::daemon::probes::Reach;
+use crate::daemon::wait_list::{Entry, Line, Place};
+use crate::deadline;
+use crate::duration::{MINUTE, SECOND, rough};
+use crate::job::Job;
+use crate::name::QuotaRef;
+use crate::quota::{QuotaError, QuotaResult};
+use crate::run::admission::{self, Next};
+use crate::run::end::Report;
+use crate::run::gates::Query;
+use crate::run::limits::{self, ON_TIME, Waiting};
+use crate::run::{Cause, Checked, Origin, Outcome, Reason, Run, RunId, Wait, ending, recovery};
+use crate::store::{Lock, StoreResult};
+use crate::turn::{Machine, Turn, take_turn};
+
+/// The most runs that one transaction looks at, so that other writers soon get in.
+pub(super) const BATCH: usize = 100;
+/// A supervisor that has not taken its run by then no longer holds up a pool's line.
+const ADOPTION_TAKES: Duration = recovery::HEARTBEAT.saturating_mul(2);
+
+/// What became of one run.
+enum Ruling {
+    /// It has ended, or is another's.
+    Gone,
+    /// It is not at the gates: its time has not come, or its turn among the late runs.
+    Early(Place),
+    Waits(Place),
+    AwaitsNetwork(Place),
+    Dispatch {
+        charges: bool,
+    },
+    Recover(Vec<Run>),
+}
+
+/// What the earlier runs of a transaction have taken, besides what is in the store.
+#[derive(Default)]
+struct Taken {
+    has_late_run: bool,
+    quotas: Vec<QuotaRef>,
+}
+
+/// In a fleet a job that is not here may be another host's, whose daemon may not have started yet.
+pub(super) fn may_be_anothers(turn: &mut Turn<'_>, run: &Run) -> StoreResult<bool> {
+    Ok(turn.me().shares_store
+        && (run.origin == Origin::After || turn.tx.cursor(&run.job)?.is_some()))
+}
+
+fn timer(at: Awake) -> Place {
+    Place { timer: Some(at), ..Place::default() }
+}
+
+impl Dispatcher {
+    fn job(&self, entry: &Entry) -> Option<&Job> {
+        self.file.job(&entry.job).filter(|job| self.jobs.contains_key(&job.name))
+    }
+
+    /// Looks at `heads`, and then at a batch of those that are due.
+    pub(super) fn judge(
+        &mut self,
+        machine: &dyn Machine,
+        heads: Vec<RunId>,
+        tick: &mut Tick,
+    ) -> QuotaResult<()> {
+        let mut ids = heads;
+        ids.truncate(BATCH);
+        ids.extend(
+            self.waiting.due().filter(|id| !ids.contains(id)).take(BATCH).collect::<Vec<_>>(),
+        );
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let entries = || ids.iter().filter_map(|id| Some((*id, self.waiting.get(*id)?)));
+        let locks_of = |entry: &Entry| {
+            self.job(entry).map_or(vec![Lock::Job(entry.job.clone())], admission::locks)
+        };
+        let locks: Vec<_> = entries().flat_map(|(_, entry)| locks_of(entry)).collect();
+        let awake = self.last_seen.awake;
+        let (rulings, changed, taken) = take_turn(machine, &self.file.policy, &locks, |turn| {
+            let (mut rulings, mut changed, mut taken) = (Vec::new(), Vec::new(), Taken::default());
+            for (id, entry) in entries() {
+                let Some(mut run) = own_run(turn, id)? else {
+                    rulings.push((id, None, Ruling::Gone));
+                    continue;
+                };
+                let stored = run.clone();
+                let ruling = self.rule(turn, entry, &mut run, &mut taken)?;
+                if run.is_open() {
+                    admission::save_changes(turn, &mut run, &stored)?;
+                }
+                rulings.push((id, run.reason, ruling));
+                if (run.outcome, run.reason) != (stored.outcome, stored.reason) {
+                    changed.push(run);
+                }
+            }
+            // A wait that a power cut undoes is begun again. An end is reported, so it must last.
+            if changed.iter().all(Run::is_open) {
+                turn.tx.skip_sync();
+            }
+            Ok((rulings, changed, taken))
+        })?;
+        tick.changed = changed;
+        if taken.has_late_run {
+            self.next_late_at = awake + self.file.policy.catch_up_gap;
+        }
+        let mut in_the_way = Vec::new();
+        for (id, reason, ruling) in rulings {
+            in_the_way.extend(self.carry_out(id, reason, ruling, tick));
+        }
+        // The next in a line may be able to go on too.
+        tick.wake_by(awake);
+        // An error here must not lose the runs that are to be dispatched. They are found again.
+        let _ = self.recover_each(machine, &in_the_way, tick);
+        Ok(())
+    }
+
+    /// Decides one run, and makes the changes to its row.
+    fn rule(
+        &self,
+        turn: &mut Turn<'_>,
+        entry: &Entry,
+        run: &mut Run,
+        taken: &mut Taken,
+    ) -> QuotaResult<Ruling> {
+        let (now, awake, me) = (turn.now, self.last_seen.awake, turn.me());
+        let end = |turn: &mut Turn<'_>, run: &mut Run, report: &Report| {
+            ending::record(turn, run, report).map(|_| Ruling::Gone)
+        };
+        let Some(job) = self.job(entry) else {
+            if may_be_anothers(turn, run)? {
+                run.release();
+                return Ok(Ruling::Gone);
+            }
+            return end(turn, run, &Report::unstarted(Outcome::Skipped, Cause::Removed));
+        };
+        let was_held = run.daemon.is_some();
+        if let Some((at, _)) = entry.dispatched.filter(|_| was_held && entry.supervisors > 0) {
+            if awake < at + ADOPTION_TAKES {
+                return Ok(Ruling::Waits(timer(at + ADOPTION_TAKES)));
+            }
+            run.leave_line();
+            return Ok(Ruling::Waits(Place::default()));
+        }
+
+        if was_held {
+            run.progress.spend(entry.reason, awake.since(entry.since));
+        } else {
+            turn.machine.register()?;
+            if between(run.heard_at, now) > ON_TIME {
+                run.progress.expire();
+            }
+            if run.origin == Origin::After {
+                // Its predecessor wrote the slot in its own zone.
+                run.local_slot = job.zone().civil(run.slot);
+            }
+        }
+        if !was_held || run.is_misdated(now) {
+            run.hold(&me.process, &me.host, now);
+        }
+        if run.reason == Some(Reason::QuietHours) {
+            // An edit may have changed them.
+            run.reschedule(
+                job.quiet_hours.ends(now, job.zone()).unwrap_or(run.not_before.min(now)),
+            );
+        }
+        if now < run.not_before && !run.has_slot_ahead(now) {
+            run.leave_line();
+            return Ok(Ruling::Early(timer(awake + between(now, run.not_before))));
+        }
+        if let Some(slept) = entry.slept.filter(|_| entry.is_at_the_gates) {
+            run.note(now, format!("the machine slept for {}", rough(slept)));
+            run.progress.expire();
+        }
+        // Lateness counts up to the daemon's return. From then on a run only waits its turn.
+        if (!entry.is_at_the_gates || entry.slept.is_some())
+            && let Some(missed) = limits::resume(job, run, self.watching_since.unwrap_or(now), now)
+        {
+            return end(turn, run, &missed);
+        }
+        if run.paced && !entry.is_at_the_gates && !turn.policy.catch_up_gap.is_zero() {
+            let rank = run.due.as_microsecond();
+            let is_first =
+                self.waiting.first_in(&Line::Late).is_none_or(|first| (rank, run.id) <= first);
+            if !is_first
+                || awake < self.next_late_at
+                || std::mem::replace(&mut taken.has_late_run, true)
+            {
+                return Ok(Ruling::Early(Place {
+                    line: Some((Line::Late, rank)),
+                    ..Place::default()
+                }));
+            }
+        }
+        if let Some(at) = next_try(entry).filter(|at| awake < *at) {
+            run.leave_line();
+            return Ok(Ruling::Waits(timer(at)));
+        }
+
+        let reach =
+            entry.probing_since.map_or(Reach::Unknown, |since| self.probes.reach(job, since));
+        if matches!(reach, Reach::Reachable) && run.progress.network == Checked::No {
+            run.progress.network = Checked::NOW;
+            run.note(now, format!("the network was there after {}", rough(run.progress.waited)));
+        }
+        let mut query = Query::new(turn, job, run, &run.progress);
+        let next = match admission::decide(&mut query) {
+            // The supervisor meets the same error, and fails the run with it.
+            Err(QuotaError::Input(_)) => Next::Start(None),
+            next => next?,
+        };
+        if query.is_at_pool {
+            admission::join_line(turn, job, run)?;
+        }
+        Ok(match next {
+            Next::End(report) => end(turn, run, &report)?,
+            Next::Recover(runs) => Ruling::Recover(runs),
+            Next::Wait(Waiting {
+                wait: Wait::Network { .. },
+                allowed: Some(Duration::ZERO),
+                ..
+            }) if matches!(reach, Reach::Down)
+                || entry.probing_since.is_some() && !job.wait_limit.is_zero() =>
+            {
+                let findings = deadline::sentence(&self.probes.findings(job));
+                let cause = Cause::Unreachable { after: run.progress.waited, findings };
+                end(turn, run, &Report::gave_up(job, run, cause))?
+            }
+            Next::Wait(waiting) => {
+                let ruling = wait_of(job, run, &waiting, awake, now);
+                run.wait_for(now, waiting.wait, waiting.until);
+                ruling
+            }
+            Next::Start(_) | Next::Check(_) => {
+                let charges = matches!(next, Next::Start(_));
+                // Otherwise every run that sees room would get a process, to find that room gone.
+                let is_busy = |to: &&QuotaRef| {
+                    self.charging.get(*to).is_some_and(|(id, _)| *id != run.id)
+                        || taken.quotas.contains(to)
+                };
+                if let Some(to) =
+                    job.quota.iter().map(|charge| &charge.to).find(is_busy).filter(|_| charges)
+                {
+                    let line = Line::Quota(to.clone(), cost_to(&job.quota, to));
+                    return Ok(Ruling::Waits(Place { line: Some((line, 0)), ..Place::default() }));
+                }
+                taken
+                    .quotas
+                    .extend(job.quota.iter().filter(|_| charges).map(|charge| charge.to.clone()));
+                run.hear_from_owner(now);
+                Ruling::Dispatch { charges }
+            }
+        })
+    }
+
+    /// Brings the wait list into step with a ruling that has been committed. Gives the runs to recover.
+    fn carry_out(
+        &mut self,
+        id: RunId,
+        reason: Option<Reason>,
+        ruling: Ruling,
+        tick: &mut Tick,
+    ) -> Vec<Run> {
+        let (awake, file) = (self.last_seen.awake, self.file.clone());
+        let Some(entry) = self.waiting.get_mut(id) else { return Vec::new() };
+        let job = file.job(&entry.job);
+
+        (entry.reason, entry.since, entry.slept) = (reason, awake, None);
+        entry.is_at_the_gates = !matches!(ruling, Ruling::Early(_));
+        match (job, &ruling) {
+            (Some(job), Ruling::AwaitsNetwork(_)) => {
+                self.probes.watch(id, job, *entry.probing_since.get_or_insert(awake))
+            }
+            (Some(job), _) if entry.probing_since.take().is_some() => self.probes.unwatch(id, job),
+            _ => {}
+        }
+        match ruling {
+            // It stays for as long as its supervisor, which may hand it back.
+            Ruling::Gone if entry.supervisors > 0 => self.waiting.put(id, Place::default()),
+            Ruling::Gone => self.waiting.remove(id),
+            Ruling::Early(place) | Ruling::Waits(place) | Ruling::AwaitsNetwork(place) => {
+                self.waiting.put(id, place)
+            }
+            Ruling::Recover(runs) => {
+                let is_slow = runs.iter().any(|run| run.outcome == Outcome::Running);
+                self.waiting
+                    .put(id, timer(awake + if is_slow { SECOND / 4 } else { SECOND / 1000 }));
+                return runs;
+            }
+            Ruling::Dispatch { charges } => {
+                entry.dispatched =
+                    Some((awake, entry.dispatched.map_or(1, |(_, times)| times + 1)));
+                entry.supervisors += 1;
+                tick.dispatch.push((id, entry.job.clone()));
+                let quotas = job.iter().filter(|_| charges).flat_map(|job| &job.quota);
+                self.charging.extend(quotas.map(|charge| (charge.to.clone(), (id, awake))));
+                self.waiting.put(id, timer(awake + ADOPTION_TAKES));
+            }
+        }
+        Vec::new()
+    }
+
+    /// If the first run of a line still waits there, gives the time until its gate opens, if known.
+    pub(super) fn still_waits(
+        &self,
+        turn: &mut Turn<'_>,
+        id: RunId,
+    ) -> QuotaResult<Option<Option<Duration>>> {
+        let (now, awake) = (turn.now, self.last_seen.awake);
+        let Some(entry) = self.waiting.get(id) else { return Ok(None) };
+        let (Some(job), Some(mut run)) = (self.job(entry), own_run(turn, id)?) else {
+            return Ok(None);
+        };
+        run.progress.spend(entry.reason, awake.since(entry.since));
+        let waiting = match admission::decide(&mut Query::new(turn, job, &run, &run.progress)) {
+            Ok(Next::Wait(waiting)) if run.daemon.is_some() => waiting,
+            Err(error @ QuotaError::Store(_)) => return Err(error),
+            _ => return Ok(None),
+        };
+        let Ruling::Waits(place) = wait_of(job, &run, &waiting, awake, now) else {
+            return Ok(None);
+        };
+        let is_same = (&place.line, place.blocker) == (&entry.place().line, entry.place().blocker)
+            && run.reason == Some(waiting.wait.reason());
+        Ok(is_same.then(|| waiting.until.map(|until| between(now, until))))
+    }
+}
+
+/// The run, if it is pending and this daemon's, or nobody's.
+fn own_run(turn: &mut Turn<'_>, id: RunId) -> StoreResult<Option<Run>> {
+    let me = &turn.me().process;
+    let is_free =
+        |run: &Run| run.supervisor.is_none() && run.daemon.as_ref().is_none_or(|it| it == me);
+    Ok(turn.tx.run(id)?.filter(|run| run.outcome == Outcome::Pending && is_free(run)))
+}
+
+/// A supervisor that dies at once must not be started again without rest. A second is usual: the
+/// first may only have asked `only_if`.
+fn next_try(entry: &Entry) -> Option<Awake> {
+    let (at, times) = entry.dispatched.filter(|(_, times)| *times > 1)?;
+    Some(at + (SECOND / 4 * (1 << (times - 2).min(8))).min(MINUTE))
+}
+
+/// Where a run waits for a gate.
+fn wait_of(job: &Job, run: &Run, waiting: &Waiting, awake: Awake, now: jiff::Timestamp) -> Ruling {
+    let limit = waiting.allowed.filter(|left| !left.is_zero()).map(|left| awake + left);
+    let line = |line, rank, blocker| {
+        Ruling::Waits(Place { line: Some((line, rank)), timer: limit, blocker })
+    };
+    match &waiting.wait {
+        Wait::Overlap(blocker) => line(Line::Job(job.name.clone()), 0, blocker.run),
+        Wait::Seat { pool, .. } => {
+            line(Line::Pool(pool.clone()), run.ticket.unwrap_or(i64::MAX), None)
+        }
+        Wait::Quota(shortage) => match &shortage.quota {
+            Some(to) => line(Line::Quota(to.clone(), cost_to(&job.quota, to)), 0, None),
+            None => line(Line::Cards(job.name.clone()), 0, None),
+        },
+        Wait::CatchUpGap(_) => line(Line::CatchUpGap, run.due.as_microsecond(), None),
+        Wait::Network { .. } => Ruling::AwaitsNetwork(Place { timer: limit, ..Place::default() }),
+        _ => Ruling::Early(timer(awake + between(now, waiting.until.unwrap_or(now)))),
+    }
+}

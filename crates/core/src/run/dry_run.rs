@@ -1,0 +1,104 @@
+//! A dry run: every gate is asked once, and none stops the others from being asked.
+
+use super::admission::{self, Next};
+use super::end::Report;
+use super::gates::{Check, GATES, Query};
+use super::limits::Waiting;
+use super::{Cause, Outcome, Progress, Run, Wait, recovery};
+use crate::deadline::Finding;
+use crate::job::{Command, Job};
+use crate::name::CardId;
+use crate::process::Exit;
+use crate::quota::QuotaResult;
+use crate::turn::Turn;
+
+crate::word_enum! {
+    pub enum Would ("a result") {
+        Pass = "pass",
+        Wait = "wait",
+        Skip = "skip",
+        Fail = "fail",
+    }
+}
+
+impl Would {
+    fn end(report: &Report) -> Self {
+        if report.outcome == Outcome::Failed { Self::Fail } else { Self::Skip }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub struct GateResult {
+    pub gate: &'static str,
+    pub result: Would,
+    pub detail: String,
+}
+
+/// What the store's side of each gate has said.
+pub struct DryRun {
+    pub run: Run,
+    gates: Vec<(&'static str, Next, Option<String>)>,
+}
+
+/// The caller undoes the transaction.
+pub fn ask(turn: &mut Turn<'_>, job: &Job, only_card: Option<&CardId>) -> QuotaResult<DryRun> {
+    for run in recovery::unattended(turn)? {
+        recovery::recover_in(turn, &run)?;
+    }
+    let (run, progress) = (admission::called_now(turn, job)?, Progress::default());
+    let mut query = Query::new(turn, job, &run, &progress);
+    query.only_card = only_card;
+    let mut gates = Vec::new();
+    for gate in &GATES {
+        let answer = (gate.ask)(&mut query)?;
+        gates.push((gate.name, admission::within_limits(&query, answer), (gate.when_open)(&query)));
+    }
+    Ok(DryRun { run, gates })
+}
+
+impl DryRun {
+    /// What each of the job's gates would do. `probe` tries its targets once, and `check` runs a
+    /// command. `verify` is not asked, since its answer would be recorded.
+    pub fn finish<E>(
+        &self,
+        job: &Job,
+        probe: impl Fn() -> Vec<Finding>,
+        check: impl Fn(&Command) -> Result<Exit, E>,
+    ) -> Result<Vec<GateResult>, E> {
+        let mut results = Vec::new();
+        for (gate, next, when_open) in &self.gates {
+            let mut say = |result, detail| results.push(GateResult { gate, result, detail });
+            match (next, &job.only_if) {
+                (Next::Start(_), _) => when_open.iter().for_each(|it| say(Would::Pass, it.clone())),
+                (Next::End(report), _) => say(Would::end(report), report.detail.clone()),
+                (Next::Wait(Waiting { wait: Wait::Network { .. }, .. }), _) => {
+                    let if_down = if job.wait_limit.is_zero() { Would::Fail } else { Would::Wait };
+                    for found in probe() {
+                        say(
+                            if found.is_reachable() { Would::Pass } else { if_down },
+                            found.to_string(),
+                        );
+                    }
+                }
+                (Next::Wait(waiting), _) => {
+                    say(Would::Wait, Cause::Waits(waiting.wait.clone()).to_string())
+                }
+                (Next::Check(Check::OnlyIf), Some(command)) => {
+                    let exit = check(command)?;
+                    say(
+                        Report::of_only_if(&exit).as_ref().map_or(Would::Pass, Would::end),
+                        exit.to_string(),
+                    );
+                }
+                (Next::Check(_), _) => {}
+                (Next::Recover(_), _) => {
+                    say(
+                        Would::Wait,
+                        "an earlier run is past its timeout, and would be ended first".into(),
+                    );
+                }
+            }
+        }
+        Ok(results)
+    }
+}

@@ -1,0 +1,80 @@
+//! The gates that the store cannot answer. Each goes by the run's progress.
+
+use super::{Answer, Check, Query};
+use crate::clock::after;
+use crate::duration::DAY;
+use crate::name::{CardId, QuotaRef};
+use crate::quota::{self, QuotaResult};
+use crate::records::Filter;
+use crate::run::ending::Doubt;
+use crate::run::{Checked, Outcome, Run, Wait};
+
+pub fn settle(query: &mut Query<'_, '_>) -> QuotaResult<Answer> {
+    let until = after(query.turn.now, query.unsettled);
+    Ok(if query.unsettled.is_zero() {
+        Answer::Open
+    } else {
+        Answer::Wait(Wait::Settle, Some(until))
+    })
+}
+
+pub fn network(Query { job, progress, .. }: &mut Query<'_, '_>) -> QuotaResult<Answer> {
+    if job.needs.is_empty() || progress.network != Checked::No {
+        return Ok(Answer::Open);
+    }
+    let targets = job.needs.iter().map(ToString::to_string).collect();
+    Ok(Answer::Wait(Wait::Network { targets }, None))
+}
+
+/// Asks about earlier work that may or may not have been done.
+pub fn verify(query: &mut Query<'_, '_>) -> QuotaResult<Answer> {
+    let Query { turn, job, progress, only_card, .. } = query;
+    let doubt = match &job.cards {
+        _ if job.verify.is_none() => None,
+        Some(source) => {
+            let is_wanted = |to: &QuotaRef, id: &CardId, run| {
+                only_card.is_none_or(|only| only == id)
+                    && !progress.verified.contains(&(run, Some((to.clone(), id.clone()))))
+            };
+            let unknown = quota::unknown_card(turn.tx, &turn.policy.quotas, source, is_wanted)?;
+            unknown.map(|(card, run)| Doubt { run, card: Some(card) })
+        }
+        None => {
+            let through = Some(after(turn.now, DAY));
+            let last = turn.tx.latest_run(Filter {
+                only_started: true,
+                through,
+                ..Filter::job(&job.name)
+            })?;
+            let is_in_doubt = |last: &Run| {
+                last.outcome == Outcome::Interrupted
+                    && !progress.verified.contains(&(last.id, None))
+            };
+            last.filter(is_in_doubt).map(|last| Doubt { run: last.id, card: None })
+        }
+    };
+    Ok(after_network(query, doubt.map(Check::Verify)))
+}
+
+pub fn only_if(query: &mut Query<'_, '_>) -> QuotaResult<Answer> {
+    let is_unasked = query.job.only_if.is_some() && query.progress.only_if == Checked::No;
+    Ok(after_network(query, is_unasked.then_some(Check::OnlyIf)))
+}
+
+/// Asks again what passed before a sleep or a long wait.
+pub fn recheck(query: &mut Query<'_, '_>) -> QuotaResult<Answer> {
+    let is_stale = query.job.only_if.is_some() && query.progress.only_if == Checked::Stale;
+    let network = has_stale_network(query).then_some(Check::Network);
+    Ok(network.or(is_stale.then_some(Check::OnlyIf)).map_or(Answer::Open, Answer::Check))
+}
+
+fn has_stale_network(query: &Query<'_, '_>) -> bool {
+    query.progress.network == Checked::Stale && !query.job.needs.is_empty()
+}
+
+/// A command may use the network, as the job may.
+fn after_network(query: &Query<'_, '_>, check: Option<Check>) -> Answer {
+    check.map_or(Answer::Open, |check| {
+        Answer::Check(if has_stale_network(query) { Check::Network } else { check })
+    })
+}

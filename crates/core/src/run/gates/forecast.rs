@@ -1,0 +1,214 @@
+//! How many runs a job has yet to start today, if all goes well.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Answer, GATES, Query};
+use crate::claims::{Claimant, Claims, cost_to};
+use crate::clock::{after, before, between};
+use crate::daemon::agenda::Cursor;
+use crate::duration::SECOND;
+use crate::job::Job;
+use crate::name::{JobName, QuotaRef};
+use crate::period::{Period, Unit};
+use crate::quota::{CardQuery, QuotaResult, State};
+use crate::records::{Filter, Pause};
+use crate::run::{Cause, Origin, Outcome, Progress, Run, limits};
+use crate::schedule::Slot;
+
+use crate::turn::Turn;
+
+fn just_before(instant: Timestamp) -> Timestamp {
+    before(instant, Duration::from_nanos(1))
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Coming {
+    pub runs: u64,
+    /// When the first is to start, if that is known and still ahead.
+    pub first: Option<Timestamp>,
+}
+
+/// It reads other jobs' rows without their locks: a forecast need not be exact, and the limit
+/// itself is held under the quota's lock.
+pub struct Forecast<'a, 't> {
+    pub turn: &'a mut Turn<'t>,
+    pub claims: &'a Claims,
+    pub day: Period,
+}
+
+/// A job whose slots are put to the gates.
+struct Subject {
+    job: Job,
+    pauses: Option<Vec<Pause>>,
+}
+
+enum Prediction {
+    Starts(Timestamp),
+    /// This slot is skipped, and so is any other that is due before the instant.
+    SkippedUntil(Timestamp),
+}
+
+impl Forecast<'_, '_> {
+    /// What the gates whose answers are known will say to a slot.
+    fn predict(&mut self, subject: &mut Subject, slot: Slot) -> QuotaResult<Prediction> {
+        let (job, due) = (&subject.job, slot.due.max(self.turn.now));
+        let host = self.turn.me().host.clone();
+        let run =
+            Run::pending(job.name.clone(), Origin::Schedule, slot, job.zone().civil(slot.at), host);
+        let progress = Progress::default();
+        let mut query = Query::new(self.turn, job, &run, &progress);
+        (query.forecast_at, query.pauses) = (Some(due), subject.pauses.take());
+        let answer = query.ask(GATES.iter().filter(|gate| gate.is_predictable))?;
+        subject.pauses = query.pauses;
+        Ok(match answer {
+            Answer::End(_, Cause::Paused { until, .. }) => {
+                Prediction::SkippedUntil(until.map_or(Timestamp::MAX, |(until, _)| until))
+            }
+            Answer::End(..) => Prediction::SkippedUntil(
+                job.once_per.map_or(due, |unit| job.calendar.period(unit, slot.at).end),
+            ),
+            Answer::Wait(_, until) => Prediction::Starts(until.unwrap_or(due)),
+            _ => Prediction::Starts(due),
+        })
+    }
+
+    /// Counts no further than `most`.
+    pub fn of(&mut self, name: &JobName, most: u64) -> QuotaResult<Coming> {
+        if most == 0 {
+            return Ok(Coming::default());
+        }
+        let (mut coming, mut handed_down) = (Coming::default(), 0);
+        for (name, job) in self.claims.chain(name).collect::<Vec<_>>().into_iter().rev() {
+            let (running, pending): (Vec<Run>, Vec<Run>) =
+                (self.turn.tx.open_runs(Some(name))?.into_iter())
+                    .partition(|run| run.outcome == Outcome::Running);
+            let subject = &mut Subject { job: job.to_job(name), pauses: None };
+            coming = match job.after {
+                None => self.scheduled(subject, job, &pending, most)?,
+                Some(_) => {
+                    self.following(subject, (handed_down + pending.len() as u64).min(most))?
+                }
+            };
+            if let Some(source) =
+                job.cards.as_ref().filter(|_| coming.runs + running.len() as u64 > 0)
+            {
+                coming.runs = self.cards_due(source)?;
+            }
+            coming.runs = coming.runs.min(most).min(self.allowed_by_quotas(name, job)?);
+            handed_down = coming.runs + running.len() as u64;
+        }
+        Ok(coming)
+    }
+
+    /// A job that no daemon has loaded has no cursor, and no slot of it will run.
+    fn scheduled(
+        &mut self,
+        subject: &mut Subject,
+        job: &Claimant,
+        pending: &[Run],
+        most: u64,
+    ) -> QuotaResult<Coming> {
+        let (now, end) = (self.turn.now, self.day.end);
+        let cursor = self.turn.tx.cursor(&subject.job.name)?;
+        let waiting = pending.iter().map(|run| Slot { at: run.slot, due: run.not_before });
+        let owed = cursor.as_ref().and_then(|cursor| owed(cursor, job, now));
+        let mut claimed: Vec<Slot> = waiting.chain(owed).collect();
+        let (mut coming, mut last, mut passed) = (Coming::default(), None, now);
+        while coming.runs < most && passed < end {
+            let slot = claimed.pop();
+            let is_claimed = slot.is_some();
+            let timings = cursor.iter().flat_map(Cursor::timings);
+            let next =
+                || timings.filter_map(|it| it.first_due_after(passed)).min_by_key(|slot| slot.due);
+            let Some(slot) = slot.or_else(next) else { break };
+            let period = job.once_per.map(|unit| job.calendar.period(unit, slot.at));
+            let (start, through) = match self.predict(subject, slot)? {
+                Prediction::Starts(start) => {
+                    (Some(start), period.map_or(start, |it| start.max(just_before(it.end))))
+                }
+                Prediction::SkippedUntil(until) => (None, just_before(until).max(slot.due)),
+            };
+            if !is_claimed {
+                passed = through;
+            }
+            let Some(start) = start.filter(|start| *start < end) else { continue };
+            // The slots of one period, or of one stretch of quiet hours, come to one run.
+            let key = period.map_or(start, |period| period.start);
+            if last.replace(key) != Some(key) {
+                if coming.runs == 0 {
+                    coming.first = Some(start).filter(|start| *start > now);
+                }
+                coming.runs += 1;
+            }
+        }
+        coming.runs = coming.runs.min(starts_that_fit(now, end, job.busy_for));
+        Ok(coming)
+    }
+
+    /// How many of the `asked` runs of a job with `after` can start. Their times are not known.
+    fn following(&mut self, subject: &mut Subject, asked: u64) -> QuotaResult<Coming> {
+        let (mut runs, mut at) = (0, self.turn.now);
+        while runs < asked && at < self.day.end {
+            match (self.predict(subject, Slot { at, due: at })?, subject.job.once_per) {
+                (Prediction::SkippedUntil(until), _) => at = until.max(after(at, SECOND)),
+                (Prediction::Starts(_), None) => runs = asked,
+                (Prediction::Starts(_), Some(unit)) => {
+                    (runs, at) = (runs + 1, subject.job.calendar.period(unit, at).end)
+                }
+            }
+        }
+        Ok(Coming { runs, first: None })
+    }
+
+    /// A job with `cards` runs once for each, however often its schedule looks for one.
+    fn cards_due(&mut self, source: &QuotaRef) -> QuotaResult<u64> {
+        let known = self.turn.tx.known(&source.quota)?;
+        let mut due = 0;
+        for account in known.into_iter().flat_map(|known| known.accounts) {
+            if source.account.is_none() || source.account == account {
+                let to = QuotaRef { quota: source.quota.clone(), account };
+                let cards = self.turn.tx.cards(&to, CardQuery::Open)?;
+                let queued = cards.iter().filter(|card| card.state == State::Queued);
+                due += queued.filter(|card| card.at < self.day.end).count() as u64;
+            }
+        }
+        Ok(due)
+    }
+
+    /// An hourly job that also spends a quota of one a day will run once.
+    fn allowed_by_quotas(&mut self, name: &JobName, job: &Claimant) -> QuotaResult<u64> {
+        let (mut spaced, mut daily) = (u64::MAX, None::<u64>);
+        for charge in &job.charges {
+            let Some(rules) = self.turn.policy.quotas.rules.get(&charge.to.quota) else { continue };
+            spaced = spaced.min(starts_that_fit(self.turn.now, self.day.end, rules.min_gap));
+            if let Some(limit) = rules.per.get(&Unit::Day).filter(|_| job.charges.len() > 1) {
+                let runs = rules.usable(*limit) / cost_to(&job.charges, &charge.to);
+                daily = Some(daily.map_or(runs, |daily| daily.min(runs)));
+            }
+        }
+        let Some(daily) = daily else { return Ok(spaced) };
+        let today = Filter { from: Some(self.day.start), only_started: true, ..Filter::job(name) };
+        let mut charged = 0;
+        self.turn
+            .tx
+            .each_run(&today, &mut |run| charged += u64::from(run.outcome != Outcome::Deferred))?;
+        Ok(spaced.min(daily.saturating_sub(charged)))
+    }
+}
+
+/// The slot that is due but has no row yet, because the daemon is a moment behind or just awake.
+fn owed(cursor: &Cursor, job: &Claimant, now: Timestamp) -> Option<Slot> {
+    cursor.next_due().filter(|due| *due <= now)?;
+    let latest = cursor.timings().filter_map(|timing| timing.last_due_by(now));
+    let slot = latest.max_by_key(|slot| slot.due)?;
+    limits::too_late(job.catch_up, between(slot.due, now)).is_none().then_some(slot)
+}
+
+/// How many starts at least `apart` fit between two instants.
+fn starts_that_fit(from: Timestamp, until: Timestamp, apart: Option<Duration>) -> u64 {
+    let spans =
+        apart.and_then(|apart| between(from, until).as_nanos().checked_div(apart.as_nanos()));
+    spans.map_or(u64::MAX, |spans| spans as u64 + 1)
+}

@@ -1,0 +1,83 @@
+//! The gates at which runs wait for each other.
+
+use super::{Answer, Query, skip};
+use crate::clock::after;
+use crate::job::Overlap;
+use crate::name::PoolName;
+use crate::quota::QuotaResult;
+use crate::run::{Blocker, Cause, Origin, Outcome, Reason, Run, Wait, recovery};
+use crate::turn::Turn;
+
+pub fn overlap(Query { turn, job, run, .. }: &mut Query<'_, '_>) -> QuotaResult<Answer> {
+    let mut others = turn.tx.supervised_runs(Some(&job.name))?;
+    others.retain(|other| other.id != run.id);
+    if job.overlap != Overlap::Allow {
+        // Only a daemon starts a follower, and a standalone run may have none.
+        let followers_due_by = (run.origin != Origin::Manual).then_some(turn.now);
+        others.extend(turn.tx.waiting_ahead(&job.name, run.id, followers_due_by, 2)?);
+    }
+    // Also when runs may overlap: an orphan must meet its timeout, and `verify` must be asked.
+    if let Some(answer) = unattended(turn, &others)? {
+        return Ok(answer);
+    }
+    others.retain(|other| {
+        other.outcome == Outcome::Running || other.id < run.id && !recovery::is_stalled(turn, other)
+    });
+    others.sort_by_key(|other| (other.outcome != Outcome::Running, other.id));
+    let Some(first) = others.first().filter(|_| job.overlap != Overlap::Allow) else {
+        return Ok(Answer::Open);
+    };
+    let blocker = Blocker {
+        run: Some(first.id),
+        host: (!turn.is_here(first)).then(|| first.host.clone()),
+        running_since: first.started_at.map(|start| job.zone().local(start, turn.now)),
+    };
+    let only_catch_ups =
+        run.origin.is_scheduled() && others.iter().all(|other| other.origin == Origin::CatchUp);
+    let has_a_place =
+        others.len() == 1 || run.origin == Origin::After || run.reason == Some(Reason::Overlap);
+    match job.overlap {
+        Overlap::Queue if has_a_place => {}
+        _ if only_catch_ups => {}
+        Overlap::Queue => return skip(Cause::QueueTaken(blocker)),
+        _ => return skip(Cause::WouldOverlap(blocker)),
+    }
+    Ok(Answer::Wait(Wait::Overlap(blocker), None))
+}
+
+fn unattended(turn: &mut Turn<'_>, runs: &[Run]) -> QuotaResult<Option<Answer>> {
+    let found = recovery::in_need(turn, runs)?;
+    Ok((!found.is_empty()).then_some(Answer::Recover(found)))
+}
+
+/// First come, first served: a seat is free for this run only if there is also one for each run
+/// ahead of it in the line.
+pub fn pool(Query { turn, job, run, is_at_pool, .. }: &mut Query<'_, '_>) -> QuotaResult<Answer> {
+    let Some(pool) = &job.pool else { return Ok(Answer::Open) };
+    *is_at_pool = true;
+    let place = |run: &Run| (run.ticket.unwrap_or(i64::MAX), run.id);
+    let mut ahead = turn.tx.seat_holders(&pool.name)?;
+    let wait = seat_wait(&pool.name, pool.size.get(), &ahead);
+    let line = turn.tx.seat_waiters(&pool.name, pool.size.get())?;
+    ahead.extend(line.into_iter().filter(|waiter| place(waiter) < place(run)));
+    if ahead.len() < pool.size.get() as usize {
+        return Ok(Answer::Open);
+    }
+    Ok(unattended(turn, &ahead)?.unwrap_or(Answer::Wait(wait, None)))
+}
+
+pub fn seat_wait(pool: &PoolName, size: u32, holders: &[Run]) -> Wait {
+    let names = holders.iter().take(4).map(|holder| holder.job.clone()).collect();
+    Wait::Seat { pool: pool.clone(), size, taken: holders.len(), holders: names }
+}
+
+/// Late runs start some way apart, so that waking makes no peak of its own.
+pub fn catch_up_gap(Query { turn, run, .. }: &mut Query<'_, '_>) -> QuotaResult<Answer> {
+    let gap = turn.policy.catch_up_gap;
+    if !run.paced || gap.is_zero() {
+        return Ok(Answer::Open);
+    }
+    let last = turn.tx.last_paced_start(&turn.me().host)?.filter(|last| *last <= turn.now);
+    let free_at = last.map(|last| after(last, gap)).filter(|free_at| *free_at > turn.now);
+    Ok(free_at.map_or(Answer::Open, |free_at| Answer::Wait(Wait::CatchUpGap(gap), Some(free_at))))
+}

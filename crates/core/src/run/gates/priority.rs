@@ -1,0 +1,77 @@
+//! Who keeps their runs when a quota is short.
+//!
+//! A run may spend only what the rest of the quota's day leaves once the coming runs of higher
+//! priority have theirs. That is worked out afresh at each start, so what was kept for a run that
+//! is then missed, paused or done early is free again at once. Equals are served as they come.
+
+use jiff::ToSpan;
+
+use super::forecast::Forecast;
+use crate::claims::cost_to;
+use crate::job::Job;
+use crate::name::QuotaRef;
+use crate::period::{Calendar, Period};
+use crate::quota::{self, Charge, QuotaResult, Quotas, Rules};
+use crate::run::{Cause, Reserved};
+use crate::turn::Turn;
+
+/// What a quota can still give today.
+struct Remainder {
+    left: u64,
+    day: Period,
+}
+
+/// `None` for a quota that only spaces its uses out.
+fn remainder(turn: &mut Turn<'_>, to: &QuotaRef) -> QuotaResult<Option<Remainder>> {
+    // `min_gap` counts starts and not cost, so it is applied to each job's runs instead.
+    let rules = Rules { min_gap: None, ..turn.policy.quotas.get(&to.quota)?.clone() };
+    if rules.is_empty() {
+        return Ok(None);
+    }
+    let day_starts = rules.day_starts.unwrap_or_default();
+    let zone = turn.policy.quotas.zone.clone();
+    let limits = Quotas { rules: [(to.quota.clone(), rules)].into(), zone };
+    let outlooks = quota::outlook(turn.tx, &limits, Some(to), None, 1)?;
+    Ok(outlooks.into_iter().find(|outlook| outlook.quota == *to).and_then(|outlook| {
+        let today = outlook.days.first().filter(|today| !today.free_or_more)?;
+        let calendar = Calendar { zone: outlook.zone, day_starts };
+        let start = calendar.start_of(today.date);
+        let end = calendar.start_of(today.date.saturating_add(1.day()));
+        Some(Remainder { left: today.free, day: Period { start, end } })
+    }))
+}
+
+/// Why `job` must leave a quota to others now, if it must.
+pub fn objection(turn: &mut Turn<'_>, job: &Job) -> QuotaResult<Option<Cause>> {
+    const NAMED: usize = 3;
+    let claims = &turn.policy.claims;
+    for Charge { to, .. } in &job.quota {
+        let above = claims.above(job, to);
+        if above.is_empty() {
+            continue;
+        }
+        let Some(Remainder { left, day }) = remainder(turn, to)? else { continue };
+        let (cost, mut kept, mut kept_for) = (cost_to(&job.quota, to), 0, Vec::new());
+        let mut forecast = Forecast { turn, claims, day };
+        for (name, claimant) in above {
+            // Nothing is kept for a run that could not be paid for anyway.
+            let each = cost_to(&claimant.charges, to);
+            let coming = forecast.of(name, (left - kept) / each)?;
+            if coming.runs > 0 {
+                kept += coming.runs * each;
+                kept_for.push((name, coming));
+            }
+        }
+        if kept == 0 || kept.saturating_add(cost) <= left {
+            continue;
+        }
+        let named = kept_for.iter().take(NAMED).map(|(name, coming)| Reserved {
+            job: (*name).clone(),
+            runs: coming.runs,
+            first: coming.first.map(|first| job.zone().local(first, turn.now)),
+        });
+        let (reserved, jobs) = (named.collect(), kept_for.len());
+        return Ok(Some(Cause::Reserved { quota: to.clone(), left, kept, reserved, jobs }));
+    }
+    Ok(None)
+}

@@ -1,0 +1,111 @@
+//! The gates that go by the time and the date.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Answer, Query, skip};
+use crate::clock::{self, after, before};
+use crate::duration::DAY;
+use crate::period::{Unit, dates_around};
+use crate::quota::QuotaResult;
+use crate::records::{DoneMark, Filter, Pause};
+use crate::run::{Cause, Origin, Outcome, Wait, control};
+use crate::zone::Zone;
+
+/// Whether this is a time and a place for the run at all.
+pub fn calendar(Query { turn, job, run, .. }: &mut Query<'_, '_>) -> QuotaResult<Answer> {
+    if run.has_slot_ahead(turn.now) {
+        return Ok(Answer::End(Outcome::Missed, Cause::SlotAhead));
+    }
+    if !job.runs_on(&turn.me().host) {
+        return skip(Cause::OtherHost(turn.me().host.clone()));
+    }
+    // A late run keeps the date of its slot, and also does not start on a skip date of its own.
+    let is_time = run.not_before <= turn.now || (run.origin, run.attempt) == (Origin::Manual, 1);
+    let instants = [Some(run.slot), is_time.then_some(turn.now)].into_iter().flatten();
+    let mut dates = instants.map(|instant| job.zone().date(instant));
+    if let Some(date) = dates.find(|date| job.skip_dates.contains(*date)) {
+        return skip(Cause::SkipDate(date));
+    }
+    let until = job.zone().local(run.not_before, turn.now);
+    Ok(match run.attempt {
+        _ if is_time => Answer::Open,
+        1 => Answer::Wait(Wait::ClockWentBack { until }, Some(run.not_before)),
+        attempt => Answer::Wait(Wait::RetryTime { until, attempt }, Some(run.not_before)),
+    })
+}
+
+/// A run is skipped while its job is paused, and also later if it fell due in a pause.
+pub fn paused(query: &mut Query<'_, '_>) -> QuotaResult<Answer> {
+    let (job, run, now) = (query.job, query.run, query.now());
+    let pauses =
+        query.pauses.take().map_or_else(|| control::pauses_of(query.turn, &job.name), Ok)?;
+    let pauses = query.pauses.insert(pauses);
+    let fell_due_in = |pause: &&Pause| run.origin != Origin::Manual && pause.contains(run.due);
+    match pauses.iter().find(|pause| pause.is_in_force(now)).or(pauses.iter().find(fell_due_in)) {
+        Some(pause) => skip(pause_cause(pause, job.zone(), now)),
+        None => Ok(Answer::Open),
+    }
+}
+
+pub fn pause_cause(pause: &Pause, zone: &Zone, now: Timestamp) -> Cause {
+    Cause::Paused {
+        is_every_job: pause.job.is_none(),
+        since: zone.local(pause.since, now),
+        until: pause.until.map(|until| (until, zone.local(until, now))),
+        note: pause.note.clone(),
+    }
+}
+
+/// A success counts for the period of its slot, not of the moment at which it ended.
+pub fn done(Query { turn, job, run, forecast_at, .. }: &mut Query<'_, '_>) -> QuotaResult<Answer> {
+    let Some(unit) = job.once_per else { return Ok(Answer::Open) };
+    let mut outcomes = vec![Outcome::Succeeded];
+    if clock::is_unset(turn.now) {
+        let latest =
+            turn.tx.latest_run(Filter { outcomes: outcomes.clone(), ..Filter::job(&job.name) })?;
+        if latest.is_some_and(|success| !clock::is_unset(success.slot)) {
+            return Ok(Answer::End(Outcome::Missed, Cause::ClockUnset));
+        }
+    }
+    let period = job.calendar.period(unit, run.slot);
+    if forecast_at.is_some() {
+        if period.start > turn.now {
+            return Ok(Answer::Open);
+        }
+        // A run that has started is expected to succeed.
+        outcomes.push(Outcome::Running);
+    }
+    let by_date = unit >= Unit::Day;
+    // Dates are compared as they were on the wall, and two zones can be over a day apart.
+    let margin = if by_date { 2 * DAY } else { Duration::ZERO };
+    let successes = turn.tx.runs(&Filter {
+        from: Some(before(period.start, margin)),
+        through: Some(after(period.end, margin)),
+        outcomes,
+        // The cards of one slot are one piece of work.
+        except_slot: job.cards.as_ref().map(|_| run.slot),
+        ..Filter::job(&job.name)
+    })?;
+    let pruned = turn
+        .tx
+        .done_marks(&job.name)?
+        .into_iter()
+        .filter(|mark| job.cards.is_none() || mark.slot != run.slot);
+    let first_date = |slot| dates_around(unit, job.calendar.date_of_civil(slot)).0;
+    let success = successes.iter().map(DoneMark::of).chain(pruned).find(|success| match by_date {
+        true => first_date(success.local_slot) == first_date(run.local_slot),
+        false => period.contains(success.slot),
+    });
+    success.map_or(Ok(Answer::Open), |success| {
+        let at = job.zone().local(success.ended_at, turn.now);
+        skip(Cause::Done { unit, is_current: period.contains(turn.now), at })
+    })
+}
+
+pub fn quiet_hours(query: &mut Query<'_, '_>) -> QuotaResult<Answer> {
+    let (zone, now) = (query.job.zone(), query.now());
+    let wait = |end| Answer::Wait(Wait::QuietHours { until: zone.local(end, now) }, Some(end));
+    Ok(query.job.quiet_hours.ends(now, zone).map_or(Answer::Open, wait))
+}

@@ -1,0 +1,86 @@
+//! How late a run may start, and how long it may wait.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::end::Report;
+use super::{Cause, Outcome, Progress, Run, TooLate, Wait};
+use crate::clock::between;
+use crate::duration::MINUTE;
+use crate::job::{CatchUp, Job};
+
+/// A slot that has not been taken up this long after its `due` is missed, or caught up.
+pub const ON_TIME: Duration = MINUTE;
+const DEFAULT_QUEUE_LIMIT: Duration = Duration::from_mins(30);
+
+pub fn too_late(catch_up: CatchUp, late: Duration) -> Option<TooLate> {
+    let allowed = match catch_up {
+        CatchUp::Always => return None,
+        CatchUp::Within(limit) => Some(limit),
+        CatchUp::Never => None,
+    };
+    (late > ON_TIME.max(allowed.unwrap_or_default())).then_some(TooLate { late, allowed })
+}
+
+/// Judges a run that nobody watched until `back_at`, as through a sleep. If it is late it becomes a
+/// catch-up, or else `catch_up` does not allow that, and this gives its end.
+pub fn resume(job: &Job, run: &mut Run, back_at: Timestamp, now: Timestamp) -> Option<Report> {
+    run.paced |= run.origin != super::Origin::Manual && between(run.not_before, now) > ON_TIME;
+    let is_a_slot = run.origin.is_scheduled() && run.attempt == 1;
+    let late = too_late(job.catch_up, between(run.not_before, back_at)).filter(|_| is_a_slot)?;
+    Some(Report::unstarted(Outcome::Missed, Cause::TooLate(late, None)))
+}
+
+fn next_slot(job: &Job, run: &Run) -> Option<Timestamp> {
+    let since = run.due.max(run.not_before);
+    job.timings.iter().filter_map(|timing| timing.first_due_after(since)).map(|slot| slot.due).min()
+}
+
+/// What is left of `queue_limit`, for a run that has already `queued` so long.
+pub fn queue_time_left(job: &Job, run: &Run, queued: Duration, now: Timestamp) -> Duration {
+    match (job.queue_limit, next_slot(job, run)) {
+        (None, Some(next)) => between(now, next),
+        (limit, _) => limit.unwrap_or(DEFAULT_QUEUE_LIMIT).saturating_sub(queued),
+    }
+}
+
+/// A wait that is within the run's limits.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Waiting {
+    pub wait: Wait,
+    /// When the gate opens, if that is known.
+    pub until: Option<Timestamp>,
+    /// How much longer the run may wait.
+    pub allowed: Option<Duration>,
+}
+
+/// Holds a gate's wait to the run's limit, and gives the run's end if that has run out. A wait for
+/// the network ends only on the word of a probe, which is the caller's to make.
+pub fn limit(
+    (job, run, progress): (&Job, &Run, &Progress),
+    now: Timestamp,
+    wait: Wait,
+    until: Option<Timestamp>,
+) -> Result<Waiting, Box<Report>> {
+    let queued = progress.queued;
+    // A scheduled run's default limit is its next slot, which takes over its place.
+    let is_replaced =
+        || job.queue_limit.is_none() && run.origin.is_scheduled() && next_slot(job, run).is_some();
+    let allowed = match wait {
+        Wait::Seat { .. } if is_replaced() => None,
+        Wait::Seat { .. } | Wait::Quota(_) => Some(queue_time_left(job, run, queued, now)),
+        Wait::Overlap(_) => job.queue_limit.map(|limit| limit.saturating_sub(queued)),
+        Wait::Network { .. } => Some(job.wait_limit.saturating_sub(progress.waited)),
+        _ => None,
+    };
+    match wait {
+        Wait::Quota(shortage) if until.map(|until| between(now, until)) > allowed => {
+            Err(Report::unstarted(Outcome::Skipped, Cause::NoRoom(shortage)).into())
+        }
+        Wait::Seat { .. } | Wait::Overlap(_) if allowed == Some(Duration::ZERO) => {
+            Err(Report::gave_up(job, run, Cause::GaveUp { after: queued, wait }).into())
+        }
+        wait => Ok(Waiting { wait, until, allowed }),
+    }
+}
