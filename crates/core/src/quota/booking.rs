@@ -65,7 +65,6 @@ pub fn add_card(
     request: &Request,
 ) -> QuotaResult<Result<Booked, Refusal>> {
     let horizon = quotas.get(&request.to.quota)?.horizon();
-    tx.expect_booking(&request.to, &request.id);
     let desk = Desk::open_for(tx, quotas, &request.to)?;
     let mut book = Book::open(tx, &desk, &request.to)?;
     if let Some(index) = book.find(tx, &request.id)? {

@@ -116,9 +116,6 @@ pub enum CardQuery<'a> {
 
 /// The store implements this on its transaction. It holds no rule: it reads and writes rows.
 pub trait Ledger: Fleet {
-    /// Hears that a card is about to be added, so that a server can read ahead.
-    fn expect_booking(&mut self, to: &QuotaRef, id: &CardId);
-
     /// The quotas that have been used.
     fn quota_names(&mut self) -> StoreResult<Vec<QuotaName>>;
     fn known(&mut self, quota: &QuotaName) -> StoreResult<Option<Known>>;
