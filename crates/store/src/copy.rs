@@ -4,6 +4,7 @@
 
 use offpeak_core::store::{Fault, StoreError, StoreResult};
 
+use crate::driver::{Access, Driver};
 use crate::transaction::Transaction;
 use crate::value::{ToValue, Value};
 
@@ -132,9 +133,12 @@ fn replace(
 }
 
 /// Fills an empty SQLite store from a server's.
-pub fn snapshot(server: &mut Transaction<'_>, sqlite: &mut Transaction<'_>) -> StoreResult<()> {
+pub fn snapshot(server: &mut dyn Driver, sqlite: &mut dyn Driver) -> StoreResult<()> {
+    let server = &mut Transaction::begin(server, Access::Read)?;
+    let sqlite = &mut Transaction::begin(sqlite, Access::Write)?;
     let tables = Table::all(sqlite)?;
-    replace(&tables, &summaries(&tables, server)?, server, sqlite)
+    replace(&tables, &summaries(&tables, server)?, server, sqlite)?;
+    sqlite.commit()
 }
 
 /// Copies an SQLite store to a server whose own is empty.

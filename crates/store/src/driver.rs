@@ -37,9 +37,6 @@ pub trait Driver: Send {
         self.execute(sql, params).map(drop)
     }
 
-    /// Hears of a query that is about to be made.
-    fn foresee(&mut self, _sql: &str, _params: &[Value<'_>]) {}
-
     fn query(
         &mut self,
         sql: &str,
@@ -53,7 +50,7 @@ pub trait Driver: Send {
     fn rollback(&mut self);
 
     /// Whether the last transaction was undone by something that a second try may not meet.
-    fn may_run_again(&self) -> bool {
+    fn may_retry(&self) -> bool {
         false
     }
 

@@ -12,9 +12,6 @@ use crate::driver::Access;
 use crate::transaction::Transaction;
 use crate::value::{Json, Row};
 
-pub(crate) const AGREEMENT: &str =
-    "SELECT terms, since, applied_by FROM agreements WHERE kind = ?1 AND name = ?2";
-
 fn read_agreement(row: &mut Row<'_>) -> StoreResult<Agreement> {
     Ok(Agreement { terms: row.take::<Json<_>>()?.0, since: row.take()?, applied_by: row.take()? })
 }
@@ -29,7 +26,8 @@ impl Fleet for Transaction<'_> {
     }
 
     fn agreement(&mut self, subject: &Subject) -> StoreResult<Option<Agreement>> {
-        self.query_one(AGREEMENT, &[&subject.kind(), &subject.name()], read_agreement)
+        let sql = "SELECT terms, since, applied_by FROM agreements WHERE kind = ?1 AND name = ?2";
+        self.query_one(sql, &[&subject.kind(), &subject.name()], read_agreement)
     }
 
     fn agreements(&mut self) -> StoreResult<Vec<(Subject, Agreement)>> {

@@ -10,7 +10,6 @@ use offpeak_core::quota::{
 use offpeak_core::store::StoreResult;
 use offpeak_core::zone::Zone;
 
-use crate::fleet::AGREEMENT;
 use crate::transaction::Transaction;
 use crate::value::{FromValue, Row, ToValue, Value, text_columns};
 
@@ -23,16 +22,10 @@ const USE_COLUMNS: &str = "id, used_at, cost, run, source, noted_at, also_at, co
 const CARD_COLUMNS: &str = "id, state, cost, ready, pinned, wanted, booked_date, booked_for, turn, \
                             booked_at, changed_at, started_at, run, source, moves";
 const MOVE_COLUMNS: &str = "id, number, moved_at, state, booked_date, why";
-const ZONE: &str = "SELECT zone FROM quotas WHERE quota = ?1";
-const ACCOUNTS: &str = "SELECT account FROM quota_accounts WHERE quota = ?1";
 const NAMED: &str = "AND id = ?3";
 const OPEN: &str = "AND state IN ('draft', 'queued', 'started', 'unknown')";
-const AMOUNTS: Columns = ("used_at, cost", "uses");
-const SINCE: &str = "AND used_at >= ?3 ORDER BY used_at";
 /// As the index `cards_waiting` has it, or that would not be chosen.
 const WAITING: &str = "AND state IN ('draft', 'queued')";
-const HOLDS: &str =
-    "SELECT account, held_since, held_until, also_since FROM holds WHERE quota = ?1";
 
 /// An account as part of a key, where null would not compare equal to itself.
 struct AccountKey(Option<Account>);
@@ -163,16 +156,6 @@ impl Transaction<'_> {
         self.query(&selection(from, narrowed), &params_of(to, &account_key(to), more), read)
     }
 
-    fn foresee_of(&mut self, to: &QuotaRef, from: Columns, narrowed: &str, more: &[&dyn ToValue]) {
-        self.foresee(&selection(from, narrowed), &params_of(to, &account_key(to), more));
-    }
-
-    /// A quota is always opened with these.
-    fn foresee_opening(&mut self, quota: &QuotaName) {
-        [ZONE, ACCOUNTS, HOLDS].into_iter().for_each(|sql| self.foresee(sql, &[quota]));
-        self.foresee(AGREEMENT, &[&"quota", quota]);
-    }
-
     fn execute_of(&mut self, to: &QuotaRef, sql: &str, more: &[&dyn ToValue]) -> StoreResult<u64> {
         self.execute(sql, &params_of(to, &account_key(to), more))
     }
@@ -214,22 +197,16 @@ impl Transaction<'_> {
 }
 
 impl Ledger for Transaction<'_> {
-    fn expect_booking(&mut self, to: &QuotaRef, id: &CardId) {
-        self.foresee_opening(&to.quota);
-        self.foresee_of(to, (CARD_COLUMNS, "cards"), OPEN, &[]);
-        self.foresee_of(to, (CARD_COLUMNS, "cards"), NAMED, &[id]);
-        self.foresee_of(to, (USE_COLUMNS, "uses"), NAMED, &[id]);
-    }
-
     fn quota_names(&mut self) -> StoreResult<Vec<QuotaName>> {
         self.query("SELECT quota FROM quotas", &[], |row| row.take())
     }
 
     fn known(&mut self, quota: &QuotaName) -> StoreResult<Option<Known>> {
-        self.foresee_opening(quota);
-        let zone = self.query_one(ZONE, &[quota], |row| row.take())?;
+        let sql = "SELECT zone FROM quotas WHERE quota = ?1";
+        let zone = self.query_one(sql, &[quota], |row| row.take())?;
         let Some(zone) = zone else { return Ok(None) };
-        let accounts = self.query(ACCOUNTS, &[quota], |row| Ok(row.take::<AccountKey>()?.0))?;
+        let sql = "SELECT account FROM quota_accounts WHERE quota = ?1";
+        let accounts = self.query(sql, &[quota], |row| Ok(row.take::<AccountKey>()?.0))?;
         Ok(Some(Known { zone, accounts }))
     }
 
@@ -242,7 +219,8 @@ impl Ledger for Transaction<'_> {
     }
 
     fn holds(&mut self, quota: &QuotaName) -> StoreResult<Vec<Hold>> {
-        self.query(HOLDS, &[quota], |row| {
+        let sql = "SELECT account, held_since, held_until, also_since FROM holds WHERE quota = ?1";
+        self.query(sql, &[quota], |row| {
             let on = QuotaRef { quota: quota.clone(), account: row.take::<AccountKey>()?.0 };
             Ok(Hold { on, since: row.take()?, until: row.take()?, also_since: row.take()? })
         })
@@ -257,9 +235,6 @@ impl Ledger for Transaction<'_> {
     }
 
     fn used(&mut self, to: &QuotaRef, period: Period) -> StoreResult<u64> {
-        if self.now == Some(period.end) {
-            self.foresee_of(to, AMOUNTS, SINCE, &[&period.end]);
-        }
         let total = ("CAST(COALESCE(SUM(cost), 0) AS BIGINT)", "uses");
         let narrowed = "AND used_at >= ?3 AND used_at < ?4";
         let totals = self.select_of(to, total, narrowed, &[&period.start, &period.end], |row| {
@@ -269,7 +244,8 @@ impl Ledger for Transaction<'_> {
     }
 
     fn amounts(&mut self, to: &QuotaRef, since: Timestamp) -> StoreResult<Vec<(Timestamp, u64)>> {
-        self.select_of(to, AMOUNTS, SINCE, &[&since], |row| Ok((row.take()?, row.take()?)))
+        let (amounts, narrowed) = (("used_at, cost", "uses"), "AND used_at >= ?3 ORDER BY used_at");
+        self.select_of(to, amounts, narrowed, &[&since], |row| Ok((row.take()?, row.take()?)))
     }
 
     fn uses(&mut self, to: &QuotaRef, query: UseQuery<'_>) -> StoreResult<Vec<Use>> {

@@ -112,7 +112,7 @@ impl Store {
             });
             drop(transaction);
             tries_left -= 1;
-            if result.is_ok() || tries_left == 0 || !self.driver.may_run_again() {
+            if result.is_ok() || tries_left == 0 || !self.driver.may_retry() {
                 return result;
             }
         }

@@ -10,8 +10,6 @@ use crate::value::{Row, ToValue, Value};
 pub struct Transaction<'a> {
     pub(crate) driver: &'a mut dyn Driver,
     pub(crate) access: Access,
-    /// As the last lock gave it.
-    pub(crate) now: Option<Timestamp>,
     committed: bool,
     pub(crate) durable: bool,
 }
@@ -23,7 +21,7 @@ fn values<'a>(params: &[&'a dyn ToValue]) -> Vec<Value<'a>> {
 impl<'a> Transaction<'a> {
     pub(crate) fn begin(driver: &'a mut dyn Driver, access: Access) -> StoreResult<Self> {
         driver.begin(access)?;
-        Ok(Self { driver, access, now: None, committed: false, durable: true })
+        Ok(Self { driver, access, committed: false, durable: true })
     }
 
     pub(crate) fn commit(&mut self) -> StoreResult<()> {
@@ -41,14 +39,6 @@ impl<'a> Transaction<'a> {
     /// its own, so a later call may be the one that reports its failure.
     pub fn send(&mut self, sql: &str, params: &[&dyn ToValue]) -> StoreResult<()> {
         self.driver.send(sql, &values(params))
-    }
-
-    /// Says that exactly this query is about to be made, so that a server can answer it in the
-    /// same round trip as the next. It never changes a result.
-    pub fn foresee(&mut self, sql: &str, params: &[&dyn ToValue]) {
-        if self.driver.is_shared() {
-            self.driver.foresee(sql, &values(params));
-        }
     }
 
     /// Visits the rows one at a time.
@@ -88,7 +78,7 @@ impl Locks for Transaction<'_> {
         let mut locks = locks.to_vec();
         locks.sort();
         locks.dedup();
-        self.driver.lock(&locks).inspect(|now| self.now = Some(*now))
+        self.driver.lock(&locks)
     }
 }
 

@@ -6,11 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
+/// The server's `ReadyForQuery` message when no transaction is open.
+const READY_AND_IDLE: &[u8] = b"Z\0\0\0\x05I";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cut {
     /// The connection closes, and the server never gets the statement.
     Request,
-    /// The server carries it out, and the connection closes in place of the reply.
+    /// The server runs it and ends its transaction, and the connection closes in place of the reply.
     Reply,
     /// As `Reply`, and no new connection gets through until [`Proxy::mend`].
     ReplyAndStayDown,
@@ -79,7 +82,7 @@ impl Proxy {
 }
 
 fn relay(mut client: TcpStream, mut server: TcpStream, plan: &Plan) -> io::Result<()> {
-    let swallows_reply = AtomicBool::new(false);
+    let drops_reply = AtomicBool::new(false);
     let (mut to_client, mut from_server) = (client.try_clone()?, server.try_clone()?);
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
@@ -88,10 +91,13 @@ fn relay(mut client: TcpStream, mut server: TcpStream, plan: &Plan) -> io::Resul
         scope.spawn(|| {
             let mut buffer = vec![0; 1 << 16];
             while let Ok(length @ 1..) = from_server.read(&mut buffer) {
-                let passes = !is_silent.load(SeqCst);
-                if swallows_reply.load(SeqCst)
-                    || passes && to_client.write_all(&buffer[..length]).is_err()
-                {
+                let reply = &buffer[..length];
+                let is_over = match drops_reply.load(SeqCst) {
+                    // Each statement of a pipeline has its own reply, so wait for the commit's.
+                    true => reply.ends_with(READY_AND_IDLE),
+                    false => !is_silent.load(SeqCst) && to_client.write_all(reply).is_err(),
+                };
+                if is_over {
                     break;
                 }
             }
@@ -111,7 +117,7 @@ fn relay(mut client: TcpStream, mut server: TcpStream, plan: &Plan) -> io::Resul
                 Some(Cut::Silence) => is_silent.store(true, SeqCst),
                 Some(cut) => {
                     plan.is_down.store(cut == Cut::ReplyAndStayDown, SeqCst);
-                    swallows_reply.store(true, SeqCst);
+                    drops_reply.store(true, SeqCst);
                 }
                 None => {}
             }

@@ -1,19 +1,19 @@
-//! PostgreSQL, shared by many hosts.
+//! The driver for PostgreSQL, which many hosts share.
 //!
-//! A statement whose answer nobody needs yet waits for the next that does, so `BEGIN` travels with
-//! the locks, and the writes with `COMMIT`. Nothing outlives a transaction on the server's side
-//! unless the session is known to be ours, which makes a transaction pooler safe.
+//! A statement whose result is not needed is queued, and sent with the next one whose result is.
+//! So the writes of a transaction share a round trip with its `COMMIT`. No setting, lock or
+//! prepared statement outlives a transaction, which makes a transaction pooler safe.
 
 mod address;
+mod channel;
 mod connect;
 mod connection;
-mod login;
+mod error;
 mod password;
 mod receipt;
 mod schema;
 mod socket;
 mod tls;
-mod trouble;
 
 use std::collections::HashSet;
 use std::mem::take;
@@ -25,216 +25,186 @@ use offpeak_core::clock::Uptime;
 use offpeak_core::store::{Fault, Lock, StoreError, StoreResult};
 
 pub use self::address::{Address, without_password};
-use self::connection::{Connection, Statement};
+use self::connection::{Connection, Statement, VisitRow};
+use self::error::PgError;
 use self::receipt::Receipt;
 pub use self::socket::Limit;
-use self::trouble::Trouble;
 use crate::driver::{Access, Driver};
-use crate::value::{Row, Value};
-use crate::{Store, copy, migrations, sqlite};
+use crate::value::Value;
+use crate::{migrations, sqlite};
 
-/// A connection that has lain idle for longer may have been forgotten by a router on the way.
-const STAYS_FRESH: Duration = Duration::from_secs(45);
-/// With no more than these in one round trip, their answers cannot fill the socket while we write.
-const MOST_WAITING: usize = 200;
+/// A router may have dropped a connection that was idle for longer. Time asleep counts.
+const MAX_IDLE: Duration = Duration::from_secs(45);
+/// Bounds the memory that queued statements take.
+const MAX_QUEUED: usize = 200;
 const UNDEFINED_TABLE: &str = "42P01";
-
-type Visit<'a> = dyn FnMut(&mut Row<'_>) -> StoreResult<()> + 'a;
-type Answer = Vec<Vec<Value<'static>>>;
 
 pub struct Postgres {
     address: Address,
     limit: Limit,
-    /// Made at first use, and again after any trouble.
+    /// Opened at first use, and again after any error.
     connection: Option<Connection>,
     idle_since: Uptime,
-    /// What begins a read, and what begins a write.
-    openings: [[Statement; 3]; 2],
-    open: Open,
-    may_run_again: bool,
+    tx: TransactionState,
+    may_retry: bool,
 }
 
-/// The transaction in hand.
 #[derive(Default)]
-struct Open {
+struct TransactionState {
     writes: bool,
-    /// Set once the server has begun it.
+    /// Set once the server has begun the transaction.
     begun_at: Option<Timestamp>,
-    /// What ended it early. Nothing more of it may be sent.
+    /// The error that ended the transaction early. After it, nothing more is sent.
     failure: Option<StoreError>,
-    waiting: Vec<Statement>,
-    /// Queries to send after `waiting`, and the answers to those that have been.
-    foreseen: Vec<Statement>,
-    answered: Vec<(Statement, Answer)>,
+    queued: Vec<Statement>,
     locks: HashSet<i64>,
-    /// The time since the last lock was won.
+    /// The server's time, read after the latest lock was taken.
     now: Option<Timestamp>,
     has_changes: bool,
 }
 
-/// The settings of one transaction, as a list to select.
-fn settings(schema: &str, access: Access, limit: Duration) -> String {
+/// The statement that applies the settings of one transaction.
+fn settings(schema: &str, writes: bool, limit: Duration) -> String {
     let set = |name: &str, value: &str| format!("set_config('{name}', {value}, true)");
     let time = |name, length: Duration| {
         set(name, &format!("'{}'", length.as_millis().clamp(1, i32::MAX as u128)))
     };
-    // A host that freezes loses its locks before those who wait for them give up, and they give
-    // up before they would take the server for dead. A reader may be feeding a slow pipe.
-    let idle = if access == Access::Write { limit / 2 } else { limit * 30 };
+    // A frozen writer loses its locks before a wait for them times out, and that wait times out
+    // before the client's own limit. A reader gets longer: it may be writing to a slow pipe.
+    let idle = if writes { limit / 2 } else { limit * 30 };
     let mut list = vec![
         set("search_path", &format!("'\"{schema}\"'")),
+        set("jit", "'off'"),
         time("idle_in_transaction_session_timeout", idle),
         time("lock_timeout", limit * 3 / 4),
+        // These free the locks of a host that is lost in the middle of a message, which no
+        // timeout covers.
+        set("tcp_keepalives_idle", "'30'"),
+        set("tcp_keepalives_interval", "'10'"),
+        set("tcp_keepalives_count", "'3'"),
     ];
-    if access == Access::Write {
+    if writes {
         list.push(time("statement_timeout", limit));
         let at_least_on = "replace(current_setting('synchronous_commit'), 'off', 'on')";
         list.push(set("synchronous_commit", at_least_on));
     }
-    list.join(", ")
+    format!("SELECT {}", list.join(", "))
 }
 
 impl Postgres {
     pub fn new(address: Address, limit: Limit) -> Self {
-        let opening = |begin: &str, access| {
-            let settings = format!("SELECT {}", settings(&address.schema, access, limit.length));
-            [begin, &settings, "SELECT version, store_time() FROM schema_version"]
-                .map(|sql| Statement::new(sql, &[]))
-        };
-        let openings = [
-            opening("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", Access::Read),
-            opening("BEGIN ISOLATION LEVEL READ COMMITTED", Access::Write),
-        ];
-        let (idle_since, open) = (Uptime::default(), Open::default());
-        Self { address, limit, connection: None, idle_since, openings, open, may_run_again: false }
+        let (idle_since, tx) = Default::default();
+        Self { address, limit, connection: None, idle_since, tx, may_retry: false }
     }
 
-    /// The number of an advisory lock. Every release must work out the same one.
-    fn key(&self, kind: &str, name: &str) -> i64 {
+    /// The key of an advisory lock. Every release must compute the same one.
+    fn lock_key(&self, kind: &str, name: &str) -> i64 {
         static HASH: crc::Crc<u64> = crc::Crc::<u64>::new(&crc::CRC_64_XZ);
         HASH.checksum(format!("{}\n{kind}\n{name}", self.address.schema).as_bytes()).cast_signed()
     }
 
-    fn connection(&mut self) -> Result<&mut Connection, Trouble> {
+    fn connection(&mut self) -> Result<&mut Connection, PgError> {
         let connection = self.connection.take();
         let connection =
             connection.map_or_else(|| connect::connect(&self.address, self.limit), Ok)?;
         Ok(self.connection.insert(connection))
     }
 
-    /// Sends what is waiting, then `last`, whose rows go to `visit`.
-    fn round_trip(&mut self, last: &[Statement], visit: &mut Visit<'_>) -> StoreResult<u64> {
-        if let Some(failure) = &self.open.failure {
-            return Err(failure.clone());
-        }
-        let (mut is_old, mut may_upgrade) = (self.connection.is_some(), true);
-        loop {
-            let trouble = match self.try_round_trip(last, visit) {
-                Ok(Some(touched)) => return Ok(touched),
-                Ok(None) if take(&mut may_upgrade) => match self.upgrade() {
-                    Ok(()) => continue,
-                    Err(trouble) => trouble,
-                },
-                Ok(None) => Trouble::refused("its tables are not offpeak's", "name another schema"),
-                Err(trouble) => trouble,
-            };
-            self.connection = None;
-            // Nothing has been heard of this transaction, so it can begin on a new connection.
-            if take(&mut is_old) && self.open.begun_at.is_none() && trouble.is_hang_up() {
-                continue;
-            }
-            let was_cut_off =
-                self.open.writes && self.open.begun_at.is_some() && trouble.is_hang_up();
-            self.may_run_again = was_cut_off || trouble.is_conflict();
-            return Err(self.open.failure.insert(trouble.explain(&self.address)).clone());
-        }
-    }
-
-    /// `None` if the schema is missing or old. Then no row has been visited.
-    fn try_round_trip(
-        &mut self,
-        last: &[Statement],
-        visit: &mut Visit<'_>,
-    ) -> Result<Option<u64>, Trouble> {
-        self.connection()?;
-        let Self { connection: Some(connection), open, openings, .. } = self else {
-            return Err(connection::hung_up());
-        };
-        let opening: &[_] =
-            if open.begun_at.is_none() { &openings[usize::from(open.writes)] } else { &[] };
-        let first_foreseen = opening.len() + open.waiting.len();
-        let mut answers = vec![Answer::new(); open.foreseen.len()];
-        let mut is_outdated = false;
-        let batch = opening.iter().chain(&open.waiting).chain(&open.foreseen).chain(last);
-        let exchanged = connection.exchange(batch, &mut |position, columns| {
-            let mut row = Row::new(columns);
-            if position + 1 == opening.len() {
-                is_outdated = !migrations::missing(row.take()?)?.is_empty();
-                open.begun_at = Some(row.take()?).filter(|_| !is_outdated);
-            } else if position >= first_foreseen && open.begun_at.is_some() {
-                match answers.get_mut(position - first_foreseen) {
-                    Some(answer) => answer.push(columns.iter().map(Value::portable).collect()),
-                    None => visit(&mut row)?,
-                }
-            }
-            Ok(())
-        });
-        match (exchanged, open.begun_at) {
-            (Ok(touched), Some(_)) => {
-                open.waiting.clear();
-                open.answered.extend(take(&mut open.foreseen).into_iter().zip(answers));
-                Ok(Some(touched))
-            }
-            (Err(Trouble::Server { code, .. }), None) if is_outdated || code == UNDEFINED_TABLE => {
-                Ok(None)
-            }
-            (Ok(_), None) => Ok(None),
-            (Err(trouble), _) => Err(trouble),
-        }
-    }
-
-    fn upgrade(&mut self) -> Result<(), Trouble> {
-        self.connection = None;
-        let (schema, lock) = (self.address.schema.clone(), self.key("schema", ""));
-        let limits = settings(&schema, Access::Write, self.limit.length);
-        schema::upgrade(self.connection()?, &schema, lock, &limits)
+    /// Sends the queued statements and then `last`, whose rows it visits.
+    fn run(&mut self, last: Statement, visit: &mut VisitRow<'_>) -> StoreResult<u64> {
+        self.tx.queued.push(last);
+        let statements = take(&mut self.tx.queued);
+        self.ensure_begun()?;
+        let sent = self.connection().and_then(|it| it.pipeline(&statements, visit));
+        sent.map_err(|error| self.fail(error))
     }
 
     fn enqueue(&mut self, statement: Statement) -> StoreResult<()> {
-        self.open.waiting.push(statement);
-        if self.open.waiting.len() < MOST_WAITING {
+        if self.tx.queued.len() < MAX_QUEUED {
+            self.tx.queued.push(statement);
             return Ok(());
         }
-        self.open.foreseen.clear();
-        self.round_trip(&[], &mut |_| Ok(())).map(drop)
+        self.run(statement, &mut |_| Ok(())).map(drop)
     }
 
-    /// What was read ahead may no longer be true.
-    fn forget_answers(&mut self) {
-        self.open.foreseen.clear();
-        self.open.answered.clear();
+    /// Ends the transaction and its connection because of `error`.
+    fn fail(&mut self, error: PgError) -> StoreError {
+        self.connection = None;
+        let was_cut_off = self.tx.writes && self.tx.begun_at.is_some() && error.is_disconnect();
+        self.may_retry = was_cut_off || error.is_conflict();
+        self.tx.failure.insert(error.explain(&self.address)).clone()
     }
 
-    fn note_change(&mut self) {
-        self.open.has_changes = true;
-        self.forget_answers();
+    /// Begins the transaction on the server unless that is done, and returns when it began.
+    ///
+    /// `BEGIN` has a round trip of its own: if it failed, the server would commit each statement
+    /// behind it in the pipeline separately.
+    fn ensure_begun(&mut self) -> StoreResult<Timestamp> {
+        match (&self.tx.failure, self.tx.begun_at) {
+            (Some(failure), _) => return Err(failure.clone()),
+            (None, Some(begun_at)) => return Ok(begun_at),
+            (None, None) => {}
+        }
+        let is_reused = self.connection.is_some();
+        let mut begun = self.try_begin();
+        // The server may have restarted since the last transaction.
+        if is_reused && begun.as_ref().is_err_and(PgError::is_disconnect) {
+            self.connection = None;
+            begun = self.try_begin();
+        }
+        if let Ok(None) = begun {
+            begun = self.upgrade().and_then(|()| self.try_begin());
+        }
+        let foreign = || PgError::refused("its tables are not offpeak's", "name another schema");
+        match begun.and_then(|begun_at| begun_at.ok_or_else(foreign)) {
+            Ok(begun_at) => Ok(*self.tx.begun_at.insert(begun_at)),
+            Err(error) => Err(self.fail(error)),
+        }
     }
 
-    /// Asks, on a new connection, what became of a commit that `error` cut short.
-    fn settle(&mut self, receipt: &Receipt, error: StoreError) -> StoreResult<()> {
-        let (mut verdict, may_run_again) = (None, self.may_run_again);
+    /// Returns the server's time, or `None` if the schema is missing or old.
+    fn try_begin(&mut self) -> Result<Option<Timestamp>, PgError> {
+        let begin = match self.tx.writes {
+            true => "BEGIN ISOLATION LEVEL READ COMMITTED",
+            false => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+        };
+        let settings = settings(&self.address.schema, self.tx.writes, self.limit.length);
+        let statements = [begin, &settings, "SELECT version, store_time() FROM schema_version"]
+            .map(|sql| Statement::new(sql, &[]));
+        let mut begun_at = None;
+        let sent = self.connection()?.pipeline(&statements, &mut |row| {
+            let is_current = migrations::missing(row.take()?)?.is_empty();
+            begun_at = Some(row.take()?).filter(|_| is_current);
+            Ok(())
+        });
+        match sent {
+            Err(PgError::Server { code, .. }) if code == UNDEFINED_TABLE => Ok(None),
+            sent => sent.map(|_| begun_at),
+        }
+    }
+
+    fn upgrade(&mut self) -> Result<(), PgError> {
+        self.connection = None;
+        let (schema, lock) = (self.address.schema.clone(), self.lock_key("schema", ""));
+        let settings = settings(&schema, true, self.limit.length);
+        schema::upgrade(self.connection()?, &schema, lock, &settings)
+    }
+
+    /// Finds out, on a new connection, whether the commit that `error` interrupted took effect.
+    fn resolve_commit(&mut self, receipt: &Receipt, error: StoreError) -> StoreResult<()> {
+        let (mut found, may_retry) = (None, self.may_retry);
         let asked = self.begin(Access::Write).and_then(|()| {
-            self.round_trip(&[receipt.settle()], &mut |row| {
-                verdict = Some((row.take::<bool>()?, row.take::<Timestamp>()?));
+            self.run(receipt.read_or_void(), &mut |row| {
+                found = Some((row.take::<bool>()?, row.take::<Timestamp>()?));
                 Ok(())
             })?;
             self.end("COMMIT")
         });
-        self.may_run_again = false;
-        match verdict {
+        self.may_retry = false;
+        match found {
             Some((true, _)) => Ok(()),
-            Some((false, now)) if asked.is_ok() && !receipt.may_have_been_cleared(now) => {
-                self.may_run_again = may_run_again;
+            Some((false, now)) if asked.is_ok() && !receipt.may_have_been_deleted(now) => {
+                self.may_retry = may_retry;
                 Err(error)
             }
             _ => Err(StoreError::new(
@@ -245,10 +215,9 @@ impl Postgres {
         }
     }
 
-    fn end(&mut self, how: &str) -> StoreResult<()> {
-        self.forget_answers();
-        let ended = self.round_trip(&[Statement::new(how, &[])], &mut |_| Ok(()));
-        self.open = Open::default();
+    fn end(&mut self, sql: &str) -> StoreResult<()> {
+        let ended = self.run(Statement::new(sql, &[]), &mut |_| Ok(()));
+        self.tx = TransactionState::default();
         self.idle_since = (self.limit.clock)().uptime;
         ended.map(drop)
     }
@@ -260,104 +229,83 @@ impl Driver for Postgres {
     }
 
     fn begin(&mut self, access: Access) -> StoreResult<()> {
-        if (self.limit.clock)().uptime.0.saturating_sub(self.idle_since.0) > STAYS_FRESH {
+        if (self.limit.clock)().uptime.0.saturating_sub(self.idle_since.0) > MAX_IDLE {
             self.rest();
         }
-        self.open = Open { writes: access == Access::Write, ..Open::default() };
-        self.may_run_again = false;
+        self.tx = TransactionState { writes: access == Access::Write, ..Default::default() };
+        self.may_retry = false;
         Ok(())
     }
 
     fn lock(&mut self, locks: &[Lock]) -> StoreResult<Timestamp> {
-        for lock in locks.iter().filter(|_| self.open.writes).collect::<Vec<_>>() {
+        for lock in if self.tx.writes { locks } else { &[] } {
             let key = match lock {
-                Lock::Job(name) => self.key("job", name.as_str()),
-                Lock::Chore(name) => self.key("chore", name),
-                Lock::Pool(name) => self.key("pool", name.as_str()),
-                Lock::Quota(name) => self.key("quota", name.as_str()),
+                Lock::Job(name) => self.lock_key("job", name.as_str()),
+                Lock::Chore(name) => self.lock_key("chore", name),
+                Lock::Pool(name) => self.lock_key("pool", name.as_str()),
+                Lock::Quota(name) => self.lock_key("quota", name.as_str()),
             };
-            if self.open.locks.insert(key) {
-                self.open.now = None;
-                // What is only foreseen will be read after the lock is won.
-                self.open.answered.clear();
-                self.enqueue(Statement::new(
-                    "SELECT pg_advisory_xact_lock(?1)",
-                    &[Value::Int(key)],
-                ))?;
+            if self.tx.locks.insert(key) {
+                self.tx.now = None;
+                let sql = "SELECT pg_advisory_xact_lock(?1)";
+                self.enqueue(Statement::new(sql, &[Value::Int(key)]))?;
             }
         }
-        if let Some(now) = self.open.now {
+        if let Some(now) = self.tx.now {
             return Ok(now);
         }
         let mut now = Timestamp::UNIX_EPOCH;
-        let ask = Statement::new("SELECT store_time()", &[]);
-        self.round_trip(&[ask], &mut |row| row.take().map(|time| now = time))?;
-        Ok(*self.open.now.insert(now))
+        self.query("SELECT store_time()", &[], &mut |row| row.take().map(|time| now = time))?;
+        Ok(*self.tx.now.insert(now))
     }
 
     fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> StoreResult<u64> {
-        self.note_change();
-        self.round_trip(&[Statement::new(sql, params)], &mut |_| Ok(()))
+        self.tx.has_changes = true;
+        self.run(Statement::new(sql, params), &mut |_| Ok(()))
     }
 
     fn send(&mut self, sql: &str, params: &[Value<'_>]) -> StoreResult<()> {
-        self.note_change();
+        self.tx.has_changes = true;
         self.enqueue(Statement::new(sql, params))
     }
 
-    fn foresee(&mut self, sql: &str, params: &[Value<'_>]) {
-        let query = Statement::new(sql, params);
-        let mut known =
-            self.open.answered.iter().map(|(asked, _)| asked).chain(&self.open.foreseen);
-        if !known.any(|asked| *asked == query) {
-            self.open.foreseen.push(query);
-        }
+    fn query(
+        &mut self,
+        sql: &str,
+        params: &[Value<'_>],
+        each: &mut VisitRow<'_>,
+    ) -> StoreResult<()> {
+        self.tx.has_changes |= self.tx.writes && !sql.starts_with("SELECT");
+        self.run(Statement::new(sql, params), each).map(drop)
     }
 
-    fn query(&mut self, sql: &str, params: &[Value<'_>], each: &mut Visit<'_>) -> StoreResult<()> {
-        if self.open.writes && !sql.starts_with("SELECT") {
-            self.note_change();
-        }
-        let query = Statement::new(sql, params);
-        if self.open.foreseen.contains(&query) {
-            self.round_trip(&[], &mut |_| Ok(()))?;
-        }
-        match self.open.answered.iter().find(|(asked, _)| *asked == query) {
-            Some((_, answer)) => answer.iter().try_for_each(|row| each(&mut Row::new(row))),
-            None => self.round_trip(&[query], each).map(drop),
-        }
-    }
-
-    /// Always durable. A server can crash while its hosts run on, and they would not know that it
-    /// had forgotten something.
+    /// Always durable. A server can crash while its hosts keep running, and they would not know
+    /// that it had lost a commit.
     fn commit(&mut self, _: bool) -> StoreResult<()> {
-        if !self.open.has_changes {
-            let failure = self.open.failure.clone();
+        if !self.tx.has_changes {
+            let failure = self.tx.failure.clone();
             self.rollback();
             return failure.map_or(Ok(()), Err);
         }
-        if self.open.begun_at.is_none() || self.open.failure.is_some() {
-            self.round_trip(&[], &mut |_| Ok(()))?;
-        }
-        let receipt = Receipt::new(self.open.begun_at.unwrap_or_default());
-        self.open.waiting.extend(receipt.issue());
+        let receipt = Receipt::new(self.ensure_begun()?);
+        self.tx.queued.extend(receipt.insert());
         match self.end("COMMIT") {
-            Err(error) if error.fault != Fault::Unusable => self.settle(&receipt, error),
+            Err(error) if error.fault != Fault::Unusable => self.resolve_commit(&receipt, error),
             ended => ended,
         }
     }
 
     fn rollback(&mut self) {
-        self.open.waiting.clear();
-        if self.open.begun_at.is_some() && self.open.failure.is_none() {
-            // If this fails the connection goes, which has the same effect.
+        self.tx.queued.clear();
+        if self.tx.begun_at.is_some() && self.tx.failure.is_none() {
+            // If this fails the connection is dropped, which has the same effect.
             let _ = self.end("ROLLBACK");
         }
-        self.open = Open::default();
+        self.tx = TransactionState::default();
     }
 
-    fn may_run_again(&self) -> bool {
-        self.may_run_again
+    fn may_retry(&self) -> bool {
+        self.may_retry
     }
 
     fn connect_within(&mut self, limit: Duration) {
@@ -371,9 +319,7 @@ impl Driver for Postgres {
     }
 
     fn backup(&mut self, path: &Path) -> StoreResult<()> {
-        let mut file = Store::new(sqlite::Sqlite::for_backup(path)?);
-        let mut source = crate::Transaction::begin(self, Access::Read)?;
-        file.write(|file| copy::snapshot(&mut source, file))
+        crate::copy::snapshot(self, &mut sqlite::Sqlite::for_backup(path)?)
     }
 }
 

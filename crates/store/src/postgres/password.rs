@@ -7,18 +7,18 @@ use offpeak_core::secret::Secret;
 use offpeak_core::text;
 
 use super::address::{Address, Server};
-use super::trouble::Trouble;
+use super::error::PgError;
 
-pub fn find(address: &Address, server: &Server) -> Result<Secret, Trouble> {
+pub fn find(address: &Address, server: &Server) -> Result<Secret, PgError> {
     if let Some(password) = &address.password {
         return Ok(password.clone());
     }
     let none =
-        || Trouble::refused("it asks for a password", "put one in ~/.pgpass, or set PGPASSWORD");
+        || PgError::refused("it asks for a password", "put one in ~/.pgpass, or set PGPASSWORD");
     let path = &address.locate(address.password_file.as_ref().ok_or_else(none)?);
     let shown = path.display();
     let unreadable = |why: String| {
-        Trouble::refused(format!("cannot read {shown}: {why}"), "mend it, or set PGPASSWORD")
+        PgError::refused(format!("cannot read {shown}: {why}"), "mend it, or set PGPASSWORD")
     };
     let metadata = fs::metadata(path).map_err(|error| unreadable(error.to_string()))?;
     if !metadata.is_file() {
@@ -26,7 +26,7 @@ pub fn find(address: &Address, server: &Server) -> Result<Secret, Trouble> {
     }
     if metadata.permissions().mode() & 0o077 != 0 {
         let problem = format!("{shown} is not used, because others can read it");
-        return Err(Trouble::refused(problem, format!("run `chmod 600 {shown}`")));
+        return Err(PgError::refused(problem, format!("run `chmod 600 {shown}`")));
     }
     let bytes = fs::read(path).map_err(|error| unreadable(error.to_string()))?;
     let lines = text::decode(&bytes).map_err(|error| unreadable(error.message))?;

@@ -1,8 +1,8 @@
-//! Whether a commit whose reply was lost took effect.
+//! Finds out whether a commit whose reply was lost took effect.
 //!
-//! Every transaction that writes adds a receipt. To settle one, the same receipt is added again as
-//! void. Either it is there already, or the first commit can now never succeed. The server's own
-//! transaction ids would not do: after a crash it may give the same one out again.
+//! Every transaction that writes inserts a receipt. After a lost reply, the driver inserts the same
+//! receipt again as void. Either the row exists, or the first commit can now never succeed. The
+//! server's own transaction ids cannot be used: after a crash it may reuse one.
 
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
@@ -14,8 +14,8 @@ use super::connection::Statement;
 use crate::value::{ToValue, Value};
 
 const KEPT_FOR: Duration = Duration::from_secs(60 * 60);
-/// One commit in so many clears away old receipts.
-const TIDIES_EVERY: i64 = 256;
+/// One commit in this many deletes old receipts.
+const PRUNE_EVERY: i64 = 256;
 
 pub struct Receipt {
     begun_at: Timestamp,
@@ -31,27 +31,27 @@ impl Receipt {
         Statement::new(sql, &[self.begun_at.to_value(), Value::Int(self.nonce)])
     }
 
-    pub fn issue(&self) -> impl Iterator<Item = Statement> {
-        let tidy = (self.nonce % TIDIES_EVERY == 0).then(|| {
+    pub fn insert(&self) -> impl Iterator<Item = Statement> {
+        let prune = (self.nonce % PRUNE_EVERY == 0).then(|| {
             Statement::new(
                 "DELETE FROM receipts WHERE ctid = ANY (ARRAY(SELECT ctid FROM receipts
                  WHERE begun_at < ?1 ORDER BY begun_at LIMIT 2000 FOR UPDATE SKIP LOCKED))",
                 &[before(self.begun_at, KEPT_FOR).to_value()],
             )
         });
-        tidy.into_iter().chain([self.statement("INSERT INTO receipts VALUES (?1, ?2, 1)")])
+        prune.into_iter().chain([self.statement("INSERT INTO receipts VALUES (?1, ?2, 1)")])
     }
 
-    /// It gives whether the commit took effect, and the time.
-    pub fn settle(&self) -> Statement {
+    /// The statement returns whether the commit took effect, and the server's time.
+    pub fn read_or_void(&self) -> Statement {
         self.statement(
             "INSERT INTO receipts VALUES (?1, ?2, 0) ON CONFLICT (begun_at, nonce)
              DO UPDATE SET committed = receipts.committed RETURNING committed, store_time()",
         )
     }
 
-    /// If so, as after a long sleep, its absence proves nothing.
-    pub fn may_have_been_cleared(&self, now: Timestamp) -> bool {
+    /// If so, as after a long sleep, a missing receipt proves nothing.
+    pub fn may_have_been_deleted(&self, now: Timestamp) -> bool {
         self.begun_at < before(now, KEPT_FOR)
     }
 }

@@ -1,6 +1,7 @@
-//! The whole suite again on a real server, and what only a server can suffer.
+//! The whole suite again on a real server, and the faults that only a server has.
 
 use std::process::Command;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -139,16 +140,63 @@ fn a_deadlock_is_run_again_and_loses_nothing() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn what_was_read_ahead_is_forgotten_at_a_write() {
+fn a_queued_statement_that_fails_undoes_the_whole_transaction() {
     let server = Server::start();
-    let count = "SELECT COUNT(*) FROM events";
-    let counts = open(&server.url()).write(|tx| {
-        tx.foresee(count, &[]);
-        let before = tx.query_one(count, &[], |row| row.take::<i64>())?;
-        add_event(tx)?;
-        StoreResult::Ok((before, tx.query_one(count, &[], |row| row.take::<i64>())?))
+    let mut store = open(&server.url());
+    // The server refuses the first. The second cannot be encoded, so the server never sees it.
+    for (sql, problem) in [("SELECT 1 / 0", "division by zero"), ("SELECT '\0'", "null")] {
+        let written = store.write(|tx| {
+            add_event(tx)?;
+            tx.send(sql, &[])?;
+            add_event(tx)
+        });
+        let error = written.unwrap_err();
+        assert!(error.message.contains(problem), "{error}");
+        assert_eq!(events(&mut store), Ok(Some(0)));
+    }
+}
+
+fn backend_pid(store: &mut Store) -> i64 {
+    let found = store.read(|tx| tx.query_one("SELECT pg_backend_pid()", &[], |row| row.take()));
+    found.unwrap().unwrap()
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_connection_is_closed_at_rest_and_replaced_after_a_sleep() {
+    static SECONDS_ASLEEP: AtomicU64 = AtomicU64::new(0);
+    let clock = || {
+        let (reading, asleep) = (clock(), Duration::from_secs(SECONDS_ASLEEP.load(SeqCst)));
+        Reading { uptime: Uptime(reading.awake.0 + asleep), ..reading }
+    };
+    let server = Server::start();
+    let address = Address::parse(&server.url(), &|_| None).unwrap();
+    let mut store = Store::postgres(address, Limit { length: Duration::from_secs(120), clock });
+    let before = backend_pid(&mut store);
+    SECONDS_ASLEEP.store(3600, SeqCst);
+    assert_ne!(backend_pid(&mut store), before);
+    store.rest();
+    let sessions = "SELECT count(*) FROM pg_stat_activity WHERE usename = 'app'";
+    assert!((0..1000).any(|_| server.sql(sessions) == "0"), "a session is still open");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_write_that_the_server_ended_for_idleness_is_run_again() {
+    let server = Server::start();
+    let mut tries = 0;
+    let written = open(&server.url()).write(|tx| {
+        tries += 1;
+        tx.lock(&[])?;
+        if tries == 1 {
+            tx.execute("SET LOCAL idle_in_transaction_session_timeout = 1", &[])?;
+            let sessions = "SELECT count(*) FROM pg_stat_activity WHERE usename = 'app'";
+            assert!((0..1000).any(|_| server.sql(sessions) == "0"));
+        }
+        add_event(tx)
     });
-    assert_eq!(counts, Ok((Some(0), Some(1))));
+    assert_eq!((written, tries), (Ok(()), 2));
+    assert_eq!(events(&mut open(&server.url())), Ok(Some(1)));
 }
 
 #[test]
