@@ -1,6 +1,6 @@
-//! Copying a whole store between SQLite and PostgreSQL.
+//! Copies a whole store between SQLite and PostgreSQL.
 //!
-//! The tables and columns come from SQLite's own catalogue, so a new table needs no word here.
+//! The tables and columns come from SQLite's own catalogue, so a new table needs no change here.
 
 use offpeak_core::store::{Fault, StoreError, StoreResult};
 
@@ -9,15 +9,15 @@ use crate::transaction::Transaction;
 use crate::value::{ToValue, Value};
 
 /// These describe a store or its fleet, not the user's work.
-const LEFT_BEHIND: [&str; 4] = ["commits", "hosts", "installations", "agreements"];
-const ROWS_AT_ONCE: usize = 100;
+const SKIPPED_TABLES: [&str; 4] = ["commits", "hosts", "installations", "agreements"];
+const BATCH_ROWS: usize = 100;
 
 struct Table {
     name: String,
     columns: Vec<String>,
 }
 
-/// A table's rows, whatever their order.
+/// The count and checksum of a table's rows. Their order does not matter.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Summary {
     pub table: String,
@@ -28,9 +28,9 @@ pub struct Summary {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arrival {
     Copied,
-    /// An earlier copy of the same rows arrived; what was done with them since is untouched.
+    /// The same rows were copied earlier. Later changes in the target are kept.
     AlreadyThere,
-    /// The target holds other work, and is untouched.
+    /// The target holds other data, and is not changed.
     Occupied,
 }
 
@@ -39,7 +39,7 @@ impl Table {
         let sql = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite_%'
                    ORDER BY rowid";
         let mut names: Vec<String> = sqlite.query(sql, &[], |row| row.take())?;
-        names.retain(|name| !LEFT_BEHIND.contains(&name.as_str()));
+        names.retain(|name| !SKIPPED_TABLES.contains(&name.as_str()));
         let with_columns = |name: String| {
             let sql = "SELECT name FROM pragma_table_info(?1) ORDER BY cid";
             Ok(Self { columns: sqlite.query(sql, &[&name], |row| row.take())?, name })
@@ -90,15 +90,15 @@ impl Table {
             let params: Vec<_> = values.iter().map(|value| value as &dyn ToValue).collect();
             to.execute(sql, &params).map(drop)
         };
-        let (full, mut waiting) = (insert(ROWS_AT_ONCE), Vec::new());
+        let (full, mut batch) = (insert(BATCH_ROWS), Vec::new());
         self.each(from, |row| {
-            waiting.extend(row);
-            match waiting.len() == ROWS_AT_ONCE * width {
-                true => write(&full, &std::mem::take(&mut waiting)),
+            batch.extend(row);
+            match batch.len() == BATCH_ROWS * width {
+                true => write(&full, &std::mem::take(&mut batch)),
                 false => Ok(()),
             }
         })?;
-        if waiting.is_empty() { Ok(()) } else { write(&insert(waiting.len() / width), &waiting) }
+        if batch.is_empty() { Ok(()) } else { write(&insert(batch.len() / width), &batch) }
     }
 }
 

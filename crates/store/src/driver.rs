@@ -1,4 +1,4 @@
-//! What differs between one database and another.
+//! The trait that each database implements.
 
 use std::path::Path;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use offpeak_core::store::{Lock, StoreResult};
 
 use crate::value::{Row, Value};
 
-/// Tells an embedded store the time. A database server tells its own.
+/// The clock of an embedded store. A database server uses its own.
 pub type Clock = Box<dyn Fn() -> Timestamp + Send>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,10 +29,10 @@ pub trait Driver: Send {
     /// Takes `locks` in their order, then reads the time.
     fn lock(&mut self, locks: &[Lock]) -> StoreResult<Timestamp>;
 
-    /// Gives the number of rows changed.
+    /// Returns the number of rows changed.
     fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> StoreResult<u64>;
 
-    /// As `execute`, but it may wait to travel with the next statement.
+    /// Like `execute`, but the driver may queue the statement and send it with the next one.
     fn send(&mut self, sql: &str, params: &[Value<'_>]) -> StoreResult<()> {
         self.execute(sql, params).map(drop)
     }
@@ -49,7 +49,7 @@ pub trait Driver: Send {
 
     fn rollback(&mut self);
 
-    /// Whether the last transaction was undone by something that a second try may not meet.
+    /// Whether the last transaction was rolled back by a passing fault, such as a deadlock.
     fn may_retry(&self) -> bool {
         false
     }
@@ -57,7 +57,7 @@ pub trait Driver: Send {
     /// Shortens the wait for a new connection.
     fn connect_within(&mut self, _limit: Duration) {}
 
-    /// Hears that no transaction is expected for a while.
+    /// Closes any connection to a server. The next transaction opens a new one.
     fn rest(&mut self) {}
 
     fn backup(&mut self, path: &Path) -> StoreResult<()>;

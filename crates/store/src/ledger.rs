@@ -24,7 +24,7 @@ const CARD_COLUMNS: &str = "id, state, cost, ready, pinned, wanted, booked_date,
 const MOVE_COLUMNS: &str = "id, number, moved_at, state, booked_date, why";
 const NAMED: &str = "AND id = ?3";
 const OPEN: &str = "AND state IN ('draft', 'queued', 'started', 'unknown')";
-/// As the index `cards_waiting` has it, or that would not be chosen.
+/// Must match the condition of the index `cards_waiting`, or the database would not use it.
 const WAITING: &str = "AND state IN ('draft', 'queued')";
 
 /// An account as part of a key, where null would not compare equal to itself.
@@ -131,8 +131,8 @@ fn move_values(line: &Move) -> [&dyn ToValue; 6] {
 /// Some columns, and their table.
 type Columns = (&'static str, &'static str);
 
-fn selection((columns, table): Columns, narrowed: &str) -> String {
-    format!("SELECT {columns} FROM {table} WHERE quota = ?1 AND account = ?2 {narrowed}")
+fn selection((columns, table): Columns, filter: &str) -> String {
+    format!("SELECT {columns} FROM {table} WHERE quota = ?1 AND account = ?2 {filter}")
 }
 
 fn params_of<'a>(
@@ -149,11 +149,11 @@ impl Transaction<'_> {
         &mut self,
         to: &QuotaRef,
         from: Columns,
-        narrowed: &str,
+        filter: &str,
         more: &[&dyn ToValue],
         read: impl FnMut(&mut Row<'_>) -> StoreResult<T>,
     ) -> StoreResult<Vec<T>> {
-        self.query(&selection(from, narrowed), &params_of(to, &account_key(to), more), read)
+        self.query(&selection(from, filter), &params_of(to, &account_key(to), more), read)
     }
 
     fn execute_of(&mut self, to: &QuotaRef, sql: &str, more: &[&dyn ToValue]) -> StoreResult<u64> {
@@ -236,20 +236,19 @@ impl Ledger for Transaction<'_> {
 
     fn used(&mut self, to: &QuotaRef, period: Period) -> StoreResult<u64> {
         let total = ("CAST(COALESCE(SUM(cost), 0) AS BIGINT)", "uses");
-        let narrowed = "AND used_at >= ?3 AND used_at < ?4";
-        let totals = self.select_of(to, total, narrowed, &[&period.start, &period.end], |row| {
-            row.take::<u64>()
-        })?;
+        let filter = "AND used_at >= ?3 AND used_at < ?4";
+        let totals = self
+            .select_of(to, total, filter, &[&period.start, &period.end], |row| row.take::<u64>())?;
         Ok(totals.into_iter().sum())
     }
 
     fn amounts(&mut self, to: &QuotaRef, since: Timestamp) -> StoreResult<Vec<(Timestamp, u64)>> {
-        let (amounts, narrowed) = (("used_at, cost", "uses"), "AND used_at >= ?3 ORDER BY used_at");
-        self.select_of(to, amounts, narrowed, &[&since], |row| Ok((row.take()?, row.take()?)))
+        let (amounts, filter) = (("used_at, cost", "uses"), "AND used_at >= ?3 ORDER BY used_at");
+        self.select_of(to, amounts, filter, &[&since], |row| Ok((row.take()?, row.take()?)))
     }
 
     fn uses(&mut self, to: &QuotaRef, query: UseQuery<'_>) -> StoreResult<Vec<Use>> {
-        let (narrowed, more): (_, &[&dyn ToValue]) = match &query {
+        let (filter, more): (_, &[&dyn ToValue]) = match &query {
             UseQuery::Named(id) => (NAMED, &[id]),
             UseQuery::After { at, id, limit } => {
                 ("AND (used_at, id) > (?3, ?4) ORDER BY used_at, id LIMIT ?5", &[at, id, limit])
@@ -262,7 +261,7 @@ impl Ledger for Transaction<'_> {
             UseQuery::ContradictedUpTo(at) => ("AND contradicted_by <= ?3", &[at]),
             UseQuery::WithIdAndSource => ("AND source <> id", &[]),
         };
-        self.select_of(to, (USE_COLUMNS, "uses"), narrowed, more, read_use)
+        self.select_of(to, (USE_COLUMNS, "uses"), filter, more, read_use)
     }
 
     fn charges_of(&mut self, run: i64) -> StoreResult<Vec<(QuotaRef, String)>> {
@@ -299,8 +298,8 @@ impl Ledger for Transaction<'_> {
         // `+ 0` keeps the database on the index of slots, which holds few such rows.
         let run = "SELECT slot FROM runs WHERE id = (SELECT MAX(id + 0) FROM runs WHERE slot > ?3)";
         let spent = selection(("MAX(noted_at)", "uses"), "AND used_at > ?3 AND noted_at > ?3");
-        let narrowed = format!("{WAITING} AND booked_for > ?3 AND booked_at > ?3");
-        let booked = selection(("MAX(booked_at)", "cards"), &narrowed);
+        let filter = format!("{WAITING} AND booked_for > ?3 AND booked_at > ?3");
+        let booked = selection(("MAX(booked_at)", "cards"), &filter);
         let sql = format!("SELECT COALESCE(({run}), ({spent}), ({booked}))");
         let found =
             self.query_one(&sql, &params_of(to, &account_key(to), &[&instant]), |row| row.take());
@@ -319,8 +318,8 @@ impl Ledger for Transaction<'_> {
     }
 
     fn cards(&mut self, to: &QuotaRef, query: CardQuery<'_>) -> StoreResult<Vec<Card>> {
-        let mut select = |narrowed, more: &[&dyn ToValue]| {
-            self.select_of(to, (CARD_COLUMNS, "cards"), narrowed, more, read_card)
+        let mut select = |filter, more: &[&dyn ToValue]| {
+            self.select_of(to, (CARD_COLUMNS, "cards"), filter, more, read_card)
         };
         match query {
             CardQuery::All => select("", &[]),
@@ -332,19 +331,19 @@ impl Ledger for Transaction<'_> {
             CardQuery::Unsettled => select("AND state IN ('started', 'unknown')", &[]),
             CardQuery::FirstDue { now, only, untried_in } => {
                 // `|| ''` keeps SQLite on the index that has them in order.
-                let mut narrowed =
+                let mut filter =
                     format!("{WAITING} AND state || '' = 'queued' AND booked_for <= ?3");
                 let mut more: Vec<&dyn ToValue> = vec![&now];
                 if let Some(Attempt { job, slot, number }) = &untried_in {
-                    narrowed += " AND NOT EXISTS (SELECT 1 FROM runs WHERE job = ?4 AND slot = ?5
+                    filter += " AND NOT EXISTS (SELECT 1 FROM runs WHERE job = ?4 AND slot = ?5
                         AND attempt = ?6 AND card_quota = ?7 AND card_id = cards.id)";
                     more.extend([*job as &dyn ToValue, slot, number, to]);
                 }
                 if let Some(id) = only {
                     more.push(id);
-                    narrowed += &format!(" AND id = ?{}", more.len() + 2);
+                    filter += &format!(" AND id = ?{}", more.len() + 2);
                 }
-                select(&(narrowed + " ORDER BY booked_for, turn, id LIMIT 1"), &more)
+                select(&(filter + " ORDER BY booked_for, turn, id LIMIT 1"), &more)
             }
         }
     }
@@ -385,11 +384,11 @@ impl Ledger for Transaction<'_> {
         to: &QuotaRef,
         only: Option<&CardId>,
     ) -> StoreResult<Vec<(CardId, StoredData)>> {
-        let (narrowed, more): (_, &[&dyn ToValue]) = match &only {
+        let (filter, more): (_, &[&dyn ToValue]) = match &only {
             Some(id) => (NAMED, &[id]),
             None => ("", &[]),
         };
-        self.select_of(to, ("id, first_data, data", "card_data"), narrowed, more, |row| {
+        self.select_of(to, ("id, first_data, data", "card_data"), filter, more, |row| {
             Ok((row.take()?, StoredData { first: row.take()?, current: row.take()? }))
         })
     }
@@ -402,8 +401,8 @@ impl Ledger for Transaction<'_> {
     }
 
     fn story(&mut self, to: &QuotaRef, id: &CardId) -> StoreResult<Vec<Move>> {
-        let narrowed = "AND id = ?3 ORDER BY number";
-        self.select_of(to, (MOVE_COLUMNS, "card_moves"), narrowed, &[id], read_move)
+        let filter = "AND id = ?3 ORDER BY number";
+        self.select_of(to, (MOVE_COLUMNS, "card_moves"), filter, &[id], read_move)
     }
 
     fn stories_booked_after(
@@ -412,8 +411,8 @@ impl Ledger for Transaction<'_> {
         instant: Timestamp,
     ) -> StoreResult<Vec<Move>> {
         let cards = selection(("id", "cards"), &format!("{OPEN} AND booked_at > ?3"));
-        let narrowed = format!("AND id IN ({cards}) ORDER BY id, number");
-        self.select_of(to, (MOVE_COLUMNS, "card_moves"), &narrowed, &[&instant], read_move)
+        let filter = format!("AND id IN ({cards}) ORDER BY id, number");
+        self.select_of(to, (MOVE_COLUMNS, "card_moves"), &filter, &[&instant], read_move)
     }
 
     fn drop_stories(&mut self, to: &QuotaRef, before: Timestamp) -> StoreResult<u64> {

@@ -42,7 +42,8 @@ impl Store {
     }
 
     /// The store on a PostgreSQL server. It connects, and creates or upgrades the schema, at its
-    /// first transaction.
+    /// first transaction. Its calls block on a runtime of their own, so an async task must not make
+    /// them.
     pub fn postgres(address: Address, limit: Limit) -> Self {
         Self::new(postgres::Postgres::new(address, limit))
     }
@@ -52,7 +53,7 @@ impl Store {
         self.driver.connect_within(limit);
     }
 
-    /// Gives up a server's connection until the next transaction.
+    /// Closes any connection to a server, without waiting. The next transaction opens a new one.
     pub fn rest(&mut self) {
         self.driver.rest();
     }
@@ -62,13 +63,13 @@ impl Store {
         sqlite::Sqlite::in_memory(clock).map(Self::new)
     }
 
-    /// Gives up the driver, so that another can be wrapped around it.
+    /// Returns the driver, so that another can be wrapped around it.
     pub fn into_driver(self) -> Box<dyn Driver> {
         self.driver
     }
 
-    /// Runs `work` in one transaction, which is on disk when this returns `Ok` and undone when it
-    /// returns `Err`. `work` may be run again, if a deadlock or a lost connection undid it.
+    /// Runs `work` in one transaction, which is on disk when this returns `Ok` and rolled back when
+    /// it returns `Err`. `work` may be run again after a deadlock or a lost connection.
     pub fn write<T, E: From<StoreError>>(
         &mut self,
         work: impl FnMut(&mut Transaction<'_>) -> Result<T, E>,
@@ -76,7 +77,7 @@ impl Store {
         self.transact(Access::Write, work)
     }
 
-    /// Runs `work` on one snapshot. It holds up no writer, and its locks only tell the time.
+    /// Runs `work` on one snapshot. It blocks no writer, and `lock` only reads the time.
     pub fn read<T, E: From<StoreError>>(
         &mut self,
         work: impl FnMut(&mut Transaction<'_>) -> Result<T, E>,
@@ -84,7 +85,7 @@ impl Store {
         self.transact(Access::Read, work)
     }
 
-    /// Runs `work` as [`Self::write`] does, then undoes it.
+    /// Runs `work` as [`Self::write`] does, then rolls it back.
     pub fn rehearse<T, E: From<StoreError>>(
         &mut self,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T, E>,

@@ -25,7 +25,7 @@ const ALL: &[Migration] = &[
     migration!("0005_safeguards"),
 ];
 
-/// The version of a store that has had every step.
+/// The version of a store to which every step has been applied.
 pub const LATEST: i64 = ALL.len() as i64;
 
 /// The steps that a store at `version` still lacks. A store from a newer release is refused.

@@ -6,7 +6,7 @@ use offpeak_core::store::{Lock, Locks, StoreResult};
 use crate::driver::{Access, Driver};
 use crate::value::{Row, ToValue, Value};
 
-/// Undone when dropped, unless it was committed.
+/// Rolled back when dropped, unless it was committed.
 pub struct Transaction<'a> {
     pub(crate) driver: &'a mut dyn Driver,
     pub(crate) access: Access,
@@ -30,12 +30,12 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
-    /// Gives the number of rows changed.
+    /// Returns the number of rows changed.
     pub fn execute(&mut self, sql: &str, params: &[&dyn ToValue]) -> StoreResult<u64> {
         self.driver.execute(sql, &values(params))
     }
 
-    /// As [`Self::execute`], for a caller that needs no count. It costs a server no round trip of
+    /// Like [`Self::execute`], for a caller that needs no count. It costs a server no round trip of
     /// its own, so a later call may be the one that reports its failure.
     pub fn send(&mut self, sql: &str, params: &[&dyn ToValue]) -> StoreResult<()> {
         self.driver.send(sql, &values(params))

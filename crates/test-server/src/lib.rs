@@ -38,16 +38,16 @@ fn free_port() -> u16 {
 }
 
 /// A directory whose programs run as `nobody` when the tests run as root, which both servers refuse.
-struct Home(tempfile::TempDir);
+struct ServerDir(tempfile::TempDir);
 
-impl Home {
+impl ServerDir {
     fn new() -> Self {
         let home = Self(tempfile::Builder::new().prefix("offpeak-pg-").tempdir_in("/tmp").unwrap());
-        Self::hand_over(home.0.path());
+        Self::give_to_nobody(home.0.path());
         home
     }
 
-    fn hand_over(path: &Path) {
+    fn give_to_nobody(path: &Path) {
         if geteuid().is_root() {
             chown(path, Some(NOBODY), Some(NOBODY)).unwrap();
         }
@@ -57,7 +57,7 @@ impl Home {
         let path = self.0.path().join(name);
         fs::write(&path, text).unwrap();
         fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
-        Self::hand_over(&path);
+        Self::give_to_nobody(&path);
     }
 
     fn command(&self, program: &str) -> Command {
@@ -90,7 +90,7 @@ fn output(command: &mut Command) -> Result<String, String> {
 }
 
 pub struct Server {
-    home: Home,
+    home: ServerDir,
     pub port: u16,
     process: Option<Child>,
 }
@@ -102,7 +102,7 @@ impl Server {
 
     /// `files` go into the data directory; `postgresql.auto.conf` is the one for settings.
     pub fn with_files(files: &[(&str, &str)]) -> Self {
-        let home = Home::new();
+        let home = ServerDir::new();
         output(home.command("initdb").args([
             "--pgdata=data",
             "--username=admin",
@@ -135,7 +135,7 @@ impl Server {
         self.process = Some(self.home.start(&mut command, is_ready));
     }
 
-    /// As a crash does: with no checkpoint, and no goodbye to its clients.
+    /// As a crash does: with no checkpoint, and no orderly close of its connections.
     pub fn stop(&mut self) {
         if let Some(mut process) = self.process.take() {
             let _ = kill_process(Pid::from_child(&process), Signal::QUIT);
@@ -170,7 +170,7 @@ impl Server {
 
     /// A PgBouncer in transaction mode, with far fewer sessions than clients.
     pub fn pooler(&self) -> Pooler {
-        let (home, port) = (Home::new(), free_port());
+        let (home, port) = (ServerDir::new(), free_port());
         home.write("users.txt", &format!("\"app\" \"{PASSWORD}\"\n"));
         let settings = format!(
             "[databases]\napp = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
@@ -193,7 +193,7 @@ impl Drop for Server {
 }
 
 pub struct Pooler {
-    _home: Home,
+    _home: ServerDir,
     pub port: u16,
     process: Child,
 }

@@ -25,7 +25,7 @@ pub enum Cut {
 struct Plan {
     next: Mutex<Option<(u32, &'static str, Cut)>>,
     is_down: AtomicBool,
-    has_turned_away: AtomicBool,
+    has_refused: AtomicBool,
 }
 
 pub struct Proxy {
@@ -41,7 +41,7 @@ impl Proxy {
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 if plan.is_down.load(SeqCst) {
-                    plan.has_turned_away.store(true, SeqCst);
+                    plan.has_refused.store(true, SeqCst);
                     continue;
                 }
                 let plan = Arc::clone(&plan);
@@ -64,19 +64,19 @@ impl Proxy {
 
     /// As [`Self::cut_at`], once so many such round trips have passed.
     pub fn cut_after(&self, passed: u32, words: &'static str, cut: Cut) {
-        self.plan.has_turned_away.store(false, SeqCst);
+        self.plan.has_refused.store(false, SeqCst);
         *self.plan.next.lock().unwrap() = Some((passed, words, cut));
     }
 
-    pub fn has_turned_away(&self) -> bool {
-        self.plan.has_turned_away.load(SeqCst)
+    pub fn has_refused(&self) -> bool {
+        self.plan.has_refused.load(SeqCst)
     }
 
     pub fn has_cut(&self) -> bool {
         self.plan.next.lock().unwrap().is_none()
     }
 
-    pub fn mend(&self) {
+    pub fn restore(&self) {
         self.plan.is_down.store(false, SeqCst);
     }
 }

@@ -1,4 +1,4 @@
-//! Getting in: passwords, TLS, and what is said when that fails.
+//! Logging in: passwords, TLS, and the messages when they fail.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;

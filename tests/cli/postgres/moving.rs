@@ -84,11 +84,11 @@ fn a_move_that_is_cut_off_leaves_one_ledger_and_can_be_repeated() {
     proxy.cut_at("INSERT INTO uses", Cut::ReplyAndStayDown);
     old.run(&migrate).expect(125);
     assert_eq!(everything(&old, ""), before);
-    proxy.mend();
+    proxy.restore();
     proxy.cut_at("INSERT INTO receipts", Cut::ReplyAndStayDown);
     old.run(&migrate).expect(125).says("may or may not");
     old.run("run j").expect(125);
-    proxy.mend();
+    proxy.restore();
     old.run(&migrate).expect(0);
     assert_eq!(everything(&old, &format!("--database {}", server.url())), before);
 }

@@ -27,7 +27,7 @@ fn nothing_starts_without_the_server_and_a_run_waits_for_it() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn a_daemon_rides_out_a_crash_of_the_server() {
+fn a_daemon_survives_a_crash_of_the_server() {
     let mut server = Server::start();
     let jobs = "[jobs.j]\ncommand = 'echo $OFFPEAK_SLOT >> slots'\nschedule = 'every 1s'";
     let host = Host::new("a", &server.url(), jobs);
@@ -66,7 +66,6 @@ fn a_result_from_an_outage_arrives_afterwards() {
 #[ignore = "needs PostgreSQL and PgBouncer"]
 fn no_card_is_posted_twice_or_lost_whichever_commit_is_cut_off() {
     let server = Server::start();
-    // Behind a pooler every statement travels as text, so the proxy can pick any commit.
     let pooler = server.pooler();
     let proxy = Proxy::to(pooler.port);
     let (host, direct) =
@@ -81,9 +80,9 @@ fn no_card_is_posted_twice_or_lost_whichever_commit_is_cut_off() {
             let run = host.spawn("run post --cards q -- sh -c 'echo $OFFPEAK_CARD_ID >> posted'");
             eventually("the commit is cut", || proxy.has_cut());
             if cut == Cut::ReplyAndStayDown {
-                eventually("it asks what became of it", || proxy.has_turned_away());
+                eventually("it asks what became of it", || proxy.has_refused());
             }
-            proxy.mend();
+            proxy.restore();
             run.finish().expect(0);
             ids += &format!("{id}\n");
             assert_eq!(host.read("posted"), ids);
@@ -94,14 +93,14 @@ fn no_card_is_posted_twice_or_lost_whichever_commit_is_cut_off() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn a_worker_that_never_hears_of_its_start_is_not_told_to_post() {
+fn a_worker_that_gets_no_reply_to_its_start_is_not_told_to_post() {
     let server = Server::start();
     let proxy = Proxy::to(server.port);
     let host = Host::new("a", &proxy.url(), QUOTA);
     host.run("card add q --id one").expect(0);
     proxy.cut_at("INSERT INTO receipts", Cut::ReplyAndStayDown);
     host.run("card start q --id one").expect(125).says("may or may not");
-    proxy.mend();
+    proxy.restore();
     host.run("card start q --id one").expect(3);
 }
 

@@ -1,4 +1,4 @@
-//! The password: from the address, or else from `~/.pgpass`.
+//! Finds the password in the address, or else in `~/.pgpass`.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -44,7 +44,7 @@ impl CommitCount {
 
 pub const FOREIGN_LOG: &str = "its -wal file belongs to another copy of the store";
 
-/// What a store's files say.
+/// The commit counts in each of a store's files.
 pub struct Counts {
     /// In the lock file: the latest commit that is known to be on the disk.
     pub synced: Option<CommitCount>,

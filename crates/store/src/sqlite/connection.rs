@@ -8,7 +8,7 @@ use rusqlite::{CachedStatement, OpenFlags};
 
 use super::commit_count::CommitCount;
 use super::errors::{self, Explain};
-use super::turnstile;
+use super::write_lock;
 use crate::migrations;
 use crate::value::{Row, Value};
 
@@ -18,7 +18,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// It never creates the file.
+    /// Opens an existing file. It never creates one.
     pub fn open(path: &Path) -> StoreResult<Self> {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let raw = rusqlite::Connection::open_with_flags(path, flags).explain(path)?;
@@ -26,20 +26,20 @@ impl Connection {
         Ok(Self { raw, path: path.into() })
     }
 
-    /// Opens `path` as an empty file that nobody else can see yet. The caller syncs it.
-    fn open_draft(path: &Path) -> StoreResult<Self> {
-        turnstile::open(path).and_then(|file| file.set_len(0)).explain(path)?;
-        let draft = Self::open(path)?;
+    /// Opens `path` as an empty file that no other process uses yet. The caller syncs it.
+    fn open_new(path: &Path) -> StoreResult<Self> {
+        write_lock::open(path).and_then(|file| file.set_len(0)).explain(path)?;
+        let new_file = Self::open(path)?;
         // Every commit writes a dozen pages, so pages are small.
-        draft.batch(
+        new_file.batch(
             "PRAGMA page_size = 2048; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF",
         )?;
-        Ok(draft)
+        Ok(new_file)
     }
 
     /// Makes an empty store in the new file `path`. The caller syncs it.
     pub fn create(path: &Path, count: CommitCount) -> StoreResult<Self> {
-        let new = Self::open_draft(path)?;
+        let new = Self::open_new(path)?;
         // `commits` comes first, so that it is on the page where `format` looks for it.
         new.batch(&format!(
             "BEGIN; CREATE TABLE commits (count BIGINT NOT NULL); INSERT INTO commits VALUES ({});",
@@ -68,7 +68,7 @@ impl Connection {
 
     /// Copies the open transaction's snapshot to the new file `path`. The caller syncs it.
     pub fn copy_to(&self, path: &Path) -> StoreResult<Self> {
-        let mut copy = Self::open_draft(path)?;
+        let mut copy = Self::open_new(path)?;
         // One step reads one snapshot; smaller steps would start again at every write.
         let step = rusqlite::backup::Backup::new(&self.raw, &mut copy.raw)
             .and_then(|backup| backup.step(-1));
@@ -78,10 +78,10 @@ impl Connection {
         }
     }
 
-    /// It reads the whole store.
+    /// Runs SQLite's integrity check, which reads the whole store.
     pub fn is_consistent(&self) -> StoreResult<bool> {
-        let verdict = self.raw.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0));
-        verdict.map(|verdict: String| verdict == "ok").explain(&self.path)
+        let result = self.raw.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0));
+        result.map(|result: String| result == "ok").explain(&self.path)
     }
 
     pub fn batch(&self, sql: &str) -> StoreResult<()> {

@@ -1,4 +1,4 @@
-//! SQLite's and the system's errors, as a cause and a fix.
+//! Turns SQLite's and the system's errors into messages with hints.
 
 use std::io;
 use std::path::Path;
@@ -82,7 +82,7 @@ pub fn damaged(path: &Path, how: &str) -> StoreError {
     )
 }
 
-/// For a file that may be sound in itself, but does not agree with the files beside it.
+/// For a file that may be valid in itself, but does not agree with the files beside it.
 pub fn mismatched(path: &Path, how: &str) -> StoreError {
     let shown = path.display();
     damaged(path, how).with_hint(format!(
@@ -99,7 +99,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_full_disk_is_told_from_other_faults() {
+    fn a_full_disk_is_distinguished_from_other_faults() {
         for (code, errno, fault) in [
             (ffi::SQLITE_FULL, Errno::NOENT, Fault::Full),
             (ffi::SQLITE_IOERR_WRITE, Errno::DQUOT, Fault::Full),

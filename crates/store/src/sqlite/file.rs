@@ -1,7 +1,7 @@
-//! The store's files on disk: creating them, syncing them, and noticing that they were harmed.
+//! The store's files on disk: creating them, syncing them, and detecting damage.
 //!
 //! SQLite takes an emptied file for a new store, which would read as "nothing used". So a store is
-//! created whole and renamed into place, and the lock file beside it keeps two figures: the latest
+//! created whole and renamed into place, and the lock file beside it keeps two fields: the latest
 //! synced commit, and the size last seen.
 
 use std::fs::{self, File, Metadata, OpenOptions};
@@ -12,12 +12,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use offpeak_core::store::StoreResult;
 
-use super::PATIENCE;
+use super::LOCK_TIMEOUT;
 use super::commit_count::{CommitCount, Log};
 use super::connection::Connection;
 use super::errors::{self, Explain};
 use super::format::Header;
-use super::turnstile::{self, Turnstile};
+use super::write_lock::{self, WriteLock};
 
 const SYNCED_AT: u64 = 0;
 const SIZE_AT: u64 = 8;
@@ -36,25 +36,25 @@ fn inode(metadata: Metadata) -> Inode {
     (metadata.dev(), metadata.ino())
 }
 
-fn beside(path: &Path, suffix: &str) -> PathBuf {
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()
 }
 
-pub fn turnstile(path: &Path) -> Turnstile {
-    Turnstile { lock: beside(path, "-lock"), queue: beside(path, "-queue") }
+pub fn write_lock(path: &Path) -> WriteLock {
+    WriteLock { lock: with_suffix(path, "-lock"), queue: with_suffix(path, "-queue") }
 }
 
-/// 0 for a figure that was never written.
-fn figure(lock: &File, offset: u64) -> i64 {
+/// Returns 0 for a field that was never written.
+fn read_field(lock: &File, offset: u64) -> i64 {
     let mut bytes = [0; 8];
     lock.read_exact_at(&mut bytes, offset).map_or(0, |()| i64::from_le_bytes(bytes))
 }
 
-/// A figure that is lost or out of date is only a lower bound, so this needs no sync.
-fn set_figure(lock: &File, offset: u64, figure: i64) {
-    let _ = lock.write_all_at(&figure.to_le_bytes(), offset);
+/// A value that is lost or out of date is only a lower bound, so this needs no sync.
+fn write_field(lock: &File, offset: u64, value: i64) {
+    let _ = lock.write_all_at(&value.to_le_bytes(), offset);
 }
 
 /// Creates a store at `path`, unless there is one or has been one.
@@ -62,23 +62,24 @@ pub fn create_if_missing(path: &Path) -> StoreResult<()> {
     if path.try_exists().explain(path)? {
         return Ok(());
     }
-    let turnstile = turnstile(path);
-    let lock = turnstile::open(&turnstile.lock).explain(path)?;
-    let _turn = turnstile.enter(PATIENCE).explain(path)?.ok_or_else(|| errors::locked(path))?;
+    let write_lock = write_lock(path);
+    let lock = write_lock::open(&write_lock.lock).explain(path)?;
+    let _guard =
+        write_lock.acquire(LOCK_TIMEOUT).explain(path)?.ok_or_else(|| errors::locked(path))?;
     if path.try_exists().explain(path)? {
         return Ok(());
     }
-    if figure(&lock, SYNCED_AT) != 0 || beside(path, "-wal").exists() {
+    if read_field(&lock, SYNCED_AT) != 0 || with_suffix(path, "-wal").exists() {
         return Err(errors::damaged(path, "the file is gone, though it was in use"));
     }
-    let draft = beside(path, "-new");
-    let size = fill(&draft).inspect_err(|_| drop(fs::remove_file(&draft)))?;
+    let new_file = with_suffix(path, "-new");
+    let size = write_empty_store(&new_file).inspect_err(|_| drop(fs::remove_file(&new_file)))?;
     // A backup may have been put there meanwhile.
     if path.exists() {
-        return fs::remove_file(&draft).explain(path);
+        return fs::remove_file(&new_file).explain(path);
     }
-    fs::rename(&draft, path).explain(path)?;
-    set_figure(&lock, SIZE_AT, size as i64);
+    fs::rename(&new_file, path).explain(path)?;
+    write_field(&lock, SIZE_AT, size as i64);
     let path = std::path::absolute(path).explain(path)?;
     let mut synced = path.ancestors().skip(1).map(|dir| File::open(dir)?.sync_all());
     synced.next().transpose().explain(&path)?;
@@ -87,11 +88,11 @@ pub fn create_if_missing(path: &Path) -> StoreResult<()> {
     Ok(())
 }
 
-/// Gives the new file's size.
-fn fill(draft: &Path) -> StoreResult<u64> {
-    Connection::create(draft, CommitCount::of_new_store())?.use_log()?;
-    let synced = File::open(draft).and_then(|file| file.sync_all().and(file.metadata()));
-    Ok(synced.explain(draft)?.len())
+/// Returns the new file's size.
+fn write_empty_store(new_file: &Path) -> StoreResult<u64> {
+    Connection::create(new_file, CommitCount::of_new_store())?.use_log()?;
+    let synced = File::open(new_file).and_then(|file| file.sync_all().and(file.metadata()));
+    Ok(synced.explain(new_file)?.len())
 }
 
 /// The files of one store, as they were when it was opened.
@@ -113,15 +114,16 @@ impl StoreFiles {
             found => found.map(inode).explain(path),
         }?;
         let mut inodes = vec![(path.to_owned(), main_inode)];
-        let mut open_beside = |suffix| {
-            let file = turnstile::open(&beside(path, suffix))?;
-            inodes.push((beside(path, suffix), inode(file.metadata()?)));
+        let mut open_with_suffix = |suffix| {
+            let file = write_lock::open(&with_suffix(path, suffix))?;
+            inodes.push((with_suffix(path, suffix), inode(file.metadata()?)));
             io::Result::Ok(file)
         };
-        let (lock, log) = (open_beside("-lock").explain(path)?, open_beside("-wal").explain(path)?);
+        let (lock, log) =
+            (open_with_suffix("-lock").explain(path)?, open_with_suffix("-wal").explain(path)?);
         if with_index {
             // SQLite locks this file, so one that exists is not opened here.
-            let index = beside(path, "-shm");
+            let index = with_suffix(path, "-shm");
             match OpenOptions::new().write(true).create_new(true).mode(0o600).open(&index) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
                 made => drop(made.explain(path)?),
@@ -153,11 +155,11 @@ impl StoreFiles {
         if self.inodes.iter().any(|(file, was)| fs::metadata(file).map(inode).ok() != Some(*was)) {
             return Err(errors::replaced(path));
         }
-        let last_size = figure(&self.lock, SIZE_AT) as u64;
+        let last_size = read_field(&self.lock, SIZE_AT) as u64;
         let header = Header::read(self.main())
             .ok_or_else(|| errors::damaged(path, "it does not begin as an SQLite file does"))?;
-        // The header runs ahead of the file during a checkpoint, which needs a log. The last size
-        // alone would refuse a store that was vacuumed or restored.
+        // During a checkpoint, which needs a log, the header's size can exceed the file's. The last
+        // size alone would refuse a store that was vacuumed or restored.
         let least = match self.log.metadata().explain(path)?.len() {
             0 => header.file_size(),
             _ => header.file_size().min(last_size),
@@ -199,21 +201,21 @@ impl StoreFiles {
     }
 
     pub fn synced_count(&self) -> Option<CommitCount> {
-        Some(figure(&self.lock, SYNCED_AT)).filter(|count| *count != 0).map(CommitCount)
+        Some(read_field(&self.lock, SYNCED_AT)).filter(|count| *count != 0).map(CommitCount)
     }
 
     pub fn set_synced_count(&self, count: CommitCount) {
-        set_figure(&self.lock, SYNCED_AT, count.0);
+        write_field(&self.lock, SYNCED_AT, count.0);
     }
 
-    /// Before the first commit to a backup, which ends the series that the lock file knows.
-    pub fn forget_figures(&self) -> StoreResult<()> {
+    /// Before the first commit to a backup, which ends the series that the lock file records.
+    pub fn clear_lock_file(&self) -> StoreResult<()> {
         self.lock.set_len(0).and_then(|()| self.lock.sync_data()).explain(&self.path)
     }
 
     pub fn record_size(&self) {
         if let Ok(metadata) = self.main().metadata() {
-            set_figure(&self.lock, SIZE_AT, metadata.len() as i64);
+            write_field(&self.lock, SIZE_AT, metadata.len() as i64);
         }
     }
 }

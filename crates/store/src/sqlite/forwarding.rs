@@ -1,22 +1,23 @@
-//! The note that `offpeak migrate` leaves beside a store that it has taken to a server.
+//! The marker file that `offpeak migrate` leaves beside a store that it has copied to a server.
 
 use std::path::{Path, PathBuf};
 
 use offpeak_core::store::{Fault, StoreError, StoreResult};
 use offpeak_core::text;
 
-/// It is written while the mover has the store to itself.
+/// The marker's path. `migrate` writes the file while it holds the write lock.
 pub fn note(dir: &Path) -> PathBuf {
     dir.join("migrated-to")
 }
 
-/// Where the store in `dir` has gone, if it has.
+/// The server to which the store in `dir` was migrated, if it was.
 pub fn destination(dir: &Path) -> Option<String> {
     let place = std::fs::read_to_string(note(dir)).ok()?;
     Some(text::printable(place.trim()).into_owned())
 }
 
-/// A cron line that was forgotten would otherwise keep a second ledger, and post a second time.
+/// Refuses a migrated store. A forgotten cron line would otherwise keep a second ledger, and post
+/// a second time.
 pub fn refuse_moved(dir: &Path) -> StoreResult<()> {
     let Some(place) = destination(dir) else { return Ok(()) };
     let message = format!("the store in {} has moved to {place}", dir.display());

@@ -8,7 +8,7 @@ mod format;
 pub mod forwarding;
 mod session;
 mod shared;
-mod turnstile;
+mod write_lock;
 
 use std::path::Path;
 use std::time::Duration;
@@ -24,8 +24,8 @@ pub use shared::SharedFile;
 
 pub const FILE_NAME: &str = "offpeak.db";
 
-/// How long a writer waits for its turn. Only a stopped process holds it this long.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a writer waits for the write lock. Only a stopped process holds it this long.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A store that no other process can see: one in memory, or a backup that is being filled.
 pub struct Sqlite {

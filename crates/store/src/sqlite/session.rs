@@ -1,7 +1,7 @@
 //! One connection to one set of files: its checks, its commits and its checkpoints.
 //!
-//! Two things hold. No transaction sees a durable commit before that is on the disk. And once the
-//! store is idle its log is empty, so the main file alone is the whole store.
+//! It keeps two invariants. No transaction sees a durable commit before that is on the disk. Once
+//! the store is idle its log is empty, so the main file alone is the whole store.
 
 use std::path::Path;
 use std::time::Duration;
@@ -15,8 +15,8 @@ use super::connection::Connection;
 use super::errors::{self, Explain};
 use super::file::{self, StoreFiles};
 use super::format::Header;
-use super::turnstile::{Turn, Turnstile};
-use super::{PATIENCE, forwarding};
+use super::write_lock::{WriteGuard, WriteLock};
+use super::{LOCK_TIMEOUT, forwarding};
 use crate::driver::Access;
 use crate::migrations;
 use crate::value::Value;
@@ -24,7 +24,7 @@ use crate::value::Value;
 /// A log of this many pages is checkpointed even while writers wait.
 const LONG_LOG: u64 = 500;
 /// How long a reader waits to make the checkpoint that its own snapshot has prevented.
-const READER_PATIENCE: Duration = Duration::from_millis(100);
+const READER_LOCK_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// Where SQLite keeps the index of the log.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,14 +40,14 @@ pub struct Session {
     pub connection: Connection,
     files: StoreFiles,
     pub index: Index,
-    turnstile: Turnstile,
-    turn: Option<Turn>,
-    /// What the latest transaction began with. `None` unless the files passed its checks.
-    seen: Option<Seen>,
+    write_lock: WriteLock,
+    guard: Option<WriteGuard>,
+    /// The state when the latest transaction began. `None` unless the files passed its checks.
+    checked: Option<CheckedState>,
 }
 
 #[derive(Clone, Copy)]
-struct Seen {
+struct CheckedState {
     in_file: Option<CommitCount>,
     changed_at: (i64, i64),
     visible: CommitCount,
@@ -58,10 +58,10 @@ struct Seen {
 impl Session {
     pub fn open(path: &Path, index: Index) -> StoreResult<Self> {
         let files = StoreFiles::open(path, index == Index::Shared)?;
-        // First, because SQLite deletes the log of an empty file.
+        // This comes first, because SQLite deletes the log of an empty file.
         let header = files.inspect()?;
         let connection = Connection::open(path)?;
-        connection.raw.busy_timeout(PATIENCE).explain(path)?;
+        connection.raw.busy_timeout(LOCK_TIMEOUT).explain(path)?;
         // SQLite's own last checkpoint deletes the log by name, and makes none of our checks.
         let no_checkpoint = DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
         connection.raw.set_db_config(no_checkpoint, true).explain(path)?;
@@ -73,36 +73,36 @@ impl Session {
             "PRAGMA fullfsync = ON; PRAGMA checkpoint_fullfsync = ON; PRAGMA synchronous = NORMAL;
              PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = 4194304;",
         )?;
-        let turnstile = file::turnstile(path);
-        let mut session = Self { connection, files, index, turnstile, turn: None, seen: None };
-        // As `VACUUM INTO` and `.dump` leave it.
+        let write_lock = file::write_lock(path);
+        let mut session = Self { connection, files, index, write_lock, guard: None, checked: None };
+        // `VACUUM INTO` and `.dump` produce a file that uses no log.
         if !header.uses_log {
             migrations::missing(session.connection.number("PRAGMA user_version", 0)?)?;
-            session.enter()?;
+            session.lock_for_write()?;
             session.connection.use_log()?;
-            session.turn = None;
+            session.guard = None;
         }
         Ok(session)
     }
 
-    /// Waits for the writers' turn, which lasts until the next transaction ends.
-    pub fn enter(&mut self) -> StoreResult<()> {
-        if self.turn.is_none() {
+    /// Waits for the write lock, and holds it until the next transaction ends.
+    pub fn lock_for_write(&mut self) -> StoreResult<()> {
+        if self.guard.is_none() {
             let path = self.files.path();
-            let turn = self.turnstile.enter(PATIENCE).explain(path)?;
-            self.turn = Some(turn.ok_or_else(|| errors::locked(path))?);
+            let guard = self.write_lock.acquire(LOCK_TIMEOUT).explain(path)?;
+            self.guard = Some(guard.ok_or_else(|| errors::locked(path))?);
         }
         Ok(())
     }
 
-    /// Without the turn, a reader's checks can fail falsely, because they race with a checkpoint.
+    /// Without the write lock, a reader's checks race with a checkpoint and can fail falsely.
     pub fn begin(&mut self, access: Access) -> StoreResult<()> {
         if access == Access::Write {
-            self.enter()?;
+            self.lock_for_write()?;
         }
-        self.seen = Some(self.check().inspect_err(|_| self.seen = None)?);
+        self.checked = Some(self.check().inspect_err(|_| self.checked = None)?);
         match access {
-            Access::Read => self.turn = None,
+            Access::Read => self.guard = None,
             Access::Write => {
                 // Only a transaction that begins as a writer waits for another program's lock.
                 self.connection.command("COMMIT")?;
@@ -113,15 +113,15 @@ impl Session {
     }
 
     /// Begins a read, and checks that it shows one whole store that this release may use.
-    fn check(&self) -> StoreResult<Seen> {
+    fn check(&self) -> StoreResult<CheckedState> {
         let synced = self.files.synced_count();
         let (header, _) = self.inspect()?;
         let changed_at = self.files.changed_at()?;
-        if self.seen.is_some_and(|seen| seen.changed_at != changed_at) {
+        if self.checked.is_some_and(|checked| checked.changed_at != changed_at) {
             // SQLite trusts its cache for as long as the log is unchanged.
             self.connection.raw.release_memory().explain(self.files.path())?;
         }
-        // It waits while another process rebuilds the index, which `frames` does not.
+        // This query waits while another process rebuilds the index, which `frames` does not.
         migrations::missing(self.connection.number("PRAGMA user_version", 0)?)?;
         let log = self.files.log(&header, self.frames()?)?;
         let in_file = self.files.count_in_file(&header);
@@ -132,16 +132,19 @@ impl Session {
         if let Some(how) = counts.mismatch() {
             return Err(errors::mismatched(self.files.path(), how));
         }
-        if counts.are_inconclusive() && self.seen.is_none() && !self.connection.is_consistent()? {
+        if counts.are_inconclusive()
+            && self.checked.is_none()
+            && !self.connection.is_consistent()?
+        {
             return Err(errors::mismatched(self.files.path(), FOREIGN_LOG));
         }
         if counts.shows_unsynced_commit() {
             self.files.sync_log()?;
-            if self.turn.is_some() && !visible.is_backup() {
+            if self.guard.is_some() && !visible.is_backup() {
                 self.files.set_synced_count(visible);
             }
         }
-        Ok(Seen {
+        Ok(CheckedState {
             in_file,
             changed_at,
             visible,
@@ -154,7 +157,7 @@ impl Session {
     fn inspect(&self) -> StoreResult<(Header, Option<CommitCount>)> {
         let header = self.files.inspect()?;
         let in_file = self.files.count_in_file(&header);
-        let before = self.seen.and_then(|seen| seen.in_file);
+        let before = self.checked.and_then(|checked| checked.in_file);
         match before.is_none_or(|before| in_file.is_some_and(|now| now.includes(before))) {
             true => Ok((header, in_file)),
             false => Err(errors::replaced(self.files.path())),
@@ -168,13 +171,13 @@ impl Session {
 
     /// The version of the schema in the open transaction.
     pub fn version(&self) -> i64 {
-        self.seen.map_or(0, |seen| seen.version)
+        self.checked.map_or(0, |checked| checked.version)
     }
 
     pub fn commit(&mut self, durable: bool) -> StoreResult<()> {
         let changes = self.connection.raw.total_changes();
-        match self.seen.filter(|seen| self.turn.is_some() && seen.changes != changes) {
-            Some(seen) => self.commit_changes(seen.visible, durable)?,
+        match self.checked.filter(|checked| self.guard.is_some() && checked.changes != changes) {
+            Some(checked) => self.commit_changes(checked.visible, durable)?,
             None => self.connection.command("COMMIT")?,
         }
         self.end();
@@ -183,11 +186,11 @@ impl Session {
 
     fn commit_changes(&self, before: CommitCount, durable: bool) -> StoreResult<()> {
         let path = self.files.path();
-        // A writer that was waiting for its turn while the store moved has yet to hear of it.
+        // The store may have been migrated while this writer waited for the lock.
         path.parent().map_or(Ok(()), forwarding::refuse_moved)?;
         self.inspect()?;
         if before.is_backup() {
-            self.files.forget_figures()?;
+            self.files.clear_lock_file()?;
         }
         let count = if durable || before.is_backup() { before.next() } else { before };
         // Every commit puts the count in the log. An UPDATE to the same value would write nothing.
@@ -206,41 +209,45 @@ impl Session {
         Ok(())
     }
 
-    /// Undoes what is not committed, and gives up the turn.
+    /// Rolls back what is not committed, and releases the write lock.
     pub fn end(&mut self) {
         self.connection.rollback();
         // The log keeps whatever a checkpoint fails to copy, and the next transaction tries again.
         let _ = self.checkpoint(false);
-        self.turn = None;
+        self.guard = None;
     }
 
-    /// Moves the log into the main file, unless the next writer is there to do it. Until the
+    /// Moves the log into the main file, unless a waiting writer will do it. Until the
     /// session closes, a short log of commits that need no sync is left alone.
     fn checkpoint(&mut self, is_closing: bool) -> StoreResult<()> {
-        let Some(seen) = self.seen.filter(|_| self.index == Index::Shared) else { return Ok(()) };
+        let Some(checked) = self.checked.filter(|_| self.index == Index::Shared) else {
+            return Ok(());
+        };
         let (_, in_file) = self.inspect()?;
         let (frames, synced) = (self.frames()?, self.files.synced_count());
         let is_wanted = frames > 0 && (is_closing || synced.is_some() && synced != in_file);
         // A restored backup may cost each new session a full check until its first checkpoint.
         let is_urgent =
             frames >= LONG_LOG || is_wanted && in_file.is_some_and(CommitCount::is_backup);
-        if !is_urgent && (!is_wanted || self.turnstile.has_waiter()) {
+        if !is_urgent && (!is_wanted || self.write_lock.has_waiter()) {
             return Ok(());
         }
         let path = self.files.path();
-        if self.turn.is_none() {
-            let was_in_the_way = !is_closing && synced != Some(seen.visible);
-            let patience = if was_in_the_way { READER_PATIENCE } else { Duration::ZERO };
-            let Some(turn) = self.turnstile.enter(patience).explain(path)? else { return Ok(()) };
-            self.turn = Some(turn);
+        if self.guard.is_none() {
+            let blocked_checkpoint = !is_closing && synced != Some(checked.visible);
+            let timeout = if blocked_checkpoint { READER_LOCK_TIMEOUT } else { Duration::ZERO };
+            let Some(guard) = self.write_lock.acquire(timeout).explain(path)? else {
+                return Ok(());
+            };
+            self.guard = Some(guard);
             // The files may have changed in any way since the last transaction.
             self.check().inspect_err(|_| self.connection.rollback())?;
             self.connection.command("COMMIT")?;
         }
-        // It waits for no reader. One that is in the way makes the checkpoint when it ends.
+        // The checkpoint waits for no reader. A reader that blocks it runs it when it ends.
         self.connection.raw.busy_timeout(Duration::ZERO).explain(path)?;
         let done = self.connection.number("PRAGMA wal_checkpoint(TRUNCATE)", 0);
-        self.connection.raw.busy_timeout(PATIENCE).explain(path)?;
+        self.connection.raw.busy_timeout(LOCK_TIMEOUT).explain(path)?;
         self.files.record_size();
         done.map(drop)
     }

@@ -1,4 +1,4 @@
-//! The driver for the store in a state directory. It follows the path: when the files there are
+//! The driver for the store in a state directory. When the files at that path are
 //! replaced, it opens the new ones.
 
 use std::path::{Path, PathBuf};
@@ -40,24 +40,24 @@ impl SharedFile {
             Err(error) if error != errors::locked(&self.path) => {}
             result => return result,
         }
-        // Only new files, checked while no writer changes them, give the true verdict.
-        let afresh = |index| {
+        // The check is certain only on reopened files, while the write lock is held.
+        let reopen = |index| {
             let mut session = Session::open(&self.path, index)?;
             if index == Index::Shared {
-                session.enter()?;
+                session.lock_for_write()?;
             }
             begin_upgraded(session, access)
         };
-        match afresh(Index::Shared) {
+        match reopen(Index::Shared) {
             Err(error) if error.fault == Fault::Full && access == Access::Read => {
-                afresh(Index::Private).map_err(|_| error)
+                reopen(Index::Private).map_err(|_| error)
             }
             result => result,
         }
     }
 
     /// A session with a private index lasts for one transaction.
-    fn let_others_in(&mut self) {
+    fn close_private_session(&mut self) {
         self.session.take_if(|session| session.index == Index::Private);
     }
 }
@@ -82,7 +82,7 @@ impl Driver for SharedFile {
         Ok(())
     }
 
-    /// A writer already has the whole store to itself.
+    /// The write lock already covers the whole store.
     fn lock(&mut self, _: &[Lock]) -> StoreResult<Timestamp> {
         Ok((self.clock)())
     }
@@ -102,13 +102,13 @@ impl Driver for SharedFile {
 
     fn commit(&mut self, durable: bool) -> StoreResult<()> {
         self.session()?.commit(durable)?;
-        self.let_others_in();
+        self.close_private_session();
         Ok(())
     }
 
     fn rollback(&mut self) {
         self.session.iter_mut().for_each(Session::end);
-        self.let_others_in();
+        self.close_private_session();
     }
 
     fn backup(&mut self, path: &Path) -> StoreResult<()> {

@@ -19,7 +19,7 @@ pub struct Fixture {
     pub store: Store,
     now: Arc<Mutex<Timestamp>>,
     /// A second connection to a server, on which its clock is set.
-    timekeeper: Option<RefCell<Store>>,
+    clock_store: Option<RefCell<Store>>,
 }
 
 impl Fixture {
@@ -28,19 +28,19 @@ impl Fixture {
         let Ok(server) = std::env::var(SERVER) else {
             let shared = Arc::clone(&now);
             let store = Store::in_memory(Box::new(move || *shared.lock().unwrap())).unwrap();
-            return Self { store, now, timekeeper: None };
+            return Self { store, now, clock_store: None };
         };
         let url = format!("{server}?schema=test_{}", fastrand::Rng::new().u64(..));
-        let mut timekeeper = postgres::open(&url);
+        let mut clock_store = postgres::open(&url);
         for sql in [
             "CREATE TABLE test_clock AS SELECT CAST(0 AS BIGINT) AS micros",
             "CREATE OR REPLACE FUNCTION store_time() RETURNS BIGINT
              LANGUAGE sql AS 'SELECT micros FROM test_clock'",
         ] {
-            timekeeper.write(|tx| tx.send(sql, &[])).unwrap();
+            clock_store.write(|tx| tx.send(sql, &[])).unwrap();
         }
         let fixture =
-            Self { store: postgres::open(&url), now, timekeeper: Some(timekeeper.into()) };
+            Self { store: postgres::open(&url), now, clock_store: Some(clock_store.into()) };
         fixture.set_clock(fixture.now());
         fixture
     }
@@ -51,15 +51,15 @@ impl Fixture {
 
     pub fn set_clock(&self, instant: Timestamp) {
         *self.now.lock().unwrap() = instant;
-        if let Some(timekeeper) = &self.timekeeper {
+        if let Some(clock_store) = &self.clock_store {
             let sql = "UPDATE test_clock SET micros = ?1";
-            timekeeper.borrow_mut().write(|tx| tx.send(sql, &[&instant])).unwrap();
+            clock_store.borrow_mut().write(|tx| tx.send(sql, &[&instant])).unwrap();
         }
     }
 
     /// On a server, an edit of the rules counts only once it has been applied.
     pub fn apply(&mut self, quotas: &Quotas) {
-        if self.timekeeper.is_none() {
+        if self.clock_store.is_none() {
             return;
         }
         let since = self.now();

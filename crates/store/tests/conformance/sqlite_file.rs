@@ -1,4 +1,4 @@
-//! What only a store in a file can suffer.
+//! The faults that only a store in a file has.
 
 mod replacing;
 
@@ -59,7 +59,7 @@ fn contents(dir: &Path) -> BTreeMap<&'static str, Option<Vec<u8>>> {
 }
 
 #[test]
-fn a_harmed_store_is_refused_and_keeps_its_bytes() {
+fn a_damaged_store_is_refused_and_keeps_its_bytes() {
     type Harm = fn(Vec<u8>) -> Vec<u8>;
     let harms: [Harm; 4] = [
         |_| Vec::new(),

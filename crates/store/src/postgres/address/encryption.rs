@@ -18,7 +18,7 @@ pub enum SslMode {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TlsVersion {
-    /// offpeak speaks none of these.
+    /// offpeak supports none of these.
     Before12,
     V12,
     V13,
@@ -90,8 +90,8 @@ impl Encryption {
 
 fn versions(given: &Parameters) -> Result<RangeInclusive<TlsVersion>, InputError> {
     const NEWEST: &str = "ssl_max_protocol_version";
-    let version = |key, usual| match given.get(key).map(str::to_lowercase).as_deref() {
-        None => Ok(usual),
+    let version = |key, default| match given.get(key).map(str::to_lowercase).as_deref() {
+        None => Ok(default),
         Some("tlsv1" | "tlsv1.1") => Ok(TlsVersion::Before12),
         Some("tlsv1.2") => Ok(TlsVersion::V12),
         Some("tlsv1.3") => Ok(TlsVersion::V13),

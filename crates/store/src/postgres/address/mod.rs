@@ -1,4 +1,4 @@
-//! Where a database is and how to get in, worked out from its parameters as psql does.
+//! A database's location and login, read from its parameters as psql reads them.
 
 mod encryption;
 mod parameters;
@@ -20,14 +20,14 @@ pub(super) use self::server::Server;
 use self::url::malformed;
 pub use self::url::without_password;
 
-const USUAL_SCHEMA: &str = "offpeak";
+const DEFAULT_SCHEMA: &str = "offpeak";
 
 /// `Display` names it without any secret.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Address {
     /// In the order in which they are tried. Never empty.
     pub(super) servers: Vec<Server>,
-    /// Whether a server that is read-only is passed over.
+    /// Whether a server that is read-only is skipped.
     pub(super) needs_primary: bool,
     pub(super) user: String,
     pub(super) password: Option<Secret>,
@@ -35,7 +35,7 @@ pub struct Address {
     pub(super) schema: String,
     pub(super) password_file: Option<PathBuf>,
     pub(super) encryption: Encryption,
-    /// For each server.
+    /// Applies to each server separately.
     pub(super) connect_limit: Duration,
     pub(super) keepalive: Option<Keepalive>,
     pub(super) tcp_user_timeout_ms: Option<u32>,
@@ -56,7 +56,7 @@ pub(super) struct Keepalive {
 }
 
 impl Address {
-    /// The variable that tells an offpeak where the one that started it was started.
+    /// The variable that passes the first working directory on to child processes.
     pub const START_DIR: &str = parameters::START_DIR;
 
     /// The variables of libpq that can change an address.
@@ -68,8 +68,8 @@ impl Address {
     pub fn parse(url: &str, variable: Environment<'_>) -> Result<Self, InputError> {
         let given = Parameters::gather(url, variable)?;
         let get = |key: &str| given.get(key).map(String::from);
-        let file = |key: &str, usual: &str| {
-            let in_home = || Some(PathBuf::from(variable("HOME")?).join(usual));
+        let file = |key: &str, default: &str| {
+            let in_home = || Some(PathBuf::from(variable("HOME")?).join(default));
             get(key).map(PathBuf::from).or_else(|| in_home().filter(|path| path.exists()))
         };
         let servers = server::list(&given)?;
@@ -97,7 +97,7 @@ impl Address {
         })
     }
 
-    /// Has a relative path looked for in the directory of `jobs_file` first.
+    /// Makes the directory of `jobs_file` the first place to look for a relative path.
     pub fn beside(mut self, jobs_file: Option<&Path>) -> Self {
         self.search_dirs.splice(..0, jobs_file.and_then(Path::parent).map(PathBuf::from));
         self
@@ -109,7 +109,7 @@ impl Address {
         self.has_relative_service_file || files.any(|file| file.is_relative())
     }
 
-    /// Where one of its files is.
+    /// Finds a file that the address names.
     pub(super) fn locate(&self, file: &Path) -> PathBuf {
         let mut places = self.search_dirs.iter().map(|dir| dir.join(file));
         places.find(|place| place.exists()).unwrap_or_else(|| file.into())
@@ -126,7 +126,7 @@ fn asks_for_primary(given: &Parameters) -> Result<bool, InputError> {
 }
 
 fn schema(given: &Parameters) -> Result<String, InputError> {
-    let schema = given.get("schema").unwrap_or(USUAL_SCHEMA);
+    let schema = given.get("schema").unwrap_or(DEFAULT_SCHEMA);
     let is_plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
     match schema.len() <= 63 && schema.bytes().all(is_plain) {
         true => Ok(schema.into()),
@@ -169,7 +169,7 @@ impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let servers: Vec<_> = self.servers.iter().map(Server::to_string).collect();
         write!(f, "{}/{}", servers.join(","), text::printable(&self.database))?;
-        if self.schema == USUAL_SCHEMA { Ok(()) } else { write!(f, "?schema={}", self.schema) }
+        if self.schema == DEFAULT_SCHEMA { Ok(()) } else { write!(f, "?schema={}", self.schema) }
     }
 }
 

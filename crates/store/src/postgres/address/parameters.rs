@@ -14,7 +14,7 @@ use super::{service_file, url};
 /// Reads an environment variable.
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-/// Holds the directory in which the first offpeak of a chain of them was started.
+/// Holds the working directory of the first offpeak process, for the processes that it starts.
 pub const START_DIR: &str = "OFFPEAK_START_DIR";
 
 const SERVICE_FILE: &str = "PGSERVICEFILE";
@@ -41,7 +41,7 @@ use Support::{NoEffect, Only, Read};
 const NO_OAUTH: Support = Only(&[], "leave it out, and log in with a password or a certificate");
 const NO_SCRAM_KEYS: Support = Only(&[], "leave it out, and give the password itself");
 
-/// Each parameter, and the variable that stands in for it.
+/// Each parameter, and the environment variable that can set it.
 const PARAMETERS: &[(&str, Option<&str>, Support)] = &[
     ("host", Some("PGHOST"), Read),
     ("hostaddr", Some("PGHOSTADDR"), Read),

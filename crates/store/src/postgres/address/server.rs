@@ -50,7 +50,7 @@ pub fn list(given: &Parameters) -> Result<Vec<Server>, InputError> {
             let fix = "give 1 to 65535; in a password, write @ as %40, / as %2F and ? as %3F";
             given.refuse("port", "is not a port number", fix)
         })?;
-        let host = entry(&hosts).or(ip.map(|ip| ip.to_string())).unwrap_or_else(usual_host);
+        let host = entry(&hosts).or(ip.map(|ip| ip.to_string())).unwrap_or_else(default_host);
         let host = usable(host).ok_or_else(|| {
             let fix = "give a name or an IP address with no port, or the absolute path of a \
                        socket's directory";
@@ -76,13 +76,13 @@ fn usable(host: String) -> Option<String> {
     ascii_host_name(&host).map(|ascii| if host.is_ascii() { host } else { ascii })
 }
 
-fn usual_host() -> String {
+fn default_host() -> String {
     const SOCKETS: &str = "/var/run/postgresql";
     if std::path::Path::new(SOCKETS).is_dir() { SOCKETS } else { "localhost" }.into()
 }
 
 impl fmt::Display for Server {
-    /// The place that is connected to.
+    /// Shows the host or IP address that is connected to, and the port.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let host = self.ip.map_or_else(|| text::printable(&self.host), |ip| ip.to_string().into());
         match host.contains(':') {

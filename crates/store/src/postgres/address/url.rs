@@ -1,4 +1,4 @@
-//! A `postgres://` URL, cut into its parts.
+//! Splits a `postgres://` URL into its parts.
 //!
 //! No error here quotes the URL: in one that is mistyped, the password may be anywhere.
 

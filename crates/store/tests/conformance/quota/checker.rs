@@ -80,7 +80,7 @@ impl Limits {
 
     /// The first instant from `from` on at which `cost` fits among `others`, if one does soon.
     pub fn first_fit(&self, from: i64, cost: u64, others: &[Spend]) -> Option<i64> {
-        // Room opens only where a period turns or an earlier use drops out of sight.
+        // Room opens only where a period begins or an earlier use leaves a rolling span.
         let hours = (1..24 * 3).map(|n| (from.div_euclid(HOUR) + n) * HOUR);
         let lengths =
             [self.rolling.map(|(_, hours)| hours * HOUR), self.gap.map(|gap| gap * MINUTE)];

@@ -184,7 +184,7 @@ fn a_quota_is_used_always_with_an_account_or_never() {
     assert!(matches!(site.try_add(card("a")), Err(QuotaError::Input(_))));
     assert!(matches!(site.record(&[record("a", at("09-01 00:00"))]), Err(QuotaError::Input(_))));
 
-    // A first use that was a slip, and was taken back, binds nobody.
+    // A first use that was a mistake, and was refunded, restricts no later use.
     site.write(|tx, quotas| quota::refund(tx, quotas, run)).unwrap();
     site.charge("q").unwrap();
     assert!(matches!(site.try_charge("q/me"), Err(QuotaError::Input(_))));

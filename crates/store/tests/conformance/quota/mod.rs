@@ -193,7 +193,7 @@ impl Site {
         self.runs
     }
 
-    /// A new run is charged `a=2 b/x`. `room` must have foretold the result.
+    /// A new run is charged `a=2 b/x`. `room` must have predicted the result.
     pub fn try_charge(&mut self, written: &str) -> QuotaResult<Result<i64, Refusal>> {
         let charges: Vec<Charge> = written.split(' ').map(|one| one.parse().unwrap()).collect();
         let run = self.new_run();

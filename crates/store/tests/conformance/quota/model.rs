@@ -138,7 +138,7 @@ impl Model {
     }
 
     /// Tries any change on any card: those that are not allowed must do nothing.
-    fn meddle(&mut self, states: &[State], change: Change) {
+    fn try_any_change(&mut self, states: &[State], change: Change) {
         let Some(before) = self.pick(states) else { return };
         let id = before.card.id.to_string();
         if let Ok(Ok(_)) = self.site.try_change(&id, change.clone()) {
@@ -175,11 +175,11 @@ impl Model {
             0..22 => self.book(name),
             22..36 => self.run_next_card(),
             36..46 => self.end_a_run(),
-            46..52 => self.meddle(&[State::Queued, State::Unknown], Change::Start),
-            52..56 => self.meddle(&[State::Draft], Change::Ready(None)),
-            56..59 => self.meddle(&[State::Started, State::Unknown, State::Queued], done),
-            59..63 => self.meddle(State::ALL, Change::Requeue),
-            63..68 => self.meddle(State::ALL, Change::Cancel),
+            46..52 => self.try_any_change(&[State::Queued, State::Unknown], Change::Start),
+            52..56 => self.try_any_change(&[State::Draft], Change::Ready(None)),
+            56..59 => self.try_any_change(&[State::Started, State::Unknown, State::Queued], done),
+            59..63 => self.try_any_change(State::ALL, Change::Requeue),
+            63..68 => self.try_any_change(State::ALL, Change::Cancel),
             68..73 => self.charge(name),
             73..76 => {
                 let at = self.now() - self.rng.i64(0..2 * DAY);
