@@ -49,7 +49,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
         (true, false) => machine.change(&[], agreement::apply)?,
         (true, true) => machine.with_store(|store| {
             let policy = &machine.settings.policy;
-            store.rehearse(|tx| agreement::apply(&mut Turn::new(tx, &machine, policy, &[])?))
+            store.dry_run(|tx| agreement::apply(&mut Turn::new(tx, &machine, policy, &[])?))
         })?,
     };
     if globals.json {

@@ -5,7 +5,7 @@ use offpeak_core::name::HostName;
 use offpeak_core::store::{Fault, StoreError, StoreResult};
 use offpeak_core::text::counted;
 use offpeak_core::turn::Machine;
-use offpeak_store::{Arrival, Store, Summary, Transaction, forwarding};
+use offpeak_store::{CopyOutcome, Store, Summary, Transaction, forwarding};
 use serde_json::json;
 
 use crate::config::{self, Settings};
@@ -43,7 +43,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     let place = stores::describe(&Settings { database: Some(url.clone()), ..settings.clone() });
     let in_force = settings.database.is_some().then(|| stores::describe(&settings));
     let machine = LocalMachine::to_look(Settings { database: None, ..settings })?;
-    let (dir, note) = (machine.state_dir(), forwarding::note(machine.state_dir()));
+    let (dir, note) = (machine.state_dir(), forwarding::marker_path(machine.state_dir()));
     let moved_to = forwarding::destination(dir);
     let had_moved = moved_to.is_some();
     let home = moved_to.or(in_force.filter(|_| !stores::has_file(dir)));
@@ -65,15 +65,15 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
         false => Store::in_memory(Box::new(crate::os::clock::now))?,
     };
     // As a writer, so that nothing changes under the copy.
-    let moved = file.rehearse(|file| {
+    let moved = file.dry_run(|file| {
         let host = &machine.identity().host;
         if args.dry_run {
-            return server.rehearse(|server| copy(file, server, host));
+            return server.dry_run(|server| copy(file, server, host));
         }
         server.write(|server| {
             let (arrival, tables) = copy(file, server, host)?;
             // Before the commit: stopped in between, neither store is in use, rather than both.
-            if arrival != Arrival::Occupied && stores::has_file(dir) {
+            if arrival != CopyOutcome::Occupied && stores::has_file(dir) {
                 files::replace_private(&note, format!("{place}\n").as_bytes())
                     .and_then(|()| fs::File::open(dir)?.sync_all())
                     .map_err(|error| {
@@ -88,7 +88,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
         let _ = fs::remove_file(&note);
     }
     let (arrival, tables) = moved?;
-    if arrival == Arrival::Occupied {
+    if arrival == CopyOutcome::Occupied {
         let message = format!("{place} already holds other work; nothing was changed");
         return Err(Failure::input(message).with_hint(
             "move to an empty database, or bring only this host's use over \
@@ -102,9 +102,9 @@ fn copy(
     file: &mut Transaction<'_>,
     server: &mut Transaction<'_>,
     host: &HostName,
-) -> StoreResult<(Arrival, Vec<Summary>)> {
+) -> StoreResult<(CopyOutcome, Vec<Summary>)> {
     let (arrival, tables) = offpeak_store::migrate(file, server)?;
-    if arrival == Arrival::Copied {
+    if arrival == CopyOutcome::Copied {
         fleet::name_the_first_host(server, host)?;
     }
     Ok((arrival, tables))
@@ -128,7 +128,7 @@ fn report(
     args: &Args,
     globals: &Globals,
     (from, to): (String, String),
-    arrival: Arrival,
+    arrival: CopyOutcome,
     tables: &[Summary],
 ) -> Result<()> {
     let rows: u64 = tables.iter().map(|table| table.rows).sum();
@@ -136,7 +136,7 @@ fn report(
         let counts: serde_json::Map<_, _> =
             tables.iter().map(|table| (table.table.clone(), table.rows.into())).collect();
         return output::json(&json!({
-            "to": to, "copied": arrival == Arrival::Copied && !args.dry_run,
+            "to": to, "copied": arrival == CopyOutcome::Copied && !args.dry_run,
             "dry_run": args.dry_run, "rows": rows, "tables": counts,
         }));
     }
@@ -145,8 +145,10 @@ fn report(
         .map(|(table, noun)| counted(count(table), noun));
     output::line(match arrival {
         _ if rows == 0 => format!("there is nothing to move in {from}"),
-        Arrival::Copied if args.dry_run => format!("would move {runs}, {cards} and {uses} to {to}"),
-        Arrival::Copied => format!("moved and checked {runs}, {cards} and {uses}\nto {to}"),
+        CopyOutcome::Copied if args.dry_run => {
+            format!("would move {runs}, {cards} and {uses} to {to}")
+        }
+        CopyOutcome::Copied => format!("moved and checked {runs}, {cards} and {uses}\nto {to}"),
         _ => format!("this store has already moved to {to}"),
     })?;
     if args.to.is_some() && !args.dry_run {

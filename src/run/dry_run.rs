@@ -23,7 +23,7 @@ pub fn try_gates(
     only_card: Option<&CardId>,
 ) -> Result<Vec<Finding>> {
     let rehearsed = machine.with_store(|store| {
-        store.rehearse(|tx| {
+        store.dry_run(|tx| {
             let mut turn =
                 Turn::new(tx, machine, &machine.settings.policy, &admission::locks(job))?;
             rehearsal::rehearse(&mut turn, job, only_card)

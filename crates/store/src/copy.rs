@@ -26,7 +26,7 @@ pub struct Summary {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Arrival {
+pub enum CopyOutcome {
     Copied,
     /// The same rows were copied earlier. Later changes in the target are kept.
     AlreadyThere,
@@ -145,18 +145,18 @@ pub fn snapshot(server: &mut dyn Driver, sqlite: &mut dyn Driver) -> StoreResult
 pub fn migrate(
     sqlite: &mut Transaction<'_>,
     server: &mut Transaction<'_>,
-) -> StoreResult<(Arrival, Vec<Summary>)> {
+) -> StoreResult<(CopyOutcome, Vec<Summary>)> {
     let tables = Table::all(sqlite)?;
     let own = summaries(&tables, sqlite)?;
     server.send("LOCK TABLE schema_version", &[])?;
     let imported =
         server.query_one("SELECT digest FROM imports", &[], |row| row.take::<String>())?;
     if digest(&own).is_empty() || imported == Some(digest(&own)) {
-        return Ok((Arrival::AlreadyThere, own));
+        return Ok((CopyOutcome::AlreadyThere, own));
     }
     let present = digest(&summaries(&tables, server)?);
     if !present.is_empty() {
-        return Ok((Arrival::Occupied, own));
+        return Ok((CopyOutcome::Occupied, own));
     }
     replace(&tables, &own, sqlite, server)?;
     let sql = "SELECT CAST(table_name AS TEXT), CAST(column_name AS TEXT)
@@ -171,5 +171,5 @@ pub fn migrate(
     }
     server.send("DELETE FROM imports", &[])?;
     server.send("INSERT INTO imports VALUES (?1)", &[&digest(&own)])?;
-    Ok((Arrival::Copied, own))
+    Ok((CopyOutcome::Copied, own))
 }

@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use offpeak_core::store::{StoreError, StoreResult};
 
-pub use copy::{Arrival, Summary, migrate};
+pub use copy::{CopyOutcome, Summary, migrate};
 pub use driver::{Access, Clock, Driver};
 pub use postgres::{Address, Limit, without_password};
 pub use sqlite::{FILE_NAME, forwarding};
@@ -86,7 +86,7 @@ impl Store {
     }
 
     /// Runs `work` as [`Self::write`] does, then rolls it back.
-    pub fn rehearse<T, E: From<StoreError>>(
+    pub fn dry_run<T, E: From<StoreError>>(
         &mut self,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T, E>,
     ) -> Result<T, E> {

@@ -77,7 +77,7 @@ pub fn run(args: Args, settings: &Settings, json: bool) -> Result<()> {
     }
     let import = |tx: &mut dyn Ledger| import(tx, quotas, &file, &reading, &defaults);
     let (recorded, LeftOut { rows: left_out, reasons }) = match args.dry_run {
-        true => stores::open_to_look(settings)?.rehearse(|tx| import(tx)),
+        true => stores::open_to_look(settings)?.dry_run(|tx| import(tx)),
         false => stores::open(settings)?.write(|tx| import(tx)),
     }?;
     warn_of_doubts(&recorded);

@@ -6,13 +6,13 @@ use offpeak_core::store::{Fault, StoreError, StoreResult};
 use offpeak_core::text;
 
 /// The marker's path. `migrate` writes the file while it holds the write lock.
-pub fn note(dir: &Path) -> PathBuf {
+pub fn marker_path(dir: &Path) -> PathBuf {
     dir.join("migrated-to")
 }
 
 /// The server to which the store in `dir` was migrated, if it was.
 pub fn destination(dir: &Path) -> Option<String> {
-    let place = std::fs::read_to_string(note(dir)).ok()?;
+    let place = std::fs::read_to_string(marker_path(dir)).ok()?;
     Some(text::printable(place.trim()).into_owned())
 }
 
@@ -23,6 +23,6 @@ pub fn refuse_moved(dir: &Path) -> StoreResult<()> {
     let message = format!("the store in {} has moved to {place}", dir.display());
     Err(StoreError::new(Fault::Unusable, message).with_hint(format!(
         "set `database` in the jobs file, or OFFPEAK_DATABASE; to go back to SQLite, delete {}",
-        note(dir).display()
+        marker_path(dir).display()
     )))
 }

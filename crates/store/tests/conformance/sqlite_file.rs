@@ -102,7 +102,7 @@ fn a_newer_store_is_refused_untouched() {
 fn a_writer_that_opened_the_store_before_it_moved_is_refused() {
     let dir = used_store();
     let mut late = open(dir.path()).unwrap();
-    fs::write(forwarding::note(dir.path()), "postgres://db:5432/x\n").unwrap();
+    fs::write(forwarding::marker_path(dir.path()), "postgres://db:5432/x\n").unwrap();
     let error = late.write(|tx| tx.execute("DELETE FROM paces", &[])).unwrap_err();
     assert!(error.message.ends_with("has moved to postgres://db:5432/x"), "{error}");
     assert_eq!(rows(dir.path()), Ok(Some(3)));
