@@ -22,7 +22,7 @@ pub fn try_gates(
     only_card: Option<&CardId>,
 ) -> Result<Vec<GateResult>> {
     let rehearsed = machine.with_store(|store| {
-        store.rehearse(|tx| {
+        store.dry_run(|tx| {
             let mut turn =
                 Turn::new(tx, machine, &machine.settings.policy, &admission::locks(job))?;
             dry_run::ask(&mut turn, job, only_card)
