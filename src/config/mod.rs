@@ -89,7 +89,7 @@ impl fmt::Debug for Settings {
 
 impl Settings {
     fn place(&self, jobs: &mut [Job]) -> Vec<placement::Shortfall> {
-        placement::place_salted(jobs, &self.avoid, &self.zone, self.salt.as_deref())
+        placement::place(jobs, &self.avoid, &self.zone)
     }
 }
 

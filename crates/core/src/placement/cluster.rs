@@ -1,32 +1,32 @@
 //! Clusters: windows that are linked by overlapping, directly or through others.
 //!
-//! Jobs in different clusters are never in each other's way. Each cluster is placed by itself, so
+//! Jobs in different clusters never conflict. Each cluster is placed by itself, so
 //! that a change in the morning moves nothing in the evening, short of using up the file's budget.
 
 use std::collections::BTreeMap;
 
-use super::board::Piece;
+use super::grid::MovableJob;
 use super::timeline::{DAY, signed_distance};
 
-/// The smallest cluster comes first, and each keeps the order of its pieces.
-pub(super) fn split(pieces: Vec<Piece>) -> Vec<Vec<Piece>> {
-    let chain_of = chains(pieces.iter().map(span));
-    let mut clusters: BTreeMap<usize, Vec<Piece>> = BTreeMap::new();
-    for piece in pieces {
-        clusters.entry(chain_of[span(&piece).0]).or_default().push(piece);
+/// The smallest cluster comes first, and each keeps the order of its jobs.
+pub(super) fn split(movables: Vec<MovableJob>) -> Vec<Vec<MovableJob>> {
+    let chain_of = chains(movables.iter().map(span));
+    let mut clusters: BTreeMap<usize, Vec<MovableJob>> = BTreeMap::new();
+    for movable in movables {
+        clusters.entry(chain_of[span(&movable).0]).or_default().push(movable);
     }
     let mut clusters: Vec<_> = clusters.into_values().collect();
     clusters.sort_by_key(Vec::len);
     clusters
 }
 
-/// The first minute of the day in which a piece could be running, in any season, and how many follow.
-fn span(piece: &Piece) -> (usize, usize) {
-    let opens = piece.openings[0].minute;
-    let shifts = piece.openings.iter().map(|opening| signed_distance(opens, opening.minute));
+/// The first minute of the day in which a job could be running, in any season, and how many follow.
+fn span(movable: &MovableJob) -> (usize, usize) {
+    let opens = movable.openings[0].minute;
+    let shifts = movable.openings.iter().map(|opening| signed_distance(opens, opening.minute));
     let (earliest, latest) = shifts.fold((0, 0), |(low, high), it| (it.min(low), it.max(high)));
     let first = (opens + DAY - earliest.unsigned_abs()) % DAY;
-    (first, latest.abs_diff(earliest) + piece.reach())
+    (first, latest.abs_diff(earliest) + movable.reach())
 }
 
 /// Given stretches as a minute of the day and a length: for each minute, a number that is the same

@@ -2,72 +2,49 @@
 //!
 //! A job's first choice is its offset minute. It moves only to do better on these, in order: off
 //! `avoid`, its own quiet hours and the round minutes; no pool over its size; no two starts in one
-//! minute; least overlap between jobs that declare `takes`. One of a crowd may also stay in its
-//! lane when its first choice has as much overlap. The result depends on the jobs alone, not on
-//! their order or the date.
+//! minute; least overlap between jobs that declare `takes`. The result depends on the jobs alone,
+//! not on their order or the date.
 
-mod board;
-mod budget;
-mod choice;
 mod cluster;
-mod crowd;
-mod lanes;
-mod mend;
+mod grid;
+mod repack;
 mod search;
 mod shortfall;
-mod strain;
 mod timeline;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use board::{Board, Load, Piece, Seats};
-use choice::{Budgets, Choice};
+use grid::{FixedJob, Load, LoadGrid, MovableJob, Seats};
+use search::Search;
 use shortfall::Outcome;
 pub use shortfall::Shortfall;
 use timeline::{Counts, DAY, Timeline};
 
 use crate::job::{Job, Pool};
 use crate::name::PoolName;
-use crate::schedule::{Footprint, Schedule, Seed, Timing, Window};
+use crate::schedule::{Footprint, Schedule, Timing, Window};
 use crate::zone::Zone;
 
-/// As [`place_in_zone`], taking the zone that most of the jobs are in for the file's.
-pub fn place(jobs: &mut [Job], avoid: &[Schedule]) -> Vec<Shortfall> {
-    let mut zones: BTreeMap<&str, (usize, &Zone)> = BTreeMap::new();
-    for job in &*jobs {
-        zones.entry(job.zone().name()).or_insert((0, job.zone())).0 += 1;
-    }
-    let commonest = zones.into_values().max_by_key(|(count, _)| *count);
-    let zone = commonest.map_or_else(Zone::utc, |(_, zone)| zone.clone());
-    place_in_zone(jobs, avoid, &zone)
-}
-
-/// As [`place_salted`], for a file with no salt.
-pub fn place_in_zone(jobs: &mut [Job], avoid: &[Schedule], zone: &Zone) -> Vec<Shortfall> {
-    place_salted(jobs, avoid, zone, None)
-}
+/// How many minutes the repacking of one file may examine. It bounds the time that a large or
+/// overloaded file takes, and is the same on every machine.
+const REPACK_BUDGET: usize = 3_000_000;
 
 /// Sets the place of every window in `jobs`, and says what could not be achieved. `avoid` is read,
 /// and times are reported, in `zone`.
-pub fn place_salted(
-    jobs: &mut [Job],
-    avoid: &[Schedule],
-    zone: &Zone,
-    salt: Option<&str>,
-) -> Vec<Shortfall> {
+pub fn place(jobs: &mut [Job], avoid: &[Schedule], zone: &Zone) -> Vec<Shortfall> {
     if !timings(jobs).any(|(_, _, timing)| timing.movable().is_some()) {
         return Vec::new();
     }
-    let mut puzzle = Puzzle::new(jobs, avoid, zone);
-    let places = puzzle.solve(Seed::of_salt(salt));
-    let Puzzle { board, fixed, clusters, .. } = puzzle;
-    let (pieces, places) = (&clusters.into_iter().flatten().collect::<Vec<_>>(), &places);
+    let mut placement = Placement::new(jobs, avoid, zone);
+    let places = placement.solve();
+    let Placement { grid, fixed, clusters } = placement;
+    let (movables, places) = (&clusters.into_iter().flatten().collect::<Vec<_>>(), &places);
     let shortfalls =
-        Outcome { jobs, zone, board: &board, fixed: &fixed, pieces, places }.shortfalls();
-    for (piece, place) in pieces.iter().zip(places) {
-        jobs[piece.job].timings[piece.timing].move_to(piece.opens + *place as u32);
+        Outcome { jobs, zone, grid: &grid, fixed: &fixed, movables, places }.shortfalls();
+    for (movable, place) in movables.iter().zip(places) {
+        jobs[movable.job].timings[movable.timing].move_to(movable.opens + *place as u32);
     }
     shortfalls
 }
@@ -79,43 +56,34 @@ fn timings(jobs: &[Job]) -> impl Iterator<Item = (usize, usize, &Timing)> {
     })
 }
 
-/// A timing that is never moved.
-struct Fixed {
-    job: usize,
-    footprint: Footprint,
-    load: Load,
+/// A grid that holds the fixed load, and the movable jobs in the order in which they are placed.
+struct Placement {
+    grid: LoadGrid,
+    fixed: Vec<FixedJob>,
+    clusters: Vec<Vec<MovableJob>>,
 }
 
-/// A board with the fixed load on it, and the pieces in the order in which they get to choose.
-struct Puzzle<'a> {
-    jobs: &'a [Job],
-    zone: &'a Zone,
-    board: Board,
-    fixed: Vec<Fixed>,
-    clusters: Vec<Vec<Piece>>,
-}
-
-impl<'a> Puzzle<'a> {
-    fn new(jobs: &'a [Job], avoid: &[Schedule], zone: &'a Zone) -> Self {
+impl Placement {
+    fn new(jobs: &[Job], avoid: &[Schedule], zone: &Zone) -> Self {
         let pools = contested_pools(jobs);
-        let (mut movable, mut fixed) = (Vec::new(), Vec::new());
+        let (mut windowed, mut fixed) = (Vec::new(), Vec::new());
         for (job, index, timing) in timings(jobs) {
             let load = |second| load(&jobs[job], timing, second, &pools);
             if let Some((window, first_choice)) = timing.movable() {
-                movable.push((job, index, window, first_choice, load(0)));
+                windowed.push((job, index, window, first_choice, load(0)));
             } else if let Some(footprint) = timing.footprint() {
-                fixed.push(Fixed { job, load: load(footprint.second), footprint });
+                fixed.push(FixedJob { job, load: load(footprint.second), footprint });
             }
         }
-        // Those with the least room choose first.
-        movable.sort_unstable_by_key(|&(job, index, window, _, load)| {
+        // The narrowest windows are placed first.
+        windowed.sort_unstable_by_key(|&(job, index, window, _, load)| {
             (window.minutes().len(), Reverse(load.length), &jobs[job].name, index)
         });
 
         let avoided: Vec<Footprint> =
             avoid.iter().filter_map(|schedule| Footprint::of_avoided(schedule, zone)).collect();
         let footprints = avoided.iter().chain(fixed.iter().map(|fixed| &fixed.footprint));
-        let windows = movable.iter().flat_map(|(job, _, window, ..)| {
+        let windows = windowed.iter().flat_map(|(job, _, window, ..)| {
             let all = jobs[*job].quiet_hours.windows().iter().chain([window]);
             all.map(|window| (jobs[*job].zone(), window.weekdays()))
         });
@@ -123,46 +91,45 @@ impl<'a> Puzzle<'a> {
 
         let mut unwanted = Vec::new();
         let mut known: BTreeMap<(&[Window], &str), usize> = BTreeMap::new();
-        let pieces = movable.into_iter().map(|(job, timing, window, first_choice, load)| {
+        let movables = windowed.into_iter().map(|(job, timing, window, first_choice, load)| {
             let (zone, quiet) = (jobs[job].zone(), jobs[job].quiet_hours.windows());
             let unwanted = *known.entry((quiet, zone.name())).or_insert_with(|| {
                 unwanted.push(unwanted_minutes(&timeline, &avoided, quiet, zone));
                 unwanted.len() - 1
             });
             let minutes = window.minutes();
-            Piece {
+            MovableJob {
                 job,
                 timing,
                 opens: minutes.start,
                 places: minutes.len(),
                 first_choice: (first_choice - minutes.start) as usize,
-                seed: jobs[job].timings[timing].seed(),
                 openings: timeline.cells(zone, window.weekdays(), minutes.start),
                 unwanted,
                 load,
             }
         });
-        let clusters = cluster::split(pieces.collect());
+        let clusters = cluster::split(movables.collect());
 
-        let seats =
-            |pool: &Pool| Seats { pool: pool.clone(), taken: timeline.counts(), conceded: None };
+        let seats = |pool: &Pool| Seats { pool: pool.clone(), taken: timeline.counts() };
         let seats = pools.into_iter().map(seats).collect();
-        let mut board = Board::new(timeline, unwanted, seats);
-        fixed.iter().for_each(|fixed| add_fixed(&mut board, fixed));
-        Self { jobs, zone, board, fixed, clusters }
+        let mut grid = LoadGrid::new(timeline, unwanted, seats);
+        fixed.iter().for_each(|fixed| add_fixed(&mut grid, fixed));
+        Self { grid, fixed, clusters }
     }
 
-    /// The place of each piece, cluster after cluster. They are all on the board afterwards.
-    fn solve(&mut self, salt: Seed) -> Vec<usize> {
-        let Self { jobs, zone, board, clusters, .. } = self;
-        let (mut left, mut all) = (Budgets::FOR_A_FILE, Vec::new());
-        for (index, pieces) in clusters.iter().enumerate() {
-            let is_last_cluster = index + 1 == clusters.len();
-            all.extend(
-                Choice { jobs, zone, board, pieces, salt, is_last_cluster }.places(&mut left),
-            );
+    /// The place of each movable job, in cluster order. They are all on the grid afterwards.
+    fn solve(&mut self) -> Vec<usize> {
+        let (mut budget, mut places) = (REPACK_BUDGET, Vec::new());
+        for (index, cluster) in self.clusters.iter().enumerate() {
+            // Half of the budget is kept for the clusters that follow.
+            let share = if index + 1 == self.clusters.len() { budget } else { budget / 2 };
+            let mut search = Search::start(&mut self.grid, cluster, share);
+            search.repack();
+            places.extend(search.places);
+            budget = budget.saturating_sub(self.grid.work);
         }
-        all
+        places
     }
 }
 
@@ -205,17 +172,17 @@ fn unwanted_minutes(
     counts
 }
 
-fn add_fixed(board: &mut Board, Fixed { footprint, load, .. }: &Fixed) {
+fn add_fixed(grid: &mut LoadGrid, FixedJob { footprint, load, .. }: &FixedJob) {
     let (starts, runs) = (!footprint.fills_the_day(), !footprint.drifts);
     if !starts && !load.declares_takes && load.pool.is_none() {
         return;
     }
-    for (start, length) in board.timeline.stretches(footprint, load.length) {
+    for (start, length) in grid.timeline.stretches(footprint, load.length) {
         if starts {
-            board.starts.change((start, 1), 1);
+            grid.starts.change((start, 1), 1);
         }
         if runs {
-            board.occupy(*load, (start, length), 1);
+            grid.occupy(*load, (start, length), 1);
         }
     }
 }

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::Fixed;
-use super::board::{Board, Piece};
+use super::grid::{FixedJob, LoadGrid, MovableJob};
 use super::timeline::Cell;
 use crate::job::{Job, Pool};
 use crate::name::JobName;
@@ -28,27 +27,6 @@ enum Problem {
 }
 
 impl Shortfall {
-    /// By how much `all` miss each aim, the weightiest first.
-    pub(super) fn severity(all: &[Self]) -> [u32; 3] {
-        let (mut unwanted, mut over, mut shared) = (0, 0, 0);
-        for Self { jobs, problem } in all {
-            match problem {
-                Problem::Unwanted => unwanted += jobs.len() as u32,
-                Problem::PoolOver { pool, peak, .. } => over += peak - pool.size.get(),
-                Problem::SharedMinutes { peak, .. } => shared += peak - 1,
-            }
-        }
-        [unwanted, over, shared]
-    }
-
-    /// The pool that is over, if that is the problem, and the most runs that it has at once.
-    pub(super) fn pool_peak(&self) -> Option<(&Pool, u32)> {
-        match &self.problem {
-            Problem::PoolOver { pool, peak, .. } => Some((pool, *peak)),
-            Problem::Unwanted | Problem::SharedMinutes { .. } => None,
-        }
-    }
-
     /// What to change.
     pub fn hint(&self) -> &'static str {
         match self.problem {
@@ -97,13 +75,13 @@ impl Peak {
     }
 }
 
-/// A finished placement: every piece is on the board, at its place.
+/// A finished placement: every job is on the grid, at its place.
 pub(super) struct Outcome<'a> {
     pub jobs: &'a [Job],
     pub zone: &'a Zone,
-    pub board: &'a Board,
-    pub fixed: &'a [Fixed],
-    pub pieces: &'a [Piece],
+    pub grid: &'a LoadGrid,
+    pub fixed: &'a [FixedJob],
+    pub movables: &'a [MovableJob],
     pub places: &'a [usize],
 }
 
@@ -112,9 +90,9 @@ impl Outcome<'_> {
         self.unwanted().into_iter().chain(self.pools_over()).chain(self.shared_minutes()).collect()
     }
 
-    fn starts(&self) -> impl Iterator<Item = (&Piece, Cell)> {
-        self.pieces.iter().zip(self.places).flat_map(move |(piece, place)| {
-            self.board.starts_of(piece, *place).map(move |start| (piece, start))
+    fn starts(&self) -> impl Iterator<Item = (&MovableJob, Cell)> {
+        self.movables.iter().zip(self.places).flat_map(move |(movable, place)| {
+            self.grid.starts_of(movable, *place).map(move |start| (movable, start))
         })
     }
 
@@ -126,32 +104,30 @@ impl Outcome<'_> {
     fn unwanted(&self) -> Option<Shortfall> {
         let unwanted = self
             .starts()
-            .filter(|(piece, start)| self.board.unwanted[piece.unwanted].at(*start) > 0);
-        let shortfall = self.shortfall(Problem::Unwanted, unwanted.map(|(piece, _)| piece.job));
+            .filter(|(movable, start)| self.grid.unwanted[movable.unwanted].at(*start) > 0);
+        let shortfall = self.shortfall(Problem::Unwanted, unwanted.map(|(movable, _)| movable.job));
         (!shortfall.jobs.is_empty()).then_some(shortfall)
     }
 
     fn shared_minutes(&self) -> Option<Shortfall> {
-        let shared = || self.starts().filter(|(_, start)| self.board.starts.at(*start) > 1);
-        let peaks = shared().map(|(_, start)| Peak(self.board.starts.at(start), start));
+        let shared = || self.starts().filter(|(_, start)| self.grid.starts.at(*start) > 1);
+        let peaks = shared().map(|(_, start)| Peak(self.grid.starts.at(start), start));
         let Peak(peak, cell) = peaks.reduce(Peak::higher)?;
-        let at = self.board.timeline.describe(cell, self.zone);
-        Some(
-            self.shortfall(
-                Problem::SharedMinutes { peak, at },
-                shared().map(|(piece, _)| piece.job),
-            ),
-        )
+        let at = self.grid.timeline.describe(cell, self.zone);
+        Some(self.shortfall(
+            Problem::SharedMinutes { peak, at },
+            shared().map(|(movable, _)| movable.job),
+        ))
     }
 
     /// For each pool, its worst minute among those in which a placed job runs.
     fn pools_over(&self) -> Vec<Shortfall> {
-        let Board { timeline, pools, .. } = self.board;
+        let LoadGrid { timeline, pools, .. } = self.grid;
         let mut worst: BTreeMap<usize, (Peak, Vec<usize>)> = BTreeMap::new();
         let mut counts = Vec::new();
-        for (piece, start) in self.starts() {
-            let Some(pool) = piece.load.pool else { continue };
-            pools[pool].taken.read(start, piece.load.length, &mut counts);
+        for (movable, start) in self.starts() {
+            let Some(pool) = movable.load.pool else { continue };
+            pools[pool].taken.read(start, movable.load.length, &mut counts);
             let most = counts.iter().copied().max().unwrap_or(0);
             let to_beat = worst.get(&pool).map_or(pools[pool].pool.size.get(), |(peak, _)| peak.0);
             if most > to_beat {
@@ -166,10 +142,10 @@ impl Outcome<'_> {
                 jobs.push(job);
             }
         };
-        for (piece, start) in self.starts() {
-            note(piece.job, piece.load.pool, (start, piece.load.length));
+        for (movable, start) in self.starts() {
+            note(movable.job, movable.load.pool, (start, movable.load.length));
         }
-        for Fixed { job, footprint, load } in self.fixed {
+        for FixedJob { job, footprint, load } in self.fixed {
             if load.pool.is_some() && !footprint.drifts {
                 timeline
                     .stretches(footprint, load.length)

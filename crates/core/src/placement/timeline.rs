@@ -24,7 +24,7 @@ fn offset_minutes(zone: &Zone, season: Timestamp) -> i32 {
     zone.rules().to_offset(season).seconds() / 60
 }
 
-/// One ring of minutes in UTC for each way in which the zones stand to one another during a year.
+/// One ring of minutes in UTC for each set of offsets between the zones during a year.
 /// A ring is a week, or only a day when all days are alike.
 pub(super) struct Timeline {
     seasons: Vec<Timestamp>,
@@ -50,13 +50,13 @@ impl Timeline {
                 zones.push(zone);
             }
         }
-        let standing = |season| -> Vec<i32> {
+        let differences = |season| -> Vec<i32> {
             let offset = |zone| offset_minutes(zone, season);
             zones.windows(2).map(|pair| offset(pair[1]) - offset(pair[0])).collect()
         };
         let mut seasons: Vec<Timestamp> = Vec::new();
         for season in SEASONS {
-            if seasons.iter().all(|known| standing(*known) != standing(season)) {
+            if seasons.iter().all(|known| differences(*known) != differences(season)) {
                 seasons.push(season);
             }
         }

@@ -32,7 +32,6 @@ use interval::Interval;
 pub use moment::{parse_date, parse_instant, parse_time};
 pub use quiet::QuietHours;
 pub use seed::offset_minute;
-pub(crate) use seed::{Purpose, Seed};
 pub use set::Set;
 pub use skip::SkipDates;
 pub use timing::{Slot, Timing};

@@ -27,7 +27,6 @@ pub(crate) enum Purpose {
     Phase = 6,
     Window = 7,
     Jitter = 8,
-    Lane = 9,
 }
 
 impl Seed {
@@ -36,11 +35,6 @@ impl Seed {
             None | Some("") => Self::of(&[job.as_str()]),
             Some(salt) => Self::of(&[salt, "/", job.as_str()]),
         }
-    }
-
-    /// For what all the jobs of a file have in common.
-    pub(crate) fn of_salt(salt: Option<&str>) -> Self {
-        Self::of(salt.as_slice())
     }
 
     fn of(parts: &[&str]) -> Self {

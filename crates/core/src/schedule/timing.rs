@@ -169,10 +169,6 @@ impl Timing {
         Some((*window, window.first_minute(self.seed)?))
     }
 
-    pub(crate) fn seed(&self) -> Seed {
-        self.seed
-    }
-
     /// Starts it at one of its window's minutes.
     pub(crate) fn move_to(&mut self, minute: u32) {
         self.place = self.schedule.as_window().map_or(0, |window| window.place_of(minute));

@@ -1,4 +1,4 @@
-mod crowds;
+mod many_jobs;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -30,9 +30,14 @@ fn pooled(size: u32, minutes: u32, job: Job) -> Job {
 }
 
 /// Jobs whose names differ from one seed to the next.
-fn crowd(seed: u64, count: usize, schedule: &str) -> impl Iterator<Item = Job> {
+fn random_names(seed: u64, count: usize, schedule: &str) -> impl Iterator<Item = Job> {
     let mut random = fastrand::Rng::with_seed(seed);
     (0..count).map(move |_| job(&format!("job-{:x}", random.u64(..)), schedule))
+}
+
+/// Places jobs whose file is in the zone of [`job`].
+fn place(jobs: &mut [Job], avoid: &[Schedule]) -> Vec<Shortfall> {
+    super::place(jobs, avoid, &"Asia/Tokyo".parse().unwrap())
 }
 
 fn placed(jobs: impl IntoIterator<Item = Job>) -> Vec<Job> {
@@ -82,7 +87,7 @@ fn peak(jobs: &[Job]) -> i32 {
 }
 
 #[test]
-fn a_job_with_no_rival_keeps_its_offset_minute() {
+fn a_job_with_no_conflict_keeps_its_offset_minute() {
     let jobs = placed([job("blog-verify", "20:00-21:00"), job("blog-generate", "20:00-21:00")]);
     assert_eq!([time(&jobs[0]), time(&jobs[1])], ["20:13", "20:10"]);
 }
@@ -90,7 +95,7 @@ fn a_job_with_no_rival_keeps_its_offset_minute() {
 #[test]
 fn fifty_six_jobs_fill_an_hour_without_a_round_minute() {
     for seed in 0..20 {
-        let jobs = placed(crowd(seed, 56, "23:30-00:30"));
+        let jobs = placed(random_names(seed, 56, "23:30-00:30"));
         let minutes: BTreeSet<i64> = jobs.iter().map(|job| starts(job)[0]).collect();
         assert_eq!(minutes.len(), 56);
         assert!(minutes.iter().all(|minute| minute % 15 != 0));
@@ -101,9 +106,9 @@ fn fifty_six_jobs_fill_an_hour_without_a_round_minute() {
 #[test]
 fn wide_windows_make_way_for_narrow_ones() {
     for seed in 0..10 {
-        let jobs = crowd(seed, 28, "20:00-20:30")
-            .chain(crowd(seed + 100, 28, "20:15-21:00"))
-            .chain(crowd(seed + 200, 56, "20:00-22:00"));
+        let jobs = random_names(seed, 28, "20:00-20:30")
+            .chain(random_names(seed + 100, 28, "20:15-21:00"))
+            .chain(random_names(seed + 200, 56, "20:00-22:00"));
         assert_eq!(peak(&placed(jobs)), 1);
     }
 }
@@ -111,18 +116,18 @@ fn wide_windows_make_way_for_narrow_ones() {
 #[test]
 fn twelve_long_jobs_never_overload_a_pool_of_two() {
     for seed in 0..200 {
-        let jobs = placed(crowd(seed, 12, "20:00-23:00").map(|job| pooled(2, 28, job)));
+        let jobs = placed(random_names(seed, 12, "20:00-23:00").map(|job| pooled(2, 28, job)));
         assert_eq!(peak(&jobs), 2, "seed {seed}");
     }
 }
 
 #[test]
-fn a_pool_is_filled_to_the_brim_if_it_must_be() {
+fn a_pool_is_filled_completely_if_it_must_be() {
     for seed in 0..20 {
-        let jobs = placed(crowd(seed, 14, "22:30-01:30").map(|job| pooled(2, 28, job)));
+        let jobs = placed(random_names(seed, 14, "22:30-01:30").map(|job| pooled(2, 28, job)));
         assert_eq!(peak(&jobs), 2);
         // These fit only with the longest last, running on after the window has closed.
-        let mixed = crowd(seed, 4, "20:00-21:00").zip([90, 20, 20, 15]);
+        let mixed = random_names(seed, 4, "20:00-21:00").zip([90, 20, 20, 15]);
         assert_eq!(peak(&placed(mixed.map(|(job, takes)| pooled(1, takes, job)))), 1);
     }
 }
@@ -130,13 +135,13 @@ fn a_pool_is_filled_to_the_brim_if_it_must_be() {
 #[test]
 fn jobs_that_can_run_one_after_another_do() {
     for seed in 0..30 {
-        let jobs = placed(crowd(seed, 6, "20:00-23:00").map(|job| taking(28, job)));
+        let jobs = placed(random_names(seed, 6, "20:00-23:00").map(|job| taking(28, job)));
         assert_eq!(peak(&jobs), 1, "seed {seed}");
     }
 }
 
 #[test]
-fn exact_times_stay_and_are_steered_round() {
+fn exact_times_stay_and_are_avoided() {
     for fixed in ["20:13", "13 20 * * *", "13 * 1 * *", "Wed 20:13:30", "11:13 UTC"] {
         let jobs = placed([job("blog-verify", "20:00-21:00"), job("other", fixed)]);
         assert_eq!(time(&jobs[0]), "20:12", "{fixed}");
@@ -157,7 +162,7 @@ fn a_fixed_run_holds_its_seat_past_midnight() {
 }
 
 #[test]
-fn jobs_on_different_days_are_no_rivals() {
+fn jobs_on_different_days_do_not_conflict() {
     let jobs = [job("blog-verify", "Mon..Fri 20:00-21:00"), job("other", "Sat,Sun 20:13")];
     assert_eq!(time(&placed(jobs.map(|job| pooled(1, 60, job)))[0]), "20:13");
 }
@@ -166,7 +171,7 @@ fn jobs_on_different_days_are_no_rivals() {
 fn another_zone_is_kept_clear_of_in_summer_and_winter() {
     for seed in 0..10 {
         let berlin = job_in("Europe/Berlin", "berlin", "13:20");
-        let jobs = crowd(seed, 4, "20:00-22:30").chain([berlin]);
+        let jobs = random_names(seed, 4, "20:00-22:30").chain([berlin]);
         let jobs = placed(jobs.map(|job| pooled(1, 20, job)));
         assert_eq!(peak_after("2029-01-10T00:00Z", &jobs), 1);
         assert_eq!(peak_after("2029-07-10T00:00Z", &jobs), 1);
@@ -177,7 +182,7 @@ fn another_zone_is_kept_clear_of_in_summer_and_winter() {
 fn avoid_is_read_in_the_zone_of_the_file() {
     let avoid = ["11:00-11:40", "*/20 * * * *", "11:41"].map(|text| text.parse().unwrap());
     let mut jobs = [job("blog-verify", "20:00-21:00")];
-    assert_eq!(place_in_zone(&mut jobs, &avoid, &Zone::utc()), []);
+    assert_eq!(super::place(&mut jobs, &avoid, &Zone::utc()), []);
     assert_eq!(time(&jobs[0]), "20:42");
 }
 
@@ -211,19 +216,19 @@ fn what_does_not_fit_is_named_and_measured() {
 
 #[test]
 fn an_overload_is_spread_evenly() {
-    let mut jobs: Vec<Job> = crowd(1, 560, "20:00-21:00").collect();
+    let mut jobs: Vec<Job> = random_names(1, 560, "20:00-21:00").collect();
     assert_eq!(place(&mut jobs, &[]).len(), 1);
     assert_eq!(peak(&jobs), 10);
     for seed in 0..10 {
         let mut jobs: Vec<Job> =
-            crowd(seed, 17, "20:00-23:00").map(|job| pooled(2, 28, job)).collect();
+            random_names(seed, 17, "20:00-23:00").map(|job| pooled(2, 28, job)).collect();
         let report = place(&mut jobs, &[])[0].to_string();
         assert!(report.starts_with("pool ai is over by 1 at"), "{report}");
         assert_eq!(peak(&jobs), 3);
     }
 }
 
-fn medley(random: &mut fastrand::Rng) -> Vec<Job> {
+fn random_jobs(random: &mut fastrand::Rng) -> Vec<Job> {
     let windows =
         ["20:00-23:00", "Sat 22:00-02:00", "00:00-24:00", "21:10-21:20", "21:00:05-21:00:20"];
     let others = ["21:13", "H/20 * * * *", "every 7m", "every 90m", "every 2s", "@reboot"];
@@ -241,7 +246,7 @@ fn medley(random: &mut fastrand::Rng) -> Vec<Job> {
 fn neither_table_order_nor_an_earlier_placement_matters() {
     let mut random = fastrand::Rng::with_seed(5);
     for _ in 0..6 {
-        let mut jobs = medley(&mut random);
+        let mut jobs = random_jobs(&mut random);
         let shortfalls = place(&mut jobs, &[]);
         let mut again = jobs.clone();
         random.shuffle(&mut again);
@@ -260,7 +265,7 @@ fn neither_table_order_nor_an_earlier_placement_matters() {
 #[test]
 fn a_job_leaves_its_offset_minute_only_to_another() {
     for seed in 0..20 {
-        let jobs = placed(crowd(seed, 30, "20:00-21:00"));
+        let jobs = placed(random_names(seed, 30, "20:00-21:00"));
         let taken: BTreeSet<u32> = jobs.iter().map(|job| starts(job)[0] as u32 % 60).collect();
         assert!(jobs.iter().all(|job| taken.contains(&offset_minute(&job.name, None))));
     }
@@ -271,18 +276,19 @@ fn tight_pools(seed: u64, pools: u64) -> impl Iterator<Item = Job> {
     (0..pools).flat_map(move |n| {
         let opens = n * 3 % 21;
         let jobs: Vec<Job> =
-            crowd(seed * 100 + n, 12, &format!("Mon..Fri {opens}:00-{}:00", opens + 3)).collect();
+            random_names(seed * 100 + n, 12, &format!("Mon..Fri {opens}:00-{}:00", opens + 3))
+                .collect();
         let pool = Pool { name: format!("p{n}").parse().unwrap(), size: 2.try_into().unwrap() };
         jobs.into_iter().map(move |job| Job { pool: Some(pool.clone()), ..taking(28, job) })
     })
 }
 
 #[test]
-fn a_hopeless_pool_does_not_spoil_the_others() {
+fn an_overloaded_pool_does_not_affect_the_others() {
     for seed in 0..2 {
-        let hopeless =
-            crowd(seed + 9000, 250, "Thu..Sun 12:00-14:00").map(|job| pooled(1, 30, job));
-        let mut jobs: Vec<Job> = tight_pools(seed, 14).chain(hopeless).collect();
+        let overloaded =
+            random_names(seed + 9000, 250, "Thu..Sun 12:00-14:00").map(|job| pooled(1, 30, job));
+        let mut jobs: Vec<Job> = tight_pools(seed, 14).chain(overloaded).collect();
         let report: Vec<String> = place(&mut jobs, &[]).iter().map(Shortfall::to_string).collect();
         assert!(report.iter().all(|line| !line.starts_with("pool p")), "{report:?}");
     }

@@ -4,9 +4,9 @@ use std::ops::{AddAssign, Range};
 
 use super::timeline::{Cell, Counts, Timeline};
 use crate::job::Pool;
-use crate::schedule::{Seed, is_round};
+use crate::schedule::{Footprint, is_round};
 
-/// What a start adds to each aim of placement, the weightiest first.
+/// What a start adds to each aim of placement, the most important first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Cost {
     /// [`AVOIDED`] for each start in a minute to avoid, and 1 for a round minute.
@@ -44,27 +44,33 @@ pub(super) struct Load {
     /// In minutes; from 1 to a day.
     pub length: usize,
     pub declares_takes: bool,
-    /// An index into [`Board::pools`].
+    /// An index into [`LoadGrid::pools`].
     pub pool: Option<usize>,
 }
 
+/// A timing that is never moved.
+pub(super) struct FixedJob {
+    pub job: usize,
+    pub footprint: Footprint,
+    pub load: Load,
+}
+
 /// A window that is to be placed. Its places are its whole minutes, numbered from 0.
-pub(super) struct Piece {
+pub(super) struct MovableJob {
     pub job: usize,
     pub timing: usize,
     /// The minute of place 0, from midnight in the job's zone.
     pub opens: u32,
     pub places: usize,
     pub first_choice: usize,
-    pub seed: Seed,
     /// Where place 0 falls, on each of its days. Never empty.
     pub openings: Vec<Cell>,
-    /// An index into [`Board::unwanted`].
+    /// An index into [`LoadGrid::unwanted`].
     pub unwanted: usize,
     pub load: Load,
 }
 
-impl Piece {
+impl MovableJob {
     /// How many minutes from its opening it could be running in.
     pub(super) fn reach(&self) -> usize {
         self.places + self.load.length - 1
@@ -74,44 +80,26 @@ impl Piece {
 pub(super) struct Seats {
     pub pool: Pool,
     pub taken: Counts,
-    /// Stands for the pool's size during [`Board::conceding`].
-    pub conceded: Option<u32>,
 }
 
-pub(super) struct Board {
+pub(super) struct LoadGrid {
     pub timeline: Timeline,
     /// The minutes in `avoid`; then the same with each set of quiet hours that some job has.
     pub unwanted: Vec<Counts>,
     pub pools: Vec<Seats>,
     pub starts: Counts,
     running: Counts,
-    /// Minutes looked at so far, to hold against a [`Budget`](super::budget::Budget).
+    /// Minutes examined so far, which count against the budget for repacking.
     pub work: usize,
     costs: Vec<Cost>,
     counts: Vec<u32>,
 }
 
-impl Board {
+impl LoadGrid {
     pub(super) fn new(timeline: Timeline, unwanted: Vec<Counts>, pools: Vec<Seats>) -> Self {
         let (starts, running) = (timeline.counts(), timeline.counts());
         let (costs, counts) = Default::default();
         Self { timeline, unwanted, pools, starts, running, work: 0, costs, counts }
-    }
-
-    pub(super) fn index_of(&self, pool: &Pool) -> Option<usize> {
-        self.pools.iter().position(|seats| seats.pool.name == pool.name)
-    }
-
-    /// Runs `search` as if each of these pools had so many seats.
-    pub(super) fn conceding<T>(
-        &mut self,
-        peaks: &[(usize, u32)],
-        search: impl FnOnce(&mut Self) -> T,
-    ) -> T {
-        peaks.iter().for_each(|&(pool, peak)| self.pools[pool].conceded = Some(peak));
-        let found = search(self);
-        peaks.iter().for_each(|&(pool, _)| self.pools[pool].conceded = None);
-        found
     }
 
     pub(super) fn occupy(&mut self, load: Load, stretch: (Cell, usize), by: i32) {
@@ -123,46 +111,50 @@ impl Board {
         }
     }
 
-    /// Where a place falls, on each of the piece's days.
-    pub(super) fn starts_of(&self, piece: &Piece, place: usize) -> impl Iterator<Item = Cell> {
-        piece.openings.iter().map(move |opening| self.timeline.later(*opening, place))
+    /// Where a place falls, on each of the job's days.
+    pub(super) fn starts_of(
+        &self,
+        movable: &MovableJob,
+        place: usize,
+    ) -> impl Iterator<Item = Cell> {
+        movable.openings.iter().map(move |opening| self.timeline.later(*opening, place))
     }
 
-    fn change(&mut self, piece: &Piece, place: usize, by: i32) {
-        for opening in &piece.openings {
+    fn change(&mut self, movable: &MovableJob, place: usize, by: i32) {
+        for opening in &movable.openings {
             let start = self.timeline.later(*opening, place);
             self.starts.change((start, 1), by);
-            self.occupy(piece.load, (start, piece.load.length), by);
+            self.occupy(movable.load, (start, movable.load.length), by);
         }
     }
 
-    pub(super) fn put(&mut self, piece: &Piece, place: usize) {
-        self.change(piece, place, 1);
+    pub(super) fn put(&mut self, movable: &MovableJob, place: usize) {
+        self.change(movable, place, 1);
     }
 
-    pub(super) fn lift(&mut self, piece: &Piece, place: usize) {
-        self.change(piece, place, -1);
+    pub(super) fn remove(&mut self, movable: &MovableJob, place: usize) {
+        self.change(movable, place, -1);
     }
 
-    /// The cost of one place, for a piece that is not on the board.
-    pub(super) fn cost(&mut self, piece: &Piece, place: usize) -> Cost {
-        self.costs(piece, place..place + 1)[0]
+    /// The cost of one place, for a job that is not on the grid.
+    pub(super) fn cost(&mut self, movable: &MovableJob, place: usize) -> Cost {
+        self.costs(movable, place..place + 1)[0]
     }
 
-    /// The cost of each of `places`, for a piece that is not on the board.
-    pub(super) fn costs(&mut self, piece: &Piece, places: Range<usize>) -> &[Cost] {
+    /// The cost of each of `places`, for a job that is not on the grid.
+    pub(super) fn costs(&mut self, movable: &MovableJob, places: Range<usize>) -> &[Cost] {
         let Self { costs, counts, .. } = self;
-        let Load { length, declares_takes, pool } = piece.load;
+        let Load { length, declares_takes, pool } = movable.load;
         let reach = places.len() + length - 1;
         costs.clear();
         costs.extend(places.clone().map(|place| Cost {
-            unwanted: is_round(piece.opens + place as u32).into(),
+            unwanted: is_round(movable.opens + place as u32).into(),
             ..Cost::NONE
         }));
-        for opening in &piece.openings {
+        for opening in &movable.openings {
             let start = self.timeline.later(*opening, places.start);
             self.work += reach + 16;
-            self.unwanted[piece.unwanted].read(start, places.len(), counts);
+            self.unwanted[movable.unwanted].read(start, places.len(), counts);
             for (cost, count) in costs.iter_mut().zip(&*counts) {
                 cost.unwanted += AVOIDED * u64::from(*count > 0);
             }
@@ -170,9 +162,9 @@ impl Board {
             for (cost, count) in costs.iter_mut().zip(&*counts) {
                 cost.shared += u64::from(*count);
             }
-            if let Some(Seats { pool, taken, conceded }) = pool.map(|pool| &self.pools[pool]) {
+            if let Some(Seats { pool, taken }) = pool.map(|pool| &self.pools[pool]) {
                 taken.read(start, reach, counts);
-                let seats = conceded.unwrap_or(pool.size.get());
+                let seats = pool.size.get();
                 let weight = |count: u32| overload(count.saturating_sub(seats - 1));
                 add_sliding_sums(costs, counts, length, weight, |cost| &mut cost.over);
             }
