@@ -257,7 +257,7 @@ impl File {
         let listed = self.specs.iter().filter(|spec| spec.is_listed);
         let first_choices: Vec<Job> = listed.map(|spec| spec.resolved()).collect();
         let mut jobs = first_choices.clone();
-        placement::place_salted(&mut jobs, &[], self.zone(), None);
+        placement::place(&mut jobs, &[], self.zone());
         let has_moved = jobs != first_choices;
         (Policy { claims: Claims::new(&jobs, 0), ..self.policy.clone() }, jobs, has_moved)
     }
