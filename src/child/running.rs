@@ -8,11 +8,11 @@ use offpeak_core::process::{Exit, ProcessId};
 use super::Ended;
 use super::job_control::JobControl;
 use super::relay::Relay;
+use crate::os::clock;
 use crate::os::idle::KeepAwake;
 use crate::os::signals::{Signal, Signals};
 use crate::os::spawn::{Child, State};
 use crate::os::tree::Tree;
-use crate::os::{clock, memory};
 
 /// The time between TERM and KILL.
 pub const GRACE: Duration = Duration::from_secs(5);
@@ -109,7 +109,6 @@ impl<'a> Running<'a> {
             }
             if long_at.take_if(|at| *at <= now).is_some() {
                 keep_awake = KeepAwake::begin();
-                memory::trim();
             }
             let mut limit = long_at.map_or(deadline, |at| at.min(deadline)).since(clock::awake());
             if let Some(control) = &mut self.control {

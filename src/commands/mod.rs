@@ -151,7 +151,6 @@ impl Command {
 
 pub fn main() -> ExitCode {
     crate::os::signals::survive_file_size_limit();
-    crate::os::memory::make_sqlite_frugal();
     let cli = parse();
     if cli.command.only_reports() {
         crate::files::accept_open_files();

@@ -17,7 +17,7 @@ use crate::config::{self, Config, saved};
 use crate::failure::{Failure, Kind};
 use crate::machine::LocalMachine;
 use crate::notify::courier;
-use crate::os::{clock, memory};
+use crate::os::clock;
 use crate::stores;
 
 /// How long a store may be missing: a restore moves the old one away before it copies.
@@ -198,7 +198,6 @@ impl Daemon<'_> {
         }
         self.loaded = None;
         self.edits.set_in_store(false);
-        memory::trim();
         if !self.edits.is_refused() {
             self.machine.change(&[], |turn| Ok(notice::file_in_force(turn)?))?;
         }
