@@ -11,7 +11,6 @@ pub mod filesystem;
 pub mod host;
 pub mod identity;
 pub mod idle;
-pub mod memory;
 mod poll;
 pub mod presence;
 mod process_table;
