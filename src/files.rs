@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use offpeak_core::advice::Warning;
 use offpeak_core::duration::{SECOND, rough};
 use offpeak_core::input::InputError;
 use offpeak_core::text::{self, MAX_FILE_BYTES};
@@ -183,12 +184,19 @@ pub fn peek_text(path: &Path) -> Result<String, InputError> {
 }
 
 fn decoded(path: &Path, bytes: &[u8]) -> Result<String, InputError> {
-    match text::decode(bytes) {
-        Ok(text) => Ok(text.into_owned()),
-        Err(error) => {
-            Err(InputError { message: format!("{}: {}", path.display(), error.message), ..error })
-        }
+    let (text, warning) = decode(path, bytes)?;
+    if let Some(Warning { message, hint, .. }) = warning {
+        output::warn(format_args!("{message}; {hint}"));
     }
+    Ok(text)
+}
+
+/// The text of the file at `path`, with a warning if its encoding is only a guess.
+pub fn decode(path: &Path, bytes: &[u8]) -> Result<(String, Option<Warning>), InputError> {
+    let name = path.to_string_lossy();
+    let text = text::decode(bytes)
+        .map_err(|error| InputError { message: format!("{name}: {}", error.message), ..error })?;
+    Ok((text.into_owned(), Warning::assumed_encoding(&name, text::detect_encoding(bytes))))
 }
 
 pub fn create_private_dir(path: &Path) -> io::Result<()> {

@@ -108,12 +108,8 @@ impl Reader {
         }
         let bytes = files::read_bytes(path)?;
         self.source_bytes += bytes.len();
-        let text = text::decode(&bytes).map(String::from).map_err(|error| InputError {
-            message: format!("{}: {}", path.display(), error.message),
-            ..error
-        })?;
-        let encoding = text::detect_encoding(&bytes);
-        self.warnings.extend(text::assumed_encoding(&path.to_string_lossy(), encoding));
+        let (text, warning) = files::decode(path, &bytes)?;
+        self.warnings.extend(warning);
         self.sources.push(Source { path: path.into(), bytes });
         Ok(text)
     }

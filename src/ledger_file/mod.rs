@@ -19,7 +19,6 @@ use std::path::Path;
 
 use offpeak_core::advice::Warning;
 use offpeak_core::input::InputError;
-use offpeak_core::text::assumed_encoding;
 
 pub use columns::NamedColumn;
 pub use reading::Reading;
@@ -74,7 +73,7 @@ impl LedgerFile {
     }
 
     pub fn assumed_encoding(&self) -> Option<Warning> {
-        assumed_encoding(&self.name, self.encoding)
+        Warning::assumed_encoding(&self.name, self.encoding)
     }
 
     /// How many of its bytes have been read, and how many it has.

@@ -124,8 +124,10 @@ impl<'a> Row<'a> {
             .iter()
             .any(|cell| cell.contains('\u{fffd}'))
         {
-            return Err(InputError::new("the text is not UTF-8, UTF-16 or Shift_JIS")
-                .with_hint("save the file as UTF-8"));
+            return Err(InputError::new(
+                "the row has bytes that are invalid in the file's encoding",
+            )
+            .with_hint("save the file as UTF-8"));
         }
         let quota = filled(self.platform).map(|platform| reading.quota(platform));
         let is_usable =

@@ -12,7 +12,8 @@ use super::unreadable;
 
 const CHUNK: u64 = 64 * 1024;
 
-/// The first Japanese letter may come after a million rows of ASCII, so this looks until it does.
+/// Detects the encoding from the first chunks that are not all ASCII, which may come after a
+/// million rows.
 pub fn encoding_of(mut file: &File) -> Result<&'static Encoding, InputError> {
     file.rewind().map_err(unreadable)?;
     let mut read_on =
@@ -23,7 +24,7 @@ pub fn encoding_of(mut file: &File) -> Result<&'static Encoding, InputError> {
         return Err(InputError::new("this is a workbook or an archive, not text")
             .with_hint("save the sheet as CSV"));
     }
-    while bytes.is_ascii() && !bytes.contains(&0) {
+    while bytes.is_ascii() {
         bytes.clear();
         if read_on(&mut bytes)? == 0 {
             return Ok(UTF_8);

@@ -198,7 +198,7 @@ fn a_crontab_reads_the_same_however_it_was_saved_or_typed() {
         (utf16(format!("\u{feff}{clean}")), "byte-order mark"),
         (clean.replace('\n', "\r\n").into_bytes(), "CR line endings"),
         (clean.replace("0 6 *", "０　６　＊").replace("1-5", "１－５").into_bytes(), "full-width"),
-        (encoding_rs::SHIFT_JIS.encode(clean).0.into_owned(), ""),
+        (encoding_rs::SHIFT_JIS.encode(clean).0.into_owned(), "read as Shift_JIS"),
     ] {
         sandbox.write("jobs", bytes);
         let ran = sandbox.run(&format!("{AUDIT} jobs --json")).expect(0).says(trouble);

@@ -5,6 +5,7 @@ pub mod takes;
 
 use std::collections::BTreeSet;
 
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
@@ -15,6 +16,7 @@ use crate::placement::Shortfall;
 use crate::policy::Policy;
 use crate::quota::Rules;
 use crate::schedule::Timing;
+use crate::text::printable;
 
 /// More quiet spells than a week has, with a daily window.
 const QUIET_SPELLS: usize = 32;
@@ -60,6 +62,15 @@ impl Warning {
     pub fn about(job: &Job, kind: Kind, predicate: &str, hint: &str) -> Self {
         let message = format!("{} {predicate}", job.name);
         Self { job: Some(job.name.clone()), ..Self::new(kind, message, hint) }
+    }
+
+    /// Says that `file` was read in an encoding that is only a guess. `None` for Unicode.
+    pub fn assumed_encoding(file: &str, encoding: &'static Encoding) -> Option<Self> {
+        (![UTF_8, UTF_16LE, UTF_16BE].contains(&encoding)).then(|| {
+            let (file, encoding) = (printable(file), encoding.name());
+            let message = format!("{file} is not Unicode, so it was read as {encoding}");
+            Self::new(Kind::Spelling, message, "to be sure of its letters, save it as UTF-8")
+        })
     }
 }
 

@@ -1,63 +1,17 @@
-//! Text as people really save and type it.
+//! Decoding, normalising and quoting the text that users write.
 
+mod encoding;
 pub mod json;
 pub mod label;
 
 use std::borrow::Cow;
 
-use encoding_rs::{Encoding, SHIFT_JIS, UTF_8, UTF_16BE, UTF_16LE};
 use unicode_normalization::UnicodeNormalization;
 
-use crate::advice::{Kind, Warning};
-use crate::input::InputError;
+pub use encoding::{decode, decode_lossy, detect_encoding};
 
 /// The largest file that is read whole.
 pub const MAX_FILE_BYTES: u64 = 16 * 1024 * 1024;
-
-/// Guesses the encoding of a file from its bytes, or from the start of them.
-pub fn detect_encoding(bytes: &[u8]) -> &'static Encoding {
-    if let Some((encoding, _)) = Encoding::for_bom(bytes) {
-        return encoding;
-    }
-    // UTF-16 without a mark gives itself away by the zero beside each ASCII letter.
-    let head = &bytes[..bytes.len().min(512)];
-    let zeros = |parity| head.iter().skip(parity).step_by(2).filter(|byte| **byte == 0).count();
-    match (zeros(0), zeros(1)) {
-        (even, odd) if odd > head.len() / 8 && odd > even * 2 => return UTF_16LE,
-        (even, odd) if even > head.len() / 8 && even > odd * 2 => return UTF_16BE,
-        _ => {}
-    }
-    match std::str::from_utf8(bytes) {
-        Err(error) if error.error_len().is_some() => SHIFT_JIS,
-        _ => UTF_8,
-    }
-}
-
-/// Reads UTF-8, UTF-16 or Shift_JIS, dropping any byte-order mark and ending every line with `\n`.
-pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, InputError> {
-    let (text, malformed) = detect_encoding(bytes).decode_with_bom_removal(bytes);
-    if malformed {
-        let readable = std::str::from_utf8(bytes).err().map_or(0, |error| error.valid_up_to());
-        let line = bytes[..readable].iter().filter(|byte| **byte == b'\n').count() + 1;
-        return Err(InputError::new(format!(
-            "the text is not UTF-8, UTF-16 or Shift_JIS (see line {line})"
-        ))
-        .with_hint("save the file as UTF-8"));
-    }
-    Ok(match text.contains('\r') {
-        true => Cow::Owned(text.replace("\r\n", "\n").replace('\r', "\n")),
-        false => text,
-    })
-}
-
-/// Says that `file` was read in an encoding that is only a guess: Latin-1 can pass for Shift_JIS.
-pub fn assumed_encoding(file: &str, encoding: &'static Encoding) -> Option<Warning> {
-    (![UTF_8, UTF_16LE, UTF_16BE].contains(&encoding)).then(|| {
-        let message =
-            format!("{} is not Unicode, so it was read as {}", printable(file), encoding.name());
-        Warning::new(Kind::Spelling, message, "to be sure of its letters, save it as UTF-8")
-    })
-}
 
 /// The line of each of many offsets, in one pass if they come in order.
 pub struct LineCounter<'t> {
@@ -96,7 +50,7 @@ pub fn fold(text: &str) -> Cow<'_, str> {
     Cow::Owned(plain.collect())
 }
 
-/// The candidate that `word` is most likely a slip for, if any is near.
+/// The candidate that `word` is most likely a typo for, if any is near.
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word: String = word.chars().take(300).flat_map(char::to_lowercase).collect();
     let length = word.chars().count();
@@ -110,7 +64,7 @@ pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, candidate)| candidate)
 }
 
-/// Escapes control characters, so that a user's text cannot drive the terminal or forge a line.
+/// Escapes control characters, so that a user's text cannot control the terminal or forge a line.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(char::is_control) {
         return Cow::Borrowed(text);
@@ -152,27 +106,6 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_way_of_saving_reads_the_same() {
-        let clean = "name = \"記事生成\"\nat = 1\n";
-        let windows = clean.replace('\n', "\r\n");
-        let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
-        for bytes in [
-            format!("\u{feff}{windows}").into_bytes(),
-            SHIFT_JIS.encode(&windows).0.into_owned(),
-            utf16(&format!("\u{feff}{windows}")),
-            utf16(clean),
-            clean.replace('\n', "\r").into_bytes(),
-        ] {
-            assert_eq!(decode(&bytes).unwrap(), clean);
-        }
-    }
-
-    #[test]
-    fn bytes_in_no_known_encoding_name_their_line() {
-        assert!(decode(b"a\nb\n\xff\xff\n").unwrap_err().message.contains("line 3"));
-    }
-
-    #[test]
     fn full_width_text_folds_to_ascii() {
         assert_eq!(fold("２０：００〜２３：００　－"), "20:00~23:00 -");
     }
@@ -184,7 +117,7 @@ mod tests {
     }
 
     #[test]
-    fn quoted_text_cannot_drive_the_terminal() {
+    fn quoted_text_cannot_control_the_terminal() {
         assert_eq!(quoted("a\u{1b}[2J\n"), "`a\\u{1b}[2J\\n`");
     }
 }

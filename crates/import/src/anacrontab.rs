@@ -65,7 +65,7 @@ pub fn read(file: &File, host: &dyn Host) -> Result<Source, Finding> {
             Line::Blank | Line::Comment(_) => {}
             _ if text.contains(char::REPLACEMENT_CHARACTER) => findings.push(place.finding(
                 Kind::InvalidLine,
-                "the line is not UTF-8, UTF-16 or Shift_JIS",
+                "the line has bytes that are invalid in the file's encoding",
                 "save the file as UTF-8",
             )),
             Line::Variable { name, value } => _ = env.insert(name.to_owned(), value.to_owned()),

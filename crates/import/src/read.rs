@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use offpeak_core::advice::Warning;
 use offpeak_core::text;
 
 use crate::finding::{Finding, Kind, Place};
@@ -45,21 +46,19 @@ impl File {
         }
     }
 
-    /// Bytes in no known encoding become U+FFFD, so that they spoil their own line and no other.
+    /// Invalid bytes become U+FFFD, so that only their own line is refused.
     pub fn text(&self) -> Cow<'_, str> {
-        text::decode(&self.bytes).unwrap_or_else(|_| {
-            let (text, _) = self.encoding().decode_with_bom_removal(&self.bytes);
-            text.replace("\r\n", "\n").replace('\r', "\n").into()
-        })
+        text::decode_lossy(&self.bytes).0
     }
 
-    pub(crate) fn encoding(&self) -> &'static encoding_rs::Encoding {
-        match text::detect_encoding(&self.bytes) {
-            guess if guess.is_ascii_compatible() && text::decode(&self.bytes).is_err() => {
-                encoding_rs::UTF_8
-            }
-            guess => guess,
-        }
+    /// The warning for a text file that is not Unicode.
+    pub fn assumed_encoding(&self) -> Option<Warning> {
+        let encoding = (!self.is_binary_plist()).then(|| text::detect_encoding(&self.bytes))?;
+        Warning::assumed_encoding(&self.name, encoding)
+    }
+
+    pub(crate) fn is_binary_plist(&self) -> bool {
+        self.bytes.starts_with(b"bplist")
     }
 }
 
@@ -146,7 +145,7 @@ pub fn read(file: &File, format: Option<Format>, host: &dyn Host) -> Result<Sour
 }
 
 fn other_than_crontab(file: &File) -> Option<Format> {
-    if file.bytes.starts_with(b"bplist") {
+    if file.is_binary_plist() {
         return Some(Format::Launchd);
     }
     let text = file.text();

@@ -169,9 +169,10 @@ impl Reader {
         let read = match line {
             Line::Blank => Ok(()),
             Line::Comment(comment) => return self.comment(comment),
-            _ if text.contains(char::REPLACEMENT_CHARACTER) => {
-                invalid("the line is not UTF-8, UTF-16 or Shift_JIS", "save the file as UTF-8")
-            }
+            _ if text.contains(char::REPLACEMENT_CHARACTER) => invalid(
+                "the line has bytes that are invalid in the file's encoding",
+                "save the file as UTF-8",
+            ),
             _ if dialect::is_fcron(text) => Err(dialect::fcron(place)),
             Line::Variable { name, value } => {
                 self.findings.extend(mistakes::in_variable(name, value, text, place));

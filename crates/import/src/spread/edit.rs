@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
-use offpeak_core::text::fold;
+use offpeak_core::text::{detect_encoding, fold};
 
 use super::problem::{Minutes, each};
 use crate::crontab::line::JobLine;
@@ -40,7 +40,7 @@ pub struct Edit<'a> {
 
 /// Applies edits, each under the index of its line, to the bytes of a file in any encoding.
 pub fn apply(file: &File, edits: &BTreeMap<usize, Edit>) -> Vec<u8> {
-    let encoding = file.encoding();
+    let encoding = detect_encoding(&file.bytes);
     let encode = |text: &str| -> Vec<u8> {
         match encoding {
             wide if wide == UTF_16LE => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),

@@ -29,7 +29,7 @@ impl Unit {
             let header = line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
             match (header, line.split_once('=')) {
                 _ if line.contains([char::REPLACEMENT_CHARACTER, '\0']) => {
-                    let message = "the line is not UTF-8, UTF-16 or Shift_JIS text";
+                    let message = "the line has bytes that are not text";
                     findings.push(place.finding(Kind::InvalidLine, message, "save it as UTF-8"));
                 }
                 (Some(name), _) => section = name.chars().take(64).collect(),
