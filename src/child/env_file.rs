@@ -46,7 +46,7 @@ pub fn read(path: &Path) -> Result<EnvFile, InputError> {
         let hint = "write the value out in full, or put it in 'single quotes' if it is meant so";
         Warning::new(Kind::Spelling, message, hint)
     });
-    let encoding = text::assumed_encoding(&file, text::detect_encoding(&bytes));
+    let encoding = Warning::assumed_encoding(&file, text::detect_encoding(&bytes));
     Ok(EnvFile { variables, encoding, expansion })
 }
 

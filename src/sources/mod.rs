@@ -42,8 +42,11 @@ pub struct Found {
 }
 
 impl Found {
-    /// Names each refused file on stderr, and gives the exit code.
+    /// Names each refused file and each guessed encoding on stderr, and gives the exit code.
     pub fn finish(&self) -> Status {
+        for warning in self.files.iter().filter_map(File::assumed_encoding) {
+            output::warn(format_args!("{}; {}", warning.message, warning.hint));
+        }
         let mut status = SUCCESS;
         for finding in &self.refused {
             if self.was_named {
