@@ -7,12 +7,12 @@ use offpeak_core::duration::{self, DAY, SECOND};
 use offpeak_core::input::InputError;
 use offpeak_core::store::{Fault, StoreError, StoreResult};
 use offpeak_store::forwarding::refuse_moved;
-use offpeak_store::{Address, Limit, Store};
+use offpeak_store::{Limit, Store};
 
-use crate::config::Settings;
+use crate::config::{Settings, database_address as address};
 use crate::files;
+use crate::os::clock;
 use crate::os::filesystem::{self, Kind};
-use crate::os::{clock, users};
 
 /// Opens the store, creating it if there is none.
 pub fn open(settings: &Settings) -> StoreResult<Store> {
@@ -29,15 +29,6 @@ pub fn describe(settings: &Settings) -> String {
         Some(Err(_)) => "PostgreSQL".into(),
         None => settings.state_dir.join(offpeak_store::FILE_NAME).display().to_string(),
     }
-}
-
-pub fn address(url: &str) -> Result<Address, InputError> {
-    Address::parse(url, &|name| match name {
-        // Under cron or a supervisor these may be unset.
-        "USER" => users::current()?.name.into_string().ok(),
-        "HOME" => std::env::home_dir()?.into_os_string().into_string().ok(),
-        _ => std::env::var(name).ok(),
-    })
 }
 
 pub fn open_server(url: &str, settings: &Settings) -> StoreResult<Store> {

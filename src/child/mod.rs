@@ -21,13 +21,13 @@ use offpeak_core::process::{Exit, ProcessId};
 use self::diagnosis::Attempt;
 use self::job_control::JobControl;
 pub use self::log::Log;
-pub use self::prepared::{Prepared, shell_words};
+pub use self::prepared::Prepared;
 use self::relay::Relay;
 pub use self::running::{GRACE, Running};
 use crate::os::identity;
+use crate::os::output_drainer::JobLock;
 use crate::os::signals::{Signal, Signals};
 use crate::os::spawn::Child;
-use crate::os::standby::JobLock;
 
 /// How long `only_if` and `verify` may take.
 pub const CHECK_LIMIT: Duration = Duration::from_secs(60);

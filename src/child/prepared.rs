@@ -89,7 +89,7 @@ impl Prepared {
         variables.extend(launch.env.iter().map(|(name, value)| (name.into(), value.into())));
         let credentials =
             other.map(|user| Credentials { uid: user.uid, gid: user.gid, groups: user.groups() });
-        let shell = shell_words(launch.shell.as_deref().unwrap_or("/bin/sh"));
+        let shell = crate::config::shell_words(launch.shell.as_deref().unwrap_or("/bin/sh"));
         Ok((Self { shell, dir: launch.dir.clone(), variables, credentials }, warnings))
     }
 
@@ -127,13 +127,6 @@ impl Prepared {
             Err(_) => Err(attempt.cannot_run("its words or variables hold a NUL character")),
         }
     }
-}
-
-/// A shell may come with options, as in `bash -eu`.
-pub fn shell_words(shell: &str) -> Vec<String> {
-    let has_options = shell.contains(' ') && !Path::new(shell).exists();
-    let words = has_options.then(|| shlex::split(shell)).flatten();
-    words.filter(|words| !words.is_empty()).unwrap_or_else(|| vec![shell.to_owned()])
 }
 
 fn find_user(name: &str) -> Result<User, InputError> {

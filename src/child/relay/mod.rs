@@ -17,8 +17,8 @@ use rustix::io::Errno;
 use self::outlet::Outlet;
 use super::{Io, Log};
 use crate::os::clock;
+use crate::os::output_drainer::{JobLock, OutputDrainer, OutputPipe};
 use crate::os::signals::{Signal, Signals};
-use crate::os::standby::{JobLock, Standby, Tap};
 use crate::os::terminal::StandIn;
 use crate::output;
 
@@ -67,10 +67,10 @@ impl Stream {
         }
     }
 
-    fn tap(&self) -> Option<Tap<'_>> {
+    fn tap(&self) -> Option<OutputPipe<'_>> {
         // A pipe's reader waits for its end, so a process left behind must not keep it open.
         let outlet = self.outlet.as_ref().filter(|outlet| !outlet.is_pipe());
-        Some(Tap { source: self.source.as_ref()?.as_fd(), copy_to: outlet.map(Outlet::fd) })
+        Some(OutputPipe { source: self.source.as_ref()?.as_fd(), copy_to: outlet.map(Outlet::fd) })
     }
 }
 
@@ -78,7 +78,7 @@ impl Stream {
 pub struct Relay<'a> {
     log: Option<&'a mut Log>,
     streams: [Stream; 2],
-    standby: Option<Standby>,
+    standby: Option<OutputDrainer>,
     buffer: Vec<u8>,
     lost_result: bool,
 }
@@ -111,14 +111,17 @@ impl<'a> Relay<'a> {
 
     pub fn start_standby(&mut self, lock: Option<JobLock>) -> io::Result<()> {
         if let Some(log) = &mut self.log {
-            self.standby =
-                Some(Standby::start(self.streams.each_ref().map(Stream::tap), log.file(), lock)?);
+            self.standby = Some(OutputDrainer::start(
+                self.streams.each_ref().map(Stream::tap),
+                log.file(),
+                lock,
+            )?);
         }
         Ok(())
     }
 
     pub fn standby_pid(&self) -> Option<u32> {
-        self.standby.as_ref().map(Standby::pid)
+        self.standby.as_ref().map(OutputDrainer::pid)
     }
 
     /// Whether stdout was a file of results, as in `-- pg_dump > backup.sql`, and is incomplete.
