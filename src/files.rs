@@ -1,9 +1,9 @@
 //! Reading the user's files, and writing private ones.
 
 use std::cell::RefCell;
-use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -14,12 +14,15 @@ use offpeak_core::duration::{SECOND, rough};
 use offpeak_core::input::InputError;
 use offpeak_core::text::{self, MAX_FILE_BYTES};
 
+pub use crate::os::private_file::{
+    create_private_dir, draft_of, private, replace_private, write_private,
+};
 use crate::os::{clock, writers};
 use crate::output;
 
 /// How long a file's writer is waited for.
 pub const WRITER_PATIENCE: Duration = Duration::from_secs(10);
-/// Where the kernel cannot tell of writers, a file is finished once it has been unchanged so long.
+/// Where the kernel cannot report writers, a file is finished once it has been unchanged so long.
 const QUIET: Duration = Duration::from_secs(2);
 
 /// What one attempt to read a file found.
@@ -134,7 +137,7 @@ fn attempt(path: &Path) -> (Result<Vec<u8>, InputError>, Found) {
 
 fn is_being_written(file: &File, path: &Path) -> bool {
     let is_fresh = || file.metadata().is_ok_and(|file| age(&file).is_some_and(|age| age < QUIET));
-    // Whoever hands a file over as `/dev/stdin` or `/dev/fd/N` may keep it open until this exits.
+    // A caller that passes a file as `/dev/stdin` or `/dev/fd/N` may keep it open until this exits.
     let is_handed_over = path == Path::new("/dev/stdin") || path.starts_with("/dev/fd");
     !is_handed_over && writers::exist(file, path).unwrap_or_else(is_fresh)
 }
@@ -197,42 +200,4 @@ pub fn decode(path: &Path, bytes: &[u8]) -> Result<(String, Option<Warning>), In
     let text = text::decode(bytes)
         .map_err(|error| InputError { message: format!("{name}: {}", error.message), ..error })?;
     Ok((text.into_owned(), Warning::assumed_encoding(&name, text::detect_encoding(bytes))))
-}
-
-pub fn create_private_dir(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
-}
-
-/// Options for a file that only its owner may read.
-pub fn private() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    options.mode(0o600);
-    options
-}
-
-/// Writes a private file in place.
-pub fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    private().write(true).create(true).truncate(true).open(path)?.write_all(bytes)
-}
-
-/// A name beside `path`, under which to write it before it is renamed into place.
-pub fn draft_of(path: &Path) -> PathBuf {
-    let mut draft = path.as_os_str().to_owned();
-    draft.push(format!(".{}.tmp", std::process::id()));
-    draft.into()
-}
-
-/// Replaces a private file in one step, so that no reader sees half of it.
-pub fn replace_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let draft = draft_of(path);
-    let written =
-        private().write(true).create(true).truncate(true).open(&draft).and_then(|mut file| {
-            file.write_all(bytes)?;
-            file.sync_data()?;
-            fs::rename(&draft, path)
-        });
-    if written.is_err() {
-        let _ = fs::remove_file(&draft);
-    }
-    written
 }

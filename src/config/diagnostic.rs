@@ -9,66 +9,16 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use offpeak_core::input::InputError;
 use offpeak_core::text;
 use serde::Serialize;
-use toml::Spanned;
 
+use super::problem::{Kind, MAX_ERRORS, Problem};
 use super::redact::{self, Context, Contexts};
 use crate::failure::Failure;
 use crate::output::style;
 
 /// The errors that are shown with their source line. The rest take one line each.
 const SHOWN_IN_FULL: usize = 50;
-/// The most errors that are reported of one file.
-pub const MAX_ERRORS: usize = 10_000;
 /// How much of a very long line is kept on each side of an error.
 const MARGIN: usize = 200;
-
-/// An error at some bytes of a text. Lines are counted only when there is one to report.
-#[derive(Debug)]
-pub struct Problem {
-    span: Range<usize>,
-    pub error: InputError,
-    kind: Kind,
-    secret: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Kind {
-    Syntax {
-        may_hide_names: bool,
-    },
-    Value,
-    /// Something is not there, which a syntax error elsewhere would explain.
-    Absence,
-    /// A name is not known, which a syntax error in its definition would explain.
-    Reference,
-}
-
-impl Problem {
-    pub fn new(span: Range<usize>, error: InputError) -> Self {
-        Self { span, error, kind: Kind::Value, secret: false }
-    }
-
-    pub fn at<T>(place: &Spanned<T>, error: InputError) -> Self {
-        Self::new(place.span(), error)
-    }
-
-    /// Its line is shown without its values.
-    pub fn secret(self) -> Self {
-        Self { secret: true, ..self }
-    }
-
-    pub fn syntax(self, may_hide_names: bool) -> Self {
-        Self { kind: Kind::Syntax { may_hide_names }, ..self }
-    }
-
-    pub fn reference(self) -> Self {
-        Self { kind: Kind::Reference, ..self }
-    }
-
-    pub fn absence(self) -> Self {
-        Self { kind: Kind::Absence, ..self }
-    }
-}
 
 /// One error. An error in an option, or in reading a file at all, has no place.
 #[derive(Debug, Serialize)]
@@ -147,7 +97,7 @@ pub fn locate(mut problems: Vec<Problem>, text: &str, file: &Path) -> Vec<Diagno
         .collect()
 }
 
-/// `None` for a line so long that showing it would help nobody.
+/// `None` for a line that is too long to show.
 fn excerpt(rest: &str, span: Range<usize>, context: Context) -> Option<(String, Range<usize>)> {
     let line = rest.split('\n').next().filter(|line| line.len() < 100 * MARGIN)?;
     let mut shown = redact::line(line, context);

@@ -173,12 +173,12 @@ fn flag_name(key: &str) -> String {
     }
 }
 
-fn nowhere<T>(value: T) -> Spanned<T> {
+fn unspanned<T>(value: T) -> Spanned<T> {
     Spanned::new(0..0, value)
 }
 
 fn string(text: &str) -> Node<'_> {
-    nowhere(DeValue::String(text.into()))
+    unspanned(DeValue::String(text.into()))
 }
 
 fn one(flag: &Option<String>) -> Option<Node<'_>> {
@@ -187,7 +187,7 @@ fn one(flag: &Option<String>) -> Option<Node<'_>> {
 
 fn list(flags: &[String]) -> Option<Node<'_>> {
     (!flags.is_empty())
-        .then(|| nowhere(DeValue::Array(flags.iter().map(|text| string(text)).collect())))
+        .then(|| unspanned(DeValue::Array(flags.iter().map(|text| string(text)).collect())))
 }
 
 fn variables(flags: &[String]) -> Result<Node<'_>> {
@@ -197,7 +197,7 @@ fn variables(flags: &[String]) -> Result<Node<'_>> {
             Failure::input("--env: a variable has no `=`")
                 .with_hint("write it like --env NAME=value")
         })?;
-        table.insert(nowhere(name.into()), string(value));
+        table.insert(unspanned(name.into()), string(value));
     }
-    Ok(nowhere(DeValue::Table(table)))
+    Ok(unspanned(DeValue::Table(table)))
 }

@@ -13,7 +13,7 @@ use offpeak_core::input::InputError;
 use offpeak_core::schedule::{SkipDates, parse_date};
 use offpeak_core::text;
 
-use super::diagnostic::Problem;
+use super::problem::Problem;
 use super::reader::Reader;
 use super::value::{self, Node, Read};
 
@@ -21,7 +21,7 @@ use super::value::{self, Node, Read};
 const MAX_DATES: usize = 20_000_000;
 
 /// What is wrong with a list, and on which line.
-type Fault = (u64, InputError);
+type LineError = (u64, InputError);
 
 pub fn read(node: &Node, reader: &mut Reader) -> SkipDates {
     let entries = value::items(node).iter().map(|item| value::text(item).map(String::from));

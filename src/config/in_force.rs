@@ -1,4 +1,4 @@
-//! The jobs that a report is about. It must be possible to look while the jobs file is broken.
+//! The jobs that a report describes. Reports must work while the jobs file is invalid.
 
 use std::path::{Path, PathBuf};
 
@@ -47,7 +47,7 @@ pub fn in_force(globals: &Globals, has_daemon: impl Fn(&Path) -> bool) -> Result
         Ok(config) => {
             let database = config.settings.database.clone();
             let dir = &config.settings.state_dir;
-            // Once its daemon and its file are both gone, a copy is of nobody's jobs.
+            // A saved copy is stale once its daemon and its file are both gone.
             let is_current = |copy: &Config| {
                 has_daemon(dir) || copy.settings.file.as_deref().is_some_and(Path::exists)
             };
@@ -104,7 +104,7 @@ fn saved_copy(globals: &Globals, state_dir: &Path) -> Result<Option<Config>> {
     Ok(Some(copy))
 }
 
-/// If so, the local store is the wrong one, and an empty history from it would be a lie.
+/// If so, the local store is the wrong one, and an empty history from it would mislead.
 fn may_name_a_database(globals: &Globals, bytes: &[u8]) -> bool {
     let has_key = |text: &str| text.lines().any(|line| line.trim_start().starts_with("database"));
     globals.database.is_none() && text::decode(bytes).map_or(true, |text| has_key(&text))

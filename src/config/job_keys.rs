@@ -14,9 +14,9 @@ use offpeak_core::text;
 use serde_json::json;
 use toml::de::DeValue;
 
-use super::diagnostic::Problem;
 use super::holidays;
 use super::key::{Key, shape};
+use super::problem::Problem;
 use super::reader::Reader;
 use super::value::{self, Node, Read};
 

@@ -11,8 +11,8 @@ use offpeak_core::text;
 use offpeak_core::zone::Zone;
 use toml::de::{DeTable, DeValue};
 
-use super::diagnostic::Problem;
 use super::job_keys::{Draft, KEYS};
+use super::problem::Problem;
 use super::reader::Reader;
 use super::value::{self, Name, Node};
 use super::{key, top_keys};
@@ -21,7 +21,7 @@ const MAX_JOBS: usize = 50_000;
 /// Each job gets its own copy of `[defaults]`, in memory and in the daemon's saved copy.
 const MAX_COPIED_MIB: usize = 256;
 
-/// Where a job's name and its `after` stand in the file.
+/// The positions of a job's name and its `after` in the file.
 struct Place<'n, 'a> {
     name: &'n Name<'a>,
     after: Range<usize>,
@@ -224,7 +224,7 @@ fn link(jobs: &mut [Job], places: &[Place], reader: &mut Reader) {
         }
     }
 
-    // Each job has at most one leader, so a walk that meets its own trail has found a cycle.
+    // Each job has at most one leader, so visiting a job twice means a cycle.
     let mut walked_from = vec![None; jobs.len()];
     for start in 0..jobs.len() {
         let mut next = Some(start);

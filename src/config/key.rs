@@ -4,10 +4,9 @@ use offpeak_core::text;
 use serde_json::{Map, Value, json};
 use toml::de::DeTable;
 
-use super::diagnostic::Problem;
+use super::problem::Problem;
 use super::reader::Reader;
 use super::value::{Name, Node, Read};
-use super::{job_keys, top_keys};
 
 pub struct Key<T> {
     pub name: &'static str,
@@ -61,9 +60,9 @@ fn unknown<T>(keys: &[Key<T>], name: &Name, node: &Node, reader: &Reader) -> Pro
         synonym.map(|(ours, _)| *ours).or(names().find(|name| *name == plain))
     {
         format!("did you mean `{meant}`?")
-    } else if find(top_keys::KEYS, typed).is_some() {
+    } else if reader.top_keys.contains(&typed) {
         "it belongs at the top of the file, before the first [table]".into()
-    } else if at_top && find(job_keys::KEYS, typed).is_some() {
+    } else if at_top && reader.job_keys.contains(&typed) {
         "it belongs under [jobs.NAME] or [defaults]".into()
     } else if at_top && node.get_ref().is_table() {
         "a job's table is written [jobs.NAME]".into()

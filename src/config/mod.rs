@@ -10,14 +10,16 @@ mod key;
 mod nested;
 mod notify;
 mod paths;
+mod problem;
 mod quota_file;
 mod quota_keys;
 mod reader;
+mod recovery;
 mod redact;
 mod resolve;
 mod review;
-mod salvage;
 pub mod saved;
+mod supervisor_database;
 mod syntax;
 mod top_keys;
 mod value;
@@ -39,13 +41,14 @@ use serde::{Deserialize, Serialize};
 pub use self::diagnostic::{Diagnostic, Errors};
 pub use self::flags::JobFlags;
 pub use self::in_force::{InForce, in_force, last_good_copy};
-pub use self::nested::{SUPERVISOR_DATABASE, nested_env, supervised_env, supervisor_env};
+pub use self::nested::{nested_env, supervisor_env};
 pub use self::notify::{Medium, Notify, Webhook, WebhookAddress, WebhookFormat};
 pub use self::paths::{jobs_file, with_absolute_paths};
 use self::resolve::{Resolved, resolve};
 pub use self::review::review;
+pub use self::supervisor_database::{SUPERVISOR_DATABASE, supervised_env};
 pub use self::top_keys::schema;
-pub use self::value::database_url;
+pub use self::value::{database_address, database_url, shell_words};
 use crate::context::Globals;
 use crate::failure::{Failure, Result};
 use crate::{files, output};
@@ -188,7 +191,7 @@ pub fn job(
         (None, None) => return Err(no_such_job(globals, &settings, name)),
     };
     let job = flags.apply(job, &settings.policy)?;
-    // The claims at hand leave out the jobs that only a lowered `--priority` gives way to.
+    // A lowered `--priority` is outranked by jobs that the loaded claims omit.
     if job.priority < lowest
         && settings.sources.iter().all(|source| source.is_file())
         && let Ok(whole) = resolve(globals)

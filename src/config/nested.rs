@@ -1,25 +1,20 @@
-//! How an `offpeak` that a job calls comes to agree with the one that started the job.
+//! Gives an `offpeak` that a job calls the same settings as the one that started the job.
 
+use std::env;
 use std::ffi::OsString;
 use std::path::Path;
-use std::{env, process};
 
 use offpeak_core::job::Job;
 use offpeak_core::name::JobName;
 use offpeak_store::Address;
 
-use super::{Settings, paths, resolve, saved};
+use super::supervisor_database::SUPERVISOR_DATABASE;
+use super::{Settings, paths, resolve, saved, value};
 use crate::context::Globals;
 use crate::failure::Result;
-use crate::os::identity;
-use crate::stores;
 
 /// Holds the state directory whose saved copy is in force.
 const SAVED: &str = "OFFPEAK_SAVED";
-/// In a supervisor's environment: the database's address, with the password that no copy holds.
-pub const SUPERVISOR_DATABASE: &str = "OFFPEAK_SUPERVISOR_DATABASE";
-/// In a job's environment: the pid of a supervisor that has [`SUPERVISOR_DATABASE`].
-const SUPERVISOR: &str = "OFFPEAK_SUPERVISOR_PID";
 
 /// The variables that make a nested `offpeak` agree with this one. With `saved`, it will read the
 /// saved copy. A database that the jobs file names stays there, out of the job's environment.
@@ -44,7 +39,9 @@ pub fn nested_env(
 
 /// Where the first offpeak was started, if the database's address has a path that depends on that.
 fn start_dir(settings: &Settings) -> Option<OsString> {
-    stores::address(settings.database.as_deref()?).ok().filter(Address::has_relative_path)?;
+    value::database_address(settings.database.as_deref()?)
+        .ok()
+        .filter(Address::has_relative_path)?;
     env::var_os(Address::START_DIR).or_else(|| Some(env::current_dir().ok()?.into()))
 }
 
@@ -53,22 +50,6 @@ pub fn supervisor_env(globals: &Globals, settings: &Settings) -> Vec<(&'static s
     let mut variables = nested_env(globals, settings, true);
     variables.extend(settings.database.iter().map(|url| (SUPERVISOR_DATABASE, url.into())));
     variables
-}
-
-/// What a supervisor lays over those for its job, which may print its environment into a log.
-pub fn supervised_env() -> Vec<(&'static str, OsString)> {
-    let hidden =
-        [(SUPERVISOR_DATABASE, OsString::new()), (SUPERVISOR, process::id().to_string().into())];
-    env::var_os(SUPERVISOR_DATABASE).map_or(Vec::new(), |_| hidden.into())
-}
-
-/// The address that the daemon gave to this supervisor, or to the supervisor of the calling job.
-pub(super) fn supervisors_database() -> Option<String> {
-    env::var(SUPERVISOR_DATABASE).ok().filter(|url| !url.is_empty()).or_else(|| {
-        let supervisor = identity::of(env::var(SUPERVISOR).ok()?.parse().ok()?)?;
-        let mut variables = identity::environment(&supervisor)?.into_iter();
-        variables.find(|(name, _)| name == SUPERVISOR_DATABASE)?.1.into_string().ok()
-    })
 }
 
 /// The saved copy, if this call comes from a daemon's job and names no other state directory.

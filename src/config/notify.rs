@@ -17,11 +17,11 @@ pub struct Notify {
     pub command: Option<Command>,
     pub webhooks: Vec<Webhook>,
     pub desktop: bool,
-    /// The events that nobody is told of.
+    /// The events that are not notified.
     pub mute: BTreeSet<Kind>,
 }
 
-/// One way of telling a person.
+/// One notification channel.
 #[derive(Clone, Copy, Debug)]
 pub enum Medium<'a> {
     Command(&'a Command),
@@ -31,7 +31,7 @@ pub enum Medium<'a> {
 
 impl Notify {
     /// Each channel, under the name that the store and messages know it by. A webhook is named by
-    /// its place in the list, so that its notices are still its own once its address is mended.
+    /// its place in the list, so that it keeps its queued notices when its address is corrected.
     pub fn channels(&self) -> impl Iterator<Item = (String, Medium<'_>)> {
         let command =
             self.command.iter().map(|command| ("command".into(), Medium::Command(command)));

@@ -15,7 +15,8 @@ use offpeak_core::text::json::{self, RawValue, SyntaxError, span};
 use toml::Spanned;
 use toml::de::{DeArray, DeTable, DeValue};
 
-use super::diagnostic::{self, Diagnostic, Problem};
+use super::diagnostic::{self, Diagnostic};
+use super::problem::Problem;
 use super::reader::Reader;
 use super::value::{self, Name, Node};
 use super::{key, quota_keys};
@@ -60,7 +61,7 @@ pub fn read(json: &str, path: &Path, reader: &mut Reader) -> Vec<Diagnostic> {
             reader.quotas_missing = true;
         }
     }
-    // The user's own keys may be tokens, and may share a line with ours.
+    // The user's other keys may hold tokens, and may share a line with ours.
     let problems = reader.problems.drain(earlier..).map(Problem::secret).collect();
     diagnostic::locate(problems, json, path)
 }
@@ -150,7 +151,7 @@ fn read_value<'j>(json: &str, raw: &'j RawValue, reader: &mut Reader) -> Node<'j
     node
 }
 
-/// A value as the jobs file would hold it, without the insides of a list or an object.
+/// A value as the jobs file would hold it, without the contents of a list or an object.
 fn scalar<'j>(json: &str, raw: &'j RawValue) -> Node<'j> {
     let value = match raw.get().as_bytes().first() {
         Some(b'[') => DeValue::Array(DeArray::new()),

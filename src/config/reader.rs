@@ -1,4 +1,4 @@
-//! What is known and what has gone wrong while a file, or a set of flags, is read.
+//! The state and the errors collected while a file, or a set of flags, is read.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -13,12 +13,12 @@ use offpeak_core::text;
 use offpeak_core::zone::Zone;
 use toml::de::DeValue;
 
-use super::diagnostic::{MAX_ERRORS, Problem};
 use super::paths;
+use super::problem::{MAX_ERRORS, Problem};
 use super::value::{self, Node, Read};
 use crate::files;
 
-/// A suggestion costs a pass over every known name, so a flood of errors gets none past this many.
+/// A suggestion costs a pass over every known name, so only this many errors get one.
 const SUGGESTIONS: usize = 50;
 
 /// The most that the jobs file and the files that it names may hold together.
@@ -38,8 +38,11 @@ pub struct Reader {
     pub policy: Policy,
     /// The quota file is broken, so a quota that is not known may yet be in it.
     pub quotas_missing: bool,
+    /// The names of the keys, for a hint about one that is in the wrong table.
+    pub top_keys: Vec<&'static str>,
+    pub job_keys: Vec<&'static str>,
     pub problems: Vec<Problem>,
-    /// What is odd but does not stop the file from being used.
+    /// Problems that do not stop the file from being used.
     pub warnings: Vec<Warning>,
     pub sources: Vec<Source>,
     pub holiday_lists: HashMap<PathBuf, Result<Vec<Date>, InputError>>,
@@ -60,7 +63,7 @@ impl Reader {
         self.base.as_os_str().is_empty()
     }
 
-    /// Notes a problem and carries on, so that every error is reported at once.
+    /// Records a problem and continues, so that every error is reported at once.
     pub fn keep<T>(&mut self, read: Read<T>) -> Option<T> {
         let has_room = self.problems.len() <= MAX_ERRORS;
         read.map_err(|problem| self.problems.extend(has_room.then_some(problem))).ok()

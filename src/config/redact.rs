@@ -1,4 +1,4 @@
-//! Source lines with their secrets starred out, byte for byte, so that markers still line up.
+//! Source lines with their secrets replaced by `*`, byte for byte, so that markers still line up.
 //!
 //! A broken file cannot be trusted to say which values are secret, so a value is shown only where
 //! it is known to be harmless.
@@ -11,14 +11,14 @@ use offpeak_core::text::{self, label};
 use super::syntax::{self, Statement, is_header, string_length};
 use super::{job_keys, notify, quota_keys, top_keys};
 
-/// Keys whose values are never secret. A slip for one of them counts too.
+/// Keys whose values are never secret. A typo for one of them counts too.
 const PLAIN_KEYS: &str = "after avoid cards catch_up catch_up_gap day_starts desktop dir env_file \
     headroom horizon hosts jitter keep limit min_gap mute once_per overlap per_day per_hour \
     per_minute per_month per_week pool priority queue_limit quiet_hours quota quota_file retries \
     retry_delay rolling schedule settle shell size skip_dates state_dir takes timeout timezone \
     user wait_limit within";
 
-/// Where a line stands in its file.
+/// A line's position in the TOML syntax.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Context {
     /// It begins a statement, in a table whose keys are offpeak's.

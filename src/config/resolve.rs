@@ -11,10 +11,11 @@ use offpeak_core::policy::Policy;
 use offpeak_core::trimming::Claims;
 use toml::de::DeTable;
 
-use super::diagnostic::{self, Diagnostic, Errors, Problem};
+use super::diagnostic::{self, Diagnostic, Errors};
+use super::problem::Problem;
 use super::reader::{Reader, Source};
 use super::top_keys::{self, Top};
-use super::{Settings, jobs, key, paths, quota_file, salvage, syntax, value};
+use super::{Settings, job_keys, jobs, key, paths, quota_file, recovery, syntax, value};
 use crate::context::Globals;
 use crate::os;
 
@@ -23,7 +24,7 @@ pub struct Resolved {
     pub settings: Settings,
     /// In name order, with their windows not yet placed.
     pub jobs: Vec<Job>,
-    /// What is odd about the files, though they can be used.
+    /// Problems that do not stop the files from being used.
     pub warnings: Vec<Warning>,
     pub sources: Vec<Source>,
     /// Each list of holidays, with its last date.
@@ -34,15 +35,17 @@ pub fn resolve(globals: &Globals) -> Result<Resolved, Errors> {
     let file = existing_jobs_file(globals)?;
     let base = file.as_deref().and_then(Path::parent).unwrap_or(Path::new("/"));
     let mut reader = Reader::new(base.into(), Policy::default());
+    reader.top_keys = top_keys::KEYS.iter().map(|key| key.name).collect();
+    reader.job_keys = job_keys::KEYS.iter().map(|key| key.name).collect();
     let typed = file.as_deref().map(|file| reader.read_file(file)).transpose()?.unwrap_or_default();
 
-    let (repaired, sound);
+    let (repaired, valid);
     let (text, document) = match DeTable::parse(&typed) {
         Ok(document) => (&typed, document.into_inner()),
         Err(_) => {
             repaired = syntax::repair(&typed);
             let text = repaired.as_ref().unwrap_or(&typed);
-            (reader.problems, sound) = salvage::salvage(text);
+            (reader.problems, valid) = recovery::recover(text);
             if let Some(index) = typed.lines().zip(text.lines()).position(|(was, is)| was != is) {
                 let message =
                     format!("line {} is read as meant, but is not standard TOML", index + 1);
@@ -50,7 +53,7 @@ pub fn resolve(globals: &Globals) -> Result<Resolved, Errors> {
                     "use ASCII signs, and quote non-ASCII names and numbers that begin with 0";
                 reader.warnings.push(Warning::new(Kind::Spelling, message, hint));
             }
-            (text, DeTable::parse_recoverable(&sound).0.into_inner())
+            (text, DeTable::parse_recoverable(&valid).0.into_inner())
         }
     };
 

@@ -10,9 +10,9 @@ use offpeak_core::name::JobName;
 use offpeak_core::text;
 
 use super::resolve::{Resolved, resolve};
-use super::{Config, Errors};
+use super::{Config, Errors, value};
 use crate::context::Globals;
-use crate::{child, os};
+use crate::os;
 
 /// How long before a list of holidays runs out it is mentioned. Japan's last holiday of the year
 /// is in November, so a list is taken to cover the whole of its last year.
@@ -158,7 +158,7 @@ impl<'a> Paths<'a> {
                 self.lacks(job, "env_file", file);
             }
         }
-        let shell = job.launch.shell.as_deref().map(child::shell_words).unwrap_or_default();
+        let shell = job.launch.shell.as_deref().map(value::shell_words).unwrap_or_default();
         let commands = [Some(&job.command), job.only_if.as_ref(), job.verify.as_ref()];
         let programs = commands.into_iter().flatten().filter_map(program);
         let shell = shell.first().map(String::as_str);

@@ -14,7 +14,7 @@ use offpeak_core::name::JobName;
 use offpeak_core::schedule::SkipDates;
 use offpeak_store::without_password;
 
-use super::{Config, Settings, nested, paths};
+use super::{Config, Settings, paths, supervisor_database};
 use crate::failure::{Failure, Kind, Result};
 use crate::files::{self, Version};
 
@@ -182,7 +182,7 @@ fn with_password(settings: Settings) -> Settings {
     let written = || paths::written_database(&files::peek(settings.file.as_ref()?).ok()?);
     let is_the_one = |url: &String| without_password(url.trim()) == *bare;
     let given = std::env::var("OFFPEAK_DATABASE").ok().filter(is_the_one);
-    let given = given.or_else(|| nested::supervisors_database().filter(is_the_one));
+    let given = given.or_else(|| supervisor_database::inherited().filter(is_the_one));
     let whole = given.or_else(|| written().filter(is_the_one)).map(|url| url.trim().into());
     Settings { database: whole.or(settings.database.clone()), ..settings }
 }

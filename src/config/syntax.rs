@@ -81,7 +81,7 @@ pub fn string_length(text: &str, quote: char) -> usize {
             return at;
         }
         if bytes[at..].starts_with(fence) {
-            // A long string may end with quotes of its own, just inside its fence.
+            // A long string may end with quotes of its own, just before its closing quotes.
             let quotes = bytes[at..].iter().take_while(|byte| **byte == quote).count();
             return at + if fence.len() == 1 { 1 } else { quotes };
         }

@@ -10,15 +10,15 @@ use offpeak_core::zone::Zone;
 use serde_json::{Value, json};
 use toml::Spanned;
 
-use super::diagnostic::Problem;
 use super::key::{self, Key, shape};
 use super::notify::{self, Notify};
+use super::problem::Problem;
 use super::reader::Reader;
 use super::value::{self, Name, Node, Read};
 use super::{job_keys, quota_keys};
 use crate::os;
 
-/// What the file says, before the options have their turn. Its policy goes to the [`Reader`].
+/// The file's top-level values, before the options override them. Its policy goes to the [`Reader`].
 #[derive(Default)]
 pub struct Top {
     pub zone: Option<Zone>,
@@ -30,7 +30,7 @@ pub struct Top {
     pub notify: Notify,
 }
 
-/// The insides of `defaults` and `jobs` are read last, once every pool and quota is known.
+/// The contents of `defaults` and `jobs` are read last, once every pool and quota is known.
 pub const KEYS: &[Key<Top>] = &[
     Key {
         name: "timezone",

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use std::fmt::Display;
 use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
+use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -12,10 +13,12 @@ use jiff::civil::Time;
 use offpeak_core::input::InputError;
 use offpeak_core::secret::Secret;
 use offpeak_core::{duration, schedule, text};
+use offpeak_store::Address;
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
-use super::diagnostic::Problem;
+use super::problem::Problem;
+use crate::os::users;
 
 pub type Node<'a> = Spanned<DeValue<'a>>;
 pub type Name<'a> = Spanned<DeString<'a>>;
@@ -154,8 +157,24 @@ pub fn secret_url(node: &Node) -> Read<Secret> {
 
 pub fn database_url(typed: &str) -> Result<String, InputError> {
     match after_scheme(typed.trim(), ["postgres", "postgresql"]) {
-        Some(_) => crate::stores::address(typed.trim()).map(|_| typed.trim().into()),
+        Some(_) => database_address(typed.trim()).map(|_| typed.trim().into()),
         None => Err(InputError::new("the database is not a PostgreSQL address")
             .with_hint("write it like postgres://user@host/name, or leave it out to use SQLite")),
     }
+}
+
+pub fn database_address(url: &str) -> Result<Address, InputError> {
+    Address::parse(url, &|name| match name {
+        // Under cron or a supervisor these may be unset.
+        "USER" => users::current()?.name.into_string().ok(),
+        "HOME" => std::env::home_dir()?.into_os_string().into_string().ok(),
+        _ => std::env::var(name).ok(),
+    })
+}
+
+/// A shell may come with options, as in `bash -eu`.
+pub fn shell_words(shell: &str) -> Vec<String> {
+    let has_options = shell.contains(' ') && !Path::new(shell).exists();
+    let words = has_options.then(|| shlex::split(shell)).flatten();
+    words.filter(|words| !words.is_empty()).unwrap_or_else(|| vec![shell.to_owned()])
 }

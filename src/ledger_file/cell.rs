@@ -1,6 +1,15 @@
-//! Keeps a cell from becoming a formula in a spreadsheet, in a way that reading can undo.
+//! One cell of a ledger, and the escaping that keeps a spreadsheet from reading it as a formula.
 
 use std::borrow::Cow;
+
+#[derive(Clone, Copy)]
+pub enum Cell<'a> {
+    Absent,
+    Text(&'a str),
+    Switch(bool),
+    /// A JSON list or object that is not empty.
+    Nested,
+}
 
 /// Spaces at either end are guarded too, since reading trims a plain cell.
 fn needs_guard(text: &str) -> bool {

@@ -95,13 +95,13 @@ impl Heading {
 }
 
 /// The place of each column among some headings.
-pub struct Places {
+pub struct ColumnIndexes {
     places: [Option<usize>; Column::ALL.len()],
     /// The columns that may say that a row was not posted, in order.
     pub status: Vec<StatusColumn>,
 }
 
-impl Places {
+impl ColumnIndexes {
     pub fn new(typed: &[&str], named: &[NamedColumn]) -> Self {
         let headings: Vec<_> = typed.iter().map(|typed| Heading::new(typed)).collect();
         let find = |names: &str, is_near: &dyn Fn(&Heading) -> bool| {

@@ -7,12 +7,13 @@ use offpeak_core::input::InputError;
 use offpeak_core::text::json::{self, Entry, RawValue};
 use offpeak_core::text::{LineCounter, label, quoted};
 
-use super::columns::{self, Column, Places};
+use super::cell::Cell;
+use super::columns::{self, Column, ColumnIndexes};
 use super::fields::{self, Field};
-use super::row::{Cell, Row};
-use super::status::{self, Says, Standing};
+use super::row::Row;
+use super::status::{self, PostStatus, RowStatus};
 use super::when::parse_when;
-use super::{Reading, Visit};
+use super::{Reading, RowVisitor};
 
 /// Names for a list of rows that say nothing about them.
 const LISTS: &str = "posts items entries records rows history data results log logs ledger tweets \
@@ -35,9 +36,9 @@ pub enum Position {
     Collection,
 }
 
-/// What the objects round a row say about it.
+/// The values that a row inherits from the objects that contain it.
 #[derive(Clone, Default)]
-struct Outer {
+struct Inherited {
     platform: String,
     account: String,
     date: String,
@@ -52,14 +53,14 @@ struct Outer {
 pub struct Rows<'r> {
     reading: &'r Reading<'r>,
     /// What the last object's names meant, since the next nearly always has the same.
-    last: Option<(Vec<String>, Rc<Places>)>,
+    last: Option<(Vec<String>, Rc<ColumnIndexes>)>,
 }
 
 /// A value that is being searched.
 struct Source<'j, 'v, 'w, E> {
     text: &'j str,
     lines: LineCounter<'j>,
-    visit: &'v mut Visit<'w, E>,
+    visit: &'v mut RowVisitor<'w, E>,
 }
 
 impl<E> Source<'_, '_, '_, E> {
@@ -118,12 +119,12 @@ impl<'r> Rows<'r> {
         line: u64,
         text: &str,
         position: Position,
-        visit: &mut Visit<'_, E>,
+        visit: &mut RowVisitor<'_, E>,
     ) -> Result<(), E> {
         let mut lines = LineCounter::new(text, line);
         match json::parse(text) {
             Ok(raw) => {
-                self.value(raw, position, &Outer::default(), &mut Source { text, lines, visit })
+                self.value(raw, position, &Inherited::default(), &mut Source { text, lines, visit })
             }
             Err(json::SyntaxError { offset, error }) => {
                 let column = text[..offset].chars().rev().take_while(|it| *it != '\n').count() + 1;
@@ -133,14 +134,14 @@ impl<'r> Rows<'r> {
         }
     }
 
-    fn places(&mut self, fields: &[Field]) -> Rc<Places> {
+    fn places(&mut self, fields: &[Field]) -> Rc<ColumnIndexes> {
         if let Some((names, places)) = &self.last
             && names.iter().eq(fields.iter().map(|field| &*field.name))
         {
             return places.clone();
         }
         let names = fields::names(fields);
-        let places = Rc::new(Places::new(&names, &self.reading.columns));
+        let places = Rc::new(ColumnIndexes::new(&names, &self.reading.columns));
         self.last = Some((names.into_iter().map(String::from).collect(), places.clone()));
         places
     }
@@ -149,7 +150,7 @@ impl<'r> Rows<'r> {
         &mut self,
         raw: &RawValue,
         position: Position,
-        outer: &Outer,
+        outer: &Inherited,
         source: &mut Source<E>,
     ) -> Result<(), E> {
         if outer.depth > MAX_DEPTH {
@@ -158,7 +159,7 @@ impl<'r> Rows<'r> {
         if let Some(items) = json::items(raw) {
             // One key cannot be the id of several posts.
             let key = if items.len() == 1 { outer.key.clone() } else { String::new() };
-            let outer = Outer { key, depth: outer.depth + 1, ..outer.clone() };
+            let outer = Inherited { key, depth: outer.depth + 1, ..outer.clone() };
             return items
                 .iter()
                 .try_for_each(|it| self.value(it, Position::Listed, &outer, source));
@@ -183,7 +184,7 @@ impl<'r> Rows<'r> {
     fn holds_rows(
         &self,
         entries: &[Entry],
-        places: &Places,
+        places: &ColumnIndexes,
         own: usize,
         position: Position,
     ) -> bool {
@@ -234,7 +235,7 @@ impl<'r> Rows<'r> {
         &mut self,
         entries: &[Entry],
         position: Position,
-        outer: &Outer,
+        outer: &Inherited,
         source: &mut Source<E>,
     ) -> Result<(), E> {
         let is_quota = |it: &Entry| is_nested(it.value) && self.reading.is_platform(&it.name);
@@ -269,16 +270,18 @@ impl<'r> Rows<'r> {
                     continue;
                 }
                 inner.key = name.into();
-            } else if label::is_in(&key, LISTS) || says == Says::Posted && !is_map {
+            } else if label::is_in(&key, LISTS) || says == PostStatus::Posted && !is_map {
                 inner.key.clear();
-            } else if matches!(says, Says::Failed | Says::Withdrawn) && !is_map {
+            } else if matches!(says, PostStatus::Failed | PostStatus::Withdrawn) && !is_map {
                 inner.not_posted = Some(format!("it is under {}", quoted(name)));
             } else if by_platform {
                 inner.platform = name.into();
             } else if is_map {
                 (inner.key, position) = (name.into(), Position::Keyed);
                 inner.group = if outer.key.is_empty() { name.into() } else { outer.key.clone() };
-                if matches!(says, Says::Failed | Says::Withdrawn) && key.parse::<u64>().is_err() {
+                if matches!(says, PostStatus::Failed | PostStatus::Withdrawn)
+                    && key.parse::<u64>().is_err()
+                {
                     inner.not_posted = Some(format!("it is under {}", quoted(name)));
                 }
             } else if !is_list(entry) && !holds_objects(entry.value) {
@@ -307,8 +310,8 @@ impl<'r> Rows<'r> {
         &mut self,
         entries: &[Entry],
         position: Position,
-        outer: &Outer,
-    ) -> Result<Outer, InputError> {
+        outer: &Inherited,
+    ) -> Result<Inherited, InputError> {
         // The date and the status at the top of a file are those of the program that wrote it.
         let is_of_rows = |name: &str| {
             position != Position::Whole
@@ -325,14 +328,14 @@ impl<'r> Rows<'r> {
         let places = self.places(&fields);
         let row = Row::new(&places, fields.len(), |place| fields[place].cell(), self.reading)?;
         let or = |own: &str, outer: &str| if own.is_empty() { outer } else { own }.to_owned();
-        Ok(Outer {
+        Ok(Inherited {
             platform: or(row.platform, &outer.platform),
             account: or(row.account, &outer.account),
             date: or(row.published_at, &outer.date),
             not_posted: match row.standing {
-                Standing::Counts => outer.not_posted.clone(),
-                Standing::NotPosted(why) => Some(why),
-                Standing::Unclear(error) => return Err(error),
+                RowStatus::Counts => outer.not_posted.clone(),
+                RowStatus::NotPosted(why) => Some(why),
+                RowStatus::Unclear(error) => return Err(error),
             },
             depth: outer.depth + 1,
             ..outer.clone()
@@ -343,14 +346,14 @@ impl<'r> Rows<'r> {
     fn scalar<E>(
         &mut self,
         raw: &RawValue,
-        outer: &Outer,
+        outer: &Inherited,
         source: &mut Source<E>,
     ) -> Result<(), E> {
         let Some(text) = json::scalar(raw) else { return Ok(()) };
         let name = match () {
             () if self.reading.names("value") => "value",
             () if outer.date.is_empty() && (outer.key.is_empty() || outer.not_posted.is_some()) => {
-                let standing = outer.not_posted.clone().map(Standing::NotPosted);
+                let standing = outer.not_posted.clone().map(RowStatus::NotPosted);
                 let row = standing.map(|standing| Row { standing, ..Row::EMPTY });
                 return source.visit(raw, row.ok_or_else(bare_value));
             }
@@ -362,7 +365,7 @@ impl<'r> Rows<'r> {
             }
             () if text.contains("://") => "source",
             () if text.parse::<u64>().is_ok() => "id",
-            () if status::status(&text, &self.reading.statuses) != Says::Unknown => "status",
+            () if status::status(&text, &self.reading.statuses) != PostStatus::Unknown => "status",
             () => "id",
         };
         let fields = [Field::new(name.into(), raw), Field::text("key", &outer.key)];
@@ -373,8 +376,8 @@ impl<'r> Rows<'r> {
     fn row<'a>(
         &self,
         fields: &'a [Field],
-        places: &Places,
-        outer: &'a Outer,
+        places: &ColumnIndexes,
+        outer: &'a Inherited,
     ) -> Result<Row<'a>, InputError> {
         self.reading.note_found(places);
         let mut row = Row::new(places, fields.len(), |place| fields[place].cell(), self.reading)?;
@@ -393,13 +396,13 @@ impl<'r> Rows<'r> {
         let has_date = places.has_date() || !row.published_at.is_empty();
         let has_name = places.has_name() || !row.id.is_empty() || !row.source.is_empty();
         if let Some(why) = &outer.not_posted {
-            row.standing = Standing::NotPosted(why.clone());
-        } else if row.standing == Standing::Counts && !(has_date && has_name) {
+            row.standing = RowStatus::NotPosted(why.clone());
+        } else if row.standing == RowStatus::Counts && !(has_date && has_name) {
             let plain = fields.iter().filter(|field| !matches!(field.cell(), Cell::Nested));
             let names: Vec<_> = plain.map(|field| &*field.name).collect();
             let error = columns::missing(&names, has_date, has_name);
             let message = format!("the row has {}", error.message);
-            row.standing = Standing::Unclear(InputError { message, ..error });
+            row.standing = RowStatus::Unclear(InputError { message, ..error });
         }
         Ok(row)
     }

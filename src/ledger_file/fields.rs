@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use offpeak_core::text::json::{self, Entry, RawValue};
 
-use super::row::Cell;
+use super::cell::Cell;
 
 /// How deep a column may lie, as in `response.data.id`.
 const LEVELS: u8 = 3;

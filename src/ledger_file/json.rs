@@ -5,17 +5,17 @@ use std::io::BufRead;
 use offpeak_core::input::InputError;
 
 use super::document::{Position, Rows, bare_value};
-use super::{Reading, Visit, unreadable};
+use super::{Reading, RowVisitor, unreadable};
 
 pub fn is_comment(line: &str) -> bool {
     line.starts_with("//") || line.starts_with("# ")
 }
 
-/// One object on each line. A broken line costs no other.
+/// One object on each line. An invalid line does not affect the others.
 pub fn each_line<E: From<InputError>>(
     text: impl BufRead,
     reading: &Reading<'_>,
-    mut visit: Visit<'_, E>,
+    mut visit: RowVisitor<'_, E>,
 ) -> Result<(), E> {
     let mut rows = Rows::new(reading);
     for (number, line) in (1..).zip(text.lines()) {
@@ -32,7 +32,7 @@ pub fn each_line<E: From<InputError>>(
 pub fn each_object<E: From<InputError>>(
     text: impl BufRead,
     reading: &Reading<'_>,
-    mut visit: Visit<'_, E>,
+    mut visit: RowVisitor<'_, E>,
 ) -> Result<(), E> {
     let (mut rows, mut position) = (Rows::new(reading), Position::Whole);
     let (mut object, mut began, mut depth) = (String::new(), 0, 0_u64);

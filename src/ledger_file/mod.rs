@@ -44,7 +44,7 @@ enum Layout {
 }
 
 /// Is given each row, or what is wrong with it, and the line on which it begins.
-type Visit<'a, E> = &'a mut dyn FnMut(u64, Result<Row<'_>, InputError>) -> Result<(), E>;
+type RowVisitor<'a, E> = &'a mut dyn FnMut(u64, Result<Row<'_>, InputError>) -> Result<(), E>;
 
 fn unreadable(error: impl std::fmt::Display) -> InputError {
     InputError::new(format!("the file cannot be read: {error}"))
@@ -86,7 +86,7 @@ impl LedgerFile {
     pub fn each<E: From<InputError>>(
         &self,
         reading: &Reading<'_>,
-        visit: Visit<'_, E>,
+        visit: RowVisitor<'_, E>,
     ) -> Result<(), E> {
         let lines = text::lines(&self.file, self.encoding).map_err(unreadable)?;
         match &self.layout {
@@ -98,7 +98,7 @@ impl LedgerFile {
     }
 }
 
-/// A pipe is copied to a file first, so that the store is never locked while its writer thinks.
+/// A pipe is copied to a file first, so that the store is never locked while waiting for the pipe's writer.
 fn rereadable(path: &Path) -> io::Result<File> {
     let mut source: Box<dyn Read> = match path == "-" {
         true => Box::new(io::stdin()),

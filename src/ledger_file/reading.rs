@@ -8,7 +8,7 @@ use offpeak_core::name::QuotaName;
 use offpeak_core::quota::Quotas;
 use offpeak_core::text::{self, label};
 
-use super::columns::{Column, NamedColumn, Places};
+use super::columns::{Column, ColumnIndexes, NamedColumn};
 use super::status::StatusWord;
 
 pub struct Reading<'q> {
@@ -57,13 +57,13 @@ impl<'q> Reading<'q> {
         self.columns.iter().any(|named| label::key(&named.heading) == label::key(heading))
     }
 
-    pub(super) fn note_found(&self, places: &Places) {
+    pub(super) fn note_found(&self, places: &ColumnIndexes) {
         for (named, found) in self.columns.iter().zip(&self.found) {
             found.update(|found| found || places.of(named.column).is_some());
         }
     }
 
-    /// Once the file is read: a slip in `--column` must not pass for a column that is empty.
+    /// Once the file is read: a typo in `--column` must not be taken for a column that is empty.
     pub fn never_found(&self) -> Option<&NamedColumn> {
         self.columns.iter().zip(&self.found).find(|(_, found)| !found.get()).map(|(named, _)| named)
     }

@@ -8,18 +8,10 @@ use offpeak_core::quota::{Charge, Record};
 use offpeak_core::text;
 
 use super::Reading;
-use super::columns::{Column, Places};
-use super::status::{self, Standing};
+use super::cell::Cell;
+use super::columns::{Column, ColumnIndexes};
+use super::status::{self, RowStatus};
 use super::when::parse_when;
-
-#[derive(Clone, Copy)]
-pub enum Cell<'a> {
-    Absent,
-    Text(&'a str),
-    Switch(bool),
-    /// A JSON list or object that is not empty.
-    Nested,
-}
 
 /// The cells that matter. One that is absent is empty.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,7 +22,7 @@ pub struct Row<'a> {
     pub id: &'a str,
     pub source: &'a str,
     pub cost: &'a str,
-    pub standing: Standing,
+    pub standing: RowStatus,
 }
 
 pub enum Meaning {
@@ -79,12 +71,12 @@ impl<'a> Row<'a> {
         id: "",
         source: "",
         cost: "",
-        standing: Standing::Counts,
+        standing: RowStatus::Counts,
     };
 
     /// `cell` is asked only for places below `width`.
     pub(super) fn new(
-        places: &Places,
+        places: &ColumnIndexes,
         width: usize,
         cell: impl Fn(usize) -> Cell<'a>,
         reading: &Reading<'_>,
@@ -95,7 +87,7 @@ impl<'a> Row<'a> {
         let text = |column| match places.of(column).filter(|place| *place < width).map(&cell) {
             Some(Cell::Text(text)) => Ok(text),
             None | Some(Cell::Absent) => Ok(""),
-            Some(_) if matches!(standing, Standing::NotPosted(_)) => Ok(""),
+            Some(_) if matches!(standing, RowStatus::NotPosted(_)) => Ok(""),
             Some(Cell::Switch(_) | Cell::Nested) => {
                 Err(InputError::new(format!("its {column} is neither text nor a number"))
                     .with_hint(format!(
@@ -138,9 +130,9 @@ impl<'a> Row<'a> {
             return Ok(Meaning::OtherPlatform);
         }
         match self.standing {
-            Standing::Counts => {}
-            Standing::NotPosted(why) => return Ok(Meaning::NotPosted(why)),
-            Standing::Unclear(error) => return Err(error),
+            RowStatus::Counts => {}
+            RowStatus::NotPosted(why) => return Ok(Meaning::NotPosted(why)),
+            RowStatus::Unclear(error) => return Err(error),
         }
         let quota = match quota {
             Some(quota) => usable(quota?, reading)?,

@@ -1,4 +1,4 @@
-//! Whether a row is of a post that went out.
+//! Whether a row describes a post that was published.
 //!
 //! Both mistakes are costly: a failure that counts hides the later post with its id, and a post
 //! that does not count frees its date. So whatever is unclear is refused.
@@ -8,10 +8,10 @@ use std::str::FromStr;
 use offpeak_core::input::InputError;
 use offpeak_core::text::{label, quoted};
 
-use super::row::Cell;
+use super::cell::Cell;
 use super::when::parse_when;
 
-/// `started` and `unknown` may have gone out, and count as a card in those states does.
+/// `started` and `unknown` may have been published, and count as a card in those states does.
 const POSTED: &str = "posted published done success succeeded successful ok sent complete completed \
     uploaded tweeted delivered live public publish created started unknown 成功 完了 公開 公開済 \
     公開済み 公開中 公開完了 投稿済 投稿済み 投稿完了 投稿成功 送信済 送信済み 配信済 配信済み";
@@ -44,7 +44,7 @@ const TEXT_HEADINGS: &str = "title text body name slug tag tags topic category �
 const WORD_BYTES: usize = 40;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Standing {
+pub enum RowStatus {
     Counts,
     /// With the column that says so.
     NotPosted(String),
@@ -73,10 +73,10 @@ impl FromStr for StatusWord {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Says {
+pub enum PostStatus {
     Posted,
     Failed,
-    /// It was not posted or does not stand, even if the attempt was a success.
+    /// It was not posted or was withdrawn, even if the attempt was a success.
     Withdrawn,
     Unknown,
 }
@@ -134,14 +134,14 @@ impl StatusColumn {
         self.is_of_post && matches!(self.kind, Kind::Withdrawal | Kind::Draft)
     }
 
-    fn reads(&self, cell: Cell<'_>, told: &[StatusWord]) -> Option<Says> {
+    fn reads(&self, cell: Cell<'_>, user_words: &[StatusWord]) -> Option<PostStatus> {
         let text = match cell {
             _ if self.kind == Kind::Text => return None,
             Cell::Text(text) if self.kind == Kind::Other && text.len() > WORD_BYTES => return None,
             Cell::Text(text) => text,
             Cell::Switch(true) => "true",
             Cell::Switch(false) => "false",
-            Cell::Nested => return (self.kind == Kind::Error).then_some(Says::Failed),
+            Cell::Nested => return (self.kind == Kind::Error).then_some(PostStatus::Failed),
             Cell::Absent => return None,
         };
         let key = label::key(text);
@@ -150,22 +150,26 @@ impl StatusColumn {
         let is_time = || parse_when(text).is_ok();
         match self.kind {
             Kind::Error | Kind::Withdrawal | Kind::Draft if is_none || key.is_empty() => None,
-            Kind::Error => Some(Says::Failed),
-            Kind::Withdrawal | Kind::Draft if switch == Some(true) => Some(Says::Withdrawn),
-            Kind::Withdrawal if is_time() => Some(Says::Withdrawn),
-            Kind::Withdrawal => match as_told(&key, told).or(in_any_column(&key)) {
-                Some(Says::Posted) => None,
-                says => says.or(Some(Says::Unknown)),
+            Kind::Error => Some(PostStatus::Failed),
+            Kind::Withdrawal | Kind::Draft if switch == Some(true) => Some(PostStatus::Withdrawn),
+            Kind::Withdrawal if is_time() => Some(PostStatus::Withdrawn),
+            Kind::Withdrawal => match user_status(&key, user_words).or(in_any_column(&key)) {
+                Some(PostStatus::Posted) => None,
+                says => says.or(Some(PostStatus::Unknown)),
             },
             Kind::Other | Kind::Draft => {
-                in_any_column(&key).map(|it| as_told(&key, told).unwrap_or(it))
+                in_any_column(&key).map(|it| user_status(&key, user_words).unwrap_or(it))
             }
             Kind::Text => None,
-            Kind::Status if key.is_empty() => as_told(&key, told),
+            Kind::Status if key.is_empty() => user_status(&key, user_words),
             // As an exit status, 0 is a success.
-            Kind::Status if key == "0" || key == "1" => as_told(&key, told).or(Some(Says::Unknown)),
-            Kind::Status | Kind::Success => Some(match status(text, told) {
-                Says::Unknown if self.kind == Kind::Success && is_time() => Says::Posted,
+            Kind::Status if key == "0" || key == "1" => {
+                user_status(&key, user_words).or(Some(PostStatus::Unknown))
+            }
+            Kind::Status | Kind::Success => Some(match status(text, user_words) {
+                PostStatus::Unknown if self.kind == Kind::Success && is_time() => {
+                    PostStatus::Posted
+                }
                 says => says,
             }),
         }
@@ -183,35 +187,34 @@ impl StatusColumn {
     }
 }
 
-fn as_told(key: &str, told: &[StatusWord]) -> Option<Says> {
-    let word = told.iter().rfind(|word| word.key == key)?;
-    Some(if word.counts { Says::Posted } else { Says::Withdrawn })
+fn user_status(key: &str, user_words: &[StatusWord]) -> Option<PostStatus> {
+    let word = user_words.iter().rfind(|word| word.key == key)?;
+    Some(if word.counts { PostStatus::Posted } else { PostStatus::Withdrawn })
 }
 
-fn in_any_column(key: &str) -> Option<Says> {
+fn in_any_column(key: &str) -> Option<PostStatus> {
     match label::is_in(key, FAILED) {
-        true => Some(Says::Failed),
-        false => {
-            (label::is_in(key, WITHDRAWN) || label::is_in(key, DRY_RUN)).then_some(Says::Withdrawn)
-        }
+        true => Some(PostStatus::Failed),
+        false => (label::is_in(key, WITHDRAWN) || label::is_in(key, DRY_RUN))
+            .then_some(PostStatus::Withdrawn),
     }
 }
 
-fn one_word(key: &str) -> Option<Says> {
+fn one_word(key: &str) -> Option<PostStatus> {
     let http =
         key.parse().ok().filter(|code| (200..300).contains(code) || (400..600).contains(code));
     match label::yes_or_no(key).or(http.map(|code: u16| code < 300)) {
-        Some(true) => Some(Says::Posted),
-        Some(false) => Some(Says::Failed),
-        None if label::is_in(key, POSTED) => Some(Says::Posted),
-        None if label::is_in(key, FAILED_AS_STATUS) => Some(Says::Failed),
-        None if label::is_in(key, WITHDRAWN_AS_STATUS) => Some(Says::Withdrawn),
+        Some(true) => Some(PostStatus::Posted),
+        Some(false) => Some(PostStatus::Failed),
+        None if label::is_in(key, POSTED) => Some(PostStatus::Posted),
+        None if label::is_in(key, FAILED_AS_STATUS) => Some(PostStatus::Failed),
+        None if label::is_in(key, WITHDRAWN_AS_STATUS) => Some(PostStatus::Withdrawn),
         None => in_any_column(key),
     }
 }
 
 /// What a status says: `posted`, `post_failed`, `❌ 失敗` or `error: 429`.
-pub fn status(text: &str, told: &[StatusWord]) -> Says {
+pub fn status(text: &str, user_words: &[StatusWord]) -> PostStatus {
     let key = label::key(text);
     let head = text.split([':', '(', '：', '（']).next().unwrap_or_default();
     let of_parts = || {
@@ -225,51 +228,53 @@ pub fn status(text: &str, told: &[StatusWord]) -> Says {
         };
         negative.filter(|_| !words.iter().any(is_mixed))
     };
-    let address = || text.starts_with("https://").then_some(Says::Posted);
-    as_told(&key, told)
+    let address = || text.starts_with("https://").then_some(PostStatus::Posted);
+    user_status(&key, user_words)
         .or(one_word(&key))
         .or_else(address)
         .or_else(of_parts)
-        .unwrap_or(Says::Unknown)
+        .unwrap_or(PostStatus::Unknown)
 }
 
-/// Weighs what each column of a row says.
+/// Combines the status columns of a row.
 pub fn standing<'s, 'c>(
     cells: impl Iterator<Item = (&'s StatusColumn, Cell<'c>)>,
-    told: &[StatusWord],
-) -> Standing {
+    user_words: &[StatusWord],
+) -> RowStatus {
     let (mut posted, mut failed, mut unknown, mut doubt, mut dry_run) =
         (None, None, None, None, None);
     for (column, cell) in cells {
-        let slot = match (column.reads(cell, told), column.is_of_post, cell) {
-            (Some(Says::Withdrawn), true, _) => return Standing::NotPosted(column.with_cell(cell)),
-            (Some(Says::Posted), true, _) => &mut posted,
-            (Some(Says::Failed), true, _) => &mut failed,
-            (Some(Says::Unknown), true, _) => &mut unknown,
-            (Some(Says::Withdrawn), false, Cell::Text(text))
+        let slot = match (column.reads(cell, user_words), column.is_of_post, cell) {
+            (Some(PostStatus::Withdrawn), true, _) => {
+                return RowStatus::NotPosted(column.with_cell(cell));
+            }
+            (Some(PostStatus::Posted), true, _) => &mut posted,
+            (Some(PostStatus::Failed), true, _) => &mut failed,
+            (Some(PostStatus::Unknown), true, _) => &mut unknown,
+            (Some(PostStatus::Withdrawn), false, Cell::Text(text))
                 if label::is_in(&label::key(text), DRY_RUN) =>
             {
                 &mut dry_run
             }
-            (Some(Says::Failed | Says::Withdrawn), false, _) => &mut doubt,
+            (Some(PostStatus::Failed | PostStatus::Withdrawn), false, _) => &mut doubt,
             _ => continue,
         };
         slot.get_or_insert((column, cell));
     }
     let unclear =
-        |message: String, hint: &str| Standing::Unclear(InputError::new(message).with_hint(hint));
+        |message: String, hint: &str| RowStatus::Unclear(InputError::new(message).with_hint(hint));
     let choose = "name the column that decides with `--column status=HEADING`, \
                   or count every row with `--column status=`";
     let shown = |(column, cell): (&StatusColumn, Cell)| column.with_cell(cell);
     match (posted, failed, unknown, dry_run.or(doubt.filter(|_| posted.is_none()))) {
         (Some(yes), Some(no), ..) => unclear(format!("{}, but {}", shown(yes), shown(no)), choose),
-        (None, Some(no), ..) => Standing::NotPosted(shown(no)),
+        (None, Some(no), ..) => RowStatus::NotPosted(shown(no)),
         (.., Some(it)) => unclear(format!("{}, so it may not have been posted", shown(it)), choose),
         (None, None, Some(it), None) => unclear(
             format!("{}, which does not say whether it was posted", shown(it)),
             "say whether such rows count, with `--status WORD=yes` or `--status WORD=no`; \
              `--column status=` counts every row",
         ),
-        _ => Standing::Counts,
+        _ => RowStatus::Counts,
     }
 }

@@ -6,21 +6,21 @@ use csv::{ReaderBuilder, StringRecord};
 use offpeak_core::input::InputError;
 use offpeak_core::text;
 
-use super::columns::{self, Places};
-use super::row::Cell;
-use super::{Reading, Row, Visit, cell, unreadable};
+use super::cell::Cell;
+use super::columns::{self, ColumnIndexes};
+use super::{Reading, Row, RowVisitor, cell, unreadable};
 
 /// As many as a spreadsheet has. A line with more is no row of headings.
 const MAX_COLUMNS: usize = 16_384;
 
-/// A row put after the file's last. If it does not arrive, an open quote has swallowed it.
+/// A row put after the file's last. If it does not arrive, an unclosed quote has consumed it.
 const END: &str = "\u{0}end\n";
 
 pub struct Header {
     line: u64,
     separator: u8,
     headings: StringRecord,
-    places: Places,
+    places: ColumnIndexes,
 }
 
 fn reader<R: Read>(separator: u8, text: R) -> csv::Reader<R> {
@@ -40,7 +40,7 @@ impl Header {
             b",\t;|".iter().filter_map(|&separator| {
                 let headings = reader(separator, text.as_bytes()).into_records().next()?.ok()?;
                 let names: Vec<_> = headings.iter().take(MAX_COLUMNS).collect();
-                let places = Places::new(&names, &reading.columns);
+                let places = ColumnIndexes::new(&names, &reading.columns);
                 Some(Self { line: *line, separator, headings, places })
             })
         });
@@ -75,7 +75,7 @@ impl Header {
         &self,
         mut text: impl BufRead,
         reading: &Reading<'_>,
-        visit: Visit<'_, E>,
+        visit: RowVisitor<'_, E>,
     ) -> Result<(), E> {
         for _ in 0..self.line {
             text.skip_until(b'\n').map_err(unreadable)?;

@@ -93,7 +93,7 @@ fn without_weekday(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// Turns `25/12/2026` and `12/25/2026` round. `2/9/2026` has two readings, and is left to fail.
+/// Puts the year first in `25/12/2026` and `12/25/2026`. `2/9/2026` has two readings, and is left to fail.
 fn year_first(text: &str) -> Option<String> {
     let (date, time) = text.split_at(text.find(' ').unwrap_or(text.len()));
     let [first, second, year] = date.split(['/', '.', '-']).collect::<Vec<_>>()[..] else {

@@ -107,7 +107,7 @@ mod tests {
     #[test]
     fn the_process_leads_a_session() {
         let pid = spawn(Command::new("sleep").arg("600"), None, stderr()).unwrap();
-        let pid = crate::os::identity::pid(pid).unwrap();
+        let pid = crate::os::process_table::pid(pid).unwrap();
         let session = getsid(Some(pid));
         kill_process(pid, Signal::KILL).unwrap();
         waitpid(Some(pid), WaitOptions::empty()).unwrap();

@@ -1,4 +1,4 @@
-//! Whether a folder is a safe home for locks and a database.
+//! Whether a folder's filesystem is safe for locks and a database.
 
 use std::path::Path;
 

@@ -7,7 +7,7 @@ use std::{fs, io};
 use offpeak_core::input::InputError;
 use offpeak_core::name::HostName;
 
-use crate::files;
+use crate::os::private_file;
 
 /// `OFFPEAK_HOST`, else the hostname.
 pub fn name() -> Result<HostName, InputError> {
@@ -22,10 +22,10 @@ pub fn name() -> Result<HostName, InputError> {
 pub fn installation(state_dir: &Path, may_create: bool) -> io::Result<String> {
     let path = state_dir.join("host-id");
     if may_create && !path.try_exists()? {
-        files::create_private_dir(state_dir)?;
+        private_file::create_private_dir(state_dir)?;
         // A link appears whole or not at all, and the first of several processes wins.
-        let draft = files::draft_of(&path);
-        files::replace_private(
+        let draft = private_file::draft_of(&path);
+        private_file::replace_private(
             &draft,
             format!("{:016x}", getrandom::u64().map_err(io::Error::other)?).as_bytes(),
         )?;

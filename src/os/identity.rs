@@ -1,4 +1,4 @@
-//! Naming a process so that no later one with its pid is taken for it.
+//! Identifies a process, so that a later one with the same pid is not mistaken for it.
 
 pub mod locks;
 
@@ -12,9 +12,9 @@ use std::time::Duration;
 use offpeak_core::process::{Liveness, ProcessId};
 use rustix::io::Errno;
 pub use rustix::process::Signal;
-use rustix::process::{Pid, kill_process, test_kill_process};
+use rustix::process::{kill_process, test_kill_process};
 
-use super::process_table::{self, Entry};
+use super::process_table::{self, Entry, pid};
 use super::tree::Tree;
 
 /// The number of the pid namespace that Linux boots in, which lasts until it goes down.
@@ -60,15 +60,15 @@ fn may_be_of_this_boot(process: &ProcessId) -> bool {
     })
 }
 
-/// Whether the process table speaks of it.
-fn is_in_sight(process: &ProcessId) -> bool {
+/// Whether this process's process table covers it.
+fn is_visible(process: &ProcessId) -> bool {
     let is_own = |namespace| place().is_ok_and(|(_, own)| own == namespace);
     may_be_of_this_boot(process) && process.namespace.as_ref().is_none_or(is_own)
 }
 
 fn entry(process: &ProcessId) -> Option<Entry> {
     process_table::find(process.pid)
-        .filter(|entry| entry.started == process.started && is_in_sight(process))
+        .filter(|entry| entry.started == process.started && is_visible(process))
 }
 
 /// Whether it is certainly alive.
@@ -82,7 +82,7 @@ pub fn is_suspended(process: &ProcessId) -> bool {
 
 /// A process in another container is known by its lock in `state_dir`.
 pub fn liveness(process: &ProcessId, state_dir: &Path) -> Liveness {
-    if !is_in_sight(process) {
+    if !is_visible(process) {
         return if locks::may_be_held(state_dir, process) {
             Liveness::Unknown
         } else {
@@ -118,7 +118,7 @@ pub fn job_liveness(job: &ProcessId, state_dir: &Path) -> Liveness {
     };
     match liveness(job, state_dir) {
         Liveness::Dead
-            if !is_in_sight(job) && may_be_of_this_boot(job) && may_have_outlived_its_lock() =>
+            if !is_visible(job) && may_be_of_this_boot(job) && may_have_outlived_its_lock() =>
         {
             Liveness::Unknown
         }
@@ -146,21 +146,16 @@ pub fn signal(process: &ProcessId, signal: Signal) -> bool {
     is_alive(process) && pid(process.pid).is_some_and(|pid| kill_process(pid, signal).is_ok())
 }
 
-/// Tells a waiting process to look again. One that is not listening ignores it.
+/// Wakes a waiting process, so that it checks the store again. One that is not listening ignores it.
 pub fn nudge(process: &ProcessId) {
     signal(process, Signal::URG);
 }
 
-/// Ends a job whose supervisor has gone: TERM, up to `grace` for it to obey, then KILL.
+/// Ends a job whose supervisor has gone: TERM, up to `grace` for it to exit, then KILL.
 pub fn end_tree(process: &ProcessId, grace: Duration) {
     if entry(process).is_some() {
         Tree::of_orphan(process).end(Signal::TERM, grace, std::thread::sleep);
     }
-}
-
-/// `None` for the numbers that `kill` would read as more than one process.
-pub(super) fn pid(number: u32) -> Option<Pid> {
-    Pid::from_raw(number.try_into().ok()?)
 }
 
 #[cfg(test)]
@@ -169,7 +164,7 @@ mod tests {
     use std::os::unix::process::{CommandExt, ExitStatusExt};
     use std::process::{Command, Stdio};
 
-    use rustix::process::{WaitId, WaitIdOptions, waitid};
+    use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 
     use super::*;
 

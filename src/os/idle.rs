@@ -1,4 +1,4 @@
-//! Holding off idle sleep while a job runs. It is best effort, and a closed lid still wins.
+//! Prevents idle sleep while a job runs. It is best effort, and a closed lid still wins.
 
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 pub struct KeepAwake(Child);
 
 impl KeepAwake {
-    /// `None` where the machine does not doze, or `OFFPEAK_KEEP_AWAKE=0` says to let it.
+    /// `None` where the machine does not sleep when idle, or with `OFFPEAK_KEEP_AWAKE=0`.
     pub fn begin() -> Option<Self> {
         if std::env::var_os("OFFPEAK_KEEP_AWAKE").is_some_and(|value| value == "0") {
             return None;
@@ -17,7 +17,7 @@ impl KeepAwake {
     }
 
     fn hold(mut inhibitor: Command) -> Option<Self> {
-        // Either tool holds on while its command runs, and `cat` runs until its input closes.
+        // Either tool blocks sleep while its command runs, and `cat` runs until its input closes.
         inhibitor.arg("/bin/cat").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         inhibitor.current_dir("/").process_group(0).spawn().ok().map(Self)
     }
@@ -36,7 +36,7 @@ impl Drop for KeepAwake {
 fn inhibitor() -> Option<Command> {
     let words: &[&str] = if cfg!(target_os = "macos") {
         &["/usr/bin/caffeinate", "-i"]
-    } else if Path::new("/run/systemd/system").exists() && may_doze() {
+    } else if Path::new("/run/systemd/system").exists() && may_sleep() {
         &["systemd-inhibit", "--what=idle", "--who=offpeak", "--why=A job is running"]
     } else {
         return None;
@@ -46,8 +46,8 @@ fn inhibitor() -> Option<Command> {
     Some(command)
 }
 
-/// A server has neither a battery nor a desktop, and is spared two processes for each job.
-fn may_doze() -> bool {
+/// A server has neither a battery nor a desktop, so this saves it two processes for each job.
+fn may_sleep() -> bool {
     let has_entries = |folder| std::fs::read_dir(folder).is_ok_and(|mut all| all.next().is_some());
     has_entries("/sys/class/power_supply") || has_entries("/tmp/.X11-unix")
 }

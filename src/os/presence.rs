@@ -12,7 +12,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::files;
+use crate::os::private_file;
 
 const FILE_NAME: &str = "presence.lock";
 
@@ -45,9 +45,9 @@ impl Presence {
                     return Ok(known.clone());
                 }
             }
-            Err(_) => files::create_private_dir(state_dir)?,
+            Err(_) => private_file::create_private_dir(state_dir)?,
         }
-        let writable = files::private().read(true).write(true).create(true).open(&path);
+        let writable = private_file::private().read(true).write(true).create(true).open(&path);
         let file = writable.or_else(|error| File::open(&path).map_err(|_| error))?;
         let inode = inode(file.metadata()?);
         let presence = Self(Arc::new(LockFile { file, inode, own: Mutex::default() }));
@@ -86,7 +86,7 @@ impl Presence {
         }
     }
 
-    /// True also when the kernel will not say: taking a live run for dead would run it twice.
+    /// Also true when the kernel gives no answer: taking a live run for dead would run it twice.
     pub fn is_held(&self, key: i64) -> bool {
         !matches!(self.test(key), Ok(None))
     }

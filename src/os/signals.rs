@@ -53,8 +53,8 @@ impl Signals {
         for signal in STOPS.into_iter().chain([Signal::HUP]) {
             catch_unless_ignored(signal);
         }
-        set_action(Signal::URG.as_raw(), catcher());
-        set_action(Signal::CHILD.as_raw(), catcher());
+        set_action(Signal::URG.as_raw(), recording_handler());
+        set_action(Signal::CHILD.as_raw(), recording_handler());
         survive_file_size_limit();
         unblock_all();
         Ok(signals)
@@ -88,7 +88,7 @@ impl Signals {
         }
     }
 
-    /// TERM, INT, QUIT or HUP, if one has arrived. A nudge is left for later.
+    /// TERM, INT, QUIT or HUP, if one has arrived. A pending URG stays pending.
     pub fn take_stop(&self) -> Option<Signal> {
         STOPS.into_iter().chain([Signal::HUP]).find(|signal| self.take(*signal))
     }
@@ -133,7 +133,7 @@ impl Override {
         Self { signal: signal.as_raw(), before: set_action(signal.as_raw(), libc::SIG_IGN) }
     }
 
-    pub(super) fn obey(signal: Signal) -> Self {
+    pub(super) fn default_action(signal: Signal) -> Self {
         Self { signal: signal.as_raw(), before: set_action(signal.as_raw(), libc::SIG_DFL) }
     }
 }
@@ -190,7 +190,7 @@ fn bit(signal: c_int) -> u32 {
     1u32.checked_shl(signal as u32).unwrap_or(0)
 }
 
-fn catcher() -> libc::sighandler_t {
+fn recording_handler() -> libc::sighandler_t {
     extern "C" fn note(signal: c_int) {
         #[cfg(target_os = "linux")]
         use libc::__errno_location as errno;
@@ -214,7 +214,7 @@ fn catcher() -> libc::sighandler_t {
 fn catch_unless_ignored(signal: Signal) -> libc::sighandler_t {
     match action(signal.as_raw()) {
         libc::SIG_IGN => libc::SIG_IGN,
-        _ => set_action(signal.as_raw(), catcher()),
+        _ => set_action(signal.as_raw(), recording_handler()),
     }
 }
 
@@ -229,7 +229,7 @@ fn action(signal: c_int) -> libc::sighandler_t {
 
 /// Returns the action that was in force.
 fn set_action(signal: c_int, handler: libc::sighandler_t) -> libc::sighandler_t {
-    // SAFETY: all zeros is a valid `sigaction`. `handler` is a default, `catcher`, which is
+    // SAFETY: all zeros is a valid `sigaction`. `handler` is a default, `recording_handler`, which is
     // async-signal-safe, or one that this function returned for the same signal.
     unsafe {
         let (mut new, mut old): (libc::sigaction, libc::sigaction) = (mem::zeroed(), mem::zeroed());

@@ -34,7 +34,7 @@ pub struct Credentials {
     pub groups: Vec<u32>,
 }
 
-/// The step at which a child gave up.
+/// The step at which a child failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     Setup,
@@ -73,7 +73,7 @@ impl Child {
                 Ok(()) => (Step::Exec, exec(&program, &argv, &mut script_argv, &env)),
             };
             let _ = rustix::io::write(&theirs, &[step as u8, errno as u8]);
-            leave(127)
+            exit_child(127)
         };
         Ok(Self { pid, gate: Some(ours) })
     }
@@ -160,7 +160,7 @@ fn discard(child: Pid) {
 ///
 /// # Safety
 /// Other threads may hold locks, so the child may call only async-signal-safe functions, and must
-/// end in `exec` or [`leave`].
+/// end in `exec` or [`exit_child`].
 pub(super) unsafe fn fork() -> io::Result<Option<Pid>> {
     // SAFETY: the caller answers for what the child does.
     match unsafe { libc::fork() } {
@@ -170,7 +170,7 @@ pub(super) unsafe fn fork() -> io::Result<Option<Pid>> {
 }
 
 /// Ends a forked child without running the parent's destructors or flushing its buffers.
-pub(super) fn leave(code: c_int) -> ! {
+pub(super) fn exit_child(code: c_int) -> ! {
     // SAFETY: it takes no pointers and does not return.
     unsafe { libc::_exit(code) }
 }
@@ -193,7 +193,7 @@ fn set_up(program: &Program, gate: &UnixStream) -> Result<(), (Step, c_int)> {
         }
         let opened: Result<usize, Errno> = retry_on_intr(|| rustix::io::read(gate, &mut [0]));
         if opened != Ok(1) {
-            leave(127);
+            exit_child(127);
         }
         if let Some(Credentials { uid, gid, groups }) = &program.credentials {
             check(Step::User, libc::setgroups(groups.len() as _, groups.as_ptr()))?;
@@ -218,7 +218,7 @@ fn exec(
         match errno() {
             libc::ENOENT | libc::ENOTDIR => {}
             libc::EACCES => reason = libc::EACCES,
-            // A script with no `#!` line is the shell's.
+            // A script with no `#!` line is run by the shell.
             libc::ENOEXEC if script_argv.len() > 2 => {
                 script_argv[1] = path.as_ptr();
                 // SAFETY: as above.

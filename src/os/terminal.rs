@@ -13,7 +13,7 @@ use rustix::termios::{
     tcsetpgrp, tcsetwinsize, ttyname,
 };
 
-use super::identity;
+use super::process_table;
 use super::signals::{Override, Signal};
 
 fn open_terminal(path: CString, flags: OFlags) -> io::Result<OwnedFd> {
@@ -34,11 +34,11 @@ impl Terminal {
     /// `None` if there is no terminal, as under cron.
     pub fn share_with(job_group: u32) -> Option<Self> {
         let tty = open_terminal(c"/dev/tty".into(), OFlags::RDWR | OFlags::NONBLOCK).ok()?;
-        let job = identity::pid(job_group)?;
+        let job = process_table::pid(job_group)?;
         Some(Self { tty, job, modes: None, _quiet: Override::ignore(Signal::TTOU) })
     }
 
-    /// Whether the job stands alone at the prompt. In a pipeline, or in the background of a script,
+    /// Whether the job is the only foreground command. In a pipeline, or in the background of a script,
     /// others may need the terminal, so the job gets it only by asking.
     pub fn is_all_ours() -> bool {
         io::stdin().is_terminal() && io::stdout().is_terminal()
@@ -68,7 +68,7 @@ impl Terminal {
     /// Returns after `fg` or `bg`, or at once if no shell is there to give either.
     pub fn suspend(&self, signal: Signal) {
         self.take_back();
-        let _obeyed = Override::obey(signal);
+        let _default = Override::default_action(signal);
         let _ = kill_current_process_group(signal);
     }
 
@@ -90,10 +90,10 @@ pub fn reopen_nonblocking(tty: BorrowedFd<'_>) -> io::Result<OwnedFd> {
     open_terminal(ttyname(tty, Vec::new())?, OFlags::WRONLY | OFlags::NONBLOCK)
 }
 
-/// A pseudo-terminal that stands in for a real one, so that a job whose output is copied to the log
+/// A pseudo-terminal that replaces a real one, so that a job whose output is copied to the log
 /// still sees a terminal there.
 pub struct StandIn {
-    /// The stand-in's modes when they were last compared.
+    /// The pseudo-terminal's modes when they were last compared.
     modes: String,
 }
 
@@ -105,7 +105,7 @@ impl StandIn {
         grantpt(&ours)?;
         unlockpt(&ours)?;
         let theirs = open_terminal(ptsname(&ours, Vec::new())?, OFlags::RDWR)?;
-        // The real terminal adds the carriage returns, so the log is spared them.
+        // The real terminal adds the carriage returns, so the log does not get them.
         let mut modes = tcgetattr(real)?;
         modes.output_modes -= OutputModes::OPOST;
         tcsetattr(&theirs, OptionalActions::Now, &modes)?;

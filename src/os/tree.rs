@@ -6,8 +6,8 @@ use std::time::Duration;
 use offpeak_core::process::ProcessId;
 use rustix::process::{Signal, kill_process, kill_process_group};
 
+use super::clock;
 use super::process_table::{self, Entry};
-use super::{clock, identity};
 
 /// How long to go on sending KILL. A process stuck in the kernel, or another user's, outlasts it.
 const KILL_LIMIT: Duration = Duration::from_secs(3);
@@ -60,7 +60,7 @@ impl<'a> Tree<'a> {
             if !inside.is_empty() {
                 signal_group(self.leader.pid, *signal);
             }
-            for pid in outside.iter().filter_map(|member| identity::pid(member.pid)) {
+            for pid in outside.iter().filter_map(|member| process_table::pid(member.pid)) {
                 let _ = kill_process(pid, *signal);
             }
         }
@@ -102,12 +102,12 @@ impl<'a> Tree<'a> {
 /// The caller must know that the group is still the job's.
 pub(super) fn signal_group(leader: u32, signal: Signal) {
     // To `kill`, group 1 means every process.
-    if let Some(group) = identity::pid(leader).filter(|pid| !pid.is_init()) {
+    if let Some(group) = process_table::pid(leader).filter(|pid| !pid.is_init()) {
         let _ = kill_process_group(group, signal);
     }
 }
 
-/// While on, the orphans of this process's descendants become its children, so none can slip away.
+/// While on, the orphans of this process's descendants become its children, so that all can be found.
 pub(super) fn adopt_orphans(on: bool) {
     #[cfg(target_os = "linux")]
     let _ = rustix::process::set_child_subreaper(on.then(rustix::process::getpid));

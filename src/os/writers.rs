@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::Path;
 
-/// `None` where the kernel will not say: for another user's file, or one on a network folder.
+/// `None` where the kernel gives no answer: for another user's file, or one on a network folder.
 /// `file` is a regular file, opened only for reading from `path`.
 #[cfg(target_os = "linux")]
 pub fn exist(file: &File, path: &Path) -> Option<bool> {

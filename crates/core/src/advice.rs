@@ -1,4 +1,4 @@
-//! What is allowed in a jobs file but cannot work as its author hopes.
+//! Warnings about a jobs file that is valid but unlikely to work as intended.
 
 mod demand;
 pub mod takes;
@@ -18,8 +18,8 @@ use crate::quota::Rules;
 use crate::schedule::Timing;
 use crate::text::printable;
 
-/// More quiet spells than a week has, with a daily window.
-const QUIET_SPELLS: usize = 32;
+/// More quiet periods than a week has, with a daily window.
+const QUIET_PERIODS: usize = 32;
 
 crate::word_enum! {
     pub enum Kind ("a kind of warning") {
@@ -91,7 +91,7 @@ pub fn next_start(job: &Job, now: Timestamp) -> Option<Timestamp> {
     Some(job.quiet_hours.ends(due, job.zone()).unwrap_or(due))
 }
 
-/// Every warning that the jobs themselves give cause for. `jobs` is in name order.
+/// Every warning that depends only on the jobs. `jobs` is in name order.
 pub fn review(jobs: &[Job], policy: &Policy, now: Timestamp) -> Vec<Warning> {
     let mut warnings = demand::review(jobs, policy, now);
     quotas_as_written(jobs, policy, &mut warnings);
@@ -201,9 +201,9 @@ fn schedule(job: &Job, timing: &Timing, now: Timestamp) -> Option<Warning> {
     })
 }
 
-/// Steps from each quiet spell to the first slot after it, so a busy schedule costs no more.
+/// Steps from each quiet period to the first slot after it, so a busy schedule costs no more.
 fn is_always_quiet(job: &Job, timing: &Timing, mut due: Timestamp) -> bool {
-    for _ in 0..QUIET_SPELLS {
+    for _ in 0..QUIET_PERIODS {
         let Some(end) = job.quiet_hours.ends(due, job.zone()) else { return false };
         match timing.first_due_after(just_before(end)) {
             Some(slot) => due = slot.due,

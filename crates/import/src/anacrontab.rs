@@ -7,37 +7,18 @@ use offpeak_core::job::Command;
 use offpeak_core::schedule::Schedule;
 use offpeak_core::text::{fold, quoted};
 
+use crate::crontab::dialect::{self, number};
 use crate::crontab::line::{self, Line, split_word};
-use crate::crontab::{SHELL, VariableBudget, dialect};
+use crate::crontab::{SHELL, VariableBudget};
+use crate::file::{File, Format, unreadable};
 use crate::finding::{Finding, Kind, Place};
+use crate::host::Host;
 use crate::naming::Names;
-use crate::read::{File, Format, Host, unreadable};
 use crate::source::{Entry, Source};
 
 /// The variables that anacron reads for itself.
 const RANDOM_DELAY: &str = "RANDOM_DELAY";
 const HOURS: &str = "START_HOURS_RANGE";
-
-fn number(word: &str) -> Option<u32> {
-    fold(word).trim().parse().ok()
-}
-
-/// Whether a line that has these words has anacron's fields, and not cron's.
-pub fn starts_a_job<'a>(words: &mut impl Iterator<Item = &'a str>) -> bool {
-    let [Some(period), Some(delay), Some(name), Some(program)] = [(); 4].map(|()| words.next())
-    else {
-        return false;
-    };
-    // Where cron has its day and its month, even if it is a wrong one.
-    let is_cron = |word: &str| dialect::is_field(word) || word == "H";
-    let is_month = |word: &str| Schedule::cron(&format!("0 0 1 {word} *")).is_ok();
-    let has_days = number(period).is_some_and(|days| days > 0)
-        && !name.contains(['/', '~', ',', '('])
-        && !is_cron(name)
-        && !is_cron(program)
-        && !is_month(program);
-    number(delay).is_some() && (has_days || fold(period).starts_with('@'))
-}
 
 /// Whether the file has an anacrontab's name, or has anacron's lines and none of cron's.
 pub fn is_one(file: &File, text: &str) -> bool {
@@ -45,8 +26,9 @@ pub fn is_one(file: &File, text: &str) -> bool {
         matches!(line::parse(text), Line::Job(job)
             if dialect::of(&job, false).is_none() && job.schedule().is_ok())
     };
-    let is_job =
-        |text: &str| starts_a_job(&mut text.split_whitespace()) && !dialect::is_fcron(text);
+    let is_job = |text: &str| {
+        dialect::is_anacron_job(&mut text.split_whitespace()) && !dialect::is_fcron(text)
+    };
     file.base_name() == "anacrontab" || text.lines().any(is_job) && !text.lines().any(is_cron)
 }
 

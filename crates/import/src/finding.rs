@@ -1,4 +1,4 @@
-//! Something that a schedule's owner should know, and what to do about it.
+//! A problem in an existing schedule, and its fix.
 
 use std::fmt;
 

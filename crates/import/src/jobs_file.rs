@@ -10,7 +10,7 @@ use serde::Serialize;
 use toml_writer::{ToTomlKey, ToTomlValue, TomlKeyBuilder, TomlStringBuilder};
 
 use crate::finding::{Finding, Place, Severity};
-use crate::read::Host;
+use crate::host::Host;
 use crate::source::{Dir, Entry, Source, State};
 
 #[derive(Default)]
@@ -227,7 +227,7 @@ fn key(text: &str) -> String {
     without_controls(&forms.as_unquoted().unwrap_or_else(|| forms.as_basic()).to_toml_key())
 }
 
-/// TOML lets the control characters above ASCII stand, but a terminal would obey them.
+/// TOML allows the control characters above ASCII, but a terminal would interpret them.
 fn without_controls(basic: &str) -> String {
     let escaped = |letter: char| match letter.is_control() {
         true => format!("\\u{:04X}", u32::from(letter)),

@@ -1,11 +1,13 @@
 //! Reads, audits, spreads and converts crontabs, anacrontabs, launchd plists and systemd timers.
 //!
-//! Bytes go in and findings come out. What a reader must ask of the machine, it asks a [`Host`].
+//! The readers do no I/O. They get facts about the machine from a [`Host`].
 
 mod anacrontab;
 pub mod audit;
 mod crontab;
+mod file;
 mod finding;
+mod host;
 pub mod jobs_file;
 mod launchd;
 mod naming;
@@ -15,6 +17,8 @@ pub mod spread;
 mod systemd;
 mod wrappers;
 
+pub use file::{File, Format};
 pub use finding::{Finding, Kind, Place, Severity};
-pub use read::{File, Format, Host, NoHost, read, rename_clashes};
+pub use host::{Host, NoHost};
+pub use read::{read, rename_clashes};
 pub use source::{Dir, Entry, Source, State};

@@ -1,28 +1,21 @@
-//! Names for jobs that have none: the word of a command that says most about it.
+//! Names for jobs that have none: the most distinctive word of the command.
 
 use std::collections::{HashMap, HashSet};
 
 use offpeak_core::name::JobName;
 use offpeak_core::shell::before_comment;
 
-use crate::wrappers;
+use crate::wrappers::{self, is_listed};
 
 const LONGEST_WORD: usize = 48;
 const MOST_STEPS: usize = 32;
 
-/// Programs that run a script or a package, whose name says more than theirs.
+/// Programs that run a script or a package, whose name is the better one for the job.
 const INTERPRETERS: &str = "bash bun bundle command dash deno exec java node npm npx perl php \
     pipenv poetry python ruby run sh uv zsh";
 
 /// Commands that only prepare for the next, or close a block.
 const PREPARATIONS: &str = ". [ [[ cd done exit export fi set sleep source test ulimit umask";
-
-/// Whether `word` is in a list of words, whatever its directory or version: `/bin/python3.12`.
-pub fn is_listed(word: &str, list: &str) -> bool {
-    let program = word.rsplit('/').next().unwrap_or_default();
-    let bare = program.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
-    list.split_whitespace().any(|listed| listed == program || listed == bare)
-}
 
 pub fn is_wrapper_or_preparation(word: &str) -> bool {
     is_runner(word) || is_listed(word, PREPARATIONS)
@@ -34,7 +27,8 @@ fn is_runner(word: &str) -> bool {
 
 /// A name for each shell command: its program, and where several share that, its rarest word.
 pub fn for_commands(commands: &[&str]) -> Vec<JobName> {
-    let words: Vec<Vec<String>> = commands.iter().map(|command| telling_words(command)).collect();
+    let words: Vec<Vec<String>> =
+        commands.iter().map(|command| distinctive_words(command)).collect();
     let mut uses: HashMap<&str, usize> = HashMap::new();
     for different in words.iter().collect::<HashSet<_>>() {
         for word in different.iter().collect::<HashSet<_>>() {
@@ -50,9 +44,9 @@ pub fn for_commands(commands: &[&str]) -> Vec<JobName> {
     words.iter().map(name).collect()
 }
 
-/// A name is shown and stored in many places, so options and their like, which may hold a secret,
-/// give no word to it.
-fn telling_words(command: &str) -> Vec<String> {
+/// A name is shown and stored in many places, so options, which may hold a secret,
+/// are never used in it.
+fn distinctive_words(command: &str) -> Vec<String> {
     let (mut words, mut has_script) = (Vec::new(), false);
     let command = without_substitutions(before_comment(command).unwrap_or(command));
     for step in command.split([';', '&', '|']).take(MOST_STEPS) {
@@ -73,7 +67,7 @@ fn telling_words(command: &str) -> Vec<String> {
                 || (follows_option && !is_file && !words.is_empty())
                 || is_runner(token);
             if !is_noise {
-                // Whatever stands before the first script only runs it.
+                // The words before the first script only run it.
                 if !has_script && is_script(token) {
                     has_script = true;
                     words.clear();
@@ -89,7 +83,7 @@ pub fn is_script(word: &str) -> bool {
     [".sh", ".py", ".pl", ".rb", ".js", ".php"].iter().any(|ending| word.ends_with(ending))
 }
 
-/// The command, less what stands in `$(...)` or backticks.
+/// The command without its `$(...)` and backtick substitutions.
 fn without_substitutions(command: &str) -> String {
     let (mut depth, mut is_ticked, mut last) = (0_usize, false, ' ');
     let is_outside = |letter: &char| {
@@ -116,7 +110,7 @@ fn slug(token: &str) -> Option<String> {
     says_something.then(|| slug.chars().take(LONGEST_WORD).collect())
 }
 
-/// `wanted`, less whatever a job's name may not hold.
+/// `wanted`, without the characters that a job's name may not contain.
 pub fn job_name(wanted: &str) -> JobName {
     let fitting = wanted.char_indices().take_while(|(at, _)| *at < 200);
     let kept: String = fitting.map(|(_, letter)| letter).filter(|c| !c.is_control()).collect();

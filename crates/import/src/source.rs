@@ -1,4 +1,4 @@
-//! What every reader produces: jobs in offpeak's words, whichever scheduler they came from.
+//! What every reader produces: jobs in offpeak's model, whichever scheduler they came from.
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
@@ -8,8 +8,8 @@ use offpeak_core::name::JobName;
 use offpeak_core::schedule::{Schedule, Timing};
 use offpeak_core::zone::Zone;
 
+use crate::file::Format;
 use crate::finding::{Finding, Kind, Place};
-use crate::read::Format;
 
 /// One crontab, anacrontab, plist, or timer with its service.
 #[derive(Clone, Debug)]
@@ -103,7 +103,7 @@ impl Entry {
         }
     }
 
-    /// Sets its schedules, less any that is repeated.
+    /// Sets its schedules, without duplicates.
     pub(crate) fn set_schedules(&mut self, mut schedules: Vec<Schedule>) {
         let mut seen = HashSet::new();
         schedules.retain(|schedule| seen.insert(schedule.to_string()));

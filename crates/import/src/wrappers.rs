@@ -1,12 +1,10 @@
 //! Programs such as `sudo` and `flock`, which take arguments of their own and then run a command.
 
-use crate::naming::is_listed;
-
 struct Wrapper {
     names: &'static str,
     /// The options that take the next word as their value.
     valued: &'static str,
-    /// Whether a user, a lock file or the like stands between its options and the command.
+    /// Whether a user, a lock file or the like comes between its options and the command.
     has_operand: bool,
 }
 
@@ -44,7 +42,7 @@ const WRAPPERS: [Wrapper; 19] = [
     ),
 ];
 
-/// The shell's own words that stand before a command.
+/// The shell's own words that come before a command.
 const KEYWORDS: [&str; 8] = ["", "!", "{", "do", "else", "exec", "if", "then"];
 
 fn find(word: &str) -> Option<&'static Wrapper> {
@@ -53,6 +51,13 @@ fn find(word: &str) -> Option<&'static Wrapper> {
 
 pub fn is_one(word: &str) -> bool {
     find(word).is_some()
+}
+
+/// Whether `word` is in a list of words, whatever its directory or version: `/bin/python3.12`.
+pub fn is_listed(word: &str, list: &str) -> bool {
+    let program = word.rsplit('/').next().unwrap_or_default();
+    let bare = program.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
+    list.split_whitespace().any(|listed| listed == program || listed == bare)
 }
 
 /// The words from the program that does the work onwards.

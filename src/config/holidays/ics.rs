@@ -9,7 +9,7 @@ use offpeak_core::schedule::parse_date;
 use offpeak_core::text::quoted;
 
 use super::recurrence::Rule;
-use super::{Fault, MAX_DATES};
+use super::{LineError, MAX_DATES};
 
 const MAX_EVENT_DAYS: i32 = 366;
 
@@ -26,12 +26,12 @@ struct Event {
     properties: Vec<Property>,
 }
 
-fn refuse(line: u64, message: impl Into<String>, hint: &str) -> Fault {
+fn refuse(line: u64, message: impl Into<String>, hint: &str) -> LineError {
     (line, InputError::new(message).with_hint(hint))
 }
 
 /// `work` counts each day that is looked at, since a short rule can stand for very many.
-pub fn dates(text: &str, work: &mut usize) -> Result<Option<Vec<Date>>, Fault> {
+pub fn dates(text: &str, work: &mut usize) -> Result<Option<Vec<Date>>, LineError> {
     let events = events(text)?;
     let mut replaced = HashSet::new();
     for event in &events {
@@ -67,7 +67,7 @@ pub fn dates(text: &str, work: &mut usize) -> Result<Option<Vec<Date>>, Fault> {
     Ok((!events.is_empty()).then_some(dates))
 }
 
-fn events(text: &str) -> Result<Vec<Event>, Fault> {
+fn events(text: &str) -> Result<Vec<Event>, LineError> {
     let (mut events, mut open) = (Vec::<Event>::new(), Vec::new());
     let (mut lines, mut last) = ((1..).zip(text.lines()).peekable(), 1);
     while let Some((line, first)) = lines.next() {
@@ -127,7 +127,7 @@ impl Property {
     }
 
     /// A date, or its midnight. An event at some time of day is no holiday.
-    fn day(&self, typed: &str) -> Result<Date, Fault> {
+    fn day(&self, typed: &str) -> Result<Date, LineError> {
         let (date, time) = typed.split_once('T').unwrap_or((typed, "000000"));
         let date = parse_date(date).map_err(|error| (self.line, error))?;
         match time.trim_end_matches('Z') {
@@ -163,12 +163,12 @@ impl Event {
             || self.text("X-APPLE-SPECIAL-DAY") == "ALTERNATE-WORKDAY")
     }
 
-    fn listed_days(&self, name: &str) -> Result<Vec<Date>, Fault> {
+    fn listed_days(&self, name: &str) -> Result<Vec<Date>, LineError> {
         self.all(name).flat_map(|list| list.value.split(',').map(|day| list.day(day))).collect()
     }
 
     /// The first day of each occurrence, and how many days each lasts.
-    fn starts_and_length(&self, work: &mut usize) -> Result<(Vec<Date>, usize), Fault> {
+    fn starts_and_length(&self, work: &mut usize) -> Result<(Vec<Date>, usize), LineError> {
         let start = self
             .get("DTSTART")
             .ok_or_else(|| refuse(self.line, "the event has no DTSTART", "give it a date"))?;

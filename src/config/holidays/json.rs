@@ -6,7 +6,7 @@ use offpeak_core::text::json::{self, Entry, RawValue};
 use offpeak_core::text::{self, LineCounter, label};
 
 use super::marks::{self, Day, Marks};
-use super::{Fault, date, first_word, is_dated, several_days};
+use super::{LineError, date, first_word, is_dated, several_days};
 
 /// Where an object has several, the first here is its date.
 const DATE_KEYS: &str = "date 日付 holidaydate startdate start from day datum iso locdate";
@@ -33,7 +33,7 @@ struct Search<'j> {
     part: Option<&'j str>,
 }
 
-pub fn dates(text: &str, part: Option<&str>) -> Result<Option<Vec<Date>>, Fault> {
+pub fn dates(text: &str, part: Option<&str>) -> Result<Option<Vec<Date>>, LineError> {
     let mut search = Search { json: text, lines: LineCounter::new(text, 1), part };
     let whole = json::parse(text).map_err(|json::SyntaxError { offset, error }| {
         let message = format!("it is not JSON: {}", error.message);
@@ -70,11 +70,11 @@ fn dated<'j>(entries: &[Entry<'j>], keys: &str) -> Option<&'j RawValue> {
 }
 
 impl<'j> Search<'j> {
-    fn fault(&mut self, raw: &RawValue, error: InputError) -> Fault {
+    fn fault(&mut self, raw: &RawValue, error: InputError) -> LineError {
         (self.lines.line_at(json::span(self.json, raw).start), error)
     }
 
-    fn day(&mut self, raw: &RawValue) -> Result<Day, Fault> {
+    fn day(&mut self, raw: &RawValue) -> Result<Day, LineError> {
         let line = self.lines.line_at(json::span(self.json, raw).start);
         let typed = json::scalar(raw).unwrap_or_default();
         let typed = text::fold(&typed);
@@ -92,7 +92,7 @@ impl<'j> Search<'j> {
         Ok(Day { line, date })
     }
 
-    fn value(&mut self, raw: &'j RawValue, depth: u8) -> Result<Found<'j>, Fault> {
+    fn value(&mut self, raw: &'j RawValue, depth: u8) -> Result<Found<'j>, LineError> {
         if depth == 0 {
             return Ok(Found::Nothing);
         }
@@ -109,7 +109,7 @@ impl<'j> Search<'j> {
     }
 
     /// If one item is a holiday, all must be.
-    fn array(&mut self, items: &[&'j RawValue], depth: u8) -> Result<Found<'j>, Fault> {
+    fn array(&mut self, items: &[&'j RawValue], depth: u8) -> Result<Found<'j>, LineError> {
         let (mut holidays, mut undated) = (Vec::new(), Vec::new());
         for item in items {
             match self.value(item, depth)? {
@@ -136,7 +136,7 @@ impl<'j> Search<'j> {
         }
     }
 
-    fn object(&mut self, mut entries: Vec<Entry<'j>>, depth: u8) -> Result<Found<'j>, Fault> {
+    fn object(&mut self, mut entries: Vec<Entry<'j>>, depth: u8) -> Result<Found<'j>, LineError> {
         if let Some(place) = entries.iter().position(|entry| Some(&*entry.name) == self.part) {
             self.part = None;
             return self.value(entries.swap_remove(place).value, depth);
@@ -184,7 +184,7 @@ impl<'j> Search<'j> {
         }
     }
 
-    fn keyed_by_date(&mut self, entries: Vec<Entry<'j>>) -> Result<Vec<Holiday<'j>>, Fault> {
+    fn keyed_by_date(&mut self, entries: Vec<Entry<'j>>) -> Result<Vec<Holiday<'j>>, LineError> {
         let dated = entries.into_iter().filter(|entry| entry.name.starts_with(char::is_numeric));
         dated
             .map(|entry| {
@@ -197,7 +197,7 @@ impl<'j> Search<'j> {
             .collect()
     }
 
-    fn holiday(&mut self, start: &RawValue, cells: Vec<Entry<'j>>) -> Result<Found<'j>, Fault> {
+    fn holiday(&mut self, start: &RawValue, cells: Vec<Entry<'j>>) -> Result<Found<'j>, LineError> {
         let day = self.day(start)?;
         if let Some(end) = dated(&cells, END_KEYS) {
             // Google's `"end": {"date": …}` is the day after.

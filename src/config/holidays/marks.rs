@@ -1,4 +1,4 @@
-//! The columns by which a list says that one of its dates is no holiday.
+//! The columns that mark a date in a list as not being a holiday.
 
 use std::collections::HashMap;
 
@@ -6,7 +6,7 @@ use jiff::civil::Date;
 use offpeak_core::input::InputError;
 use offpeak_core::text::{label, quoted};
 
-use super::Fault;
+use super::LineError;
 
 pub const MAX_COLUMNS: usize = 100;
 
@@ -153,7 +153,7 @@ impl Marks {
             if label::is_in(&key, WORK_WORDS) || label::is_in(&key, VOID_WORDS) {
                 self.denied.push(row);
             }
-            // Under no heading, a 0 is only a number.
+            // Without a heading, a 0 does not mean "no".
             if heading.is_empty() && !label::is_in(&key, "true false yes no") {
                 continue;
             }
@@ -166,7 +166,7 @@ impl Marks {
         }
     }
 
-    pub fn holidays(self) -> Result<Vec<Date>, Fault> {
+    pub fn holidays(self) -> Result<Vec<Date>, LineError> {
         let Self { days, mut denied, mut columns, .. } = self;
         let follows = |pair: &[Day]| pair[0].date.tomorrow().is_ok_and(|next| next == pair[1].date);
         let is_calendar = days.len() >= CALENDAR_DAYS && days.windows(2).all(follows);

@@ -6,7 +6,7 @@ use offpeak_core::schedule::parse_date;
 use offpeak_core::text;
 
 use super::marks::{self, Day, Marks};
-use super::{Fault, date, first_word, is_dated, several_days};
+use super::{LineError, date, first_word, is_dated, several_days};
 
 const SEPARATORS: [char; 7] = ['\t', ',', ';', '|', '，', '、', ' '];
 /// The most lines of one row, where a quoted name has line breaks in it.
@@ -59,7 +59,7 @@ fn only_date(cell: &str, row: &str) -> Result<Date, InputError> {
     }
 }
 
-pub fn dates(text: &str) -> Result<Option<Vec<Date>>, Fault> {
+pub fn dates(text: &str) -> Result<Option<Vec<Date>>, LineError> {
     let rows = || {
         let is_data =
             |row: &str| !row.trim_start().starts_with('#') && row.contains(char::is_alphanumeric);
@@ -111,7 +111,7 @@ fn read_headings(
     header: Option<(u64, &str)>,
     separator: char,
     dates: usize,
-) -> Result<Vec<&str>, Fault> {
+) -> Result<Vec<&str>, LineError> {
     let Some((line, header)) = header else { return Ok(Vec::new()) };
     let headings: Vec<_> = whole_cells(header, separator).take(marks::MAX_COLUMNS).collect();
     match headings.get(dates).filter(|heading| marks::names_working_days(heading)) {

@@ -37,7 +37,7 @@ impl Timer {
         self.clock_was_set = timerfd_settime(&self.fd, flags, &once).is_err();
     }
 
-    pub fn rang(&self) -> Option<Wake> {
+    pub fn fired(&self) -> Option<Wake> {
         match rustix::io::read(&self.fd, &mut [0; 8]) {
             Ok(_) => Some(Wake::Due),
             Err(Errno::AGAIN) if !self.clock_was_set => None,
@@ -55,7 +55,7 @@ impl Timer {
 }
 
 pub struct Watcher {
-    /// `None` once the user's allowance of instances is spent.
+    /// `None` at the user's limit on inotify instances.
     inotify: Option<OwnedFd>,
     watches: BTreeSet<i32>,
 }
@@ -92,14 +92,14 @@ impl Watcher {
     }
 
     /// Whether anything was announced since the last call.
-    pub fn stirred(&self) -> bool {
+    pub fn has_events(&self) -> bool {
         self.fd().is_some_and(|fd| rustix::io::read(fd, &mut [0; 4096]).is_ok())
     }
 }
 
 /// Every folder, link and file on the way to `paths`, with the events that could change the way.
 ///
-/// A file is watched itself, not through its folder, so that its neighbours wake nobody. Renaming
+/// A file is watched itself, not through its folder, so that other files there cause no wake-up. Renaming
 /// another over it changes its count of links, which is announced as a change of attributes.
 fn routes<'a>(paths: impl Iterator<Item = &'a Path>) -> BTreeMap<PathBuf, WatchFlags> {
     let mut wanted = BTreeMap::new();
@@ -152,8 +152,8 @@ mod tests {
         let mut watcher = Watcher::new();
         let announced = watcher.follow([watched.as_path()].into_iter());
         std::fs::write(dir.path().join("other"), "text").unwrap();
-        assert!(!watcher.stirred());
+        assert!(!watcher.has_events());
         std::fs::write(&watched, "text").unwrap();
-        assert!(watcher.stirred() || !announced);
+        assert!(watcher.has_events() || !announced);
     }
 }

@@ -1,4 +1,4 @@
-//! macOS has no timer that reports a step or a resume, so it sleeps a little at a time and looks.
+//! macOS has no timer that reports a step or a resume, so it sleeps in short steps and compares the clocks.
 
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use offpeak_core::clock::{after, between};
 
-use super::{LOOK_EVERY, Wake};
+use super::{POLL_INTERVAL, Wake};
 use crate::os::clock;
 
 pub struct Timer {
@@ -24,7 +24,7 @@ impl Timer {
         self.due = after(clock::now(), delay);
     }
 
-    pub fn rang(&self) -> Option<Wake> {
+    pub fn fired(&self) -> Option<Wake> {
         (clock::now() >= self.due).then_some(Wake::Due)
     }
 
@@ -33,11 +33,11 @@ impl Timer {
     }
 
     pub fn longest_sleep(&self) -> Duration {
-        between(clock::now(), self.due).min(LOOK_EVERY)
+        between(clock::now(), self.due).min(POLL_INTERVAL)
     }
 }
 
-/// Announces nothing: the daemon is awake often enough to look at its files.
+/// Reports no events: the daemon wakes often enough to poll its files.
 pub struct Watcher;
 
 impl Watcher {
@@ -53,7 +53,7 @@ impl Watcher {
         None
     }
 
-    pub fn stirred(&self) -> bool {
+    pub fn has_events(&self) -> bool {
         false
     }
 }

@@ -15,10 +15,10 @@ use rustix::event::{PollFd, PollFlags};
 use super::clock;
 use super::signals::{Event, Signal, Signals};
 
-/// How often to look where the kernel cannot say that a file or the clock has changed.
-const LOOK_EVERY: Duration = Duration::from_secs(2);
+/// How often to poll where the kernel cannot say that a file or the clock has changed.
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// A save takes several steps. This long after the first, they are taken to be over.
-const SAVE_TAKES: Duration = Duration::from_millis(100);
+const SAVE_DEBOUNCE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wake {
@@ -43,13 +43,13 @@ pub struct Alarm {
     watcher: system::Watcher,
     files: Vec<(PathBuf, Version)>,
     changed: Vec<PathBuf>,
-    next_look: Option<Awake>,
+    next_poll: Option<Awake>,
 }
 
 impl Alarm {
     pub fn new() -> io::Result<Self> {
         let (timer, watcher) = (system::Timer::new()?, system::Watcher::new());
-        Ok(Self { timer, watcher, files: Vec::new(), changed: Vec::new(), next_look: None })
+        Ok(Self { timer, watcher, files: Vec::new(), changed: Vec::new(), next_poll: None })
     }
 
     /// Replaces the list of watched files, which need not exist. Watch a file before reading it,
@@ -58,7 +58,7 @@ impl Alarm {
         let known = |path: &PathBuf| self.files.iter().find(|file| file.0 == *path).cloned();
         let entry = |path| known(path).unwrap_or_else(|| (path.clone(), version(path)));
         self.files = paths.iter().map(entry).collect();
-        self.next_look = Some(clock::awake());
+        self.next_poll = Some(clock::awake());
     }
 
     /// The files that the last [`Wake::FileChanged`] was about.
@@ -75,7 +75,7 @@ impl Alarm {
                 return Wake::Signal(event);
             }
             let now = clock::reading();
-            if self.next_look.is_some_and(|look| look <= now.awake) && self.look(now.awake) {
+            if self.next_poll.is_some_and(|look| look <= now.awake) && self.poll_files(now.awake) {
                 return Wake::FileChanged;
             }
             if signals.take(Signal::CHILD) {
@@ -84,25 +84,25 @@ impl Alarm {
             if clock_jumped(&began, &now) {
                 return Wake::ClockChanged;
             }
-            if let Some(wake) = self.timer.rang() {
+            if let Some(wake) = self.timer.fired() {
                 return wake;
             }
-            let until_look = self.next_look.map_or(Duration::MAX, |look| look.since(now.awake));
+            let until_look = self.next_poll.map_or(Duration::MAX, |look| look.since(now.awake));
             let fds = [self.timer.fd(), self.watcher.fd()].into_iter().flatten();
             let fds = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
             signals.sleep(fds, until_look.min(self.timer.longest_sleep()));
-            if self.watcher.stirred() {
-                let soon = clock::awake() + SAVE_TAKES;
-                self.next_look = Some(self.next_look.map_or(soon, |look| look.min(soon)));
+            if self.watcher.has_events() {
+                let soon = clock::awake() + SAVE_DEBOUNCE;
+                self.next_poll = Some(self.next_poll.map_or(soon, |look| look.min(soon)));
             }
         }
     }
 
-    /// Whether any file has changed since the last look.
-    fn look(&mut self, now: Awake) -> bool {
-        // Watches first, so that no change falls between the look and the watch.
+    /// Whether any file has changed since the last poll.
+    fn poll_files(&mut self, now: Awake) -> bool {
+        // Watches first, so that no change falls between the poll and the watch.
         let announced = self.watcher.follow(self.files.iter().map(|file| file.0.as_path()));
-        self.next_look = (!announced).then(|| now + LOOK_EVERY);
+        self.next_poll = (!announced).then(|| now + POLL_INTERVAL);
         self.changed.clear();
         for (path, known) in &mut self.files {
             let current = version(path);
@@ -165,7 +165,7 @@ mod tests {
             let began = clock::awake();
             assert_eq!(wake(&mut alarm, &signals, Duration::from_millis(5)), Wake::Due);
             assert!(clock::awake().since(began) >= Duration::from_millis(4));
-            alarm.look(clock::awake());
+            alarm.poll_files(clock::awake());
             change();
             let woken = wake(&mut alarm, &signals, Duration::from_secs(90));
             assert_eq!(woken, Wake::FileChanged, "step {step}");

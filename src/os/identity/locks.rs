@@ -10,7 +10,7 @@ use std::path::Path;
 
 use offpeak_core::process::ProcessId;
 
-use crate::files;
+use crate::os::private_file;
 
 const FILE_NAME: &str = "processes.lock";
 
@@ -44,15 +44,18 @@ pub fn hold(state_dir: &Path, process: &ProcessId) -> io::Result<Option<File>> {
     if !cfg!(target_os = "linux") {
         return Ok(None);
     }
-    let file =
-        files::private().read(true).write(true).create(true).open(state_dir.join(FILE_NAME))?;
+    let file = private_file::private()
+        .read(true)
+        .write(true)
+        .create(true)
+        .open(state_dir.join(FILE_NAME))?;
     match control(&file, libc::F_OFD_SETLK, libc::F_RDLCK as _, process) {
         Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(None),
         locked => locked.map(|_| Some(file)),
     }
 }
 
-/// True also when the kernel will not say.
+/// Also true when the kernel gives no answer.
 pub fn may_be_held(state_dir: &Path, process: &ProcessId) -> bool {
     let tested = File::open(state_dir.join(FILE_NAME))
         .and_then(|file| control(&file, libc::F_OFD_GETLK, libc::F_WRLCK as _, process));

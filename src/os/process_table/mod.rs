@@ -4,6 +4,7 @@
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod system;
 
+use rustix::process::Pid;
 pub use system::{all, boot_id, environment, find, is_seen_from_outside, namespace};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,4 +18,9 @@ pub struct Entry {
     pub zombie: bool,
     /// A signal has stopped it.
     pub suspended: bool,
+}
+
+/// The pid, or `None` for the numbers that `kill` would read as more than one process.
+pub fn pid(number: u32) -> Option<Pid> {
+    Pid::from_raw(number.try_into().ok()?)
 }

@@ -86,7 +86,7 @@ fn daily_slots(job: &Job, now: Timestamp) -> f64 {
     }
 }
 
-/// How often each job that bears on a limit runs in an average day, if all goes well. A follower
+/// How often each job that counts towards a limit runs in an average day, if all goes well. A follower
 /// runs as often as its leader.
 fn daily_runs(jobs: &[Job], now: Timestamp) -> Vec<f64> {
     let matters = |job: &Job| {

@@ -1,4 +1,4 @@
-//! Whether history bears out a job's `takes`.
+//! Compares a job's `takes` with its recorded durations.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use crate::job::Job;
 
 /// How many of a job's latest successes are looked at.
 pub const SAMPLE: u32 = 10;
-/// One or two runs may be a trial, or bad luck.
+/// One or two runs are too few to judge by.
 const FEWEST: usize = 3;
 
 /// Whether a plan would change if the job's length did.
@@ -16,7 +16,7 @@ pub fn matters(job: &Job) -> bool {
     job.takes.is_some() || job.pool.is_some()
 }
 
-/// Too short a `takes` makes queues, and too long a one only gaps, so the first is judged harder.
+/// Too short a `takes` makes queues, and too long a one only gaps, so the first has the smaller tolerance.
 pub fn review(job: &Job, mut took: Vec<Duration>) -> Option<Warning> {
     took.sort_unstable();
     let median = *took.get(took.len() / 2).filter(|_| took.len() >= FEWEST)?;

@@ -106,7 +106,7 @@ pub(super) fn weekdays(list: &str) -> Result<Set, InputError> {
         position(&WEEKDAYS, word).map(|index| (index + 6) % 7).ok_or_else(|| {
             let known = WEEKDAYS.iter().flat_map(|name| [&name[..3], name]);
             let meant = text::closest(word, known.chain(SHORTHANDS.map(|(word, _)| word)));
-            // `Mo` is short for a day, but `at` is no slip for `Sat`.
+            // `Mo` is short for a day, but `at` is not a typo for `Sat`.
             let meant = meant.filter(|meant| {
                 word.len() > 2 || meant.to_lowercase().starts_with(&word.to_lowercase())
             });

@@ -5,7 +5,6 @@ use std::str::FromStr;
 use super::pattern::{Dates, Pattern, Times};
 use super::seed::{Purpose, Seed};
 use super::set::Set;
-use super::translate::{as_calendar, as_hint};
 use super::{is_round, number};
 use crate::input::InputError;
 use crate::text::{self, quoted};
@@ -38,7 +37,7 @@ const WORDS: [(&str, &str); 7] = [
     ("@annually", "0 0 1 1 *"),
 ];
 
-/// Where `word` stands among `names`, given whole or as its first three letters.
+/// The index of `word` in `names`, given whole or as its first three letters.
 pub(super) fn position(names: &[&str], word: &str) -> Option<u32> {
     let is = |name: &&str| name.eq_ignore_ascii_case(word) || name[..3].eq_ignore_ascii_case(word);
     names.iter().position(is).map(|index| index as u32)
@@ -133,7 +132,7 @@ impl Field {
         }
     }
 
-    /// A step that outruns its field leaves only the first value. In a list of days that is an
+    /// A step that is larger than its field leaves only the first value. In a list of days that is an
     /// idiom: `*/100,1-7` begins with `*`, which makes cron need both day fields.
     fn step(self, text: &str, is_in_list: bool) -> Result<u32, InputError> {
         let (low, high) = self.bounds();
@@ -194,7 +193,7 @@ impl Hashed {
         let quiet = choices.clone().filter(|minutes| !minutes.iter().any(is_round));
         let chosen = match seed {
             None => choices.clone().next_back(),
-            // Keeping off round minutes must not crowd everyone onto the few choices left.
+            // Avoiding round minutes must not put every job on the few choices that remain.
             Some(seed)
                 if field == Field::Minute
                     && quiet.clone().count() * 2 >= choices.clone().count() =>
@@ -262,7 +261,7 @@ impl Cron {
         self.resolve(Some(seed))
     }
 
-    /// Whether it comes even for a name that draws the latest day.
+    /// Whether it fires even for a name whose hash picks the latest day.
     pub(super) fn ever_comes(&self) -> bool {
         self.resolve(None).dates.ever_come()
     }
@@ -363,12 +362,6 @@ impl FromStr for Cron {
         let text = if text.starts_with('@') { expand_word(text)? } else { text };
         let words: Vec<&str> = text.split_whitespace().collect();
         let fields = words[..].try_into().map_err(|_| wrong_count(&words))?;
-        Self::read(fields).map_err(|error| match as_calendar(text) {
-            Some(calendar) => error.with_hint(format!(
-                "cron has no `L`, `W` or `#`; in a jobs file, use {}",
-                as_hint(&calendar)
-            )),
-            None => error,
-        })
+        Self::read(fields)
     }
 }

@@ -60,7 +60,7 @@ impl Schedule {
                     true => (weekday, weekdays, "week"),
                     false => (day, format!("day {days}"), "month"),
                 };
-                // An imported step that outran its field has been cut to 31.
+                // An imported step that was larger than its field has been cut to 31.
                 let step = field.strip_prefix("*/").and_then(number).filter(|step| *step < 31);
                 let even = step.map_or("an interval".into(), |step| format!("`every {step}d`"));
                 (

@@ -1,6 +1,6 @@
-//! The minutes of an ordinary week in which a schedule may start: what placement steers round.
+//! The minutes of an ordinary week in which a schedule may start: what placement avoids.
 
-use super::interval::Beat;
+use super::interval::Ticks;
 use super::pattern::{DAY, Pattern};
 use super::set::Set;
 use super::{Form, Schedule, Window};
@@ -21,7 +21,7 @@ pub(crate) struct Footprint {
 }
 
 impl Footprint {
-    /// What an entry of `avoid` covers. `H` and intervals cover nothing, having no name to go by.
+    /// What an entry of `avoid` covers. `H` and intervals cover nothing, because they need a job's name.
     pub(crate) fn of_avoided(schedule: &Schedule, zone: &Zone) -> Option<Self> {
         match schedule.form() {
             Form::Cron(cron) if !cron.is_hashed() => {
@@ -63,15 +63,15 @@ impl Footprint {
         }
     }
 
-    /// The times of day of a beat lie on a grid, whose step divides both the beat and the day.
-    pub(super) fn of_beat(beat: Beat) -> Self {
+    /// An interval's times of day lie on a grid, whose step divides both the interval and the day.
+    pub(super) fn of_ticks(ticks: Ticks) -> Self {
         const MINUTE_MS: i64 = 60_000;
         const DAY_MS: i64 = DAY * 1000;
-        let (mut grid, mut rest) = (DAY_MS, beat.millis);
+        let (mut grid, mut rest) = (DAY_MS, ticks.millis);
         while rest > 0 {
             (grid, rest) = (rest, grid % rest);
         }
-        let times = (beat.phase % grid..DAY_MS).step_by(grid as usize);
+        let times = (ticks.phase % grid..DAY_MS).step_by(grid as usize);
         let (minutes, second) = match grid < MINUTE_MS {
             true => ((0..DAY_MINUTES).collect(), 0),
             false => (
@@ -79,7 +79,7 @@ impl Footprint {
                 times.map(|time| (time / 1000 % 60) as u32).max().unwrap_or(0),
             ),
         };
-        let drifts = beat.millis > MINUTE_MS && grid != beat.millis && grid != DAY_MS;
+        let drifts = ticks.millis > MINUTE_MS && grid != ticks.millis && grid != DAY_MS;
         Self { zone: Zone::utc(), weekdays: Set::span(0, 6), minutes, second, drifts }
     }
 

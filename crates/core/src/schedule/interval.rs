@@ -33,23 +33,23 @@ impl FromStr for Interval {
 impl Interval {
     /// The phase has the name's offset minute, so `every 15m` never starts on a round one. Its
     /// hour and second are drawn, so that long and short intervals spread out too.
-    pub(super) fn beat(self, seed: Seed) -> Beat {
+    pub(super) fn ticks(self, seed: Seed) -> Ticks {
         let drawn = seed.draw(Purpose::Phase);
         let (hour, second) = ((drawn >> 40) as i64, (drawn % 60) as i64);
         let phase = (hour * 3600 + i64::from(seed.minute()) * 60 + second) * 1000;
-        Beat { millis: self.millis, phase: phase % self.millis }
+        Ticks { millis: self.millis, phase: phase % self.millis }
     }
 }
 
 /// The instants `phase + n * millis` from the Unix epoch.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Beat {
+pub(super) struct Ticks {
     pub millis: i64,
     pub phase: i64,
 }
 
-impl Beat {
-    /// The `n` of the last beat at or before `instant`.
+impl Ticks {
+    /// The `n` of the last tick at or before `instant`.
     fn index(self, instant: Timestamp) -> i64 {
         let millis = instant.as_nanosecond().div_euclid(1_000_000) as i64;
         (millis - self.phase).div_euclid(self.millis)

@@ -1,7 +1,7 @@
 //! When jobs are due.
 //!
 //! A [`Schedule`] is text that has been read. A [`Timing`] binds one to a job, and gives [`Slot`]s.
-//! Cron, calendar expressions and windows all come down to one `Pattern` of wall-clock times, so
+//! Cron, calendar expressions and windows all become one `Pattern` of wall-clock times, so
 //! the rule for clock changes is written once, in `zoned`.
 
 mod calendar;
@@ -100,7 +100,7 @@ impl Schedule {
         what: &str,
         parse: impl FnOnce(&str) -> Result<Form, InputError>,
     ) -> Result<Self, ScheduleError> {
-        let text = tidy(typed)?;
+        let text = normalize(typed)?;
         let form = parse(&text).map_err(|error| explain(typed, what, error))?;
         let comes = match &form {
             Form::Cron(cron) => cron.ever_comes(),
@@ -164,7 +164,7 @@ impl Schedule {
 }
 
 /// Folds the text to ASCII where it can, with one space between words.
-fn tidy(typed: &str) -> Result<String, InputError> {
+fn normalize(typed: &str) -> Result<String, InputError> {
     let too_long = || {
         InputError::new(format!("the schedule {} is too long", text::quoted(typed)))
             .with_hint(format!("the limit is {MAX_SCHEDULE_BYTES} bytes; use a list of schedules"))
@@ -190,7 +190,7 @@ fn number(digits: &str) -> Option<u32> {
 fn cron_form(text: &str) -> Result<Form, InputError> {
     match text.eq_ignore_ascii_case("@reboot") {
         true => Ok(Form::Reboot),
-        false => text.parse().map(Form::Cron),
+        false => text.parse().map(Form::Cron).map_err(|error| translate::with_hint(error, text)),
     }
 }
 

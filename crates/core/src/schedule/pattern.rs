@@ -1,4 +1,4 @@
-//! Sets of wall-clock times, with no zone: what cron, calendar expressions and windows come to.
+//! Sets of wall-clock times, with no zone: the common form of cron, calendar expressions and windows.
 
 use std::ops::RangeInclusive;
 

@@ -33,7 +33,7 @@ impl QuietHours {
         &self.0
     }
 
-    /// When the quiet that holds `instant` ends; `None` if it is not quiet.
+    /// When the quiet period that contains `instant` ends; `None` if it is not quiet.
     pub fn ends(&self, instant: Timestamp, zone: &Zone) -> Option<Timestamp> {
         let end_of_any = |instant: &Timestamp| {
             let periods = self.0.iter().filter_map(|window| window.around_or_after(*instant, zone));

@@ -7,7 +7,7 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use super::footprint::Footprint;
-use super::interval::Beat;
+use super::interval::Ticks;
 use super::pattern::{self, DAY, Pattern};
 use super::seed::{Purpose, Seed};
 use super::{Form, Schedule, SkipDates, Window, zoned};
@@ -50,7 +50,7 @@ fn is_zero<N: Default + PartialEq>(number: &N) -> bool {
 enum Series<'a> {
     None,
     Wall(Pattern, &'a Zone),
-    Real(Beat),
+    Real(Ticks),
 }
 
 impl Series<'_> {
@@ -58,7 +58,7 @@ impl Series<'_> {
         match self {
             Self::None => None,
             Self::Wall(pattern, zone) => zoned::next_after(pattern, zone, instant),
-            Self::Real(beat) => beat.next_after(instant),
+            Self::Real(ticks) => ticks.next_after(instant),
         }
     }
 
@@ -66,7 +66,7 @@ impl Series<'_> {
         match self {
             Self::None => None,
             Self::Wall(pattern, zone) => zoned::last_by(pattern, zone, instant),
-            Self::Real(beat) => beat.last_by(instant),
+            Self::Real(ticks) => ticks.last_by(instant),
         }
     }
 
@@ -75,7 +75,7 @@ impl Series<'_> {
             _ if after >= through => 0,
             Self::None => 0,
             Self::Wall(pattern, zone) => zoned::count(pattern, zone, after, through),
-            Self::Real(beat) => beat.count(after, through),
+            Self::Real(ticks) => ticks.count(after, through),
         }
     }
 }
@@ -185,7 +185,7 @@ impl Timing {
         match (self.schedule.as_window(), self.series()) {
             (Some(window), _) => Some(Footprint::of_start(window, self.place, self.zone())),
             (_, Series::Wall(pattern, zone)) => Some(Footprint::of_pattern(&pattern, zone)),
-            (_, Series::Real(beat)) => Some(Footprint::of_beat(beat)),
+            (_, Series::Real(ticks)) => Some(Footprint::of_ticks(ticks)),
             (_, Series::None) => None,
         }
     }
@@ -196,12 +196,12 @@ impl Timing {
             Form::Cron(cron) => Series::Wall(cron.pattern(self.seed), self.zone()),
             Form::Calendar(expression) => Series::Wall(expression.pattern, self.zone()),
             Form::Window(window) => Series::Wall(window.openings(), self.zone()),
-            Form::Interval(interval) => Series::Real(interval.beat(self.seed)),
+            Form::Interval(interval) => Series::Real(interval.ticks(self.seed)),
         }
     }
 
     fn date_of(&self, instant: Timestamp) -> Date {
-        pattern::civil(zoned::high_water(&self.zone, instant)).date()
+        pattern::civil(zoned::latest_wall_time(&self.zone, instant)).date()
     }
 
     fn skipped_date(&self, at: Timestamp) -> Option<Date> {
@@ -229,7 +229,7 @@ impl Timing {
     /// The placed start and the end of the window that opened at `at`.
     fn in_window(&self, at: Timestamp) -> Option<(Timestamp, Timestamp)> {
         let window = self.schedule.as_window()?;
-        let opening = window.openings().last_by(zoned::high_water(&self.zone, at))?;
+        let opening = window.openings().last_by(zoned::latest_wall_time(&self.zone, at))?;
         let after_opening = |seconds| zoned::first_instant(&self.zone, opening + seconds);
         Some((after_opening(self.place.into()), after_opening(window.length())))
     }

@@ -4,6 +4,7 @@
 use super::cron::{Cron, WEEKDAYS, expand_word, position};
 use super::number;
 use super::set::Set;
+use crate::input::InputError;
 
 /// Calendar expressions that together start when these cron fields do. systemd reads them too.
 pub fn as_calendar(text: &str) -> Option<Vec<String>> {
@@ -36,6 +37,15 @@ pub fn as_calendar(text: &str) -> Option<Vec<String>> {
     }
     let time = format!("{}:{}", values(cron.hours(), 0, 23, 2), values(cron.minutes(), 0, 59, 2));
     Some(dates.iter().map(|date| format!("{date} {time}")).collect())
+}
+
+/// Adds the equivalent calendar expression, if there is one, to the error for these cron fields.
+pub(super) fn with_hint(error: InputError, text: &str) -> InputError {
+    let Some(calendar) = as_calendar(text) else { return error };
+    error.with_hint(format!(
+        "cron has no `L`, `W` or `#`; in a jobs file, use {}",
+        as_hint(&calendar)
+    ))
 }
 
 /// The value of `schedule` in a jobs file that holds these expressions, quoted for a hint.

@@ -1,4 +1,4 @@
-//! Stretches of the wall clock: `20:00-23:00`, `Sat,Sun 22:00-02:00`.
+//! Ranges of wall-clock time: `20:00-23:00`, `Sat,Sun 22:00-02:00`.
 
 use std::fmt;
 use std::ops::Range;
@@ -36,7 +36,7 @@ pub(super) fn is_meant(text: &str) -> bool {
 }
 
 impl Window {
-    /// Reads text that is already tidy.
+    /// Reads text that is already normalized.
     pub(super) fn read(text: &str) -> Result<Self, InputError> {
         let example = "write it like `20:00-23:00` or `Sat,Sun 22:00-02:00`";
         let (days, times) =
@@ -73,13 +73,13 @@ impl Window {
     /// The occurrence that holds `instant`, or else the next one.
     pub fn around_or_after(&self, instant: Timestamp, zone: &Zone) -> Option<Period> {
         let (openings, length) = (self.openings(), i64::from(self.length));
-        let first = openings.first_from(zoned::high_water(zone, instant) + 1 - length);
+        let first = openings.first_from(zoned::latest_wall_time(zone, instant) + 1 - length);
         std::iter::successors(first, |opening| openings.first_from(opening + 1))
             .map(|opening| Period {
                 start: zoned::first_instant(zone, opening),
                 end: zoned::first_instant(zone, opening + length),
             })
-            // A clock change can swallow one whole.
+            // A clock change can skip a whole occurrence.
             .find(|period| period.start < period.end)
     }
 
@@ -150,7 +150,8 @@ impl FromStr for Window {
     type Err = InputError;
 
     fn from_str(typed: &str) -> Result<Self, InputError> {
-        Self::read(&super::tidy(typed)?).map_err(|cause| super::explain(typed, "a window", cause))
+        Self::read(&super::normalize(typed)?)
+            .map_err(|cause| super::explain(typed, "a window", cause))
     }
 }
 

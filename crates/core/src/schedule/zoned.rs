@@ -32,8 +32,8 @@ fn change_by(zone: &Zone, second: i64) -> Option<i64> {
     Some(change.timestamp().as_second()).filter(|change| *change <= second)
 }
 
-/// The latest reading that the clock has shown by `instant`. In a repeated hour it stands still.
-pub(super) fn high_water(zone: &Zone, instant: Timestamp) -> Wall {
+/// The latest reading that the clock has shown by `instant`. It is constant in a repeated hour.
+pub(super) fn latest_wall_time(zone: &Zone, instant: Timestamp) -> Wall {
     let second = floor(instant);
     let shown = |second| second + offset(zone, second);
     change_by(zone, second).map_or(shown(second), |change| shown(change - 1).max(shown(second)))
@@ -45,13 +45,13 @@ pub(super) fn first_instant(zone: &Zone, wall: Wall) -> Timestamp {
 
 pub(super) fn next_after(pattern: &Pattern, zone: &Zone, after: Timestamp) -> Option<Timestamp> {
     if !pattern.wildcard {
-        return Some(first_instant(zone, pattern.first_from(high_water(zone, after) + 1)?));
+        return Some(first_instant(zone, pattern.first_from(latest_wall_time(zone, after) + 1)?));
     }
     let mut from = floor(after) + 1;
     loop {
         let offset = offset(zone, from);
         let found = pattern.first_from(from + offset).map(|wall| wall - offset);
-        // With no match ahead, only a clock about to go back can bring one round again.
+        // With no match ahead, only a clock about to go back can repeat one.
         match change_after(zone, from) {
             Some(change) if change <= found.unwrap_or(from + DAY) => from = change,
             _ => return found.map(instant),
@@ -61,7 +61,7 @@ pub(super) fn next_after(pattern: &Pattern, zone: &Zone, after: Timestamp) -> Op
 
 pub(super) fn last_by(pattern: &Pattern, zone: &Zone, by: Timestamp) -> Option<Timestamp> {
     if !pattern.wildcard {
-        return Some(first_instant(zone, pattern.last_by(high_water(zone, by))?));
+        return Some(first_instant(zone, pattern.last_by(latest_wall_time(zone, by))?));
     }
     let mut by = floor(by);
     loop {
@@ -94,6 +94,7 @@ pub(super) fn count(pattern: &Pattern, zone: &Zone, after: Timestamp, through: T
         let gap = (change + offset(zone, change - 1), change + offset(zone, change));
         pattern.count(gap.0, gap.1 + 1).saturating_sub(1)
     });
-    let passed = pattern.count(high_water(zone, after) + 1, high_water(zone, through) + 1);
+    let passed =
+        pattern.count(latest_wall_time(zone, after) + 1, latest_wall_time(zone, through) + 1);
     passed.saturating_sub(merged.sum())
 }

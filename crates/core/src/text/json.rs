@@ -21,7 +21,7 @@ pub fn parse(json: &str) -> Result<&RawValue, SyntaxError> {
     serde_json::from_str(json).map_err(|error| explain(json, &error))
 }
 
-/// serde names what it expected, where a person needs to hear what they wrote.
+/// serde names what it expected, but the user needs to know what was found.
 fn explain(json: &str, error: &serde_json::Error) -> SyntaxError {
     let lines = json.split_inclusive('\n').take(error.line().saturating_sub(1));
     let offset = lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1);

@@ -106,7 +106,7 @@ impl Load {
                 let first = timing.next_slot(just_before(start));
                 let slots = successors(first, |slot| timing.next_slot(slot.at));
                 instants.extend(slots.map(|slot| slot.at).take_while(|at| *at < end));
-                // Repeats go as they pile up, so that many alike schedules take little memory.
+                // Duplicates are removed as they accumulate, so similar schedules take little memory.
                 if instants.len() > 2 * different + self.starts.len() {
                     drop_repeats(&mut instants);
                     different = instants.len();

@@ -13,8 +13,8 @@ use offpeak_core::schedule::{Timing, is_round};
 use offpeak_core::zone::Zone;
 
 use self::load::{Load, MINUTES_IN_DAY};
+use crate::file::Format;
 use crate::finding::{Finding, Kind};
-use crate::read::Format;
 use crate::source::{Entry, Source, State};
 
 const MOST_PEAKS: usize = 8;
@@ -38,8 +38,8 @@ pub struct Job<'a> {
     pub first_run: Option<Timestamp>,
     /// The schedules whose minutes the source tells.
     timed: Vec<Timing>,
-    /// Intervals, whose phase it does not tell, and times that it leaves to chance. To give them a
-    /// minute would be to make peaks up, so they count as runs and no more.
+    /// Intervals, whose phase the source does not give, and random times. Giving them a
+    /// minute would invent peaks, so they count only as runs.
     untimed: Vec<Timing>,
 }
 
@@ -63,7 +63,7 @@ impl<'a> Job<'a> {
     }
 }
 
-/// A minute of the hour at which jobs pile up, in some hours of the day.
+/// A minute of the hour at which many jobs start, in some hours of the day.
 pub struct Peak<'a> {
     pub minute: usize,
     pub hours: Vec<usize>,
@@ -160,7 +160,7 @@ fn duplicates(entries: &[Entry]) -> Vec<Finding> {
     entries.iter().filter_map(duplicate).collect()
 }
 
-/// A peak stands at least halfway from the usual load to the worst. One job on top of those that
+/// A peak is at least halfway from the usual load to the worst. One job on top of those that
 /// start every minute is a peak only if nothing is worse.
 fn peaks<'a>(day: &load::Day, jobs: &[Job<'a>]) -> Vec<Peak<'a>> {
     let mut sorted = day.worst;

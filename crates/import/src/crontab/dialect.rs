@@ -1,10 +1,10 @@
 //! Lines of other schedulers that look like a crontab's. Read as cron, their extra fields would
 //! become the start of the command.
 
+use offpeak_core::schedule::Schedule;
 use offpeak_core::text::{fold, quoted};
 
 use super::line::{JobLine, split_word};
-use crate::anacrontab;
 use crate::finding::{Finding, Kind, Place};
 
 const WEEKDAYS: [&str; 7] =
@@ -28,13 +28,34 @@ pub fn of(job: &JobLine, has_users: bool) -> Option<Dialect> {
         && next.chars().all(|letter| letter.is_ascii_lowercase());
     let tags = || job.rest.split_whitespace().skip(has_users.into()).take(3);
     let has_tag = |tag: &str| tags().any(|word| word.starts_with(tag));
-    if anacrontab::starts_a_job(&mut words) {
+    if is_anacron_job(&mut words) {
         Some(Dialect::Anacron)
     } else if is_field(next) && !is_name {
         Some(Dialect::MoreFields)
     } else {
         (has_tag("ID=") && (has_tag("FREQ=") || has_tag("AFTER="))).then_some(Dialect::Dcron)
     }
+}
+
+pub fn number(word: &str) -> Option<u32> {
+    fold(word).trim().parse().ok()
+}
+
+/// Whether a line that has these words has anacron's fields, and not cron's.
+pub fn is_anacron_job<'a>(words: &mut impl Iterator<Item = &'a str>) -> bool {
+    let [Some(period), Some(delay), Some(name), Some(program)] = [(); 4].map(|()| words.next())
+    else {
+        return false;
+    };
+    // Where cron has its day and its month, even if it is a wrong one.
+    let is_cron = |word: &str| is_field(word) || word == "H";
+    let is_month = |word: &str| Schedule::cron(&format!("0 0 1 {word} *")).is_ok();
+    let has_days = number(period).is_some_and(|days| days > 0)
+        && !name.contains(['/', '~', ',', '('])
+        && !is_cron(name)
+        && !is_cron(program)
+        && !is_month(program);
+    number(delay).is_some() && (has_days || fold(period).starts_with('@'))
 }
 
 /// Whether a word can be a weekday or a year of a cron schedule, Quartz's forms included.

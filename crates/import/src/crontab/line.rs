@@ -122,7 +122,7 @@ fn is_one_value(range: &str) -> bool {
 
 /// What crons take and offpeak's own schedules refuse: OpenBSD's random `0~30`, which becomes the
 /// stable `H(0-30)`; the `5/15` of macOS and FreeBSD, which runs to the end of its field; and a
-/// step such as `*/90` that outruns its field.
+/// step such as `*/90` that is larger than its field.
 fn translated(item: &str, (least, most): (u8, u8)) -> String {
     let (range, step) = item.split_at(item.find('/').unwrap_or(item.len()));
     let or =

@@ -1,4 +1,4 @@
-//! What a crontab's lines say that their writer is unlikely to mean.
+//! Likely mistakes in a crontab's lines.
 
 use offpeak_core::schedule::{Schedule, ScheduleError};
 use offpeak_core::shell::before_comment;
@@ -6,7 +6,7 @@ use offpeak_core::text::quoted;
 
 use super::line::{JobLine, Split};
 use crate::finding::{Finding, Kind, Place};
-use crate::naming::is_listed;
+use crate::wrappers::is_listed;
 
 /// The finding for a schedule that was refused.
 pub fn refused(job: &JobLine, error: ScheduleError, place: &Place) -> Finding {
@@ -73,7 +73,7 @@ pub fn in_schedule(
     found
 }
 
-/// What offpeak reads as it was meant, and Debian's cron does not.
+/// Syntax that offpeak accepts and Debian's cron does not.
 fn not_on_debian(job: &JobLine, fields: &[String; 5]) -> Option<(String, &'static str)> {
     let dropped = |what: &str| format!("Debian's cron drops the whole file for {}", quoted(what));
     let is_sunday = |day: &str| day == "0" || day.eq_ignore_ascii_case("sun");

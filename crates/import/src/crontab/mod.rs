@@ -15,9 +15,10 @@ use offpeak_core::text::quoted;
 use offpeak_core::zone::Zone;
 
 use self::line::{JobLine, Line, split_word};
+use crate::file::{File, Format, unreadable};
 use crate::finding::{Finding, Kind, Place};
+use crate::host::Host;
 use crate::naming;
-use crate::read::{File, Format, Host, unreadable};
 use crate::source::{Dir, Entry, Source, shell_word};
 
 pub(crate) const SHELL: &str = "/bin/sh";
@@ -53,7 +54,7 @@ pub fn read(file: &File, format: Option<Format>, host: &dyn Host) -> Result<Sour
     let lines: Vec<Line> = text.split('\n').map(line::parse).collect();
     let verdict = match format {
         Some(format) => {
-            user_column::Verdict { has_users: format == Format::SystemCrontab, is_sure: true }
+            user_column::UserColumn { has_users: format == Format::SystemCrontab, is_sure: true }
         }
         None => user_column::detect(&host.full_path(file), &lines, host),
     };
@@ -127,7 +128,7 @@ fn refuse_other_text(file: &File, text: &str, lines: &[Line]) -> Result<(), Find
     }
 }
 
-/// Reads the options that stand before a command, and gives the command.
+/// Reads the options that come before a command, and gives the command.
 fn take_options<'a>(mut rest: &'a str, entry: &mut Entry) -> &'a str {
     loop {
         let (word, after) = split_word(rest);
@@ -257,7 +258,7 @@ impl Reader {
                     if trimmed.ends_with('\\') { split.command.clone() } else { trimmed.into() }
                 }
             }));
-        self.surround(&mut entry, job);
+        self.set_environment(&mut entry, job);
         // A longer block is the head of the file, and not about this job.
         if self.comments.len() <= MOST_COMMENT_LINES {
             entry.comments = std::mem::take(&mut self.comments);
@@ -292,8 +293,8 @@ impl Reader {
         Ok(command)
     }
 
-    /// Gives a job what the variables above it say.
-    fn surround(&mut self, entry: &mut Entry, job: &JobLine) {
+    /// Applies the variables above a job to it.
+    fn set_environment(&mut self, entry: &mut Entry, job: &JobLine) {
         self.budget.spend(&self.env);
         entry.env = self.env.clone();
         entry.env.entry("SHELL".into()).or_insert_with(|| SHELL.into());

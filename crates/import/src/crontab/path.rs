@@ -2,7 +2,7 @@
 //! so that jobs inherit the system's.
 
 use super::line::{self, Line};
-use crate::read::Host;
+use crate::host::Host;
 
 pub const FIXED: &str = "/usr/bin:/bin";
 
@@ -35,7 +35,7 @@ pub fn assumption() -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::read::{File, NoHost};
+    use crate::{File, NoHost};
 
     fn on_host(files: &[(&str, &str)]) -> Option<String> {
         let file =

@@ -1,9 +1,10 @@
-//! Whether a crontab has a user column. One line cannot tell, so every line votes.
+//! Whether a crontab has a user column. One line can be ambiguous, so all lines are counted.
 
 use super::dialect;
 use super::line::{Line, split_word};
-use crate::naming::{is_listed, is_script, is_wrapper_or_preparation};
-use crate::read::Host;
+use crate::host::Host;
+use crate::naming::{is_script, is_wrapper_or_preparation};
+use crate::wrappers::is_listed;
 
 const ACCOUNTS: &str = "root nobody daemon www-data www apache http nginx postgres ubuntu ec2-user \
     pi admin deploy app jenkins munin";
@@ -13,9 +14,9 @@ const PROGRAMS: &str = "aws cat certbot chmod chown cp curl date docker echo fal
     restic rm rsync run-parts scp service ssh systemctl tar tee touch true wget";
 
 #[derive(Clone, Copy, PartialEq)]
-pub struct Verdict {
+pub struct UserColumn {
     pub has_users: bool,
-    /// False if no line spoke for either reading.
+    /// False if every line was ambiguous.
     pub is_sure: bool,
 }
 
@@ -58,8 +59,8 @@ fn vote(rest: &str) -> Option<bool> {
     }
 }
 
-pub fn detect(path: &str, lines: &[Line], host: &dyn Host) -> Verdict {
-    let sure = |has_users| Verdict { has_users, is_sure: true };
+pub fn detect(path: &str, lines: &[Line], host: &dyn Host) -> UserColumn {
+    let sure = |has_users| UserColumn { has_users, is_sure: true };
     if path == "/etc/crontab" || path.starts_with("/etc/cron.d/") {
         return sure(true);
     }
@@ -82,5 +83,5 @@ pub fn detect(path: &str, lines: &[Line], host: &dyn Host) -> Verdict {
         return sure(true);
     }
     let runs_a_path = |rest: &&str| split_word(rest).1.starts_with('/');
-    Verdict { has_users: with > 0 || rests.iter().all(runs_a_path), is_sure: false }
+    UserColumn { has_users: with > 0 || rests.iter().all(runs_a_path), is_sure: false }
 }

@@ -13,9 +13,10 @@ use offpeak_core::text::{self, quoted};
 use plist::{Dictionary, Value};
 
 use self::syntax::{line_at, parse, with_plain_integers};
+use crate::file::{File, Format, MOST_TIMES, too_large};
 use crate::finding::{Finding, Kind, Place};
+use crate::host::Host;
 use crate::naming::job_name;
-use crate::read::{File, Format, Host, MOST_TIMES, too_large};
 use crate::source::{Dir, Entry, Source, State, shell_word};
 
 const PATH: &str = "/usr/bin:/bin:/usr/sbin:/sbin";
@@ -64,7 +65,7 @@ pub fn read(file: &File, host: &dyn Host) -> Result<Source, Finding> {
     let mut entry = Entry::new(job_name(label), plist.place(key.unwrap_or("Label")));
     plist.schedules(&mut entry);
     plist.command(&mut entry);
-    plist.surroundings(&mut entry);
+    plist.set_environment(&mut entry);
     plist.losses(&mut entry);
     entry.comments.extend(plist.string("Comment").map(String::from));
     let path = host.full_path(file);
@@ -124,11 +125,11 @@ impl<'a> Plist<'a> {
             }
         }
         entry.set_schedules(schedules);
-        // All the times have one place, so a mistake that they share is told once.
+        // All the times have one place, so a mistake that they share is reported once.
         let mut told = HashSet::new();
         self.findings
             .extend(found.into_iter().filter(|finding| told.insert(finding.message.clone())));
-        // launchd makes up for a calendar time missed in sleep, and never for an interval.
+        // launchd catches up a calendar time missed in sleep, and never for an interval.
         entry.catch_up = !entry.schedules.is_empty();
         if let Some(seconds) = self.keys.get(INTERVAL) {
             self.interval(seconds, entry);
@@ -210,7 +211,7 @@ impl<'a> Plist<'a> {
         entry.command = Some(Command::Argv(argv));
     }
 
-    fn surroundings(&mut self, entry: &mut Entry) {
+    fn set_environment(&mut self, entry: &mut Entry) {
         const KEY: &str = "EnvironmentVariables";
         entry.env.insert("PATH".into(), PATH.into());
         for (name, value) in self.keys.get(KEY).and_then(Value::as_dictionary).into_iter().flatten()

@@ -5,8 +5,8 @@ use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use offpeak_core::text::{self, quoted};
 use plist::{Dictionary, Value};
 
+use crate::file::{File, too_large};
 use crate::finding::{Finding, Kind, Place};
-use crate::read::{File, too_large};
 
 /// A binary list may use one object many times, so 200 bytes can stand for terabytes. The parser
 /// reads an object again for each use, which makes the bytes read a measure of the whole.

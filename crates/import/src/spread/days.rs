@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use offpeak_core::schedule::Cron;
 
-use super::problem::{Minutes, each};
+use super::minutes::{Minutes, each};
 
 /// Bounds the rows of a huge crontab, by leaving out some of the days that come only on dates.
 const MOST_MEMBERS: usize = 1_000_000;

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use offpeak_core::text::{detect_encoding, fold};
 
-use super::problem::{Minutes, each};
+use super::minutes::{Minutes, each};
 use crate::crontab::line::JobLine;
-use crate::read::File;
+use crate::file::File;
 
-/// What stands in place of the line's first field, in the style of what was there.
+/// The new text of the line's first field, in the style of the old one.
 pub fn first_field(job: &JobLine, minutes: Minutes) -> String {
     let old = fold(job.fields[0]);
     let is_padded = old.split(',').any(|item| matches!(item.as_bytes(), [b'0', b'0'..=b'9', ..]));

@@ -1,7 +1,7 @@
-//! Branch and bound: the cheapest places for some jobs while the rest stand still.
+//! Branch and bound: the cheapest places for some jobs while the others are fixed.
 
-use super::board::Board;
-use super::problem::Minutes;
+use super::grid::StartGrid;
+use super::minutes::Minutes;
 
 pub struct Outcome {
     /// The best choices found, in the order of the jobs given.
@@ -15,24 +15,24 @@ pub enum Goal {
     CheaperThan(u32),
 }
 
-/// Leaves the board as it was.
-pub fn search(board: &mut Board, jobs: &[usize], goal: Goal, work: u64) -> Outcome {
-    let kept: Vec<usize> = jobs.iter().map(|job| board.chosen[*job]).collect();
-    jobs.iter().for_each(|job| board.lift(*job));
+/// Leaves the grid as it was.
+pub fn search(grid: &mut StartGrid, jobs: &[usize], goal: Goal, work: u64) -> Outcome {
+    let kept: Vec<usize> = jobs.iter().map(|job| grid.chosen[*job]).collect();
+    jobs.iter().for_each(|job| grid.remove(*job));
     let (bound, wants_any) = match goal {
         Goal::Any => (u32::MAX, true),
         Goal::CheaperThan(bound) => (bound, false),
     };
-    let stop_at = board.work + work;
-    let mut search = Search { board, jobs, bound, wants_any, stop_at, best: None };
+    let stop_at = grid.work + work;
+    let mut search = Search { grid, jobs, bound, wants_any, stop_at, best: None };
     search.descend(&mut jobs.to_vec(), 0);
-    let outcome = Outcome { best: search.best, is_proven: board.work < stop_at };
-    jobs.iter().zip(kept).for_each(|(job, choice)| board.place(*job, choice));
+    let outcome = Outcome { best: search.best, is_proven: grid.work < stop_at };
+    jobs.iter().zip(kept).for_each(|(job, choice)| grid.place(*job, choice));
     outcome
 }
 
 struct Search<'s, 'a> {
-    board: &'s mut Board<'a>,
+    grid: &'s mut StartGrid<'a>,
     jobs: &'s [usize],
     bound: u32,
     wants_any: bool,
@@ -42,11 +42,11 @@ struct Search<'s, 'a> {
 
 impl Search<'_, '_> {
     fn descend(&mut self, open: &mut [usize], spent: u32) {
-        let problem = self.board.problem;
+        let problem = self.grid.problem;
         let mut least = spent;
         let mut tightest: Option<(u32, usize, Minutes, u32)> = None;
         for (index, job) in open.iter().enumerate() {
-            let blocked = self.board.blocked(*job);
+            let blocked = self.grid.blocked(*job);
             let choices = problem.jobs[*job].choices.iter();
             let mut free = choices.filter(|choice| choice.minutes & blocked == 0);
             let Some(cheapest) = free.next() else { return };
@@ -61,20 +61,20 @@ impl Search<'_, '_> {
             return;
         }
         let Some((_, index, blocked, cheapest)) = tightest else {
-            self.best = Some(self.jobs.iter().map(|job| self.board.chosen[*job]).collect());
+            self.best = Some(self.jobs.iter().map(|job| self.grid.chosen[*job]).collect());
             self.bound = if self.wants_any { 0 } else { spent };
             return;
         };
         open.swap(0, index);
         let job = open[0];
         for (index, choice) in problem.jobs[job].choices.iter().enumerate() {
-            if least - cheapest + choice.cost >= self.bound || self.board.work >= self.stop_at {
+            if least - cheapest + choice.cost >= self.bound || self.grid.work >= self.stop_at {
                 break;
             }
             if choice.minutes & blocked == 0 {
-                self.board.place(job, index);
+                self.grid.place(job, index);
                 self.descend(&mut open[1..], spent + choice.cost);
-                self.board.lift(job);
+                self.grid.remove(job);
             }
         }
     }

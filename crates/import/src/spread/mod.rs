@@ -1,9 +1,10 @@
 //! Moving the start minutes of a crontab, for the lowest peak with the smallest moves.
 
-mod board;
 mod days;
 mod edit;
 mod exact;
+mod grid;
+mod minutes;
 mod problem;
 mod reach;
 mod repair;
@@ -20,11 +21,12 @@ use serde::Serialize;
 
 use self::days::Row;
 use self::edit::Edit;
-use self::problem::{Minutes, Problem, shifted};
+use self::minutes::{Minutes, shifted};
+use self::problem::Problem;
 use self::reach::Reach;
 use crate::crontab::dialect;
 use crate::crontab::line::{self, JobLine, Line};
-use crate::read::File;
+use crate::file::File;
 
 pub struct Spread {
     /// The crontab, in its own encoding and with its own line endings.
@@ -60,7 +62,7 @@ impl Timed<'_> {
     }
 
     fn should_leave_its_minute(&self) -> bool {
-        !self.is_kept && problem::is_one_round_minute(self.minutes())
+        !self.is_kept && minutes::is_one_round_minute(self.minutes())
     }
 }
 
@@ -124,7 +126,7 @@ impl Spreader<'_> {
                 }
             }
         }
-        // Only a round minute that takes more than the limit to free can bring it to this.
+        // This happens only if freeing a round minute needs a move beyond the limit.
         none
     }
 

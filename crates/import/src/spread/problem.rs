@@ -5,28 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use offpeak_core::schedule::{Cron, is_round};
+use offpeak_core::schedule::Cron;
 
 use super::days::Row;
-
-/// Minutes of an hour, one bit each.
-pub type Minutes = u64;
-
-pub fn each(mut minutes: Minutes) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let next = (minutes != 0).then(|| minutes.trailing_zeros() as usize);
-        minutes &= minutes.wrapping_sub(1);
-        next
-    })
-}
-
-pub fn shifted(minutes: Minutes, by: i32) -> Minutes {
-    if by < 0 { minutes >> -by } else { minutes << by }
-}
-
-pub fn is_one_round_minute(minutes: Minutes) -> bool {
-    minutes.is_power_of_two() && is_round(minutes.ilog2())
-}
+use super::minutes::{Minutes, is_one_round_minute, shifted};
 
 /// More than any two moves, so that no job stays on a round minute to save them.
 const ROUND_COST: u32 = 120;
@@ -54,28 +36,28 @@ pub struct Job {
     /// Every minute of every choice.
     pub reach: Minutes,
     pub rows: Vec<usize>,
-    /// Each fence that it stands at, and on which side. All the jobs before a fence start before
+    /// Its ordering barriers, and its side of each. All the jobs before a barrier start before
     /// all those after it.
-    pub fences: Vec<(usize, usize)>,
+    pub barriers: Vec<(usize, usize)>,
 }
 
 pub struct Problem {
     pub jobs: Vec<Job>,
     pub rows: Rc<[Row]>,
-    pub fences: usize,
-    /// A choice for each job that obeys every rule, though with no thought for the peak.
+    pub barriers: usize,
+    /// A choice for each job that obeys every rule, ignoring the peak.
     pub lawful: Vec<usize>,
 }
 
 impl Problem {
     pub fn new(lines: &[Line], rows: Rc<[Row]>) -> Self {
         let mut jobs: Vec<Job> = lines.iter().map(Job::new).collect();
-        let fences = put_up_fences(lines, &mut jobs);
-        let lawful = leave_round_minutes(&mut jobs, fences);
+        let barriers = add_barriers(lines, &mut jobs);
+        let lawful = leave_round_minutes(&mut jobs, barriers);
         for (index, row) in rows.iter().enumerate() {
             row.members.iter().for_each(|member| jobs[*member].rows.push(index));
         }
-        Self { jobs, rows, fences, lawful }
+        Self { jobs, rows, barriers, lawful }
     }
 
     pub fn shifts(&self, chosen: &[usize]) -> Vec<i32> {
@@ -114,21 +96,21 @@ impl Job {
         let mut choices: Vec<Choice> = shifts.filter_map(choice).collect();
         // Late is safer than early: what a job reads is more likely to be there.
         choices.sort_by_key(|choice| (choice.cost, -choice.shift));
-        Self { original, choices, reach: 0, rows: Vec::new(), fences: Vec::new() }
+        Self { original, choices, reach: 0, rows: Vec::new(), barriers: Vec::new() }
     }
 
     fn fewest_starts_in(&self, minutes: Minutes) -> u32 {
         self.choices.iter().map(|choice| (choice.minutes & minutes).count_ones()).min().unwrap_or(0)
     }
 
-    fn fences_on(&self, side: usize) -> impl Iterator<Item = usize> {
-        self.fences.iter().filter(move |fence| fence.1 == side).map(|fence| fence.0)
+    fn barriers_on(&self, side: usize) -> impl Iterator<Item = usize> {
+        self.barriers.iter().filter(move |barrier| barrier.1 == side).map(|barrier| barrier.0)
     }
 }
 
-/// In each hour, a fence parts the fixed jobs of one minute from those of the next.
-fn put_up_fences(lines: &[Line], jobs: &mut [Job]) -> usize {
-    let mut fences = BTreeSet::new();
+/// In each hour, a barrier separates the fixed jobs of one minute from those of the next.
+fn add_barriers(lines: &[Line], jobs: &mut [Job]) -> usize {
+    let mut barriers = BTreeSet::new();
     for hour in 0..24 {
         let mut by_minute: BTreeMap<Minutes, Vec<usize>> = BTreeMap::new();
         for (index, Line { cron, .. }) in lines.iter().enumerate() {
@@ -137,38 +119,39 @@ fn put_up_fences(lines: &[Line], jobs: &mut [Job]) -> usize {
             }
         }
         let next_ones = by_minute.values().skip(1).cloned();
-        fences.extend(by_minute.values().cloned().zip(next_ones));
+        barriers.extend(by_minute.values().cloned().zip(next_ones));
     }
-    for (fence, (before, after)) in fences.iter().enumerate() {
-        before.iter().for_each(|job| jobs[*job].fences.push((fence, BEFORE)));
-        after.iter().for_each(|job| jobs[*job].fences.push((fence, AFTER)));
+    for (barrier, (before, after)) in barriers.iter().enumerate() {
+        before.iter().for_each(|job| jobs[*job].barriers.push((barrier, BEFORE)));
+        after.iter().for_each(|job| jobs[*job].barriers.push((barrier, AFTER)));
     }
-    fences.len()
+    barriers.len()
 }
 
 /// Drops the choices that leave no room for the order, and the round ones wherever the order lets
 /// a job do without them. Returns each job's earliest choice; together they obey the order.
-fn leave_round_minutes(jobs: &mut [Job], fences: usize) -> Vec<usize> {
-    // A fenced job has one minute, so its bits compare as its minute does.
+fn leave_round_minutes(jobs: &mut [Job], barriers: usize) -> Vec<usize> {
+    // A job with a barrier has one minute, so its bits compare as its minute does.
     let mut in_order: Vec<&mut Job> = jobs.iter_mut().collect();
     in_order.sort_by_key(|job| job.original);
-    let mut ceilings = vec![Minutes::MAX; fences];
+    let mut ceilings = vec![Minutes::MAX; barriers];
     for job in in_order.iter_mut().rev() {
-        let ceiling = job.fences_on(BEFORE).map(|fence| ceilings[fence]).min();
+        let ceiling = job.barriers_on(BEFORE).map(|barrier| ceilings[barrier]).min();
         job.choices.retain(|choice| ceiling.is_none_or(|ceiling| choice.minutes < ceiling));
         let latest = job.choices.iter().map(|choice| choice.minutes).max().unwrap_or(0);
-        job.fences_on(AFTER).for_each(|fence| ceilings[fence] = ceilings[fence].min(latest));
+        job.barriers_on(AFTER)
+            .for_each(|barrier| ceilings[barrier] = ceilings[barrier].min(latest));
     }
-    let mut floors = vec![0; fences];
+    let mut floors = vec![0; barriers];
     for job in in_order {
-        let floor = job.fences_on(AFTER).map(|fence| floors[fence]).max().unwrap_or(0);
+        let floor = job.barriers_on(AFTER).map(|barrier| floors[barrier]).max().unwrap_or(0);
         job.choices.retain(|choice| choice.minutes > floor);
         if job.choices.iter().any(|choice| choice.cost < ROUND_COST) {
             job.choices.retain(|choice| choice.cost < ROUND_COST);
         }
         job.reach = job.choices.iter().fold(0, |reach, choice| reach | choice.minutes);
         let earliest = job.choices.iter().map(|choice| choice.minutes).min().unwrap_or(0);
-        job.fences_on(BEFORE).for_each(|fence| floors[fence] = floors[fence].max(earliest));
+        job.barriers_on(BEFORE).for_each(|barrier| floors[barrier] = floors[barrier].max(earliest));
     }
     let earliest = |job: &Job| (0..job.choices.len()).min_by_key(|index| job.choices[*index].shift);
     jobs.iter().map(|job| earliest(job).unwrap_or(0)).collect()

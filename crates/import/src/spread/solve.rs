@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, VecDeque};
 
 use fastrand::Rng;
 
-use super::board::Board;
 use super::days;
 use super::exact::{self, Goal};
-use super::problem::{Minutes, Problem};
+use super::grid::StartGrid;
+use super::minutes::Minutes;
+use super::problem::Problem;
 use super::repair::repair;
 use super::shorten::shorten;
 
@@ -32,16 +33,16 @@ pub fn solve(problem: &Problem) -> Vec<usize> {
     let mut solver = Solver::new(problem);
     let (weekly, dated) = solver.weekly_and_dated();
     let worst = solver.lower([&weekly[..], &dated].concat());
-    // One crowded date in the year is no reason to leave every week, or other dates, as crowded.
+    // Ordinary weeks and other dates are lowered even if one date of the year cannot be.
     if !dated.is_empty() {
         let usual = solver.lower(weekly);
         if usual < worst && size(problem) <= HUGE {
             solver.lower_each(&dated, usual);
         }
     }
-    let mut board = solver.cheapest();
-    follow_the_file(&mut board);
-    board.chosen
+    let mut grid = solver.cheapest();
+    follow_the_file(&mut grid);
+    grid.chosen
 }
 
 /// Choices that take a job off a round minute, if any can go.
@@ -82,13 +83,13 @@ struct Solver<'a> {
     caps: Vec<u32>,
 }
 
-fn all_exactly(board: &mut Board, goal: Goal, work: u64) -> Option<exact::Outcome> {
-    let jobs: Vec<usize> = (0..board.chosen.len()).collect();
-    (jobs.len() <= MOST_JOBS_FOR_EXACT).then(|| exact::search(board, &jobs, goal, work))
+fn all_exactly(grid: &mut StartGrid, goal: Goal, work: u64) -> Option<exact::Outcome> {
+    let jobs: Vec<usize> = (0..grid.chosen.len()).collect();
+    (jobs.len() <= MOST_JOBS_FOR_EXACT).then(|| exact::search(grid, &jobs, goal, work))
 }
 
 impl<'a> Solver<'a> {
-    /// Starts from a placement that obeys every rule, with no thought for the peak.
+    /// Starts from a placement that obeys every rule, ignoring the peak.
     fn new(problem: &'a Problem) -> Self {
         // A larger crontab gets enough for some rounds over all its jobs.
         let size = size(problem);
@@ -103,22 +104,22 @@ impl<'a> Solver<'a> {
         (0..self.problem.rows.len()).partition(|row| self.problem.rows[*row].is_weekly)
     }
 
-    fn nearest(&self, caps: &[u32]) -> Board<'a> {
-        Board::new(self.problem, caps, &vec![0; self.problem.jobs.len()])
+    fn nearest(&self, caps: &[u32]) -> StartGrid<'a> {
+        StartGrid::new(self.problem, caps, &vec![0; self.problem.jobs.len()])
     }
 
     /// Takes these caps if a placement within them is found.
     fn try_caps(&mut self, caps: Vec<u32>, work: u64) -> bool {
-        // Starting afresh gives smaller moves, but a few rounds are better spent in going on.
-        let mut board = match size(self.problem) > HUGE && caps != self.caps {
-            true => Board::new(self.problem, &caps, &self.best),
+        // Starting again gives smaller moves, but a few rounds are better spent in going on.
+        let mut grid = match size(self.problem) > HUGE && caps != self.caps {
+            true => StartGrid::new(self.problem, &caps, &self.best),
             false => self.nearest(&caps),
         };
-        let found = match (0..board.chosen.len()).any(|job| board.offends(job)) {
-            false => Some(board.chosen),
-            true => match all_exactly(&mut board, Goal::Any, EXACT_WORK.min(work / 4)) {
+        let found = match (0..grid.chosen.len()).any(|job| grid.violates(job)) {
+            false => Some(grid.chosen),
+            true => match all_exactly(&mut grid, Goal::Any, EXACT_WORK.min(work / 4)) {
                 Some(found) if found.is_proven || found.best.is_some() => found.best,
-                _ => repair(&mut board, &mut self.rng, work).then_some(board.chosen),
+                _ => repair(&mut grid, &mut self.rng, work).then_some(grid.chosen),
             },
         };
         let Some(found) = found else { return false };
@@ -170,7 +171,7 @@ impl<'a> Solver<'a> {
         let wanted = |row: &usize| (*row, problem.peak_bound(&problem.rows[*row]).max(floor));
         let mut all: Vec<(usize, u32)> = rows.iter().map(wanted).collect();
         all.retain(|(row, cap)| *cap < self.caps[*row]);
-        // The fullest rows are the likely failures, so halving should soon part them from the rest.
+        // The fullest rows are the likely failures, so halving should soon separate them from the rest.
         all.sort_by_key(|(row, _)| problem.rows[*row].members.len());
         let mut groups = VecDeque::from_iter((!all.is_empty()).then_some(all));
         for attempt in 0..MOST_TRIES_FOR_DATES {
@@ -187,21 +188,21 @@ impl<'a> Solver<'a> {
         }
     }
 
-    /// Small groups cannot undo an unlucky place for a frequent job, so it also starts afresh.
-    fn cheapest(&mut self) -> Board<'a> {
-        let cost = |board: &Board| board.cost(0..board.chosen.len());
-        let mut best = Board::new(self.problem, &self.caps, &self.best);
+    /// Small groups cannot undo a bad place for a frequent job, so it also starts again.
+    fn cheapest(&mut self) -> StartGrid<'a> {
+        let cost = |grid: &StartGrid| grid.cost(0..grid.chosen.len());
+        let mut best = StartGrid::new(self.problem, &self.caps, &self.best);
         shorten(&mut best, &mut self.rng, self.work);
         let goal = Goal::CheaperThan(cost(&best));
         let Some(exact) = all_exactly(&mut best, goal, EXACT_WORK) else { return best };
         if let Some(chosen) = exact.best {
-            best = Board::new(self.problem, &self.caps, &chosen);
+            best = StartGrid::new(self.problem, &self.caps, &chosen);
         }
         for _ in 0..if exact.is_proven { 0 } else { FRESH_STARTS } {
-            let mut board = self.nearest(&self.caps);
-            if repair(&mut board, &mut self.rng, self.work / FRESH_STARTS) {
-                shorten(&mut board, &mut self.rng, self.work / 2);
-                best = std::cmp::min_by_key(best, board, cost);
+            let mut grid = self.nearest(&self.caps);
+            if repair(&mut grid, &mut self.rng, self.work / FRESH_STARTS) {
+                shorten(&mut grid, &mut self.rng, self.work / 2);
+                best = std::cmp::min_by_key(best, grid, cost);
             }
         }
         best
@@ -209,17 +210,17 @@ impl<'a> Solver<'a> {
 }
 
 /// Jobs that shared a minute had no order. Where it costs nothing, they get that of the file.
-fn follow_the_file(board: &mut Board) {
+fn follow_the_file(grid: &mut StartGrid) {
     const LARGEST_SORTED: usize = 60;
     let mut tied: BTreeMap<Minutes, Vec<usize>> = BTreeMap::new();
-    for (index, job) in board.problem.jobs.iter().enumerate() {
+    for (index, job) in grid.problem.jobs.iter().enumerate() {
         tied.entry(job.original).or_default().push(index);
     }
     for jobs in tied.values().filter(|jobs| jobs.len() <= LARGEST_SORTED) {
         for (index, upper) in jobs.iter().enumerate() {
             for lower in &jobs[index + 1..] {
-                if board.choice(*upper).shift > board.choice(*lower).shift {
-                    exchange(board, *upper, *lower);
+                if grid.choice(*upper).shift > grid.choice(*lower).shift {
+                    exchange(grid, *upper, *lower);
                 }
             }
         }
@@ -227,19 +228,19 @@ fn follow_the_file(board: &mut Board) {
 }
 
 /// Exchanges the minutes of two jobs, if the rules allow it.
-fn exchange(board: &mut Board, one: usize, other: usize) {
+fn exchange(grid: &mut StartGrid, one: usize, other: usize) {
     let taking_from = |job: usize, giver: usize| {
-        let shift = board.choice(giver).shift;
-        board.problem.jobs[job].choices.iter().position(|choice| choice.shift == shift)
+        let shift = grid.choice(giver).shift;
+        grid.problem.jobs[job].choices.iter().position(|choice| choice.shift == shift)
     };
     let Some(exchanged) = taking_from(one, other).zip(taking_from(other, one)) else { return };
-    let kept = (board.chosen[one], board.chosen[other]);
+    let kept = (grid.chosen[one], grid.chosen[other]);
     for (first, second) in [exchanged, kept] {
-        board.lift(one);
-        board.lift(other);
-        board.place(one, first);
-        board.place(other, second);
-        if !board.offends(one) && !board.offends(other) {
+        grid.remove(one);
+        grid.remove(other);
+        grid.place(one, first);
+        grid.place(other, second);
+        if !grid.violates(one) && !grid.violates(other) {
             return;
         }
     }

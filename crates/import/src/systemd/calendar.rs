@@ -26,7 +26,7 @@ pub fn read(trigger: &Setting) -> Result<Schedule, Finding> {
     })
 }
 
-/// The lines that say what `value` was meant to, if that is clear.
+/// The corrected lines for `value`, if its meaning is clear.
 fn rewritten(value: &str) -> Option<String> {
     // A unit file has no quotes here, and no comment at the end of a line.
     let value = value.split(" #").next()?.trim().trim_matches(['"', '\'']);

@@ -44,7 +44,7 @@ enum Word {
     Late(String),
 }
 
-/// `known` holds the variables whose values are settled; the shell looks up any other.
+/// `known` holds the variables whose values are known; the shell looks up any other.
 pub fn command(steps: &[Step], known: &BTreeMap<String, String>) -> Option<Command> {
     let room = Cell::new(MOST_INLINED);
     let value = |name: &str| {

@@ -13,9 +13,10 @@ use offpeak_core::text::{closest, quoted};
 use self::service::Service;
 use self::unit::{Setting, Unit};
 use self::words::{Specifiers, UnitName};
+use crate::file::{File, Format, MOST_TIMES, too_large};
 use crate::finding::{Finding, Kind, Place};
+use crate::host::Host;
 use crate::naming::job_name;
-use crate::read::{File, Format, Host, MOST_TIMES, too_large};
 use crate::source::{Entry, Source, State, shell_word};
 
 const TRIGGERS: [&str; 6] = [

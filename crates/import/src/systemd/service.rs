@@ -1,4 +1,4 @@
-//! What a timer's service runs, and in what surroundings.
+//! What a timer's service runs, and its environment.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -39,7 +39,7 @@ pub struct Service<'a> {
 
 impl Service<'_> {
     pub fn fill(&self, entry: &mut Entry, findings: &mut Vec<Finding>) {
-        let filled = self.surroundings(entry).and_then(|()| self.commands(entry, findings));
+        let filled = self.set_environment(entry).and_then(|()| self.commands(entry, findings));
         findings.extend(filled.err());
         let oneshot = self.last("Type").is_some_and(|kind| kind.value == "oneshot");
         let limit = self.last(if oneshot { "TimeoutStartSec" } else { "RuntimeMaxSec" });
@@ -61,7 +61,7 @@ impl Service<'_> {
         self.specifiers.expand(text).map_err(|error| invalid(setting, error))
     }
 
-    fn surroundings(&self, entry: &mut Entry) -> Result<(), Finding> {
+    fn set_environment(&self, entry: &mut Entry) -> Result<(), Finding> {
         entry.user = self.last("User").map(|user| self.expanded(user, &user.value)).transpose()?;
         let dir = self.last("WorkingDirectory");
         let dir =

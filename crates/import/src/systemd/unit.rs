@@ -5,8 +5,8 @@ use std::time::Duration;
 use offpeak_core::duration::LONGEST;
 use offpeak_core::text::{fold, quoted};
 
+use crate::file::File;
 use crate::finding::{Finding, Kind, Place};
-use crate::read::File;
 
 pub struct Setting {
     pub section: String,
@@ -90,7 +90,7 @@ impl Setting {
     }
 }
 
-/// Each line that says something, with its continuations, and the number of its first line.
+/// Each line that is not blank or a comment, with its continuations, and the number of its first line.
 fn joined_lines(text: &str) -> Vec<(usize, String)> {
     let mut lines = Vec::new();
     let mut open: Option<(usize, String)> = None;

@@ -5,12 +5,12 @@ use std::str::Chars;
 
 use offpeak_core::input::InputError;
 
-use crate::read::Host;
+use crate::host::Host;
 
 #[derive(Debug, PartialEq)]
 pub enum Token {
     Word(String),
-    /// A lone `;`, which parts two commands on one line.
+    /// A lone `;`, which separates two commands on one line.
     Separator,
 }
 
@@ -84,7 +84,7 @@ fn escape(letters: &mut Chars) -> Vec<u8> {
     }
 }
 
-/// `backup@home.service`, taken apart.
+/// The parts of `backup@home.service`.
 #[derive(Clone, Debug)]
 pub struct UnitName {
     pub prefix: String,

@@ -19,7 +19,7 @@ use super::{poll, spawn};
 
 /// One of a job's outputs.
 #[derive(Clone, Copy)]
-pub struct Tap<'a> {
+pub struct OutputPipe<'a> {
     /// Does not block.
     pub source: BorrowedFd<'a>,
     /// Where it goes besides the log.
@@ -41,8 +41,11 @@ impl JobLock {
 
 #[cfg(target_os = "linux")]
 fn watch_exit(pid: u32) -> Option<OwnedFd> {
-    rustix::process::pidfd_open(super::identity::pid(pid)?, rustix::process::PidfdFlags::empty())
-        .ok()
+    rustix::process::pidfd_open(
+        super::process_table::pid(pid)?,
+        rustix::process::PidfdFlags::empty(),
+    )
+    .ok()
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -50,29 +53,30 @@ fn watch_exit(_: u32) -> Option<OwnedFd> {
     None
 }
 
-/// Dropping this, or the death of this process, tells the standby to take over.
-pub struct Standby {
+/// Dropping this, or the death of this process, tells the drainer to take over.
+pub struct OutputDrainer {
     pid: Pid,
-    lifeline: PipeWriter,
+    control: PipeWriter,
 }
 
-impl Standby {
+impl OutputDrainer {
     pub fn start(
-        taps: [Option<Tap<'_>>; 2],
+        pipes: [Option<OutputPipe<'_>>; 2],
         log: &mut CappedFile,
         job: Option<JobLock>,
     ) -> io::Result<Self> {
-        let (orders, lifeline) = io::pipe()?;
-        let used = taps.iter().flatten().flat_map(|tap| [Some(tap.source), tap.copy_to]).flatten();
+        let (requests, control) = io::pipe()?;
+        let used =
+            pipes.iter().flatten().flat_map(|pipe| [Some(pipe.source), pipe.copy_to]).flatten();
         let of_job = job
             .iter()
             .flat_map(|job| [Some(job.lock.as_fd()), job.exit.as_ref().map(AsFd::as_fd)])
             .flatten();
         let mut keep: Vec<_> =
-            used.chain(of_job).chain([orders.as_fd()]).map(|fd| fd.as_raw_fd()).collect();
+            used.chain(of_job).chain([requests.as_fd()]).map(|fd| fd.as_raw_fd()).collect();
         keep.sort_unstable();
         log.close();
-        // The standby never unblocks them: it must outlast whatever ends the supervisor.
+        // The drainer never unblocks them: it must outlast whatever ends the supervisor.
         let _blocked = Blocked::all();
         // SAFETY: the child makes only system calls, without allocating, and never returns.
         let Some(pid) = (unsafe { spawn::fork()? }) else {
@@ -83,52 +87,55 @@ impl Standby {
             unsafe {
                 libc::prctl(libc::PR_SET_NAME, c"offpeak-output".as_ptr())
             };
-            drain(await_turn(&orders, taps), log, job.as_ref());
-            spawn::leave(0)
+            drain(wait_for_takeover(&requests, pipes), log, job.as_ref());
+            spawn::exit_child(0)
         };
-        Ok(Self { pid, lifeline })
+        Ok(Self { pid, control })
     }
 
     pub fn pid(&self) -> u32 {
         self.pid.as_raw_pid().unsigned_abs()
     }
 
-    /// Makes it let go of one tap, so that the job learns that nobody reads there.
-    pub fn close(&self, tap: usize) {
-        let _ = write(&self.lifeline, &[tap as u8]);
+    /// Makes the drainer close one pipe, so that the job's writes to it fail.
+    pub fn close(&self, pipe: usize) {
+        let _ = write(&self.control, &[pipe as u8]);
     }
 }
 
-fn await_turn<'a>(orders: &PipeReader, mut taps: [Option<Tap<'a>>; 2]) -> [Option<Tap<'a>>; 2] {
-    let mut order = [0];
-    while rustix::io::retry_on_intr(|| read(orders, &mut order)) == Ok(1) {
-        if let Some(tap) = taps.get_mut(usize::from(order[0])).and_then(Option::take) {
-            close(tap.source.as_raw_fd());
+fn wait_for_takeover<'a>(
+    requests: &PipeReader,
+    mut pipes: [Option<OutputPipe<'a>>; 2],
+) -> [Option<OutputPipe<'a>>; 2] {
+    let mut request = [0];
+    while rustix::io::retry_on_intr(|| read(requests, &mut request)) == Ok(1) {
+        if let Some(pipe) = pipes.get_mut(usize::from(request[0])).and_then(Option::take) {
+            close(pipe.source.as_raw_fd());
         }
     }
-    taps
+    pipes
 }
 
-fn drain(mut taps: [Option<Tap<'_>>; 2], log: &mut CappedFile, job: Option<&JobLock>) {
+fn drain(mut pipes: [Option<OutputPipe<'_>>; 2], log: &mut CappedFile, job: Option<&JobLock>) {
     let mut buffer = [0; 16 * 1024];
     let mut exit = job.and_then(|job| job.exit.as_ref()).map(AsFd::as_fd);
     loop {
-        let awaited = [exit, taps[0].map(|tap| tap.source), taps[1].map(|tap| tap.source)];
+        let awaited = [exit, pipes[0].map(|pipe| pipe.source), pipes[1].map(|pipe| pipe.source)];
         let Some(any) = awaited.into_iter().flatten().next() else { return };
         let mut fds = awaited.map(|fd| PollFd::from_borrowed_fd(fd.unwrap_or(any), PollFlags::IN));
         poll::until_ready(&mut fds, Duration::MAX);
         if let Some((job, _)) = job.zip(exit.take_if(|_| !fds[0].revents().is_empty())) {
             close(job.lock.as_raw_fd());
         }
-        for slot in &mut taps {
-            let Some(tap) = slot else { continue };
-            match read(tap.source, &mut buffer) {
+        for slot in &mut pipes {
+            let Some(pipe) = slot else { continue };
+            match read(pipe.source, &mut buffer) {
                 Err(Errno::AGAIN | Errno::INTR) => {}
                 Ok(0) | Err(_) => *slot = None,
-                // There is nobody to tell of a failure, and the job must go on.
+                // A failure cannot be reported, and the job must continue.
                 Ok(length) => {
                     let _ = log.append(&buffer[..length]);
-                    let _ = tap.copy_to.map(|copy| write(copy, &buffer[..length]));
+                    let _ = pipe.copy_to.map(|copy| write(copy, &buffer[..length]));
                 }
             }
         }
@@ -136,11 +143,11 @@ fn drain(mut taps: [Option<Tap<'_>>; 2], log: &mut CappedFile, job: Option<&JobL
 }
 
 fn close(fd: RawFd) {
-    // SAFETY: only the standby calls this, and it never uses or drops the descriptor's owner.
+    // SAFETY: only the drainer calls this, and it never uses or drops the descriptor's owner.
     unsafe { libc::close(fd) };
 }
 
-/// Lets go of the supervisor's locks, connections and stdio. `keep` is in order.
+/// Closes the supervisor's locks, connections and stdio. `keep` is sorted.
 fn close_all_but(keep: &[RawFd]) {
     let mut first = 0;
     for kept in keep.iter().copied().chain([RawFd::MAX]) {

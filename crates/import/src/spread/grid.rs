@@ -1,17 +1,18 @@
-//! Jobs placed on their minutes, kept so that asking where one more fits is quick.
+//! Jobs placed on their minutes, indexed to find free minutes quickly.
 
-use super::problem::{AFTER, BEFORE, Choice, Minutes, Problem, each};
+use super::minutes::{Minutes, each};
+use super::problem::{AFTER, BEFORE, Choice, Problem};
 
 /// Starts in each minute, and the minutes that have reached or passed `limit`.
 #[derive(Clone)]
-pub struct Tally {
+pub struct StartCounts {
     starts: [u32; 60],
     limit: u32,
     pub reached: Minutes,
     pub passed: Minutes,
 }
 
-impl Tally {
+impl StartCounts {
     fn new(limit: u32) -> Self {
         Self { starts: [0; 60], limit, reached: 0, passed: 0 }
     }
@@ -28,28 +29,28 @@ impl Tally {
     }
 }
 
-pub struct Board<'a> {
+pub struct StartGrid<'a> {
     pub problem: &'a Problem,
-    /// For each job, the index of its choice; stale while the job is lifted.
+    /// For each job, the index of its choice; stale while the job is removed.
     pub chosen: Vec<usize>,
-    pub rows: Vec<Tally>,
-    fences: Vec<[Tally; 2]>,
+    pub rows: Vec<StartCounts>,
+    barriers: Vec<[StartCounts; 2]>,
     /// Steps taken. The search is bounded by these and never by a clock, so it repeats exactly.
     pub work: u64,
 }
 
-impl<'a> Board<'a> {
+impl<'a> StartGrid<'a> {
     /// `caps` has the most starts allowed in a minute of each row.
     pub fn new(problem: &'a Problem, caps: &[u32], chosen: &[usize]) -> Self {
-        let mut board = Self {
+        let mut grid = Self {
             problem,
             chosen: chosen.into(),
-            rows: caps.iter().copied().map(Tally::new).collect(),
-            fences: vec![[Tally::new(1), Tally::new(1)]; problem.fences],
+            rows: caps.iter().copied().map(StartCounts::new).collect(),
+            barriers: vec![[StartCounts::new(1), StartCounts::new(1)]; problem.barriers],
             work: 0,
         };
-        (0..chosen.len()).for_each(|job| board.count(job, 1));
-        board
+        (0..chosen.len()).for_each(|job| grid.count(job, 1));
+        grid
     }
 
     pub fn choice(&self, job: usize) -> Choice {
@@ -65,7 +66,7 @@ impl<'a> Board<'a> {
         self.count(job, 1);
     }
 
-    pub fn lift(&mut self, job: usize) {
+    pub fn remove(&mut self, job: usize) {
         self.count(job, -1);
     }
 
@@ -73,39 +74,42 @@ impl<'a> Board<'a> {
         let minutes = self.choice(job).minutes;
         let job = &self.problem.jobs[job];
         job.rows.iter().for_each(|row| self.rows[*row].add(minutes, change));
-        job.fences.iter().for_each(|(fence, side)| self.fences[*fence][*side].add(minutes, change));
-        let tallies = (job.rows.len() + job.fences.len() + 1) as u64;
+        job.barriers
+            .iter()
+            .for_each(|(barrier, side)| self.barriers[*barrier][*side].add(minutes, change));
+        let tallies = (job.rows.len() + job.barriers.len() + 1) as u64;
         self.work += tallies * u64::from(minutes.count_ones() + 1);
     }
 
-    /// The minutes that the jobs across a fence rule out for one on this side.
-    pub fn fenced_off(&self, fence: usize, side: usize) -> Minutes {
-        match self.fences[fence][if side == BEFORE { AFTER } else { BEFORE }].reached {
+    /// The minutes that the jobs across a barrier rule out for one on this side.
+    pub fn excluded_by_order(&self, barrier: usize, side: usize) -> Minutes {
+        match self.barriers[barrier][if side == BEFORE { AFTER } else { BEFORE }].reached {
             0 => 0,
             across if side == BEFORE => Minutes::MAX << across.trailing_zeros(),
             across => Minutes::MAX >> across.leading_zeros(),
         }
     }
 
-    fn ruled_out(&mut self, job: usize, by_row: impl Fn(&Tally) -> Minutes) -> Minutes {
+    fn ruled_out(&mut self, job: usize, by_row: impl Fn(&StartCounts) -> Minutes) -> Minutes {
         let job = &self.problem.jobs[job];
-        self.work += (job.rows.len() + job.fences.len() + job.choices.len()) as u64;
-        let by_fences = job.fences.iter().map(|(fence, side)| self.fenced_off(*fence, *side));
+        self.work += (job.rows.len() + job.barriers.len() + job.choices.len()) as u64;
+        let by_fences =
+            job.barriers.iter().map(|(barrier, side)| self.excluded_by_order(*barrier, *side));
         let by_rows = job.rows.iter().map(|row| by_row(&self.rows[*row]));
         by_fences.chain(by_rows).fold(0, |all, some| all | some)
     }
 
-    /// The minutes where a lifted job may not start.
+    /// The minutes where a removed job may not start.
     pub fn blocked(&mut self, job: usize) -> Minutes {
         self.ruled_out(job, |row| row.reached)
     }
 
-    /// Whether a placed job is part of a pile-up or out of order.
-    pub fn offends(&mut self, job: usize) -> bool {
+    /// Whether a placed job is in a minute over its cap, or out of order.
+    pub fn violates(&mut self, job: usize) -> bool {
         self.ruled_out(job, |row| row.passed) & self.choice(job).minutes != 0
     }
 
-    pub fn is_broken(&self, fence: usize) -> bool {
-        self.fences[fence][BEFORE].reached & self.fenced_off(fence, BEFORE) != 0
+    pub fn is_broken(&self, barrier: usize) -> bool {
+        self.barriers[barrier][BEFORE].reached & self.excluded_by_order(barrier, BEFORE) != 0
     }
 }

@@ -1,4 +1,4 @@
-//! Syntax errors, and the sound part of a file that has some.
+//! Syntax errors, and the valid part of a file that has some.
 //!
 //! After one error a parser can only guess, and blames good lines. So each bad line is blanked
 //! and the text is parsed again, which also lets the keys of every other line be checked.
@@ -8,7 +8,7 @@ use std::ops::Range;
 use offpeak_core::input::InputError;
 use toml::de::DeTable;
 
-use super::diagnostic::Problem;
+use super::problem::Problem;
 use super::redact;
 use super::syntax::{Statement, is_header, statements};
 
@@ -17,32 +17,32 @@ const EFFORT_BYTES: usize = 4 << 20;
 const ROUNDS: usize = 100;
 
 /// The errors in `text`, and a valid text that has everything else at the same offsets.
-pub fn salvage(text: &str) -> (Vec<Problem>, String) {
-    let (mut problems, mut sound) = (Vec::new(), text.to_owned());
+pub fn recover(text: &str) -> (Vec<Problem>, String) {
+    let (mut problems, mut valid) = (Vec::new(), text.to_owned());
     for _ in 0..(EFFORT_BYTES / text.len().max(1)).min(ROUNDS) {
-        let Some((span, message)) = errors(&sound).into_iter().next() else {
-            return (problems, sound);
+        let Some((span, message)) = errors(&valid).into_iter().next() else {
+            return (problems, valid);
         };
-        let line = line_at(&sound, span.start);
-        let statement = statements(&sound).find(|it| it.span.end >= line.start);
+        let line = line_at(&valid, span.start);
+        let statement = statements(&valid).find(|it| it.span.end >= line.start);
         let unclosed = statement.as_ref().and_then(|statement| statement.unclosed);
         let (problem, mut bad) = match unclosed.filter(|open| *open < line.start) {
             Some(open) => {
                 let error =
-                    InputError::new(format!("this `{}` is never closed", &sound[open..=open]));
-                let start = line_at(&sound, open).start;
-                let end = if span.start + 1 >= sound.len() { sound.len() } else { line.start };
+                    InputError::new(format!("this `{}` is never closed", &valid[open..=open]));
+                let start = line_at(&valid, open).start;
+                let end = if span.start + 1 >= valid.len() { valid.len() } else { line.start };
                 let problem =
                     Problem::new(open..open + 1, error.with_hint("close it where the value ends"));
                 (problem, start..end)
             }
             None => {
-                let end = match is_header(&sound[line.clone()]) {
+                let end = match is_header(&valid[line.clone()]) {
                     // The keys below would fall into the table above.
-                    true => end_of_table(&sound, line.end),
+                    true => end_of_table(&valid, line.end),
                     false => line.end,
                 };
-                (explained(span, &message, &sound[line.clone()]), line.start..end)
+                (explained(span, &message, &valid[line.clone()]), line.start..end)
             }
         };
         // What is left of a value of several lines would be read as keys, and quoted in errors.
@@ -50,30 +50,30 @@ pub fn salvage(text: &str) -> (Vec<Problem>, String) {
             Some(Statement { span, unclosed: None }) => {
                 bad = span.start.min(bad.start)..span.end.max(bad.end);
             }
-            Some(Statement { span, .. }) if !redact::has_plain_key(&sound[span.clone()]) => {
-                bad = span.start..end_of_table(&sound, bad.end.saturating_sub(1)).max(bad.end);
+            Some(Statement { span, .. }) if !redact::has_plain_key(&valid[span.clone()]) => {
+                bad = span.start..end_of_table(&valid, bad.end.saturating_sub(1)).max(bad.end);
             }
             _ => {}
         }
-        problems.push(problem.syntax(may_define_names(&sound, bad.start)));
+        problems.push(problem.syntax(may_define_names(&valid, bad.start)));
         let blank: String =
-            sound[bad.clone()].bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }).collect();
-        if sound[bad.clone()] == blank {
+            valid[bad.clone()].bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }).collect();
+        if valid[bad.clone()] == blank {
             return (problems, String::new());
         }
-        sound.replace_range(bad, &blank);
+        valid.replace_range(bad, &blank);
     }
 
     // Too many to take one at a time: the first error of each line stands, guess or not.
-    let (rest, mut next_line) = (errors(&sound), 0);
+    let (rest, mut next_line) = (errors(&valid), 0);
     if rest.is_empty() {
-        return (problems, sound);
+        return (problems, valid);
     }
     for (span, message) in rest {
         if span.start >= next_line {
-            let line = line_at(&sound, span.start);
+            let line = line_at(&valid, span.start);
             next_line = line.end + 1;
-            problems.push(explained(span, &message, &sound[line]).syntax(true));
+            problems.push(explained(span, &message, &valid[line]).syntax(true));
         }
     }
     (problems, String::new())
