@@ -180,7 +180,7 @@ impl LoadGrid {
 /// What a minute costs in the `nth` seat past a pool's size. It rises steeply, so that being a
 /// little over for long beats being far over briefly. The cap keeps every sum within 64 bits.
 fn overload(nth: u32) -> u64 {
-    u64::from(nth.min(10_000)).pow(3)
+    u64::from(nth.min(250)).pow(5)
 }
 
 /// Adds to each cost the weighted sum of the `length` counts that begin at its own index.

@@ -132,7 +132,8 @@ fn a_pool_that_cannot_fit_has_the_lowest_peak() {
     for (size, length, lowest_peak) in [(1, 9, 2), (1, 15, 2), (2, 18, 3), (2, 28, 3)] {
         for seed in 0..40 {
             let mut jobs = mixed(seed, 21, &["20:00-23:00"], &[length], size);
-            assert_eq!(place(&mut jobs, &[]).len(), 1);
+            let report = place(&mut jobs, &[])[0].to_string();
+            assert!(report.starts_with("pool ai is over by 1 "), "seed {seed}: {report}");
             assert_eq!(peak(&jobs), lowest_peak, "seed {seed}, {length} minutes");
         }
     }
