@@ -24,6 +24,7 @@ pub fn encoding_of(mut file: &File) -> Result<&'static Encoding, InputError> {
         return Err(InputError::new("this is a workbook or an archive, not text")
             .with_hint("save the sheet as CSV"));
     }
+    text::refuse_binary(&bytes)?;
     while bytes.is_ascii() {
         bytes.clear();
         if read_on(&mut bytes)? == 0 {

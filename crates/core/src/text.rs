@@ -8,7 +8,7 @@ use std::borrow::Cow;
 
 use unicode_normalization::UnicodeNormalization;
 
-pub use encoding::{decode, decode_lossy, detect_encoding};
+pub use encoding::{decode, decode_lossy, detect_encoding, refuse_binary};
 
 /// The largest file that is read whole.
 pub const MAX_FILE_BYTES: u64 = 16 * 1024 * 1024;

@@ -33,8 +33,19 @@ pub fn decode_lossy(bytes: &[u8]) -> (Cow<'_, str>, bool) {
     }
 }
 
+/// Refuses a file with a NUL in either of its first two bytes. Any later error about
+/// its contents would hide the cause.
+pub fn refuse_binary(bytes: &[u8]) -> Result<(), InputError> {
+    match bytes.iter().take(2).any(|byte| *byte == 0) {
+        true => Err(InputError::new("this is not text, or is UTF-16 without a byte-order mark")
+            .with_hint("save the file as UTF-8")),
+        false => Ok(()),
+    }
+}
+
 /// As [`decode_lossy`], but invalid bytes are an error.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, InputError> {
+    refuse_binary(bytes)?;
     let (text, malformed) = decode_lossy(bytes);
     if malformed {
         let line = 1 + text.lines().take_while(|line| !line.contains('\u{fffd}')).count();
@@ -80,6 +91,13 @@ mod tests {
     fn western_text_is_read() {
         let line = "# résumé du café\n";
         assert_eq!(decode(&WINDOWS_1252.encode(line).0).unwrap(), line);
+    }
+
+    #[test]
+    fn utf_16_without_a_mark_is_refused_with_its_cause() {
+        for bytes in [b"a\0=\0", b"\0a\0="] {
+            assert!(decode(bytes).unwrap_err().message.contains("UTF-16 without"));
+        }
     }
 
     #[test]
