@@ -1,10 +1,11 @@
-//! What is allowed in a jobs file but cannot work as its author hopes.
+//! Warnings about a jobs file that is valid but unlikely to work as intended.
 
 mod demand;
 pub mod takes;
 
 use std::collections::BTreeSet;
 
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
@@ -15,9 +16,10 @@ use crate::placement::Shortfall;
 use crate::policy::Policy;
 use crate::quota::Rules;
 use crate::schedule::Timing;
+use crate::text::printable;
 
-/// More quiet spells than a week has, with a daily window.
-const QUIET_SPELLS: usize = 32;
+/// More quiet periods than a week has, with a daily window.
+const QUIET_PERIODS: usize = 32;
 
 crate::word_enum! {
     pub enum Kind ("a kind of warning") {
@@ -61,6 +63,15 @@ impl Warning {
         let message = format!("{} {predicate}", job.name);
         Self { job: Some(job.name.clone()), ..Self::new(kind, message, hint) }
     }
+
+    /// Says that `file` was read in an encoding that is only a guess. `None` for Unicode.
+    pub fn assumed_encoding(file: &str, encoding: &'static Encoding) -> Option<Self> {
+        (![UTF_8, UTF_16LE, UTF_16BE].contains(&encoding)).then(|| {
+            let (file, encoding) = (printable(file), encoding.name());
+            let message = format!("{file} is not Unicode, so it was read as {encoding}");
+            Self::new(Kind::Spelling, message, "to be sure of its letters, save it as UTF-8")
+        })
+    }
 }
 
 impl From<Shortfall> for Warning {
@@ -80,7 +91,7 @@ pub fn next_start(job: &Job, now: Timestamp) -> Option<Timestamp> {
     Some(job.quiet_hours.ends(due, job.zone()).unwrap_or(due))
 }
 
-/// Every warning that the jobs themselves give cause for. `jobs` is in name order.
+/// Every warning that depends only on the jobs. `jobs` is in name order.
 pub fn review(jobs: &[Job], policy: &Policy, now: Timestamp) -> Vec<Warning> {
     let mut warnings = demand::review(jobs, policy, now);
     quotas_as_written(jobs, policy, &mut warnings);
@@ -190,9 +201,9 @@ fn schedule(job: &Job, timing: &Timing, now: Timestamp) -> Option<Warning> {
     })
 }
 
-/// Steps from each quiet spell to the first slot after it, so a busy schedule costs no more.
+/// Steps from each quiet period to the first slot after it, so a busy schedule costs no more.
 fn is_always_quiet(job: &Job, timing: &Timing, mut due: Timestamp) -> bool {
-    for _ in 0..QUIET_SPELLS {
+    for _ in 0..QUIET_PERIODS {
         let Some(end) = job.quiet_hours.ends(due, job.zone()) else { return false };
         match timing.first_due_after(just_before(end)) {
             Some(slot) => due = slot.due,

@@ -5,8 +5,8 @@ use std::time::Duration;
 use offpeak_core::duration::LONGEST;
 use offpeak_core::text::{fold, quoted};
 
+use crate::file::File;
 use crate::finding::{Finding, Kind, Place};
-use crate::read::File;
 
 pub struct Setting {
     pub section: String,
@@ -29,7 +29,7 @@ impl Unit {
             let header = line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
             match (header, line.split_once('=')) {
                 _ if line.contains([char::REPLACEMENT_CHARACTER, '\0']) => {
-                    let message = "the line is not UTF-8, UTF-16 or Shift_JIS text";
+                    let message = "the line has bytes that are not text";
                     findings.push(place.finding(Kind::InvalidLine, message, "save it as UTF-8"));
                 }
                 (Some(name), _) => section = name.chars().take(64).collect(),
@@ -90,7 +90,7 @@ impl Setting {
     }
 }
 
-/// Each line that says something, with its continuations, and the number of its first line.
+/// Each line that is not blank or a comment, with its continuations, and the number of its first line.
 fn joined_lines(text: &str) -> Vec<(usize, String)> {
     let mut lines = Vec::new();
     let mut open: Option<(usize, String)> = None;
