@@ -141,7 +141,7 @@ pub fn secret_url(node: &Node) -> Read<Secret> {
     let url = typed.trim();
     let usable = after_scheme(url, ["https", "http"]).is_some()
         && url
-            .parse::<ureq::http::Uri>()
+            .parse::<hyper::Uri>()
             .is_ok_and(|url| url.host().is_some_and(|host| !host.is_empty()));
     match usable {
         true => Ok(Secret::new(url)),

@@ -1,22 +1,20 @@
 //! The addresses of Discord's webhooks.
 
 use offpeak_core::target::Target;
+use url::Url;
 
 pub fn is_its_host(target: &Target) -> bool {
-    let host = target.host();
-    let is_at = |domain: &str| host == domain || host.ends_with(&format!(".{domain}"));
-    is_at("discord.com") || is_at("discordapp.com")
+    target.is_in_domain("discord.com") || target.is_in_domain("discordapp.com")
 }
 
 /// The same webhook in version 10 of the API, if `target` is in a version before 8. Those give
 /// `Retry-After` in milliseconds, and an address copied from Discord names no version and gets 6.
 pub fn in_version_10(target: &Target) -> Option<String> {
-    let url = target.secret_url();
-    let path_at = url.match_indices('/').nth(2)?.0;
-    let (origin, path) = url.split_at(path_at);
+    let mut url = Url::parse(&target.secret_url()).ok()?;
     let old = ["/api/webhooks/", "/api/v6/webhooks/", "/api/v7/webhooks/"];
-    let webhook = old.into_iter().find_map(|front| path.strip_prefix(front))?;
-    Some(format!("{origin}/api/v10/webhooks/{webhook}"))
+    let webhook = old.into_iter().find_map(|prefix| url.path().strip_prefix(prefix))?;
+    url.set_path(&format!("/api/v10/webhooks/{webhook}"));
+    Some(url.into())
 }
 
 #[cfg(test)]

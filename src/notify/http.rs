@@ -1,67 +1,50 @@
 //! One POST to an address that is a secret.
 
-use std::io::Read;
 use std::time::{Duration, SystemTime};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use hyper::HeaderMap;
 use offpeak_core::duration::MINUTE;
 use offpeak_core::notice::delivery::Setback;
 use offpeak_core::target::{Scheme, Target};
-use percent_encoding::percent_decode_str;
-use ureq::http::HeaderMap;
+use url::Url;
 
 use crate::os::clock;
 use crate::probe::{self, Network};
 
 const TIME_LIMIT: Duration = Duration::from_secs(15);
 
-/// The parser's own complaint is dropped: it may quote the address.
+/// The parser's error is not shown, because it may quote the address.
 pub fn target(url: &str) -> Result<Target, Setback> {
     let target = url.parse().ok().filter(|target: &Target| target.scheme() != Scheme::Tcp);
     target.ok_or_else(|| Setback::Refused("its address is not a web address".into()))
 }
 
-/// `url` with one more step in its path and one more query parameter. Either may be empty.
-pub fn extended(url: &str, step: &str, parameter: &str) -> String {
-    let url = url.split('#').next().unwrap_or_default();
-    let (base, query) = url.split_once('?').unwrap_or((url, ""));
-    let path = match step {
-        "" => base.into(),
-        step => format!("{}/{step}", base.trim_end_matches('/')),
-    };
-    match (query, parameter) {
-        ("", "") => path,
-        (only, "") | ("", only) => format!("{path}?{only}"),
-        _ => format!("{path}?{query}&{parameter}"),
+/// `url` with one more path segment and one more query parameter. Either may be empty.
+pub fn extended(url: &str, segment: &str, parameter: &str) -> String {
+    let Ok(mut url) = Url::parse(url) else { return url.into() };
+    url.set_fragment(None);
+    if !segment.is_empty() {
+        url.set_path(&format!("{}/{segment}", url.path().trim_end_matches('/')));
     }
+    let query = [url.query().unwrap_or_default(), parameter].join("&");
+    url.set_query(Some(query.trim_matches('&')).filter(|query| !query.is_empty()));
+    url.into()
 }
 
-/// Gives the start of the answer.
+/// Gives the body of the answer, if it is short.
 pub fn post(url: &str, headers: &[(&str, String)], body: &str) -> Result<String, Setback> {
-    let target = target(url)?;
-    let agent = Network::default().agent(&target, TIME_LIMIT);
-    let mut request =
-        agent.map_err(|error| Setback::Refused(error.message))?.post(target.url_without_login());
-    if let Some(login) = target.secret_login() {
-        request = request.header("authorization", basic_authorization(login));
-    }
-    for (name, value) in headers {
-        request = request.header(*name, value);
-    }
-    let response = request.send(body).map_err(|error| Setback::Passing(probe::describe(&error)))?;
+    let (target, network) = (target(url)?, Network::default());
+    let client = network.client(&target, TIME_LIMIT).map_err(|it| Setback::Refused(it.message))?;
+    let response =
+        client.post(headers, body).map_err(|it| Setback::Passing(probe::describe(&it)))?;
     let now = SystemTime::try_from(clock::now()).ok();
-    let asked_rest = now.and_then(|now| retry_after(response.headers(), now));
+    let asked_delay = now.and_then(|now| retry_after(response.headers(), now));
     // The answer's own text is never shown: an error page may repeat the address.
     let status = response.status().as_u16();
     let problem = format!("it answered HTTP {status}");
-    match (status, asked_rest) {
-        (200..300, _) => {
-            let mut answer = String::new();
-            // The message has been taken, whatever becomes of the rest of the answer.
-            let _ = response.into_body().into_reader().take(64).read_to_string(&mut answer);
-            Ok(answer)
-        }
-        (408 | 425 | 429 | 500.., Some(rest)) => Err(Setback::Busy(problem, rest)),
+    match (status, asked_delay) {
+        (200..300, _) => Ok(response.into_body()),
+        (408 | 425 | 429 | 500.., Some(delay)) => Err(Setback::Busy(problem, delay)),
         (429, None) => Err(Setback::Busy(problem, MINUTE)),
         (408 | 425 | 500.., _) => Err(Setback::Passing(problem)),
         (300..400, _) => {
@@ -69,13 +52,6 @@ pub fn post(url: &str, headers: &[(&str, String)], body: &str) -> Result<String,
         }
         _ => Err(Setback::Refused(format!("{problem}; check the address and its format"))),
     }
-}
-
-/// ureq would send the login of a URL as it is written, still percent-encoded.
-fn basic_authorization(login: &str) -> String {
-    let mut pair: Vec<u8> = percent_decode_str(login).collect();
-    pair.extend((!login.contains(':')).then_some(b':'));
-    format!("Basic {}", BASE64_STANDARD.encode(pair))
 }
 
 /// `Retry-After` is seconds or a date. A date is measured from the answer's own `Date`, since the

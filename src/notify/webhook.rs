@@ -62,15 +62,12 @@ pub fn send(hook: &Webhook, message: &Message<'_>) -> Sent {
 }
 
 fn format_of(target: &Target) -> WebhookFormat {
-    let host = target.host();
-    let is_at = |domain: &str| host == domain || host.ends_with(&format!(".{domain}"));
-    let url = target.url_without_login();
-    let path = url.split('?').next().unwrap_or_default().trim_end_matches('/');
+    let path = target.secret_path().split('?').next().unwrap_or_default().trim_end_matches('/');
     if discord::is_its_host(target) {
         if path.ends_with("/slack") { WebhookFormat::Slack } else { WebhookFormat::Discord }
-    } else if is_at("slack.com") || is_at("slack-gov.com") {
+    } else if target.is_in_domain("slack.com") || target.is_in_domain("slack-gov.com") {
         WebhookFormat::Slack
-    } else if host.starts_with("ntfy.") {
+    } else if target.host().starts_with("ntfy.") {
         WebhookFormat::Ntfy
     } else {
         WebhookFormat::Json

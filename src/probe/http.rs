@@ -1,152 +1,209 @@
-//! An HTTP client that goes the way a job's own would, and tells how far it has got.
+//! The HTTP client of probes, webhooks and pings: one request on one new connection.
+//!
+//! It uses hyper's connection API, so that each stage is a separate step that a failure can name.
 
-use std::fmt;
-use std::io::Write;
+use std::error::Error;
+use std::io::{self, ErrorKind};
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use hyper::http::request::Builder;
+use hyper::{Request, Response};
+use hyper_util::rt::TokioIo;
+use offpeak_core::clock::Awake;
 use offpeak_core::deadline::Stage;
-use offpeak_core::target::Target;
-use ureq::config::Config;
-use ureq::http::Uri;
-use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
-use ureq::unversioned::transport::{
-    Buffers, ConnectProxyConnector, ConnectionDetails, Connector, LazyBuffers, NextTimeout,
-    SocksConnector, TcpConnector, Transport, TransportAdapter,
-};
-use ureq::{Agent, Error, Proxy};
+use offpeak_core::target::{Scheme, Target};
+use offpeak_core::text;
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
+use tokio_socks::tcp::{Socks4Stream, Socks5Stream};
 
-use super::proxy::Route;
-use super::{Network, Reached, tls};
+use super::Network;
+use super::proxy::{Login, Protocol, Proxy};
+use super::socket::{self, time_left};
+use crate::os::clock;
 
-pub fn agent(
-    network: &Network,
-    target: &Target,
-    route: Route,
-    timeout: Duration,
-    reached: Reached,
-) -> Agent {
-    let config = Config::builder()
-        .proxy(match &route {
-            Route::Tunnel(proxy) => Some(proxy.clone()),
-            Route::Direct | Route::Forward(_) => None,
+const USER_AGENT: &str = concat!("offpeak/", env!("CARGO_PKG_VERSION"));
+/// The longest response body that [`Client::post`] returns.
+const LONGEST_BODY: usize = 64;
+
+trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
+type Stream = Box<dyn Io>;
+
+/// A blocking client for one target. It follows no redirect, and takes no status for an error.
+pub struct Client<'a> {
+    pub(super) network: &'a Network,
+    pub(super) target: &'a Target,
+    pub(super) proxy: Option<Proxy>,
+    /// For a whole request, from the name lookup on.
+    pub(super) time_limit: Duration,
+}
+
+impl Client<'_> {
+    /// Sends the target's login as basic authentication. The response's body is empty if it is
+    /// long or does not arrive in time: the server has taken the request all the same.
+    pub fn post(&self, headers: &[(&str, String)], body: &str) -> io::Result<Response<String>> {
+        let login = self.target.secret_login().map(|login| Login::decode(login).basic());
+        let login = login.map(|login| ("authorization", login));
+        let headers = headers.iter().chain(&login);
+        let head = headers.fold(Request::post("/"), |head, (name, text)| head.header(*name, text));
+        self.send(head, body, &|_| {}, async |body| {
+            let bytes = Limited::new(body, LONGEST_BODY).collect().await.ok()?.to_bytes();
+            String::from_utf8(bytes.into()).ok()
         })
-        .http_status_as_error(false)
-        .max_redirects(0)
-        .max_idle_connections(0)
-        .timeout_global(Some(timeout))
-        .user_agent(concat!("offpeak/", env!("CARGO_PKG_VERSION")))
-        .build();
-    let path = Path { network: network.clone(), origin: target.to_string(), route, reached };
-    let connector = SocksConnector::default();
-    let connector = ().chain(connector).chain(ConnectProxyConnector::default());
-    Agent::with_parts(config, connector.chain(TcpConnector::default()).chain(path.clone()), path)
-}
-
-/// The way to one target: its name lookup, and whatever is laid over the open socket.
-#[derive(Clone)]
-struct Path {
-    network: Network,
-    origin: String,
-    route: Route,
-    reached: Reached,
-}
-
-impl fmt::Debug for Path {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Path({})", self.origin)
     }
-}
 
-impl Resolver for Path {
-    fn resolve(
+    /// Sends no login, and reads no body.
+    pub(super) fn get(&self, on_stage: &dyn Fn(Stage)) -> io::Result<Response<String>> {
+        self.send(Request::get("/"), "", on_stage, async |_| None)
+    }
+
+    /// The proxy, if it gets the whole request. Most proxies refuse to tunnel to port 80.
+    pub(super) fn forwarding_proxy(&self) -> Option<&Proxy> {
+        let is_plain = self.target.scheme() == Scheme::Http;
+        self.proxy.as_ref().filter(|proxy| is_plain && proxy.protocol == Protocol::Http)
+    }
+
+    fn send(
         &self,
-        uri: &Uri,
-        config: &Config,
-        timeout: NextTimeout,
-    ) -> Result<ResolvedSocketAddrs, Error> {
-        (self.reached)(Stage::Dns);
-        let uri = if let Route::Forward(proxy) = &self.route { proxy.uri() } else { uri };
-        let addresses = DefaultResolver::default().resolve(uri, config, timeout)?;
-        (self.reached)(Stage::Connect);
-        Ok(addresses)
-    }
-}
-
-impl<Socket: Transport> Connector<Socket> for Path {
-    type Out = Box<dyn Transport>;
-
-    fn connect(
-        &self,
-        details: &ConnectionDetails,
-        socket: Option<Socket>,
-    ) -> Result<Option<Self::Out>, Error> {
-        let Some(socket) = socket else { return Ok(None) };
-        // ureq opens the connection to a tunnel's proxy through this same chain.
-        let to_proxy = matches!(self.route, Route::Tunnel(_)) && details.config.proxy().is_none();
-        let reached = |stage| (self.reached)(if to_proxy { Stage::Connect } else { stage });
-        let mut socket = TransportAdapter::new(socket.boxed(), details.current_time.clone());
-        socket.set_timeout(details.timeout);
-        let config = details.config;
-        let buffers = LazyBuffers::new(config.input_buffer_size(), config.output_buffer_size());
-        let transport = if details.needs_tls() {
-            reached(Stage::Tls);
-            let host = details.uri.host().unwrap_or_default().trim_matches(['[', ']']);
-            tls::handshake(&self.network, host, socket, buffers)?.boxed()
-        } else if let Route::Forward(proxy) = &self.route {
-            Forwarded { socket, unsent: Some((self.origin.clone(), proxy.clone())) }.boxed()
-        } else {
-            socket.into_inner()
+        head: Builder,
+        body: &str,
+        on_stage: &dyn Fn(Stage),
+        read_body: impl AsyncFnOnce(Incoming) -> Option<String>,
+    ) -> io::Result<Response<String>> {
+        let (target, deadline) = (self.target, clock::awake() + self.time_limit);
+        let head = head.header("host", target.authority()).header("accept", "*/*");
+        let head = match self.forwarding_proxy() {
+            Some(proxy) => with_login(head, proxy).uri(target.url_without_login()),
+            None => head.uri(target.secret_path()),
         };
-        reached(Stage::Reply);
-        Ok(Some(transport))
-    }
-}
-
-/// A connection to a proxy that is to fetch a plain HTTP URL, which ureq cannot ask for itself.
-struct Forwarded {
-    socket: TransportAdapter,
-    /// The target's origin and the proxy, until the request line has gone.
-    unsent: Option<(String, Proxy)>,
-}
-
-impl fmt::Debug for Forwarded {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Forwarded")
-    }
-}
-
-impl Transport for Forwarded {
-    fn buffers(&mut self) -> &mut dyn Buffers {
-        self.socket.get_mut().buffers()
-    }
-
-    fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), Error> {
-        let Some((origin, proxy)) = self.unsent.take() else {
-            return self.socket.get_mut().transmit_output(amount, timeout);
+        let host = self.host_for_proxy(deadline)?;
+        let addresses = match &self.proxy {
+            Some(proxy) => socket::resolve(&proxy.host, proxy.port, deadline)?,
+            None => socket::resolve(target.host(), target.port(), deadline)?,
         };
-        let head = for_proxy(&self.buffers().output()[..amount], &origin, &proxy);
-        self.socket.set_timeout(timeout);
-        Ok(self.socket.write_all(&head)?)
+        on_stage(Stage::Connect);
+        let tcp = socket::connect(&addresses, deadline)?;
+        tcp.set_nodelay(true)?;
+        tcp.set_nonblocking(true)?;
+        let response = async {
+            let mut stream: Stream = Box::new(tokio::net::TcpStream::from_std(tcp)?);
+            if let (Some(proxy), None) = (&self.proxy, self.forwarding_proxy()) {
+                stream = self.tunnel(stream, proxy, &host).await?;
+            }
+            if target.scheme() == Scheme::Https {
+                on_stage(Stage::Tls);
+                stream = self.start_tls(stream, target.host()).await?;
+            }
+            on_stage(Stage::Reply);
+            exchange(stream, head, body).await
+        };
+        // This runtime starts no thread, and dropping it closes the connection.
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+            let (head, body) = timeout(time_left(deadline)?, response).await??.into_parts();
+            let text = timeout(time_left(deadline).unwrap_or_default(), read_body(body)).await;
+            Ok(Response::from_parts(head, text.ok().flatten().unwrap_or_default()))
+        })
     }
 
-    fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, Error> {
-        self.socket.get_mut().await_input(timeout)
+    /// The target's name, or its address for a SOCKS proxy that does not resolve names.
+    fn host_for_proxy(&self, deadline: Awake) -> io::Result<String> {
+        if !self.proxy.as_ref().is_some_and(|proxy| proxy.needs_address) {
+            return Ok(self.target.host().into());
+        }
+        let mut addresses = socket::resolve(self.target.host(), self.target.port(), deadline)?;
+        // Every SOCKS proxy can use IPv4.
+        addresses.sort_by_key(|address| address.is_ipv6());
+        Ok(addresses[0].ip().to_string())
     }
 
-    fn is_open(&mut self) -> bool {
-        self.socket.get_mut().is_open()
+    /// Asks the proxy at the other end of `stream` for a connection to `host`.
+    async fn tunnel(&self, mut stream: Stream, proxy: &Proxy, host: &str) -> io::Result<Stream> {
+        let to = (host, self.target.port());
+        let socks = match (proxy.protocol, &proxy.login) {
+            (Protocol::Http | Protocol::Https, _) => {
+                if proxy.protocol == Protocol::Https {
+                    stream = self.start_tls(stream, &proxy.host).await?;
+                }
+                return http_connect(stream, proxy, &self.target.host_and_port()).await;
+            }
+            (Protocol::Socks4, _) => {
+                Socks4Stream::connect_with_socket(stream, to).await.map(Socks4Stream::into_inner)
+            }
+            (Protocol::Socks5, None) => {
+                Socks5Stream::connect_with_socket(stream, to).await.map(Socks5Stream::into_inner)
+            }
+            (Protocol::Socks5, Some(login)) => {
+                let [user, password] =
+                    [&login.user, &login.password].map(|bytes| String::from_utf8_lossy(bytes));
+                let opened =
+                    Socks5Stream::connect_with_password_and_socket(stream, to, &user, &password);
+                opened.await.map(Socks5Stream::into_inner)
+            }
+        };
+        socks.map_err(|error| match error {
+            tokio_socks::Error::Io(error) => error,
+            other => io::Error::other(other),
+        })
+    }
+
+    async fn start_tls(&self, stream: Stream, host: &str) -> io::Result<Stream> {
+        let config = self.network.tls_config().map_err(io::Error::other)?;
+        let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+        Ok(Box::new(TlsConnector::from(config).connect(name, stream).await?))
     }
 }
 
-/// Turns `GET /path` into `GET http://host/path`, and adds the proxy's login.
-fn for_proxy(head: &[u8], origin: &str, proxy: &Proxy) -> Vec<u8> {
-    let past = |mark| head.iter().position(|byte| *byte == mark).map_or(head.len(), |at| at + 1);
-    let (line, headers) = head.split_at(past(b'\n'));
-    let (method, path) = line.split_at(past(b' ').min(line.len()));
-    let login = proxy.username().map_or_else(String::new, |user| {
-        let pair = format!("{user}:{}", proxy.password().unwrap_or_default());
-        format!("proxy-authorization: Basic {}\r\n", BASE64_STANDARD.encode(pair))
-    });
-    [method, origin.as_bytes(), path, login.as_bytes(), headers].concat()
+fn with_login(head: Builder, proxy: &Proxy) -> Builder {
+    proxy.login.iter().fold(head, |head, login| head.header("proxy-authorization", login.basic()))
+}
+
+async fn http_connect(stream: Stream, proxy: &Proxy, address: &str) -> io::Result<Stream> {
+    let head = with_login(Request::connect(address).header("host", address), proxy);
+    let response = exchange(stream, head, "").await?;
+    if !response.status().is_success() {
+        let status = response.status().as_u16();
+        return Err(io::Error::other(format!("the tunnel was refused with HTTP {status}")));
+    }
+    Ok(Box::new(TokioIo::new(hyper::upgrade::on(response).await.map_err(from_hyper)?)))
+}
+
+async fn exchange(stream: Stream, head: Builder, body: &str) -> io::Result<Response<Incoming>> {
+    let request = head.header("user-agent", USER_AGENT).body(body.to_owned());
+    let request = request.map_err(|_| io::Error::other("the request is not valid HTTP"))?;
+    let handshake = hyper::client::conn::http1::handshake(TokioIo::new(stream));
+    let (mut sender, connection) = handshake.await.map_err(from_hyper)?;
+    tokio::spawn(connection.with_upgrades());
+    sender.send_request(request).await.map_err(from_hyper)
+}
+
+fn from_hyper(error: hyper::Error) -> io::Error {
+    match error.source().and_then(|source| source.downcast_ref()) {
+        Some(cause) => io::Error::other(describe(cause)),
+        None if error.is_parse_too_large() => {
+            io::Error::other("the answer's headers are too large")
+        }
+        None if error.is_parse() => io::Error::other("the answer is not HTTP"),
+        None => ErrorKind::UnexpectedEof.into(),
+    }
+}
+
+/// Why a connection or a request failed. The text never holds the URL.
+pub fn describe(error: &io::Error) -> String {
+    if let Some(error) = error.get_ref().and_then(|inner| inner.downcast_ref()) {
+        return offpeak_tls::describe(error);
+    }
+    match error.kind() {
+        ErrorKind::UnexpectedEof => "the connection was closed".into(),
+        ErrorKind::TimedOut => "timed out".into(),
+        // The error's own text would end with its number.
+        kind if error.raw_os_error().is_some() && kind.to_string() != "uncategorized error" => {
+            kind.to_string()
+        }
+        _ => text::printable(&error.to_string()).into_owned(),
+    }
 }

@@ -1,27 +1,29 @@
-//! Finding out whether destinations are reachable, and waiting until they are.
+//! Probes targets, and waits until they are reachable. It also holds the HTTP client.
 //!
-//! The rules are in `offpeak_core::deadline`. Each probe has a thread of its own, because a name
-//! lookup cannot be cancelled: when time runs out it is left behind, never waited for.
+//! The rules are in `offpeak_core::deadline`. Each probe has a thread of its own, which is abandoned
+//! when its time runs out. Nothing here handles a signal, so any thread may call it.
 
 mod attempt;
 mod http;
 mod line;
 mod proxy;
-mod tls;
+mod socket;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::ops::ControlFlow;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::thread;
 use std::time::Duration;
 
-pub use attempt::describe;
+pub use http::{Client, describe};
 pub use line::Line;
 use offpeak_core::deadline::{self, Miss, Pacer, ProbeId, Stage, Step, Verdict};
 pub use offpeak_core::deadline::{Finding, Limits};
 use offpeak_core::input::InputError;
 use offpeak_core::target::Target;
+use offpeak_core::text;
+use rustls::ClientConfig;
 
 use crate::os::clock;
 
@@ -73,25 +75,26 @@ pub fn once(targets: &[Target]) -> Vec<Finding> {
     Network::default().once(targets)
 }
 
-/// The network as a command will meet it: through its proxy, with its trust store.
+/// The network as a command uses it: with its proxy variables and its trust store.
 /// Nothing is read or loaded until a target needs it.
 #[derive(Clone, Default)]
 pub struct Network {
     overrides: Arc<BTreeMap<OsString, OsString>>,
-    trust: Arc<tls::Trust>,
+    /// Loaded by the first handshake, and shared by the rest.
+    tls: Arc<OnceLock<Result<Arc<ClientConfig>, String>>>,
 }
 
-enum News {
+enum ProbeEvent {
     Reached(Stage),
     Ended(Verdict),
 }
 
 impl Network {
-    /// For a job whose own variables lie over this process's. A later one beats an earlier one.
+    /// For a job whose variables override this process's. A later one overrides an earlier one.
     pub fn with_env(env: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>) -> Self {
         let owned =
             env.into_iter().map(|(key, value)| (key.as_ref().into(), value.as_ref().into()));
-        Self { overrides: Arc::new(owned.collect()), trust: Arc::default() }
+        Self { overrides: Arc::new(owned.collect()), tls: Arc::default() }
     }
 
     /// Blocks until all `targets` are reachable together, the limit runs out, or `progress` breaks.
@@ -108,7 +111,7 @@ impl Network {
             let pairs = targets.iter().cloned().zip(pacer.verdicts(now));
             pairs.map(|(target, verdict)| Finding { target, verdict }).collect()
         };
-        let (sender, news) = mpsc::channel();
+        let (sender, events) = mpsc::channel();
         let mut next_tick = began + TICK;
         loop {
             let now = clock::awake();
@@ -121,11 +124,11 @@ impl Network {
                     continue;
                 }
                 Step::Sleep { until } if now < next_tick => {
-                    let first = news.recv_timeout(until.min(next_tick).since(now));
-                    for (id, item) in first.into_iter().chain(news.try_iter()) {
+                    let first = events.recv_timeout(until.min(next_tick).since(now));
+                    for (id, item) in first.into_iter().chain(events.try_iter()) {
                         match item {
-                            News::Reached(stage) => pacer.advance(id, stage),
-                            News::Ended(verdict) => pacer.finish(id, verdict, clock::awake()),
+                            ProbeEvent::Reached(stage) => pacer.advance(id, stage),
+                            ProbeEvent::Ended(verdict) => pacer.finish(id, verdict, clock::awake()),
                         }
                     }
                     continue;
@@ -145,15 +148,34 @@ impl Network {
         }
     }
 
-    /// Tries each target once, side by side.
+    /// Tries each target once, in parallel.
     pub fn once(&self, targets: &[Target]) -> Vec<Finding> {
         self.wait(targets, Limits::new(Duration::ZERO), &mut |_| ControlFlow::Continue(())).findings
     }
 
-    /// An HTTP client for `target` alone (`agent.post(target.url_without_login())`). It follows
-    /// no redirect, takes no status for an error, and gives each request `timeout` in all.
-    pub fn agent(&self, target: &Target, timeout: Duration) -> Result<ureq::Agent, InputError> {
-        Ok(http::agent(self, target, proxy::choose(self, target)?, timeout, Arc::new(|_| {})))
+    /// An HTTP client for `target`, which gives each request `time_limit` in all.
+    pub fn client<'a>(
+        &'a self,
+        target: &'a Target,
+        time_limit: Duration,
+    ) -> Result<Client<'a>, InputError> {
+        Ok(Client { network: self, target, proxy: proxy::choose(self, target)?, time_limit })
+    }
+
+    fn tls_config(&self) -> Result<Arc<ClientConfig>, String> {
+        let read_roots = |file: OsString| {
+            let name = text::quoted(&file.to_string_lossy()).to_string();
+            let unusable = |why: &str| format!("cannot use SSL_CERT_FILE {name}: {why}");
+            let pem =
+                crate::files::read_bytes(file.as_ref()).map_err(|it| unusable(&it.message))?;
+            let roots = offpeak_tls::parse_roots(&pem);
+            if roots.is_empty() { Err(unusable("it holds no PEM certificate")) } else { Ok(roots) }
+        };
+        let load = || {
+            let roots = self.variable("SSL_CERT_FILE").map_or(Ok(Vec::new()), read_roots)?;
+            offpeak_tls::https_config(roots).map(Arc::new)
+        };
+        self.tls.get_or_init(load).clone()
     }
 
     /// A variable's value, unless it is empty.
@@ -167,23 +189,20 @@ impl Network {
         id: ProbeId,
         target: &Target,
         timeout: Duration,
-        sender: &mpsc::Sender<(ProbeId, News)>,
+        sender: &mpsc::Sender<(ProbeId, ProbeEvent)>,
     ) {
         let (network, target, own_sender) = (self.clone(), target.clone(), sender.clone());
-        // A send fails only once the wait is over, and then nobody wants the news.
-        let tell = move |item| drop(own_sender.send((id, item)));
+        // A send fails only after the wait has ended, when the event is not needed.
+        let report = move |event| drop(own_sender.send((id, event)));
         let spawned = thread::Builder::new().name("probe".into()).spawn(move || {
-            let tell_stage = tell.clone();
-            let reached = Arc::new(move |stage| tell_stage(News::Reached(stage)));
-            // The pacer calls time. The socket's own timeout only lets this thread end.
-            tell(News::Ended(attempt::probe(&network, &target, timeout + TICK, reached)));
+            let on_stage = |stage| report(ProbeEvent::Reached(stage));
+            // The pacer enforces the timeout. This longer one only lets the thread end.
+            let verdict = attempt::probe(&network, &target, timeout + TICK, &on_stage);
+            report(ProbeEvent::Ended(verdict));
         });
         if let Err(error) = spawned {
             let miss = Miss::new(Stage::Connect, format!("cannot start a thread: {error}"));
-            let _ = sender.send((id, News::Ended(Verdict::Unreachable(miss))));
+            let _ = sender.send((id, ProbeEvent::Ended(Verdict::Unreachable(miss))));
         }
     }
 }
-
-/// Told of each stage as a probe comes to it.
-type Reached = Arc<dyn Fn(Stage) + Send + Sync>;

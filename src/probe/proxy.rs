@@ -1,70 +1,104 @@
-//! The proxy variables. ureq's own reading would send an HTTPS request to `http_proxy`, and would
-//! not take `example.com` in `no_proxy` to cover its subdomains.
+//! Chooses a target's proxy from the proxy variables.
 //!
 //! They are read as curl reads them, with two differences: an `http://` proxy with no port is on
-//! port 80, where curl takes 1080, and `HTTP_PROXY` counts in upper case too.
+//! port 80, where curl takes 1080, and `HTTP_PROXY` counts in upper case too. hyper-util's matcher
+//! is not used, because it takes no port and no international name in `no_proxy`.
 
+use std::fmt;
 use std::net::IpAddr;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use offpeak_core::input::InputError;
 use offpeak_core::target::{Scheme, Target, ascii_host_name};
-use ureq::{Proxy, ProxyProtocol};
-use url::{Host, Url};
+use percent_encoding::percent_decode_str;
+use url::{Host, Position, Url};
 
 use super::Network;
 
-#[derive(Clone)]
-pub enum Route {
-    Direct,
-    /// CONNECT or SOCKS.
-    Tunnel(Proxy),
-    /// Plain HTTP is handed to the proxy whole: most refuse to tunnel to port 80.
-    Forward(Proxy),
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Protocol {
+    Http,
+    Https,
+    Socks4,
+    Socks5,
 }
 
-impl Route {
-    /// The proxy's host and port, without its password.
-    pub fn proxy_name(&self) -> Option<String> {
-        match self {
-            Self::Direct => None,
-            Self::Tunnel(proxy) | Self::Forward(proxy) => {
-                Some(format!("{}:{}", proxy.host(), proxy.port()))
-            }
+/// `Display` shows the host and the port, and never the login.
+pub struct Proxy {
+    pub protocol: Protocol,
+    /// ASCII. An IPv6 address has no brackets.
+    pub host: String,
+    pub port: u16,
+    pub login: Option<Login>,
+    /// Whether this machine, and not the proxy, resolves the target's name.
+    pub needs_address: bool,
+}
+
+impl fmt::Display for Proxy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.host.contains(':') {
+            true => write!(f, "[{}]:{}", self.host, self.port),
+            false => write!(f, "{}:{}", self.host, self.port),
         }
     }
 }
 
-pub fn choose(network: &Network, target: &Target) -> Result<Route, InputError> {
+pub struct Login {
+    pub user: Vec<u8>,
+    pub password: Vec<u8>,
+}
+
+impl Login {
+    /// From the percent-encoded `user:password` or `user` of a URL.
+    pub fn decode(login: &str) -> Self {
+        let (user, password) = login.split_once(':').unwrap_or((login, ""));
+        let decode = |part| percent_decode_str(part).collect();
+        Self { user: decode(user), password: decode(password) }
+    }
+
+    /// The value of a header for basic authentication.
+    pub fn basic(&self) -> String {
+        format!("Basic {}", BASE64_STANDARD.encode([&*self.user, b":", &self.password].concat()))
+    }
+}
+
+pub fn choose(network: &Network, target: &Target) -> Result<Option<Proxy>, InputError> {
     let first_set = |names: &[&'static str]| {
         names.iter().find_map(|name| Some((*name, network.variable(name)?)))
     };
     let names = match target.scheme() {
         Scheme::Https => ["https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"],
         Scheme::Http => ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"],
-        Scheme::Tcp => return Ok(Route::Direct),
+        Scheme::Tcp => return Ok(None),
     };
-    let Some((name, url)) = first_set(&names) else { return Ok(Route::Direct) };
+    let Some((name, url)) = first_set(&names) else { return Ok(None) };
     let exempt = first_set(&["no_proxy", "NO_PROXY"]).unwrap_or_default().1;
     if exempt.to_string_lossy().split([',', ' ']).any(|entry| covers(entry, target)) {
-        return Ok(Route::Direct);
+        return Ok(None);
     }
-    let proxy = parse(url.to_string_lossy().trim()).ok_or_else(|| {
+    parse(url.to_string_lossy().trim()).map(Some).ok_or_else(|| {
         InputError::new(format!("{name} is not a proxy's URL"))
             .with_hint("write it like http://proxy.example.com:3128")
-    })?;
-    Ok(match (target.scheme(), proxy.protocol()) {
-        (Scheme::Http, ProxyProtocol::Http) => Route::Forward(proxy),
-        _ => Route::Tunnel(proxy),
     })
 }
 
-/// ureq takes only ASCII, so a name goes to it in its `xn--` form and a login percent-encoded.
 fn parse(typed: &str) -> Option<Proxy> {
     let scheme = if typed.contains("://") { "" } else { "http://" };
-    let mut url = Url::parse(&format!("{scheme}{typed}")).ok()?;
-    // `Url` converts the name itself only for the web's schemes, and not for SOCKS.
-    url.set_host(Some(&Host::parse(url.host_str()?).ok()?.to_string())).ok()?;
-    Proxy::new(url.as_str()).ok()
+    let url = Url::parse(&format!("{scheme}{typed}")).ok()?;
+    let (protocol, needs_address) = match url.scheme() {
+        "http" => (Protocol::Http, false),
+        "https" => (Protocol::Https, false),
+        "socks4" => (Protocol::Socks4, true),
+        "socks4a" => (Protocol::Socks4, false),
+        "socks5" | "socks" => (Protocol::Socks5, true),
+        "socks5h" => (Protocol::Socks5, false),
+        _ => return None,
+    };
+    // `Url` converts an international name only for the web's schemes, and not for SOCKS.
+    let host = Host::parse(url.host_str()?).ok()?.to_string().trim_matches(['[', ']']).into();
+    let login = url[Position::BeforeUsername..Position::BeforeHost].strip_suffix('@');
+    let port = url.port_or_known_default().unwrap_or(1080);
+    Some(Proxy { protocol, host, port, login: login.map(Login::decode), needs_address })
 }
 
 /// Whether one entry of `no_proxy` covers the target.
@@ -79,9 +113,7 @@ fn covers(entry: &str, target: &Target) -> bool {
             return is_within(address, entry.trim_matches(['[', ']'])).unwrap_or(false);
         }
         let domain = ascii_host_name(entry.trim_start_matches('*').trim_matches('.'));
-        let domain = domain.as_deref().unwrap_or_default();
-        let front = target.host().trim_end_matches('.').strip_suffix(domain);
-        !domain.is_empty() && front.is_some_and(|front| front.is_empty() || front.ends_with('.'))
+        domain.is_some_and(|domain| !domain.is_empty() && target.is_in_domain(&domain))
     })
 }
 
@@ -107,10 +139,11 @@ mod tests {
             ("me:p%40ss@proxy:3128", "proxy", 3128, Some("p@ss")),
             ("https://me:pä@ss@bücher.example", "xn--bcher-kva.example", 443, Some("pä@ss")),
             ("socks5h://bücher.example", "xn--bcher-kva.example", 1080, None),
-            ("socks5://[::1]:9", "[::1]", 9, None),
+            ("socks5://[::1]:9", "::1", 9, None),
         ] {
             let proxy = parse(typed).unwrap();
-            assert_eq!((proxy.host(), proxy.port(), proxy.password()), (host, port, password));
+            let decoded = proxy.login.map(|login| String::from_utf8(login.password).unwrap());
+            assert_eq!((&*proxy.host, proxy.port, decoded.as_deref()), (host, port, password));
         }
     }
 

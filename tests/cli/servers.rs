@@ -95,7 +95,7 @@ impl Server {
         Self::start("http", move |stream, log| answer(stream, log, &respond))
     }
 
-    /// Accepts connections and never says a word.
+    /// Accepts connections and never answers.
     pub fn silent() -> Self {
         Self::start("http", |mut stream, _| io::copy(&mut stream, &mut io::sink()).map(drop))
     }
@@ -119,9 +119,31 @@ impl Server {
                 true => client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?,
                 false => write!(server, "{}{}", request.head, request.body)?,
             }
-            let (mut from, mut to) = (client.try_clone()?, server.try_clone()?);
-            thread::spawn(move || io::copy(&mut from, &mut to));
-            io::copy(&mut server, &mut client).map(drop)
+            relay(client, server)
+        })
+    }
+
+    /// The same in SOCKS5, with a login. A request is logged as `USER:PASSWORD HOST:PORT`.
+    pub fn socks5(upstream: SocketAddr) -> Self {
+        Self::start("socks5", move |client, log| {
+            let read = |count: u8| {
+                let mut bytes = vec![0; count.into()];
+                (&client).read_exact(&mut bytes).map(|()| bytes)
+            };
+            let text = |count| read(count).map(|bytes| String::from_utf8(bytes).unwrap());
+            let _methods = read(read(2)?[1])?;
+            (&client).write_all(&[5, 2])?;
+            let (user, password) = (text(read(2)?[1])?, text(read(1)?[0])?);
+            (&client).write_all(&[1, 0])?;
+            let host = match read(4)?[3] {
+                1 => Ipv4Addr::from(<[u8; 4]>::try_from(read(4)?).unwrap()).to_string(),
+                _ => text(read(1)?[0])?,
+            };
+            let port = u16::from_be_bytes(read(2)?.try_into().unwrap());
+            let head = format!("{user}:{password} {host}:{port}");
+            log.lock().unwrap().push(Request { head, body: String::new() });
+            (&client).write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0])?;
+            relay(client, TcpStream::connect(upstream)?)
         })
     }
 
@@ -171,6 +193,12 @@ impl Drop for Server {
 /// A whole response with no body. Each of `headers` ends with `\r\n`.
 pub fn reply(status: u16, headers: &str) -> String {
     format!("HTTP/1.1 {status} Status\r\n{headers}Content-Length: 0\r\nConnection: close\r\n\r\n")
+}
+
+fn relay(mut client: TcpStream, mut server: TcpStream) -> io::Result<()> {
+    let (mut from, mut to) = (client.try_clone()?, server.try_clone()?);
+    thread::spawn(move || io::copy(&mut from, &mut to));
+    io::copy(&mut server, &mut client).map(drop)
 }
 
 fn answer(

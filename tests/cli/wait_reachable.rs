@@ -1,6 +1,8 @@
 //! What counts as reachable: statuses, certificates and proxies.
 
-use offpeak::probe::Network;
+use std::time::Duration;
+
+use offpeak::probe::{Network, describe};
 use offpeak_core::target::Target;
 use rcgen::{CertificateParams, date_time_ymd};
 
@@ -124,6 +126,43 @@ fn plain_http_is_handed_to_its_proxy_whole() {
 }
 
 #[test]
+fn a_proxy_may_itself_speak_tls() {
+    let identity = Identity::new("127.0.0.1");
+    let (proxy, closed) = (Server::https(&identity, 403), ClosedPort::new());
+    let env = [("all_proxy", &*format!("https://me:pw@{}", proxy.address))];
+    try_once(&closed.url(), &env).expect(1).says("did not connect").says("the proxy");
+    try_trusting(&identity.trust_pem, &closed.url(), &env).expect(1).says("HTTP 403");
+    let request = proxy.requests().remove(0);
+    assert_eq!(request.line(), format!("CONNECT {} HTTP/1.1", closed.address()));
+    assert_eq!(request.header("proxy-authorization"), Some("Basic bWU6cHc="));
+}
+
+#[test]
+fn a_socks_proxy_gets_the_login_and_either_a_name_or_an_address() {
+    let identity = Identity::new("localhost");
+    let (server, closed) = (Server::https(&identity, 200), ClosedPort::new());
+    let (proxy, port) = (Server::socks5(server.address), closed.address().port());
+    for (scheme, host) in [("socks5h", "localhost"), ("socks5", "127.0.0.1")] {
+        let env = [("all_proxy", &*format!("{scheme}://me:p%40ss@{}", proxy.address))];
+        try_trusting(&identity.trust_pem, &format!("https://localhost:{port}/"), &env).expect(0);
+        assert_eq!(proxy.requests().pop().unwrap().line(), format!("me:p@ss {host}:{port}"));
+    }
+}
+
+#[test]
+fn a_post_ends_at_its_limit_and_counts_once_it_has_a_status() {
+    let network = Network::with_env([("no_proxy", "*")]);
+    let post = |server: Server, limit| {
+        let target = server.url().parse().unwrap();
+        network.client(&target, limit).unwrap().post(&[], "text")
+    };
+    let error = post(Server::silent(), Duration::from_millis(100)).unwrap_err();
+    assert_eq!(describe(&error), "timed out");
+    let cut = Server::answering(|_| "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nOK".into());
+    assert_eq!(post(cut, PATIENCE).unwrap().status(), 200);
+}
+
+#[test]
 fn an_international_name_is_asked_for_in_its_ascii_form() {
     let identity = Identity::new("xn--tck2c4fb.invalid");
     let server = Server::https(&identity, 200);
@@ -166,8 +205,8 @@ fn a_jobs_own_variables_apply_to_probes_and_requests() {
     let target: Target = format!("http://me:pw@{}/hook", closed.address()).parse().unwrap();
     assert!(network.once(std::slice::from_ref(&target))[0].is_reachable());
 
-    let agent = network.agent(&target, PATIENCE).unwrap();
-    assert_eq!(agent.post(target.secret_url()).send("記事").unwrap().status(), 200);
+    let client = network.client(&target, PATIENCE).unwrap();
+    assert_eq!(client.post(&[], "記事").unwrap().status(), 200);
     let sent = server.requests().pop().unwrap();
     assert_eq!((&*sent.body, sent.header("authorization")), ("記事", Some("Basic bWU6cHc=")));
 }

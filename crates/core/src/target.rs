@@ -1,11 +1,12 @@
 //! A destination that must be reachable.
 
 use std::borrow::Cow;
-use std::fmt::{self, Write};
-use std::net::Ipv6Addr;
+use std::fmt;
 use std::str::FromStr;
 
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use unicode_normalization::UnicodeNormalization;
+use url::{Host, ParseError, Url};
 
 use crate::input::InputError;
 use crate::text;
@@ -13,6 +14,14 @@ use crate::text;
 const FORMS: &str = "write https://HOST/, http://HOST/, tcp://HOST:PORT or HOST:PORT";
 const LONGEST_TARGET: usize = 8192;
 const LONGEST_HOST: usize = 254;
+
+/// What is percent-encoded in a path. `Url` is not used for the path or the login, because it
+/// would rewrite ones that a server may need exactly as they are typed.
+#[rustfmt::skip]
+const ESCAPED: &AsciiSet = &CONTROLS
+    .add(b' ').add(b'"').add(b'<').add(b'>').add(b'\\').add(b'^').add(b'`')
+    .add(b'{').add(b'|').add(b'}');
+const ESCAPED_IN_LOGIN: &AsciiSet = &ESCAPED.add(b'@').add(b'[').add(b']');
 
 crate::word_enum! {
     pub enum Scheme ("a kind of target") {
@@ -66,16 +75,29 @@ impl Target {
         self.port
     }
 
+    /// Whether the host is `domain` or one of its subdomains.
+    pub fn is_in_domain(&self, domain: &str) -> bool {
+        let front = self.host.trim_end_matches('.').strip_suffix(domain);
+        front.is_some_and(|front| front.is_empty() || front.ends_with('.'))
+    }
+
+    pub fn host_and_port(&self) -> String {
+        format!("{}:{}", self.bracketed_host(), self.port)
+    }
+
     /// The host, with its port unless that is the usual one: how a sentence names the target.
     pub fn authority(&self) -> String {
-        let host = match self.host.contains(':') {
-            true => format!("[{}]", self.host),
-            false => self.host.clone(),
-        };
-        match self.scheme.default_port() == Some(self.port) {
-            true => host,
-            false => format!("{host}:{}", self.port),
-        }
+        let has_usual_port = self.scheme.default_port() == Some(self.port);
+        if has_usual_port { self.bracketed_host() } else { self.host_and_port() }
+    }
+
+    fn bracketed_host(&self) -> String {
+        if self.host.contains(':') { format!("[{}]", self.host) } else { self.host.clone() }
+    }
+
+    /// The path and query, percent-encoded. Never for a message or a log.
+    pub fn secret_path(&self) -> &str {
+        &self.path
     }
 
     /// `user:password` or `user`, percent-encoded. Never for a message or a log.
@@ -115,11 +137,13 @@ impl FromStr for Target {
         };
         let (authority, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
         let (login, address) = match authority.rsplit_once('@') {
-            Some((login, address)) => (Some(escape(login, "@[]")), address),
+            Some((login, address)) => {
+                (Some(utf8_percent_encode(login, ESCAPED_IN_LOGIN).to_string()), address)
+            }
             None => (None, authority),
         };
         let (host, port) = parse_address(&fold(address), scheme).map_err(|error| {
-            // A `/` in a password ends the address early, and the complaint would quote it.
+            // A `/` in a password ends the address early, and the error would quote it.
             match path.contains('@') {
                 true => InputError::new("the target's host and port cannot be read")
                     .with_hint("in a password, write / as %2F, ? as %3F and # as %23"),
@@ -133,7 +157,9 @@ impl FromStr for Target {
                 return Err(InputError::new(format!("a TCP target has no login or path ({host})"))
                     .with_hint(FORMS));
             }
-            _ => format!("/{}", escape(path.strip_prefix('/').unwrap_or(path), "")),
+            _ => {
+                format!("/{}", utf8_percent_encode(path.strip_prefix('/').unwrap_or(path), ESCAPED))
+            }
         };
         Ok(Self { scheme, login, host, port, path })
     }
@@ -152,7 +178,7 @@ fn fold(address: &str) -> Cow<'_, str> {
 pub fn ascii_host_name(name: &str) -> Option<String> {
     let ascii = match name.is_ascii() {
         true => name.to_ascii_lowercase(),
-        false => url::Host::parse(name).ok()?.to_string(),
+        false => Host::parse(name).ok()?.to_string(),
     };
     let in_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
     (ascii.len() <= LONGEST_HOST && ascii.bytes().all(in_name)).then_some(ascii)
@@ -162,44 +188,32 @@ fn parse_address(address: &str, scheme: Scheme) -> Result<(String, u16), InputEr
     let refuse = |what: &str, hint: &str| {
         InputError::new(format!("the target {} {what}", text::quoted(address))).with_hint(hint)
     };
-    let (host, port) = match address.rsplit_once(':') {
-        Some((host, port)) if !address.ends_with(']') => (host, Some(port)),
-        _ => (address, None),
-    };
-    let bracketed = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
-    let host = match bracketed.map(str::parse::<Ipv6Addr>) {
-        Some(Ok(ip)) => ip.to_string(),
-        _ if host.is_empty() => return Err(refuse("has no host", FORMS)),
-        _ if host.matches(':').count() > 1 || host.starts_with(['[', ':']) => {
-            return Err(refuse("is not an address", "write an IPv6 address like [::1]:5432"));
+    let bad_host = || refuse("is not a host name", FORMS);
+    let bad_port = || refuse("has a bad port", "a port is a number from 1 to 65535");
+    // With a scheme that it does not know, `Url` keeps the host as typed, and keeps any port.
+    let url = Url::parse(&format!("tcp://{address}")).map_err(|error| match error {
+        _ if address.starts_with('[') && error != ParseError::InvalidPort
+            || !address.starts_with('[') && address.matches(':').count() > 1 =>
+        {
+            refuse("is not an address", "write an IPv6 address like [::1]:5432")
         }
-        _ => ascii_host_name(host).ok_or_else(|| refuse("is not a host name", FORMS))?,
+        ParseError::EmptyHost => refuse("has no host", FORMS),
+        ParseError::InvalidPort => bad_port(),
+        _ => bad_host(),
+    })?;
+    let host = match url.host() {
+        None => return Err(refuse("has no host", FORMS)),
+        // `Url` drops or decodes these without an error.
+        _ if address.contains(|letter: char| letter <= ' ' || "%\\".contains(letter)) => None,
+        Some(Host::Ipv6(ip)) => Some(ip.to_string()),
+        Some(name) => ascii_host_name(&percent_decode_str(&name.to_string()).decode_utf8_lossy()),
     };
-    let port =
-        match port {
-            None => scheme.default_port().ok_or_else(|| {
-                refuse("has no port", &format!("write https://{address}/ or {address}:PORT"))
-            })?,
-            Some(digits) => digits
-                .parse()
-                .ok()
-                .filter(|port| *port != 0 && !digits.starts_with('+'))
-                .ok_or_else(|| refuse("has a bad port", "a port is a number from 1 to 65535"))?,
-        };
-    Ok((host, port))
-}
-
-/// Percent-encodes what may not stand in a request. What is already encoded stays as it is.
-fn escape(text: &str, also: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for byte in text.bytes() {
-        let letter = char::from(byte);
-        match byte.is_ascii_graphic() && !"\"<>\\^`{|}".contains(letter) && !also.contains(letter) {
-            true => escaped.push(letter),
-            false => drop(write!(escaped, "%{byte:02X}")),
-        }
+    let host = host.ok_or_else(bad_host)?;
+    match url.port().or(scheme.default_port()) {
+        port if port == Some(0) || address.ends_with(':') => Err(bad_port()),
+        Some(port) => Ok((host, port)),
+        None => Err(refuse("has no port", &format!("write https://{address}/ or {address}:PORT"))),
     }
-    escaped
 }
 
 impl fmt::Display for Target {
@@ -242,6 +256,8 @@ mod tests {
             ),
             ("tcp://db:05432/", "tcp://db:5432"),
             ("db_1:5432", "tcp://db_1:5432"),
+            ("db.1:5432", "tcp://db.1:5432"),
+            ("http://u:a=b@127.1/a/../b?c='d'", "http://u:a=b@127.1/a/../b?c='d'"),
             ("[0::1]:22", "tcp://[::1]:22"),
             ("https://[::1]/", "https://[::1]/"),
             ("ｄｂ：５４３２", "tcp://db:5432"),
@@ -271,6 +287,9 @@ mod tests {
             ("db:0", "bad port"),
             ("db:65536", "bad port"),
             ("db:+1", "bad port"),
+            ("https://db:/", "bad port"),
+            ("d\tb:1", "not a host name"),
+            (":80", "no host"),
             ("::1:22", "[::1]"),
             ("ftp://a.example/", "not a kind of target"),
             ("https://a b/", "not a host name"),

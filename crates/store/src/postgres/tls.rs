@@ -6,17 +6,12 @@ use std::sync::Arc;
 
 use aws_lc_rs::digest;
 use bytes::BytesMut;
+use offpeak_tls::Trust;
 use postgres_protocol::message::frontend;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{
-    CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct, InconsistentKeys,
-    RootCertStore, SignatureScheme, StreamOwned, client, crypto, version,
-};
+use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::sign::CertifiedKey;
+use rustls::{ClientConfig, ClientConnection, StreamOwned, version};
 
 use super::address::{Address, Encryption, Server, SslMode, TlsVersion};
 use super::socket::{Socket, Stream};
@@ -88,9 +83,7 @@ pub fn cause(error: &io::Error) -> Option<&rustls::Error> {
 /// The problem, and the fix.
 pub fn explain(error: &rustls::Error) -> (String, &'static str) {
     let hint = match error {
-        rustls::Error::InvalidCertificate(CertificateError::Other(why))
-            if format!("{why:?}").contains("UnsupportedCertVersion") =>
-        {
+        _ if offpeak_tls::is_version_1(error) => {
             let problem =
                 "TLS failed: its certificate is X.509 version 1, which cannot be verified";
             let hint = "reissue it as version 3, which names its host: write \
@@ -144,11 +137,10 @@ fn read_pem<T: PemObject>(
         let hint = "give its whole path, or keep it beside the jobs file";
         unusable(&error.to_string(), hint)
     })?;
-    let text = offpeak_core::text::decode(&bytes).unwrap_or_default();
-    let found: Vec<T> = T::pem_slice_iter(text.as_bytes()).flatten().collect();
+    let found = offpeak_tls::parse_pem(&bytes);
     match found.is_empty() {
         false => Ok(found),
-        true if text.contains("ENCRYPTED") => {
+        true if String::from_utf8_lossy(&bytes).contains("ENCRYPTED") => {
             Err(unusable("it is encrypted", "decrypt it: `openssl pkey -in KEY -out NEW-KEY`"))
         }
         true => Err(unusable("it holds nothing of that kind", "name a file in PEM format")),
@@ -156,128 +148,36 @@ fn read_pem<T: PemObject>(
 }
 
 fn config(address: &Address) -> Result<ClientConfig, Trouble> {
-    let provider = Arc::new(crypto::aws_lc_rs::default_provider());
     let encryption = &address.encryption;
     let Encryption { mode, binds_channel, .. } = *encryption;
-    let own = |roots| Verifier { mode, binds_channel, roots, provider: provider.clone() };
-    let verifier: Arc<dyn ServerCertVerifier> = match &encryption.root_certificates {
-        _ if mode < SslMode::VerifyCa => Arc::new(own(Vec::new())),
-        Some(path) => Arc::new(own(read_pem(address, "sslrootcert", path)?)),
-        None => {
-            Arc::new(rustls_platform_verifier::Verifier::new(provider.clone()).map_err(refusal)?)
-        }
+    let trust = match &encryption.root_certificates {
+        _ if mode < SslMode::VerifyCa => Trust::Any { checks_key: binds_channel },
+        Some(path) => Trust::Roots {
+            roots: read_pem(address, "sslrootcert", path)?,
+            checks_name: mode == SslMode::VerifyFull,
+        },
+        None => Trust::System { extra_roots: Vec::new() },
     };
     let versions = [(TlsVersion::V13, &version::TLS13), (TlsVersion::V12, &version::TLS12)];
     let allowed = versions.into_iter().filter(|(name, _)| encryption.versions.contains(name));
-    let builder = ClientConfig::builder_with_provider(provider.clone())
-        .with_protocol_versions(&allowed.map(|(_, version)| version).collect::<Vec<_>>())
-        .map_err(refusal)?
-        .dangerous()
-        .with_custom_certificate_verifier(verifier);
-    let mut config = match &encryption.own_certificate {
-        None => builder.with_no_client_auth(),
-        Some((certificate, key)) => {
-            let identity = identity(address, certificate, key, &provider)?;
-            builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))
-        }
-    };
+    let allowed: Vec<_> = allowed.map(|(_, version)| version).collect();
+    let own = encryption.own_certificate.as_ref();
+    let own = own.map(|(certificate, key)| identity(address, certificate, key)).transpose()?;
+    let mut config = offpeak_tls::client_config(trust, &allowed, own).map_err(refusal)?;
     config.enable_sni = encryption.sends_name;
     Ok(config)
 }
 
-/// Only the server has to read a client certificate, so one of version 1 will do.
-fn identity(
-    address: &Address,
-    certificate: &Path,
-    key: &Path,
-    provider: &CryptoProvider,
-) -> Result<CertifiedKey, Trouble> {
-    let key = read_pem::<PrivateKeyDer<'_>>(address, "sslkey", key)?.swap_remove(0);
-    let key = provider.key_provider.load_private_key(key).map_err(|error| {
-        Trouble::refused(format!("cannot use sslkey: {error}"), "use an RSA, ECDSA or Ed25519 key")
-    })?;
-    let identity = CertifiedKey::new(read_pem(address, "sslcert", certificate)?, key);
-    match identity.keys_match() {
-        Err(rustls::Error::InconsistentKeys(InconsistentKeys::KeyMismatch)) => {
-            Err(Trouble::refused("sslkey is not the key of sslcert", "name the matching pair"))
+fn identity(address: &Address, certificate: &Path, key: &Path) -> Result<CertifiedKey, Trouble> {
+    let key = read_pem(address, "sslkey", key)?.swap_remove(0);
+    let chain = read_pem(address, "sslcert", certificate)?;
+    offpeak_tls::identity(chain, key).map_err(|error| match error {
+        rustls::Error::InconsistentKeys(_) => {
+            Trouble::refused("sslkey is not the key of sslcert", "name the matching pair")
         }
-        _ => Ok(identity),
-    }
-}
-
-#[derive(Debug)]
-struct Verifier {
-    mode: SslMode,
-    binds_channel: bool,
-    roots: Vec<CertificateDer<'static>>,
-    provider: Arc<CryptoProvider>,
-}
-
-impl Verifier {
-    /// If not, the certificate is not even read: many servers have one too old for webpki.
-    fn relies_on_certificate(&self) -> bool {
-        self.mode >= SslMode::VerifyCa || self.binds_channel
-    }
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        own: &CertificateDer<'_>,
-        chain: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        _: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        if self.mode < SslMode::VerifyCa {
-            return Ok(ServerCertVerified::assertion());
-        }
-        let (parsed, mut roots) = (ParsedCertificate::try_from(own)?, RootCertStore::empty());
-        roots.add_parsable_certificates(self.roots.iter().cloned());
-        let algorithms = self.provider.signature_verification_algorithms.all;
-        match client::verify_server_cert_signed_by_trust_anchor(
-            &parsed, &roots, chain, now, algorithms,
-        ) {
-            // `openssl req -x509` marks a self-signed certificate as an authority. webpki says
-            // this of it only once it has found its dates good.
-            Err(rustls::Error::InvalidCertificate(CertificateError::Other(why)))
-                if self.roots.contains(own) && format!("{why:?}").contains("CaUsedAsEndEntity") => {
-            }
-            verdict => verdict?,
-        }
-        if self.mode == SslMode::VerifyFull {
-            client::verify_server_name(&parsed, name)?;
-        }
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        own: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        let algorithms = &self.provider.signature_verification_algorithms;
-        match self.relies_on_certificate() {
-            true => crypto::verify_tls12_signature(message, own, signed, algorithms),
-            false => Ok(HandshakeSignatureValid::assertion()),
-        }
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        own: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        let algorithms = &self.provider.signature_verification_algorithms;
-        match self.relies_on_certificate() {
-            true => crypto::verify_tls13_signature(message, own, signed, algorithms),
-            false => Ok(HandshakeSignatureValid::assertion()),
-        }
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.provider.signature_verification_algorithms.supported_schemes()
-    }
+        _ => Trouble::refused(
+            format!("cannot use sslkey: {error}"),
+            "use an RSA, ECDSA or Ed25519 key",
+        ),
+    })
 }
