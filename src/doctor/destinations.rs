@@ -13,7 +13,7 @@ use crate::child::Prepared;
 use crate::probe::Network;
 
 /// The most probes that are under way at a time.
-const AT_ONCE: usize = 64;
+const AT_ONCE: usize = 32;
 
 /// The variables that decide a route and whom to trust.
 type Route = Vec<(OsString, OsString)>;
