@@ -1,7 +1,7 @@
-//! Running a program that tells a person, within a time limit.
+//! Runs a notification program, within a time limit.
 
 use std::ffi::OsString;
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{self, Stdio};
@@ -20,7 +20,7 @@ pub const TIME_LIMIT: Duration = Duration::from_secs(30);
 /// Few enough to stay under Linux's 128 KiB for one variable.
 const LISTED: usize = 25;
 
-/// The message goes in the environment and on stdin, never in the command's words.
+/// The message goes in the environment and on stdin, never in the command's arguments.
 pub fn send(
     words: &Command,
     dir: Option<&Path>,
@@ -44,9 +44,14 @@ pub fn send(
     run(&mut command, body + "\n", TIME_LIMIT)
 }
 
-/// Its stderr is this process's, so a person who tests it sees why it failed, and the store does not.
+/// The program inherits stderr, so `notify test` shows its errors and the store never holds them.
 pub fn run(command: &mut process::Command, input: String, limit: Duration) -> Sent {
-    let spawned = command.stdin(Stdio::piped()).stdout(Stdio::null()).process_group(0).spawn();
+    // A thread writes the input, because the command may read none of it.
+    let stdin = io::pipe().and_then(|(reader, mut writer)| {
+        thread::Builder::new().spawn(move || writer.write_all(input.as_bytes())).map(|_| reader)
+    });
+    let spawned =
+        stdin.and_then(|stdin| command.stdin(stdin).stdout(Stdio::null()).process_group(0).spawn());
     let mut child = spawned.map_err(|error| {
         let program = command.get_program().display();
         match error.kind() {
@@ -55,10 +60,6 @@ pub fn run(command: &mut process::Command, input: String, limit: Duration) -> Se
             _ => Setback::Passing(format!("{program} cannot start: {error}")),
         }
     })?;
-    if let Some(mut stdin) = child.stdin.take() {
-        // The command is free to read none of it.
-        thread::spawn(move || stdin.write_all(input.as_bytes()));
-    }
     let began = clock::awake();
     let status = loop {
         let spent = clock::awake().since(began);

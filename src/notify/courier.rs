@@ -1,4 +1,4 @@
-//! The process that delivers stored notices, and the ways in which it is sent for.
+//! The delivery process, which sends stored notices, and the functions that start it.
 
 use std::io::{self, ErrorKind, Write};
 use std::sync::mpsc;
@@ -23,11 +23,11 @@ use crate::failure::{Failure, Result};
 use crate::machine::LocalMachine;
 use crate::os::{binary, clock, detach};
 
-/// With no daemon, one courier stays for up to this long, for a network that may come back.
-const STAY: Duration = HOUR;
-/// The lock that this courier holds. It is beyond every run's id.
-const STAYING_KEY: i64 = i64::MAX - 1;
-/// With the rests between them, these take about four minutes.
+/// With no daemon, one delivery process keeps retrying for up to this long.
+const RETRY_LIMIT: Duration = HOUR;
+/// The lock that the retrying process holds. It is greater than every run's id.
+const RETRY_LOCK: i64 = i64::MAX - 1;
+/// With the delays between them, these take about four minutes.
 const UNSTORED_TRIES: u32 = 9;
 
 /// A notice that is not in the store: its kind and its text.
@@ -41,66 +41,67 @@ fn time_to_next(machine: &LocalMachine) -> QuotaResult<Option<Duration>> {
     machine.look(|turn| Ok(delivery::next_due(turn)?.map(|due| between(turn.now, due))))
 }
 
-/// It is handed the settings in force, so a broken edit cannot keep it from telling of that edit.
+/// The process gets the settings in force, so that it can report a jobs file that does not parse.
 fn start(globals: &Globals, settings: &Settings, unstored: Option<Unstored>) -> io::Result<()> {
     let mut command = helper(&binary::for_child(), "courier");
     command.envs(config::nested_env(globals, settings, false));
     command.env_remove(config::SUPERVISOR_DATABASE);
-    let mut orders = serde_json::to_vec(settings)?;
-    unstored.map_or(Ok(()), |unstored| serde_json::to_writer(&mut orders, &unstored))?;
-    detach::spawn_fed(&mut command)?.write_all(&orders)
+    let mut input = serde_json::to_vec(settings)?;
+    unstored.map_or(Ok(()), |unstored| serde_json::to_writer(&mut input, &unstored))?;
+    detach::spawn_fed(&mut command)?.write_all(&input)
 }
 
-/// Tells of the store itself, so the notice is kept nowhere. It is lost if this fails.
+/// Sends a notice about the store itself. The notice is not stored, so it is lost if this fails.
 pub fn send_unstored(globals: &Globals, settings: &Settings, kind: Kind, text: &str) {
     if settings.policy.audience.wants(kind) {
         let _ = start(globals, settings, Some((kind, text.into())));
     }
 }
 
-/// For a process that is about to exit. If this fails, the notices wait for the next one.
+/// Starts a delivery process if one is needed. On a failure, the notices wait for the next call.
 pub fn send_off(machine: &LocalMachine, globals: &Globals) {
     let Ok(Some(wait)) = time_to_next(machine) else { return };
-    let is_seen_to = || machine.has_daemon() || machine.is_held(STAYING_KEY);
-    if wait.is_zero() || wait <= LONGEST_BACKOFF && !is_seen_to() {
+    let has_retrier = || machine.has_daemon() || machine.is_held(RETRY_LOCK);
+    if wait.is_zero() || wait <= LONGEST_BACKOFF && !has_retrier() {
         let _ = start(globals, &machine.settings, None);
     }
 }
 
-/// The daemon's part: it keeps the time, and starts a courier when something is due.
+/// Lets the daemon start a delivery process when a notice is due.
 #[derive(Default)]
 pub struct Watch {
-    /// Until then, the last courier may not have claimed its letters yet.
-    rests_until: Awake,
-    /// What has been said of channels that fail.
+    /// Until then, the last delivery process may not have claimed its notices yet.
+    not_before: Awake,
+    /// The channel failures that are already logged.
     problems: Vec<String>,
 }
 
 impl Watch {
-    /// Says when to look again, if there is any need. A courier that leaves letters sends a nudge.
+    /// Gives the time of the next check, if one is needed. A delivery process that leaves notices
+    /// queued wakes the daemon.
     pub fn attend(
         &mut self,
         machine: &LocalMachine,
         globals: &Globals,
-        mut say: impl FnMut(&str),
+        mut log: impl FnMut(&str),
     ) -> QuotaResult<Option<Awake>> {
         let Some(wait) = time_to_next(machine)? else { return Ok(None) };
         let problems = problems(machine)?;
-        problems.iter().filter(|it| !self.problems.contains(it)).for_each(|it| say(it));
+        problems.iter().filter(|it| !self.problems.contains(it)).for_each(|it| log(it));
         self.problems = problems;
         let now = clock::awake();
-        if !wait.is_zero() || now < self.rests_until {
-            return Ok(Some(self.rests_until.max(now + wait)));
+        if !wait.is_zero() || now < self.not_before {
+            return Ok(Some(self.not_before.max(now + wait)));
         }
-        self.rests_until = now + SECOND / 2;
+        self.not_before = now + SECOND / 2;
         let Err(error) = start(globals, &machine.settings, None) else { return Ok(None) };
-        say(&format!("cannot start to deliver notices: {error}"));
-        // No supervisor can start either, so the daemon has the time, and someone must hear of it.
+        log(&format!("cannot start to deliver notices: {error}"));
+        // The binary cannot be run, so no job can start either. The daemon reports that itself.
         if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) {
             deliver_due(machine, &Post::new(globals, &machine.settings))?;
         }
-        self.rests_until = clock::awake() + 5 * SECOND;
-        Ok(Some(self.rests_until))
+        self.not_before = clock::awake() + 5 * SECOND;
+        Ok(Some(self.not_before))
     }
 }
 
@@ -116,7 +117,7 @@ fn problems(machine: &LocalMachine) -> QuotaResult<Vec<String>> {
     })
 }
 
-/// Sends the parcels that this process has claimed, side by side, and records each answer.
+/// Sends the parcels that this process has claimed, in parallel, and records each answer.
 pub fn deliver(
     machine: &LocalMachine,
     post: &Post<'_>,
@@ -137,7 +138,8 @@ pub fn deliver(
             }
         }
         drop(answer);
-        let record = |(parcel, sent)| settle(machine, &parcel, &sent).map(|()| (parcel, sent));
+        let record =
+            |(parcel, sent)| record_with_retry(machine, &parcel, &sent).map(|()| (parcel, sent));
         answers.into_iter().map(record).collect()
     })
 }
@@ -152,23 +154,23 @@ fn deliver_unstored(machine: &LocalMachine, post: &Post<'_>, (kind, text): Unsto
     let mut channels: Vec<_> = settings.notify.channels().collect();
     for tries in 1..=UNSTORED_TRIES {
         let message = Message { notices, host, zone: &settings.zone, now: clock::now() };
-        let mut rest = Duration::ZERO;
+        let mut delay = Duration::ZERO;
         channels.retain(|(_, medium)| match post.send(*medium, &message) {
             Ok(()) | Err(Setback::Refused(_)) => false,
             Err(setback) => {
-                rest = rest.max(setback.rest(tries));
+                delay = delay.max(setback.rest(tries));
                 tries < UNSTORED_TRIES
             }
         });
         if channels.is_empty() {
             break;
         }
-        thread::sleep(rest);
+        thread::sleep(delay);
     }
 }
 
-/// A message that went but is not recorded would go again, so a store that is away is waited for.
-fn settle(machine: &LocalMachine, parcel: &Parcel, sent: &Sent) -> QuotaResult<()> {
+/// Retries while the store is unavailable, because an unrecorded message would be sent again.
+fn record_with_retry(machine: &LocalMachine, parcel: &Parcel, sent: &Sent) -> QuotaResult<()> {
     let gives_up_at = clock::awake() + LONGEST_BACKOFF;
     loop {
         match machine.change(&[], |turn| Ok(delivery::settle(turn, parcel, sent.as_ref().err())?)) {
@@ -177,33 +179,33 @@ fn settle(machine: &LocalMachine, parcel: &Parcel, sent: &Sent) -> QuotaResult<(
             {
                 thread::sleep(SECOND);
             }
-            settled => return settled,
+            recorded => return recorded,
         }
     }
 }
 
-/// The courier's life, with its settings on stdin.
+/// The delivery process's main loop. Its settings come on stdin.
 pub fn serve(globals: &Globals) -> Result<()> {
-    let mut orders = serde_json::Deserializer::from_reader(io::stdin().lock());
-    let settings = Settings::deserialize(&mut orders)
+    let mut input = serde_json::Deserializer::from_reader(io::stdin().lock());
+    let settings = Settings::deserialize(&mut input)
         .map_err(|_| Failure::input("only offpeak itself calls this"))?;
     let machine = LocalMachine::new(settings)?;
     let post = Post::new(globals, &machine.settings);
-    if let Ok(unstored) = Unstored::deserialize(&mut orders) {
+    if let Ok(unstored) = Unstored::deserialize(&mut input) {
         deliver_unstored(&machine, &post, unstored);
         return Ok(());
     }
     let edited_at = || machine.settings.file.as_ref()?.metadata().ok()?.modified().ok();
-    let (as_given, leaves_at) = (edited_at(), clock::awake() + STAY);
-    let may_stay = || {
-        let is_only = || machine.presence().is_some_and(|presence| presence.try_hold(STAYING_KEY));
-        clock::awake() < leaves_at && !machine.has_daemon() && is_only()
+    let (edited_at_start, exits_at) = (edited_at(), clock::awake() + RETRY_LIMIT);
+    let may_retry = || {
+        let is_only = || machine.presence().is_some_and(|presence| presence.try_hold(RETRY_LOCK));
+        clock::awake() < exits_at && !machine.has_daemon() && is_only()
     };
-    // After an edit, the addresses that it was given may be the wrong ones.
-    while edited_at() == as_given && machine.state_dir().exists() {
+    // After an edit, the addresses in these settings may be out of date.
+    while edited_at() == edited_at_start && machine.state_dir().exists() {
         match time_to_next(&machine)? {
             Some(Duration::ZERO) => deliver_due(&machine, &post)?,
-            Some(wait) if wait <= LONGEST_BACKOFF && may_stay() => {
+            Some(wait) if wait <= LONGEST_BACKOFF && may_retry() => {
                 thread::sleep(wait.min(10 * SECOND));
             }
             _ => break,

@@ -1,4 +1,4 @@
-//! Showing a message on the desktop.
+//! Shows a message on the desktop.
 
 use std::path::Path;
 use std::process::Command;

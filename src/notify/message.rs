@@ -1,4 +1,4 @@
-//! The words of one message, which tells of all the notices that are due on a channel.
+//! The text of one message, which lists all the notices that are due on a channel.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ const LINE_BYTES: usize = 1000;
 const TAIL_BYTES: usize = 60;
 const MOST_LINES: usize = 20;
 
-/// Adds one letter to a text, in such a way that the receiver shows it as it is.
+/// Adds one character to a text, in such a way that the receiver shows it as it is.
 pub type Escape = fn(char, &mut String);
 pub const PLAIN: Escape = |letter, text| text.push(letter);
 
@@ -27,7 +27,7 @@ pub struct Message<'a> {
     pub now: Timestamp,
 }
 
-/// One line of at most `most` bytes, cut between letters and never inside an escape.
+/// One line of at most `most` bytes, cut between characters and never inside an escape.
 fn fit(text: &str, escape: Escape, most: usize) -> String {
     const CUT: &str = "…";
     let (mut line, mut before_cut) = (String::new(), 0);
@@ -83,7 +83,7 @@ pub fn view(notice: &Notice, zone: &Zone) -> Value {
 }
 
 impl Message<'_> {
-    /// The most pressing kind of event in it.
+    /// The most urgent kind of event in it.
     pub fn event(&self) -> Kind {
         let is_trouble = |kind: &Kind| *kind != Kind::Recovered;
         let kinds = self.notices.iter().map(|notice| notice.kind);
@@ -117,7 +117,7 @@ impl Message<'_> {
         fit(&format!("offpeak on {}: {summary}", self.host), escape, TITLE_BYTES)
     }
 
-    /// A line for each notice, for as many as go in `most` bytes.
+    /// A line for each notice, for as many as fit in `most` bytes.
     pub fn body(&self, escape: Escape, most: usize) -> String {
         let room = most - TAIL_BYTES;
         let (mut lines, mut used) = (Vec::new(), 0);

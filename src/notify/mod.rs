@@ -1,7 +1,7 @@
-//! Delivering notices and pings. What is told, and when, is decided in `offpeak_core::notice`.
+//! Delivers notices and pings. `offpeak_core::notice` decides what is sent, and when.
 //!
-//! Nothing here runs in the daemon's or a supervisor's own time: they start a helper, which is this
-//! binary in a session of its own, and give it its orders through a pipe, where no secret shows.
+//! The daemon and the supervisors do not wait for a delivery. They start a helper, which is this
+//! binary in a session of its own, and write its input to a pipe, so that `ps` shows no secret.
 
 mod command;
 pub mod courier;
@@ -22,13 +22,13 @@ use self::message::Message;
 use crate::config::{self, Medium, Settings};
 use crate::context::Globals;
 
-/// What became of one try.
+/// The result of one attempt to send.
 pub type Sent = Result<(), Setback>;
 
 /// The channels of one jobs file.
 pub struct Post<'a> {
     settings: &'a Settings,
-    /// Makes an offpeak that the user's command calls agree with this one.
+    /// Variables that make an offpeak called by the user's command use the same settings.
     nested: Vec<(&'static str, OsString)>,
 }
 
@@ -49,7 +49,7 @@ impl<'a> Post<'a> {
     }
 }
 
-/// `offpeak notify ROLE`, which holds none of its starter's pipes.
+/// `offpeak notify ROLE`, which inherits none of its parent's pipes.
 fn helper(binary: &Path, role: &str) -> std::process::Command {
     let mut command = std::process::Command::new(binary);
     command.args(["notify", role]).current_dir("/").stdout(Stdio::null()).stderr(Stdio::null());

@@ -1,4 +1,4 @@
-//! Telling a monitor that speaks the healthchecks.io protocol of each start and end.
+//! Reports each start and end to a monitor that uses the healthchecks.io protocol.
 //!
 //! Pings are not stored. The monitor dates a ping by its arrival, so a late one would mislead it,
 //! and it raises its own alarm when none comes.
@@ -24,10 +24,10 @@ use crate::machine::LocalMachine;
 use crate::os::binary;
 use crate::os::{clock, detach};
 
-/// How long a ping is tried for.
-const SHELF_LIFE: Duration = MINUTE;
+/// How long a ping is retried for.
+const RETRY_LIMIT: Duration = MINUTE;
 
-/// One ping, ready to go.
+/// One ping, ready to send.
 #[derive(Serialize, Deserialize)]
 pub struct Request {
     url: Secret,
@@ -69,10 +69,10 @@ fn uuid(bits: u128) -> String {
     format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..])
 }
 
-/// A supervisor's line to the helper that sends its pings, in order.
+/// A supervisor's pipe to the helper process that sends its pings, in order.
 pub struct Pinger {
     url: Secret,
-    /// Keeps the runs of two stores apart.
+    /// Makes the `rid`s of two stores differ.
     salt: u128,
     /// Started at the first ping.
     helper: Option<ChildStdin>,
@@ -83,7 +83,7 @@ impl Pinger {
         Self { url: url.clone(), salt: fastrand::u128(..), helper: None }
     }
 
-    /// Hears of a run that may have started or ended. No fault of the monitor's touches the run.
+    /// Sends a ping if `run` has started or ended. A failure to ping never affects the run.
     pub fn observe(&mut self, machine: &LocalMachine, run: &Run) {
         let is_tried_again =
             || machine.look(|turn| Ok(is_tried_again(turn, run)?)).unwrap_or(false);
@@ -96,10 +96,10 @@ impl Pinger {
         let rid = Some(uuid(self.salt ^ run.id as u128));
         let request = Request { rid, ..Request::new(&self.url, ping, &text) };
         // A helper that has died is started again for the next ping.
-        self.helper = self.hand_over(&request).ok();
+        self.helper = self.write_to_helper(&request).ok();
     }
 
-    fn hand_over(&mut self, request: &Request) -> io::Result<ChildStdin> {
+    fn write_to_helper(&mut self, request: &Request) -> io::Result<ChildStdin> {
         let start = || detach::spawn_fed(&mut helper(&binary::for_child(), "pinger"));
         let mut pipe = self.helper.take().map_or_else(start, Ok)?;
         pipe.write_all((serde_json::to_string(request)? + "\n").as_bytes())?;
@@ -107,33 +107,35 @@ impl Pinger {
     }
 }
 
-/// The helper's life: it sends the pings on stdin until there are no more.
+/// The helper process's main loop: it sends the pings on stdin until stdin closes.
 pub fn serve() {
     let (arrive, arrivals) = mpsc::channel();
     // The pipe is always read, so that a slow monitor never blocks the supervisor.
-    thread::spawn(move || {
+    let reader = thread::Builder::new().spawn(move || {
         let lines = io::stdin().lock().lines().map_while(Result::ok);
         let mut requests = lines.filter_map(|line| serde_json::from_str::<Request>(&line).ok());
-        requests.try_for_each(|request| arrive.send((request, clock::awake() + SHELF_LIFE)))
+        requests.try_for_each(|request| arrive.send((request, clock::awake() + RETRY_LIMIT)))
     });
+    // The supervisor starts another helper for its next ping.
+    let Ok(_) = reader else { return };
     let mut queue = VecDeque::new();
-    // The `rid` of the last start that the monitor took.
+    // The `rid` of the last start that the monitor accepted.
     let mut started = None;
-    while let Some((mut request, stale_at)) = queue.pop_front().or_else(|| arrivals.recv().ok()) {
-        // healthchecks.io stays down over a start whose end was lost, until a success comes with
-        // that start's `rid` or with none.
+    while let Some((mut request, expires_at)) = queue.pop_front().or_else(|| arrivals.recv().ok()) {
+        // After a start whose end was lost, healthchecks.io shows the check as down until a
+        // success comes with that start's `rid` or with none.
         if !request.is_start && request.rid != started {
             request.rid = None;
         }
         for failures in 0.. {
             queue.extend(arrivals.try_iter());
-            // Once its end is known, a start is not worth holding that up for.
-            let is_overtaken = request.is_start && failures > 0 && !queue.is_empty();
-            if is_overtaken || clock::awake() > stale_at {
+            // A failed start is not retried once a later ping is waiting.
+            let is_superseded = request.is_start && failures > 0 && !queue.is_empty();
+            if is_superseded || clock::awake() > expires_at {
                 break;
             }
             match request.send() {
-                Err(setback) if setback.rest(failures + 1) < stale_at.since(clock::awake()) => {
+                Err(setback) if setback.rest(failures + 1) < expires_at.since(clock::awake()) => {
                     thread::sleep(setback.rest(failures + 1));
                 }
                 Ok(()) if request.is_start => {

@@ -1,4 +1,4 @@
-//! A message as each kind of receiver wants it.
+//! Formats a message for each kind of webhook, and posts it.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use offpeak_core::notice::delivery::Setback;
@@ -11,7 +11,7 @@ use super::{Sent, discord, http};
 use crate::config::{Webhook, WebhookAddress, WebhookFormat};
 
 /// Slack reads `<…>` as a link or a mention even with its markup off. Services that copy its
-/// format read a bare `@name` as one too, unless a zero-width space parts them.
+/// format read a bare `@name` as one too, unless a zero-width space separates them.
 const SLACK: Escape = |letter, text| match letter {
     '&' => text.push_str("&amp;"),
     '<' => text.push_str("&lt;"),

@@ -53,9 +53,9 @@ fn a_name_that_does_not_resolve_is_told_from_those_that_were_reachable() {
 
 #[test]
 fn a_server_that_comes_up_late_is_awaited() {
-    let (sandbox, late, witness) = (Sandbox::new(), ClosedPort::new(), Server::http(200));
-    let wait = sandbox.spawn(&format!("wait {} {} -- touch ran", late.url(), witness.url()));
-    eventually("the wait has begun", || !witness.requests().is_empty());
+    let (sandbox, late, up) = (Sandbox::new(), ClosedPort::new(), Server::http(200));
+    let wait = sandbox.spawn(&format!("wait {} {} -- touch ran", late.url(), up.url()));
+    eventually("the wait has begun", || !up.requests().is_empty());
     assert!(!sandbox.path("ran").exists());
     let _late = late.open(503);
     wait.finish().expect(0);
@@ -63,7 +63,7 @@ fn a_server_that_comes_up_late_is_awaited() {
 }
 
 #[test]
-fn a_target_that_is_up_is_not_hammered() {
+fn a_target_that_is_up_is_not_probed_repeatedly() {
     let (sandbox, up, asked) = (Sandbox::new(), Server::http(200), AtomicUsize::new(0));
     let portal = Server::answering(move |_| {
         reply(if asked.fetch_add(1, Ordering::SeqCst) < 6 { 511 } else { 200 }, "")

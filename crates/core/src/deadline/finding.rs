@@ -1,4 +1,4 @@
-//! What probing a target showed, and how that is said.
+//! The result of probing a target, and its text.
 
 use std::fmt;
 
@@ -18,7 +18,7 @@ crate::word_enum! {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Miss {
     pub stage: Stage,
-    /// Such as `connection refused`. `None` when the stage says it all.
+    /// Such as `connection refused`. `None` when the stage is enough.
     pub detail: Option<String>,
 }
 

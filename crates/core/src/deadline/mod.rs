@@ -32,7 +32,7 @@ impl Limits {
     }
 
     /// The pause after a probe that fails `spent` into the wait. A network that is coming back
-    /// mostly does so within a minute, so that minute is watched closely.
+    /// mostly does so within a minute, so probes are frequent in that minute.
     pub fn pause(&self, spent: Duration) -> Duration {
         const SHORTEST: Duration = Duration::from_millis(25);
         const QUICK: Duration = Duration::from_millis(250);

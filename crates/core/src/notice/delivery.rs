@@ -1,4 +1,4 @@
-//! When each channel is tried, and by whom. All that is due on a channel goes as one message.
+//! Decides when each channel is tried, and by which process. Its due notices go as one message.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -20,11 +20,11 @@ pub const LONGEST_BACKOFF: Duration = Duration::from_secs(5 * 60);
 /// Why a channel did not take a message. The text holds no address.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Setback {
-    /// It may pass by itself, as a dead network does.
+    /// It may end without help, as a network outage does.
     Passing(String),
-    /// The receiver asked for this long a rest.
+    /// The receiver asked for this delay.
     Busy(String, Duration),
-    /// The same request will be refused again until a person mends something.
+    /// The same request will be refused again until a person fixes something.
     Refused(String),
 }
 
@@ -35,7 +35,7 @@ impl Setback {
         }
     }
 
-    /// The rest before the next try, after so many `failures` in a row.
+    /// The delay before the next try, after so many `failures` in a row.
     pub fn rest(&self, failures: u32) -> Duration {
         let backoff = (SECOND * (1 << failures.saturating_sub(1).min(9))).min(LONGEST_BACKOFF);
         match self {
@@ -46,27 +46,27 @@ impl Setback {
     }
 }
 
-/// The letters that this process has claimed on one route.
+/// The notices that this process has claimed on one route.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Parcel {
     pub route: Route,
-    /// Never empty. Those that most need a person come first.
+    /// Never empty. The most urgent come first.
     pub notices: Vec<Notice>,
-    letters: Vec<i64>,
+    ids: Vec<i64>,
 }
 
-/// A time that a wrong clock set holds nothing back.
-fn believed(instant: Timestamp, now: Timestamp) -> Timestamp {
+/// Replaces a time that was set under a wrong clock with `now`, so that it delays nothing.
+fn plausible(instant: Timestamp, now: Timestamp) -> Timestamp {
     if is_from_a_wrong_clock(instant, after(now, DAY)) { now } else { instant }
 }
 
 fn opens_at(channel: &Channel, now: Timestamp) -> Timestamp {
     let paced = channel.rested_at.map(|rested| before(rested, PACE * (BURST - 1)));
-    paced.into_iter().chain(channel.retry_at).map(|at| believed(at, now)).fold(now, Timestamp::max)
+    paced.into_iter().chain(channel.retry_at).map(|at| plausible(at, now)).fold(now, Timestamp::max)
 }
 
-/// A claim is never taken over by its age: a courier that slept may still be sending.
-fn is_anothers(turn: &Turn<'_>, channel: &Channel) -> bool {
+/// A claim never expires: after a system sleep, its process may still be sending.
+fn is_claimed_elsewhere(turn: &Turn<'_>, channel: &Channel) -> bool {
     let other = channel.courier.as_ref().filter(|courier| **courier != turn.me().process);
     other.is_some_and(|courier| turn.machine.is_alive(courier))
 }
@@ -77,47 +77,47 @@ pub fn next_due(turn: &mut Turn<'_>) -> StoreResult<Option<Timestamp>> {
     for route in Route::all(turn) {
         let Some(due) = turn.tx.first_due(&route)? else { continue };
         let channel = turn.tx.channel(&route)?;
-        if !is_anothers(turn, &channel) {
-            times.push(believed(due, turn.now).max(opens_at(&channel, turn.now)));
+        if !is_claimed_elsewhere(turn, &channel) {
+            times.push(plausible(due, turn.now).max(opens_at(&channel, turn.now)));
         }
     }
     Ok(times.into_iter().min())
 }
 
-/// Folds the notices that piled up while a channel was away, and puts them in order.
-fn digest(letters: Vec<Letter>) -> Vec<Notice> {
-    let mut folded: BTreeMap<(String, Kind), (i64, Notice)> = BTreeMap::new();
+/// Merges the queued notices of the same topic and kind, and sorts them by urgency.
+fn merge(letters: Vec<Letter>) -> Vec<Notice> {
+    let mut merged: BTreeMap<(String, Kind), (i64, Notice)> = BTreeMap::new();
     for Letter { id, mut notice, .. } in letters {
         let key = (notice.topic.clone(), notice.kind);
-        if let Some((_, earlier)) = folded.get(&key) {
+        if let Some((_, earlier)) = merged.get(&key) {
             notice.absorb(earlier);
         }
-        folded.insert(key, (id, notice));
+        merged.insert(key, (id, notice));
     }
-    // A recovery ranks with the troubles that it may end, so that the last word on a topic is true.
+    // A recovery ranks with the failures that it may end, so that a topic's last line is current.
     let rank = |kind| match kind {
         Kind::UnknownCard | Kind::Stranded => 0,
         Kind::Overlap | Kind::Missed => 2,
         _ => 1,
     };
-    let mut notices: Vec<_> = folded.into_values().collect();
+    let mut notices: Vec<_> = merged.into_values().collect();
     notices.sort_by_key(|(id, notice)| (rank(notice.kind), *id));
     notices.into_iter().map(|(_, notice)| notice).collect()
 }
 
-/// Takes the channels that have something due. Each parcel must be given to [`settle`].
+/// Claims the channels that have something due. Each parcel must be given to [`settle`].
 pub fn claim(turn: &mut Turn<'_>) -> StoreResult<Vec<Parcel>> {
     let now = turn.tx.lock(&LOCK)?;
-    take(turn, now, |at| believed(at, now) <= now)
+    take(turn, now, |at| plausible(at, now) <= now)
 }
 
-/// For a person who asks: repeats are not held back, and no channel rests. `None` while another
-/// process is sending, because what that one has in hand may yet fail.
+/// For `notify deliver`: ignores every delay. `None` while another process is sending, because
+/// its delivery may still fail.
 pub fn claim_everything(turn: &mut Turn<'_>) -> StoreResult<Option<Vec<Parcel>>> {
     let now = turn.tx.lock(&LOCK)?;
     for route in Route::all(turn) {
         let channel = turn.tx.channel(&route)?;
-        if is_anothers(turn, &channel) {
+        if is_claimed_elsewhere(turn, &channel) {
             return Ok(None);
         }
     }
@@ -132,7 +132,7 @@ fn take(
     let mut parcels = Vec::new();
     for route in Route::all(turn) {
         let channel = turn.tx.channel(&route)?;
-        if is_anothers(turn, &channel) || !is_time(opens_at(&channel, now)) {
+        if is_claimed_elsewhere(turn, &channel) || !is_time(opens_at(&channel, now)) {
             continue;
         }
         let mut due = turn.tx.letters(Some(&route))?;
@@ -140,22 +140,22 @@ fn take(
         if !due.is_empty() {
             let courier = Some(turn.me().process.clone());
             turn.tx.set_channel(&route, &Channel { courier, ..channel })?;
-            let letters = due.iter().map(|letter| letter.id).collect();
-            parcels.push(Parcel { route, letters, notices: digest(due) });
+            let ids = due.iter().map(|letter| letter.id).collect();
+            parcels.push(Parcel { route, ids, notices: merge(due) });
         }
     }
     turn.tx.skip_sync();
     Ok(parcels)
 }
 
-/// Records what became of a parcel, and lets go of its channel.
+/// Records the result of sending a parcel, and releases its channel.
 pub fn settle(turn: &mut Turn<'_>, parcel: &Parcel, setback: Option<&Setback>) -> StoreResult<()> {
     let now = turn.tx.lock(&LOCK)?;
     let was = turn.tx.channel(&parcel.route)?;
     let channel = match setback {
         None => {
-            parcel.letters.iter().try_for_each(|id| turn.tx.delete_letter(*id))?;
-            let rested = was.rested_at.map_or(now, |at| believed(at, now));
+            parcel.ids.iter().try_for_each(|id| turn.tx.delete_letter(*id))?;
+            let rested = was.rested_at.map_or(now, |at| plausible(at, now));
             let rested = rested.clamp(now, after(now, PACE * (BURST - 1)));
             Channel { rested_at: Some(after(rested, PACE)), ..Channel::default() }
         }
@@ -168,7 +168,7 @@ pub fn settle(turn: &mut Turn<'_>, parcel: &Parcel, setback: Option<&Setback>) -
         },
     };
     turn.tx.set_channel(&parcel.route, &channel)?;
-    // The daemon keeps the time for whatever is left.
+    // The daemon schedules the notices that are left.
     if turn.tx.first_due(&parcel.route)?.is_some() {
         turn.wake_daemon();
     }
@@ -199,7 +199,7 @@ pub struct Backlog {
     pub is_stray: bool,
 }
 
-/// Every route with letters, whatever its host or jobs file. Writes nothing.
+/// Every route with queued notices, whatever its host or jobs file. Writes nothing.
 pub fn backlogs(turn: &mut Turn<'_>) -> StoreResult<Vec<Backlog>> {
     let mut routes: BTreeMap<Route, Vec<Letter>> = BTreeMap::new();
     for letter in turn.tx.letters(None)? {
@@ -208,12 +208,12 @@ pub fn backlogs(turn: &mut Turn<'_>) -> StoreResult<Vec<Backlog>> {
     let (ours, mut backlogs) = (Route::all(turn), Vec::new());
     for (route, letters) in routes {
         let channel = turn.tx.channel(&route)?;
-        let due = letters.iter().map(|letter| believed(letter.due, turn.now)).min();
+        let due = letters.iter().map(|letter| plausible(letter.due, turn.now)).min();
         let next_try = opens_at(&channel, turn.now).max(due.unwrap_or(turn.now));
         backlogs.push(Backlog {
             is_stray: route.is_of_this_host(turn) && !ours.contains(&route),
             route,
-            notices: digest(letters),
+            notices: merge(letters),
             next_try,
             problem: channel.problem,
         });

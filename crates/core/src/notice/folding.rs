@@ -1,4 +1,4 @@
-//! The first notice of a trouble goes at once. Its repeats are gathered, and told ever more rarely.
+//! The first notice of a problem is sent at once. Repeats are merged, and sent at growing intervals.
 
 use std::time::Duration;
 
@@ -11,15 +11,15 @@ use crate::run::gates::is_from_a_wrong_clock;
 use crate::store::StoreResult;
 use crate::turn::Turn;
 
-/// The minutes from the first notice of a trouble to the second, from that to the third, and so on.
+/// The minutes from the first notice of a problem to the second, from that to the third, and so on.
 const GAPS: [u32; 4] = [10, 60, 6 * 60, 24 * 60];
-/// A trouble that comes back more often than this is flapping, and is told once an hour.
+/// A problem that returns more often than this is flapping, and is reported once an hour.
 const PROMPT_RELAPSES: u32 = 2;
 
-/// What has been said on one topic.
+/// The notices that one topic has had.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Streak {
-    /// The events since the last recovery. With none, all is well.
+    /// The events since the last recovery. Zero means that there is no problem.
     pub troubles: u64,
     /// When the first of them happened.
     pub since: Timestamp,
@@ -28,17 +28,17 @@ pub struct Streak {
     pub relapses: u32,
     /// When the latest notice was due, or will be.
     pub due: Timestamp,
-    /// Whether the notice before the latest told of trouble.
+    /// Whether the notice before the latest reported a problem.
     pub was_troubled: bool,
 }
 
 impl Streak {
-    fn calm(now: Timestamp) -> Self {
+    fn healthy(now: Timestamp) -> Self {
         let (since, due) = (now, now);
         Self { troubles: 0, since, notices: 0, relapses: 0, due, was_troubled: false }
     }
 
-    /// How long after the latest notice a new trouble of this kind may be told.
+    /// How long after the latest notice a new problem of this kind may be reported.
     fn gap(&self, kind: Kind) -> Duration {
         match self.notices.checked_sub(1) {
             _ if self.troubles == 0 && self.relapses > PROMPT_RELAPSES => HOUR,
@@ -52,7 +52,7 @@ impl Streak {
     }
 }
 
-/// One topic, under the lock, with the notice that was being held back taken out of the store.
+/// One topic, under the lock, with its delayed notice removed from the store.
 struct Topic {
     streak: Streak,
     held: Option<Notice>,
@@ -62,14 +62,14 @@ impl Topic {
     fn open(turn: &mut Turn<'_>, topic: &str) -> StoreResult<Self> {
         let now = turn.now;
         turn.tx.lock(&LOCK)?;
-        let mut streak = turn.tx.streak(topic)?.unwrap_or(Streak::calm(now));
+        let mut streak = turn.tx.streak(topic)?.unwrap_or(Streak::healthy(now));
         let mut held = None;
         for letter in turn.tx.held_letters(topic, now)? {
             turn.tx.delete_letter(letter.id)?;
             held = Some(letter.notice);
         }
         if is_from_a_wrong_clock(streak.due, after(now, DAY)) {
-            streak = Streak { troubles: streak.troubles, ..Streak::calm(now) };
+            streak = Streak { troubles: streak.troubles, ..Streak::healthy(now) };
         } else if between(streak.due, now) > DAY + HOUR {
             (streak.notices, streak.relapses) = (0, 0);
         }
@@ -80,7 +80,7 @@ impl Topic {
         Ok(Self { streak, held })
     }
 
-    fn post(self, turn: &mut Turn<'_>, notice: &Notice) -> StoreResult<()> {
+    fn save(self, turn: &mut Turn<'_>, notice: &Notice) -> StoreResult<()> {
         turn.tx.set_streak(&notice.topic, &self.streak)?;
         for route in Route::all(turn) {
             turn.tx.add_letter(&route, notice, self.streak.due)?;
@@ -90,7 +90,7 @@ impl Topic {
     }
 }
 
-/// Tells of a trouble, now or together with its repeats.
+/// Queues a notice of a problem, for now or together with its repeats.
 pub(super) fn raise(turn: &mut Turn<'_>, mut notice: Notice) -> StoreResult<()> {
     if !turn.policy.audience.wants(notice.kind) {
         return Ok(());
@@ -110,17 +110,17 @@ pub(super) fn raise(turn: &mut Turn<'_>, mut notice: Notice) -> StoreResult<()> 
     if let Some(held) = &topic.held {
         notice.absorb(held);
     }
-    topic.post(turn, &notice)
+    topic.save(turn, &notice)
 }
 
-/// Tells that the trouble on this topic is over, if there was one. The notice then stands for the
-/// troubles that it ends.
+/// Queues a notice that the problem on this topic is over, if there was one. Its count is the
+/// number of failures that it ends.
 pub(super) fn recover(turn: &mut Turn<'_>, mut notice: Notice) -> StoreResult<()> {
     if turn.tx.streak(&notice.topic)?.is_none_or(|streak| streak.troubles == 0) {
         return Ok(());
     }
     if !turn.policy.audience.wants(Kind::Recovered) {
-        // Repeats that are held back are still owed, and the next trouble is still news.
+        // Delayed repeats are still sent, and the next problem is reported as a new one.
         turn.tx.lock(&LOCK)?;
         let Some(streak) = turn.tx.streak(&notice.topic)? else { return Ok(()) };
         let ended = Streak { troubles: 0, notices: 0, relapses: streak.relapses + 1, ..streak };
@@ -130,12 +130,12 @@ pub(super) fn recover(turn: &mut Turn<'_>, mut notice: Notice) -> StoreResult<()
     let streak = &mut topic.streak;
     (notice.count, notice.first_at) = (streak.troubles, streak.since);
     match &topic.held {
-        // The person has not heard of this relapse, so its end is no more urgent than it was.
+        // This relapse has not been reported yet, so its end waits for the same time.
         Some(held) if !streak.was_troubled => {
             (notice.count, notice.first_at) = (held.count, held.first_at);
         }
         _ => streak.due = turn.now,
     }
     (streak.troubles, streak.notices, streak.relapses) = (0, 0, streak.relapses + 1);
-    topic.post(turn, &notice)
+    topic.save(turn, &notice)
 }

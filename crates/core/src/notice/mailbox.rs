@@ -7,7 +7,7 @@ use crate::process::ProcessId;
 use crate::store::StoreResult;
 use crate::turn::Turn;
 
-/// One channel of one jobs file on one host. Nobody else delivers its letters.
+/// One channel of one jobs file on one host. No other host or file delivers its notices.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Route {
     /// The jobs file; with a shared store, `HOST:FILE`.
@@ -34,18 +34,18 @@ impl Route {
     }
 }
 
-/// A notice that one channel has yet to take.
+/// A notice that one channel has not accepted yet.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Letter {
     /// Never used twice.
     pub id: i64,
     pub route: Route,
     pub notice: Notice,
-    /// A repeat is held back until then, and gathers further repeats.
+    /// A repeat is delayed until then, and further repeats are merged into it.
     pub due: Timestamp,
 }
 
-/// How delivery on one route has been going.
+/// The state of delivery on one route.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Channel {
     /// The process that is sending on it at this moment.
@@ -62,9 +62,9 @@ pub struct Channel {
 /// The store implements this on its transaction.
 pub trait Mailbox {
     fn add_letter(&mut self, route: &Route, notice: &Notice, due: Timestamp) -> StoreResult<()>;
-    /// The letters of one route or of all, oldest first.
+    /// The queued notices of one route or of all, oldest first.
     fn letters(&mut self, route: Option<&Route>) -> StoreResult<Vec<Letter>>;
-    /// The letters on `topic` that are due after `instant`.
+    /// The queued notices on `topic` that are due after `instant`.
     fn held_letters(&mut self, topic: &str, instant: Timestamp) -> StoreResult<Vec<Letter>>;
     fn first_due(&mut self, route: &Route) -> StoreResult<Option<Timestamp>>;
     fn delete_letter(&mut self, id: i64) -> StoreResult<()>;
@@ -75,6 +75,6 @@ pub trait Mailbox {
     fn streak(&mut self, topic: &str) -> StoreResult<Option<Streak>>;
     fn set_streak(&mut self, topic: &str, streak: &Streak) -> StoreResult<()>;
 
-    /// Deletes the letters and streaks whose latest notice was due before `instant`.
+    /// Deletes the queued notices and streaks whose latest notice was due before `instant`.
     fn delete_notices_before(&mut self, instant: Timestamp) -> StoreResult<()>;
 }

@@ -1,4 +1,4 @@
-//! What an outside monitor is told of a run.
+//! Chooses the ping that reports a run's state to an outside monitor.
 
 use crate::run::{Outcome, Reason, Run};
 
@@ -9,7 +9,7 @@ pub enum Ping {
     /// It failed with this status, which is not 0.
     Exit(u8),
     Fail,
-    /// A line in the monitor's log. It neither raises an alarm nor puts one off.
+    /// A line in the monitor's log. It neither raises an alarm nor delays one.
     Log,
 }
 
@@ -26,7 +26,7 @@ impl Ping {
                 Outcome::Skipped,
                 Some(Reason::OnlyIf | Reason::NoCard | Reason::Quota | Reason::SkipDate),
             ) => Self::Success,
-            // A stuck run or a forgotten pause must not keep the monitor content.
+            // A stuck run or a forgotten pause must not count as a success.
             (Outcome::Skipped | Outcome::Missed, _) => Self::Log,
             _ if is_tried_again() => Self::Log,
             _ => run.exit_code.filter(|code| *code != 0).map_or(Self::Fail, Self::Exit),
