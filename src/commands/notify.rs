@@ -1,6 +1,6 @@
 use offpeak_core::duration::{MINUTE, SECOND};
 use offpeak_core::name::JobName;
-use offpeak_core::notice::delivery::{self, Backlog};
+use offpeak_core::notice::delivery::{Backlog, backlogs, claim_everything};
 use offpeak_core::notice::ping::Ping;
 use offpeak_core::notice::{Kind, Notice, Route};
 use offpeak_core::text::{counted, printable, quoted};
@@ -11,7 +11,7 @@ use crate::context::Globals;
 use crate::failure::{self, Failure, Result, SUCCESS, Status};
 use crate::machine::LocalMachine;
 use crate::notify::message::{self, Message};
-use crate::notify::{Post, Sent, courier, ping};
+use crate::notify::{Channels, Sent, delivery, ping};
 use crate::os::{clock, host};
 use crate::output::table::{Table, clip};
 use crate::output::{self, style};
@@ -74,7 +74,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
         Action::Test { ping: Some(job) } => return report(&[test_ping(&job, globals)?], globals),
         Action::Deliver => return report(&deliver(globals)?, globals),
         Action::List => list(globals)?,
-        Action::Courier => courier::serve(globals)?,
+        Action::Courier => delivery::serve(globals)?,
         Action::Pinger => ping::serve(),
     }
     Ok(SUCCESS)
@@ -90,7 +90,7 @@ fn with_channels(settings: Settings) -> Result<Settings> {
 
 fn test(globals: &Globals) -> Result<Vec<Tried>> {
     let settings = with_channels(config::settings(globals)?)?;
-    let (post, now) = (Post::new(globals, &settings), clock::now());
+    let (post, now) = (Channels::new(globals, &settings), clock::now());
     let text = "this is a test; notices of failed and missed runs will come the same way".into();
     let notices = &[Notice::new(Kind::Test, String::new(), text, now)];
     let message = Message { notices, host: &host::name()?, zone: &settings.zone, now };
@@ -111,12 +111,12 @@ fn test_ping(name: &JobName, globals: &Globals) -> Result<Tried> {
 
 fn deliver(globals: &Globals) -> Result<Vec<Tried>> {
     let machine = LocalMachine::new(with_channels(config::settings_or_saved(globals)?)?)?;
-    let post = Post::new(globals, &machine.settings);
+    let post = Channels::new(globals, &machine.settings);
     // What a courier has in hand may yet fail, and a caller may be about to end every process.
     let gives_up_at = clock::awake() + MINUTE;
-    let parcels = loop {
-        if let Some(parcels) = machine.change(&[], |turn| Ok(delivery::claim_everything(turn)?))? {
-            break parcels;
+    let batches = loop {
+        if let Some(batches) = machine.change(&[], |turn| Ok(claim_everything(turn)?))? {
+            break batches;
         }
         if clock::awake() > gives_up_at {
             let message = "another offpeak has been sending these notices for a minute";
@@ -126,8 +126,8 @@ fn deliver(globals: &Globals) -> Result<Vec<Tried>> {
         std::thread::sleep(SECOND / 10);
     };
     let mut tried = Vec::new();
-    for (parcel, sent) in courier::deliver(&machine, &post, &parcels)? {
-        tried.push(Tried { channel: parcel.route.channel, notices: parcel.notices.len(), sent });
+    for (batch, sent) in delivery::deliver(&machine, &post, &batches)? {
+        tried.push(Tried { channel: batch.route.channel, notices: batch.notices.len(), sent });
     }
     tried.sort_by(|a, b| a.channel.cmp(&b.channel));
     Ok(tried)
@@ -136,7 +136,7 @@ fn deliver(globals: &Globals) -> Result<Vec<Tried>> {
 fn report(tried: &[Tried], globals: &Globals) -> Result<Status> {
     if globals.json {
         let view = |Tried { channel, notices, sent }: &Tried| {
-            let problem = sent.as_ref().err().map(|setback| setback.problem());
+            let problem = sent.as_ref().err().map(|error| error.problem());
             json!({ "channel": channel, "notices": notices, "delivered": sent.is_ok(), "problem": problem })
         };
         output::json(&tried.iter().map(view).collect::<Vec<_>>())?;
@@ -147,8 +147,8 @@ fn report(tried: &[Tried], globals: &Globals) -> Result<Status> {
         for Tried { channel, notices, sent } in tried {
             table.row(match sent {
                 Ok(()) => [channel.clone(), style::good("sent"), counted(*notices, "notice")],
-                Err(setback) => {
-                    [channel.clone(), style::bad("failed"), printable(setback.problem()).into()]
+                Err(error) => {
+                    [channel.clone(), style::bad("failed"), printable(error.problem()).into()]
                 }
             });
         }
@@ -161,7 +161,7 @@ fn report(tried: &[Tried], globals: &Globals) -> Result<Status> {
 fn list(globals: &Globals) -> Result<()> {
     let machine = LocalMachine::to_look(config::settings_or_saved(globals)?)?;
     let (backlogs, ours, now) =
-        machine.look(|turn| Ok((delivery::backlogs(turn)?, Route::all(turn), turn.now)))?;
+        machine.look(|turn| Ok((backlogs(turn)?, Route::all(turn), turn.now)))?;
     let zone = &machine.settings.zone;
     if globals.json {
         let view = |Backlog { route, notices, next_try, problem, .. }: &Backlog| {

@@ -15,7 +15,7 @@ use crate::context::Globals;
 use crate::failure::{Failure, Result, SUCCESS, Status};
 use crate::housekeeping;
 use crate::machine::LocalMachine;
-use crate::notify::courier;
+use crate::notify::delivery;
 use crate::output::table::Table;
 use crate::output::{self, style};
 use crate::run::{self, Surroundings, dry_run};
@@ -98,7 +98,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     let machine = LocalMachine::new(settings)?;
     refuse_own_parent(&machine, &job)?;
     let ended = run::supervise(&machine, &job, surroundings, Io::Attached, options)?;
-    courier::send_off(&machine, globals);
+    delivery::start_if_due(&machine, globals);
     if globals.json {
         let view = |run| serde_json::json!(RunView::new(run, job.zone()));
         output::raw(|out| ended.iter().try_for_each(|run| writeln!(out, "{}", view(run))))?;

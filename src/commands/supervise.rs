@@ -9,7 +9,7 @@ use crate::config::{self, saved};
 use crate::context::Globals;
 use crate::failure::{Failure, Result, SUCCESS, Status};
 use crate::machine::LocalMachine;
-use crate::notify::courier;
+use crate::notify::delivery;
 use crate::run::{self, Surroundings};
 
 /// Supervise one of the daemon's runs; only the daemon calls this
@@ -57,7 +57,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     };
     run::supervise(&machine, &job, surroundings, Io::Detached, options)?;
     if !machine.has_daemon() {
-        courier::send_off(&machine, globals);
+        delivery::start_if_due(&machine, globals);
     }
     Ok(SUCCESS)
 }

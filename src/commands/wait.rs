@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::context::Globals;
 use crate::failure::{Failure, Kind, Result, SUCCESS, Status};
 use crate::output::{self, style};
-use crate::probe::{self, End, Finding, Limits, Line, Waited};
+use crate::probe::{self, End, Limits, Line, ProbeResult, Waited};
 
 const CANNOT_RUN: Status = 126;
 const NOT_FOUND: Status = 127;
@@ -122,7 +122,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     Ok(status)
 }
 
-fn describe(found: &Finding) -> String {
+fn describe(found: &ProbeResult) -> String {
     let target = &found.target;
     match &found.verdict {
         Verdict::Reachable(None) => format!("{}    {target}", style::good("reachable")),
@@ -135,7 +135,7 @@ fn describe(found: &Finding) -> String {
 
 fn gave_up(waited: &Waited, budget: Budget) -> Failure {
     let message = format!("gave up after {}: {}", duration::rough(budget.spent), waited.sentence());
-    let stage = waited.findings.iter().filter_map(Finding::miss).map(|miss| miss.stage).min();
+    let stage = waited.findings.iter().filter_map(ProbeResult::miss).map(|miss| miss.stage).min();
     Failure::new(Kind::Failed, message).with_hint(match stage {
         Some(Stage::Dns) => "check the name, and that DNS works on this network",
         Some(Stage::Tls) => "check the port and the certificate; SSL_CERT_FILE adds an authority",
@@ -145,7 +145,7 @@ fn gave_up(waited: &Waited, budget: Budget) -> Failure {
 }
 
 fn report(waited: &Waited, budget: Budget) -> Value {
-    let target = |found: &Finding| {
+    let target = |found: &ProbeResult| {
         json!({
             "target": found.target.to_string(),
             "reachable": found.is_reachable(),

@@ -19,7 +19,7 @@ use crate::context::Globals;
 use crate::failure::Failure;
 use crate::files;
 use crate::machine::LocalMachine;
-use crate::notify::courier;
+use crate::notify::delivery;
 use crate::os::clock;
 
 /// Fewer failures in a row may be one killed process, which the next try makes up for.
@@ -127,7 +127,7 @@ impl Health {
         let was_told = self.outage.take().is_some_and(|it| it.next_notice_at.since(it.since) > DAY);
         if fs::remove_file(outage_file(machine.state_dir())).is_ok() || was_told {
             let text = "the daemon can use its store again";
-            courier::send_unstored(globals, &machine.settings, Kind::Recovered, text);
+            delivery::send_unstored(globals, &machine.settings, Kind::Recovered, text);
         }
         Ok(())
     }
@@ -173,5 +173,5 @@ pub fn cannot_start(machine: &LocalMachine, globals: &Globals, failure: &Failure
 
 fn tell_of_outage(machine: &LocalMachine, globals: &Globals, failure: &Failure) {
     let text = format!("the daemon is not starting runs: {}", failure.message);
-    courier::send_unstored(globals, &machine.settings, Kind::StalledDaemon, &text);
+    delivery::send_unstored(globals, &machine.settings, Kind::StalledDaemon, &text);
 }

@@ -26,7 +26,7 @@ use crate::config::{self, Config, saved};
 use crate::context::Globals;
 use crate::failure::{Failure, Kind, Result};
 use crate::machine::LocalMachine;
-use crate::notify::courier;
+use crate::notify::delivery;
 use crate::os::alarm::{Alarm, Wake};
 use crate::os::clock;
 use crate::os::signals::{Event, Signals};
@@ -58,7 +58,7 @@ pub fn run(globals: &Globals, length: Option<Duration>) -> Result<()> {
         lock: Lock::take(&machine)?,
         health: Health::new(machine.state_dir()),
         supervisors: Supervisors::new()?,
-        notices: courier::Watch::default(),
+        notices: delivery::Scheduler::default(),
         journal: Journal::new(config.settings.zone.clone()),
         loaded: Some(config),
         saved: None,
@@ -85,7 +85,7 @@ pub fn run(globals: &Globals, length: Option<Duration>) -> Result<()> {
         return Err(daemon.upgrade.restart(globals, left));
     }
     if daemon.has_store() {
-        courier::send_off(&daemon.machine, globals);
+        delivery::start_if_due(&daemon.machine, globals);
     }
     Ok(())
 }
@@ -118,7 +118,7 @@ struct Daemon<'a> {
     health: Health,
     pruner: Pruner,
     upgrade: Upgrade,
-    notices: courier::Watch,
+    notices: delivery::Scheduler,
     journal: Journal,
     signals: Signals,
     alarm: Alarm,

@@ -16,7 +16,7 @@ use super::{Daemon, Trouble};
 use crate::config::{self, Config, saved};
 use crate::failure::{Failure, Kind};
 use crate::machine::LocalMachine;
-use crate::notify::courier;
+use crate::notify::delivery;
 use crate::os::{clock, memory};
 use crate::stores;
 
@@ -127,7 +127,7 @@ impl Daemon<'_> {
             failure.message
         );
         let kind = notice::Kind::StoreReplaced;
-        courier::send_unstored(self.globals, &self.machine.settings, kind, &text);
+        delivery::send_unstored(self.globals, &self.machine.settings, kind, &text);
         Trouble::Fatal(failure.with_hint(
             "put a backup in its place, and start the daemon again; an empty store forgets what was used",
         ))

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use offpeak_core::duration::{SECOND, rough};
 use offpeak_core::job::Command;
-use offpeak_core::notice::delivery::Setback;
+use offpeak_core::notice::delivery::DeliveryError;
 
 use super::Sent;
 use super::message::{Message, PLAIN};
@@ -55,9 +55,11 @@ pub fn run(command: &mut process::Command, input: String, limit: Duration) -> Se
     let mut child = spawned.map_err(|error| {
         let program = command.get_program().display();
         match error.kind() {
-            ErrorKind::NotFound => Setback::Refused(format!("{program} is not found")),
-            ErrorKind::PermissionDenied => Setback::Refused(format!("{program} may not be run")),
-            _ => Setback::Passing(format!("{program} cannot start: {error}")),
+            ErrorKind::NotFound => DeliveryError::Refused(format!("{program} is not found")),
+            ErrorKind::PermissionDenied => {
+                DeliveryError::Refused(format!("{program} may not be run"))
+            }
+            _ => DeliveryError::Temporary(format!("{program} cannot start: {error}")),
         }
     })?;
     let began = clock::awake();
@@ -69,17 +71,20 @@ pub fn run(command: &mut process::Command, input: String, limit: Duration) -> Se
             _ => {
                 identity::of(child.id()).inspect(|id| identity::end_tree(id, SECOND));
                 let _ = child.kill().and_then(|()| child.wait());
-                return Err(Setback::Passing(format!("it was ended after {}", rough(limit))));
+                return Err(DeliveryError::Temporary(format!(
+                    "it was ended after {}",
+                    rough(limit)
+                )));
             }
         }
     };
     match status.code() {
         Some(0) => Ok(()),
-        Some(code @ (126 | 127)) => Err(Setback::Refused(format!(
+        Some(code @ (126 | 127)) => Err(DeliveryError::Refused(format!(
             "it exited {code}: a command cannot be run or is not found"
         ))),
-        Some(code) => Err(Setback::Passing(format!("it exited {code}"))),
-        None => Err(Setback::Passing("it was killed by a signal".into())),
+        Some(code) => Err(DeliveryError::Temporary(format!("it exited {code}"))),
+        None => Err(DeliveryError::Temporary("it was killed by a signal".into())),
     }
 }
 
@@ -92,7 +97,7 @@ mod tests {
         let mut command = process::Command::new("sleep");
         let sent = run(command.arg("600"), "x".repeat(1 << 20), SECOND / 10);
         assert!(
-            matches!(&sent, Err(Setback::Passing(why)) if why.contains("was ended")),
+            matches!(&sent, Err(DeliveryError::Temporary(why)) if why.contains("was ended")),
             "{sent:?}"
         );
     }

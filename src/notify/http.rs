@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use hyper::HeaderMap;
 use offpeak_core::duration::MINUTE;
-use offpeak_core::notice::delivery::Setback;
+use offpeak_core::notice::delivery::DeliveryError;
 use offpeak_core::target::{Scheme, Target};
 use url::Url;
 
@@ -14,9 +14,9 @@ use crate::probe::{self, Network};
 const TIME_LIMIT: Duration = Duration::from_secs(15);
 
 /// The parser's error is not shown, because it may quote the address.
-pub fn target(url: &str) -> Result<Target, Setback> {
+pub fn target(url: &str) -> Result<Target, DeliveryError> {
     let target = url.parse().ok().filter(|target: &Target| target.scheme() != Scheme::Tcp);
-    target.ok_or_else(|| Setback::Refused("its address is not a web address".into()))
+    target.ok_or_else(|| DeliveryError::Refused("its address is not a web address".into()))
 }
 
 /// `url` with one more path segment and one more query parameter. Either may be empty.
@@ -32,11 +32,12 @@ pub fn extended(url: &str, segment: &str, parameter: &str) -> String {
 }
 
 /// Gives the body of the answer, if it is short.
-pub fn post(url: &str, headers: &[(&str, String)], body: &str) -> Result<String, Setback> {
+pub fn post(url: &str, headers: &[(&str, String)], body: &str) -> Result<String, DeliveryError> {
     let (target, network) = (target(url)?, Network::default());
-    let client = network.client(&target, TIME_LIMIT).map_err(|it| Setback::Refused(it.message))?;
+    let client =
+        network.client(&target, TIME_LIMIT).map_err(|it| DeliveryError::Refused(it.message))?;
     let response =
-        client.post(headers, body).map_err(|it| Setback::Passing(probe::describe(&it)))?;
+        client.post(headers, body).map_err(|it| DeliveryError::Temporary(probe::describe(&it)))?;
     let now = SystemTime::try_from(clock::now()).ok();
     let asked_delay = now.and_then(|now| retry_after(response.headers(), now));
     // The answer's own text is never shown: an error page may repeat the address.
@@ -44,13 +45,13 @@ pub fn post(url: &str, headers: &[(&str, String)], body: &str) -> Result<String,
     let problem = format!("it answered HTTP {status}");
     match (status, asked_delay) {
         (200..300, _) => Ok(response.into_body()),
-        (408 | 425 | 429 | 500.., Some(delay)) => Err(Setback::Busy(problem, delay)),
-        (429, None) => Err(Setback::Busy(problem, MINUTE)),
-        (408 | 425 | 500.., _) => Err(Setback::Passing(problem)),
+        (408 | 425 | 429 | 500.., Some(delay)) => Err(DeliveryError::Busy(problem, delay)),
+        (429, None) => Err(DeliveryError::Busy(problem, MINUTE)),
+        (408 | 425 | 500.., _) => Err(DeliveryError::Temporary(problem)),
         (300..400, _) => {
-            Err(Setback::Refused(format!("{problem}, a redirect; give the final address")))
+            Err(DeliveryError::Refused(format!("{problem}, a redirect; give the final address")))
         }
-        _ => Err(Setback::Refused(format!("{problem}; check the address and its format"))),
+        _ => Err(DeliveryError::Refused(format!("{problem}; check the address and its format"))),
     }
 }
 

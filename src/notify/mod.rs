@@ -4,7 +4,7 @@
 //! binary in a session of its own, and write its input to a pipe, so that `ps` shows no secret.
 
 mod command;
-pub mod courier;
+pub mod delivery;
 mod desktop;
 mod discord;
 mod http;
@@ -16,23 +16,23 @@ use std::ffi::OsString;
 use std::path::{self, Path};
 use std::process::Stdio;
 
-use offpeak_core::notice::delivery::Setback;
+use offpeak_core::notice::delivery::DeliveryError;
 
 use self::message::Message;
 use crate::config::{self, Medium, Settings};
 use crate::context::Globals;
 
 /// The result of one attempt to send.
-pub type Sent = Result<(), Setback>;
+pub type Sent = Result<(), DeliveryError>;
 
 /// The channels of one jobs file.
-pub struct Post<'a> {
+pub struct Channels<'a> {
     settings: &'a Settings,
     /// Variables that make an offpeak called by the user's command use the same settings.
     nested: Vec<(&'static str, OsString)>,
 }
 
-impl<'a> Post<'a> {
+impl<'a> Channels<'a> {
     pub fn new(globals: &Globals, settings: &'a Settings) -> Self {
         Self { settings, nested: config::nested_env(globals, settings, false) }
     }

@@ -11,7 +11,7 @@ use std::thread;
 use std::time::Duration;
 
 use offpeak_core::duration::{MINUTE, SECOND};
-use offpeak_core::notice::delivery::Setback;
+use offpeak_core::notice::delivery::DeliveryError;
 use offpeak_core::notice::is_tried_again;
 use offpeak_core::notice::ping::Ping;
 use offpeak_core::run::{Outcome, Run};
@@ -56,8 +56,8 @@ impl Request {
         let headers = [("content-type", "text/plain; charset=utf-8".into())];
         // healthchecks.io gives both of these refusals with status 200.
         match http::post(&url, &headers, &self.body)?.trim() {
-            "OK (not found)" => Err(Setback::Refused("the monitor has no such check".into())),
-            "OK (rate limited)" => Err(Setback::Busy("too many pings".into(), 15 * SECOND)),
+            "OK (not found)" => Err(DeliveryError::Refused("the monitor has no such check".into())),
+            "OK (rate limited)" => Err(DeliveryError::Busy("too many pings".into(), 15 * SECOND)),
             _ => Ok(()),
         }
     }
@@ -135,8 +135,8 @@ pub fn serve() {
                 break;
             }
             match request.send() {
-                Err(setback) if setback.rest(failures + 1) < expires_at.since(clock::awake()) => {
-                    thread::sleep(setback.rest(failures + 1));
+                Err(error) if error.delay(failures + 1) < expires_at.since(clock::awake()) => {
+                    thread::sleep(error.delay(failures + 1));
                 }
                 Ok(()) if request.is_start => {
                     started = request.rid;

@@ -1,7 +1,7 @@
 //! Formats a message for each kind of webhook, and posts it.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use offpeak_core::notice::delivery::Setback;
+use offpeak_core::notice::delivery::DeliveryError;
 use offpeak_core::secret::Secret;
 use offpeak_core::target::Target;
 use serde_json::{Value, json};
@@ -36,7 +36,7 @@ pub fn send(hook: &Webhook, message: &Message<'_>) -> Sent {
         WebhookAddress::Url(url) => url.clone(),
         WebhookAddress::Env(name) => match std::env::var(name) {
             Ok(url) if !url.trim().is_empty() => Secret::new(url.trim()),
-            _ => return Err(Setback::Refused(format!("the variable {name} is not set"))),
+            _ => return Err(DeliveryError::Refused(format!("the variable {name} is not set"))),
         },
     };
     let target = http::target(&url)?;
@@ -54,7 +54,7 @@ pub fn send(hook: &Webhook, message: &Message<'_>) -> Sent {
         Some(current) if discord::is_its_host(&target) => post(&current),
         Some(current) if format == WebhookFormat::Discord => match post(&current) {
             // A relay, or a service that copies Discord, may know only the path that was written.
-            Err(Setback::Refused(_)) => post(&url),
+            Err(DeliveryError::Refused(_)) => post(&url),
             sent => sent,
         },
         _ => post(&url),

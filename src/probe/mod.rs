@@ -19,7 +19,7 @@ use std::time::Duration;
 pub use http::{Client, describe};
 pub use line::Line;
 use offpeak_core::deadline::{self, Miss, Pacer, ProbeId, Stage, Step, Verdict};
-pub use offpeak_core::deadline::{Finding, Limits};
+pub use offpeak_core::deadline::{Limits, ProbeResult};
 use offpeak_core::input::InputError;
 use offpeak_core::target::Target;
 use offpeak_core::text;
@@ -35,7 +35,7 @@ pub struct Progress<'a> {
     pub spent: Duration,
     pub left: Duration,
     /// One for each target. A target that has not answered yet is unreachable.
-    pub findings: &'a [Finding],
+    pub findings: &'a [ProbeResult],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +51,7 @@ pub struct Waited {
     /// Awake time.
     pub spent: Duration,
     /// One for each target, in the order given.
-    pub findings: Vec<Finding>,
+    pub findings: Vec<ProbeResult>,
 }
 
 impl Waited {
@@ -71,7 +71,7 @@ pub fn wait(
 }
 
 /// [`Network::once`], with this process's proxy and certificate variables.
-pub fn once(targets: &[Target]) -> Vec<Finding> {
+pub fn once(targets: &[Target]) -> Vec<ProbeResult> {
     Network::default().once(targets)
 }
 
@@ -107,9 +107,9 @@ impl Network {
     ) -> Waited {
         let began = clock::awake();
         let mut pacer = Pacer::new(targets.len(), limits, began);
-        let findings = |pacer: &Pacer, now| -> Vec<Finding> {
+        let findings = |pacer: &Pacer, now| -> Vec<ProbeResult> {
             let pairs = targets.iter().cloned().zip(pacer.verdicts(now));
-            pairs.map(|(target, verdict)| Finding { target, verdict }).collect()
+            pairs.map(|(target, verdict)| ProbeResult { target, verdict }).collect()
         };
         let (sender, events) = mpsc::channel();
         let mut next_tick = began + TICK;
@@ -149,7 +149,7 @@ impl Network {
     }
 
     /// Tries each target once, in parallel.
-    pub fn once(&self, targets: &[Target]) -> Vec<Finding> {
+    pub fn once(&self, targets: &[Target]) -> Vec<ProbeResult> {
         self.wait(targets, Limits::new(Duration::ZERO), &mut |_| ControlFlow::Continue(())).findings
     }
 

@@ -1,7 +1,7 @@
 //! Letters, channels and streaks, in SQL that both databases accept.
 
 use jiff::Timestamp;
-use offpeak_core::notice::{Channel, Kind, Letter, Mailbox, Notice, Route, Streak};
+use offpeak_core::notice::{Channel, Kind, Mailbox, Notice, QueuedNotice, Route, Streak};
 use offpeak_core::store::StoreResult;
 
 use crate::transaction::Transaction;
@@ -9,12 +9,12 @@ use crate::value::{Row, ToValue, text_columns};
 
 text_columns!(Kind);
 
-/// In the order of [`read_letter`].
+/// In the order of [`read_notice`].
 const COLUMNS: &str =
     "sender, channel, due, kind, topic, job, run, sentence, events, first_at, last_at";
 
-fn read_letter(row: &mut Row<'_>) -> StoreResult<Letter> {
-    Ok(Letter {
+fn read_notice(row: &mut Row<'_>) -> StoreResult<QueuedNotice> {
+    Ok(QueuedNotice {
         id: row.take()?,
         route: Route { sender: row.take()?, channel: row.take()? },
         due: row.take()?,
@@ -32,21 +32,21 @@ fn read_letter(row: &mut Row<'_>) -> StoreResult<Letter> {
 }
 
 impl Transaction<'_> {
-    fn select_letters(
+    fn select_notices(
         &mut self,
         clause: &str,
         params: &[&dyn ToValue],
-    ) -> StoreResult<Vec<Letter>> {
+    ) -> StoreResult<Vec<QueuedNotice>> {
         self.query(
             &format!("SELECT id, {COLUMNS} FROM letters {clause} ORDER BY id"),
             params,
-            read_letter,
+            read_notice,
         )
     }
 }
 
 impl Mailbox for Transaction<'_> {
-    fn add_letter(&mut self, route: &Route, notice: &Notice, due: Timestamp) -> StoreResult<()> {
+    fn queue_notice(&mut self, route: &Route, notice: &Notice, due: Timestamp) -> StoreResult<()> {
         let Notice { kind, topic, job, run, text, count, first_at, last_at } = notice;
         self.execute(
             &format!("INSERT INTO letters ({COLUMNS}) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)"),
@@ -55,17 +55,21 @@ impl Mailbox for Transaction<'_> {
         .map(drop)
     }
 
-    fn letters(&mut self, route: Option<&Route>) -> StoreResult<Vec<Letter>> {
+    fn queued_notices(&mut self, route: Option<&Route>) -> StoreResult<Vec<QueuedNotice>> {
         match route {
             Some(Route { sender, channel }) => {
-                self.select_letters("WHERE sender = ?1 AND channel = ?2", &[sender, channel])
+                self.select_notices("WHERE sender = ?1 AND channel = ?2", &[sender, channel])
             }
-            None => self.select_letters("", &[]),
+            None => self.select_notices("", &[]),
         }
     }
 
-    fn held_letters(&mut self, topic: &str, instant: Timestamp) -> StoreResult<Vec<Letter>> {
-        self.select_letters("WHERE topic = ?1 AND due > ?2", &[&topic, &instant])
+    fn delayed_notices(
+        &mut self,
+        topic: &str,
+        instant: Timestamp,
+    ) -> StoreResult<Vec<QueuedNotice>> {
+        self.select_notices("WHERE topic = ?1 AND due > ?2", &[&topic, &instant])
     }
 
     fn first_due(&mut self, route: &Route) -> StoreResult<Option<Timestamp>> {
@@ -73,7 +77,7 @@ impl Mailbox for Transaction<'_> {
         self.query_one(sql, &[&route.sender, &route.channel], |row| row.take())
     }
 
-    fn delete_letter(&mut self, id: i64) -> StoreResult<()> {
+    fn delete_notice(&mut self, id: i64) -> StoreResult<()> {
         self.execute("DELETE FROM letters WHERE id = ?1", &[&id]).map(drop)
     }
 

@@ -53,12 +53,12 @@ pub enum Verdict {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Finding {
+pub struct ProbeResult {
     pub target: Target,
     pub verdict: Verdict,
 }
 
-impl Finding {
+impl ProbeResult {
     pub fn miss(&self) -> Option<&Miss> {
         match &self.verdict {
             Verdict::Reachable(_) => None,
@@ -71,7 +71,7 @@ impl Finding {
     }
 }
 
-impl fmt::Display for Finding {
+impl fmt::Display for ProbeResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.miss() {
             None => write!(f, "{} was reachable", self.target.authority()),
@@ -81,7 +81,7 @@ impl fmt::Display for Finding {
 }
 
 /// `git.example.com did not resolve (api.example.com was reachable)`.
-pub fn sentence(findings: &[Finding]) -> String {
+pub fn sentence(findings: &[ProbeResult]) -> String {
     let (up, down): (Vec<_>, Vec<_>) = findings.iter().partition(|found| found.is_reachable());
     let down = down.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ");
     let names = up.iter().map(|found| found.target.authority()).collect::<Vec<_>>().join(", ");

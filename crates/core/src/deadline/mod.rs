@@ -7,7 +7,7 @@ mod tests;
 
 use std::time::Duration;
 
-pub use finding::{Finding, Miss, Stage, Verdict, sentence};
+pub use finding::{Miss, ProbeResult, Stage, Verdict, sentence};
 pub use pacer::{Pacer, ProbeId, Step};
 
 use crate::duration::{self, MINUTE};

@@ -174,7 +174,7 @@ fn seconds_passed_on_round_up_past_a_quarter() {
 
 #[test]
 fn the_sentence_names_target_and_stage() {
-    let found = |url: &str, verdict| Finding { target: url.parse().unwrap(), verdict };
+    let found = |url: &str, verdict| ProbeResult { target: url.parse().unwrap(), verdict };
     let unknown = Verdict::Unreachable(Miss { stage: Stage::Dns, detail: None });
     assert_eq!(
         sentence(&[

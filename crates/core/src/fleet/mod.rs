@@ -46,10 +46,10 @@ pub fn name_the_first_host(tx: &mut dyn Tx, host: &HostName) -> StoreResult<()> 
             tx.set_cursor(&job, Some(&cursor))?;
         }
     }
-    for letter in tx.letters(None)? {
+    for letter in tx.queued_notices(None)? {
         let sender = format!("{host}:{}", letter.route.sender);
-        tx.delete_letter(letter.id)?;
-        tx.add_letter(&Route { sender, ..letter.route }, &letter.notice, letter.due)?;
+        tx.delete_notice(letter.id)?;
+        tx.queue_notice(&Route { sender, ..letter.route }, &letter.notice, letter.due)?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Channel, Kind, LOCK, Letter, Notice, Route};
+use super::{Channel, Kind, LOCK, Notice, QueuedNotice, Route};
 use crate::clock::{after, before};
 use crate::duration::{DAY, HOUR, SECOND};
 use crate::run::gates::is_from_a_wrong_clock;
@@ -19,27 +19,27 @@ pub const LONGEST_BACKOFF: Duration = Duration::from_secs(5 * 60);
 
 /// Why a channel did not take a message. The text holds no address.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Setback {
+pub enum DeliveryError {
     /// It may end without help, as a network outage does.
-    Passing(String),
+    Temporary(String),
     /// The receiver asked for this delay.
     Busy(String, Duration),
     /// The same request will be refused again until a person fixes something.
     Refused(String),
 }
 
-impl Setback {
+impl DeliveryError {
     pub fn problem(&self) -> &str {
         match self {
-            Self::Passing(text) | Self::Busy(text, _) | Self::Refused(text) => text,
+            Self::Temporary(text) | Self::Busy(text, _) | Self::Refused(text) => text,
         }
     }
 
     /// The delay before the next try, after so many `failures` in a row.
-    pub fn rest(&self, failures: u32) -> Duration {
+    pub fn delay(&self, failures: u32) -> Duration {
         let backoff = (SECOND * (1 << failures.saturating_sub(1).min(9))).min(LONGEST_BACKOFF);
         match self {
-            Self::Passing(_) => backoff,
+            Self::Temporary(_) => backoff,
             Self::Busy(_, asked) => (*asked).clamp(backoff, HOUR),
             Self::Refused(_) => HOUR,
         }
@@ -48,7 +48,7 @@ impl Setback {
 
 /// The notices that this process has claimed on one route.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Parcel {
+pub struct Batch {
     pub route: Route,
     /// Never empty. The most urgent come first.
     pub notices: Vec<Notice>,
@@ -85,9 +85,9 @@ pub fn next_due(turn: &mut Turn<'_>) -> StoreResult<Option<Timestamp>> {
 }
 
 /// Merges the queued notices of the same topic and kind, and sorts them by urgency.
-fn merge(letters: Vec<Letter>) -> Vec<Notice> {
+fn merge(queue: Vec<QueuedNotice>) -> Vec<Notice> {
     let mut merged: BTreeMap<(String, Kind), (i64, Notice)> = BTreeMap::new();
-    for Letter { id, mut notice, .. } in letters {
+    for QueuedNotice { id, mut notice, .. } in queue {
         let key = (notice.topic.clone(), notice.kind);
         if let Some((_, earlier)) = merged.get(&key) {
             notice.absorb(earlier);
@@ -105,15 +105,15 @@ fn merge(letters: Vec<Letter>) -> Vec<Notice> {
     notices.into_iter().map(|(_, notice)| notice).collect()
 }
 
-/// Claims the channels that have something due. Each parcel must be given to [`settle`].
-pub fn claim(turn: &mut Turn<'_>) -> StoreResult<Vec<Parcel>> {
+/// Claims the channels that have something due. Each batch must be given to [`record`].
+pub fn claim(turn: &mut Turn<'_>) -> StoreResult<Vec<Batch>> {
     let now = turn.tx.lock(&LOCK)?;
     take(turn, now, |at| plausible(at, now) <= now)
 }
 
 /// For `notify deliver`: ignores every delay. `None` while another process is sending, because
 /// its delivery may still fail.
-pub fn claim_everything(turn: &mut Turn<'_>) -> StoreResult<Option<Vec<Parcel>>> {
+pub fn claim_everything(turn: &mut Turn<'_>) -> StoreResult<Option<Vec<Batch>>> {
     let now = turn.tx.lock(&LOCK)?;
     for route in Route::all(turn) {
         let channel = turn.tx.channel(&route)?;
@@ -128,48 +128,52 @@ fn take(
     turn: &mut Turn<'_>,
     now: Timestamp,
     is_time: impl Fn(Timestamp) -> bool,
-) -> StoreResult<Vec<Parcel>> {
-    let mut parcels = Vec::new();
+) -> StoreResult<Vec<Batch>> {
+    let mut batches = Vec::new();
     for route in Route::all(turn) {
         let channel = turn.tx.channel(&route)?;
         if is_claimed_elsewhere(turn, &channel) || !is_time(opens_at(&channel, now)) {
             continue;
         }
-        let mut due = turn.tx.letters(Some(&route))?;
-        due.retain(|letter| is_time(letter.due));
+        let mut due = turn.tx.queued_notices(Some(&route))?;
+        due.retain(|queued| is_time(queued.due));
         if !due.is_empty() {
             let courier = Some(turn.me().process.clone());
             turn.tx.set_channel(&route, &Channel { courier, ..channel })?;
-            let ids = due.iter().map(|letter| letter.id).collect();
-            parcels.push(Parcel { route, ids, notices: merge(due) });
+            let ids = due.iter().map(|queued| queued.id).collect();
+            batches.push(Batch { route, ids, notices: merge(due) });
         }
     }
     turn.tx.skip_sync();
-    Ok(parcels)
+    Ok(batches)
 }
 
-/// Records the result of sending a parcel, and releases its channel.
-pub fn settle(turn: &mut Turn<'_>, parcel: &Parcel, setback: Option<&Setback>) -> StoreResult<()> {
+/// Records the result of sending a batch, and releases its channel.
+pub fn record(
+    turn: &mut Turn<'_>,
+    batch: &Batch,
+    error: Option<&DeliveryError>,
+) -> StoreResult<()> {
     let now = turn.tx.lock(&LOCK)?;
-    let was = turn.tx.channel(&parcel.route)?;
-    let channel = match setback {
+    let was = turn.tx.channel(&batch.route)?;
+    let channel = match error {
         None => {
-            parcel.ids.iter().try_for_each(|id| turn.tx.delete_letter(*id))?;
+            batch.ids.iter().try_for_each(|id| turn.tx.delete_notice(*id))?;
             let rested = was.rested_at.map_or(now, |at| plausible(at, now));
             let rested = rested.clamp(now, after(now, PACE * (BURST - 1)));
             Channel { rested_at: Some(after(rested, PACE)), ..Channel::default() }
         }
-        Some(setback) => Channel {
+        Some(error) => Channel {
             courier: None,
             failures: was.failures + 1,
-            retry_at: Some(after(now, setback.rest(was.failures + 1))),
-            problem: Some(setback.problem().into()),
+            retry_at: Some(after(now, error.delay(was.failures + 1))),
+            problem: Some(error.problem().into()),
             rested_at: was.rested_at,
         },
     };
-    turn.tx.set_channel(&parcel.route, &channel)?;
+    turn.tx.set_channel(&batch.route, &channel)?;
     // The daemon schedules the notices that are left.
-    if turn.tx.first_due(&parcel.route)?.is_some() {
+    if turn.tx.first_due(&batch.route)?.is_some() {
         turn.wake_daemon();
     }
     Ok(())
@@ -201,19 +205,19 @@ pub struct Backlog {
 
 /// Every route with queued notices, whatever its host or jobs file. Writes nothing.
 pub fn backlogs(turn: &mut Turn<'_>) -> StoreResult<Vec<Backlog>> {
-    let mut routes: BTreeMap<Route, Vec<Letter>> = BTreeMap::new();
-    for letter in turn.tx.letters(None)? {
-        routes.entry(letter.route.clone()).or_default().push(letter);
+    let mut routes: BTreeMap<Route, Vec<QueuedNotice>> = BTreeMap::new();
+    for queued in turn.tx.queued_notices(None)? {
+        routes.entry(queued.route.clone()).or_default().push(queued);
     }
     let (ours, mut backlogs) = (Route::all(turn), Vec::new());
-    for (route, letters) in routes {
+    for (route, queue) in routes {
         let channel = turn.tx.channel(&route)?;
-        let due = letters.iter().map(|letter| plausible(letter.due, turn.now)).min();
+        let due = queue.iter().map(|queued| plausible(queued.due, turn.now)).min();
         let next_try = opens_at(&channel, turn.now).max(due.unwrap_or(turn.now));
         backlogs.push(Backlog {
             is_stray: route.is_of_this_host(turn) && !ours.contains(&route),
             route,
-            notices: merge(letters),
+            notices: merge(queue),
             next_try,
             problem: channel.problem,
         });

@@ -64,9 +64,9 @@ impl Topic {
         turn.tx.lock(&LOCK)?;
         let mut streak = turn.tx.streak(topic)?.unwrap_or(Streak::healthy(now));
         let mut held = None;
-        for letter in turn.tx.held_letters(topic, now)? {
-            turn.tx.delete_letter(letter.id)?;
-            held = Some(letter.notice);
+        for queued in turn.tx.delayed_notices(topic, now)? {
+            turn.tx.delete_notice(queued.id)?;
+            held = Some(queued.notice);
         }
         if is_from_a_wrong_clock(streak.due, after(now, DAY)) {
             streak = Streak { troubles: streak.troubles, ..Streak::healthy(now) };
@@ -83,7 +83,7 @@ impl Topic {
     fn save(self, turn: &mut Turn<'_>, notice: &Notice) -> StoreResult<()> {
         turn.tx.set_streak(&notice.topic, &self.streak)?;
         for route in Route::all(turn) {
-            turn.tx.add_letter(&route, notice, self.streak.due)?;
+            turn.tx.queue_notice(&route, notice, self.streak.due)?;
         }
         turn.wake_daemon();
         Ok(())

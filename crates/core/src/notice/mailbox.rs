@@ -36,7 +36,7 @@ impl Route {
 
 /// A notice that one channel has not accepted yet.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Letter {
+pub struct QueuedNotice {
     /// Never used twice.
     pub id: i64,
     pub route: Route,
@@ -48,7 +48,7 @@ pub struct Letter {
 /// The state of delivery on one route.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Channel {
-    /// The process that is sending on it at this moment.
+    /// The process that is sending on it at this moment. The name is that of its column.
     pub courier: Option<ProcessId>,
     /// Tries that have failed in a row.
     pub failures: u32,
@@ -61,13 +61,17 @@ pub struct Channel {
 
 /// The store implements this on its transaction.
 pub trait Mailbox {
-    fn add_letter(&mut self, route: &Route, notice: &Notice, due: Timestamp) -> StoreResult<()>;
+    fn queue_notice(&mut self, route: &Route, notice: &Notice, due: Timestamp) -> StoreResult<()>;
     /// The queued notices of one route or of all, oldest first.
-    fn letters(&mut self, route: Option<&Route>) -> StoreResult<Vec<Letter>>;
+    fn queued_notices(&mut self, route: Option<&Route>) -> StoreResult<Vec<QueuedNotice>>;
     /// The queued notices on `topic` that are due after `instant`.
-    fn held_letters(&mut self, topic: &str, instant: Timestamp) -> StoreResult<Vec<Letter>>;
+    fn delayed_notices(
+        &mut self,
+        topic: &str,
+        instant: Timestamp,
+    ) -> StoreResult<Vec<QueuedNotice>>;
     fn first_due(&mut self, route: &Route) -> StoreResult<Option<Timestamp>>;
-    fn delete_letter(&mut self, id: i64) -> StoreResult<()>;
+    fn delete_notice(&mut self, id: i64) -> StoreResult<()>;
 
     fn channel(&mut self, route: &Route) -> StoreResult<Channel>;
     fn set_channel(&mut self, route: &Route, channel: &Channel) -> StoreResult<()>;

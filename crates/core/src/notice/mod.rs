@@ -1,7 +1,7 @@
 //! Notices: what a person should hear of, how repeats are folded, and when each channel is tried.
 //!
-//! A notice is written in the transaction that records the thing it tells of, as one [`Letter`]
-//! for each channel. A letter is deleted when its channel has taken it.
+//! A notice is written in the transaction that records the thing it tells of, as one [`QueuedNotice`]
+//! for each channel. Each is deleted when its channel has taken it.
 
 pub mod delivery;
 mod events;
@@ -20,7 +20,7 @@ pub use self::events::{
 };
 pub(crate) use self::events::{is_third_overlap, of_event, of_runs};
 pub use self::folding::Streak;
-pub use self::mailbox::{Channel, Letter, Mailbox, Route};
+pub use self::mailbox::{Channel, Mailbox, QueuedNotice, Route};
 use crate::name::JobName;
 use crate::run::RunId;
 use crate::store::Lock;

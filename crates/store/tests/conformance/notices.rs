@@ -6,7 +6,7 @@ use std::time::Duration;
 use offpeak_core::clock::{Awake, Reading, Uptime, between};
 use offpeak_core::daemon::pruning;
 use offpeak_core::duration::{DAY, HOUR, MINUTE, SECOND};
-use offpeak_core::notice::delivery::{self, Parcel, Setback};
+use offpeak_core::notice::delivery::{self, Batch, DeliveryError};
 use offpeak_core::notice::{self, Audience, Kind};
 use offpeak_core::policy::Policy;
 use offpeak_core::process::{Liveness, ProcessId};
@@ -105,19 +105,19 @@ impl Site {
         self.record(&self.pending(job), &report(outcome, None));
     }
 
-    fn claim(&self) -> Vec<Parcel> {
+    fn claim(&self) -> Vec<Batch> {
         self.turn(|turn| Ok(delivery::claim(turn)?))
     }
 
-    fn settle(&self, parcel: &Parcel, setback: Option<&Setback>) {
-        self.turn(|turn| Ok(delivery::settle(turn, parcel, setback)?));
+    fn settle(&self, batch: &Batch, error: Option<&DeliveryError>) {
+        self.turn(|turn| Ok(delivery::record(turn, batch, error)?));
     }
 
     /// Delivers what is due on the only channel.
     fn told(&self) -> Told {
-        let Some(parcel) = self.claim().pop() else { return Vec::new() };
-        self.settle(&parcel, None);
-        parcel.notices.iter().map(|notice| (notice.kind, notice.count)).collect()
+        let Some(batch) = self.claim().pop() else { return Vec::new() };
+        self.settle(&batch, None);
+        batch.notices.iter().map(|notice| (notice.kind, notice.count)).collect()
     }
 
     fn next_in(&self) -> Option<Duration> {
@@ -266,24 +266,24 @@ fn only_the_third_overlap_skip_in_a_row_is_told() {
 fn a_channel_that_fails_rests_longer_each_time_and_holds_up_no_other() {
     let site = Site::with(&["command", "desktop"]);
     site.end("a", Outcome::Failed);
-    let parcels = site.claim();
-    site.settle(&parcels[1], None);
-    let mut parcel = parcels[0].clone();
-    let away = Setback::Passing("away".into());
+    let batches = site.claim();
+    site.settle(&batches[1], None);
+    let mut batch = batches[0].clone();
+    let away = DeliveryError::Temporary("away".into());
     let mut rests = Vec::new();
-    for setback in [&away; 10]
-        .into_iter()
-        .chain([&Setback::Busy("busy".into(), 20 * MINUTE), &Setback::Refused("gone".into())])
-    {
-        site.settle(&parcel, Some(setback));
+    for error in [&away; 10].into_iter().chain([
+        &DeliveryError::Busy("busy".into(), 20 * MINUTE),
+        &DeliveryError::Refused("gone".into()),
+    ]) {
+        site.settle(&batch, Some(error));
         assert_eq!(site.claim(), []);
         let rest = site.next_in().unwrap();
         rests.push(rest.as_secs());
         site.pass(rest);
-        [parcel] = site.claim().try_into().unwrap();
+        [batch] = site.claim().try_into().unwrap();
     }
     assert_eq!(rests, [1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 1200, 3600]);
-    site.settle(&parcel, Some(&Setback::Refused("gone".into())));
+    site.settle(&batch, Some(&DeliveryError::Refused("gone".into())));
     site.turn(|turn| Ok(turn.add_event(EventKind::Reloaded, turn.now, String::new())?));
     assert_eq!((site.told(), site.next_in()), (vec![(Kind::Failed, 1)], None));
 }
@@ -311,9 +311,9 @@ fn a_notice_raised_while_a_message_is_on_its_way_is_not_lost() {
     let site = Site::new();
     site.end("a", Outcome::Failed);
     site.end("a", Outcome::Failed);
-    let parcel = site.turn(|turn| Ok(delivery::claim_everything(turn)?)).unwrap().remove(0);
+    let batch = site.turn(|turn| Ok(delivery::claim_everything(turn)?)).unwrap().remove(0);
     site.end("a", Outcome::Succeeded);
-    site.settle(&parcel, None);
+    site.settle(&batch, None);
     assert_eq!(site.told(), [(Kind::Recovered, 2)]);
 }
 
@@ -363,7 +363,9 @@ fn muted_events_are_not_told_and_leave_the_others_prompt() {
 #[test]
 fn no_audience_leaves_no_rows_and_old_rows_are_pruned() {
     let rows = |site: &Site| {
-        site.turn(|turn| Ok((turn.tx.letters(None)?.len(), turn.tx.streak("result a")?.is_some())))
+        site.turn(|turn| {
+            Ok((turn.tx.queued_notices(None)?.len(), turn.tx.streak("result a")?.is_some()))
+        })
     };
     let silent = Site::with(&[]);
     silent.end("a", Outcome::Failed);

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use offpeak_core::clock::{Awake, between};
 use offpeak_core::duration::{HOUR, SECOND};
-use offpeak_core::notice::delivery::{self, LONGEST_BACKOFF, Parcel, Setback};
+use offpeak_core::notice::delivery::{self, Batch, DeliveryError, LONGEST_BACKOFF};
 use offpeak_core::notice::{Kind, Notice, Route};
 use offpeak_core::quota::QuotaError;
 use offpeak_core::quota::QuotaResult;
@@ -16,7 +16,7 @@ use offpeak_core::turn::Machine;
 use serde::Deserialize;
 
 use super::message::Message;
-use super::{Post, Sent, helper};
+use super::{Channels, Sent, helper};
 use crate::config::{self, Settings};
 use crate::context::Globals;
 use crate::failure::{Failure, Result};
@@ -59,7 +59,7 @@ pub fn send_unstored(globals: &Globals, settings: &Settings, kind: Kind, text: &
 }
 
 /// Starts a delivery process if one is needed. On a failure, the notices wait for the next call.
-pub fn send_off(machine: &LocalMachine, globals: &Globals) {
+pub fn start_if_due(machine: &LocalMachine, globals: &Globals) {
     let Ok(Some(wait)) = time_to_next(machine) else { return };
     let has_retrier = || machine.has_daemon() || machine.is_held(RETRY_LOCK);
     if wait.is_zero() || wait <= LONGEST_BACKOFF && !has_retrier() {
@@ -69,14 +69,14 @@ pub fn send_off(machine: &LocalMachine, globals: &Globals) {
 
 /// Lets the daemon start a delivery process when a notice is due.
 #[derive(Default)]
-pub struct Watch {
+pub struct Scheduler {
     /// Until then, the last delivery process may not have claimed its notices yet.
     not_before: Awake,
     /// The channel failures that are already logged.
     problems: Vec<String>,
 }
 
-impl Watch {
+impl Scheduler {
     /// Gives the time of the next check, if one is needed. A delivery process that leaves notices
     /// queued wakes the daemon.
     pub fn attend(
@@ -98,7 +98,7 @@ impl Watch {
         log(&format!("cannot start to deliver notices: {error}"));
         // The binary cannot be run, so no job can start either. The daemon reports that itself.
         if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) {
-            deliver_due(machine, &Post::new(globals, &machine.settings))?;
+            deliver_due(machine, &Channels::new(globals, &machine.settings))?;
         }
         self.not_before = clock::awake() + 5 * SECOND;
         Ok(Some(self.not_before))
@@ -117,52 +117,52 @@ fn problems(machine: &LocalMachine) -> QuotaResult<Vec<String>> {
     })
 }
 
-/// Sends the parcels that this process has claimed, in parallel, and records each answer.
+/// Sends the batches that this process has claimed, in parallel, and records each answer.
 pub fn deliver(
     machine: &LocalMachine,
-    post: &Post<'_>,
-    parcels: &[Parcel],
-) -> QuotaResult<Vec<(Parcel, Sent)>> {
+    channels: &Channels<'_>,
+    batches: &[Batch],
+) -> QuotaResult<Vec<(Batch, Sent)>> {
     let now = clock::now();
     let (settings, host) = (&machine.settings, &machine.identity().host);
     let (answer, answers) = mpsc::channel();
     thread::scope(|scope| {
         for (name, medium) in settings.notify.channels() {
-            let Some(parcel) = parcels.iter().find(|it| it.route.channel == name) else { continue };
-            let message = Message { notices: &parcel.notices, host, zone: &settings.zone, now };
+            let Some(batch) = batches.iter().find(|it| it.route.channel == name) else { continue };
+            let message = Message { notices: &batch.notices, host, zone: &settings.zone, now };
             let own = answer.clone();
-            let send = move || own.send((parcel.clone(), post.send(medium, &message))).is_ok();
+            let send = move || own.send((batch.clone(), channels.send(medium, &message))).is_ok();
             if let Err(error) = thread::Builder::new().spawn_scoped(scope, send) {
-                let setback = Setback::Passing(format!("cannot start a thread: {error}"));
-                let _ = answer.send((parcel.clone(), Err(setback)));
+                let error = DeliveryError::Temporary(format!("cannot start a thread: {error}"));
+                let _ = answer.send((batch.clone(), Err(error)));
             }
         }
         drop(answer);
         let record =
-            |(parcel, sent)| record_with_retry(machine, &parcel, &sent).map(|()| (parcel, sent));
+            |(batch, sent)| record_with_retry(machine, &batch, &sent).map(|()| (batch, sent));
         answers.into_iter().map(record).collect()
     })
 }
 
-fn deliver_due(machine: &LocalMachine, post: &Post<'_>) -> QuotaResult<()> {
-    deliver(machine, post, &machine.change(&[], |turn| Ok(delivery::claim(turn)?))?).map(drop)
+fn deliver_due(machine: &LocalMachine, channels: &Channels<'_>) -> QuotaResult<()> {
+    deliver(machine, channels, &machine.change(&[], |turn| Ok(delivery::claim(turn)?))?).map(drop)
 }
 
-fn deliver_unstored(machine: &LocalMachine, post: &Post<'_>, (kind, text): Unstored) {
+fn deliver_unstored(machine: &LocalMachine, channels: &Channels<'_>, (kind, text): Unstored) {
     let (settings, host) = (&machine.settings, &machine.identity().host);
     let notices = &[Notice::new(kind, String::new(), text, clock::now())];
-    let mut channels: Vec<_> = settings.notify.channels().collect();
+    let mut pending: Vec<_> = settings.notify.channels().collect();
     for tries in 1..=UNSTORED_TRIES {
         let message = Message { notices, host, zone: &settings.zone, now: clock::now() };
         let mut delay = Duration::ZERO;
-        channels.retain(|(_, medium)| match post.send(*medium, &message) {
-            Ok(()) | Err(Setback::Refused(_)) => false,
-            Err(setback) => {
-                delay = delay.max(setback.rest(tries));
+        pending.retain(|(_, medium)| match channels.send(*medium, &message) {
+            Ok(()) | Err(DeliveryError::Refused(_)) => false,
+            Err(error) => {
+                delay = delay.max(error.delay(tries));
                 tries < UNSTORED_TRIES
             }
         });
-        if channels.is_empty() {
+        if pending.is_empty() {
             break;
         }
         thread::sleep(delay);
@@ -170,10 +170,10 @@ fn deliver_unstored(machine: &LocalMachine, post: &Post<'_>, (kind, text): Unsto
 }
 
 /// Retries while the store is unavailable, because an unrecorded message would be sent again.
-fn record_with_retry(machine: &LocalMachine, parcel: &Parcel, sent: &Sent) -> QuotaResult<()> {
+fn record_with_retry(machine: &LocalMachine, batch: &Batch, sent: &Sent) -> QuotaResult<()> {
     let gives_up_at = clock::awake() + LONGEST_BACKOFF;
     loop {
-        match machine.change(&[], |turn| Ok(delivery::settle(turn, parcel, sent.as_ref().err())?)) {
+        match machine.change(&[], |turn| Ok(delivery::record(turn, batch, sent.as_ref().err())?)) {
             Err(QuotaError::Store(error))
                 if error.fault != Fault::Unusable && clock::awake() < gives_up_at =>
             {
@@ -190,9 +190,9 @@ pub fn serve(globals: &Globals) -> Result<()> {
     let settings = Settings::deserialize(&mut input)
         .map_err(|_| Failure::input("only offpeak itself calls this"))?;
     let machine = LocalMachine::new(settings)?;
-    let post = Post::new(globals, &machine.settings);
+    let channels = Channels::new(globals, &machine.settings);
     if let Ok(unstored) = Unstored::deserialize(&mut input) {
-        deliver_unstored(&machine, &post, unstored);
+        deliver_unstored(&machine, &channels, unstored);
         return Ok(());
     }
     let edited_at = || machine.settings.file.as_ref()?.metadata().ok()?.modified().ok();
@@ -204,7 +204,7 @@ pub fn serve(globals: &Globals) -> Result<()> {
     // After an edit, the addresses in these settings may be out of date.
     while edited_at() == edited_at_start && machine.state_dir().exists() {
         match time_to_next(&machine)? {
-            Some(Duration::ZERO) => deliver_due(&machine, &post)?,
+            Some(Duration::ZERO) => deliver_due(&machine, &channels)?,
             Some(wait) if wait <= LONGEST_BACKOFF && may_retry() => {
                 thread::sleep(wait.min(10 * SECOND));
             }
