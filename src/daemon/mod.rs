@@ -51,7 +51,7 @@ pub fn run(globals: &Globals, length: Option<Duration>) -> Result<()> {
         lock: Lock::take(&machine)?,
         health: Health::new(machine.state_dir()),
         supervisors: Supervisors::new()?,
-        notices: courier::Watch::default(),
+        notices: delivery::Scheduler::default(),
         journal: Journal::new(config.settings.zone.clone()),
         loaded: Some(config),
         file: Rc::default(),
@@ -114,7 +114,7 @@ struct Daemon<'a> {
     health: Health,
 
     upgrade: Upgrade,
-    notices: courier::Watch,
+    notices: delivery::Scheduler,
     journal: Journal,
     signals: Signals,
     alarm: Alarm,

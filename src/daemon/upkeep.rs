@@ -126,7 +126,7 @@ impl Daemon<'_> {
             failure.message
         );
         let kind = notice::Kind::StoreReplaced;
-        courier::send_unstored(self.globals, &self.machine.settings, kind, &text);
+        delivery::send_unstored(self.globals, &self.machine.settings, kind, &text);
         Trouble::Fatal(failure.with_hint(
             "put a backup in its place, and start the daemon again; an empty store forgets what was used",
         ))

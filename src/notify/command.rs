@@ -1,7 +1,7 @@
-//! Running a program that tells a person, within a time limit.
+//! Runs a notification program, within a time limit.
 
 use std::ffi::OsString;
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{self, Stdio};
@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use offpeak_core::duration::{SECOND, rough};
 use offpeak_core::job::Command;
-use offpeak_core::notice::delivery::Setback;
+use offpeak_core::notice::delivery::DeliveryError;
 
 use super::Sent;
 use super::message::{Message, PLAIN};
@@ -20,7 +20,7 @@ pub const TIME_LIMIT: Duration = Duration::from_secs(30);
 /// Few enough to stay under Linux's 128 KiB for one variable.
 const LISTED: usize = 25;
 
-/// The message goes in the environment and on stdin, never in the command's words.
+/// The message goes in the environment and on stdin, never in the command's arguments.
 pub fn send(
     words: &Command,
     dir: Option<&Path>,
@@ -44,21 +44,24 @@ pub fn send(
     run(&mut command, body + "\n", TIME_LIMIT)
 }
 
-/// Its stderr is this process's, so a person who tests it sees why it failed, and the store does not.
+/// The program inherits stderr, so `notify test` shows its errors and the store never holds them.
 pub fn run(command: &mut process::Command, input: String, limit: Duration) -> Sent {
-    let spawned = command.stdin(Stdio::piped()).stdout(Stdio::null()).process_group(0).spawn();
+    // A thread writes the input, because the command may read none of it.
+    let stdin = io::pipe().and_then(|(reader, mut writer)| {
+        thread::Builder::new().spawn(move || writer.write_all(input.as_bytes())).map(|_| reader)
+    });
+    let spawned =
+        stdin.and_then(|stdin| command.stdin(stdin).stdout(Stdio::null()).process_group(0).spawn());
     let mut child = spawned.map_err(|error| {
         let program = command.get_program().display();
         match error.kind() {
-            ErrorKind::NotFound => Setback::Refused(format!("{program} is not found")),
-            ErrorKind::PermissionDenied => Setback::Refused(format!("{program} may not be run")),
-            _ => Setback::Passing(format!("{program} cannot start: {error}")),
+            ErrorKind::NotFound => DeliveryError::Refused(format!("{program} is not found")),
+            ErrorKind::PermissionDenied => {
+                DeliveryError::Refused(format!("{program} may not be run"))
+            }
+            _ => DeliveryError::Temporary(format!("{program} cannot start: {error}")),
         }
     })?;
-    if let Some(mut stdin) = child.stdin.take() {
-        // The command is free to read none of it.
-        thread::spawn(move || stdin.write_all(input.as_bytes()));
-    }
     let began = clock::awake();
     let status = loop {
         let spent = clock::awake().since(began);
@@ -68,17 +71,20 @@ pub fn run(command: &mut process::Command, input: String, limit: Duration) -> Se
             _ => {
                 identity::of(child.id()).inspect(|id| identity::end_tree(id, SECOND));
                 let _ = child.kill().and_then(|()| child.wait());
-                return Err(Setback::Passing(format!("it was ended after {}", rough(limit))));
+                return Err(DeliveryError::Temporary(format!(
+                    "it was ended after {}",
+                    rough(limit)
+                )));
             }
         }
     };
     match status.code() {
         Some(0) => Ok(()),
-        Some(code @ (126 | 127)) => Err(Setback::Refused(format!(
+        Some(code @ (126 | 127)) => Err(DeliveryError::Refused(format!(
             "it exited {code}: a command cannot be run or is not found"
         ))),
-        Some(code) => Err(Setback::Passing(format!("it exited {code}"))),
-        None => Err(Setback::Passing("it was killed by a signal".into())),
+        Some(code) => Err(DeliveryError::Temporary(format!("it exited {code}"))),
+        None => Err(DeliveryError::Temporary("it was killed by a signal".into())),
     }
 }
 
@@ -91,7 +97,7 @@ mod tests {
         let mut command = process::Command::new("sleep");
         let sent = run(command.arg("600"), "x".repeat(1 << 20), SECOND / 10);
         assert!(
-            matches!(&sent, Err(Setback::Passing(why)) if why.contains("was ended")),
+            matches!(&sent, Err(DeliveryError::Temporary(why)) if why.contains("was ended")),
             "{sent:?}"
         );
     }

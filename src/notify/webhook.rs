@@ -1,7 +1,7 @@
-//! A message as each kind of receiver wants it.
+//! Formats a message for each kind of webhook, and posts it.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use offpeak_core::notice::delivery::Setback;
+use offpeak_core::notice::delivery::DeliveryError;
 use offpeak_core::secret::Secret;
 use offpeak_core::target::Target;
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use super::{Sent, discord, http};
 use crate::config::{Webhook, WebhookAddress, WebhookFormat};
 
 /// Slack reads `<…>` as a link or a mention even with its markup off. Services that copy its
-/// format read a bare `@name` as one too, unless a zero-width space parts them.
+/// format read a bare `@name` as one too, unless a zero-width space separates them.
 const SLACK: Escape = |letter, text| match letter {
     '&' => text.push_str("&amp;"),
     '<' => text.push_str("&lt;"),
@@ -36,7 +36,7 @@ pub fn send(hook: &Webhook, message: &Message<'_>) -> Sent {
         WebhookAddress::Url(url) => url.clone(),
         WebhookAddress::Env(name) => match std::env::var(name) {
             Ok(url) if !url.trim().is_empty() => Secret::new(url.trim()),
-            _ => return Err(Setback::Refused(format!("the variable {name} is not set"))),
+            _ => return Err(DeliveryError::Refused(format!("the variable {name} is not set"))),
         },
     };
     let target = http::target(&url)?;
@@ -54,7 +54,7 @@ pub fn send(hook: &Webhook, message: &Message<'_>) -> Sent {
         Some(current) if discord::is_its_host(&target) => post(&current),
         Some(current) if format == WebhookFormat::Discord => match post(&current) {
             // A relay, or a service that copies Discord, may know only the path that was written.
-            Err(Setback::Refused(_)) => post(&url),
+            Err(DeliveryError::Refused(_)) => post(&url),
             sent => sent,
         },
         _ => post(&url),
@@ -62,15 +62,12 @@ pub fn send(hook: &Webhook, message: &Message<'_>) -> Sent {
 }
 
 fn format_of(target: &Target) -> WebhookFormat {
-    let host = target.host();
-    let is_at = |domain: &str| host == domain || host.ends_with(&format!(".{domain}"));
-    let url = target.url_without_login();
-    let path = url.split('?').next().unwrap_or_default().trim_end_matches('/');
+    let path = target.secret_path().split('?').next().unwrap_or_default().trim_end_matches('/');
     if discord::is_its_host(target) {
         if path.ends_with("/slack") { WebhookFormat::Slack } else { WebhookFormat::Discord }
-    } else if is_at("slack.com") || is_at("slack-gov.com") {
+    } else if target.is_in_domain("slack.com") || target.is_in_domain("slack-gov.com") {
         WebhookFormat::Slack
-    } else if host.starts_with("ntfy.") {
+    } else if target.host().starts_with("ntfy.") {
         WebhookFormat::Ntfy
     } else {
         WebhookFormat::Json

@@ -7,7 +7,7 @@ mod tests;
 
 use std::time::Duration;
 
-pub use finding::{Finding, Miss, Stage, Verdict, sentence};
+pub use finding::{Miss, ProbeResult, Stage, Verdict, sentence};
 pub use pacer::{Pacer, ProbeId, Step};
 
 use crate::duration::{self, MINUTE};
@@ -32,7 +32,7 @@ impl Limits {
     }
 
     /// The pause after a probe that fails `spent` into the wait. A network that is coming back
-    /// mostly does so within a minute, so that minute is watched closely.
+    /// mostly does so within a minute, so probes are frequent in that minute.
     pub fn pause(&self, spent: Duration) -> Duration {
         const SHORTEST: Duration = Duration::from_millis(25);
         const QUICK: Duration = Duration::from_millis(250);

@@ -5,7 +5,7 @@ use std::io;
 
 use offpeak_core::store::{Fault, StoreError};
 use offpeak_core::text;
-use rustls::CertificateError;
+
 
 use super::address::Address;
 
@@ -162,8 +162,7 @@ fn tls_cause(error: &io::Error) -> Option<&rustls::Error> {
 /// Returns the problem and the hint.
 pub fn explain_tls(error: &rustls::Error) -> (String, &'static str) {
     let hint = match error {
-        rustls::Error::InvalidCertificate(CertificateError::Other(why))
-            if format!("{why:?}").contains("UnsupportedCertVersion") =>
+        _ if offpeak_tls::is_version_1(error) =>
         {
             let problem =
                 "TLS failed: its certificate is X.509 version 1, which cannot be verified";
