@@ -11,7 +11,6 @@ use crate::failure::Failure;
 use crate::machine::LocalMachine;
 use crate::os::clock;
 use crate::output::{self, style};
-use crate::views;
 
 pub struct Journal {
     pub zone: Zone,
@@ -64,7 +63,7 @@ impl Journal {
             .iter()
             .filter(|run| !run.is_open() || run.supervisor.is_none() && run.reason.is_some())
         {
-            self.write(views::painted(run.outcome, run.sentence()));
+            self.write(style::outcome(run.outcome, run.sentence()));
         }
         Ok(runs.iter().all(|run| !run.is_open()))
     }

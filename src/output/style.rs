@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use anstyle::{AnsiColor, Style};
+use offpeak_core::run::Outcome;
 
 fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
@@ -30,4 +31,15 @@ pub fn heading(text: impl Display) -> String {
 
 pub fn faint(text: impl Display) -> String {
     paint(Style::new().dimmed(), text)
+}
+
+/// `text` in the colour of `outcome`.
+pub fn outcome(outcome: Outcome, text: impl Display) -> String {
+    match outcome {
+        Outcome::Succeeded => good(text),
+        Outcome::Pending | Outcome::Running => accent(text),
+        Outcome::Skipped => faint(text),
+        Outcome::Deferred | Outcome::Missed => caution(text),
+        Outcome::Failed | Outcome::TimedOut | Outcome::Interrupted => bad(text),
+    }
 }
