@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    offpeak::commands::main()
+    offpeak::cli::main()
 }

@@ -1,8 +1,5 @@
 //! Results go to stdout, and offpeak's own messages to stderr.
 
-pub mod audit;
-pub mod chart;
-pub mod plan;
 pub mod prose;
 pub mod style;
 pub mod table;
@@ -47,7 +44,7 @@ pub fn json(value: &impl serde::Serialize) -> Result<()> {
 
 /// Prints a message in one write, so that lines from several processes do not mix.
 pub fn say(message: impl Display) {
-    // With stderr gone there is nobody left to tell.
+    // A failure to write to stderr cannot be reported.
     let _ = anstream::stderr().write_all(format!("{message}\n").as_bytes());
 }
 

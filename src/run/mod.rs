@@ -1,6 +1,5 @@
 //! Supervising one run on this machine.
 
-pub mod dry_run;
 mod host;
 pub mod logs;
 pub mod outbox;

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use crate::report::log::decode;
+use crate::app::log_reader::decode;
 
 /// A page shows between one and two of these. Its start moves in steps, so that what somebody is
 /// reading does not slide with each new line.

@@ -12,8 +12,8 @@ use offpeak_core::report::{JobState, Keeper, Level, Overview, PoolState};
 use offpeak_core::run::Outcome;
 
 use super::reply::Reply;
+use crate::app::reporter::Reporter;
 use crate::failure::Result;
-use crate::report::Reporter;
 
 type Labels<'a> = Vec<(&'static str, &'a str)>;
 
@@ -64,8 +64,8 @@ pub fn reply(reporter: &Reporter) -> Result<Reply> {
     out.add("build_info", "The version of offpeak.", [(version, flag(true))]);
     let is_up = flag(overview.daemon.is_alive);
     out.add("daemon_up", "Whether this machine's daemon is running.", [(vec![], is_up)]);
-    let is_sound = flag(reporter.problem.is_none());
-    out.add("jobs_file_ok", "Whether the jobs file can be used.", [(vec![], is_sound)]);
+    let is_valid = flag(reporter.problem.is_none());
+    out.add("jobs_file_ok", "Whether the jobs file can be used.", [(vec![], is_valid)]);
     let concerns = Level::ALL.iter().map(|level| {
         let count = overview.concerns.iter().filter(|concern| concern.level == *level).count();
         (vec![("level", level.as_str())], Some(count as f64))

@@ -1,9 +1,8 @@
 //! The dashboard. It reads the store and the logs, and changes nothing.
 //!
-//! One thread speaks HTTP and turns strangers away. The caller's thread reads the store and writes
+//! One thread serves HTTP and refuses unauthorised requests. The caller's thread reads the store and writes
 //! the pages, one request at a time, so everything but this file is ordinary synchronous code.
 
-mod day;
 mod guard;
 mod log;
 mod metrics;
@@ -29,18 +28,18 @@ pub use self::source::Source;
 use crate::failure::{Failure, Result};
 
 /// How many requests may wait for the store.
-const LONGEST_LINE: usize = 256;
+const MOST_QUEUED: usize = 256;
 
-struct Door {
+struct Server {
     guard: Guard,
-    line: SyncSender<(Uri, oneshot::Sender<Reply>)>,
+    queue: SyncSender<(Uri, oneshot::Sender<Reply>)>,
 }
 
 /// Serves until the process is ended.
 pub fn serve(listener: TcpListener, guard: Guard, mut source: Source) -> Result<()> {
     let links = Links::new(guard.token().clone());
-    let (line, requests) = mpsc::sync_channel(LONGEST_LINE);
-    let router = Router::new().fallback(admit).with_state(Arc::new(Door { guard, line }));
+    let (queue, requests) = mpsc::sync_channel(MOST_QUEUED);
+    let router = Router::new().fallback(admit).with_state(Arc::new(Server { guard, queue }));
     let server = std::thread::spawn(move || {
         listener.set_nonblocking(true)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -48,20 +47,20 @@ pub fn serve(listener: TcpListener, guard: Guard, mut source: Source) -> Result<
             axum::serve(tokio::net::TcpListener::from_std(listener)?, router).await
         })
     });
-    for (uri, asker) in requests.iter().filter(|(_, asker)| !asker.is_closed()) {
-        // A fault in one page must not take the others down.
+    for (uri, reply_to) in requests.iter().filter(|(_, reply_to)| !reply_to.is_closed()) {
+        // A panic in one page must not stop the server.
         let answer = AssertUnwindSafe(|| pages::answer(&uri, &links, &mut source));
         if let Ok(reply) = catch_unwind(answer) {
-            let _ = asker.send(reply);
+            let _ = reply_to.send(reply);
         }
     }
     let ended = server.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     ended.map_err(|error| Failure::cannot("serve the dashboard", error))
 }
 
-async fn admit(State(door): State<Arc<Door>>, request: Request) -> Reply {
+async fn admit(State(server): State<Arc<Server>>, request: Request) -> Reply {
     let (request, _) = request.into_parts();
-    if let Some(refusal) = door.guard.refusal(&request) {
+    if let Some(refusal) = server.guard.refusal(&request) {
         return refusal;
     }
     if !matches!(request.method, Method::GET | Method::HEAD) {
@@ -70,8 +69,8 @@ async fn admit(State(door): State<Arc<Door>>, request: Request) -> Reply {
     if let Some(asset) = asset(request.uri.path()) {
         return asset;
     }
-    let (asker, reply) = oneshot::channel();
-    if door.line.try_send((request.uri, asker)).is_err() {
+    let (reply_to, reply) = oneshot::channel();
+    if server.queue.try_send((request.uri, reply_to)).is_err() {
         return Reply::text(StatusCode::SERVICE_UNAVAILABLE, "Too many requests are waiting.\n");
     }
     reply.await.unwrap_or_else(|_| {

@@ -4,12 +4,15 @@ use std::collections::HashMap;
 use std::num::NonZeroU16;
 
 use axum::http::Uri;
-use jiff::civil::Date;
+use jiff::civil::{Date, Time};
+use jiff::{Timestamp, ToSpan};
 use offpeak_core::input::InputError;
 use offpeak_core::name::JobName;
+use offpeak_core::period::Period;
 use offpeak_core::run::RunId;
 use offpeak_core::schedule::parse_date;
 use offpeak_core::text;
+use offpeak_core::zone::Zone;
 use unicode_normalization::UnicodeNormalization;
 
 use super::Token;
@@ -37,6 +40,25 @@ pub struct When {
     pub date: Option<Date>,
     /// From the noon before the date to its own noon.
     pub night: bool,
+}
+
+impl When {
+    /// In the evening, the night is the one to come.
+    pub fn current_date(self, zone: &Zone, now: Timestamp) -> Date {
+        let civil = zone.civil(now);
+        civil.date().saturating_add(i64::from(self.night && civil.hour() >= 18).days())
+    }
+
+    pub fn span(self, date: Date, zone: &Zone) -> Period {
+        let edge = |date: Date| match self.night {
+            true => date.saturating_sub(1.day()).to_datetime(Time::constant(12, 0, 0, 0)),
+            false => date.to_datetime(Time::midnight()),
+        };
+        Period {
+            start: zone.first_instant(edge(date)),
+            end: zone.first_instant(edge(date.saturating_add(1.day()))),
+        }
+    }
 }
 
 /// Which part of a long list to show.

@@ -6,18 +6,18 @@ use std::os::unix::fs::MetadataExt;
 use offpeak_core::clock::Awake;
 use offpeak_core::duration::MINUTE;
 
+use crate::app::reporter::Reporter;
 use crate::config::saved;
 use crate::context::Globals;
 use crate::failure::Result;
 use crate::os::clock;
-use crate::report::Reporter;
 
 pub struct Source {
     globals: Globals,
-    kept: Option<Kept>,
+    cached: Option<Cached>,
 }
 
-struct Kept {
+struct Cached {
     reporter: Reporter,
     stamp: Stamp,
     /// For what no stamp shows, such as a move to another time zone.
@@ -48,14 +48,14 @@ impl Stamp {
     }
 }
 
-impl Kept {
+impl Cached {
     fn open(globals: &Globals) -> Result<Self> {
         let reporter = Reporter::open(globals)?;
         Ok(Self { stamp: Stamp::of(&reporter), expires: clock::awake() + MINUTE, reporter })
     }
 
     fn is_fresh(&self) -> bool {
-        // Without a sound jobs file, there is no telling which files to watch.
+        // Without a valid jobs file, the files to watch are unknown.
         self.reporter.problem.is_none()
             && self.reporter.machine.settings.file.is_some()
             && clock::awake() < self.expires
@@ -65,15 +65,15 @@ impl Kept {
 
 impl Source {
     pub fn open(globals: &Globals) -> Result<Self> {
-        Ok(Self { globals: globals.clone(), kept: Some(Kept::open(globals)?) })
+        Ok(Self { globals: globals.clone(), cached: Some(Cached::open(globals)?) })
     }
 
-    /// After a failure the next request starts afresh.
+    /// After a failure the next request opens a new reporter.
     pub(super) fn read<T>(&mut self, work: impl FnOnce(&Reporter) -> Result<T>) -> Result<T> {
-        let fresh = self.kept.take().filter(Kept::is_fresh);
-        let kept = fresh.map_or_else(|| Kept::open(&self.globals), Ok)?;
-        let value = work(&kept.reporter)?;
-        self.kept = Some(kept);
+        let fresh = self.cached.take().filter(Cached::is_fresh);
+        let cached = fresh.map_or_else(|| Cached::open(&self.globals), Ok)?;
+        let value = work(&cached.reporter)?;
+        self.cached = Some(cached);
         Ok(value)
     }
 }

@@ -1,7 +1,7 @@
 //! `offpeak man`.
 
 use clap::CommandFactory;
-use offpeak::commands::Cli;
+use offpeak::cli::Cli;
 
 use crate::sandbox::{Ran, Sandbox};
 

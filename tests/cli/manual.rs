@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
 use clap::error::ErrorKind;
-use offpeak::commands::Cli;
+use offpeak::cli::Cli;
 
 use crate::sandbox::{BINARY, Ran, Sandbox};
 use crate::servers::Server;

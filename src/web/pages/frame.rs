@@ -1,11 +1,11 @@
-//! What surrounds every page. The script keeps `#daemon` and `#main` up to date.
+//! The header and footer of every page. The script keeps `#daemon` and `#main` up to date.
 
 use maud::{DOCTYPE, Markup, html};
 use offpeak_core::turn::Machine;
 
 use super::Content;
 use super::signs::{SPRITE, Sign};
-use crate::report::Reporter;
+use crate::app::reporter::Reporter;
 use crate::web::route::{Links, Listing, Route, When};
 
 /// `source` is `None` for a page that says why there is nothing to show.

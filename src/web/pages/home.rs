@@ -12,8 +12,8 @@ use offpeak_core::text::{counted, printable};
 use super::parts::{self, Paged};
 use super::signs::{Sign, Tally, number};
 use super::{Content, Page, timeline};
+use crate::app::day::Day;
 use crate::failure::Result;
-use crate::web::day::Day;
 use crate::web::route::{Listing, Route, When};
 
 const LANES: usize = 40;

@@ -6,14 +6,12 @@ use maud::{Markup, html};
 use offpeak_core::duration::{exact, rough};
 use offpeak_core::job::Job;
 use offpeak_core::name::JobName;
-use offpeak_core::records::Filter;
-use offpeak_core::report::{self, When};
-use offpeak_core::run::{Origin, Outcome, Run};
+use offpeak_core::run::{Origin, Run};
 use offpeak_core::text::printable;
 
 use super::{Content, Page, run, signs};
+use crate::app::dashboard::{self, JobDetail};
 use crate::failure::Result;
-use crate::web::day::is_trouble;
 use crate::web::route::Route;
 
 const ROWS: usize = 30;
@@ -28,57 +26,47 @@ pub fn show(
 ) -> Result<Option<Content>> {
     let number = number.min(LAST_PAGE);
     let skipped = usize::from(number) * ROWS;
-    let outcomes = Outcome::ALL.iter().copied().filter(|it| only_trouble && is_trouble(*it));
-    let latest = Some((skipped + ROWS + 1) as u32);
-    let filter = Filter { outcomes: outcomes.collect(), latest, ..Filter::job(name) };
     let link = |only_trouble, number| {
         page.links.to(&Route::Job { name: name.clone(), only_trouble, page: number }) + "#history"
     };
 
-    page.reporter.look(|turn, scene| {
-        let job = scene.job(name);
-        let has_run = turn.tx.latest_run(Filter::job(name))?.is_some();
-        if job.is_none() && !has_run && turn.tx.cursor(name)?.is_none() {
-            return Ok(None);
+    let detail = dashboard::job(page.reporter, name, only_trouble, (skipped + ROWS + 1) as u32)?;
+    let Some(JobDetail { explanation, last_started, runs }) = detail else { return Ok(None) };
+    let (job, now) = (page.reporter.jobs.iter().find(|job| job.name == *name), explanation.now);
+    let shown = Vec::from_iter(runs.iter().rev().skip(skipped).take(ROWS));
+    let has_older = runs.len() > skipped + ROWS && number < LAST_PAGE;
+    let is_shared = page.reporter.machine.settings.database.is_some();
+    let body = html! {
+        h1 { bdi { (name) } }
+        @if let Some(job) = job { (facts(page, job, explanation.next_start, now)) }
+        @if number == 0 {
+            (run::account(page, &explanation))
+            @if let Some(run) = &last_started { (run::log(page, run, now)) }
         }
-        let explanation = report::explain(turn, scene, name, &When::Latest)?;
-        let started = turn.tx.latest_run(Filter { only_started: true, ..Filter::job(name) })?;
-        let runs = turn.tx.runs(&filter)?;
-        let shown = Vec::from_iter(runs.iter().rev().skip(skipped).take(ROWS));
-        let has_older = runs.len() > skipped + ROWS && number < LAST_PAGE;
-        let is_shared = turn.me().shares_store;
-        let body = html! {
-            h1 { bdi { (name) } }
-            @if let Some(job) = job { (facts(page, job, explanation.next_start, turn.now)) }
-            @if number == 0 {
-                (run::account(page, &explanation))
-                @if let Some(run) = &started { (run::log(page, run, turn.now)) }
-            }
-            section.panel #history {
-                div.heading {
-                    h2 { "History" }
-                    nav.segments aria-label="Runs shown" {
-                        @for (only, label) in [(false, "All"), (true, "Failed or missed")] {
-                            a href=(link(only, 0)) aria-current=[(only == only_trouble).then_some("true")] { (label) }
-                        }
-                    }
-                }
-                @if shown.is_empty() { p.faint { "No runs." } } @else {
-                    table.list {
-                        thead { tr { @for name in ["Due", "Outcome", "Started", "Took", "Detail"] { th scope="col" { (name) } } } }
-                        tbody { @for run in &shown { (row(page, run, turn.now, is_shared)) } }
-                    }
-                }
-                @if number > 0 || has_older {
-                    nav.pager aria-label="Pages" {
-                        @if number > 0 { a.button href=(link(only_trouble, number - 1)) { "Newer" } }
-                        @if has_older { a.button href=(link(only_trouble, number + 1)) { "Older" } }
+        section.panel #history {
+            div.heading {
+                h2 { "History" }
+                nav.segments aria-label="Runs shown" {
+                    @for (only, label) in [(false, "All"), (true, "Failed or missed")] {
+                        a href=(link(only, 0)) aria-current=[(only == only_trouble).then_some("true")] { (label) }
                     }
                 }
             }
-        };
-        Ok(Some(Content { title: name.to_string(), body }))
-    })
+            @if shown.is_empty() { p.faint { "No runs." } } @else {
+                table.list {
+                    thead { tr { @for name in ["Due", "Outcome", "Started", "Took", "Detail"] { th scope="col" { (name) } } } }
+                    tbody { @for run in &shown { (row(page, run, now, is_shared)) } }
+                }
+            }
+            @if number > 0 || has_older {
+                nav.pager aria-label="Pages" {
+                    @if number > 0 { a.button href=(link(only_trouble, number - 1)) { "Newer" } }
+                    @if has_older { a.button href=(link(only_trouble, number + 1)) { "Older" } }
+                }
+            }
+        }
+    };
+    Ok(Some(Content { title: name.to_string(), body }))
 }
 
 fn facts(page: &Page<'_>, job: &Job, next: Option<Timestamp>, now: Timestamp) -> Markup {

@@ -7,8 +7,8 @@ use offpeak_core::text::printable;
 use super::parts::{self, Paged};
 use super::signs::{self, Sign, number};
 use super::{Content, Page};
+use crate::app::day::is_trouble;
 use crate::failure::Result;
-use crate::web::day::is_trouble;
 use crate::web::route::{Listing, Route};
 
 const ROWS: usize = 100;
@@ -49,7 +49,7 @@ pub fn show(page: &Page<'_>, listing: &Listing) -> Result<Content> {
 
 fn row(page: &Page<'_>, job: &JobState, overview: &Overview) -> Markup {
     let open = overview.open.iter().map(|open| &open.run).find(|run| run.job == job.name);
-    // A skip after a failure must not make the job look well.
+    // A skip after a failure must not hide the failure.
     let telling = open.or(job.failure.as_ref()).or(job.last.as_ref());
     let ended = job.last.as_ref().map(|run| run.ended_at.unwrap_or(run.due));
     html! {

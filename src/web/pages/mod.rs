@@ -17,8 +17,8 @@ use offpeak_core::zone::Zone;
 use super::reply::Reply;
 use super::route::{Links, Route};
 use super::{Source, metrics};
+use crate::app::reporter::Reporter;
 use crate::failure::{Failure, Result};
-use crate::report::Reporter;
 
 /// What every page is made from.
 struct Page<'a> {

@@ -3,13 +3,14 @@
 use jiff::ToSpan;
 use jiff::civil::Date;
 use maud::{Markup, html};
-use offpeak_core::quota::{self, CardView, Day, Outlook, State, Story};
-use offpeak_core::report::{self, Topic, word};
+use offpeak_core::quota::{CardView, Day, Outlook, State, Story};
+use offpeak_core::report::{Topic, word};
 use offpeak_core::text::{counted, printable};
 
 use super::parts::{self, Paged};
 use super::signs::{Sign, number};
 use super::{Content, Page};
+use crate::app::dashboard;
 use crate::failure::Result;
 use crate::output::table::clip;
 use crate::web::route::{Listing, Route};
@@ -20,61 +21,49 @@ const DAYS: u16 = 28;
 const CARDS: usize = 20;
 
 pub fn show(page: &Page<'_>, date: Option<Date>, listing: &Listing) -> Result<Content> {
-    page.reporter.look(|turn, scene| {
-        let overview = report::overview(turn, scene)?;
-        let (all, rules) = (&overview.quotas, &turn.policy.quotas);
-        let is_wanted = listing.matcher();
-        let wanted = Vec::from_iter(all.iter().filter(|it| is_wanted(&it.quota.to_string())));
-        let paged = Paged::of(&wanted, listing, ACCOUNTS);
+    let overview = page.reporter.overview()?;
+    let (all, is_wanted) = (&overview.quotas, listing.matcher());
+    let wanted = Vec::from_iter(all.iter().filter(|it| is_wanted(&it.quota.to_string())));
+    let paged = Paged::of(&wanted, listing, ACCOUNTS);
 
-        let mut calendars = Vec::new();
-        for account in paged.shown {
-            let (only, first) = (Some(&account.quota), date.unwrap_or(account.today));
-            let monday = first.saturating_sub(first.weekday().to_monday_zero_offset().days());
-            let mut cards = match account.waiting {
-                0 => Vec::new(),
-                _ => quota::list_cards(turn.tx, rules, only)?,
-            };
-            cards.retain(|view| view.card.state.is_waiting());
-            for outlook in quota::outlook(turn.tx, rules, only, Some(monday), DAYS)? {
-                calendars.push(calendar(&outlook, &cards));
+    let mut calendars = Vec::new();
+    for account in paged.shown {
+        let first = date.unwrap_or(account.today);
+        let (outlooks, cards) = dashboard::calendar(page.reporter, account, first, DAYS)?;
+        calendars.extend(outlooks.iter().map(|outlook| calendar(outlook, &cards)));
+    }
+    let stories = dashboard::unknown_cards(page.reporter, all, CARDS)?;
+    let unknown = all.iter().map(|account| account.unknown.len()).sum();
+
+    let first = date.unwrap_or(page.zone().date(overview.now));
+    let to = |date| Route::Quotas(date, listing.clone());
+    let step = |days: i64| page.links.to(&to(Some(first.saturating_add(days.days()))));
+    let body = html! {
+        div.heading #heading {
+            h1 { "Quotas" }
+            div.tools {
+                nav.segments aria-label="Weeks" {
+                    a href=(step(-i64::from(DAYS))) rel="prev" aria-label="Four weeks earlier" { "←" }
+                    (page.choice(&to(None), "This week", date.is_none()))
+                    a href=(step(DAYS.into())) rel="next" aria-label="Four weeks later" { "→" }
+                }
+                @if all.len() > ACCOUNTS || !listing.search.is_empty() {
+                    (page.search(&Route::Quotas(date, listing.at(0)), listing, "Quota name"))
+                }
             }
         }
-        let unknown = all.iter().flat_map(|it| it.unknown.iter().map(|id| (&it.quota, id)));
-        let stories = unknown.clone().take(CARDS);
-        let stories = stories.map(|(to, id)| quota::show_card(turn.tx, rules, to, id));
-        let stories = stories.collect::<Result<Vec<_>, _>>()?;
-
-        let first = date.unwrap_or(scene.zone.date(turn.now));
-        let to = |date| Route::Quotas(date, listing.clone());
-        let step = |days: i64| page.links.to(&to(Some(first.saturating_add(days.days()))));
-        let body = html! {
-            div.heading #heading {
-                h1 { "Quotas" }
-                div.tools {
-                    nav.segments aria-label="Weeks" {
-                        a href=(step(-i64::from(DAYS))) rel="prev" aria-label="Four weeks earlier" { "←" }
-                        (page.choice(&to(None), "This week", date.is_none()))
-                        a href=(step(DAYS.into())) rel="next" aria-label="Four weeks later" { "→" }
-                    }
-                    @if all.len() > ACCOUNTS || !listing.search.is_empty() {
-                        (page.search(&Route::Quotas(date, listing.at(0)), listing, "Quota name"))
-                    }
-                }
+        (page.concerns(overview.concerns.iter().filter(|it| it.kind == Topic::BrokenEdit)))
+        @if !stories.is_empty() { (unsettled(page, &stories, unknown)) }
+        @if calendars.is_empty() {
+            div.panel {
+                @if all.is_empty() { (parts::empty("No quotas", "Add `[quotas.NAME]` to the jobs file, or give `--quota-file`.")) }
+                @else { (parts::empty("No match", "No quota has that in its name.")) }
             }
-            (page.concerns(overview.concerns.iter().filter(|it| it.kind == Topic::BrokenEdit)))
-            @if !stories.is_empty() { (unsettled(page, &stories, unknown.count())) }
-            @if calendars.is_empty() {
-                div.panel {
-                    @if all.is_empty() { (parts::empty("No quotas", "Add `[quotas.NAME]` to the jobs file, or give `--quota-file`.")) }
-                    @else { (parts::empty("No match", "No quota has that in its name.")) }
-                }
-            }
-            div.columns.calendars #calendars { @for calendar in calendars { (calendar) } }
-            (page.pager(&paged, |number| Route::Quotas(date, listing.at(number))))
-        };
-        Ok(Content { title: "Quotas".into(), body })
-    })
+        }
+        div.columns.calendars #calendars { @for calendar in calendars { (calendar) } }
+        (page.pager(&paged, |number| Route::Quotas(date, listing.at(number))))
+    };
+    Ok(Content { title: "Quotas".into(), body })
 }
 
 fn data(view: &CardView) -> Markup {

@@ -15,7 +15,7 @@ use offpeak_core::run::{Origin, Outcome, Run};
 
 use super::Page;
 use super::signs::{self, Sign, Tally};
-use crate::web::day::{Day, Gap, Lane, extent};
+use crate::app::day::{Day, Gap, Lane, extent};
 use crate::web::route::Route;
 
 /// The width of a stretched drawing, in its own units.

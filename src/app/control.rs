@@ -1,0 +1,176 @@
+//! Pausing, resuming, stopping and releasing jobs.
+
+use std::time::Duration;
+
+use offpeak_core::clock::after;
+use offpeak_core::fleet::hosts;
+use offpeak_core::name::{HostName, JobName};
+use offpeak_core::records::Pause;
+use offpeak_core::run::control::{self, Stopping};
+use offpeak_core::run::{Outcome, Run, RunId, recovery};
+use offpeak_core::store::Lock;
+use offpeak_core::zone::Zone;
+
+use crate::app::jobs;
+use crate::app::moment::Moment;
+use crate::child::{CHECK_LIMIT, GRACE};
+use crate::config;
+use crate::context::Globals;
+use crate::failure::{Failure, Kind, Result};
+use crate::machine::LocalMachine;
+use crate::os::clock;
+use crate::os::identity::{self, Signal};
+
+pub struct Paused {
+    pub pause: Pause,
+    pub zone: Zone,
+    pub warning: Option<String>,
+}
+
+/// Pauses `job`, or every job, until a time, for a `length`, or until it is resumed.
+pub fn pause(
+    globals: &Globals,
+    job: Option<&JobName>,
+    until: Option<Moment>,
+    length: Option<Duration>,
+    note: Option<&str>,
+) -> Result<Paused> {
+    let machine = LocalMachine::new(config::settings_or_saved(globals)?)?;
+    let zone = &machine.settings.zone;
+    let until = until.map(|until| until.in_the_future(zone)).transpose()?;
+    if let Some(past) = until.filter(|until| *until <= clock::now()) {
+        return Err(Failure::input(format!("{} has passed", zone.rfc3339(past)))
+            .with_hint("give a later --until"));
+    }
+    // A name that has never run may be paused ahead of its first `offpeak run`.
+    let warning = match job.map(|job| jobs::require_known(&machine, globals, job)) {
+        Some(Err(unknown)) if machine.settings.file.is_some() => return Err(unknown),
+        Some(Err(unknown)) => Some(unknown.message),
+        _ => None,
+    };
+    let locks = Vec::from_iter(job.cloned().map(Lock::Job));
+    let pause = machine.change(&locks, |turn| {
+        let until = until.or(length.map(|length| after(turn.now, length)));
+        Ok(control::pause(turn, job, until, note)?)
+    })?;
+    Ok(Paused { pause, zone: zone.clone(), warning })
+}
+
+pub struct Resumed {
+    pub lifted: Vec<Pause>,
+    pub zone: Zone,
+    pub warning: Option<String>,
+}
+
+/// Lifts the pause of `job`, or every pause.
+pub fn resume(globals: &Globals, job: Option<&JobName>) -> Result<Resumed> {
+    let machine = LocalMachine::new(config::settings_or_saved(globals)?)?;
+    let (lifted, all_stay_paused) = machine.change(&[], |turn| {
+        let lifted = control::resume(turn, job)?;
+        turn.wake_daemon();
+        let covers_all = |pause: &Pause| pause.job.is_none() && pause.is_in_force(turn.now);
+        Ok((lifted, turn.tx.pauses()?.iter().any(covers_all)))
+    })?;
+    if let Some(job) = job.filter(|_| lifted.is_empty()) {
+        jobs::require_known(&machine, globals, job)?;
+    }
+    let warning = "every job is still paused; `offpeak resume` with no name lifts that";
+    Ok(Resumed {
+        lifted,
+        zone: machine.settings.zone,
+        warning: all_stay_paused.then(|| warning.into()),
+    })
+}
+
+pub struct Stopped {
+    pub job: JobName,
+    pub runs: Vec<Run>,
+    pub zone: Zone,
+    /// Set if one of the runs could not be stopped.
+    pub failure: Option<Failure>,
+}
+
+/// Ends the open runs of `job`, and waits until their ends are recorded.
+pub fn stop(globals: &Globals, job: JobName) -> Result<Stopped> {
+    let machine = LocalMachine::new(config::settings_or_saved(globals)?)?;
+    jobs::require_known(&machine, globals, &job)?;
+    let stopped = machine.change(&[Lock::Job(job.clone())], |turn| control::stop(turn, &job))?;
+    let mut awaited = Vec::new();
+    for (run, stopping) in &stopped {
+        match stopping {
+            Stopping::Signal(supervisor) => {
+                if identity::signal(supervisor, Signal::TERM) {
+                    identity::signal(supervisor, Signal::CONT);
+                    awaited.push(run.id);
+                }
+            }
+            Stopping::EndTree(job) => identity::end_tree(job, GRACE),
+            Stopping::Ended | Stopping::Elsewhere => {}
+        }
+    }
+    // A standalone run only passes TERM on, and its job may ignore it.
+    for run in await_ends(&machine, &awaited, GRACE)? {
+        run.process.inspect(|job| identity::end_tree(job, Duration::ZERO));
+    }
+    // A job that answered TERM by exiting 0 still has its work verified.
+    await_ends(&machine, &awaited, CHECK_LIMIT + 2 * GRACE)?;
+    machine.recover_runs()?;
+
+    let runs = read(&machine, &stopped.iter().map(|(run, _)| run.id).collect::<Vec<_>>())?;
+    let failure = runs.iter().find(|run| run.is_open()).map(|run| {
+        Failure::new(Kind::Failed, format!("run {} is still running on {}", run.id, run.host))
+            .with_hint("stop it on that host, as the user who started it")
+    });
+    Ok(Stopped { job, runs, zone: machine.settings.zone, failure })
+}
+
+fn read(machine: &LocalMachine, ids: &[RunId]) -> Result<Vec<Run>> {
+    Ok(machine.look(|turn| {
+        Ok(ids.iter().filter_map(|id| turn.tx.run(*id).transpose()).collect::<Result<_, _>>()?)
+    })?)
+}
+
+/// Gives the runs that their supervisors have not ended after `limit`.
+fn await_ends(machine: &LocalMachine, ids: &[RunId], limit: Duration) -> Result<Vec<Run>> {
+    let deadline = clock::awake() + limit;
+    loop {
+        let mut runs = read(machine, ids)?;
+        runs.retain(|run| run.is_open() && run.supervisor.as_ref().is_some_and(identity::is_alive));
+        if runs.is_empty() || clock::awake() >= deadline {
+            return Ok(runs);
+        }
+        std::thread::sleep(Duration::from_millis(25));
+    }
+}
+
+pub struct Released {
+    pub runs: Vec<Run>,
+    pub zone: Zone,
+}
+
+/// Records as interrupted the runs that a lost host still holds.
+pub fn release(
+    globals: &Globals,
+    job: Option<&JobName>,
+    host: Option<&HostName>,
+    force: bool,
+) -> Result<Released> {
+    let machine = LocalMachine::new(config::settings_or_saved(globals)?)?;
+    if let Some(job) = job {
+        jobs::require_known(&machine, globals, job)?;
+    }
+    machine.recover_runs()?;
+    let chosen = machine.look(|turn| {
+        let mut runs = turn.tx.open_runs(job)?;
+        let is_named = |run: &Run| host.is_none_or(|host| *host == run.host);
+        runs.retain(|run| run.outcome == Outcome::Running && is_named(run));
+        Ok(hosts::narrow_to_lost(turn, runs)?)
+    })?;
+    let locks: Vec<_> = chosen.iter().flat_map(recovery::locks).collect();
+    let runs = machine.change(&locks, |turn| {
+        turn.wake_daemon();
+        let release = |run: &Run| hosts::release(turn, run.id, force).transpose();
+        chosen.iter().filter_map(release).collect()
+    })?;
+    Ok(Released { runs, zone: machine.settings.zone })
+}

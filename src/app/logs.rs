@@ -1,0 +1,167 @@
+//! Reading and following a job's logs.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use offpeak_core::name::JobName;
+use offpeak_core::records::Filter;
+use offpeak_core::report::When;
+use offpeak_core::run::{Outcome, Run, RunId};
+use offpeak_core::turn::Machine;
+
+use super::log_reader::{Reader, last_lines};
+use super::reporter::{self, Reporter};
+use crate::app::jobs;
+use crate::app::moment::Moment;
+use crate::context::Globals;
+use crate::failure::{Failure, Kind, Result};
+use crate::machine::LocalMachine;
+use crate::run::logs;
+
+/// How often a followed log is read.
+const TICK: Duration = Duration::from_millis(200);
+/// More runs than can start between two reads.
+const RECENT: u32 = 50;
+
+/// The run with this `id`, or the one `at` that time, or else the latest that has a log.
+pub fn choose_run(
+    machine: &LocalMachine,
+    globals: &Globals,
+    job: &JobName,
+    id: Option<RunId>,
+    at: Option<&Moment>,
+) -> Result<Option<Run>> {
+    jobs::require_known(machine, globals, job)?;
+    let _ = machine.recover_runs();
+    Ok(match (id, at) {
+        (Some(id), _) => {
+            let run = machine.look(|turn| Ok(turn.tx.run(id)?))?.filter(|run| run.job == *job);
+            Some(run.ok_or_else(|| reporter::no_such_run(job, id))?)
+        }
+        (_, Some(at)) => {
+            let when = When::During(at.span_in_the_past(&machine.settings.zone)?);
+            let explanation = Reporter::open(globals)?.explain(job, &when)?;
+            let absent = |_| Failure::new(Kind::Failed, &explanation.summary);
+            Some(explanation.subject.clone().map_err(absent)?)
+        }
+        (None, None) => latest_with_output(machine, job)?,
+    })
+}
+
+/// The latest run that started, unless a later one failed and left output, as `only_if` may.
+fn latest_with_output(machine: &LocalMachine, job: &JobName) -> Result<Option<Run>> {
+    Ok(machine.look(|turn| {
+        let started = turn.tx.latest_run(Filter { only_started: true, ..Filter::job(job) })?;
+        let last = turn.tx.latest_run(Filter::job(job))?.filter(|last| {
+            let matters = last.outcome == Outcome::Failed || started.is_none() && !last.is_open();
+            matters && logs::find(machine, last).is_some()
+        });
+        Ok(last.or(started))
+    })?)
+}
+
+/// A run's log, or a part of it.
+pub struct LogPart<'a> {
+    pub run: &'a Run,
+    /// `None` if the run has printed nothing.
+    pub path: Option<PathBuf>,
+    pub bytes: Vec<u8>,
+}
+
+/// The whole log, as it is now.
+pub fn read<'a>(machine: &LocalMachine, run: &'a Run) -> Result<LogPart<'a>> {
+    let mut reader = Reader::new(machine, run);
+    if reader.path().is_none() && !machine.identity().is_here(run) {
+        let message = format!("run {} ran on {}, which keeps its log", run.id, run.host);
+        return Err(Failure::new(Kind::Failed, message).with_hint("ask for it there"));
+    }
+    let bytes = loop {
+        match reader.read_on()? {
+            Some(bytes) => break bytes,
+            None => std::thread::sleep(TICK),
+        }
+    };
+    Ok(LogPart { run, path: reader.path().map(Into::into), bytes })
+}
+
+/// Receives a log that is being followed.
+pub trait Follower {
+    fn begin(&mut self, run: &Run, is_here: bool);
+    fn write(&mut self, part: LogPart<'_>) -> Result<()>;
+    /// Called only for a run that was open at [`Self::begin`].
+    fn end(&mut self, run: &Run);
+    /// Following stops once this is false.
+    fn is_reading(&self) -> bool;
+}
+
+/// Waits for one tick, and says whether to go on.
+fn wait(follower: &dyn Follower) -> bool {
+    std::thread::sleep(TICK);
+    follower.is_reading()
+}
+
+/// Follows the log of `run` until the run ends, beginning with its last `lines`.
+pub fn follow_run(
+    machine: &LocalMachine,
+    run: &Run,
+    mut lines: Option<usize>,
+    follower: &mut dyn Follower,
+) -> Result<()> {
+    let (mut run, mut reader) = (run.clone(), Reader::default());
+    follower.begin(&run, machine.identity().is_here(&run));
+    let was_open = run.is_open();
+    loop {
+        if reader.path().is_none() {
+            reader = Reader::new(machine, &run);
+        }
+        // The run was read first, so if it had ended, this is the whole of the rest.
+        if let Some(bytes) = reader.read_on()? {
+            let bytes = last_lines(&bytes, lines.take().unwrap_or(usize::MAX)).into();
+            follower.write(LogPart { run: &run, path: reader.path().map(Into::into), bytes })?;
+            if !run.is_open() {
+                break;
+            }
+        }
+        if !wait(follower) {
+            return Ok(());
+        }
+        let _ = machine.recover_runs();
+        // After a restore, its number may be another run's.
+        let stored = machine.look(|turn| Ok(turn.tx.run(run.id)?))?;
+        let Some(stored) = stored.filter(|it| logs::tag(it) == logs::tag(&run)) else { break };
+        run = stored;
+        if !run.is_open() {
+            // The supervisor adds its last line to the log just after it records the end.
+            std::thread::sleep(TICK);
+        }
+    }
+    if was_open {
+        follower.end(&run);
+    }
+    Ok(())
+}
+
+/// Follows each run of `job` that starts after `last`.
+pub fn follow_later_runs(
+    mut machine: LocalMachine,
+    job: &JobName,
+    mut last: Option<Run>,
+    follower: &mut dyn Follower,
+) -> Result<()> {
+    while wait(follower) {
+        // Until a run creates the store, `machine` reads an empty one in memory.
+        if last.is_none() && machine.settings.database.is_none() {
+            machine = LocalMachine::to_look(machine.settings.clone())?;
+        }
+        let started = Filter { only_started: true, latest: Some(RECENT), ..Filter::job(job) };
+        let mut newer = machine.look(|turn| Ok(turn.tx.runs(&started)?))?;
+        let order = |run: &Run| (run.started_at.or(run.ended_at), run.id);
+        newer.retain(|run| last.as_ref().is_none_or(|last| order(run) > order(last)));
+        newer.sort_by_key(order);
+        for run in newer {
+            follow_run(&machine, &run, None, follower)?;
+            last = Some(run);
+        }
+    }
+    Ok(())
+}

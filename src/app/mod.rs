@@ -1,0 +1,24 @@
+//! One function for each operation. It takes plain arguments, returns a value and prints nothing.
+//! Warnings are part of the value, and long or live results go to a callback.
+
+pub mod card;
+pub mod control;
+pub mod dashboard;
+pub mod day;
+pub mod doctor;
+pub mod dry_run;
+pub mod history;
+pub mod jobs;
+pub mod jobs_file;
+pub mod log_reader;
+pub mod logs;
+pub mod migrate;
+pub mod moment;
+pub mod notify;
+pub mod plan;
+pub mod quota;
+pub mod reporter;
+pub mod service;
+pub mod sources;
+pub mod store;
+pub mod wait;

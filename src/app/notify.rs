@@ -1,0 +1,98 @@
+//! Testing the notice channels, and listing or sending undelivered notices.
+
+use jiff::Timestamp;
+use offpeak_core::duration::{MINUTE, SECOND};
+use offpeak_core::name::JobName;
+use offpeak_core::notice::delivery::{self, Backlog};
+use offpeak_core::notice::ping::Ping;
+use offpeak_core::notice::{Kind, Notice, Route};
+use offpeak_core::text::quoted;
+use offpeak_core::zone::Zone;
+
+use crate::config::{self, JobFlags, Settings};
+use crate::context::Globals;
+use crate::failure::{self, Failure, Result};
+use crate::machine::LocalMachine;
+use crate::notify::message::Message;
+use crate::notify::{Post, Sent, courier, ping};
+use crate::os::{clock, host};
+
+/// The result of sending one message, about a number of notices, to one channel.
+pub struct SendResult {
+    pub channel: String,
+    pub notices: usize,
+    pub sent: Sent,
+}
+
+fn with_channels(settings: Settings) -> Result<Settings> {
+    match settings.policy.audience.is_empty() {
+        true => Err(Failure::input("there is no channel to send notices to")
+            .with_hint("add [notify] to the jobs file, with `webhook`, `command` or `desktop`")),
+        false => Ok(settings),
+    }
+}
+
+pub fn test(globals: &Globals) -> Result<Vec<SendResult>> {
+    let settings = with_channels(config::settings(globals)?)?;
+    let (post, now) = (Post::new(globals, &settings), clock::now());
+    let text = "this is a test; notices of failed and missed runs will come the same way".into();
+    let notices = &[Notice::new(Kind::Test, String::new(), text, now)];
+    let message = Message { notices, host: &host::name()?, zone: &settings.zone, now };
+    let send =
+        |(channel, medium)| SendResult { channel, notices: 1, sent: post.send(medium, &message) };
+    Ok(settings.notify.channels().map(send).collect())
+}
+
+pub fn test_ping(name: &JobName, globals: &Globals) -> Result<SendResult> {
+    let (_, job) = config::job(globals, name, &JobFlags::default(), None)?;
+    let url = job.ping.ok_or_else(|| {
+        Failure::input(format!("the job {} has no `ping`", quoted(name.as_str()))).with_hint(
+            "give it the address of its check, as in ping = \"https://hc-ping.com/UUID\"",
+        )
+    })?;
+    let request = ping::Request::new(&url, Ping::Log, "a test from offpeak");
+    Ok(SendResult { channel: "ping".into(), notices: 1, sent: request.send() })
+}
+
+pub fn deliver(globals: &Globals) -> Result<Vec<SendResult>> {
+    let machine = LocalMachine::new(with_channels(config::settings_or_saved(globals)?)?)?;
+    let post = Post::new(globals, &machine.settings);
+    // Wait for a delivery in progress: it may fail, and the caller may then end every process.
+    let gives_up_at = clock::awake() + MINUTE;
+    let parcels = loop {
+        if let Some(parcels) = machine.change(&[], |turn| Ok(delivery::claim_everything(turn)?))? {
+            break parcels;
+        }
+        if clock::awake() > gives_up_at {
+            let message = "another offpeak has been sending these notices for a minute";
+            return Err(Failure::new(failure::Kind::Failed, message)
+                .with_hint("if `offpeak notify courier` is stopped, continue it or end it"));
+        }
+        std::thread::sleep(SECOND / 10);
+    };
+    let mut tried = Vec::new();
+    for (parcel, sent) in courier::deliver(&machine, &post, &parcels)? {
+        tried.push(SendResult {
+            channel: parcel.route.channel,
+            notices: parcel.notices.len(),
+            sent,
+        });
+    }
+    tried.sort_by(|a, b| a.channel.cmp(&b.channel));
+    Ok(tried)
+}
+
+pub struct Undelivered {
+    pub backlogs: Vec<Backlog>,
+    /// The routes that this host delivers.
+    pub ours: Vec<Route>,
+    pub now: Timestamp,
+    pub zone: Zone,
+}
+
+pub fn list(globals: &Globals) -> Result<Undelivered> {
+    let machine = LocalMachine::to_look(config::settings_or_saved(globals)?)?;
+    let (backlogs, ours, now) =
+        machine.look(|turn| Ok((delivery::backlogs(turn)?, Route::all(turn), turn.now)))?;
+    Ok(Undelivered { backlogs, ours, now, zone: machine.settings.zone })
+}

@@ -1,0 +1,90 @@
+//! The jobs and policy that a plan plays, with its assumptions applied.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use offpeak_core::clock::before;
+use offpeak_core::duration;
+use offpeak_core::job::Job;
+use offpeak_core::name::{HostName, JobName, QuotaRef};
+use offpeak_core::period::Period;
+use offpeak_core::policy::Policy;
+use offpeak_core::quota::Charge;
+use offpeak_core::trimming::Claims;
+use offpeak_core::zone::Zone;
+
+use crate::config::Config;
+
+/// The smallest step of the store's clock.
+pub(super) const TICK: Duration = Duration::from_micros(1);
+
+pub struct PlanInput {
+    pub span: Period,
+    pub zone: Zone,
+    pub policy: Policy,
+    /// In name order.
+    pub jobs: Vec<Job>,
+    /// The jobs for which a card is taken to be waiting at each slot.
+    pub with_cards: Vec<JobName>,
+    /// The jobs that only other hosts run, with a store of their own.
+    pub elsewhere: Vec<JobName>,
+    /// The jobs whose `@reboot` is not played.
+    pub at_boot: Vec<JobName>,
+}
+
+impl PlanInput {
+    /// Hosts that share a database are played as one machine.
+    pub(super) fn new(Config { settings, jobs }: &Config, host: &HostName, span: Period) -> Self {
+        let names = |is_one: &dyn Fn(&Job) -> bool| {
+            jobs.iter().filter(|job| is_one(job)).map(|job| job.name.clone()).collect()
+        };
+        let is_played = |job: &Job| settings.database.is_some() || job.runs_on(host);
+        let charged = jobs.iter().flat_map(|job| &job.quota).map(|charge| &charge.to);
+        let accounts: BTreeMap<_, _> = (charged.chain(jobs.iter().flat_map(|job| &job.cards)))
+            .filter_map(|to| Some((&to.quota, to.account.as_ref()?)))
+            .collect();
+        let for_plan = |job: &Job| {
+            let mut job = Job { hosts: Vec::new(), ..job.clone() };
+            job.timings.retain(|timing| !timing.schedule().is_reboot());
+            // A card that is always waiting costs what a charge does.
+            if let Some(QuotaRef { quota, account }) = job.cards.take() {
+                let account = account.or_else(|| accounts.get(&quota).copied().cloned());
+                job.quota.push(Charge { to: QuotaRef { quota, account }, cost: NonZeroU32::MIN });
+            }
+            job
+        };
+        let played: Vec<Job> = jobs.iter().filter(|job| is_played(job)).map(for_plan).collect();
+        let claims = Claims::new(&played, 0);
+        Self {
+            span,
+            zone: settings.zone.clone(),
+            policy: Policy { claims, keep: duration::LONGEST, ..settings.policy.clone() },
+            jobs: played,
+            with_cards: names(&|job| is_played(job) && job.cards.is_some()),
+            elsewhere: names(&|job| !is_played(job)),
+            at_boot: names(&|job| {
+                is_played(job) && job.timings.iter().any(|timing| timing.schedule().is_reboot())
+            }),
+        }
+    }
+
+    /// When the daemon starts. A job has no slot until after that.
+    pub(super) fn daemon_start(&self) -> Timestamp {
+        before(self.span.start, TICK)
+    }
+
+    /// The jobs that never run, because one that comes before them in an `after` chain is left out.
+    pub fn leaderless(&self) -> Vec<JobName> {
+        let is_cut_off = |job: &&Job| {
+            let chain = std::iter::successors(Some(*job), |job| self.job(job.after.as_ref()?));
+            chain.last().is_some_and(|head| head.after.is_some())
+        };
+        self.jobs.iter().filter(is_cut_off).map(|job| job.name.clone()).collect()
+    }
+
+    pub fn job(&self, name: &JobName) -> Option<&Job> {
+        self.jobs.binary_search_by(|job| job.name.cmp(name)).ok().map(|index| &self.jobs[index])
+    }
+}

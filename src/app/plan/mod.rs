@@ -1,0 +1,141 @@
+//! What the daemon would do with a jobs file over some days, from an empty ledger.
+//!
+//! Every command is taken to succeed after its `takes`, or at once without one. Nothing is run,
+//! and nothing outside this process is read or written.
+
+pub mod cost;
+mod input;
+mod outage;
+mod play;
+mod report;
+mod slots;
+pub mod usage;
+
+use std::time::Duration;
+
+use jiff::civil::Date;
+use jiff::{Timestamp, ToSpan};
+use offpeak_core::clock::{after, between};
+use offpeak_core::job::Job;
+use offpeak_core::name::{HostName, JobName};
+use offpeak_core::period::Period;
+use offpeak_core::run::{Outcome, Reason};
+use offpeak_core::schedule::Slot;
+use offpeak_core::zone::Zone;
+
+pub use self::input::PlanInput;
+pub use self::outage::Outages;
+pub use self::report::{PlanReport, plan};
+use crate::config::Config;
+use crate::failure::{Failure, Result};
+
+/// One slot of one job, and its result.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlannedRun {
+    pub job: JobName,
+    pub slot: Timestamp,
+    pub due: Timestamp,
+    /// From the start to the end of the first attempt that starts, if any does.
+    pub running: Option<Period>,
+    /// The same for each later attempt that starts.
+    pub reruns: Box<[Period]>,
+    /// Of its last attempt.
+    pub outcome: Outcome,
+    /// Why it does not succeed, in a word and in a sentence.
+    pub reason: Option<Reason>,
+    pub detail: Box<str>,
+    /// What it waits for, in order.
+    pub waits: Box<[(Reason, Period)]>,
+}
+
+impl PlannedRun {
+    fn on_time(job: &Job, slot: Slot) -> Self {
+        let end = after(slot.due, job.takes.unwrap_or_default());
+        Self {
+            job: job.name.clone(),
+            slot: slot.at,
+            due: slot.due,
+            running: Some(Period { start: slot.due, end }),
+            reruns: Box::default(),
+            outcome: Outcome::Succeeded,
+            reason: None,
+            detail: Box::default(),
+            waits: Box::default(),
+        }
+    }
+
+    pub fn start(&self) -> Option<Timestamp> {
+        self.running.map(|running| running.start)
+    }
+
+    /// Each attempt that starts, in order.
+    pub fn attempts(&self) -> impl Iterator<Item = Period> {
+        self.running.into_iter().chain(self.reruns.iter().copied())
+    }
+
+    /// Of the last attempt that starts.
+    pub fn end(&self) -> Option<Timestamp> {
+        self.attempts().last().map(|attempt| attempt.end)
+    }
+
+    /// Whether it succeeds, but starts after `due`. Any other run is counted by its outcome alone.
+    pub fn is_late(&self) -> bool {
+        self.outcome == Outcome::Succeeded && !self.delay().is_zero()
+    }
+
+    /// How long after `due` it starts.
+    pub fn delay(&self) -> Duration {
+        self.start().map_or(Duration::ZERO, |start| between(self.due, start))
+    }
+}
+
+pub struct Plan {
+    pub input: PlanInput,
+    pub outages: Outages,
+    /// Every slot that falls in the span, in order of `due`. It may start after the span's end.
+    pub runs: Vec<PlannedRun>,
+    /// Later slots that were played while one of `runs` still waited, and may be what it waited for.
+    later: Vec<PlannedRun>,
+}
+
+/// The instants of `days` dates from `from`.
+fn span(from: Date, days: u16, zone: &Zone) -> Result<Period> {
+    let until = from.saturating_add(i64::from(days).days());
+    if from.year() < 1970 || until.year() > 9998 {
+        return Err(Failure::input("those days are not all in the years 1970 to 9998")
+            .with_hint("give another --from"));
+    }
+    Ok(Period { start: zone.first_instant(from.into()), end: zone.first_instant(until.into()) })
+}
+
+impl Plan {
+    /// Refuses at once what would take too long to work out.
+    pub fn new(config: &Config, host: &HostName, span: Period, outages: Outages) -> Result<Self> {
+        let input = PlanInput::new(config, host, span);
+        let (runs, later) = input.runs_and_later(&outages)?;
+        Ok(Self { input, outages, runs, later })
+    }
+}
+
+impl PlanInput {
+    fn runs(&self, outages: &Outages) -> Result<Vec<PlannedRun>> {
+        Ok(self.runs_and_later(outages)?.0)
+    }
+
+    fn runs_and_later(&self, outages: &Outages) -> Result<(Vec<PlannedRun>, Vec<PlannedRun>)> {
+        let slots::Sorted { mut runs, groups } = slots::sort(self, outages)?;
+        runs.extend(play::play(self, outages, &groups, play::MOST_WORK)?);
+        let later = runs.extract_if(.., |run| !self.span.contains(run.slot)).collect();
+        // Among those due together, the ones that start come first, in the order in which they do.
+        runs.sort_unstable_by(|one, other| {
+            let key = |run: &PlannedRun| (run.due, run.start().unwrap_or(Timestamp::MAX));
+            key(one)
+                .cmp(&key(other))
+                .then_with(|| (&one.job, one.slot).cmp(&(&other.job, other.slot)))
+        });
+        Ok((runs, later))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,295 @@
+//! Plays the daemon and its supervisors through the days of a plan, on a virtual clock.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use jiff::{Timestamp, Unit};
+use offpeak_core::clock::{after, before, between};
+use offpeak_core::duration::{DAY, HOUR, SECOND};
+use offpeak_core::job::Job;
+use offpeak_core::name::JobName;
+use offpeak_core::period::Period;
+use offpeak_core::process::{Exit, ProcessId};
+use offpeak_core::run::{Origin, Outcome, Reason, Run, RunId};
+use offpeak_core::schedule::Slot;
+use offpeak_core::store::Fault;
+use offpeak_core::turn::Rounds;
+use offpeak_playback::{Act, Call, Edge, Kind, Playback, Process, Script, World};
+use offpeak_store::Store;
+
+use super::input::TICK;
+use super::slots::JobGroup;
+use super::{Outages, PlanInput, PlannedRun};
+use crate::failure::{Failure, Result};
+
+/// Nothing is killed in a plan, so no process needs to poll.
+const ROUNDS: Rounds = Rounds { waiter: DAY, idle: DAY };
+/// In transactions. It is counted and not timed, so that every machine gives the same answer.
+pub const MOST_WORK: u64 = 1_000_000;
+/// A transaction costs as much again for each so many open runs, or jobs that quota is kept for.
+const CROWD: u64 = 40;
+/// How much is played between two counts of the open runs.
+const STRETCH: Duration = DAY;
+/// How long after the last day a run that still waits is followed. Quiet hours end within a week.
+const LONGEST_TAIL: Duration = Duration::from_secs(8 * DAY.as_secs());
+
+type Key = (JobName, Timestamp);
+/// Each time that a slot began to wait for something else, or for nothing.
+type Changes = Vec<(Timestamp, Option<Reason>)>;
+
+/// Every command succeeds.
+#[derive(Default)]
+struct SucceedingJobs {
+    work: Cell<u64>,
+    open_runs: Cell<u64>,
+    processes: Cell<u64>,
+    most_work: u64,
+    ranked_jobs: u64,
+    waits: RefCell<BTreeMap<Key, Changes>>,
+}
+
+impl Script for SucceedingJobs {
+    fn act(&self, call: &Call<'_>) -> Act {
+        Act::succeeds(call.job.takes.filter(|_| call.kind == Kind::Job).unwrap_or_default())
+    }
+
+    fn began(&self, _: &World, _: &Process) {
+        self.processes.update(|count| count + 1);
+    }
+
+    fn ended(&self, _: &World, _: &Process, _: &Exit) {
+        self.processes.update(|count| count - 1);
+    }
+
+    /// A store that fails is the quickest way to stop everything.
+    fn meddle(&self, _: &World, _: &ProcessId, edge: Edge) -> Option<Fault> {
+        if edge == Edge::Committed {
+            let crowd = self.open_runs.get().max(self.processes.get()) + self.ranked_jobs;
+            self.work.update(|work| work + 1 + crowd / CROWD);
+        }
+        (self.work.get() > self.most_work).then_some(Fault::Unusable)
+    }
+
+    fn observe(&self, world: &World, _: &ProcessId, run: &Run) {
+        let awaited = match run.outcome {
+            Outcome::Pending => run.reason,
+            // If anything follows, it is another attempt.
+            Outcome::Failed | Outcome::TimedOut => Some(Reason::Retry),
+            _ => None,
+        };
+        let mut waits = self.waits.borrow_mut();
+        let changes = waits.entry((run.job.clone(), run.slot)).or_default();
+        if changes.last().is_none_or(|(_, last)| *last != awaited) {
+            changes.push((world.now(), awaited));
+        }
+    }
+}
+
+struct Player<'a> {
+    world: Playback,
+    script: Rc<SucceedingJobs>,
+    input: &'a PlanInput,
+    outages: &'a Outages,
+    is_online: bool,
+}
+
+pub fn play(
+    input: &PlanInput,
+    outages: &Outages,
+    groups: &[JobGroup<'_>],
+    most_work: u64,
+) -> Result<Vec<PlannedRun>> {
+    let (mut runs, mut work) = (Vec::new(), 0);
+    for group in groups {
+        let ranked_jobs = group.iter().filter(|(job, _)| job.priority != 0).count() as u64;
+        let script = Rc::new(SucceedingJobs {
+            work: work.into(),
+            most_work,
+            ranked_jobs,
+            ..SucceedingJobs::default()
+        });
+        let world = Playback::with_store(input.daemon_start(), script.clone(), Store::in_memory)?;
+        world.set_rounds(ROUNDS);
+        world.save(input.policy.clone(), group.iter().map(|(job, _)| (*job).clone()).collect());
+        world.start_daemon();
+        world.run_for(Duration::ZERO);
+        let mut player = Player { world, script, input, outages, is_online: true };
+        player.advance_to(before(input.span.end, TICK))?;
+        let mut tail = SECOND;
+        while tail < LONGEST_TAIL && !player.has_seen_all(group)? {
+            player.advance_to(after(input.span.end, tail))?;
+            tail += tail.min(6 * HOUR);
+        }
+        runs.extend(player.runs(group)?);
+        work = player.script.work.get();
+    }
+    Ok(runs)
+}
+
+impl Player<'_> {
+    fn advance_to(&mut self, end: Timestamp) -> Result<()> {
+        let (world, zone) = (&self.world, &self.input.zone);
+        while world.now() < end {
+            // An outage is entered a tick early, so that a slot at its very start falls within it.
+            let next = after(world.now(), TICK);
+            let sleep = self.outages.sleep.around_or_after(next, zone);
+            if let Some(sleep) = sleep.filter(|sleep| sleep.contains(next)) {
+                world.sleep_for(between(world.now(), sleep.end));
+                // Real supervisors poll every second, and so notice the sleep at once.
+                world.turn(|turn| {
+                    let supervisors =
+                        turn.tx.open_runs(None)?.into_iter().flat_map(|run| run.supervisor);
+                    supervisors.for_each(|supervisor| turn.machine.nudge(&supervisor));
+                    Ok(())
+                })?;
+                continue;
+            }
+            let offline = self.outages.offline.around_or_after(world.now(), zone);
+            let offline_until =
+                offline.filter(|outage| outage.start <= next).map(|outage| outage.end);
+            if std::mem::replace(&mut self.is_online, offline_until.is_none()) != self.is_online {
+                world.set_online(self.is_online);
+            }
+            let daemon_start = |outage: Period| before(outage.start, TICK);
+            let edges = [sleep.map(daemon_start), offline_until.or(offline.map(daemon_start))]
+                .into_iter()
+                .flatten();
+            let until = edges.fold(end.min(after(world.now(), STRETCH)), Timestamp::min);
+            // After a sleep, all that is owed becomes open at once.
+            world.run_until(until.min(after(world.now(), self.input.policy.settle)));
+            let open = world.turn(|turn| Ok(turn.tx.open_runs(None)?.len()))?;
+            self.script.open_runs.set(open as u64);
+            world.run_until(until);
+            if self.script.work.get() > self.script.most_work {
+                let when = zone.civil(world.now()).strftime("%Y-%m-%d %H:%M");
+                let message =
+                    format!("too many runs compete at once to be played as far as {when}");
+                return Err(Failure::input(message).with_hint(
+                    "give fewer --days; `offpeak check` names a pool or quota that is too small",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether every slot of the span has started or ended, and has led to all that it will.
+    fn has_seen_all(&self, jobs: &JobGroup<'_>) -> Result<bool> {
+        let may_lead_on = |run: &Run| {
+            let job = self.input.job(&run.job);
+            run.outcome == Outcome::Pending
+                || job.is_some_and(|job| !job.followers.is_empty() || is_cut_short(job))
+        };
+        Ok(self.world.turn(|turn| {
+            let open = turn.tx.open_runs(None)?;
+            if open.iter().any(|run| run.slot < self.input.span.end && may_lead_on(run)) {
+                return Ok(false);
+            }
+            for (job, slots) in jobs {
+                let unclaimed = turn.tx.cursor(&job.name)?.and_then(|cursor| cursor.next_due());
+                if unclaimed.zip(slots.last()).is_some_and(|(next, last)| next <= last.due) {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
+        })?)
+    }
+
+    /// One for each slot: its attempts, or its share of a stretch of misses.
+    fn runs(&self, jobs: &JobGroup<'_>) -> Result<Vec<PlannedRun>> {
+        let mut runs: BTreeMap<Key, PlannedRun> = BTreeMap::new();
+        let (stretches, mut rows): (Vec<Run>, Vec<Run>) =
+            self.world.history()?.into_iter().partition(|run| run.slots > 1);
+        // A one-date schedule that has passed is missed at the start, which is not in the plan.
+        rows.retain(|run| run.due >= self.input.daemon_start());
+        rows.sort_by(|one, other| {
+            (&one.job, one.slot, one.id).cmp(&(&other.job, other.slot, other.id))
+        });
+        for attempts in rows.chunk_by(|one, next| (&one.job, one.slot) == (&next.job, next.slot)) {
+            let run = self.planned(attempts);
+            runs.insert((run.job.clone(), run.slot), run);
+        }
+        for stretch in &stretches {
+            let Ok(index) = jobs.binary_search_by(|(job, _)| job.name.cmp(&stretch.job)) else {
+                continue;
+            };
+            let is_covered = |slot: &&Slot| (stretch.slot..=stretch.last_slot).contains(&slot.at);
+            for slot in jobs[index].1.iter().filter(is_covered) {
+                let missed = || PlannedRun {
+                    slot: slot.at,
+                    due: slot.due,
+                    ..self.planned(std::slice::from_ref(stretch))
+                };
+                runs.entry((stretch.job.clone(), slot.at)).or_insert_with(missed);
+            }
+        }
+        Ok(runs.into_values().collect())
+    }
+
+    /// `attempts` are those of one slot, in order. There is at least one.
+    fn planned(&self, attempts: &[Run]) -> PlannedRun {
+        let (first, run) = (&attempts[0], &attempts[attempts.len() - 1]);
+        let takes = self.input.job(&run.job).and_then(|job| job.takes).unwrap_or_default();
+        let mut started = attempts.iter().filter_map(|attempt| {
+            let start = attempt.started_at?;
+            let end = attempt.ended_at.unwrap_or_else(|| self.awake_for(start, takes));
+            Some(without_ticks(start, end))
+        });
+        let running = started.next();
+        let over = run.started_at.or(run.ended_at).unwrap_or(self.world.now());
+        let waits = self.script.waits.borrow();
+        let changes = waits.get(&(run.job.clone(), run.slot)).map_or(&[][..], Vec::as_slice);
+        // Until a supervisor first sees it, a late run waits for the daemon to catch up.
+        let unseen = (first.origin == Origin::CatchUp || running.is_some())
+            .then_some((first.due, Some(Reason::CatchUp)));
+        let changes: Changes = unseen.into_iter().chain(changes.iter().copied()).collect();
+        let ends = changes.iter().skip(1).map(|(at, _)| *at).chain([over]);
+        let waits = changes.iter().zip(ends).filter_map(|((start, reason), end)| {
+            Some(((*reason)?, without_ticks(*start, end.min(over))))
+        });
+        PlannedRun {
+            job: run.job.clone(),
+            slot: run.slot,
+            due: first.due,
+            running,
+            reruns: started.collect(),
+            outcome: if run.outcome == Outcome::Running { Outcome::Succeeded } else { run.outcome },
+            reason: run.reason,
+            detail: without_run_id(&run.detail).into(),
+            waits: waits.filter(|(_, wait)| wait.start < wait.end).collect(),
+        }
+    }
+
+    /// When the machine will have been awake for `length` since `start`. As in the playback, a
+    /// sleep that begins at that very instant comes first.
+    fn awake_for(&self, mut start: Timestamp, mut length: Duration) -> Timestamp {
+        while let Some(sleep) = self.outages.sleep.around_or_after(start, &self.input.zone)
+            && !length.is_zero()
+            && sleep.start <= after(start, length)
+        {
+            length -= between(start, sleep.start);
+            start = sleep.end;
+        }
+        after(start, length)
+    }
+}
+
+/// An outage is entered a tick early, which would leave a run that waits for another "0s late".
+fn without_ticks(start: Timestamp, end: Timestamp) -> Period {
+    let [start, end] = [start, end].map(|at| at.round(Unit::Millisecond).unwrap_or(at));
+    Period { start, end }
+}
+
+fn is_cut_short(job: &Job) -> bool {
+    job.takes.zip(job.timeout).is_some_and(|(takes, timeout)| takes > timeout)
+}
+
+/// The ids of played runs are not in any history.
+fn without_run_id(detail: &str) -> String {
+    let mentions = detail.match_indices("run ").filter_map(|(at, word)| {
+        let (id, rest) = detail[at + word.len()..].split_once(", ")?;
+        id.parse::<RunId>().ok().map(|_| format!("{}an earlier run, {rest}", &detail[..at]))
+    });
+    mentions.last().unwrap_or_else(|| detail.into())
+}

@@ -1,0 +1,125 @@
+//! Reading a quota, recording use, and holds.
+
+pub mod import;
+
+use std::io;
+
+use jiff::civil::Date;
+use offpeak_core::fleet::agreement;
+use offpeak_core::name::{QuotaName, QuotaRef};
+use offpeak_core::quota::{
+    self, Exported, Held, Importer, Outlook, QuotaError, QuotaResult, Record, Recorded, Until,
+};
+use offpeak_core::store::{Fault, Lock};
+use offpeak_core::turn::Turn;
+
+use crate::config;
+use crate::context::Globals;
+use crate::failure::Result;
+use crate::machine::LocalMachine;
+
+const FEWEST_DAYS: usize = 7;
+const MOST_DAYS: u16 = 31;
+
+/// Changes the store under the lock of one quota.
+pub(super) fn change_quota<T>(
+    machine: &LocalMachine,
+    name: &QuotaName,
+    work: impl FnMut(&mut Turn<'_>) -> QuotaResult<T>,
+) -> Result<T> {
+    Ok(machine.change(&[Lock::Quota(name.clone())], work)?)
+}
+
+/// The card of a run that was killed is unknown, and must not be shown or treated as started.
+pub(super) fn recover_runs(machine: &LocalMachine) -> Result<()> {
+    match machine.recover_runs() {
+        // Do not wait twice for a store that is unavailable.
+        Err(QuotaError::Store(error)) if error.fault == Fault::Unavailable => Err(error.into()),
+        // Cards can still be read when the disk is too full to record a dead run's end.
+        _ => Ok(()),
+    }
+}
+
+/// Opens the store to read quotas or cards, even while the jobs file is broken.
+pub fn open_to_read(globals: &Globals) -> Result<LocalMachine> {
+    let machine = LocalMachine::to_look(config::settings_or_saved(globals)?)?;
+    machine.with_store(|_| Ok(()))?;
+    recover_runs(&machine).map(|()| machine)
+}
+
+/// With no `days`, each calendar reaches its last card.
+pub fn show(
+    globals: &Globals,
+    only: Option<&QuotaRef>,
+    from: Option<Date>,
+    days: Option<u16>,
+) -> Result<Vec<Outlook>> {
+    let mut outlooks = open_to_read(globals)?.look(|turn| {
+        if only.is_none() {
+            // A disputed quota would be left out, as if it did not exist.
+            agreement::require_for_quotas(turn.tx, turn.policy)?;
+        }
+        quota::outlook(turn.tx, &turn.policy.quotas, only, from, days.unwrap_or(MOST_DAYS))
+    })?;
+    for outlook in outlooks.iter_mut().filter(|_| days.is_none()) {
+        let last_busy = outlook.days.iter().rposition(|day| day.used + day.queued > 0);
+        outlook.days.truncate(last_busy.map_or(0, |last| last + 2).max(FEWEST_DAYS));
+    }
+    Ok(outlooks)
+}
+
+pub struct RecordedUse {
+    pub record: Record,
+    pub recorded: Recorded,
+}
+
+pub fn record(globals: &Globals, record: Record) -> Result<RecordedUse> {
+    let machine = LocalMachine::new(config::settings(globals)?)?;
+    let (quotas, name) = (&machine.settings.policy.quotas, &record.to.quota);
+    quotas.get(name)?;
+    let recorded = change_quota(&machine, name, |turn| {
+        let mut importer = Importer::begin(turn.tx, quotas, std::slice::from_ref(name))?;
+        importer.add(turn.tx, record.clone())?;
+        importer.finish(turn.tx)
+    })?;
+    Ok(RecordedUse { record, recorded })
+}
+
+pub struct HoldReport {
+    pub on: QuotaRef,
+    pub held: Held,
+    pub was_lift: bool,
+}
+
+pub fn hold(globals: &Globals, on: QuotaRef, until: Until) -> Result<HoldReport> {
+    let machine = LocalMachine::new(config::settings(globals)?)?;
+    machine.settings.policy.quotas.get(&on.quota)?;
+    let held = change_quota(&machine, &on.quota, |turn| {
+        turn.wake_daemon();
+        quota::hold(turn.tx, &turn.policy.quotas, &on, until)
+    })?;
+    Ok(HoldReport { on, held, was_lift: matches!(until, Until::Lifted) })
+}
+
+#[derive(Debug, thiserror::Error)]
+enum ExportError {
+    #[error(transparent)]
+    Ledger(#[from] QuotaError),
+    #[error(transparent)]
+    Output(#[from] io::Error),
+}
+
+/// Passes each recorded use to `write`. The inner error is the one that `write` returned.
+pub fn export(
+    machine: &LocalMachine,
+    only: Option<&QuotaRef>,
+    write: &mut dyn FnMut(Exported<'_>) -> io::Result<()>,
+) -> Result<io::Result<()>> {
+    Ok(machine.look(|turn| {
+        match quota::export(turn.tx, &turn.policy.quotas, only, &mut |row| Ok(write(row)?)) {
+            Ok(()) => Ok(Ok(())),
+            Err(ExportError::Output(error)) => Ok(Err(error)),
+            Err(ExportError::Ledger(error)) => Err(error),
+        }
+    })?)
+}

@@ -1,0 +1,41 @@
+use std::ffi::OsString;
+
+use super::show;
+use crate::app::doctor::{self, Caller, Origin};
+use crate::context::Globals;
+use crate::failure::{Result, SUCCESS, Status};
+use crate::output;
+
+/// Find what would break tonight, in the environment that the daemon really has
+///
+/// It runs no job and changes nothing. It tries each `needs` target once, and no other address.
+/// It exits 1 if it finds an error.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  offpeak doctor
+  offpeak doctor --offline
+  offpeak doctor --json | jq -r '.findings[].fix'")]
+pub struct Args {
+    /// Do not try the jobs' destinations
+    #[arg(long)]
+    offline: bool,
+
+    /// This process has been given that environment, and reports to the one that started it
+    #[arg(long, hide = true)]
+    inside: Option<Origin>,
+
+    #[arg(long, hide = true, allow_hyphen_values = true)]
+    caller_path: Option<OsString>,
+}
+
+pub fn run(args: Args, globals: &Globals) -> Result<Status> {
+    if let Some(origin) = args.inside {
+        let caller = Caller { origin, path: args.caller_path.unwrap_or_default() };
+        output::json(&doctor::examine_here(globals, &caller, args.offline))?;
+        return Ok(SUCCESS);
+    }
+    let report = doctor::examine(globals, args.offline)?;
+    show(&report, globals)?;
+    Ok(if report.is_ok() { SUCCESS } else { 1 })
+}

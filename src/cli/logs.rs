@@ -1,0 +1,148 @@
+use std::io::{self, IsTerminal};
+
+use anstream::adapter::StripBytes;
+use offpeak_core::name::JobName;
+use offpeak_core::report::word;
+use offpeak_core::run::{Run, RunId};
+use offpeak_core::text;
+use offpeak_core::zone::Zone;
+use rustix::event::{PollFd, PollFlags, poll};
+
+use crate::app::log_reader::last_lines;
+use crate::app::logs::{self, Follower, LogPart};
+use crate::app::moment::Moment;
+use crate::app::reporter;
+use crate::context::Globals;
+use crate::failure::{Result, SUCCESS, Status};
+use crate::output::{self, style};
+use crate::view::run::LogView;
+
+/// Print what a job's latest run wrote
+///
+/// A pipe or a file gets the very bytes. On a terminal, escape sequences are left out.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  offpeak logs write-article
+  offpeak logs write-article -f
+  offpeak logs publish --at yesterday -n 20
+  offpeak logs publish --run 1204 --json")]
+pub struct Args {
+    #[arg(value_name = "JOB")]
+    job: JobName,
+
+    /// Go on printing, into the job's later runs; with --run or --at, until that run ends
+    #[arg(short, long)]
+    follow: bool,
+
+    /// Only the last N lines
+    #[arg(short = 'n', long, visible_alias = "tail", value_name = "N")]
+    lines: Option<usize>,
+
+    /// The run with this number, as `offpeak history` lists it
+    #[arg(long, value_name = "ID")]
+    run: Option<RunId>,
+
+    /// The run at this time: a time of day, a date, an instant, or a duration ago
+    #[arg(long, value_name = "TIME", conflicts_with = "run")]
+    at: Option<Moment>,
+}
+
+pub fn run(args: Args, globals: &Globals) -> Result<Status> {
+    let (machine, warning) = reporter::open_store(globals)?;
+    warning.iter().for_each(output::warn);
+    let (job, zone) = (&args.job, machine.settings.zone.clone());
+    let first = logs::choose_run(&machine, globals, job, args.run, args.at.as_ref())?;
+    let goes_on = args.follow && args.run.is_none() && args.at.is_none();
+    let mut printer =
+        Printer { zone, json: globals.json, strip: StripBytes::new(), unsent: Vec::new() };
+    match &first {
+        Some(run) if args.follow => logs::follow_run(&machine, run, args.lines, &mut printer)?,
+        Some(run) => printer.print(logs::read(&machine, run)?, args.lines)?,
+        None if goes_on => {}
+        None if globals.json => output::json(&())?,
+        None => {
+            let name = word(job.as_str());
+            output::say(format_args!("{job} has never started; `offpeak why {name}` says why"));
+        }
+    }
+    if goes_on {
+        logs::follow_later_runs(machine, job, first, &mut printer)?;
+    }
+    Ok(SUCCESS)
+}
+
+struct Printer {
+    zone: Zone,
+    json: bool,
+    /// An escape sequence may be split between two reads.
+    strip: StripBytes,
+    /// In JSON, the start of a line whose end has not been written yet.
+    unsent: Vec<u8>,
+}
+
+impl Printer {
+    fn print(&mut self, log: LogPart<'_>, lines: Option<usize>) -> Result<()> {
+        let shown = last_lines(&log.bytes, lines.unwrap_or(usize::MAX));
+        if self.json {
+            return output::json(&LogView::new(
+                &LogPart { bytes: shown.into(), ..log },
+                &self.zone,
+            ));
+        }
+        self.announce(log.run, if log.bytes.is_empty() { "; no output" } else { "" });
+        self.write_text(shown)
+    }
+
+    fn write_text(&mut self, bytes: &[u8]) -> Result<()> {
+        output::raw(|out| match io::stdout().is_terminal() {
+            true => self.strip.strip_next(bytes).try_for_each(|plain| out.write_all(plain)),
+            false => out.write_all(bytes),
+        })
+    }
+
+    fn announce(&self, run: &Run, more: &str) {
+        if output::is_watched() && !self.json {
+            let due = self.zone.civil(run.due).strftime("%Y-%m-%d %H:%M");
+            let verdict = run.verdict();
+            let line = format!("-- run {}, due {due}: {}{more}", run.id, text::printable(&verdict));
+            output::say(style::faint(line));
+        }
+    }
+}
+
+impl Follower for Printer {
+    fn begin(&mut self, run: &Run, is_here: bool) {
+        self.unsent.clear();
+        self.announce(run, &if is_here { String::new() } else { format!("; see {}", run.host) });
+    }
+
+    /// In JSON, one object a line: for each batch of whole lines, and for the run's end.
+    fn write(&mut self, part: LogPart<'_>) -> Result<()> {
+        if !self.json {
+            return self.write_text(&part.bytes);
+        }
+        self.unsent.extend(part.bytes);
+        let whole = match part.run.is_open() {
+            true => self.unsent.iter().rposition(|byte| *byte == b'\n').map(|end| end + 1),
+            false => Some(self.unsent.len()),
+        };
+        let Some(whole) = whole else { return Ok(()) };
+        let part = LogPart { bytes: self.unsent.drain(..whole).collect(), ..part };
+        output::raw(|out| {
+            serde_json::to_writer(&mut *out, &LogView::new(&part, &self.zone))?;
+            writeln!(out)
+        })
+    }
+
+    fn end(&mut self, run: &Run) {
+        self.announce(run, "");
+    }
+
+    fn is_reading(&self) -> bool {
+        let stdout = io::stdout();
+        let mut watched = [PollFd::new(&stdout, PollFlags::OUT)];
+        let _ = poll(&mut watched, Some(&Default::default()));
+        !watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
+    }
+}

@@ -1,0 +1,135 @@
+use std::time::Duration;
+
+use offpeak_core::daemon::pruning::Scope;
+use offpeak_core::deadline::{Budget, WAITED_VARIABLE};
+use offpeak_core::duration;
+use offpeak_core::job::{Command, Job, Overlap};
+use offpeak_core::name::{CardId, JobName};
+use offpeak_core::run::supervisor::Options;
+use offpeak_core::run::{Outcome, ending};
+
+use crate::app::dry_run;
+use crate::child::Io;
+use crate::config::{self, JobFlags};
+use crate::context::Globals;
+use crate::failure::{Failure, Result, SUCCESS, Status};
+use crate::housekeeping;
+use crate::machine::LocalMachine;
+use crate::notify::courier;
+use crate::output;
+use crate::run::{self, Surroundings};
+use crate::view::run::RunView;
+
+/// With no daemon to prune, one run in so many does it.
+const PRUNES_EVERY: i64 = 200;
+
+/// Run a job now, through its gates
+///
+/// It needs no daemon and no jobs file, so it works under cron, launchd, systemd or CI. If the file
+/// has a job of this name, the flags override it and the command is optional.
+///
+/// The exit code is the job's own; 0 for a run that was skipped on purpose; 1 when a wait ran out
+/// or verify failed; 124 after a timeout; 125 when the store cannot be used.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  offpeak run backup -- ./backup.sh
+  offpeak run write --once-per day --needs https://api.example.com/ -- ./write.sh
+  offpeak run agent --pool ai=2 --timeout 1h -- ./agent.sh
+  offpeak run publish --cards qiita -- ./publish.sh
+  offpeak run write-article --dry-run")]
+pub struct Args {
+    /// The job's name: runs of one name share their history and do not overlap
+    #[arg(value_name = "JOB")]
+    job: JobName,
+
+    /// Try each gate once and report; wait for nothing, run nothing and record nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    /// The exit code of a run that is skipped
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    skip_exit: u8,
+
+    /// First stay awake this long without a break, and again after any sleep
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, num_args = 0..=1)]
+    settle: Option<Option<Duration>>,
+
+    /// Take only this one of the job's cards; exit 3 if it may not start now
+    #[arg(long, value_name = "ID")]
+    card: Option<CardId>,
+
+    #[command(flatten)]
+    flags: JobFlags,
+
+    /// The program and its arguments
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<String>,
+}
+
+pub fn run(args: Args, globals: &Globals) -> Result<Status> {
+    let command = Some(args.command).filter(|words| !words.is_empty()).map(Command::Argv);
+    let (settings, job) = config::job(globals, &args.job, &args.flags, command)?;
+    if args.card.is_some() && job.cards.is_none() {
+        return Err(Failure::input("--card names one of a job's cards, but this job takes none")
+            .with_hint("add --cards QUOTA"));
+    }
+    let earlier = std::env::var_os(WAITED_VARIABLE).map(|text| text.to_string_lossy().into_owned());
+    let waited = Budget::new(job.wait_limit, earlier.as_deref())?.spent;
+    let surroundings =
+        Surroundings::new(&job.launch, config::nested_env(globals, &settings, false));
+    if let Err(error) = &surroundings.prepared {
+        return Err(error.clone().into());
+    }
+    if args.dry_run {
+        let report = dry_run::try_gates(
+            &LocalMachine::to_look(settings)?,
+            &job,
+            &surroundings,
+            args.card.as_ref(),
+        )?;
+        return super::show(&report, globals);
+    }
+
+    let settle =
+        args.settle.map_or(Duration::ZERO, |given| given.unwrap_or(settings.policy.settle));
+    let options = Options { dispatched: None, only_card: args.card.clone(), settle, waited };
+    let machine = LocalMachine::new(settings)?;
+    refuse_own_parent(&machine, &job)?;
+    let ended = run::supervise(&machine, &job, surroundings, Io::Attached, options)?;
+    courier::send_off(&machine, globals);
+    if globals.json {
+        let view = |run| serde_json::json!(RunView::new(run, job.zone()));
+        output::raw(|out| ended.iter().try_for_each(|run| writeln!(out, "{}", view(run))))?;
+    }
+    if ended.iter().any(|run| run.id % PRUNES_EVERY == 0) && !machine.has_daemon() {
+        // The run's own result stands whatever becomes of this.
+        let _ = housekeeping::prune(&machine, Scope::Routine);
+    }
+    let status = ending::exit_status(&ended, args.skip_exit, args.card.is_some());
+    if args.card.is_some() && status != SUCCESS && !output::is_watched() {
+        // A skip is quiet unless a person is watching, but this one is a refusal.
+        let skipped = ended.iter().filter(|run| run.outcome == Outcome::Skipped);
+        skipped.for_each(|run| output::say(run.sentence()));
+    }
+    Ok(status)
+}
+
+/// Called by a run of the same job, it would wait for that run for ever, or be skipped while that
+/// run claimed success.
+fn refuse_own_parent(machine: &LocalMachine, job: &Job) -> Result<()> {
+    let variable = |name| std::env::var(name).ok();
+    let is_nested = variable("OFFPEAK_JOB").is_some_and(|name| name == job.name.as_str());
+    let parent = variable("OFFPEAK_RUN_ID").and_then(|id| id.parse().ok());
+    let Some(id) = parent.filter(|_| is_nested && job.overlap != Overlap::Allow) else {
+        return Ok(());
+    };
+    match machine.look(|turn| Ok(turn.tx.run(id)?))? {
+        Some(run) if run.is_open() && run.job == job.name => Err(Failure::input(format!(
+            "{} is called from its own run {id}, which it may not overlap",
+            job.name
+        ))
+        .with_hint("give the inner run another name, or call its command directly")),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,27 @@
+//! Times on the command line, which are left for the quota's own calendar to place.
+
+use offpeak_core::input::InputError;
+use offpeak_core::quota::{Until, When};
+use offpeak_core::schedule::parse_date;
+
+use crate::app::moment::{days_from_today, time_of_day};
+use crate::ledger_file::parse_when;
+
+fn named_day(typed: &str) -> Option<When> {
+    days_from_today(typed).map(When::FromToday)
+}
+
+pub fn day(typed: &str) -> Result<When, InputError> {
+    named_day(typed).map_or_else(|| parse_date(typed).map(When::Date), Ok)
+}
+
+pub fn past(typed: &str) -> Result<When, InputError> {
+    named_day(typed).or(time_of_day(typed).map(When::Last)).map_or_else(|| parse_when(typed), Ok)
+}
+
+pub fn future(typed: &str) -> Result<Until, InputError> {
+    Ok(match past(typed)? {
+        When::Last(time) => Until::Next(time),
+        when => Until::At(when),
+    })
+}
