@@ -15,7 +15,7 @@ use offpeak_core::text;
 use offpeak_core::zone::Zone;
 use unicode_normalization::UnicodeNormalization;
 
-use super::Token;
+use super::guard::Token;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Route {

@@ -7,12 +7,9 @@ use rustix::fs::{Access, access};
 use super::environment::{Environment, Origin};
 use super::{Check, DoctorFinding, is_same_place, shown};
 use crate::app::reporter::Reporter;
-use crate::app::service::{self, Definition, Manager, Scope, Service};
+use crate::app::service::{self, Installed, Manager, Scope};
 use crate::config;
 use crate::context::Globals;
-use crate::failure::Result;
-
-pub type Installed = (Service, Result<Definition>);
 
 const INSTALL: &str = "run `offpeak service install` again";
 

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::process::{Command, Stdio};
 
-use super::daemon::Installed;
 use super::{Examination, is_same_place};
 use crate::app::reporter::Reporter;
-use crate::app::service::Manager;
+use crate::app::service::{Installed, Manager};
 use crate::config;
 use crate::context::Globals;
 use crate::failure::{Failure, Result};

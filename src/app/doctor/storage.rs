@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use offpeak_store::FILE_NAME;
 use rustix::fs::{Access, access, statvfs};
 
-use super::daemon::Installed;
 use super::{Check, DoctorFinding, is_same_place, shown};
+use crate::app::service::Installed;
 use crate::config::{self, Settings};
 use crate::context::Globals;
 use crate::os::filesystem::{self, Kind};

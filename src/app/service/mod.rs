@@ -52,8 +52,10 @@ pub struct Service {
     pub secrets_file: PathBuf,
 }
 
+pub type Installed = (Service, Result<Definition>);
+
 /// Each service of this system's manager that is installed, with what it recorded.
-pub fn installed() -> Vec<(Service, Result<Definition>)> {
+pub fn installed() -> Vec<Installed> {
     let places = Scope::ALL.iter().filter_map(|scope| Service::new(Manager::NATIVE, *scope).ok());
     places.filter_map(|service| Some((service.clone(), service.read().transpose()?))).collect()
 }
