@@ -272,15 +272,6 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_span_follows_the_wall_clock_through_a_change() {
-        let zone: Zone = "Europe/Berlin".parse().unwrap();
-        for night in [false, true] {
-            let span = When { date: None, night }.span(jiff::civil::date(2026, 10, 25), &zone);
-            assert_eq!(between(span.start, span.end), 25 * 60 * MINUTE);
-        }
-    }
-
-    #[test]
     fn brief_wakes_join_sleeps_and_a_start_ends_a_stop() {
         let at = |second| Timestamp::from_second(second).unwrap();
         let event = |kind, from, to| Event {

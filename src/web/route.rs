@@ -209,4 +209,16 @@ mod tests {
             assert_eq!(Route::parse(&links.to(&route).parse().unwrap()).unwrap(), Some(route));
         }
     }
+
+    #[test]
+    fn a_span_follows_the_wall_clock_through_a_change() {
+        let zone: Zone = "Europe/Berlin".parse().unwrap();
+        for night in [false, true] {
+            let span = When { date: None, night }.span(jiff::civil::date(2026, 10, 25), &zone);
+            assert_eq!(
+                offpeak_core::clock::between(span.start, span.end),
+                25 * 60 * offpeak_core::duration::MINUTE
+            );
+        }
+    }
 }
