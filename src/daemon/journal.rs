@@ -11,7 +11,6 @@ use crate::failure::Failure;
 use crate::machine::LocalMachine;
 use crate::os::clock;
 use crate::output::{self, style};
-use crate::views;
 
 pub struct Journal {
     pub zone: Zone,
@@ -44,7 +43,7 @@ impl Journal {
     }
 
     pub fn run(&self, run: &Run) {
-        self.write(views::painted(run.outcome, run.sentence()));
+        self.write(style::outcome(run.outcome, run.sentence()));
     }
 
     /// Tells of those of these runs that their supervisors have ended.

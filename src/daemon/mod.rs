@@ -25,7 +25,7 @@ use crate::config::{self, Config, saved};
 use crate::context::Globals;
 use crate::failure::{Failure, Result};
 use crate::machine::{LocalMachine, block_on};
-use crate::notify::courier;
+use crate::notify::delivery;
 use crate::os::alarm::Alarm;
 use crate::os::clock;
 use crate::os::signals::{Event, Signals};
@@ -85,7 +85,7 @@ pub fn run(globals: &Globals, length: Option<Duration>) -> Result<()> {
         return Err(daemon.upgrade.restart(globals, left));
     }
     if daemon.is_store_there() {
-        courier::send_off(&daemon.machine, globals);
+        delivery::start_if_due(&daemon.machine, globals);
     }
     Ok(())
 }

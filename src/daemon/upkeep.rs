@@ -15,7 +15,7 @@ use super::{Daemon, Trouble};
 use crate::config::{self, Config, saved};
 use crate::failure::{Failure, Kind};
 use crate::machine::LocalMachine;
-use crate::notify::courier;
+use crate::notify::delivery;
 use crate::os::clock;
 use crate::stores;
 use offpeak_core::turn::Machine;

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::clock::Awake;
-use crate::deadline::{Finding, Miss, Stage, Verdict};
+use crate::deadline::{Miss, ProbeResult, Stage, Verdict};
 use crate::job::{Job, Launch};
 use crate::run::RunId;
 use crate::target::Target;
@@ -84,14 +84,14 @@ impl Probes {
     }
 
     /// What is known of each target, if the wait were to end now.
-    pub fn findings(&self, job: &Job) -> Vec<Finding> {
+    pub fn findings(&self, job: &Job) -> Vec<ProbeResult> {
         let finding = |destination: Destination| {
             let verdict = match self.states.get(&destination) {
                 Some(State { miss: Some(miss), .. }) => Verdict::Unreachable(miss.clone()),
                 Some(State { stream: None, .. }) => Verdict::Reachable(None),
                 _ => Verdict::Unreachable(Miss::timed_out(Stage::Connect)),
             };
-            Finding { target: destination.target, verdict }
+            ProbeResult { target: destination.target, verdict }
         };
         destinations(job).map(finding).collect()
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Channel, Kind, LOCK, Letter, Notice, Route};
+use super::{Channel, Kind, LOCK, Notice, QueuedNotice, Route};
 use crate::clock::is_from_a_wrong_clock;
 use crate::clock::{after, before};
 use crate::duration::{DAY, HOUR, SECOND};

@@ -5,7 +5,7 @@ use super::end::Report;
 use super::gates::{Check, GATES, Query};
 use super::limits::Waiting;
 use super::{Cause, Outcome, Progress, Run, Wait, recovery};
-use crate::deadline::Finding;
+use crate::deadline::ProbeResult;
 use crate::job::{Command, Job};
 use crate::name::CardId;
 use crate::process::Exit;
@@ -62,7 +62,7 @@ impl DryRun {
     pub fn finish<E>(
         &self,
         job: &Job,
-        probe: impl Fn() -> Vec<Finding>,
+        probe: impl Fn() -> Vec<ProbeResult>,
         check: impl Fn(&Command) -> Result<Exit, E>,
     ) -> Result<Vec<GateResult>, E> {
         let mut results = Vec::new();

@@ -6,7 +6,6 @@ use std::io;
 use offpeak_core::store::{Fault, StoreError};
 use offpeak_core::text;
 
-
 use super::address::Address;
 
 pub const READ_ONLY: &str = "25006";
@@ -162,8 +161,7 @@ fn tls_cause(error: &io::Error) -> Option<&rustls::Error> {
 /// Returns the problem and the hint.
 pub fn explain_tls(error: &rustls::Error) -> (String, &'static str) {
     let hint = match error {
-        _ if offpeak_tls::is_version_1(error) =>
-        {
+        _ if offpeak_tls::is_version_1(error) => {
             let problem =
                 "TLS failed: its certificate is X.509 version 1, which cannot be verified";
             let hint = "reissue it as version 3, which names its host: write \

@@ -1,0 +1,59 @@
+//! `offpeak run --dry-run`: tries each gate once, waits for nothing and records nothing.
+
+use std::time::Duration;
+
+use offpeak_core::job::Job;
+use offpeak_core::name::{CardId, JobName};
+use offpeak_core::run::dry_run::{self, GateResult, Would};
+use offpeak_core::run::{admission, variables};
+use offpeak_core::turn::Turn;
+
+use crate::child;
+use crate::failure::{Failure, Result};
+use crate::machine::LocalMachine;
+use crate::os::signals::Signals;
+use crate::run::Surroundings;
+
+pub struct DryRun {
+    pub job: JobName,
+    /// What each of the job's gates would do, in their order.
+    pub gates: Vec<GateResult>,
+}
+
+impl DryRun {
+    /// The gate that would end the run, or else the first that would make it wait.
+    pub fn obstacle(&self) -> Option<&GateResult> {
+        let first = |results: &[Would]| self.gates.iter().find(|it| results.contains(&it.result));
+        first(&[Would::Skip, Would::Fail]).or(first(&[Would::Wait]))
+    }
+}
+
+pub fn try_gates(
+    machine: &LocalMachine,
+    job: &Job,
+    surroundings: &Surroundings,
+    only_card: Option<&CardId>,
+) -> Result<DryRun> {
+    let rehearsed = machine.with_store(|store| {
+        store.dry_run(|tx| {
+            let mut turn =
+                Turn::new(tx, machine, &machine.settings.policy, &admission::locks(job))?;
+            dry_run::ask(&mut turn, job, only_card)
+        })
+    })?;
+    let check = |command: &_| -> Result<_> {
+        let signals =
+            Signals::install().map_err(|error| Failure::cannot("handle signals", error))?;
+        let mut variables = variables::of(job, &rehearsed.run, None, Duration::ZERO);
+        variables.retain(|(name, _)| *name != "OFFPEAK_RUN_ID");
+        Ok(surroundings.check(command, variables, None, &signals).exit)
+    };
+    let mut findings = rehearsed.finish(job, || surroundings.network().once(&job.needs), check)?;
+    let fault = surroundings.prepared.iter().find_map(|it| child::foresee(it, &job.command).err());
+    findings.extend(fault.map(|exit| GateResult {
+        gate: "command",
+        result: Would::Fail,
+        detail: exit.to_string(),
+    }));
+    Ok(DryRun { job: job.name.clone(), gates: findings })
+}
