@@ -26,8 +26,11 @@ struct Files {
     format: Option<Format>,
 }
 
-/// Names each refused file on stderr, and returns the exit code.
+/// Names each refused file and each guessed encoding on stderr, and returns the exit code.
 fn report_refused(found: &Found) -> Status {
+    for warning in found.files.iter().filter_map(offpeak_import::File::assumed_encoding) {
+        output::warn(format_args!("{}; {}", warning.message, warning.hint));
+    }
     if !found.was_named || found.refused.is_empty() {
         found.refused.iter().for_each(output::warn);
         return SUCCESS;

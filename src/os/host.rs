@@ -35,5 +35,11 @@ pub fn installation(state_dir: &Path, may_create: bool) -> io::Result<String> {
     }
     let id: String =
         fs::read_to_string(&path)?.chars().filter(char::is_ascii_alphanumeric).collect();
-    Ok(format!("{id}-{}", path.metadata()?.ino()))
+    // A copy has other inodes, or in containers from one image a folder that was made later.
+    let made = state_dir
+        .metadata()?
+        .created()
+        .ok()
+        .and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok());
+    Ok(format!("{id}-{}-{}", path.metadata()?.ino(), made.unwrap_or_default().as_micros()))
 }

@@ -57,7 +57,7 @@ fn another_container_ends_no_living_run() {
     first.child().wait().unwrap();
     assert_eq!(again(), "");
     assert_eq!(outcomes(&sandbox)[0], "running");
-    shell(&sandbox, &format!("{CONTAINER} offpeak release 1"))
+    shell(&sandbox, &format!("{CONTAINER} offpeak release j"))
         .expect(2)
         .says("may still be running");
 

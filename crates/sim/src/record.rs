@@ -76,12 +76,14 @@ impl Start {
     }
 }
 
-/// The awake time that one supervisor spent waiting with one run, by what it said it waited for.
+/// The awake time that one supervisor or daemon spent waiting with one run, by what it said it waited for.
 #[derive(Debug)]
 pub struct Waits {
     pub spec: Rc<Spec>,
     pub run: Run,
     pub lengths: Vec<(Reason, Duration)>,
+    /// Whether it waited in a daemon that may have been away, or had another file.
+    pub was_disturbed: bool,
 }
 
 /// A stretch of the wall clock for which the daemon is known to have had a job's schedule.

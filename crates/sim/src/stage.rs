@@ -62,6 +62,8 @@ pub struct Stage {
     trace: Option<Trace>,
     supervisors: RefCell<BTreeMap<u32, Supervisor>>,
     running: RefCell<BTreeMap<u32, Running>>,
+    /// The runs that wait in a daemon, each since when.
+    held: RefCell<BTreeMap<RunId, (Waits, Duration)>>,
     at_once: Cell<(Duration, u32)>,
     /// Whether the simulator itself is ending processes.
     is_killing: Cell<bool>,
@@ -78,6 +80,7 @@ impl Stage {
             trace,
             supervisors: RefCell::default(),
             running: RefCell::default(),
+            held: RefCell::default(),
             at_once: Cell::default(),
             is_killing: Cell::default(),
         }
@@ -92,6 +95,7 @@ impl Stage {
     /// Notes a fault that is about to happen.
     pub fn fault(&self, world: &World, kind: &'static str, detail: Arguments<'_>) {
         self.say(world, format_args!("FAULT {kind} {detail}"));
+        self.held.borrow_mut().values_mut().for_each(|(waits, _)| waits.was_disturbed = true);
         let record = &mut *self.record.borrow_mut();
         *record.tally.faults.entry(kind).or_default() += 1;
         self.watch.borrow_mut().end_lull(record, world.now());
@@ -248,6 +252,12 @@ impl Stage {
         self.at_once.set((world.elapsed(), count));
     }
 
+    fn end_held_wait(&self, world: &World, run: RunId) {
+        let Some((mut waits, since)) = self.held.borrow_mut().remove(&run) else { return };
+        waits.lengths.extend(waits.run.reason.map(|reason| (reason, world.elapsed() - since)));
+        self.record.borrow_mut().waits.push(waits);
+    }
+
     /// The time that follows is the simulator's doing, and no wait of the supervisor's.
     fn hold_up(&self, world: &World, process: &ProcessId) {
         self.with_supervisor(process.pid, |supervisor| {
@@ -288,7 +298,8 @@ impl Script for Stage {
         if !matches!(process.role, Role::Command(_)) {
             self.say(world, format_args!("[{}] {:?} begins", process.id.pid, process.role));
         }
-        if let Role::Supervisor(_) = process.role {
+        if let Role::Supervisor(dispatched) = process.role {
+            dispatched.inspect(|run| self.end_held_wait(world, *run));
             let supervisor = Supervisor {
                 file: self.record.borrow().file().clone(),
                 began: self.moment(world),
@@ -331,6 +342,29 @@ impl Script for Stage {
 
     fn observe(&self, world: &World, supervisor: &ProcessId, run: &Run) {
         let pid = supervisor.pid;
+        self.end_held_wait(world, run.id);
+        if !self.supervisors.borrow().contains_key(&pid) {
+            self.say(
+                world,
+                format_args!(
+                    "[{pid}] run {} ({} #{}) {}",
+                    run.id,
+                    run.slot,
+                    run.attempt,
+                    run.sentence()
+                ),
+            );
+        }
+        if run.outcome == Outcome::Pending && run.supervisor.is_none() {
+            let spec = self.record.borrow().file().spec(run.job.as_str()).clone();
+            let waits = Waits {
+                spec,
+                run: run.clone(),
+                lengths: Vec::new(),
+                was_disturbed: !self.is_calm() && world.hosts() > 1 || run.daemon.is_none(),
+            };
+            self.held.borrow_mut().insert(run.id, (waits, world.elapsed()));
+        }
         self.with_supervisor(pid, |supervisor| {
             let was = supervisor.waiting.map(|(run, reason, _)| (run, Some(reason)));
             if was != Some((run.id, run.reason)) {
@@ -341,7 +375,12 @@ impl Script for Stage {
             supervisor.stop_waiting(world.elapsed());
             if let (Outcome::Pending, Some(reason)) = (run.outcome, run.reason) {
                 let spec = supervisor.file.spec(run.job.as_str());
-                let new = || Waits { spec: spec.clone(), run: run.clone(), lengths: Vec::new() };
+                let new = || Waits {
+                    spec: spec.clone(),
+                    run: run.clone(),
+                    lengths: Vec::new(),
+                    was_disturbed: false,
+                };
                 supervisor.waits.entry(run.id).or_insert_with(new);
                 supervisor.waiting = Some((run.id, reason, world.elapsed()));
             }

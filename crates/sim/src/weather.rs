@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use offpeak_core::duration::{DAY, HOUR, MINUTE, SECOND};
 use offpeak_core::quota::{CardView, State};
-use offpeak_core::run::{Outcome, Reason};
+use offpeak_core::run::{Cause, Outcome, Reason};
 use offpeak_core::turn::Rounds;
 use offpeak_playback::{Playback, Role, World};
 
@@ -41,8 +41,15 @@ pub fn live(seed: u64, trace: Option<Trace>) -> (Record, Remains) {
     if is_close_up {
         world.set_rounds(Rounds::USUAL);
     }
+    let is_fleet = !is_close_up && dice.one_in(10);
+    if is_fleet {
+        world.add_host("other".parse().unwrap());
+        world.set_rounds(Rounds { waiter: 10 * MINUTE, idle: 6 * HOUR });
+        stage.meet("stories with two hosts on one store");
+    }
     story.save();
-    let length = if is_close_up { 2 * DAY } else { dice.roll(10..40) * DAY };
+    let days = if is_close_up { 2 } else { dice.roll(if is_fleet { 5..15 } else { 10..40 }) };
+    let length = days * DAY;
     while story.lived() < length {
         story.pass_time();
         story.happen();
@@ -135,6 +142,11 @@ impl Story<'_> {
             3 => self.close_lid(),
             4 => self.stage.cut_power(world),
             5 => self.reboot(),
+            // Hosts that share a store go by its clock.
+            6 | 7 if world.hosts() > 1 => {
+                self.fault("crash of one host");
+                self.stage.kill_with(|| world.crash(dice.roll(0..2) as usize));
+            }
             6 | 7 => self.set_clock(),
             8 => {
                 self.fault("zone move");
@@ -300,7 +312,7 @@ impl Story<'_> {
             {
                 self.stage.meet("leaders whose success a later verify found");
             }
-            if run.detail.contains("for higher priority") {
+            if matches!(run.cause, Some(Cause::Reserved { .. })) {
                 self.stage.meet("runs that gave way to a higher priority");
             }
         }

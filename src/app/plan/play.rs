@@ -12,7 +12,7 @@ use offpeak_core::job::Job;
 use offpeak_core::name::JobName;
 use offpeak_core::period::Period;
 use offpeak_core::process::{Exit, ProcessId};
-use offpeak_core::run::{Origin, Outcome, Reason, Run, RunId};
+use offpeak_core::run::{Origin, Outcome, Reason, Run};
 use offpeak_core::schedule::Slot;
 use offpeak_core::store::Fault;
 use offpeak_core::turn::Rounds;
@@ -137,13 +137,6 @@ impl Player<'_> {
             let sleep = self.outages.sleep.around_or_after(next, zone);
             if let Some(sleep) = sleep.filter(|sleep| sleep.contains(next)) {
                 world.sleep_for(between(world.now(), sleep.end));
-                // Real supervisors poll every second, and so notice the sleep at once.
-                world.turn(|turn| {
-                    let supervisors =
-                        turn.tx.open_runs(None)?.into_iter().flat_map(|run| run.supervisor);
-                    supervisors.for_each(|supervisor| turn.machine.nudge(&supervisor));
-                    Ok(())
-                })?;
                 continue;
             }
             let offline = self.outages.offline.around_or_after(world.now(), zone);
@@ -256,7 +249,12 @@ impl Player<'_> {
             reruns: started.collect(),
             outcome: if run.outcome == Outcome::Running { Outcome::Succeeded } else { run.outcome },
             reason: run.reason,
-            detail: without_run_id(&run.detail).into(),
+            detail: run
+                .cause
+                .clone()
+                .map(|it| it.without_run_ids().to_string())
+                .unwrap_or_default(),
+            short_quota: run.cause.as_ref().and_then(|it| it.short_quota().cloned()),
             waits: waits.filter(|(_, wait)| wait.start < wait.end).collect(),
         }
     }
@@ -283,13 +281,4 @@ fn without_ticks(start: Timestamp, end: Timestamp) -> Period {
 
 fn is_cut_short(job: &Job) -> bool {
     job.takes.zip(job.timeout).is_some_and(|(takes, timeout)| takes > timeout)
-}
-
-/// The ids of played runs are not in any history.
-fn without_run_id(detail: &str) -> String {
-    let mentions = detail.match_indices("run ").filter_map(|(at, word)| {
-        let (id, rest) = detail[at + word.len()..].split_once(", ")?;
-        id.parse::<RunId>().ok().map(|_| format!("{}an earlier run, {rest}", &detail[..at]))
-    });
-    mentions.last().unwrap_or_else(|| detail.into())
 }

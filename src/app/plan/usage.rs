@@ -100,15 +100,6 @@ fn queueing(run: &PlannedRun) -> impl Iterator<Item = Period> {
     run.waits.iter().filter(|(reason, _)| *reason == Reason::Pool).map(|(_, wait)| *wait)
 }
 
-/// The one of `charges` that keeps `run` from starting. Every refusal begins with the quota's name.
-fn refusing<'a>(run: &PlannedRun, charges: &'a [Charge]) -> Option<&'a QuotaRef> {
-    let names = charges.iter().map(|charge| (format!("{} ", charge.to), &charge.to));
-    let detail = run.detail.split_once("waits for quota: ").map_or(&*run.detail, |(_, why)| why);
-    let named =
-        names.filter(|(name, _)| run.reason == Some(Reason::Quota) && detail.starts_with(name));
-    named.max_by_key(|(name, _)| name.len()).map(|(_, quota)| quota)
-}
-
 /// When its last wait ends.
 fn decided_at(run: &PlannedRun) -> Timestamp {
     run.waits.last().map_or(run.due, |(_, wait)| wait.end)
@@ -188,7 +179,7 @@ impl Plan {
             for charge in charges {
                 accounts.entry(&charge.to).or_default().uses.extend(uses(run, charge));
             }
-            if let Some(quota) = refusing(run, charges) {
+            if let Some(quota) = &run.short_quota {
                 let account = accounts.entry(quota).or_default();
                 account.refusals.push(decided_at(run));
                 account.missed += usize::from(run.outcome == Outcome::Missed);

@@ -293,8 +293,10 @@ impl Agenda<'_, '_> {
         for mut older in self.turn.tx.open_runs(Some(self.job))? {
             if older.outcome == Outcome::Pending && older.origin.is_scheduled() {
                 run.ticket = run.ticket.or(older.ticket);
-                let cause =
-                    Cause::Replaced(older.reason.map(|reason| (reason, older.detail.clone())));
+                let cause = Cause::Replaced(match &older.cause {
+                    Some(Cause::Waits(wait)) => Some(wait.clone()),
+                    _ => None,
+                });
                 ending::record(self.turn, &mut older, &Report::unstarted(Outcome::Missed, cause))?;
                 self.news.push(older.sentence());
             }

@@ -25,6 +25,9 @@ const CORRECTED: &str = "the clock was ahead, and has been corrected";
 /// A clock that jumps to within this of a stored time has come back to it.
 const NEAR: Duration = Duration::from_hours(12);
 
+/// A clock that goes back by no more than this is only being adjusted.
+const SMALL_STEP: Duration = Duration::from_mins(10);
+
 impl Desk<'_> {
     /// A row written after this instant disagrees with the clock.
     fn suspect_after(&self) -> Timestamp {
@@ -60,7 +63,13 @@ impl Desk<'_> {
         tx: &mut dyn Ledger,
         to: &QuotaRef,
     ) -> QuotaResult<Option<Misdating>> {
-        Ok(tx.last_written_after(to, self.suspect_after())?.map(Misdating::ContradictedBy))
+        // If the store is less than a day ahead, it is right about the date or the clock is.
+        Ok(tx.last_written_after(to, after(self.now, SMALL_STEP))?.map(|written| {
+            match written > self.suspect_after() {
+                true => Misdating::ContradictedBy(written),
+                false => Misdating::AlsoAt(written),
+            }
+        }))
     }
 
     /// The second instant at which a use counts. One from the future needs none once its own has come.
@@ -102,6 +111,16 @@ impl Book<'_> {
             self.changed_use.extend(
                 ahead.into_iter().filter(is_new).map(|row| Use { misdated: also_now, ..row }),
             );
+        }
+
+        // The clock has gone back by hours. Until it has passed these again, they also count now.
+        let soon = after(desk.now, SMALL_STEP);
+        if last_use.is_some_and(|at| at > soon) && desk.may_be_right() {
+            let ahead = tx.uses(to, UseQuery::After { at: soon, id: "", limit: u32::MAX })?;
+            let recent = ahead.iter().filter(|row| {
+                soon < row.noted_at && row.noted_at <= suspect && row.misdated.is_none()
+            });
+            self.second_counts.extend(recent.map(|row| (desk.now, u64::from(row.cost.get()))));
         }
 
         // The clock was behind the store when these were made. If it has jumped forward since, they

@@ -195,8 +195,8 @@ pub enum Cause {
         span: Duration,
         absence: Absence,
     },
-    /// With what the run last said that it waited for.
-    Replaced(Option<(Reason, String)>),
+    /// With what the run waited for.
+    Replaced(Option<Wait>),
     PassedWhenRead,
     SlotAhead,
     SlotPruned,
@@ -247,7 +247,9 @@ impl Cause {
     /// The word that scripts see. A job's own failure has none.
     pub fn reason(&self) -> Option<Reason> {
         Some(match self {
-            Self::Waits(wait) | Self::GaveUp { wait, .. } => wait.reason(),
+            Self::Waits(wait) | Self::GaveUp { wait, .. } | Self::Replaced(Some(wait)) => {
+                wait.reason()
+            }
             Self::Unreachable { .. } => Reason::Network,
             Self::OtherHost(_) => Reason::Host,
             Self::SkipDate(_) => Reason::SkipDate,
@@ -261,7 +263,7 @@ impl Cause {
             Self::Removed => Reason::Removed,
             Self::TooLate(..) | Self::CaughtUp { .. } | Self::PassedWhenRead => Reason::CatchUp,
             Self::Passed { .. } | Self::Replaced(None) => Reason::Superseded,
-            Self::Replaced(Some((reason, _))) => *reason,
+
             Self::SlotAhead | Self::SlotPruned | Self::ClockUnset => Reason::Clock,
             Self::StoppedBeforeStart { .. } => Reason::Stopped,
             Self::LostBeforeStart => Reason::Crash,
@@ -287,10 +289,25 @@ impl Cause {
         }
     }
 
+    /// For a plan, whose runs nobody could look up.
+    pub fn without_run_ids(mut self) -> Self {
+        if let Self::WouldOverlap(blocker)
+        | Self::QueueTaken(blocker)
+        | Self::Waits(Wait::Overlap(blocker))
+        | Self::GaveUp { wait: Wait::Overlap(blocker), .. }
+        | Self::Replaced(Some(Wait::Overlap(blocker))) = &mut self
+        {
+            blocker.run = None;
+        }
+        self
+    }
+
     /// The charge that kept the run from starting.
     pub fn short_quota(&self) -> Option<&QuotaRef> {
         match self {
-            Self::NoRoom(shortage) | Self::Waits(Wait::Quota(shortage)) => shortage.quota.as_ref(),
+            Self::NoRoom(shortage)
+            | Self::Waits(Wait::Quota(shortage))
+            | Self::Replaced(Some(Wait::Quota(shortage))) => shortage.quota.as_ref(),
             Self::Reserved { quota, .. } => Some(quota),
             _ => None,
         }

@@ -218,3 +218,12 @@ fn a_fixed_time_runs_once_on_each_day_that_the_clocks_change() {
     assert_eq!(autumn.starts("a"), ["2027-11-07 14:30"]);
     assert_eq!(autumn.starts("b"), ["2027-11-07 14:30", "2027-11-07 15:30"]);
 }
+
+#[test]
+fn a_clock_that_was_never_set_does_not_run_a_done_job_again() {
+    let laptop = Laptop::new("01 08:00", [Job { once_per: Some(Unit::Day), ..job("a", "") }]);
+    laptop.run("a");
+    laptop.set_clock(at("2001-01-01 09:00"));
+    laptop.run("a");
+    assert_eq!(laptop.rows("a"), ["2001-01-01 09:00 missed clock", "01 08:00 succeeded"]);
+}

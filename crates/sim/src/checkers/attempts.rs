@@ -30,7 +30,11 @@ pub fn none_twice(record: &Record, _: &Remains) -> Verdict {
         };
         let is_forgotten = run.slot <= start.pruned_through
             && record.files[first.files - 1..start.files].iter().any(is_edit);
-        let life = is_forgotten.then_some(start.began.leaps);
+        // Each host has a boot of its own.
+        let life = (
+            is_forgotten.then_some(start.began.leaps),
+            (run.origin == Origin::Reboot).then_some(run.id),
+        );
         let count =
             starts.entry((&run.job, kind, run.slot, run.attempt, start.card(), life)).or_insert(0);
         *count += 1;

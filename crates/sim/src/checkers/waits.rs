@@ -12,7 +12,7 @@ use crate::record::{Record, Remains, Waits};
 const QUEUE_LIMIT_WITH_NO_SCHEDULE: Duration = Duration::from_mins(30);
 
 pub fn none_past_its_limit(record: &Record, _: &Remains) -> Verdict {
-    for Waits { spec, run, lengths } in &record.waits {
+    for Waits { spec, run, lengths, .. } in record.waits.iter().filter(|it| !it.was_disturbed) {
         let job = &spec.job;
         let within = |limit: Option<Duration>, reasons: &[Reason]| {
             let counted = lengths.iter().filter(|(reason, _)| reasons.contains(reason));

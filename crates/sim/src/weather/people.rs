@@ -34,7 +34,11 @@ impl Story<'_> {
             let job = &self.any_job_but_the_canary().job.name;
             self.stage.say(self.world, format_args!("offpeak run {job}"));
             let settle = self.dice.pick(&[0, 30]) * SECOND;
-            self.world.call(job, Options { settle, ..Options::default() });
+            self.world.call_on(
+                self.dice.roll(0..self.world.hosts() as u32) as usize,
+                job,
+                Options { settle, ..Options::default() },
+            );
             self.run_for(self.dice.length(SECOND / 1000, 10 * SECOND));
         }
     }

@@ -46,7 +46,7 @@ impl Display for Cause {
             Self::CaughtUp { late, absence } => write!(f, "caught up {} late: {absence}", rough(*late)),
             Self::Passed { slots: 1, absence, .. } => write!(f, "{absence}, and a newer slot is due"),
             Self::Passed { slots, span, absence } => write!(f, "{slots} slots in {}: {absence}", rough(*span)),
-            Self::Replaced(Some((_, said))) => write!(f, "a newer slot fell due first (it {said})"),
+            Self::Replaced(Some(wait)) => write!(f, "a newer slot fell due first (it waits {wait})"),
             Self::Replaced(None) => f.write_str("a newer slot fell due before it could start"),
             Self::PassedWhenRead => f.write_str("its time had passed when the daemon first read it"),
             Self::SlotAhead => f.write_str("its slot is more than a day ahead, so the clock was wrong"),

@@ -146,3 +146,18 @@ fn a_card_keeps_the_date_that_a_clock_some_hours_ahead_gave_it() {
     site.go_to("09-07 09:00");
     assert_eq!(site.board(), "a queued 09-07, b queued 09-08, c queued 09-09");
 }
+
+#[test]
+fn a_clock_that_is_hours_behind_gives_no_second_use_in_one_real_day() {
+    let mut site = Site::new("09-07 08:00", "day=1");
+    site.charge("q").unwrap();
+    site.go_to("09-06 23:05");
+    site.charge("q").unwrap_err();
+
+    let mut site = Site::new("09-07 08:00", "day=1");
+    site.add(card_on("later", "09-20"));
+    site.go_to("09-06 23:05");
+    site.charge("q").unwrap();
+    site.go_to("09-07 08:10");
+    site.charge("q").unwrap_err();
+}
