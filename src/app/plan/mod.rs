@@ -44,6 +44,8 @@ pub struct PlannedRun {
     /// Why it does not succeed, in a word and in a sentence.
     pub reason: Option<Reason>,
     pub detail: Box<str>,
+    /// The charge that kept it from starting.
+    pub short_quota: Option<offpeak_core::name::QuotaRef>,
     /// What it waits for, in order.
     pub waits: Box<[(Reason, Period)]>,
 }
@@ -60,6 +62,7 @@ impl PlannedRun {
             outcome: Outcome::Succeeded,
             reason: None,
             detail: Box::default(),
+            short_quota: None,
             waits: Box::default(),
         }
     }

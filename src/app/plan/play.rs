@@ -253,7 +253,8 @@ impl Player<'_> {
                 .cause
                 .clone()
                 .map(|it| it.without_run_ids().to_string())
-                .unwrap_or_default(),
+                .unwrap_or_default()
+                .into(),
             short_quota: run.cause.as_ref().and_then(|it| it.short_quota().cloned()),
             waits: waits.filter(|(_, wait)| wait.start < wait.end).collect(),
         }

@@ -13,12 +13,12 @@ use super::JobsFile;
 use super::agenda::{Agenda, Standing};
 use super::membership::Membership;
 use super::probes::{Destination, Probes, StreamId};
-use super::wait_list::WaitList;
+use super::wait_list::{Line, WaitList};
 use crate::clock::{Awake, Reading, before, between, is_from_a_wrong_clock};
 use crate::deadline::Verdict;
 use crate::duration::{MINUTE, SECOND, rough};
 use crate::job::Job;
-use crate::name::{JobName, QuotaRef};
+use crate::name::JobName;
 use crate::process::ProcessId;
 use crate::quota::QuotaResult;
 use crate::records::{EventKind, Held};
@@ -56,8 +56,8 @@ pub struct Dispatcher {
     jobs: BTreeMap<JobName, Standing>,
     waiting: WaitList,
     probes: Probes,
-    /// For each quota, the run that has been let go to charge it, and when.
-    charging: BTreeMap<QuotaRef, (RunId, Awake)>,
+    /// For each quota, and for the catch-ups, the run that has been let go to start, and when.
+    starting: BTreeMap<Line, (RunId, Awake)>,
     membership: Membership,
     absence: Absence,
     last_seen: Reading,
@@ -80,7 +80,7 @@ impl Dispatcher {
             jobs: BTreeMap::new(),
             waiting: WaitList::default(),
             probes: Probes::default(),
-            charging: BTreeMap::new(),
+            starting: BTreeMap::new(),
             membership: Membership::default(),
             absence: Absence::NotRunning,
             last_seen: now,
@@ -183,7 +183,9 @@ impl Dispatcher {
     }
 
     pub fn hear_probe(&mut self, stream: StreamId, verdict: Verdict, now: Awake) {
-        self.probes.hear(stream, verdict, now).into_iter().for_each(|id| self.waiting.make_due(id));
+        let mut waiters = self.probes.hear(stream, verdict, now);
+        waiters.sort_by_key(|id| self.waiting.get(*id).map(|entry| entry.rank));
+        waiters.into_iter().for_each(|id| self.waiting.make_due(id));
     }
 
     /// Leaves every run that has not started owed, for the next daemon.

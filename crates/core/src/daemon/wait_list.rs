@@ -21,6 +21,16 @@ pub enum Line {
     Cards(JobName),
 }
 
+impl Line {
+    /// The same for all the lines whose runs a start can turn away.
+    pub fn resource(&self) -> Self {
+        match self {
+            Self::Quota(quota, _) => Self::Quota(quota.clone(), 0),
+            line => line.clone(),
+        }
+    }
+}
+
 /// Where a run waits.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Place {
@@ -35,6 +45,8 @@ pub struct Place {
 #[derive(Debug)]
 pub struct Entry {
     pub job: JobName,
+    /// Its `due`, in microseconds.
+    pub rank: i64,
     /// What it has waited for since `since`. That time is not in its row yet.
     pub reason: Option<Reason>,
     pub since: Awake,
@@ -86,6 +98,7 @@ impl WaitList {
     pub fn add(&mut self, id: RunId, job: &JobName, now: Awake) {
         self.entries.entry(id).or_insert_with(|| Entry {
             job: job.clone(),
+            rank: 0,
             reason: None,
             since: now,
             probing_since: None,

@@ -115,14 +115,14 @@ pub fn start(
     card: Option<&Work>,
 ) -> QuotaResult<Result<(), Refusal>> {
     let quotas = &turn.policy.quotas;
-    if !job.quota.is_empty() {
-        if let Err(refusal) = quota::charge(turn.tx, quotas, &job.quota, run.id)? {
-            return Ok(Err(refusal));
-        }
-        // The daemon lets one run at a time go for a quota.
-        if run.origin != Origin::Manual {
-            turn.wake_daemon();
-        }
+    if !job.quota.is_empty()
+        && let Err(refusal) = quota::charge(turn.tx, quotas, &job.quota, run.id)?
+    {
+        return Ok(Err(refusal));
+    }
+    // The daemon lets such runs go one at a time.
+    if run.origin != Origin::Manual && (run.paced || !job.quota.is_empty()) {
+        turn.wake_daemon();
     }
     if let Some(card) = card
         && let Err(refusal) = quota::start_card(turn.tx, quotas, card, run.id)?

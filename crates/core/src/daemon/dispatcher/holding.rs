@@ -13,8 +13,8 @@ use crate::turn::{Machine, look};
 
 /// How long a run that another host claimed is left to that host.
 const CLAIMERS_HEAD_START: Duration = Duration::from_secs(5);
-/// The longest that a run which has been let go keeps others from its quota.
-pub(super) const CHARGE_TAKES: Duration = Duration::from_secs(2);
+/// The longest that a run which has been let go keeps others from its quota, or from catching up.
+const START_TAKES: Duration = Duration::from_secs(2);
 
 impl Dispatcher {
     pub(super) fn attend(&mut self, machine: &dyn Machine, tick: &mut Tick) -> QuotaResult<()> {
@@ -31,6 +31,13 @@ impl Dispatcher {
         let heads = self.heads_that_can_move(machine, &running, tick)?;
         self.judge(machine, heads, tick)?;
         self.waiting.ring_timers(awake).inspect(|at| tick.wake_by(*at));
+        // A supervisor could not know of a sleep that came before its own start.
+        self.notice_time(machine)?;
+        if self.last_seen.awake < self.settled_at {
+            std::mem::take(&mut tick.dispatch)
+                .into_iter()
+                .for_each(|(run, _)| self.supervisor_exited(run));
+        }
         Ok(())
     }
 
@@ -72,9 +79,9 @@ impl Dispatcher {
             .filter(|id| unattended.iter().all(|it| it.id != *id))
             .collect();
         let waiting = &self.waiting;
-        self.charging.retain(|_, (id, since)| {
+        self.starting.retain(|_, (id, since)| {
             let is_under_way = waiting.get(*id).is_some_and(|entry| entry.supervisors > 0);
-            is_under_way && !running.contains(id) && awake.since(*since) < CHARGE_TAKES
+            is_under_way && !running.contains(id) && awake.since(*since) < START_TAKES
         });
         Ok(running)
     }
@@ -146,8 +153,8 @@ impl Dispatcher {
             match line {
                 Line::Late if self.next_late_at <= awake => movable.push(id),
                 Line::Late => tick.wake_by(self.next_late_at),
-                Line::Quota(quota, _) if self.charging.contains_key(quota) => {
-                    tick.wake_by(awake + CHARGE_TAKES)
+                _ if self.starting.contains_key(&line.resource()) => {
+                    tick.wake_by(awake + START_TAKES)
                 }
                 _ if blocker.is_some_and(|it| running.contains(&it) || waits_here(it)) => {}
                 _ => to_ask.push(id),
@@ -155,7 +162,7 @@ impl Dispatcher {
         }
         if !to_ask.is_empty() {
             // A lifted hold or a killed process may send no nudge.
-            tick.wake_by(awake + 2 * machine.rounds().waiter);
+            tick.wake_by(awake + machine.rounds().waiter);
             movable.extend(look(machine, &self.file.policy, |turn| {
                 let mut movable = Vec::new();
                 for id in &to_ask {
@@ -172,13 +179,15 @@ impl Dispatcher {
         Ok(movable)
     }
 
-    /// No wait counts the time for which the machine settles, and no earlier probe counts.
+    /// No earlier probe counts, and no queue counts the time for which the machine settles.
     pub(super) fn note_sleep(&mut self, slept: Duration, now: Awake) {
         self.probes.reset();
         for id in self.waiting.ids() {
             let Some(entry) = self.waiting.get_mut(id) else { continue };
             entry.slept = Some(entry.slept.unwrap_or_default() + slept);
-            entry.since = entry.since + self.settled_at.since(now.max(entry.since));
+            if entry.probing_since.take().is_none() {
+                entry.since = entry.since + self.settled_at.since(now.max(entry.since));
+            }
             self.waiting.put(id, Place::default());
             self.waiting.make_due(id);
         }

@@ -10,7 +10,7 @@ use crate::daemon::wait_list::{Entry, Line, Place};
 use crate::deadline;
 use crate::duration::{MINUTE, SECOND, rough};
 use crate::job::Job;
-use crate::name::QuotaRef;
+
 use crate::quota::{QuotaError, QuotaResult};
 use crate::run::admission::{self, Next};
 use crate::run::end::Report;
@@ -33,9 +33,8 @@ enum Ruling {
     Early(Place),
     Waits(Place),
     AwaitsNetwork(Place),
-    Dispatch {
-        charges: bool,
-    },
+    /// With the lines that wait for its start.
+    Dispatch(Vec<Line>),
     Recover(Vec<Run>),
 }
 
@@ -43,7 +42,7 @@ enum Ruling {
 #[derive(Default)]
 struct Taken {
     has_late_run: bool,
-    quotas: Vec<QuotaRef>,
+    resources: Vec<Line>,
 }
 
 /// In a fleet a job that is not here may be another host's, whose daemon may not have started yet.
@@ -86,7 +85,7 @@ impl Dispatcher {
             let (mut rulings, mut changed, mut taken) = (Vec::new(), Vec::new(), Taken::default());
             for (id, entry) in entries() {
                 let Some(mut run) = own_run(turn, id)? else {
-                    rulings.push((id, None, Ruling::Gone));
+                    rulings.push((id, (None, 0), Ruling::Gone));
                     continue;
                 };
                 let stored = run.clone();
@@ -94,7 +93,7 @@ impl Dispatcher {
                 if run.is_open() {
                     admission::save_changes(turn, &mut run, &stored)?;
                 }
-                rulings.push((id, run.reason, ruling));
+                rulings.push((id, (run.reason, run.due.as_microsecond()), ruling));
                 if (run.outcome, run.reason) != (stored.outcome, stored.reason) {
                     changed.push(run);
                 }
@@ -110,8 +109,8 @@ impl Dispatcher {
             self.next_late_at = awake + self.file.policy.catch_up_gap;
         }
         let mut in_the_way = Vec::new();
-        for (id, reason, ruling) in rulings {
-            in_the_way.extend(self.carry_out(id, reason, ruling, tick));
+        for (id, row, ruling) in rulings {
+            in_the_way.extend(self.carry_out(id, row, ruling, tick));
         }
         // The next in a line may be able to go on too.
         tick.wake_by(awake);
@@ -237,23 +236,29 @@ impl Dispatcher {
                 ruling
             }
             Next::Start(_) | Next::Check(_) => {
-                let charges = matches!(next, Next::Start(_));
+                let charged = job
+                    .quota
+                    .iter()
+                    .map(|it| (Line::Quota(it.to.clone(), cost_to(&job.quota, &it.to)), 0));
+                let is_paced = run.paced && !turn.policy.catch_up_gap.is_zero();
+                let lines =
+                    charged.chain(is_paced.then(|| (Line::CatchUpGap, run.due.as_microsecond())));
+                let lines: Vec<_> = lines.filter(|_| matches!(next, Next::Start(_))).collect();
                 // Otherwise every run that sees room would get a process, to find that room gone.
-                let is_busy = |to: &&QuotaRef| {
-                    self.charging.get(*to).is_some_and(|(id, _)| *id != run.id)
-                        || taken.quotas.contains(to)
+                let is_busy = |line: Line| {
+                    self.starting.get(&line).is_some_and(|(id, _)| *id != run.id)
+                        || taken.resources.contains(&line)
                 };
-                if let Some(to) =
-                    job.quota.iter().map(|charge| &charge.to).find(is_busy).filter(|_| charges)
-                {
-                    let line = Line::Quota(to.clone(), cost_to(&job.quota, to));
-                    return Ok(Ruling::Waits(Place { line: Some((line, 0)), ..Place::default() }));
+                if let Some(line) = lines.iter().find(|(line, _)| is_busy(line.resource())) {
+                    return Ok(Ruling::Waits(Place {
+                        line: Some(line.clone()),
+                        ..Place::default()
+                    }));
                 }
-                taken
-                    .quotas
-                    .extend(job.quota.iter().filter(|_| charges).map(|charge| charge.to.clone()));
+                let resources: Vec<_> = lines.iter().map(|(line, _)| line.resource()).collect();
+                taken.resources.extend(resources.clone());
                 run.hear_from_owner(now);
-                Ruling::Dispatch { charges }
+                Ruling::Dispatch(resources)
             }
         })
     }
@@ -262,7 +267,7 @@ impl Dispatcher {
     fn carry_out(
         &mut self,
         id: RunId,
-        reason: Option<Reason>,
+        (reason, rank): (Option<Reason>, i64),
         ruling: Ruling,
         tick: &mut Tick,
     ) -> Vec<Run> {
@@ -270,7 +275,7 @@ impl Dispatcher {
         let Some(entry) = self.waiting.get_mut(id) else { return Vec::new() };
         let job = file.job(&entry.job);
 
-        (entry.reason, entry.since, entry.slept) = (reason, awake, None);
+        (entry.reason, entry.rank, entry.since, entry.slept) = (reason, rank, awake, None);
         entry.is_at_the_gates = !matches!(ruling, Ruling::Early(_));
         match (job, &ruling) {
             (Some(job), Ruling::AwaitsNetwork(_)) => {
@@ -292,13 +297,12 @@ impl Dispatcher {
                     .put(id, timer(awake + if is_slow { SECOND / 4 } else { SECOND / 1000 }));
                 return runs;
             }
-            Ruling::Dispatch { charges } => {
+            Ruling::Dispatch(resources) => {
                 entry.dispatched =
                     Some((awake, entry.dispatched.map_or(1, |(_, times)| times + 1)));
                 entry.supervisors += 1;
                 tick.dispatch.push((id, entry.job.clone()));
-                let quotas = job.iter().filter(|_| charges).flat_map(|job| &job.quota);
-                self.charging.extend(quotas.map(|charge| (charge.to.clone(), (id, awake))));
+                self.starting.extend(resources.into_iter().map(|line| (line, (id, awake))));
                 self.waiting.put(id, timer(awake + ADOPTION_TAKES));
             }
         }
