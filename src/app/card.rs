@@ -1,16 +1,15 @@
 //! Booking, changing and reading cards. A broken jobs file must not hide cards or keep a post from
 //! being recorded, so those operations fall back on the daemon's saved copy.
 
-use offpeak_core::name::{CardId, QuotaRef};
-use offpeak_core::quota::{
-    self, Booked, CardView, Change, Changed, NextCard, Refusal, Request, State, Story, When,
-};
+use offpeak_core::model::card::{CardView, State};
+use offpeak_core::model::name::{CardId, QuotaRef};
+use offpeak_core::quota::{self, Booked, Change, Changed, NextCard, Refusal, Request, Story, When};
 
 use super::quota::{change_quota, open_to_read, recover_runs};
+use crate::base::failure::{Failure, Kind, Result};
 use crate::config;
-use crate::context::Globals;
-use crate::failure::{Failure, Kind, Result};
-use crate::machine::LocalMachine;
+use crate::config::globals::Globals;
+use crate::runtime::machine::LocalMachine;
 
 fn no_room(refusal: Refusal) -> Failure {
     Failure::new(Kind::NoRoom, refusal.message)
@@ -21,10 +20,10 @@ pub fn add(globals: &Globals, mut request: Request, day: Option<When>) -> Result
     let machine = LocalMachine::new(config::settings(globals)?)?;
     let (quotas, name) = (&machine.settings.policy.quotas, request.to.quota.clone());
     quotas.get(&name)?;
-    let booked = change_quota(&machine, &name, |turn| {
+    let booked = change_quota(&machine, &name, |txn| {
         request.date =
-            day.map(|day| quota::date_of(turn.tx, quotas, &request.to, day)).transpose()?;
-        quota::add_card(turn.tx, quotas, &request)
+            day.map(|day| quota::date_of(txn.tx, quotas, &request.to, day)).transpose()?;
+        quota::add_card(txn.tx, quotas, &request)
     })?;
     booked.map_err(no_room)
 }
@@ -43,11 +42,11 @@ pub fn change(
     if !matches!(change, Change::Ready(_) | Change::Start) {
         recover_runs(&machine)?;
     }
-    let changed = change_quota(&machine, &to.quota, |turn| {
+    let changed = change_quota(&machine, &to.quota, |txn| {
         if !matches!(change, Change::Start) {
-            turn.wake_daemon();
+            txn.wake_daemon();
         }
-        quota::change_card(turn.tx, &turn.policy.quotas, to, id, change, note)
+        quota::change_card(txn.tx, &txn.policy.quotas, to, id, change, note)
     })?;
     changed.map_err(no_room)
 }
@@ -56,10 +55,10 @@ pub fn change(
 pub fn start_next(globals: &Globals, of: &QuotaRef) -> Result<Changed> {
     let machine = LocalMachine::new(config::settings(globals)?)?;
     let quotas = &machine.settings.policy.quotas;
-    let started = change_quota(&machine, &of.quota, |turn| {
-        match quota::next_card(turn.tx, quotas, of, None, None)? {
+    let started = change_quota(&machine, &of.quota, |txn| {
+        match quota::next_card(txn.tx, quotas, of, None, None)? {
             NextCard::Due(work) => {
-                quota::change_card(turn.tx, quotas, &work.quota, &work.id, &Change::Start, None)
+                quota::change_card(txn.tx, quotas, &work.quota, &work.id, &Change::Start, None)
             }
             NextCard::Refused(refusal) => Ok(Err(refusal)),
             NextCard::None(message) => Ok(Err(Refusal { message, opens_at: None })),
@@ -70,13 +69,12 @@ pub fn start_next(globals: &Globals, of: &QuotaRef) -> Result<Changed> {
 
 /// With no `states`, the cards in every state.
 pub fn list(globals: &Globals, only: Option<&QuotaRef>, states: &[State]) -> Result<Vec<CardView>> {
-    let mut cards = open_to_read(globals)?
-        .look(|turn| quota::list_cards(turn.tx, &turn.policy.quotas, only))?;
+    let mut cards =
+        open_to_read(globals)?.look(|txn| quota::list_cards(txn.tx, &txn.policy.quotas, only))?;
     cards.retain(|view| states.is_empty() || states.contains(&view.card.state));
     Ok(cards)
 }
 
 pub fn show(globals: &Globals, to: &QuotaRef, id: &CardId) -> Result<Story> {
-    Ok(open_to_read(globals)?
-        .look(|turn| quota::show_card(turn.tx, &turn.policy.quotas, to, id))?)
+    Ok(open_to_read(globals)?.look(|txn| quota::show_card(txn.tx, &txn.policy.quotas, to, id))?)
 }

@@ -2,24 +2,26 @@
 
 use std::time::Duration;
 
-use offpeak_core::clock::after;
 use offpeak_core::fleet::hosts;
-use offpeak_core::name::{HostName, JobName};
-use offpeak_core::records::Pause;
+use offpeak_core::model::cause::RunId;
+use offpeak_core::model::clock::after;
+use offpeak_core::model::name::{HostName, JobName};
+use offpeak_core::model::run::{Outcome, Run};
+use offpeak_core::model::zone::Zone;
+use offpeak_core::ports::locks::Lock;
+use offpeak_core::ports::records::Pause;
 use offpeak_core::run::control::{self, Stopping};
-use offpeak_core::run::{Outcome, Run, RunId, recovery};
-use offpeak_core::store::Lock;
-use offpeak_core::zone::Zone;
+use offpeak_core::run::recovery;
 
 use crate::app::jobs;
 use crate::app::moment::Moment;
-use crate::child::{CHECK_LIMIT, GRACE};
+use crate::base::failure::{Failure, Kind, Result};
 use crate::config;
-use crate::context::Globals;
-use crate::failure::{Failure, Kind, Result};
-use crate::machine::LocalMachine;
+use crate::config::globals::Globals;
 use crate::os::clock;
 use crate::os::identity::{self, Signal};
+use crate::runtime::child::{CHECK_LIMIT, GRACE};
+use crate::runtime::machine::LocalMachine;
 
 pub struct Paused {
     pub pause: Pause,
@@ -49,9 +51,9 @@ pub fn pause(
         _ => None,
     };
     let locks = Vec::from_iter(job.cloned().map(Lock::Job));
-    let pause = machine.change(&locks, |turn| {
-        let until = until.or(length.map(|length| after(turn.now, length)));
-        Ok(control::pause(turn, job, until, note)?)
+    let pause = machine.change(&locks, |txn| {
+        let until = until.or(length.map(|length| after(txn.now, length)));
+        Ok(control::pause(txn, job, until, note)?)
     })?;
     Ok(Paused { pause, zone: zone.clone(), warning })
 }
@@ -65,11 +67,11 @@ pub struct Resumed {
 /// Lifts the pause of `job`, or every pause.
 pub fn resume(globals: &Globals, job: Option<&JobName>) -> Result<Resumed> {
     let machine = LocalMachine::new(config::settings_or_saved(globals)?)?;
-    let (lifted, all_stay_paused) = machine.change(&[], |turn| {
-        let lifted = control::resume(turn, job)?;
-        turn.wake_daemon();
-        let covers_all = |pause: &Pause| pause.job.is_none() && pause.is_in_force(turn.now);
-        Ok((lifted, turn.tx.pauses()?.iter().any(covers_all)))
+    let (lifted, all_stay_paused) = machine.change(&[], |txn| {
+        let lifted = control::resume(txn, job)?;
+        txn.wake_daemon();
+        let covers_all = |pause: &Pause| pause.job.is_none() && pause.is_in_force(txn.now);
+        Ok((lifted, txn.tx.pauses()?.iter().any(covers_all)))
     })?;
     if let Some(job) = job.filter(|_| lifted.is_empty()) {
         jobs::require_known(&machine, globals, job)?;
@@ -94,7 +96,7 @@ pub struct Stopped {
 pub fn stop(globals: &Globals, job: JobName) -> Result<Stopped> {
     let machine = LocalMachine::new(config::settings_or_saved(globals)?)?;
     jobs::require_known(&machine, globals, &job)?;
-    let stopped = machine.change(&[Lock::Job(job.clone())], |turn| control::stop(turn, &job))?;
+    let stopped = machine.change(&[Lock::Job(job.clone())], |txn| control::stop(txn, &job))?;
     let mut awaited = Vec::new();
     for (run, stopping) in &stopped {
         match stopping {
@@ -125,8 +127,8 @@ pub fn stop(globals: &Globals, job: JobName) -> Result<Stopped> {
 }
 
 fn read(machine: &LocalMachine, ids: &[RunId]) -> Result<Vec<Run>> {
-    Ok(machine.look(|turn| {
-        Ok(ids.iter().filter_map(|id| turn.tx.run(*id).transpose()).collect::<Result<_, _>>()?)
+    Ok(machine.look(|txn| {
+        Ok(ids.iter().filter_map(|id| txn.tx.run(*id).transpose()).collect::<Result<_, _>>()?)
     })?)
 }
 
@@ -160,17 +162,17 @@ pub fn release(
         jobs::require_known(&machine, globals, job)?;
     }
     machine.recover_runs()?;
-    let chosen = machine.look(|turn| {
-        let mut runs = turn.tx.open_runs(job)?;
+    let chosen = machine.look(|txn| {
+        let mut runs = txn.tx.open_runs(job)?;
         let is_named = |run: &Run| host.is_none_or(|host| *host == run.host);
         runs.retain(|run| run.outcome == Outcome::Running && is_named(run));
-        Ok(hosts::narrow_to_lost(turn, runs)?)
+        Ok(hosts::narrow_to_lost(txn, runs)?)
     })?;
     let locks: Vec<_> = chosen.iter().flat_map(recovery::locks).collect();
-    let runs = machine.change(&locks, |turn| {
-        turn.wake_daemon();
+    let runs = machine.change(&locks, |txn| {
+        txn.wake_daemon();
         let release =
-            |run: &Run| offpeak_core::run::control::release(turn, run.id, force).transpose();
+            |run: &Run| offpeak_core::run::control::release(txn, run.id, force).transpose();
         chosen.iter().filter_map(release).collect()
     })?;
     Ok(Released { runs, zone: machine.settings.zone })

@@ -6,17 +6,17 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use offpeak_core::clock::{after, before, between};
-use offpeak_core::duration::{DAY, MINUTE};
-use offpeak_core::job::Job;
-use offpeak_core::name::{HostName, JobName, PoolName};
-use offpeak_core::period::Period;
-use offpeak_core::records::{Event, EventKind, Filter};
+use offpeak_core::model::clock::{after, before, between};
+use offpeak_core::model::duration::{DAY, MINUTE};
+use offpeak_core::model::error::StoreResult;
+use offpeak_core::model::job::Job;
+use offpeak_core::model::name::{HostName, JobName, PoolName};
+use offpeak_core::model::period::Period;
+use offpeak_core::model::run::{Outcome, Run};
+use offpeak_core::model::zone::Zone;
+use offpeak_core::ports::records::{Event, EventKind, Filter};
+use offpeak_core::ports::transaction::Transaction;
 use offpeak_core::report::{FAILURES, JobState};
-use offpeak_core::run::{Outcome, Run};
-use offpeak_core::store::StoreResult;
-use offpeak_core::turn::Turn;
-use offpeak_core::zone::Zone;
 
 /// The most runs read for the whole span: enough for a thousand hourly jobs.
 const MOST_RUNS: u32 = 25_000;
@@ -57,18 +57,18 @@ pub struct Runs {
 }
 
 impl Runs {
-    fn read(turn: &mut Turn<'_>, of: Filter, span: Period, most: u32) -> StoreResult<Self> {
+    fn read(txn: &mut Transaction<'_>, of: Filter, span: Period, most: u32) -> StoreResult<Self> {
         let last = |instant| Some(before(instant, TICK));
         let within = Filter { from: Some(span.start), through: last(span.end), ..of.clone() };
-        let mut within = turn.tx.runs(&Filter { latest: Some(most + 1), ..within })?;
+        let mut within = txn.tx.runs(&Filter { latest: Some(most + 1), ..within })?;
         let cut_at = (within.len() > most as usize).then(|| within.remove(0).slot);
-        let mut all = turn.tx.open_runs(of.job.as_ref())?;
+        let mut all = txn.tx.open_runs(of.job.as_ref())?;
         if cut_at.is_none() {
             let latest = Some(EARLIER_RUNS.min(most));
-            all.extend(turn.tx.runs(&Filter { through: last(span.start), latest, ..of })?);
+            all.extend(txn.tx.runs(&Filter { through: last(span.start), latest, ..of })?);
         }
         all.extend(within);
-        all.retain(|run| touches(extent(run, turn.now), span));
+        all.retain(|run| touches(extent(run, txn.now), span));
         all.sort_by_key(|run| (run.slot, run.id));
         all.dedup_by_key(|run| run.id);
         Ok(Self { all, cut_at })
@@ -103,21 +103,21 @@ pub struct Day<'a> {
 
 impl<'a> Day<'a> {
     pub fn read(
-        turn: &mut Turn<'_>,
+        txn: &mut Transaction<'_>,
         jobs: &'a [Job],
         zone: &Zone,
         span: Period,
     ) -> StoreResult<Self> {
-        let now = turn.now;
+        let now = txn.now;
         // A daemon that was stopped some days ago explains an empty timeline.
-        let events = turn.tx.events(before(span.start, 14 * DAY))?;
-        let mut gaps = gaps(&events, turn.me().shares_store, now);
+        let events = txn.tx.events(before(span.start, 14 * DAY))?;
+        let mut gaps = gaps(&events, txn.me().shares_store, now);
         gaps.values_mut().for_each(|gaps| gaps.retain(|gap| touches(gap.span, span)));
         gaps.retain(|_, gaps| !gaps.is_empty());
         Ok(Self {
             span,
             now,
-            runs: Runs::read(turn, Filter::default(), span, MOST_RUNS)?,
+            runs: Runs::read(txn, Filter::default(), span, MOST_RUNS)?,
             gaps,
             jobs,
             today: zone.first_instant(zone.date(now).into()),
@@ -158,7 +158,7 @@ impl<'a> Day<'a> {
         keys.into_iter().map(|(job, _)| job).collect()
     }
 
-    pub fn lanes(&self, turn: &mut Turn<'_>, names: &[&JobName]) -> StoreResult<Vec<Lane>> {
+    pub fn lanes(&self, txn: &mut Transaction<'_>, names: &[&JobName]) -> StoreResult<Vec<Lane>> {
         let mut own: HashMap<_, _> = names.iter().map(|name| (*name, Vec::new())).collect();
         for run in self.runs.all.iter().filter(|_| self.runs.cut_at.is_none()) {
             if let Some(runs) = own.get_mut(&run.job) {
@@ -168,7 +168,7 @@ impl<'a> Day<'a> {
         let lane = |name: &&JobName| {
             let runs = match self.runs.cut_at {
                 Some(_) => Runs::read(
-                    turn,
+                    txn,
                     Filter::job(name),
                     self.span,
                     MOST_IN_LANES / names.len() as u32,
@@ -177,7 +177,7 @@ impl<'a> Day<'a> {
             };
             let job = self.jobs.iter().find(|job| job.name == **name);
             // Slots that a stopped daemon has not claimed are shown as planned.
-            let owed_from = match turn.tx.cursor(name)? {
+            let owed_from = match txn.tx.cursor(name)? {
                 Some(cursor) => cursor.next_due().map_or(self.now, |due| due.min(self.now)),
                 None => self.today,
             };

@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use offpeak_core::job::Job;
-use offpeak_core::name::{CardId, JobName};
+use offpeak_core::model::job::Job;
+use offpeak_core::model::name::{CardId, JobName};
+use offpeak_core::ports::transaction::Transaction;
 use offpeak_core::run::dry_run::{self, GateResult, Would};
 use offpeak_core::run::{admission, variables};
-use offpeak_core::turn::Turn;
 
-use crate::child;
-use crate::failure::{Failure, Result};
-use crate::machine::LocalMachine;
+use crate::base::failure::{Failure, Result};
 use crate::os::signals::Signals;
-use crate::run::Surroundings;
+use crate::runtime::child;
+use crate::runtime::machine::LocalMachine;
+use crate::runtime::run::JobEnv;
 
 pub struct DryRun {
     pub job: JobName,
@@ -31,14 +31,14 @@ impl DryRun {
 pub fn try_gates(
     machine: &LocalMachine,
     job: &Job,
-    surroundings: &Surroundings,
+    job_env: &JobEnv,
     only_card: Option<&CardId>,
 ) -> Result<DryRun> {
     let rehearsed = machine.with_store(|store| {
         store.dry_run(|tx| {
-            let mut turn =
-                Turn::new(tx, machine, &machine.settings.policy, &admission::locks(job))?;
-            dry_run::ask(&mut turn, job, only_card)
+            let mut txn =
+                Transaction::new(tx, machine, &machine.settings.policy, &admission::locks(job))?;
+            dry_run::ask(&mut txn, job, only_card)
         })
     })?;
     let check = |command: &_| -> Result<_> {
@@ -46,10 +46,10 @@ pub fn try_gates(
             Signals::install().map_err(|error| Failure::cannot("handle signals", error))?;
         let mut variables = variables::of(job, &rehearsed.run, None, Duration::ZERO);
         variables.retain(|(name, _)| *name != "OFFPEAK_RUN_ID");
-        Ok(surroundings.check(command, variables, None, &signals).exit)
+        Ok(job_env.check(command, variables, None, &signals).exit)
     };
-    let mut findings = rehearsed.finish(job, || surroundings.network().once(&job.needs), check)?;
-    let fault = surroundings.prepared.iter().find_map(|it| child::foresee(it, &job.command).err());
+    let mut findings = rehearsed.finish(job, || job_env.network().once(&job.needs), check)?;
+    let fault = job_env.prepared.iter().find_map(|it| child::foresee(it, &job.command).err());
     findings.extend(fault.map(|exit| GateResult {
         gate: "command",
         result: Would::Fail,

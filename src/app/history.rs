@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use offpeak_core::clock::before;
-use offpeak_core::records::Filter;
-use offpeak_core::run::Run;
+use offpeak_core::model::clock::before;
+use offpeak_core::model::run::Run;
+use offpeak_core::ports::records::Filter;
 
 use crate::app::moment::Moment;
-use crate::failure::{Failure, Result};
-use crate::machine::LocalMachine;
+use crate::base::failure::{Failure, Result};
+use crate::runtime::machine::LocalMachine;
 
 #[derive(Default)]
 pub struct HistoryQuery {
@@ -45,7 +45,7 @@ fn just_before(instant: Timestamp) -> Timestamp {
 
 /// Visits the runs of `filter`, after the stretches of misses that began earlier and reach into it.
 fn each_run(machine: &LocalMachine, filter: &Filter, visit: &mut dyn FnMut(Run)) -> Result<()> {
-    Ok(machine.look(|turn| {
+    Ok(machine.look(|txn| {
         let mut runs = Vec::new();
         if let Some(from) = filter.from {
             let through = Some(just_before(from));
@@ -56,14 +56,14 @@ fn each_run(machine: &LocalMachine, filter: &Filter, visit: &mut dyn FnMut(Run))
                 latest: None,
                 ..filter.clone()
             };
-            runs = turn.tx.runs(&earlier)?;
+            runs = txn.tx.runs(&earlier)?;
             runs.retain(|stretch| stretch.last_slot >= from);
         }
         let Some(most) = filter.latest else {
             runs.into_iter().for_each(&mut *visit);
-            return Ok(turn.tx.each_run(filter, visit)?);
+            return Ok(txn.tx.each_run(filter, visit)?);
         };
-        runs.extend(turn.tx.runs(filter)?);
+        runs.extend(txn.tx.runs(filter)?);
         runs.drain(runs.len().saturating_sub(most as usize)..).for_each(&mut *visit);
         Ok(())
     })?)

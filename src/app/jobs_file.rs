@@ -7,17 +7,17 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use offpeak_core::advice::Warning;
-use offpeak_core::job::Job;
-use offpeak_core::name::JobName;
-use offpeak_core::schedule::{Schedule, Slot, Timing, offset_minute, parse_instant};
-use offpeak_core::zone::Zone;
+use offpeak_core::model::job::Job;
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::schedule::{Schedule, Slot, Timing, offset_minute, parse_instant};
+use offpeak_core::model::zone::Zone;
 
-use crate::child::Prepared;
+use crate::base::failure::{Failure, Kind, Result};
+use crate::base::files;
+use crate::config::globals::Globals;
 use crate::config::{self, Config, Errors};
-use crate::context::Globals;
-use crate::failure::{Failure, Kind, Result};
-use crate::files;
 use crate::os::clock;
+use crate::runtime::child::Prepared;
 
 /// The job name that `next` uses when none is given.
 pub const SAMPLE_NAME: &str = "job";

@@ -5,12 +5,12 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use offpeak_core::run::Run;
+use offpeak_core::model::run::Run;
 
-use crate::failure::{Failure, Result};
-use crate::machine::LocalMachine;
+use crate::base::failure::{Failure, Result};
 use crate::os::capped_file;
-use crate::run::logs;
+use crate::runtime::machine::LocalMachine;
+use crate::runtime::run::logs;
 
 #[derive(Default)]
 pub struct Reader {

@@ -3,20 +3,21 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use offpeak_core::name::JobName;
-use offpeak_core::records::Filter;
+use offpeak_core::model::cause::RunId;
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::run::{Outcome, Run};
+use offpeak_core::ports::records::Filter;
+use offpeak_core::ports::transaction::Machine;
 use offpeak_core::report::When;
-use offpeak_core::run::{Outcome, Run, RunId};
-use offpeak_core::turn::Machine;
 
 use super::log_reader::{Reader, last_lines};
 use super::reporter::{self, Reporter};
 use crate::app::jobs;
 use crate::app::moment::Moment;
-use crate::context::Globals;
-use crate::failure::{Failure, Kind, Result};
-use crate::machine::LocalMachine;
-use crate::run::logs;
+use crate::base::failure::{Failure, Kind, Result};
+use crate::config::globals::Globals;
+use crate::runtime::machine::LocalMachine;
+use crate::runtime::run::logs;
 
 /// How often a followed log is read.
 const TICK: Duration = Duration::from_millis(200);
@@ -35,7 +36,7 @@ pub fn choose_run(
     let _ = machine.recover_runs();
     Ok(match (id, at) {
         (Some(id), _) => {
-            let run = machine.look(|turn| Ok(turn.tx.run(id)?))?.filter(|run| run.job == *job);
+            let run = machine.look(|txn| Ok(txn.tx.run(id)?))?.filter(|run| run.job == *job);
             Some(run.ok_or_else(|| reporter::no_such_run(job, id))?)
         }
         (_, Some(at)) => {
@@ -50,9 +51,9 @@ pub fn choose_run(
 
 /// The latest run that started, unless a later one failed and left output, as `only_if` may.
 fn latest_with_output(machine: &LocalMachine, job: &JobName) -> Result<Option<Run>> {
-    Ok(machine.look(|turn| {
-        let started = turn.tx.latest_run(Filter { only_started: true, ..Filter::job(job) })?;
-        let last = turn.tx.latest_run(Filter::job(job))?.filter(|last| {
+    Ok(machine.look(|txn| {
+        let started = txn.tx.latest_run(Filter { only_started: true, ..Filter::job(job) })?;
+        let last = txn.tx.latest_run(Filter::job(job))?.filter(|last| {
             let matters = last.outcome == Outcome::Failed || started.is_none() && !last.is_open();
             matters && logs::find(machine, last).is_some()
         });
@@ -127,7 +128,7 @@ pub fn follow_run(
         }
         let _ = machine.recover_runs();
         // After a restore, its number may be another run's.
-        let stored = machine.look(|turn| Ok(turn.tx.run(run.id)?))?;
+        let stored = machine.look(|txn| Ok(txn.tx.run(run.id)?))?;
         let Some(stored) = stored.filter(|it| logs::tag(it) == logs::tag(&run)) else { break };
         run = stored;
         if !run.is_open() {
@@ -154,7 +155,7 @@ pub fn follow_later_runs(
             machine = LocalMachine::to_look(machine.settings.clone())?;
         }
         let started = Filter { only_started: true, latest: Some(RECENT), ..Filter::job(job) };
-        let mut newer = machine.look(|turn| Ok(turn.tx.runs(&started)?))?;
+        let mut newer = machine.look(|txn| Ok(txn.tx.runs(&started)?))?;
         let order = |run: &Run| (run.started_at.or(run.ended_at), run.id);
         newer.retain(|run| last.as_ref().is_none_or(|last| order(run) > order(last)));
         newer.sort_by_key(order);

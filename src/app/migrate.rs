@@ -4,17 +4,18 @@
 use std::fs;
 
 use offpeak_core::fleet;
-use offpeak_core::name::HostName;
-use offpeak_core::store::{Fault, StoreError, StoreResult};
-use offpeak_core::turn::Machine;
+use offpeak_core::model::error::{Fault, StoreError, StoreResult};
+use offpeak_core::model::name::HostName;
+use offpeak_core::ports::transaction::Machine;
 use offpeak_store::{CopyOutcome, Store, Summary, Transaction, forwarding};
 
+use crate::base::failure::{Failure, Kind, Result};
+use crate::base::files;
+use crate::config::globals::Globals;
 use crate::config::{self, Settings};
-use crate::context::Globals;
-use crate::failure::{Failure, Kind, Result};
-use crate::machine::LocalMachine;
 use crate::os::clock;
-use crate::{files, stores};
+use crate::runtime::machine::LocalMachine;
+use crate::runtime::stores;
 
 pub struct Migration {
     pub from: String,
@@ -108,7 +109,7 @@ fn require_idle(machine: &LocalMachine) -> Result<()> {
         return busy("the daemon is running".into(), "stop it, migrate, and start it again");
     }
     machine.recover_runs()?;
-    let open = machine.look(|turn| Ok(turn.tx.open_runs(None)?))?;
+    let open = machine.look(|txn| Ok(txn.tx.open_runs(None)?))?;
     match open.iter().find(|run| run.supervisor.is_some()) {
         Some(run) => busy(format!("{} has a run under way", run.job), "let it end, or stop it"),
         None => Ok(()),

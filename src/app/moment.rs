@@ -6,11 +6,11 @@ use std::str::FromStr;
 
 use jiff::civil::{Date, Time};
 use jiff::{Timestamp, ToSpan};
-use offpeak_core::clock::{after, before};
-use offpeak_core::duration::{MINUTE, SECOND};
-use offpeak_core::input::InputError;
-use offpeak_core::zone::Zone;
-use offpeak_core::{duration, schedule, text};
+use offpeak_core::model::clock::{after, before};
+use offpeak_core::model::duration::{MINUTE, SECOND};
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::zone::Zone;
+use offpeak_core::model::{duration, schedule, text};
 
 use crate::os::clock;
 

@@ -1,21 +1,21 @@
 //! Testing the notice channels, and listing or sending undelivered notices.
 
 use jiff::Timestamp;
-use offpeak_core::duration::{MINUTE, SECOND};
-use offpeak_core::name::JobName;
+use offpeak_core::model::duration::{MINUTE, SECOND};
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::notice::{Kind, Notice, Route};
+use offpeak_core::model::text::quoted;
+use offpeak_core::model::zone::Zone;
 use offpeak_core::notice::delivery::{Backlog, backlogs, claim_everything};
 use offpeak_core::notice::ping::Ping;
-use offpeak_core::notice::{Kind, Notice, Route};
-use offpeak_core::text::quoted;
-use offpeak_core::zone::Zone;
 
+use crate::base::failure::{self, Failure, Result};
+use crate::config::globals::Globals;
 use crate::config::{self, JobFlags, Settings};
-use crate::context::Globals;
-use crate::failure::{self, Failure, Result};
-use crate::machine::LocalMachine;
-use crate::notify::message::Message;
-use crate::notify::{Channels, Sent, delivery, ping};
 use crate::os::{clock, host};
+use crate::runtime::machine::LocalMachine;
+use crate::runtime::notify::message::Message;
+use crate::runtime::notify::{Channels, Sent, delivery, ping};
 
 /// The result of sending one message, about a number of notices, to one channel.
 pub struct SendResult {
@@ -60,7 +60,7 @@ pub fn deliver(globals: &Globals) -> Result<Vec<SendResult>> {
     // Wait for a delivery in progress: it may fail, and the caller may then end every process.
     let gives_up_at = clock::awake() + MINUTE;
     let batches = loop {
-        if let Some(batches) = machine.change(&[], |turn| Ok(claim_everything(turn)?))? {
+        if let Some(batches) = machine.change(&[], |txn| Ok(claim_everything(txn)?))? {
             break batches;
         }
         if clock::awake() > gives_up_at {
@@ -89,6 +89,6 @@ pub struct Undelivered {
 pub fn list(globals: &Globals) -> Result<Undelivered> {
     let machine = LocalMachine::to_look(config::settings_or_saved(globals)?)?;
     let (backlogs, ours, now) =
-        machine.look(|turn| Ok((backlogs(turn)?, Route::all(turn), turn.now)))?;
+        machine.look(|txn| Ok((backlogs(txn)?, Route::all(txn), txn.now)))?;
     Ok(Undelivered { backlogs, ours, now, zone: machine.settings.zone })
 }

@@ -3,22 +3,22 @@
 
 use std::path::Path;
 
-use offpeak_core::job::Job;
-use offpeak_core::name::JobName;
-use offpeak_core::quota::QuotaResult;
+use offpeak_core::model::cause::RunId;
+use offpeak_core::model::error::CoreResult;
+use offpeak_core::model::job::Job;
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::zone::Zone;
+use offpeak_core::ports::transaction::Transaction;
 use offpeak_core::report::{self, Explanation, Overview, Scene, When};
-use offpeak_core::run::RunId;
-use offpeak_core::turn::Turn;
-use offpeak_core::zone::Zone;
 
 use crate::app::jobs;
 use crate::app::moment::Moment;
+use crate::base::failure::{Failure, Result};
+use crate::config::globals::Globals;
 use crate::config::{self, InForce};
-use crate::context::Globals;
-use crate::daemon::health;
-use crate::failure::{Failure, Result};
-use crate::machine::{DAEMON_KEY, LocalMachine};
 use crate::os::presence::Presence;
+use crate::runtime::daemon::health;
+use crate::runtime::machine::{DAEMON_KEY, LocalMachine};
 
 /// The jobs in force and their store. It works while the jobs file is broken or missing, and
 /// creates no state. It does not follow edits, so open one for each report.
@@ -56,7 +56,7 @@ impl Reporter {
     /// Reads one snapshot, without blocking a writer.
     pub fn look<T>(
         &self,
-        mut work: impl FnMut(&mut Turn<'_>, &Scene<'_>) -> QuotaResult<T>,
+        mut work: impl FnMut(&mut Transaction<'_>, &Scene<'_>) -> CoreResult<T>,
     ) -> Result<T> {
         let scene = Scene {
             jobs: &self.jobs,
@@ -64,16 +64,20 @@ impl Reporter {
             has_daemon: self.machine.has_daemon(),
             broken_file: self.problem.as_ref().map(|problem| problem.message.as_str()),
         };
-        Ok(self.machine.look(|turn| work(turn, &scene))?)
+        Ok(self.machine.look(|txn| work(txn, &scene))?)
     }
 
     pub fn overview(&self) -> Result<Overview> {
-        self.look(|turn, scene| self.overview_in(turn, scene))
+        self.look(|txn, scene| self.overview_in(txn, scene))
     }
 
     /// The store's overview, with the problem that the daemon reports, if any.
-    pub fn overview_in(&self, turn: &mut Turn<'_>, scene: &Scene<'_>) -> QuotaResult<Overview> {
-        let mut overview = report::overview(turn, scene)?;
+    pub fn overview_in(
+        &self,
+        txn: &mut Transaction<'_>,
+        scene: &Scene<'_>,
+    ) -> CoreResult<Overview> {
+        let mut overview = report::overview(txn, scene)?;
         if scene.has_daemon
             && let Some(problem) = health::problem(self.machine.state_dir())
         {
@@ -83,13 +87,13 @@ impl Reporter {
     }
 
     pub fn explain(&self, job: &JobName, when: &When) -> Result<Explanation> {
-        self.look(|turn, scene| report::explain(turn, scene, job, when))
+        self.look(|txn, scene| report::explain(txn, scene, job, when))
     }
 
     /// `None` if there is no such run.
     pub fn explain_run(&self, id: RunId) -> Result<Option<Explanation>> {
-        self.look(|turn, scene| {
-            turn.tx.run(id)?.map(|run| report::explain_run(turn, scene, &run)).transpose()
+        self.look(|txn, scene| {
+            txn.tx.run(id)?.map(|run| report::explain_run(txn, scene, &run)).transpose()
         })
     }
 

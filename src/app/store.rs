@@ -8,27 +8,29 @@ use std::time::Duration;
 
 use offpeak_core::daemon::pruning::Scope;
 use offpeak_core::fleet::agreement::{self, Applied};
-use offpeak_core::name::PoolName;
-use offpeak_core::quota::QuotaResult;
-use offpeak_core::turn::Turn;
+use offpeak_core::model::error::CoreResult;
+use offpeak_core::model::name::PoolName;
+use offpeak_core::ports::transaction::Transaction;
 
-use crate::context::Globals;
-use crate::failure::{Failure, Result};
-use crate::housekeeping::{self, Pruned};
-use crate::machine::LocalMachine;
-use crate::{config, files, stores};
+use crate::base::failure::{Failure, Result};
+use crate::base::files;
+use crate::config;
+use crate::config::globals::Globals;
+use crate::runtime::housekeeping::{self, Pruned};
+use crate::runtime::machine::LocalMachine;
+use crate::runtime::stores;
 
 /// Runs `work` as a change of the store. A dry run rolls the transaction back.
 pub(super) fn change_or_try<T>(
     machine: &LocalMachine,
     dry_run: bool,
-    mut work: impl FnMut(&mut Turn<'_>) -> QuotaResult<T>,
-) -> QuotaResult<T> {
+    mut work: impl FnMut(&mut Transaction<'_>) -> CoreResult<T>,
+) -> CoreResult<T> {
     if !dry_run {
         return machine.change(&[], work);
     }
     machine.with_store(|store| {
-        store.dry_run(|tx| work(&mut Turn::new(tx, machine, &machine.settings.policy, &[])?))
+        store.dry_run(|tx| work(&mut Transaction::new(tx, machine, &machine.settings.policy, &[])?))
     })
 }
 
@@ -58,9 +60,9 @@ pub fn apply(
     let mut settings = config::settings(globals)?;
     settings.policy.pools.extend(pools);
     let machine = LocalMachine::new(settings)?;
-    let apply = |turn: &mut Turn<'_>| {
-        turn.wake_daemon();
-        agreement::apply(turn)
+    let apply = |txn: &mut Transaction<'_>| {
+        txn.wake_daemon();
+        agreement::apply(txn)
     };
     let changes =
         machine.settings.database.as_ref().map(|_| change_or_try(&machine, dry_run, apply));

@@ -3,12 +3,12 @@
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use offpeak_core::deadline::{Budget, Stage, WAITED_VARIABLE};
-use offpeak_core::duration;
-use offpeak_core::target::Target;
+use offpeak_core::model::duration;
+use offpeak_core::model::target::Target;
+use offpeak_core::network::{Budget, Stage, WAITED_VARIABLE};
 
-use crate::failure::{Failure, Kind, Result};
-use crate::probe::{self, End, Limits, ProbeResult, Progress, Waited};
+use crate::base::failure::{Failure, Kind, Result};
+use crate::runtime::probe::{self, End, Limits, ProbeResult, Progress, Waited};
 
 pub struct WaitReport {
     pub waited: Waited,

@@ -4,16 +4,18 @@ use std::num::NonZeroU32;
 use std::path::Path;
 use std::time::Duration;
 
-use offpeak_core::duration;
-use offpeak_core::input::InputError;
-use offpeak_core::name::{CardId, QuotaRef};
-use offpeak_core::quota::{CardData, Change, Charge, Request, Source, State, When};
+use offpeak_core::model::card::{CardData, Source, State};
+use offpeak_core::model::duration;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::name::{CardId, QuotaRef};
+use offpeak_core::model::quota::Charge;
+use offpeak_core::quota::{Change, Request, When};
 
 use super::{show, times};
 use crate::app::card;
-use crate::context::Globals;
-use crate::failure::{Result, Status};
-use crate::{files, output};
+use crate::base::failure::{Result, Status};
+use crate::base::{files, output};
+use crate::config::globals::Globals;
 
 /// Book work against a quota, and follow it until it is done
 ///

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use offpeak_core::duration;
-use offpeak_core::name::{HostName, JobName};
+use offpeak_core::model::duration;
+use offpeak_core::model::name::{HostName, JobName};
 
 use super::show;
 use crate::app::control;
 use crate::app::moment::Moment;
-use crate::context::Globals;
-use crate::failure::{Result, SUCCESS, Status};
-use crate::output;
+use crate::base::failure::{Result, SUCCESS, Status};
+use crate::base::output;
+use crate::config::globals::Globals;
 
 /// Skip a job's runs, or every job's, until they are resumed
 ///

@@ -1,9 +1,9 @@
 use std::time::Duration;
 
-use offpeak_core::duration;
+use offpeak_core::model::duration;
 
-use crate::context::Globals;
-use crate::failure::{Result, SUCCESS, Status};
+use crate::base::failure::{Result, SUCCESS, Status};
+use crate::config::globals::Globals;
 
 /// Run the jobs file's jobs at their times
 ///
@@ -22,5 +22,5 @@ pub struct Args {
 }
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status> {
-    crate::daemon::run(globals, args.length).map(|()| SUCCESS)
+    crate::runtime::daemon::run(globals, args.length).map(|()| SUCCESS)
 }

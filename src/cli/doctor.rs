@@ -2,9 +2,9 @@ use std::ffi::OsString;
 
 use super::show;
 use crate::app::doctor::{self, Caller, Origin};
-use crate::context::Globals;
-use crate::failure::{Result, SUCCESS, Status};
-use crate::output;
+use crate::base::failure::{Result, SUCCESS, Status};
+use crate::base::output;
+use crate::config::globals::Globals;
 
 /// Find what would break tonight, in the environment that the daemon really has
 ///

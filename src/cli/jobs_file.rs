@@ -1,18 +1,19 @@
 //! The commands that work from the jobs file: `init`, `check`, `schema`, `plan`, `next` and `offset`.
 
 use jiff::civil::Date;
-use offpeak_core::input::InputError;
-use offpeak_core::name::JobName;
-use offpeak_core::schedule::{Window, parse_date, parse_time};
-use offpeak_core::text;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::schedule::{Window, parse_date, parse_time};
+use offpeak_core::model::text;
 use serde_json::json;
 
 use super::show;
 use crate::app::jobs_file::{self, NextTimes, SAMPLE_NAME};
 use crate::app::plan::{self, Outages};
-use crate::context::Globals;
-use crate::failure::{Result, SUCCESS, Status};
-use crate::{config, output, view};
+use crate::base::failure::{Result, SUCCESS, Status};
+use crate::base::output;
+use crate::config::globals::Globals;
+use crate::{config, view};
 
 /// Write a starter jobs file
 ///

@@ -1,20 +1,21 @@
 use std::io::{self, IsTerminal};
 
 use anstream::adapter::StripBytes;
-use offpeak_core::name::JobName;
+use offpeak_core::model::cause::RunId;
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::run::Run;
+use offpeak_core::model::text;
+use offpeak_core::model::zone::Zone;
 use offpeak_core::report::word;
-use offpeak_core::run::{Run, RunId};
-use offpeak_core::text;
-use offpeak_core::zone::Zone;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::app::log_reader::last_lines;
 use crate::app::logs::{self, Follower, LogPart};
 use crate::app::moment::Moment;
 use crate::app::reporter;
-use crate::context::Globals;
-use crate::failure::{Result, SUCCESS, Status};
-use crate::output::{self, style};
+use crate::base::failure::{Result, SUCCESS, Status};
+use crate::base::output::{self, style};
+use crate::config::globals::Globals;
 use crate::view::run::LogView;
 
 /// Print what a job's latest run wrote

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use clap::{Command, CommandFactory};
 use clap_mangen::Man;
-use offpeak_core::text;
+use offpeak_core::model::text;
 
 use super::Cli;
-use crate::context::Globals;
-use crate::failure::{Failure, Kind, Result, SUCCESS, Status};
-use crate::output;
+use crate::base::failure::{Failure, Kind, Result, SUCCESS, Status};
+use crate::base::output;
+use crate::config::globals::Globals;
 
 /// Print a manual page, or write one for every command
 #[derive(clap::Args)]

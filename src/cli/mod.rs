@@ -25,10 +25,11 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::context::Globals;
-use crate::failure::{Result, SUCCESS, Status};
+use crate::base::failure::{Result, SUCCESS, Status};
+use crate::base::{files, output};
+use crate::config::globals::Globals;
+use crate::os;
 use crate::view::View;
-use crate::{files, os, output};
 
 /// Runs unattended jobs at spread-out times, after the network is back, within their limits.
 #[derive(Parser)]

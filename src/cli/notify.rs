@@ -1,10 +1,10 @@
-use offpeak_core::name::JobName;
+use offpeak_core::model::name::JobName;
 
 use super::show;
 use crate::app::notify::{self};
-use crate::context::Globals;
-use crate::failure::{Kind, Result, SUCCESS, Status};
-use crate::notify::{delivery, ping};
+use crate::base::failure::{Kind, Result, SUCCESS, Status};
+use crate::config::globals::Globals;
+use crate::runtime::notify::{delivery, ping};
 
 /// Test the channels of [notify], and see or send what they have not delivered
 ///

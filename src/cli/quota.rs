@@ -6,18 +6,21 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::civil::Date;
-use offpeak_core::duration;
-use offpeak_core::name::{Account, CardId, QuotaRef};
-use offpeak_core::quota::{Charge, Record, Source, Until, When};
-use offpeak_core::schedule::parse_date;
+use offpeak_core::model::card::Source;
+use offpeak_core::model::duration;
+use offpeak_core::model::name::{Account, CardId, QuotaRef};
+use offpeak_core::model::quota::Charge;
+use offpeak_core::model::schedule::parse_date;
+use offpeak_core::quota::{Record, Until, When};
 
 use super::{show, times};
+use crate::app::ledger_file::{Defaults, Format, NamedColumn, StatusWord, Writer};
 use crate::app::quota::import::{self, ImportEvent, ImportRequest};
 use crate::app::quota::{self};
-use crate::context::Globals;
-use crate::failure::{Result, SUCCESS, Status};
-use crate::ledger_file::{Defaults, Format, NamedColumn, StatusWord, Writer};
-use crate::{output, view};
+use crate::base::failure::{Result, SUCCESS, Status};
+use crate::base::output;
+use crate::config::globals::Globals;
+use crate::view;
 
 /// See what a quota has left, and tell it about use made elsewhere
 #[derive(clap::Args)]

@@ -2,17 +2,18 @@
 
 use std::io::{self, Write};
 
-use offpeak_core::name::{CardId, HostName, JobName};
-use offpeak_core::records::Filter;
-use offpeak_core::run::{Outcome, Reason, RunId};
+use offpeak_core::model::cause::{Reason, RunId};
+use offpeak_core::model::name::{CardId, HostName, JobName};
+use offpeak_core::model::run::Outcome;
+use offpeak_core::ports::records::Filter;
 
 use crate::app::history::{self, HistoryQuery};
 use crate::app::jobs;
 use crate::app::moment::Moment;
 use crate::app::reporter::{self, Reporter};
-use crate::context::Globals;
-use crate::failure::{Failure, Result, SUCCESS, Status};
-use crate::output::{self, prose, style};
+use crate::base::failure::{Failure, Result, SUCCESS, Status};
+use crate::base::output::{self, prose, style};
+use crate::config::globals::Globals;
 use crate::view::run::RunView;
 use crate::view::screen::Screen;
 use crate::view::{self, json};

@@ -1,23 +1,24 @@
 use std::time::Duration;
 
 use offpeak_core::daemon::pruning::Scope;
-use offpeak_core::deadline::{Budget, WAITED_VARIABLE};
-use offpeak_core::duration;
-use offpeak_core::job::{Command, Job, Overlap};
-use offpeak_core::name::{CardId, JobName};
+use offpeak_core::model::duration;
+use offpeak_core::model::end;
+use offpeak_core::model::job::{Command, Job, Overlap};
+use offpeak_core::model::name::{CardId, JobName};
+use offpeak_core::model::run::Outcome;
+use offpeak_core::network::{Budget, WAITED_VARIABLE};
 use offpeak_core::run::supervisor::Options;
-use offpeak_core::run::{Outcome, end};
 
 use crate::app::dry_run;
-use crate::child::Io;
+use crate::base::failure::{Failure, Result, SUCCESS, Status};
+use crate::base::output;
+use crate::config::globals::Globals;
 use crate::config::{self, JobFlags};
-use crate::context::Globals;
-use crate::failure::{Failure, Result, SUCCESS, Status};
-use crate::housekeeping;
-use crate::machine::LocalMachine;
-use crate::notify::delivery;
-use crate::output;
-use crate::run::{self, Surroundings};
+use crate::runtime::child::Io;
+use crate::runtime::housekeeping;
+use crate::runtime::machine::LocalMachine;
+use crate::runtime::notify::delivery;
+use crate::runtime::run::{self, JobEnv};
 use crate::view::run::RunView;
 
 /// With no daemon to prune, one run in so many does it.
@@ -76,16 +77,15 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     }
     let earlier = std::env::var_os(WAITED_VARIABLE).map(|text| text.to_string_lossy().into_owned());
     let waited = Budget::new(job.wait_limit, earlier.as_deref())?.spent;
-    let surroundings =
-        Surroundings::new(&job.launch, config::nested_env(globals, &settings, false));
-    if let Err(error) = &surroundings.prepared {
+    let job_env = JobEnv::new(&job.launch, config::nested_env(globals, &settings, false));
+    if let Err(error) = &job_env.prepared {
         return Err(error.clone().into());
     }
     if args.dry_run {
         let report = dry_run::try_gates(
             &LocalMachine::to_look(settings)?,
             &job,
-            &surroundings,
+            &job_env,
             args.card.as_ref(),
         )?;
         return super::show(&report, globals);
@@ -96,7 +96,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     let options = Options { dispatched: None, only_card: args.card.clone(), settle, waited };
     let machine = LocalMachine::new(settings)?;
     refuse_own_parent(&machine, &job)?;
-    let ended = run::supervise(&machine, &job, surroundings, Io::Attached, options)?;
+    let ended = run::supervise(&machine, &job, job_env, Io::Attached, options)?;
     delivery::start_if_due(&machine, globals);
     if globals.json {
         let view = |run| serde_json::json!(RunView::new(run, job.zone()));
@@ -124,7 +124,7 @@ fn refuse_own_parent(machine: &LocalMachine, job: &Job) -> Result<()> {
     let Some(id) = parent.filter(|_| is_nested && job.overlap != Overlap::Allow) else {
         return Ok(());
     };
-    match machine.look(|turn| Ok(turn.tx.run(id)?))? {
+    match machine.look(|txn| Ok(txn.tx.run(id)?))? {
         Some(run) if run.is_open() && run.job == job.name => Err(Failure::input(format!(
             "{} is called from its own run {id}, which it may not overlap",
             job.name

@@ -2,9 +2,10 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::show;
 use crate::app::service::{self, Manager, Scope, Service, ServiceStatus};
-use crate::context::Globals;
-use crate::failure::{Result, SUCCESS, Status};
-use crate::{output, view};
+use crate::base::failure::{Result, SUCCESS, Status};
+use crate::base::output;
+use crate::config::globals::Globals;
+use crate::view;
 
 /// Keep the daemon running under launchd or systemd
 #[derive(clap::Args)]

@@ -4,15 +4,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::civil::Date;
-use offpeak_core::duration;
-use offpeak_core::schedule::parse_date;
-use offpeak_core::text::printable;
+use offpeak_core::model::duration;
+use offpeak_core::model::schedule::parse_date;
+use offpeak_core::model::text::printable;
 use offpeak_import::Format;
 
 use crate::app::sources::{self, Found};
-use crate::context::Globals;
-use crate::failure::{Kind, Result, SUCCESS, Status};
-use crate::{output, view};
+use crate::base::failure::{Kind, Result, SUCCESS, Status};
+use crate::base::output;
+use crate::config::globals::Globals;
+use crate::view;
 
 /// The files of `audit` and `import`.
 #[derive(clap::Args)]

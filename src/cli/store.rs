@@ -3,15 +3,15 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use offpeak_core::input::InputError;
-use offpeak_core::name::PoolName;
-use offpeak_core::text;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::name::PoolName;
+use offpeak_core::model::text;
 
 use super::show;
 use crate::app::{migrate, store};
-use crate::context::Globals;
-use crate::failure::{Result, SUCCESS, Status};
-use crate::output;
+use crate::base::failure::{Result, SUCCESS, Status};
+use crate::base::output;
+use crate::config::globals::Globals;
 
 /// Make this host's quota rules and pool sizes those of every host
 ///

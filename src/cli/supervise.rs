@@ -1,16 +1,16 @@
 use std::time::Duration;
 
-use offpeak_core::name::JobName;
-use offpeak_core::run::RunId;
+use offpeak_core::model::cause::RunId;
+use offpeak_core::model::name::JobName;
 use offpeak_core::run::supervisor::Options;
 
-use crate::child::Io;
+use crate::base::failure::{Failure, Result, SUCCESS, Status};
+use crate::config::globals::Globals;
 use crate::config::{self, saved};
-use crate::context::Globals;
-use crate::failure::{Failure, Result, SUCCESS, Status};
-use crate::machine::LocalMachine;
-use crate::notify::delivery;
-use crate::run::{self, Surroundings};
+use crate::runtime::child::Io;
+use crate::runtime::machine::LocalMachine;
+use crate::runtime::notify::delivery;
+use crate::runtime::run::{self, JobEnv};
 
 /// Supervise one of the daemon's runs; only the daemon calls this
 #[derive(clap::Args)]
@@ -33,9 +33,9 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
         waited: Duration::ZERO,
     };
     // The other variables for nested calls are already in this process's environment.
-    let surroundings = Surroundings::new(&job.launch, config::supervised_env());
+    let job_env = JobEnv::new(&job.launch, config::supervised_env());
     let machine = LocalMachine::new(settings)?;
-    run::supervise(&machine, &job, surroundings, Io::Detached, options)?;
+    run::supervise(&machine, &job, job_env, Io::Detached, options)?;
     if !machine.has_daemon() {
         delivery::start_if_due(&machine, globals);
     }

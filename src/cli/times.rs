@@ -1,11 +1,11 @@
 //! Times on the command line, which are left for the quota's own calendar to place.
 
-use offpeak_core::input::InputError;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::schedule::parse_date;
 use offpeak_core::quota::{Until, When};
-use offpeak_core::schedule::parse_date;
 
+use crate::app::ledger_file::parse_when;
 use crate::app::moment::{days_from_today, time_of_day};
-use crate::ledger_file::parse_when;
 
 fn named_day(typed: &str) -> Option<When> {
     days_from_today(typed).map(When::FromToday)

@@ -4,16 +4,17 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;
 
-use offpeak_core::deadline::WAITED_VARIABLE;
-use offpeak_core::input::InputError;
-use offpeak_core::target::Target;
-use offpeak_core::{duration, text};
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::target::Target;
+use offpeak_core::model::{duration, text};
+use offpeak_core::network::WAITED_VARIABLE;
 
 use crate::app::wait;
-use crate::context::Globals;
-use crate::failure::{Failure, Kind, Result, SUCCESS, Status};
-use crate::probe::{Limits, Line};
-use crate::{output, view};
+use crate::base::failure::{Failure, Kind, Result, SUCCESS, Status};
+use crate::base::output;
+use crate::config::globals::Globals;
+use crate::runtime::probe::{Limits, Line};
+use crate::view;
 
 const CANNOT_RUN: Status = 126;
 const NOT_FOUND: Status = 127;

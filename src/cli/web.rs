@@ -1,12 +1,12 @@
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::PathBuf;
 
-use offpeak_core::input::InputError;
-use offpeak_core::text;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::text;
 
-use crate::context::Globals;
-use crate::failure::{Failure, Result, SUCCESS, Status};
-use crate::output;
+use crate::base::failure::{Failure, Result, SUCCESS, Status};
+use crate::base::output;
+use crate::config::globals::Globals;
 use crate::web::{self, Guard, Source, Token};
 
 /// Serve a read-only dashboard, and Prometheus metrics

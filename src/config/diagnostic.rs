@@ -6,14 +6,14 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
-use offpeak_core::input::InputError;
-use offpeak_core::text;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::text;
 use serde::Serialize;
 
 use super::problem::{Kind, MAX_ERRORS, Problem};
 use super::redact::{self, Context, Contexts};
-use crate::failure::Failure;
-use crate::output::style;
+use crate::base::failure::Failure;
+use crate::base::output::style;
 
 /// The errors that are shown with their source line. The rest take one line each.
 const SHOWN_IN_FULL: usize = 50;

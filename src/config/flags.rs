@@ -2,15 +2,15 @@
 
 use std::path::PathBuf;
 
-use offpeak_core::job::Job;
-use offpeak_core::policy::Policy;
+use offpeak_core::model::job::Job;
+use offpeak_core::model::policy::Policy;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::job_keys::{Draft, KEYS};
 use super::reader::Reader;
 use super::value::Node;
-use crate::failure::{Failure, Result};
+use crate::base::failure::{Failure, Result};
 
 // Values stay text here: clap would quote a bad one in full, and some are secrets.
 #[derive(Clone, Default, clap::Args)]

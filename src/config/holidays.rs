@@ -9,9 +9,9 @@ mod table;
 use std::path::{Path, PathBuf};
 
 use jiff::civil::Date;
-use offpeak_core::input::InputError;
-use offpeak_core::schedule::{SkipDates, parse_date};
-use offpeak_core::text;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::schedule::{SkipDates, parse_date};
+use offpeak_core::model::text;
 
 use super::problem::Problem;
 use super::reader::Reader;

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use offpeak_core::job::Job;
-use offpeak_core::text;
+use offpeak_core::model::job::Job;
+use offpeak_core::model::text;
 
 use super::{Config, Settings, paths, resolve, saved};
-use crate::context::Globals;
-use crate::failure::{Failure, Result};
-use crate::files::{self, Found};
+use crate::base::failure::{Failure, Result};
+use crate::base::files::{self, Found};
+use crate::config::globals::Globals;
 
 pub struct InForce {
     pub settings: Settings,

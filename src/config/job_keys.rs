@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use offpeak_core::advice::{Kind, Warning};
-use offpeak_core::input::InputError;
-use offpeak_core::job::{CatchUp, Job, Overlap, Pool, expects_expansion};
-use offpeak_core::name::{PoolName, QuotaRef};
-use offpeak_core::period::Unit;
-use offpeak_core::quota::Charge;
-use offpeak_core::schedule::{QuietHours, Schedule};
-use offpeak_core::text;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::job::{CatchUp, Job, Overlap, Pool, expects_expansion};
+use offpeak_core::model::name::{PoolName, QuotaRef};
+use offpeak_core::model::period::Unit;
+use offpeak_core::model::quota::Charge;
+use offpeak_core::model::schedule::{QuietHours, Schedule};
+use offpeak_core::model::text;
 use serde_json::json;
 use toml::de::DeValue;
 

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use offpeak_core::input::InputError;
-use offpeak_core::job::{Command, Job};
-use offpeak_core::name::JobName;
-use offpeak_core::schedule::Timing;
-use offpeak_core::text;
-use offpeak_core::zone::Zone;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::job::{Command, Job};
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::schedule::Timing;
+use offpeak_core::model::text;
+use offpeak_core::model::zone::Zone;
 use toml::de::{DeTable, DeValue};
 
 use super::job_keys::{Draft, KEYS};

@@ -1,6 +1,6 @@
 //! A key of the jobs file. One table of them drives the reading, the suggestions and the schema.
 
-use offpeak_core::text;
+use offpeak_core::model::text;
 use serde_json::{Map, Value, json};
 use toml::de::DeTable;
 

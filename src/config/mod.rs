@@ -2,6 +2,7 @@
 
 mod diagnostic;
 mod flags;
+pub mod globals;
 mod holidays;
 mod in_force;
 mod job_keys;
@@ -27,15 +28,15 @@ mod value;
 use std::fmt;
 use std::path::PathBuf;
 
-use offpeak_core::claims::Claims;
-use offpeak_core::job::{Command, Job};
-use offpeak_core::name::JobName;
+use offpeak_core::model::claims::Claims;
+use offpeak_core::model::job::{Command, Job};
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::policy::Policy;
+use offpeak_core::model::schedule::Schedule;
+use offpeak_core::model::secret::Secret;
+use offpeak_core::model::text;
+use offpeak_core::model::zone::Zone;
 use offpeak_core::placement;
-use offpeak_core::policy::Policy;
-use offpeak_core::schedule::Schedule;
-use offpeak_core::secret::Secret;
-use offpeak_core::text;
-use offpeak_core::zone::Zone;
 use serde::{Deserialize, Serialize};
 
 pub use self::diagnostic::{Diagnostic, Errors};
@@ -49,9 +50,9 @@ pub use self::review::review;
 pub use self::supervisor_database::{SUPERVISOR_DATABASE, supervised_env};
 pub use self::top_keys::schema;
 pub use self::value::{database_address, database_url, shell_words};
-use crate::context::Globals;
-use crate::failure::{Failure, Result};
-use crate::{files, output};
+use crate::base::failure::{Failure, Result};
+use crate::base::{files, output};
+use crate::config::globals::Globals;
 
 /// The file that `offpeak init` writes.
 pub const STARTER: &str = include_str!("starter.toml");

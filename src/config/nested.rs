@@ -4,14 +4,14 @@ use std::env;
 use std::ffi::OsString;
 use std::path::Path;
 
-use offpeak_core::job::Job;
-use offpeak_core::name::JobName;
+use offpeak_core::model::job::Job;
+use offpeak_core::model::name::JobName;
 use offpeak_store::Address;
 
 use super::supervisor_database::SUPERVISOR_DATABASE;
 use super::{Settings, paths, resolve, saved, value};
-use crate::context::Globals;
-use crate::failure::Result;
+use crate::base::failure::Result;
+use crate::config::globals::Globals;
 
 /// Holds the state directory whose saved copy is in force.
 const SAVED: &str = "OFFPEAK_SAVED";

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use offpeak_core::job::Command;
-use offpeak_core::notice::{Audience, Kind};
-use offpeak_core::secret::Secret;
+use offpeak_core::model::job::Command;
+use offpeak_core::model::notice::{Audience, Kind};
+use offpeak_core::model::secret::Secret;
 use serde::{Deserialize, Serialize};
 
 use super::key::{self, Key, shape};

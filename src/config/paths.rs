@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use offpeak_core::input::InputError;
-use offpeak_core::text;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::text;
 use toml::de::DeTable;
 
-use crate::context::Globals;
+use crate::config::globals::Globals;
 
 /// `HOME`, or the user database's answer where that is unset, as it is under some supervisors.
 fn home() -> Option<PathBuf> {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use offpeak_core::input::InputError;
+use offpeak_core::model::input::InputError;
 use toml::Spanned;
 
 /// The most errors that are reported of one file.

@@ -6,12 +6,12 @@ use std::collections::btree_map::Entry;
 use std::path::Path;
 
 use offpeak_core::advice::{Kind, Warning};
-use offpeak_core::input::InputError;
-use offpeak_core::name::QuotaName;
-use offpeak_core::period::Unit;
-use offpeak_core::quota::Rules;
-use offpeak_core::text;
-use offpeak_core::text::json::{self, RawValue, SyntaxError, span};
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::name::QuotaName;
+use offpeak_core::model::period::Unit;
+use offpeak_core::model::quota::Rules;
+use offpeak_core::model::text;
+use offpeak_core::model::text::json::{self, RawValue, SyntaxError, span};
 use toml::Spanned;
 use toml::de::{DeArray, DeTable, DeValue};
 

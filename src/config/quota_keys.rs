@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use offpeak_core::period::Unit;
-use offpeak_core::quota::{Rolling, Rules};
+use offpeak_core::model::period::Unit;
+use offpeak_core::model::quota::{Rolling, Rules};
 use serde_json::json;
 use toml::de::DeTable;
 

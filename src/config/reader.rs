@@ -5,18 +5,18 @@ use std::path::{Path, PathBuf};
 
 use jiff::civil::Date;
 use offpeak_core::advice::Warning;
-use offpeak_core::input::InputError;
-use offpeak_core::job::Command;
-use offpeak_core::policy::Policy;
-use offpeak_core::schedule::SkipDates;
-use offpeak_core::text;
-use offpeak_core::zone::Zone;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::job::Command;
+use offpeak_core::model::policy::Policy;
+use offpeak_core::model::schedule::SkipDates;
+use offpeak_core::model::text;
+use offpeak_core::model::zone::Zone;
 use toml::de::DeValue;
 
 use super::paths;
 use super::problem::{MAX_ERRORS, Problem};
 use super::value::{self, Node, Read};
-use crate::files;
+use crate::base::files;
 
 /// A suggestion costs a pass over every known name, so only this many errors get one.
 const SUGGESTIONS: usize = 50;

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use offpeak_core::input::InputError;
+use offpeak_core::model::input::InputError;
 use toml::de::DeTable;
 
 use super::problem::Problem;

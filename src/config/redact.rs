@@ -6,7 +6,7 @@
 use std::iter::Peekable;
 use std::ops::Range;
 
-use offpeak_core::text::{self, label};
+use offpeak_core::model::text::{self, label};
 
 use super::syntax::{self, Statement, is_header, string_length};
 use super::{job_keys, notify, quota_keys, top_keys};

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use jiff::civil::Date;
 use offpeak_core::advice::{Kind, Warning};
-use offpeak_core::claims::Claims;
-use offpeak_core::input::InputError;
-use offpeak_core::job::Job;
-use offpeak_core::policy::Policy;
+use offpeak_core::model::claims::Claims;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::job::Job;
+use offpeak_core::model::policy::Policy;
 use toml::de::DeTable;
 
 use super::diagnostic::{self, Diagnostic, Errors};
@@ -16,7 +16,7 @@ use super::problem::Problem;
 use super::reader::{Reader, Source};
 use super::top_keys::{self, Top};
 use super::{Settings, job_keys, jobs, key, paths, quota_file, recovery, syntax, value};
-use crate::context::Globals;
+use crate::config::globals::Globals;
 use crate::os;
 
 /// A jobs file with no error in it.

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use jiff::{Timestamp, ToSpan};
 use offpeak_core::advice::{self, Kind, Warning};
-use offpeak_core::job::{Command, Job};
-use offpeak_core::name::JobName;
-use offpeak_core::text;
+use offpeak_core::model::job::{Command, Job};
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::text;
 
 use super::resolve::{Resolved, resolve};
 use super::{Config, Errors, value};
-use crate::context::Globals;
+use crate::config::globals::Globals;
 use crate::os;
 
 /// How long before a list of holidays runs out it is mentioned. Japan's last holiday of the year

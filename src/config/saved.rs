@@ -9,14 +9,14 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use offpeak_core::job::Job;
-use offpeak_core::name::JobName;
-use offpeak_core::schedule::SkipDates;
+use offpeak_core::model::job::Job;
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::schedule::SkipDates;
 use offpeak_store::without_password;
 
 use super::{Config, Settings, paths, supervisor_database};
-use crate::failure::{Failure, Kind, Result};
-use crate::files::{self, Version};
+use crate::base::failure::{Failure, Kind, Result};
+use crate::base::files::{self, Version};
 
 /// The number changes whenever one release could misread another's copy.
 const FORMAT: &str = "offpeak-jobs 1";

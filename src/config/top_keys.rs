@@ -3,10 +3,10 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use offpeak_core::input::InputError;
-use offpeak_core::name::{PoolName, QuotaName};
-use offpeak_core::schedule::Schedule;
-use offpeak_core::zone::Zone;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::name::{PoolName, QuotaName};
+use offpeak_core::model::schedule::Schedule;
+use offpeak_core::model::zone::Zone;
 use serde_json::{Value, json};
 use toml::Spanned;
 

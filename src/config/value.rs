@@ -10,9 +10,9 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use jiff::civil::Time;
-use offpeak_core::input::InputError;
-use offpeak_core::secret::Secret;
-use offpeak_core::{duration, schedule, text};
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::secret::Secret;
+use offpeak_core::model::{duration, schedule, text};
 use offpeak_store::Address;
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};

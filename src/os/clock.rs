@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use offpeak_core::clock::{Awake, Reading, Uptime};
-use offpeak_core::zone::{Zone, rules_named};
+use offpeak_core::model::clock::{Awake, Reading, Uptime};
+use offpeak_core::model::zone::{Zone, rules_named};
 
 #[cfg(target_os = "linux")]
 const CLOCKS: (libc::clockid_t, libc::clockid_t) = (libc::CLOCK_MONOTONIC, libc::CLOCK_BOOTTIME);

@@ -4,8 +4,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::{fs, io};
 
-use offpeak_core::input::InputError;
-use offpeak_core::name::HostName;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::name::HostName;
 
 use crate::os::private_file;
 

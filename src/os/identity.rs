@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use offpeak_core::process::{Liveness, ProcessId};
+use offpeak_core::model::process::{Liveness, ProcessId};
 use rustix::io::Errno;
 pub use rustix::process::Signal;
 use rustix::process::{kill_process, test_kill_process};

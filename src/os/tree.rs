@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use offpeak_core::process::ProcessId;
+use offpeak_core::model::process::ProcessId;
 use rustix::process::{Signal, kill_process, kill_process_group};
 
 use super::clock;

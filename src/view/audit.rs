@@ -4,17 +4,17 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 
 use jiff::Timestamp;
-use offpeak_core::duration;
-use offpeak_core::text::{counted, printable};
+use offpeak_core::model::duration;
+use offpeak_core::model::text::{counted, printable};
 use offpeak_import::audit::{Job, Peak};
 use offpeak_import::{Entry, Finding, Kind, Place, Severity};
 use serde_json::{Value, json};
 
 use super::chart;
 use crate::app::sources::{AuditReport, Remedy};
-use crate::output::prose::{COLUMNS, wrapped};
-use crate::output::style;
-use crate::output::table::{self, Table, clip};
+use crate::base::output::prose::{COLUMNS, wrapped};
+use crate::base::output::style;
+use crate::base::output::table::{self, Table, clip};
 
 const MOST_PEAKS_SHOWN: usize = 4;
 const MOST_NAMES_SHOWN: usize = 12;

@@ -3,15 +3,16 @@
 use std::io::{self, Write};
 
 use jiff::civil::Date;
-use offpeak_core::name::{Account, CardId, QuotaName};
-use offpeak_core::quota::{Booked, CardView, Change, Changed, State, Story};
-use offpeak_core::text;
+use offpeak_core::model::card::{CardView, State};
+use offpeak_core::model::name::{Account, CardId, QuotaName};
+use offpeak_core::model::text;
+use offpeak_core::quota::{Booked, Change, Changed, Story};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::output::prose::{self, wrapped};
-use crate::output::style;
-use crate::output::table::{self, Table};
+use crate::base::output::prose::{self, wrapped};
+use crate::base::output::style;
+use crate::base::output::table::{self, Table};
 use crate::view::View;
 
 /// Ids are never cut, so with long ones a line is wider than the terminal.

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use crate::app::plan::usage::MINUTES_IN_DAY;
-use crate::output::style;
+use crate::base::output::style;
 
 pub const MINUTES_PER_COLUMN: usize = 20;
 const MOST_ROWS: u64 = 6;

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use offpeak_core::name::JobName;
+use offpeak_core::model::name::JobName;
 use serde::Serialize;
 
 use super::run;

@@ -2,14 +2,14 @@
 
 use std::io::{self, Write};
 
+use offpeak_core::model::text::counted;
 use offpeak_core::report::Level;
-use offpeak_core::text::counted;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::app::doctor::{DoctorFinding, DoctorReport, Examination, Origin};
-use crate::output::prose::wrapped;
-use crate::output::style;
+use crate::base::output::prose::wrapped;
+use crate::base::output::style;
 use crate::view::View;
 
 /// How many jobs a finding names.

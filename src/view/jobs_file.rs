@@ -3,15 +3,15 @@
 use std::io::{self, Write};
 
 use offpeak_core::advice;
-use offpeak_core::job::Job;
-use offpeak_core::text::{self, counted};
+use offpeak_core::model::job::Job;
+use offpeak_core::model::text::{self, counted};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::app::jobs_file::{Checked, NextTimes, Offset};
+use crate::base::output::style;
+use crate::base::output::table::{self, Table};
 use crate::config::{Config, Errors};
-use crate::output::style;
-use crate::output::table::{self, Table};
 use crate::view::View;
 
 fn schedules(job: &Job) -> Vec<String> {

@@ -1,13 +1,13 @@
 //! The reports in JSON. Scripts rely on these fields.
 
-use offpeak_core::fleet::hosts::Host;
-use offpeak_core::name::JobName;
+use offpeak_core::model::fleet::Host;
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::run::Run;
+use offpeak_core::model::zone::Zone;
 use offpeak_core::notice::delivery::Backlog;
+use offpeak_core::ports::transaction::Machine;
 use offpeak_core::quota::Outlook;
 use offpeak_core::report::{Concern, Explanation, JobState, Keeper, Overview, PoolState};
-use offpeak_core::run::Run;
-use offpeak_core::turn::Machine;
-use offpeak_core::zone::Zone;
 use serde::Serialize;
 use serde_json::{Value, json};
 

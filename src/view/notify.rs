@@ -2,15 +2,15 @@
 
 use std::io::{self, Write};
 
+use offpeak_core::model::text::{counted, printable};
 use offpeak_core::notice::delivery::Backlog;
-use offpeak_core::text::{counted, printable};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::app::notify::{SendResult, Undelivered};
-use crate::notify::message;
-use crate::output::style;
-use crate::output::table::{Table, clip};
+use crate::base::output::style;
+use crate::base::output::table::{Table, clip};
+use crate::runtime::notify::message;
 use crate::view::View;
 
 impl View for Vec<SendResult> {

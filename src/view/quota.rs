@@ -2,16 +2,17 @@
 
 use std::io::{self, Write};
 
-use offpeak_core::name::CardId;
-use offpeak_core::quota::{Day, Namesake, Outlook, Record, Recorded, State};
-use offpeak_core::text::{counted, quoted};
+use offpeak_core::model::card::State;
+use offpeak_core::model::name::CardId;
+use offpeak_core::model::text::{counted, quoted};
+use offpeak_core::quota::{Day, Namesake, Outlook, Record, Recorded};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::app::quota::import::Imported;
 use crate::app::quota::{HoldReport, RecordedUse};
-use crate::output::style;
-use crate::output::table::{self, Table};
+use crate::base::output::style;
+use crate::base::output::table::{self, Table};
 use crate::view::View;
 
 const BAR_WIDTH: u64 = 12;

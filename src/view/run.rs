@@ -3,20 +3,21 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use offpeak_core::duration::rough;
-use offpeak_core::name::{CardId, HostName, JobName, PoolName, QuotaRef};
+use offpeak_core::model::cause::{Reason, RunId};
+use offpeak_core::model::duration::rough;
+use offpeak_core::model::name::{CardId, HostName, JobName, PoolName, QuotaRef};
+use offpeak_core::model::run::{Origin, Outcome, Run};
+use offpeak_core::model::text::printable;
+use offpeak_core::model::zone::Zone;
 use offpeak_core::run::dry_run::{GateResult, Would};
-use offpeak_core::run::{Origin, Outcome, Reason, Run, RunId};
-use offpeak_core::text::printable;
-use offpeak_core::zone::Zone;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::app::dry_run::DryRun;
 use crate::app::log_reader::decode;
 use crate::app::logs::LogPart;
-use crate::output::style;
-use crate::output::table::Table;
+use crate::base::output::style;
+use crate::base::output::table::Table;
 use crate::view::View;
 
 /// A run in JSON. Scripts rely on these fields.
@@ -81,7 +82,7 @@ pub fn detail(run: &Run) -> String {
     [card, attempt, detail].into_iter().flatten().collect::<Vec<_>>().join("; ")
 }
 
-pub fn pause(pause: &offpeak_core::records::Pause, zone: &Zone) -> serde_json::Value {
+pub fn pause(pause: &offpeak_core::ports::records::Pause, zone: &Zone) -> serde_json::Value {
     serde_json::json!({
         "job": pause.job,
         "since": zone.rfc3339(pause.since),

@@ -1,18 +1,18 @@
 //! The overview as one screen of text.
 
 use jiff::Timestamp;
-use offpeak_core::clock::between;
-use offpeak_core::duration::{DAY, SECOND, rough};
+use offpeak_core::model::clock::between;
+use offpeak_core::model::duration::{DAY, SECOND, rough};
+use offpeak_core::model::run::{Outcome, Run};
+use offpeak_core::model::text::{counted, printable};
+use offpeak_core::ports::transaction::Machine;
 use offpeak_core::quota::Outlook;
 use offpeak_core::report::{JobState, Keeper, Level, Open, Overview, Topic};
-use offpeak_core::run::{Outcome, Run};
-use offpeak_core::text::{counted, printable};
-use offpeak_core::turn::Machine;
 
 use crate::app::reporter::Reporter;
-use crate::output::prose::wrapped;
-use crate::output::style;
-use crate::output::table::{Table, clip};
+use crate::base::output::prose::wrapped;
+use crate::base::output::style;
+use crate::base::output::table::{Table, clip};
 use crate::view::run;
 
 const NAME_COLUMNS: usize = 26;

@@ -2,13 +2,13 @@
 
 use std::io::{self, Write};
 
-use offpeak_core::text;
+use offpeak_core::model::text;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::app::service::{Definition, Scope, Service, ServiceStatus, State, Uninstalled};
-use crate::output::style;
-use crate::output::table::Table;
+use crate::base::output::style;
+use crate::base::output::table::Table;
 use crate::view::View;
 
 impl View for Uninstalled {

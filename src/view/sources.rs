@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use offpeak_core::text::{counted, printable};
+use offpeak_core::model::text::{counted, printable};
 use offpeak_import::File;
 use offpeak_import::jobs_file::{JobsFile, Loss, SwitchOff};
 use offpeak_import::spread::Spread;

@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
-use offpeak_core::duration;
 use offpeak_core::fleet::agreement::Applied;
-use offpeak_core::text::counted;
+use offpeak_core::model::duration;
+use offpeak_core::model::text::counted;
 use offpeak_store::CopyOutcome;
 use serde::Serialize;
 use serde_json::json;

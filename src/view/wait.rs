@@ -1,11 +1,11 @@
 //! The result of `wait`.
 
-use offpeak_core::deadline::Verdict;
+use offpeak_core::network::Verdict;
 use serde_json::{Value, json};
 
 use crate::app::wait::WaitReport;
-use crate::output::style;
-use crate::probe::{End, ProbeResult};
+use crate::base::output::style;
+use crate::runtime::probe::{End, ProbeResult};
 
 /// One line for each target.
 pub fn lines(report: &WaitReport) -> String {

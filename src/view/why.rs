@@ -1,10 +1,10 @@
 //! The text of `why`.
 
+use offpeak_core::model::zone::Zone;
 use offpeak_core::report::Explanation;
-use offpeak_core::zone::Zone;
 
-use crate::output::prose::wrapped;
-use crate::output::style;
+use crate::base::output::prose::wrapped;
+use crate::base::output::style;
 
 /// How many other runs are listed.
 const RELATED: usize = 6;

@@ -11,12 +11,13 @@ use std::path::Path;
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{StatusCode, header};
-use offpeak_core::text;
+use offpeak_core::model::text;
 use subtle::ConstantTimeEq;
 
 use super::reply::Reply;
-use crate::failure::{Failure, Result};
-use crate::{files, os, output};
+use crate::base::failure::{Failure, Result};
+use crate::base::{files, output};
+use crate::os;
 
 /// Needs no escaping in an address or a header.
 #[derive(Clone)]

@@ -7,13 +7,13 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use jiff::Timestamp;
+use offpeak_core::model::run::Outcome;
 use offpeak_core::quota::Outlook;
 use offpeak_core::report::{JobState, Keeper, Level, Overview, PoolState};
-use offpeak_core::run::Outcome;
 
 use super::reply::Reply;
 use crate::app::reporter::Reporter;
-use crate::failure::Result;
+use crate::base::failure::Result;
 
 type Labels<'a> = Vec<(&'static str, &'a str)>;
 

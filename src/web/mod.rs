@@ -25,7 +25,7 @@ pub use self::guard::{Guard, Token};
 use self::reply::Reply;
 use self::route::Links;
 pub use self::source::Source;
-use crate::failure::{Failure, Result};
+use crate::base::failure::{Failure, Result};
 
 /// How many requests may wait for the store.
 const MOST_QUEUED: usize = 256;

@@ -6,13 +6,13 @@ use std::num::NonZeroU16;
 use axum::http::Uri;
 use jiff::civil::{Date, Time};
 use jiff::{Timestamp, ToSpan};
-use offpeak_core::input::InputError;
-use offpeak_core::name::JobName;
-use offpeak_core::period::Period;
-use offpeak_core::run::RunId;
-use offpeak_core::schedule::parse_date;
-use offpeak_core::text;
-use offpeak_core::zone::Zone;
+use offpeak_core::model::cause::RunId;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::period::Period;
+use offpeak_core::model::schedule::parse_date;
+use offpeak_core::model::text;
+use offpeak_core::model::zone::Zone;
 use unicode_normalization::UnicodeNormalization;
 
 use super::guard::Token;
@@ -216,8 +216,8 @@ mod tests {
         for night in [false, true] {
             let span = When { date: None, night }.span(jiff::civil::date(2026, 10, 25), &zone);
             assert_eq!(
-                offpeak_core::clock::between(span.start, span.end),
-                25 * 60 * offpeak_core::duration::MINUTE
+                offpeak_core::model::clock::between(span.start, span.end),
+                25 * 60 * offpeak_core::model::duration::MINUTE
             );
         }
     }

@@ -3,13 +3,13 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use offpeak_core::clock::Awake;
-use offpeak_core::duration::MINUTE;
+use offpeak_core::model::clock::Awake;
+use offpeak_core::model::duration::MINUTE;
 
 use crate::app::reporter::Reporter;
+use crate::base::failure::Result;
+use crate::config::globals::Globals;
 use crate::config::saved;
-use crate::context::Globals;
-use crate::failure::Result;
 use crate::os::clock;
 
 pub struct Source {

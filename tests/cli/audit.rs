@@ -6,7 +6,7 @@ mod sizes;
 
 use std::os::unix::fs::PermissionsExt;
 
-use offpeak::output::table::width;
+use offpeak::base::output::table::width;
 use serde_json::{Value, json};
 
 use crate::sandbox::{Ran, Sandbox};

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use jiff::ToSpan;
 use offpeak::os::clock;
-use offpeak_core::zone::Zone;
+use offpeak_core::model::zone::Zone;
 use serde_json::{Value, json};
 
 use crate::sandbox::{Ran, Sandbox};

@@ -191,7 +191,7 @@ fn a_file_reads_the_same_however_it_was_typed_or_saved() {
     let read = |bytes: &[u8]| {
         let config = Some(sandbox.write("offpeak.toml", bytes));
         let state_dir = Some(sandbox.path("state"));
-        let globals = offpeak::context::Globals { config, state_dir, ..Default::default() };
+        let globals = offpeak::config::globals::Globals { config, state_dir, ..Default::default() };
         offpeak::config::load(&globals).unwrap()
     };
     let expected = read(clean.as_bytes());
@@ -328,7 +328,7 @@ fn no_damage_to_a_file_causes_a_panic_or_an_empty_report() {
     ];
     let noise: Vec<char> = "\"'[]{}=,.#\\\n\t 0:“”＝　é\u{85}\u{0}".chars().collect();
     let mut random = fastrand::Rng::with_seed(7);
-    let globals = offpeak::context::Globals {
+    let globals = offpeak::config::globals::Globals {
         config: Some(sandbox.path(files[0])),
         state_dir: Some(sandbox.path("state")),
         ..Default::default()

@@ -9,11 +9,11 @@ use std::time::Duration;
 use clap::Parser;
 use jiff::ToSpan;
 use jiff::civil::date;
+use offpeak::base::failure::{Kind, Result};
+use offpeak::config::globals::Globals;
 use offpeak::config::{self, Config, JobFlags, WebhookAddress, WebhookFormat, saved};
-use offpeak::context::Globals;
-use offpeak::failure::{Kind, Result};
-use offpeak_core::job::{CatchUp, Command, Job, Overlap};
-use offpeak_core::period::Unit;
+use offpeak_core::model::job::{CatchUp, Command, Job, Overlap};
+use offpeak_core::model::period::Unit;
 use serde_json::Value;
 
 use crate::sandbox::{Ran, Sandbox};
@@ -264,7 +264,7 @@ fn lists_of_holidays_read_as_they_are_saved() {
         let dates = load(&sandbox).jobs.remove(0).skip_dates;
         assert_eq!(
             dates,
-            offpeak_core::schedule::SkipDates::new([1, 11].map(|day| date(2027, 1, day)))
+            offpeak_core::model::schedule::SkipDates::new([1, 11].map(|day| date(2027, 1, day)))
         );
     }
 }

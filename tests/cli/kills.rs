@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use offpeak::os::identity::{self, Signal};
-use offpeak_core::process::ProcessId;
+use offpeak_core::model::process::ProcessId;
 use serde_json::Value;
 
 use crate::daemon::{Daemon, await_lines};

@@ -18,6 +18,7 @@ mod history;
 mod import;
 mod jobs_file;
 mod kills;
+mod layout;
 mod ledger;
 mod limits;
 mod liveness;

@@ -6,7 +6,7 @@ use std::process::Stdio;
 
 use offpeak::os::identity::{self, Signal};
 use offpeak::os::users;
-use offpeak_core::process::ProcessId;
+use offpeak_core::model::process::ProcessId;
 use serde_json::Value;
 
 use crate::sandbox::{Background, Ran, Sandbox, eventually};

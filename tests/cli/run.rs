@@ -283,7 +283,8 @@ fn a_recorded_pid_that_now_belongs_to_another_is_neither_trusted_nor_signalled()
     lost.signal(Signal::KILL);
     lost.finish();
     // The living process becomes a stranger, with the recorded pid and another start time.
-    let earlier = offpeak_core::process::ProcessId { started: job.0.started - 1, ..job.0.clone() };
+    let earlier =
+        offpeak_core::model::process::ProcessId { started: job.0.started - 1, ..job.0.clone() };
     let store = rusqlite::Connection::open(sandbox.path("state/offpeak.db")).unwrap();
     store.execute("UPDATE runs SET process = ?1, timeout_at = 0", [earlier.to_string()]).unwrap();
     sandbox.run("run j -- echo ran").expect(0).prints("ran");

@@ -2,7 +2,7 @@
 
 mod stalls;
 
-use offpeak::output::table::width;
+use offpeak::base::output::table::width;
 use serde_json::{Value, json};
 
 use crate::daemon::Daemon;
@@ -37,7 +37,7 @@ fn looking_creates_no_state() {
     };
     look();
     assert!(!sandbox.path("state").exists());
-    offpeak::files::create_private_dir(&sandbox.path("state")).unwrap();
+    offpeak::base::files::create_private_dir(&sandbox.path("state")).unwrap();
     look();
     assert_eq!(sandbox.path("state").read_dir().unwrap().count(), 0);
 }

@@ -163,7 +163,7 @@ fn a_standalone_run_gives_way_to_what_a_daemon_has_scheduled() {
 fn the_daemon_does_what_the_plan_shows() {
     for lead in [3_i64, 12, 48] {
         let now = clock::now();
-        let zone: offpeak_core::zone::Zone = noon_zone(now).parse().unwrap();
+        let zone: offpeak_core::model::zone::Zone = noon_zone(now).parse().unwrap();
         let at = |seconds: i64| {
             zone.civil(now + SignedDuration::from_secs(lead + seconds)).strftime("%T")
         };

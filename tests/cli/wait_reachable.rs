@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use offpeak::probe::{Network, describe};
-use offpeak_core::target::Target;
+use offpeak::runtime::probe::{Network, describe};
+use offpeak_core::model::target::Target;
 use rcgen::{CertificateParams, date_time_ymd};
 
 use crate::sandbox::{PATIENCE, Ran, Sandbox};

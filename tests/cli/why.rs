@@ -1,13 +1,15 @@
 //! `offpeak why`: through the binary, and on a virtual clock for what takes a night.
 
 use jiff::Timestamp;
-use offpeak_core::duration::{DAY, HOUR, MINUTE};
-use offpeak_core::job::{CatchUp, Command, Job};
-use offpeak_core::policy::Policy;
+use offpeak_core::model::cause::Reason;
+use offpeak_core::model::duration::{DAY, HOUR, MINUTE};
+use offpeak_core::model::job::{CatchUp, Command, Job};
+use offpeak_core::model::policy::Policy;
+use offpeak_core::model::run::Outcome;
+use offpeak_core::model::schedule::{SkipDates, Timing};
+use offpeak_core::model::zone::Zone;
 use offpeak_core::report::{self, Cause, Explanation, Scene, Topic, When};
-use offpeak_core::run::{Outcome, Reason, control};
-use offpeak_core::schedule::{SkipDates, Timing};
-use offpeak_core::zone::Zone;
+use offpeak_core::run::control;
 use offpeak_playback::{Act, Call, Playback};
 
 use crate::daemon::Daemon;
@@ -57,7 +59,7 @@ impl Night {
 
     fn explain(&self, when: &When) -> Explanation {
         let (zone, name) = (Zone::utc(), &self.jobs[0].name);
-        self.world.turn(|turn| report::explain(turn, &self.scene(&zone), name, when)).unwrap()
+        self.world.transact(|txn| report::explain(txn, &self.scene(&zone), name, when)).unwrap()
     }
 
     fn why(&self, time: &str) -> Explanation {
@@ -66,7 +68,8 @@ impl Night {
 
     fn concerns(&self) -> Vec<Topic> {
         let zone = Zone::utc();
-        let overview = self.world.turn(|turn| report::overview(turn, &self.scene(&zone))).unwrap();
+        let overview =
+            self.world.transact(|txn| report::overview(txn, &self.scene(&zone))).unwrap();
         overview.concerns.iter().map(|concern| concern.kind).collect()
     }
 }
@@ -166,7 +169,7 @@ fn a_skip_date_a_pause_and_another_host_are_each_named() {
 
     night
         .world
-        .turn(|turn| Ok(control::pause(turn, None, Some(at("03-04T00:00")), None)?))
+        .transact(|txn| Ok(control::pause(txn, None, Some(at("03-04T00:00")), None)?))
         .unwrap();
     assert_is(&night.why("03-03T06:30"), Err(Cause::Paused), "until 2027-03-04 00:00");
     assert_is(&night.why("03-04T06:30"), Err(Cause::NotDueYet), "it is paused now");
@@ -186,7 +189,7 @@ fn a_run_that_was_pruned_is_not_said_never_to_have_happened() {
     night.world.save(Policy { keep: DAY, ..Policy::default() }, night.jobs.clone());
     night.world.run_for(3 * DAY);
     let first = night.world.history().unwrap()[0].id;
-    night.world.turn(|turn| Ok(turn.tx.delete_run(first)?)).unwrap();
+    night.world.transact(|txn| Ok(txn.tx.delete_run(first)?)).unwrap();
     assert_is(&night.why("03-01T06:30"), Err(Cause::Pruned), "history is kept for 1d");
 }
 
@@ -197,10 +200,10 @@ fn a_daemon_that_lives_and_does_nothing_is_noticed() {
     night.world.run_for(7 * HOUR);
     let zone = Zone::utc();
     let hung = Scene { has_daemon: true, ..night.scene(&zone) };
-    let overview = night.world.turn(|turn| report::overview(turn, &hung)).unwrap();
+    let overview = night.world.transact(|txn| report::overview(txn, &hung)).unwrap();
     assert_eq!(overview.concerns[0].kind, Topic::StalledDaemon);
     let name = &night.jobs[0].name;
-    let why = night.world.turn(|turn| report::explain(turn, &hung, name, &When::Latest)).unwrap();
+    let why = night.world.transact(|txn| report::explain(txn, &hung, name, &When::Latest)).unwrap();
     assert_is(&why, Err(Cause::Unclaimed), "has not taken the slot up");
 }
 

@@ -9,14 +9,14 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use crate::duration;
-use crate::job::{Job, Overlap};
-use crate::name::{JobName, QuotaRef};
+use crate::model::duration;
+use crate::model::job::{Job, Overlap};
+use crate::model::name::{JobName, QuotaRef};
+use crate::model::policy::Policy;
+use crate::model::quota::Rules;
+use crate::model::schedule::Timing;
+use crate::model::text::printable;
 use crate::placement::Shortfall;
-use crate::policy::Policy;
-use crate::quota::Rules;
-use crate::schedule::Timing;
-use crate::text::printable;
 
 /// More quiet periods than a week has, with a daily window.
 const QUIET_PERIODS: usize = 32;

@@ -4,30 +4,15 @@
 //! simulator all drive this same code.
 
 pub mod advice;
-pub mod claims;
-pub mod clock;
 pub mod daemon;
-pub mod deadline;
-pub mod duration;
 pub mod fleet;
-pub mod input;
-pub mod job;
-pub mod name;
+pub mod network;
 pub mod notice;
-pub mod period;
 pub mod placement;
-pub mod policy;
-pub mod process;
 pub mod quota;
-pub mod records;
 pub mod report;
 pub mod run;
-pub mod schedule;
-pub mod secret;
-pub mod shell;
-pub mod store;
-pub mod target;
-pub mod text;
 
-pub mod turn;
-pub mod zone;
+pub mod model;
+pub mod ports;
+pub mod write_path;

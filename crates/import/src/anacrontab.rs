@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use offpeak_core::duration::MINUTE;
-use offpeak_core::job::Command;
-use offpeak_core::schedule::Schedule;
-use offpeak_core::text::{fold, quoted};
+use offpeak_core::model::duration::MINUTE;
+use offpeak_core::model::job::Command;
+use offpeak_core::model::schedule::Schedule;
+use offpeak_core::model::text::{fold, quoted};
 
 use crate::crontab::dialect::{self, number};
 use crate::crontab::line::{self, Line, split_word};

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use offpeak_core::advice::Warning;
-use offpeak_core::text;
+use offpeak_core::model::text;
 
 use crate::finding::{Finding, Kind, Place};
 

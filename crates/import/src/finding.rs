@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use offpeak_core::input::InputError;
-use offpeak_core::schedule::{DayMistake, DayWarning};
-use offpeak_core::text::printable;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::schedule::{DayMistake, DayWarning};
+use offpeak_core::model::text::printable;
 use serde::Serialize;
 
 offpeak_core::word_enum! {

@@ -2,10 +2,10 @@
 
 use std::fmt::Write;
 
-use offpeak_core::duration;
-use offpeak_core::job::Command;
-use offpeak_core::text::{printable, quoted};
-use offpeak_core::zone::Zone;
+use offpeak_core::model::duration;
+use offpeak_core::model::job::Command;
+use offpeak_core::model::text::{printable, quoted};
+use offpeak_core::model::zone::Zone;
 use serde::Serialize;
 use toml_writer::{ToTomlKey, ToTomlValue, TomlKeyBuilder, TomlStringBuilder};
 

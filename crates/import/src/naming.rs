@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use offpeak_core::name::JobName;
-use offpeak_core::shell::before_comment;
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::shell::before_comment;
 
 use crate::wrappers::{self, is_listed};
 

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use offpeak_core::job::{Command, Overlap};
-use offpeak_core::name::JobName;
-use offpeak_core::schedule::{Schedule, Timing};
-use offpeak_core::zone::Zone;
+use offpeak_core::model::job::{Command, Overlap};
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::schedule::{Schedule, Timing};
+use offpeak_core::model::zone::Zone;
 
 use crate::file::Format;
 use crate::finding::{Finding, Kind, Place};

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use offpeak_core::clock::{Awake, Reading, Uptime, after};
+use offpeak_core::model::clock::{Awake, Reading, Uptime, after};
 
 pub struct Clock {
     /// In microseconds, and shared with the store.

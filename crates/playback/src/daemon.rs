@@ -4,19 +4,20 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use offpeak_core::clock::Awake;
 use offpeak_core::daemon::JobsFile;
 use offpeak_core::daemon::probes::{Destination, StreamId};
 use offpeak_core::daemon::pruning::{self, Scope};
 use offpeak_core::daemon::serve::{self, Host, Inputs};
-use offpeak_core::deadline::{Miss, Stage, Verdict};
-use offpeak_core::job::Job;
-use offpeak_core::name::JobName;
-use offpeak_core::process::{Exit, ProcessId};
-use offpeak_core::quota::{QuotaError, QuotaResult};
+use offpeak_core::model::cause::RunId;
+use offpeak_core::model::clock::Awake;
+use offpeak_core::model::error::{CoreError, CoreResult};
+use offpeak_core::model::job::Job;
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::process::{Exit, ProcessId};
+use offpeak_core::model::run::Run;
+use offpeak_core::network::{Miss, Stage, Verdict};
+use offpeak_core::ports::transaction::Machine;
 use offpeak_core::run::supervisor::Options;
-use offpeak_core::run::{Run, RunId};
-use offpeak_core::turn::Machine;
 
 use crate::machine::VirtualMachine;
 use crate::{Process, Role, World, host};
@@ -47,22 +48,22 @@ impl VirtualDaemon {
 }
 
 impl Host for VirtualDaemon {
-    type Error = QuotaError;
+    type Error = CoreError;
 
     fn machine(&self) -> &dyn Machine {
         &self.machine
     }
 
-    fn inputs(&mut self) -> QuotaResult<Inputs> {
+    fn inputs(&mut self) -> CoreResult<Inputs> {
         Ok(Inputs { file: self.world().file.borrow().clone(), store_generation: 0 })
     }
 
-    fn loaded(&mut self, _: &JobsFile, _: bool) -> QuotaResult<()> {
+    fn loaded(&mut self, _: &JobsFile, _: bool) -> CoreResult<()> {
         self.world().script.loaded(self.world());
         Ok(())
     }
 
-    fn round_failed(&mut self, error: QuotaError) -> QuotaResult<()> {
+    fn round_failed(&mut self, error: CoreError) -> CoreResult<()> {
         self.say(&error.to_string());
         Ok(())
     }
@@ -110,7 +111,7 @@ impl Host for VirtualDaemon {
         new.map(|id| (id, Verdict::Unreachable(Miss { stage: Stage::Dns, detail: None }))).collect()
     }
 
-    fn prune(&mut self) -> QuotaResult<u64> {
+    fn prune(&mut self) -> CoreResult<u64> {
         let file = self.world().file.borrow().clone();
         pruning::prune(&self.machine, &file.policy, Scope::Routine)
     }

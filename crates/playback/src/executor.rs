@@ -7,8 +7,8 @@ use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use offpeak_core::process::{Exit, ProcessId};
-use offpeak_core::run::RunId;
+use offpeak_core::model::cause::RunId;
+use offpeak_core::model::process::{Exit, ProcessId};
 
 use crate::script::Kind;
 

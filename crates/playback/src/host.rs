@@ -3,16 +3,17 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use offpeak_core::duration::MINUTE;
-use offpeak_core::job::{Command, Job};
-use offpeak_core::name::JobName;
-use offpeak_core::process::{Exit, ProcessId};
-use offpeak_core::run::end::{self, Finish, Report};
+use offpeak_core::model::duration::MINUTE;
+use offpeak_core::model::end::{self, Finish, Report};
+use offpeak_core::model::job::{Command, Job};
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::process::{Exit, ProcessId};
+use offpeak_core::model::run::Run;
+use offpeak_core::model::target::Target;
+use offpeak_core::ports::transaction::Machine;
+use offpeak_core::run::recovery;
 use offpeak_core::run::supervisor::{self, Host, Network, Options};
 use offpeak_core::run::variables::Variables;
-use offpeak_core::run::{Run, recovery};
-use offpeak_core::target::Target;
-use offpeak_core::turn::Machine;
 
 use crate::machine::VirtualMachine;
 use crate::{Call, Kind, Process, Role, World};
@@ -109,7 +110,7 @@ impl Host for VirtualHost {
         go_on: &dyn Fn() -> bool,
     ) -> Network {
         let (world, end) = (self.world(), self.world().timer(limit));
-        let heartbeat = recovery::HEARTBEAT.max(self.machine.rounds().waiter);
+        let heartbeat = recovery::HEARTBEAT.max(self.machine.poll_intervals().waiter);
         loop {
             let is_over = || world.is_online.get() || self.is_roused();
             world.wait(&self.me, end.min(world.timer(heartbeat)), is_over).await;

@@ -5,11 +5,11 @@
 //! simulator are both built on it.
 //!
 //! ```
-//! use offpeak_core::duration::{HOUR, MINUTE};
-//! use offpeak_core::job::{Command, Job};
-//! use offpeak_core::policy::Policy;
-//! use offpeak_core::schedule::Timing;
-//! use offpeak_core::zone::Zone;
+//! use offpeak_core::model::duration::{HOUR, MINUTE};
+//! use offpeak_core::model::job::{Command, Job};
+//! use offpeak_core::model::policy::Policy;
+//! use offpeak_core::model::schedule::Timing;
+//! use offpeak_core::model::zone::Zone;
 //! use offpeak_playback::{Act, Call, Playback};
 //!
 //! let mut job = Job::new("backup".parse()?, Command::Shell("true".into()), Zone::utc());

@@ -5,14 +5,14 @@
 
 use std::rc::Rc;
 
-use offpeak_core::clock::Reading;
-use offpeak_core::process::{Liveness, ProcessId};
-use offpeak_core::quota::QuotaResult;
-use offpeak_core::records::Tx;
-use offpeak_core::run::Run;
-use offpeak_core::run::end::Report;
-use offpeak_core::store::{Fault, StoreError, StoreResult};
-use offpeak_core::turn::{Identity, Machine, Rounds};
+use offpeak_core::model::clock::Reading;
+use offpeak_core::model::end::Report;
+use offpeak_core::model::error::CoreResult;
+use offpeak_core::model::error::{Fault, StoreError, StoreResult};
+use offpeak_core::model::process::{Liveness, ProcessId};
+use offpeak_core::model::run::Run;
+use offpeak_core::ports::records::Tx;
+use offpeak_core::ports::transaction::{Identity, Machine, PollIntervals};
 
 use crate::{Edge, Process, World};
 
@@ -61,13 +61,13 @@ impl Machine for VirtualMachine {
         self.world.clock.reading()
     }
 
-    fn transact(&self, work: &mut dyn FnMut(&mut dyn Tx) -> QuotaResult<()>) -> QuotaResult<()> {
+    fn transact(&self, work: &mut dyn FnMut(&mut dyn Tx) -> CoreResult<()>) -> CoreResult<()> {
         self.cross(Edge::Before)?;
         self.world.store.borrow_mut().write(|tx| work(tx))?;
         Ok(self.cross(Edge::Committed)?)
     }
 
-    fn read(&self, work: &mut dyn FnMut(&mut dyn Tx) -> QuotaResult<()>) -> QuotaResult<()> {
+    fn read(&self, work: &mut dyn FnMut(&mut dyn Tx) -> CoreResult<()>) -> CoreResult<()> {
         self.cross(Edge::Before)?;
         self.world.store.borrow_mut().read(|tx| work(tx))?;
         Ok(self.cross(Edge::Committed)?)
@@ -94,7 +94,7 @@ impl Machine for VirtualMachine {
             .inspect(|daemon| self.nudge(daemon));
     }
 
-    fn rounds(&self) -> Rounds {
-        self.world.rounds.get()
+    fn poll_intervals(&self) -> PollIntervals {
+        self.world.poll_intervals.get()
     }
 }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use offpeak_core::job::Job;
-use offpeak_core::process::{Exit, ProcessId};
-use offpeak_core::run::Run;
+use offpeak_core::model::error::Fault;
+use offpeak_core::model::job::Job;
+use offpeak_core::model::process::{Exit, ProcessId};
+use offpeak_core::model::run::Run;
 use offpeak_core::run::variables::Variables;
-use offpeak_core::store::Fault;
 
 use crate::{Process, World};
 

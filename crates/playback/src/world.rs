@@ -7,19 +7,21 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use offpeak_core::clock::between;
-use offpeak_core::duration::{HOUR, MINUTE};
-use offpeak_core::job::Job;
-use offpeak_core::name::{HostName, JobName};
-use offpeak_core::policy::Policy;
-use offpeak_core::process::{Exit, ProcessId};
-use offpeak_core::quota::QuotaResult;
-use offpeak_core::records::Filter;
-use offpeak_core::run::end::Report;
+use offpeak_core::model::cause::RunId;
+use offpeak_core::model::clock::between;
+use offpeak_core::model::duration::{HOUR, MINUTE};
+use offpeak_core::model::end::Report;
+use offpeak_core::model::error::CoreResult;
+use offpeak_core::model::error::StoreResult;
+use offpeak_core::model::job::Job;
+use offpeak_core::model::name::{HostName, JobName};
+use offpeak_core::model::policy::Policy;
+use offpeak_core::model::process::{Exit, ProcessId};
+use offpeak_core::model::run::Run;
+use offpeak_core::ports::records::Filter;
+use offpeak_core::ports::transaction::{PollIntervals, Transaction};
 use offpeak_core::run::supervisor::Options;
-use offpeak_core::run::{Run, RunId};
-use offpeak_core::store::StoreResult;
-use offpeak_core::turn::{Rounds, Turn, take_turn};
+use offpeak_core::write_path::transact;
 use offpeak_store::Store;
 
 use crate::clock::Clock;
@@ -61,7 +63,7 @@ impl Playback {
                 boots: 1,
                 daemon: None,
             }]),
-            rounds: Cell::new(Rounds { waiter: MINUTE, idle: 6 * HOUR }),
+            poll_intervals: Cell::new(PollIntervals { waiter: MINUTE, idle: 6 * HOUR }),
             is_online: Cell::new(true),
             is_disk_full: Cell::new(false),
             file: RefCell::default(),
@@ -101,7 +103,7 @@ pub struct World {
     pub(crate) store: RefCell<Store>,
     pub(crate) script: Rc<dyn Script>,
     pub(crate) hosts: RefCell<Vec<Computer>>,
-    pub(crate) rounds: Cell<Rounds>,
+    pub(crate) poll_intervals: Cell<PollIntervals>,
     pub(crate) is_online: Cell<bool>,
     pub(crate) is_disk_full: Cell<bool>,
     pub(crate) file: RefCell<Rc<JobsFile>>,
@@ -138,8 +140,8 @@ impl World {
 
     /// By default processes look again far less often than real ones, which is quicker and changes
     /// nothing until one is killed.
-    pub fn set_rounds(&self, rounds: Rounds) {
-        self.rounds.set(rounds);
+    pub fn set_poll_intervals(&self, poll_intervals: PollIntervals) {
+        self.poll_intervals.set(poll_intervals);
     }
 
     /// Saves the jobs file. A running daemon takes it in when time next runs.
@@ -181,14 +183,17 @@ impl World {
     }
 
     /// Reads or changes the store, as a command that a person types does.
-    pub fn turn<T>(&self, work: impl FnMut(&mut Turn<'_>) -> QuotaResult<T>) -> QuotaResult<T> {
+    pub fn transact<T>(
+        &self,
+        work: impl FnMut(&mut Transaction<'_>) -> CoreResult<T>,
+    ) -> CoreResult<T> {
         let file = self.file.borrow().clone();
-        take_turn(&VirtualMachine::new(self, None), &file.policy, &[], work)
+        transact(&VirtualMachine::new(self, None), &file.policy, &[], work)
     }
 
     /// Every run, in order of slot.
-    pub fn history(&self) -> QuotaResult<Vec<Run>> {
-        self.turn(|turn| Ok(turn.tx.runs(&Filter::default())?))
+    pub fn history(&self) -> CoreResult<Vec<Run>> {
+        self.transact(|txn| Ok(txn.tx.runs(&Filter::default())?))
     }
 
     /// Stays awake for `length`, and does all that falls within it, both ends included.

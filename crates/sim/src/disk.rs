@@ -6,7 +6,8 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
-use offpeak_core::store::{Lock, StoreResult};
+use offpeak_core::model::error::StoreResult;
+use offpeak_core::ports::locks::Lock;
 use offpeak_store::{Access, Clock, Driver, Row, Store, Value};
 
 /// The system writes its cache out by itself before more than this many have gathered.
@@ -123,7 +124,7 @@ impl Driver for Disk {
 
 #[cfg(test)]
 mod tests {
-    use offpeak_core::records::{Pause, Records};
+    use offpeak_core::ports::records::{Pause, Records};
 
     use super::*;
 

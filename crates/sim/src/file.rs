@@ -8,18 +8,18 @@ use std::time::Duration;
 
 use jiff::civil::Date;
 use jiff::{Timestamp, ToSpan};
-use offpeak_core::claims::Claims;
-use offpeak_core::duration::{DAY, HOUR, MINUTE, SECOND};
-use offpeak_core::job::{CatchUp, Command, Job, Overlap, Pool};
-use offpeak_core::period::Unit;
+use offpeak_core::model::claims::Claims;
+use offpeak_core::model::duration::{DAY, HOUR, MINUTE, SECOND};
+use offpeak_core::model::job::{CatchUp, Command, Job, Overlap, Pool};
+use offpeak_core::model::period::Unit;
+use offpeak_core::model::policy::Policy;
+use offpeak_core::model::quota::{Quotas, Rolling, Rules};
+use offpeak_core::model::schedule::{QuietHours, SkipDates, Timing};
+use offpeak_core::model::zone::Zone;
 use offpeak_core::placement;
-use offpeak_core::policy::Policy;
-use offpeak_core::quota::{Quotas, Rolling, Rules};
-use offpeak_core::schedule::{QuietHours, SkipDates, Timing};
-use offpeak_core::zone::Zone;
 
 use crate::calendar::{self, Beat};
-use crate::dice::Dice;
+use crate::rng::Rng;
 
 /// A job with no gates, which therefore has no excuse for not starting on time.
 pub const CANARY: &str = "canary";
@@ -126,11 +126,11 @@ pub struct File {
 }
 
 impl File {
-    pub fn random(dice: &Dice, today: Date) -> Self {
-        let zone: Zone = dice.pick(&ZONES).parse().unwrap();
+    pub fn random(rng: &Rng, today: Date) -> Self {
+        let zone: Zone = rng.pick(&ZONES).parse().unwrap();
         // Clocks change in the small hours.
-        let busy_hours = [dice.roll(0..3) as i8, dice.roll(3..24) as i8];
-        let mut file = Self { policy: random_policy(dice), specs: Vec::new(), busy_hours };
+        let busy_hours = [rng.roll(0..3) as i8, rng.roll(3..24) as i8];
+        let mut file = Self { policy: random_policy(rng), specs: Vec::new(), busy_hours };
         let blank = |name: &str, beats| Spec {
             job: Job::new(name.parse().unwrap(), Command::Shell(name.into()), zone.clone()),
             times: Times { beats, jitter: Duration::ZERO, skipped: Vec::new(), edition: 0 },
@@ -138,104 +138,104 @@ impl File {
             quiet_hour: None,
             is_listed: true,
         };
-        let is_crowded = dice.one_in(4);
-        let mut specs = vec![blank(CANARY, vec![file.daily(dice)])];
+        let is_crowded = rng.one_in(4);
+        let mut specs = vec![blank(CANARY, vec![file.daily(rng)])];
         specs[0].job.overlap = Overlap::Allow;
-        for number in 1..dice.roll(3..8) as usize {
+        for number in 1..rng.roll(3..8) as usize {
             let mut spec = blank(&format!("job{number}"), Vec::new());
-            file.add_gates(dice, &mut spec);
-            match dice.roll(0..8) {
+            file.add_gates(rng, &mut spec);
+            match rng.roll(0..8) {
                 0 | 1 => {
-                    let leader = &mut specs[dice.roll(0..number as u32) as usize].job;
+                    let leader = &mut specs[rng.roll(0..number as u32) as usize].job;
                     leader.followers.push(spec.job.name.clone());
                     (spec.job.after, spec.job.overlap) =
                         (Some(leader.name.clone()), Overlap::Queue);
                 }
                 2 | 3 => {
                     (spec.job.cards, spec.job.quota) = (SITE.parse().ok(), Vec::new());
-                    spec.times.beats = vec![file.daily(dice)];
+                    spec.times.beats = vec![file.daily(rng)];
                 }
                 _ => {
-                    spec.on_boot = dice.one_in(5);
-                    file.reschedule(dice, &mut spec);
+                    spec.on_boot = rng.one_in(5);
+                    file.reschedule(rng, &mut spec);
                     if is_crowded {
                         // One window for all, so that placement has to move them.
                         spec.times.beats = vec![Beat::Window { hour: busy_hours[1] }];
                     }
-                    let date = |_| today + i64::from(dice.roll(0..30)).days();
-                    spec.times.skipped = (0..dice.pick(&[0, 0, 4])).map(date).collect();
+                    let date = |_| today + i64::from(rng.roll(0..30)).days();
+                    spec.times.skipped = (0..rng.pick(&[0, 0, 4])).map(date).collect();
                 }
             }
             specs.push(spec);
         }
         file.specs = specs.into_iter().map(Rc::new).collect();
-        file.resize_pool(dice);
+        file.resize_pool(rng);
         file
     }
 
-    fn daily(&self, dice: &Dice) -> Beat {
-        Beat::Daily { hour: dice.pick(&self.busy_hours), minute: dice.pick(&[0, 0, 1, 10, 30]) }
+    fn daily(&self, rng: &Rng) -> Beat {
+        Beat::Daily { hour: rng.pick(&self.busy_hours), minute: rng.pick(&[0, 0, 1, 10, 30]) }
     }
 
-    fn reschedule(&self, dice: &Dice, spec: &mut Spec) {
-        let beat = |_| match dice.roll(0..10) {
-            0 => Beat::Sundays { hour: dice.pick(&self.busy_hours) },
-            1 | 2 => Beat::Window { hour: dice.pick(&self.busy_hours) },
-            3 => Beat::Hours { every: dice.pick(&[2, 6, 8, 12]), minute: dice.pick(&[0, 30]) },
-            _ => self.daily(dice),
+    fn reschedule(&self, rng: &Rng, spec: &mut Spec) {
+        let beat = |_| match rng.roll(0..10) {
+            0 => Beat::Sundays { hour: rng.pick(&self.busy_hours) },
+            1 | 2 => Beat::Window { hour: rng.pick(&self.busy_hours) },
+            3 => Beat::Hours { every: rng.pick(&[2, 6, 8, 12]), minute: rng.pick(&[0, 30]) },
+            _ => self.daily(rng),
         };
         let times = &mut spec.times;
-        times.beats = (0..dice.pick(&[1, 1, 2])).map(beat).collect();
+        times.beats = (0..rng.pick(&[1, 1, 2])).map(beat).collect();
         times.beats.dedup();
-        times.jitter = dice.pick(&[0, 0, 0, 2, 40]) * MINUTE;
+        times.jitter = rng.pick(&[0, 0, 0, 2, 40]) * MINUTE;
         times.edition += 1;
     }
 
-    fn add_gates(&self, dice: &Dice, spec: &mut Spec) {
+    fn add_gates(&self, rng: &Rng, spec: &mut Spec) {
         let (job, check) = (&mut spec.job, || Command::Shell("check".into()));
-        job.once_per = dice.one_in(4).then_some(Unit::Day);
-        change_manners(dice, job);
-        job.needs.extend(dice.one_in(2).then(|| "https://example.com/".parse().unwrap()));
-        job.wait_limit = dice.pick(&[0, 5, 30]) * MINUTE;
-        job.only_if = dice.one_in(5).then(check);
-        job.verify = dice.one_in(2).then(check);
+        job.once_per = rng.one_in(4).then_some(Unit::Day);
+        change_manners(rng, job);
+        job.needs.extend(rng.one_in(2).then(|| "https://example.com/".parse().unwrap()));
+        job.wait_limit = rng.pick(&[0, 5, 30]) * MINUTE;
+        job.only_if = rng.one_in(5).then(check);
+        job.verify = rng.one_in(2).then(check);
         let pool = || Pool { name: "pool".parse().unwrap(), size: NonZeroU32::MIN };
-        job.pool = (!dice.one_in(3)).then(pool);
-        job.queue_limit = dice.one_in(3).then(|| dice.length(MINUTE, HOUR));
-        job.quota.extend(dice.one_in(2).then(|| dice.pick(&[API, API, "api=2"]).parse().unwrap()));
-        job.timeout = dice.one_in(2).then(|| dice.length(MINUTE, HOUR));
-        job.retries = dice.pick(&[0, 0, 1, 3]);
-        job.takes = dice.one_in(2).then(|| dice.pick(&[5, 20, 50]) * MINUTE);
-        job.retry_delay = dice.length(10 * SECOND, 2 * HOUR);
-        spec.quiet_hour = dice.one_in(6).then(|| dice.pick(&self.busy_hours));
+        job.pool = (!rng.one_in(3)).then(pool);
+        job.queue_limit = rng.one_in(3).then(|| rng.length(MINUTE, HOUR));
+        job.quota.extend(rng.one_in(2).then(|| rng.pick(&[API, API, "api=2"]).parse().unwrap()));
+        job.timeout = rng.one_in(2).then(|| rng.length(MINUTE, HOUR));
+        job.retries = rng.pick(&[0, 0, 1, 3]);
+        job.takes = rng.one_in(2).then(|| rng.pick(&[5, 20, 50]) * MINUTE);
+        job.retry_delay = rng.length(10 * SECOND, 2 * HOUR);
+        spec.quiet_hour = rng.one_in(6).then(|| rng.pick(&self.busy_hours));
     }
 
     fn change_all(&mut self, change: impl Fn(&mut Spec)) {
         self.specs.iter_mut().for_each(|spec| change(Rc::make_mut(spec)));
     }
 
-    fn resize_pool(&mut self, dice: &Dice) {
-        let size = NonZeroU32::new(dice.pick(&[1, 1, 2, 3])).unwrap();
+    fn resize_pool(&mut self, rng: &Rng) {
+        let size = NonZeroU32::new(rng.pick(&[1, 1, 2, 3])).unwrap();
         self.change_all(|spec| spec.job.pool.iter_mut().for_each(|pool| pool.size = size));
     }
 
-    pub fn edit(&mut self, dice: &Dice) {
-        let index = dice.roll(1..self.specs.len() as u32) as usize;
+    pub fn edit(&mut self, rng: &Rng) {
+        let index = rng.roll(1..self.specs.len() as u32) as usize;
         let mut spec = (*self.specs[index]).clone();
-        match dice.roll(0..5) {
-            0 => return self.resize_pool(dice),
+        match rng.roll(0..5) {
+            0 => return self.resize_pool(rng),
             _ if spec.job.after.is_some() => {}
             _ if !spec.is_listed => spec.is_listed = true,
             1 => (spec.is_listed, spec.times.edition) = (false, spec.times.edition + 1),
-            2 => change_manners(dice, &mut spec.job),
-            _ if spec.job.cards.is_none() => self.reschedule(dice, &mut spec),
+            2 => change_manners(rng, &mut spec.job),
+            _ if spec.job.cards.is_none() => self.reschedule(rng, &mut spec),
             _ => {}
         }
         self.specs[index] = Rc::new(spec);
     }
 
-    pub fn move_zone(&mut self, dice: &Dice) {
-        let zone: Zone = dice.pick(&ZONES).parse().unwrap();
+    pub fn move_zone(&mut self, rng: &Rng) {
+        let zone: Zone = rng.pick(&ZONES).parse().unwrap();
         self.change_all(|spec| spec.job.calendar.zone = zone.clone());
     }
 
@@ -269,26 +269,26 @@ impl File {
     }
 }
 
-fn change_manners(dice: &Dice, job: &mut Job) {
-    job.priority = dice.pick(&[-1, 0, 0, 1, 2]);
-    let within = CatchUp::Within(dice.length(10 * MINUTE, 12 * HOUR));
-    job.catch_up = dice.pick(&[CatchUp::Always, CatchUp::Always, within, CatchUp::Never]);
+fn change_manners(rng: &Rng, job: &mut Job) {
+    job.priority = rng.pick(&[-1, 0, 0, 1, 2]);
+    let within = CatchUp::Within(rng.length(10 * MINUTE, 12 * HOUR));
+    job.catch_up = rng.pick(&[CatchUp::Always, CatchUp::Always, within, CatchUp::Never]);
     job.overlap = match job.once_per {
         Some(_) => Overlap::Queue,
-        None => dice.pick(&[Overlap::Skip, Overlap::Queue, Overlap::Allow]),
+        None => rng.pick(&[Overlap::Skip, Overlap::Queue, Overlap::Allow]),
     };
 }
 
-fn random_policy(dice: &Dice) -> Policy {
+fn random_policy(rng: &Rng) -> Policy {
     let rules = |most: u32| {
-        let limit = || u64::from(dice.roll(1..most + 1));
-        let per_day = (!dice.one_in(3)).then(|| (Unit::Day, limit()));
-        let rolling = || Rolling { limit: limit(), within: dice.pick(&[6 * HOUR, DAY]) };
+        let limit = || u64::from(rng.roll(1..most + 1));
+        let per_day = (!rng.one_in(3)).then(|| (Unit::Day, limit()));
+        let rolling = || Rolling { limit: limit(), within: rng.pick(&[6 * HOUR, DAY]) };
         Rules {
-            rolling: (per_day.is_none() || dice.one_in(4)).then(rolling),
+            rolling: (per_day.is_none() || rng.one_in(4)).then(rolling),
             per: per_day.into_iter().collect(),
-            min_gap: dice.one_in(4).then(|| dice.length(MINUTE, HOUR)),
-            timezone: dice.pick(&ZONES).parse().ok(),
+            min_gap: rng.one_in(4).then(|| rng.length(MINUTE, HOUR)),
+            timezone: rng.pick(&ZONES).parse().ok(),
             ..Rules::default()
         }
     };
@@ -297,7 +297,7 @@ fn random_policy(dice: &Dice) -> Policy {
     );
     Policy {
         quotas: Quotas { rules, ..Quotas::default() },
-        keep: dice.pick(&[8, 3650, 3650]) * DAY,
+        keep: rng.pick(&[8, 3650, 3650]) * DAY,
         ..Policy::default()
     }
 }

@@ -4,14 +4,14 @@
 
 mod calendar;
 mod checkers;
-mod dice;
 mod disk;
+mod faults;
 mod file;
 mod record;
+mod rng;
 mod stage;
 mod tally;
 mod watch;
-mod weather;
 
 use std::fmt;
 use std::panic::{self, AssertUnwindSafe};
@@ -46,7 +46,7 @@ impl fmt::Display for Failure {
 /// Lives through one machine's story, which the seed alone decides.
 pub fn simulate(seed: u64, trace: Option<Trace>) -> Result<Tally, Failure> {
     let live = AssertUnwindSafe(|| {
-        let (record, remains) = weather::live(seed, trace);
+        let (record, remains) = faults::live(seed, trace);
         (checkers::judge(&record, &remains), record.tally)
     });
     let (breaches, tally) = panic::catch_unwind(live).unwrap_or_else(|panic| {

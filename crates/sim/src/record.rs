@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
-use offpeak_core::duration::DAY;
-use offpeak_core::process::Exit;
-use offpeak_core::quota::CardView;
-use offpeak_core::run::{Reason, Run};
+use offpeak_core::model::card::CardView;
+use offpeak_core::model::cause::Reason;
+use offpeak_core::model::duration::DAY;
+use offpeak_core::model::process::Exit;
+use offpeak_core::model::run::Run;
 
 use crate::file::{File, Spec};
 use crate::tally::Tally;

@@ -7,17 +7,18 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use offpeak_core::duration::{DAY, HOUR, MINUTE, SECOND, exact};
-use offpeak_core::process::{Exit, ProcessId};
-use offpeak_core::run::{Outcome, Reason, Run, RunId};
-use offpeak_core::store::Fault;
+use offpeak_core::model::cause::{Reason, RunId};
+use offpeak_core::model::duration::{DAY, HOUR, MINUTE, SECOND, exact};
+use offpeak_core::model::error::Fault;
+use offpeak_core::model::process::{Exit, ProcessId};
+use offpeak_core::model::run::{Outcome, Run};
 use offpeak_playback::{Act, Call, Edge, Kind, Process, Role, Script, World};
 
 use crate::Trace;
-use crate::dice::Dice;
 use crate::disk::Power;
 use crate::file::File;
 use crate::record::{Moment, Record, Start, Waits};
+use crate::rng::Rng;
 use crate::watch::Watch;
 
 /// So many transactions with no time passing mean that something spins.
@@ -53,7 +54,7 @@ struct Running {
 }
 
 pub struct Stage {
-    pub dice: Dice,
+    pub rng: Rng,
     pub power: Power,
     pub record: RefCell<Record>,
     pub watch: RefCell<Watch>,
@@ -70,10 +71,10 @@ pub struct Stage {
 }
 
 impl Stage {
-    pub fn new(dice: Dice, now: Timestamp, trace: Option<Trace>) -> Self {
+    pub fn new(rng: Rng, now: Timestamp, trace: Option<Trace>) -> Self {
         Self {
-            meddles_one_in: Cell::new(Some(dice.pick(&[60, 300, 3000]))),
-            dice,
+            meddles_one_in: Cell::new(Some(rng.pick(&[60, 300, 3000]))),
+            rng,
             power: Power::default(),
             record: RefCell::default(),
             watch: RefCell::new(Watch::new(now)),
@@ -112,8 +113,8 @@ impl Stage {
     }
 
     pub fn cut_power(&self, world: &World) {
-        let off = self.dice.length(20 * SECOND, 4 * DAY);
-        let lost = self.power.cut(self.dice.pick(&[1, 2, 4, u32::MAX]));
+        let off = self.rng.length(20 * SECOND, 4 * DAY);
+        let lost = self.power.cut(self.rng.pick(&[1, 2, 4, u32::MAX]));
         self.fault(world, "power cut", format_args!("for {}, losing {lost} commits", exact(off)));
         let mut record = self.record.borrow_mut();
         record.tally.lived += off;
@@ -147,12 +148,12 @@ impl Stage {
 
     /// What a job will do, and whether that includes its work.
     fn plan_job(&self, call: &Call<'_>) -> (Act, bool) {
-        let takes = self.dice.length(SECOND, HOUR);
-        match self.dice.roll(0..20) {
+        let takes = self.rng.length(SECOND, HOUR);
+        match self.rng.roll(0..20) {
             _ if self.is_calm() => (Act::succeeds(SECOND), true),
-            0..3 => (Act::exits(1, takes), self.dice.one_in(2)),
+            0..3 => (Act::exits(1, takes), self.rng.one_in(2)),
             3..5 => (Act::exits(75, takes), false),
-            5 if call.job.timeout.is_some() => (Act::succeeds(9999 * DAY), self.dice.one_in(2)),
+            5 if call.job.timeout.is_some() => (Act::succeeds(9999 * DAY), self.rng.one_in(2)),
             // An agent that explains why it stopped, and exits 0.
             6 if call.job.verify.is_some() => (Act::succeeds(takes), false),
             _ => (Act::succeeds(takes), true),
@@ -161,7 +162,7 @@ impl Stage {
 
     fn play_job(&self, call: &Call<'_>) -> Act {
         let (act, works) = self.plan_job(call);
-        let works_at_exit = works && self.dice.one_in(2);
+        let works_at_exit = works && self.rng.one_in(2);
         let start = self.record.borrow().starts.len();
         let (spec, supervised_from, was_held_up) = self
             .with_supervisor(call.supervisor.pid, |supervisor| {
@@ -225,16 +226,16 @@ impl Stage {
         if let Some(own) = own.map(|own| &mut starts[own])
             && own.run.id == call.run.id
             && matches!(own.ended, Some((_, Exit::SUCCESS)))
-            && self.dice.one_in(3)
+            && self.rng.one_in(3)
         {
-            own.hidden_until = now + self.dice.length(10 * MINUTE, 3 * DAY);
+            own.hidden_until = now + self.rng.length(10 * MINUTE, 3 * DAY);
         }
         let work = match card.is_empty() {
             false => starts.iter().rfind(|start| start.worked && start.card() == Some(card)),
             true => starts.iter().rfind(|start| start.run.id == run).filter(|it| it.worked),
         };
         match work {
-            _ if !self.is_calm() && self.dice.one_in(8) => 1,
+            _ if !self.is_calm() && self.rng.one_in(8) => 1,
             Some(work) if now < work.hidden_until && !self.is_calm() => {
                 tally.meet("answers of a slow site that came too early");
                 75
@@ -269,12 +270,12 @@ impl Stage {
 
 impl Script for Stage {
     fn act(&self, call: &Call<'_>) -> Act {
-        let (world, dice, Call { kind, run, .. }) = (call.world, &self.dice, call);
+        let (world, rng, Call { kind, run, .. }) = (call.world, &self.rng, call);
         self.with_supervisor(call.supervisor.pid, |it| it.stop_waiting(world.elapsed()));
-        let takes = if self.is_calm() { SECOND } else { dice.length(SECOND / 10, 70 * SECOND) };
+        let takes = if self.is_calm() { SECOND } else { rng.length(SECOND / 10, 70 * SECOND) };
         let act = match kind {
             Kind::Job => self.play_job(call),
-            Kind::OnlyIf => Act::exits((!self.is_calm() && dice.one_in(4)).into(), takes),
+            Kind::OnlyIf => Act::exits((!self.is_calm() && rng.one_in(4)).into(), takes),
             Kind::Verify => Act::exits(self.play_verify(call), takes),
         };
         let pid = call.process.pid;
@@ -286,7 +287,7 @@ impl Script for Stage {
             Kind::Job if is_leader_in_doubt => 4,
             _ => count.min(400) / 10,
         };
-        if self.meddles_one_in.get().is_some_and(|count| dice.one_in(one_in(count))) {
+        if self.meddles_one_in.get().is_some_and(|count| rng.one_in(one_in(count))) {
             let fault = if *kind == Kind::Verify { "KILL in verify" } else { "KILL" };
             self.fault(world, fault, format_args!("[{}]", call.supervisor.pid));
             world.kill(call.supervisor);
@@ -399,10 +400,10 @@ impl Script for Stage {
         if edge == Edge::Before {
             self.count_transaction(world);
         }
-        let dice = &self.dice;
-        self.meddles_one_in.get().filter(|count| dice.one_in(*count))?;
+        let rng = &self.rng;
+        self.meddles_one_in.get().filter(|count| rng.one_in(*count))?;
         let place = format_args!("[{}] {edge:?}", process.pid);
-        match dice.roll(0..12) {
+        match rng.roll(0..12) {
             0..4 => {
                 self.fault(world, "crash between writes", place);
                 world.kill(process);
@@ -410,23 +411,23 @@ impl Script for Stage {
             4 => self.cut_power(world),
             5 | 6 => {
                 self.hold_up(world, process);
-                self.sleep(world, dice.length(3 * SECOND, 12 * HOUR));
+                self.sleep(world, rng.length(3 * SECOND, 12 * HOUR));
             }
             7..10 => {
                 self.fault(world, "frozen process", place);
                 self.hold_up(world, process);
-                world.run_for(dice.length(SECOND / 1000, 3 * MINUTE));
+                world.run_for(rng.length(SECOND / 1000, 3 * MINUTE));
             }
             _ => {
                 self.fault(world, "store error", place);
                 return Some(match edge {
-                    Edge::Before => dice.pick(&[Fault::Unavailable, Fault::Unusable]),
+                    Edge::Before => rng.pick(&[Fault::Unavailable, Fault::Unusable]),
                     Edge::Committed => Fault::InDoubt,
                 });
             }
         }
         // A service manager mostly does this at once.
-        if !dice.one_in(4) {
+        if !rng.one_in(4) {
             world.start_daemon();
         }
         None

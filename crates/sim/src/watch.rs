@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
-use offpeak_core::duration::{DAY, MINUTE};
-use offpeak_core::name::JobName;
+use offpeak_core::model::duration::{DAY, MINUTE};
+use offpeak_core::model::name::JobName;
 use offpeak_playback::World;
 
 use crate::file::{CANARY, File, Spec};

@@ -6,9 +6,10 @@ use std::sync::Barrier;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use offpeak_core::clock::{Awake, Reading, Uptime};
-use offpeak_core::period::Unit;
-use offpeak_core::quota::{self, Quotas, Request, Rules};
+use offpeak_core::model::clock::{Awake, Reading, Uptime};
+use offpeak_core::model::period::Unit;
+use offpeak_core::model::quota::{Quotas, Rules};
+use offpeak_core::quota::{self, Request};
 use offpeak_store::{Address, Limit, Store};
 
 /// A booking reads its account's waiting cards, so an account is left once it has a month of them.

@@ -2,7 +2,7 @@
 //!
 //! The tables and columns come from SQLite's own catalogue, so a new table needs no change here.
 
-use offpeak_core::store::{Fault, StoreError, StoreResult};
+use offpeak_core::model::error::{Fault, StoreError, StoreResult};
 
 use crate::driver::{Access, Driver};
 use crate::transaction::Transaction;

@@ -4,7 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use offpeak_core::store::{Lock, StoreResult};
+use offpeak_core::model::error::StoreResult;
+use offpeak_core::ports::locks::Lock;
 
 use crate::value::{Row, Value};
 

@@ -1,12 +1,12 @@
 //! The rows of hosts, and of the terms that they agree on.
 
 use jiff::Timestamp;
-use offpeak_core::fleet::Fleet;
-use offpeak_core::fleet::agreement::{Agreement, Subject};
-use offpeak_core::fleet::hosts::{Host, Installation};
-use offpeak_core::name::HostName;
-use offpeak_core::process::ProcessId;
-use offpeak_core::store::StoreResult;
+use offpeak_core::model::error::StoreResult;
+use offpeak_core::model::fleet::{Agreement, Subject};
+use offpeak_core::model::fleet::{Host, Installation};
+use offpeak_core::model::name::HostName;
+use offpeak_core::model::process::ProcessId;
+use offpeak_core::ports::fleet::Fleet;
 
 use crate::driver::Access;
 use crate::transaction::Transaction;

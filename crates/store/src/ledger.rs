@@ -1,14 +1,14 @@
 //! The rows of quotas and cards. What a booking reads is always one range of an index.
 
 use jiff::Timestamp;
-use offpeak_core::name::{Account, CardId, QuotaName, QuotaRef};
-use offpeak_core::period::Period;
-use offpeak_core::quota::{
-    Attempt, Card, CardData, CardQuery, Hold, Known, Ledger, Misdating, Move, Source, State,
-    StoredData, Use, UseQuery, Waiting,
+use offpeak_core::model::card::{Card, CardData, Move, Source, State};
+use offpeak_core::model::error::StoreResult;
+use offpeak_core::model::name::{Account, CardId, QuotaName, QuotaRef};
+use offpeak_core::model::period::Period;
+use offpeak_core::model::zone::Zone;
+use offpeak_core::ports::ledger::{
+    Attempt, CardQuery, Hold, Known, Ledger, Misdating, StoredData, Use, UseQuery, Waiting,
 };
-use offpeak_core::store::StoreResult;
-use offpeak_core::zone::Zone;
 
 use crate::transaction::Transaction;
 use crate::value::{FromValue, Row, ToValue, Value, text_columns};

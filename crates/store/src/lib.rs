@@ -17,7 +17,7 @@ mod value;
 use std::path::Path;
 use std::time::Duration;
 
-use offpeak_core::store::{StoreError, StoreResult};
+use offpeak_core::model::error::{StoreError, StoreResult};
 
 pub use copy::{CopyOutcome, Summary, migrate};
 pub use driver::{Access, Clock, Driver};

@@ -1,8 +1,9 @@
 //! Letters, channels and streaks, in SQL that both databases accept.
 
 use jiff::Timestamp;
-use offpeak_core::notice::{Channel, Kind, Mailbox, Notice, QueuedNotice, Route, Streak};
-use offpeak_core::store::StoreResult;
+use offpeak_core::model::error::StoreResult;
+use offpeak_core::model::notice::{Channel, Kind, Notice, QueuedNotice, Route, Streak};
+use offpeak_core::ports::mailbox::Mailbox;
 
 use crate::transaction::Transaction;
 use crate::value::{Row, ToValue, text_columns};

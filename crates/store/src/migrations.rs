@@ -1,7 +1,7 @@
 //! The schema, as numbered steps. Each step has the same number in both dialects, and a released
 //! step is never edited.
 
-use offpeak_core::store::{Fault, StoreError, StoreResult};
+use offpeak_core::model::error::{Fault, StoreError, StoreResult};
 
 pub struct Migration {
     pub sqlite: &'static str,

@@ -4,13 +4,15 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use offpeak_core::clock::Awake;
-use offpeak_core::daemon::agenda::Cursor;
-use offpeak_core::name::{HostName, JobName, PoolName};
-use offpeak_core::process::ProcessId;
-use offpeak_core::records::{DoneMark, Event, EventKind, Filter, Held, Pause, Records};
-use offpeak_core::run::{Origin, Outcome, Progress, Reason, Run, RunId};
-use offpeak_core::store::StoreResult;
+use offpeak_core::model::cause::{Reason, RunId};
+use offpeak_core::model::clock::Awake;
+use offpeak_core::model::cursor::Cursor;
+use offpeak_core::model::error::StoreResult;
+use offpeak_core::model::name::{HostName, JobName, PoolName};
+use offpeak_core::model::process::ProcessId;
+use offpeak_core::model::progress::Progress;
+use offpeak_core::model::run::{Origin, Outcome, Run};
+use offpeak_core::ports::records::{DoneMark, Event, EventKind, Filter, Held, Pause, Records};
 
 use crate::transaction::Transaction;
 use crate::value::{Json, Row, ToValue, text_columns};

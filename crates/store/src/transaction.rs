@@ -1,7 +1,8 @@
 //! One open transaction. The core's store traits are implemented on it.
 
 use jiff::Timestamp;
-use offpeak_core::store::{Lock, Locks, StoreResult};
+use offpeak_core::model::error::StoreResult;
+use offpeak_core::ports::locks::{Lock, Locks};
 
 use crate::driver::{Access, Driver};
 use crate::value::{Row, ToValue, Value};

@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
-use offpeak_core::name::{Account, CardId, HostName, JobName, PoolName, QuotaName, QuotaRef};
-use offpeak_core::process::ProcessId;
-use offpeak_core::store::{Fault, StoreError, StoreResult};
-use offpeak_core::zone::Zone;
+use offpeak_core::model::error::{Fault, StoreError, StoreResult};
+use offpeak_core::model::name::{
+    Account, CardId, HostName, JobName, PoolName, QuotaName, QuotaRef,
+};
+use offpeak_core::model::process::ProcessId;
+use offpeak_core::model::zone::Zone;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Value<'a> {

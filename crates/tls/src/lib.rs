@@ -4,7 +4,7 @@ mod verifier;
 
 use std::sync::Arc;
 
-use offpeak_core::text;
+use offpeak_core::model::text;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use offpeak_core::job::Command;
-use offpeak_core::shell;
+use offpeak_core::model::job::Command;
+use offpeak_core::model::shell;
 use offpeak_import::{Entry, Format};
 
 use super::programs::is_executable;

@@ -9,7 +9,7 @@ use super::{Check, DoctorFinding, is_same_place, shown};
 use crate::app::reporter::Reporter;
 use crate::app::service::{self, Installed, Manager, Scope};
 use crate::config;
-use crate::context::Globals;
+use crate::config::globals::Globals;
 
 const INSTALL: &str = "run `offpeak service install` again";
 

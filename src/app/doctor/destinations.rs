@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 
-use offpeak_core::deadline::{Miss, Stage};
-use offpeak_core::job::Job;
-use offpeak_core::name::JobName;
-use offpeak_core::target::Target;
+use offpeak_core::model::job::Job;
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::target::Target;
+use offpeak_core::network::{Miss, Stage};
 
 use super::{Check, DoctorFinding};
-use crate::child::Prepared;
-use crate::probe::Network;
+use crate::runtime::child::Prepared;
+use crate::runtime::probe::Network;
 
 /// The most probes that are under way at a time.
 const AT_ONCE: usize = 32;

@@ -7,9 +7,9 @@ use std::process::{Command, Stdio};
 use super::{Examination, is_same_place};
 use crate::app::reporter::Reporter;
 use crate::app::service::{Installed, Manager};
+use crate::base::failure::{Failure, Result};
 use crate::config;
-use crate::context::Globals;
-use crate::failure::{Failure, Result};
+use crate::config::globals::Globals;
 use crate::os::identity;
 
 offpeak_core::word_enum! {

@@ -16,21 +16,21 @@ mod zones;
 use std::path::Path;
 
 use offpeak_core::advice;
-use offpeak_core::job::Job;
-use offpeak_core::name::JobName;
+use offpeak_core::model::job::Job;
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::text::printable;
+use offpeak_core::model::zone::Zone;
+use offpeak_core::ports::transaction::Machine;
 use offpeak_core::report::{self, Level, Topic};
-use offpeak_core::text::printable;
-use offpeak_core::turn::Machine;
-use offpeak_core::zone::Zone;
 use serde::{Deserialize, Serialize};
 
 use self::environment::Environment;
 pub use self::environment::{Caller, Origin};
 use crate::app::reporter::Reporter;
 use crate::app::service;
+use crate::base::failure::{Failure, Result};
 use crate::config;
-use crate::context::Globals;
-use crate::failure::{Failure, Result};
+use crate::config::globals::Globals;
 use crate::os::clock;
 
 offpeak_core::word_enum! {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use offpeak_core::job::Job;
+use offpeak_core::model::job::Job;
 
 use super::{Check, DoctorFinding, pasted, shown};
 use crate::config::{Settings, WebhookAddress};

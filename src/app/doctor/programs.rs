@@ -5,15 +5,15 @@ use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use offpeak_core::job::{Command, Job, Launch};
+use offpeak_core::model::job::{Command, Job, Launch};
+use offpeak_core::model::shell::{self, Shebang};
+use offpeak_core::model::text::quoted;
 use offpeak_core::report::Level;
-use offpeak_core::shell::{self, Shebang};
-use offpeak_core::text::quoted;
 use rustix::fs::{Access, access};
 
 use super::{Caller, Check, DoctorFinding, Origin, pasted, shown};
-use crate::child::Prepared;
 use crate::config::{Medium, Settings, WebhookAddress};
+use crate::runtime::child::Prepared;
 
 /// With the job's environment, if it can be put together.
 pub fn of_job(job: &Job, caller: &Caller) -> (Option<Prepared>, Vec<DoctorFinding>) {

@@ -7,8 +7,8 @@ use rustix::fs::{Access, access, statvfs};
 
 use super::{Check, DoctorFinding, is_same_place, shown};
 use crate::app::service::Installed;
+use crate::config::globals::Globals;
 use crate::config::{self, Settings};
-use crate::context::Globals;
 use crate::os::filesystem::{self, Kind};
 
 pub const HARM_OF_TWO: &str = "neither sees the other's runs, so quotas and once_per count twice";

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use jiff::tz::TimeZone;
-use offpeak_core::text::quoted;
-use offpeak_core::zone::Zone;
+use offpeak_core::model::text::quoted;
+use offpeak_core::model::zone::Zone;
 
 use super::{Check, DoctorFinding, shown};
 use crate::config;
-use crate::context::Globals;
+use crate::config::globals::Globals;
 
 const NAME_IT: &str =
     "name the zone at the top of the jobs file, as in `timezone = \"Asia/Tokyo\"`";

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use offpeak_core::clock::between;
-use offpeak_core::name::JobName;
-use offpeak_core::run::Outcome;
+use offpeak_core::model::clock::between;
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::run::Outcome;
 
 use super::outage::OutageWindows;
 use super::{Outages, Plan, PlannedRun};
-use crate::failure::Result;
+use crate::base::failure::Result;
 
 /// What one job loses.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -5,15 +5,15 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use offpeak_core::claims::Claims;
-use offpeak_core::clock::before;
-use offpeak_core::duration;
-use offpeak_core::job::Job;
-use offpeak_core::name::{HostName, JobName, QuotaRef};
-use offpeak_core::period::Period;
-use offpeak_core::policy::Policy;
-use offpeak_core::quota::Charge;
-use offpeak_core::zone::Zone;
+use offpeak_core::model::claims::Claims;
+use offpeak_core::model::clock::before;
+use offpeak_core::model::duration;
+use offpeak_core::model::job::Job;
+use offpeak_core::model::name::{HostName, JobName, QuotaRef};
+use offpeak_core::model::period::Period;
+use offpeak_core::model::policy::Policy;
+use offpeak_core::model::quota::Charge;
+use offpeak_core::model::zone::Zone;
 
 use crate::config::Config;
 

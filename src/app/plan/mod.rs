@@ -15,19 +15,20 @@ use std::time::Duration;
 
 use jiff::civil::Date;
 use jiff::{Timestamp, ToSpan};
-use offpeak_core::clock::{after, between};
-use offpeak_core::job::Job;
-use offpeak_core::name::{HostName, JobName};
-use offpeak_core::period::Period;
-use offpeak_core::run::{Outcome, Reason};
-use offpeak_core::schedule::Slot;
-use offpeak_core::zone::Zone;
+use offpeak_core::model::cause::Reason;
+use offpeak_core::model::clock::{after, between};
+use offpeak_core::model::job::Job;
+use offpeak_core::model::name::{HostName, JobName};
+use offpeak_core::model::period::Period;
+use offpeak_core::model::run::Outcome;
+use offpeak_core::model::schedule::Slot;
+use offpeak_core::model::zone::Zone;
 
 pub use self::input::PlanInput;
 pub use self::outage::Outages;
 pub use self::report::{PlanReport, plan};
+use crate::base::failure::{Failure, Result};
 use crate::config::Config;
-use crate::failure::{Failure, Result};
 
 /// One slot of one job, and its result.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,7 +46,7 @@ pub struct PlannedRun {
     pub reason: Option<Reason>,
     pub detail: Box<str>,
     /// The charge that kept it from starting.
-    pub short_quota: Option<offpeak_core::name::QuotaRef>,
+    pub short_quota: Option<offpeak_core::model::name::QuotaRef>,
     /// What it waits for, in order.
     pub waits: Box<[(Reason, Period)]>,
 }

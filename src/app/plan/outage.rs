@@ -1,12 +1,12 @@
 //! The hours in which the machine is taken to be asleep, or without a network.
 
 use jiff::Timestamp;
-use offpeak_core::job::Job;
-use offpeak_core::period::Period;
-use offpeak_core::schedule::{QuietHours, Window};
-use offpeak_core::zone::Zone;
+use offpeak_core::model::job::Job;
+use offpeak_core::model::period::Period;
+use offpeak_core::model::schedule::{QuietHours, Window};
+use offpeak_core::model::zone::Zone;
 
-use crate::failure::{Failure, Result};
+use crate::base::failure::{Failure, Result};
 
 /// Windows that repeat each day or week.
 #[derive(Clone, Debug, Default)]

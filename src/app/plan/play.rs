@@ -6,26 +6,27 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::{Timestamp, Unit};
-use offpeak_core::clock::{after, before, between};
-use offpeak_core::duration::{DAY, HOUR, SECOND};
-use offpeak_core::job::Job;
-use offpeak_core::name::JobName;
-use offpeak_core::period::Period;
-use offpeak_core::process::{Exit, ProcessId};
-use offpeak_core::run::{Origin, Outcome, Reason, Run};
-use offpeak_core::schedule::Slot;
-use offpeak_core::store::Fault;
-use offpeak_core::turn::Rounds;
+use offpeak_core::model::cause::Reason;
+use offpeak_core::model::clock::{after, before, between};
+use offpeak_core::model::duration::{DAY, HOUR, SECOND};
+use offpeak_core::model::error::Fault;
+use offpeak_core::model::job::Job;
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::period::Period;
+use offpeak_core::model::process::{Exit, ProcessId};
+use offpeak_core::model::run::{Origin, Outcome, Run};
+use offpeak_core::model::schedule::Slot;
+use offpeak_core::ports::transaction::PollIntervals;
 use offpeak_playback::{Act, Call, Edge, Kind, Playback, Process, Script, World};
 use offpeak_store::Store;
 
 use super::input::TICK;
 use super::slots::JobGroup;
 use super::{Outages, PlanInput, PlannedRun};
-use crate::failure::{Failure, Result};
+use crate::base::failure::{Failure, Result};
 
 /// Nothing is killed in a plan, so no process needs to poll.
-const ROUNDS: Rounds = Rounds { waiter: DAY, idle: DAY };
+const ROUNDS: PollIntervals = PollIntervals { waiter: DAY, idle: DAY };
 /// In transactions. It is counted and not timed, so that every machine gives the same answer.
 pub const MOST_WORK: u64 = 1_000_000;
 /// A transaction costs as much again for each so many open runs, or jobs that quota is kept for.
@@ -111,7 +112,7 @@ pub fn play(
             ..SucceedingJobs::default()
         });
         let world = Playback::with_store(input.daemon_start(), script.clone(), Store::in_memory)?;
-        world.set_rounds(ROUNDS);
+        world.set_poll_intervals(ROUNDS);
         world.save(input.policy.clone(), group.iter().map(|(job, _)| (*job).clone()).collect());
         world.start_daemon();
         world.run_for(Duration::ZERO);
@@ -152,7 +153,7 @@ impl Player<'_> {
             let until = edges.fold(end.min(after(world.now(), STRETCH)), Timestamp::min);
             // After a sleep, all that is owed becomes open at once.
             world.run_until(until.min(after(world.now(), self.input.policy.settle)));
-            let open = world.turn(|turn| Ok(turn.tx.open_runs(None)?.len()))?;
+            let open = world.transact(|txn| Ok(txn.tx.open_runs(None)?.len()))?;
             self.script.open_runs.set(open as u64);
             world.run_until(until);
             if self.script.work.get() > self.script.most_work {
@@ -174,13 +175,13 @@ impl Player<'_> {
             run.outcome == Outcome::Pending
                 || job.is_some_and(|job| !job.followers.is_empty() || is_cut_short(job))
         };
-        Ok(self.world.turn(|turn| {
-            let open = turn.tx.open_runs(None)?;
+        Ok(self.world.transact(|txn| {
+            let open = txn.tx.open_runs(None)?;
             if open.iter().any(|run| run.slot < self.input.span.end && may_lead_on(run)) {
                 return Ok(false);
             }
             for (job, slots) in jobs {
-                let unclaimed = turn.tx.cursor(&job.name)?.and_then(|cursor| cursor.next_due());
+                let unclaimed = txn.tx.cursor(&job.name)?.and_then(|cursor| cursor.next_due());
                 if unclaimed.zip(slots.last()).is_some_and(|(next, last)| next <= last.due) {
                     return Ok(false);
                 }

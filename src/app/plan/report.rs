@@ -2,19 +2,19 @@
 
 use jiff::civil::Date;
 use offpeak_core::advice::{self, Kind, Warning};
-use offpeak_core::job::Job;
-use offpeak_core::name::JobName;
-use offpeak_core::records::Filter;
-use offpeak_core::run::Outcome;
-use offpeak_core::text;
+use offpeak_core::model::job::Job;
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::run::Outcome;
+use offpeak_core::model::text;
+use offpeak_core::ports::records::Filter;
 
 use super::cost::Costs;
 use super::{Outages, Plan, span};
+use crate::base::failure::{Failure, Result};
+use crate::config::globals::Globals;
 use crate::config::{self, Config};
-use crate::context::Globals;
-use crate::failure::{Failure, Result};
-use crate::machine::LocalMachine;
 use crate::os::{clock, host};
+use crate::runtime::machine::LocalMachine;
 
 pub struct PlanReport {
     pub plan: Plan,
@@ -74,10 +74,10 @@ fn wrong_takes(Config { settings, jobs }: &Config) -> Result<Vec<Warning>> {
     if jobs.is_empty() || !has_store {
         return Ok(Vec::new());
     }
-    Ok(LocalMachine::to_look(settings.clone())?.look(|turn| {
+    Ok(LocalMachine::to_look(settings.clone())?.look(|txn| {
         let mut warnings = Vec::new();
         for job in &jobs {
-            let successes = turn.tx.runs(&Filter {
+            let successes = txn.tx.runs(&Filter {
                 outcomes: vec![Outcome::Succeeded],
                 latest: Some(advice::takes::SAMPLE),
                 ..Filter::job(&job.name)

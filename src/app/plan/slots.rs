@@ -6,17 +6,17 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use offpeak_core::clock::{after, before};
-use offpeak_core::job::{Job, Overlap};
-use offpeak_core::period::Period;
+use offpeak_core::model::clock::{after, before};
+use offpeak_core::model::job::{Job, Overlap};
+use offpeak_core::model::period::Period;
+use offpeak_core::model::schedule::Slot;
+use offpeak_core::ports::locks::Lock;
 use offpeak_core::run::admission;
-use offpeak_core::schedule::Slot;
-use offpeak_core::store::Lock;
 
 use super::input::TICK;
 use super::usage::Load;
 use super::{Outages, PlanInput, PlannedRun};
-use crate::failure::{Failure, Result};
+use crate::base::failure::{Failure, Result};
 
 const MOST_RUNS: u64 = 2_000_000;
 const MOST_PLAYED: u64 = 50_000;

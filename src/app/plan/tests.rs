@@ -1,7 +1,7 @@
-use offpeak_core::duration::MINUTE;
-use offpeak_core::job::{Command, Overlap, Pool};
-use offpeak_core::policy::Policy;
-use offpeak_core::schedule::Timing;
+use offpeak_core::model::duration::MINUTE;
+use offpeak_core::model::job::{Command, Overlap, Pool};
+use offpeak_core::model::policy::Policy;
+use offpeak_core::model::schedule::Timing;
 
 use super::*;
 

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use offpeak_core::clock::{after, before, between};
-use offpeak_core::duration::{DAY, MINUTE};
-use offpeak_core::job::Pool;
-use offpeak_core::name::{PoolName, QuotaRef};
-use offpeak_core::period::{Calendar, Period, Unit};
-use offpeak_core::quota::{Charge, Rules};
-use offpeak_core::run::{Outcome, Reason};
-use offpeak_core::zone::Zone;
+use offpeak_core::model::cause::Reason;
+use offpeak_core::model::clock::{after, before, between};
+use offpeak_core::model::duration::{DAY, MINUTE};
+use offpeak_core::model::job::Pool;
+use offpeak_core::model::name::{PoolName, QuotaRef};
+use offpeak_core::model::period::{Calendar, Period, Unit};
+use offpeak_core::model::quota::{Charge, Rules};
+use offpeak_core::model::run::Outcome;
+use offpeak_core::model::zone::Zone;
 
 use super::input::TICK;
 use super::{Plan, PlannedRun};

@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use offpeak_core::advice::Warning;
-use offpeak_core::input::InputError;
-use offpeak_core::quota::{Importer, QuotaError, QuotaResult, Recorded};
-use offpeak_core::text::{counted, quoted};
+use offpeak_core::model::error::{CoreError, CoreResult};
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::text::{counted, quoted};
+use offpeak_core::quota::{Importer, Recorded};
 
+use crate::app::ledger_file::{Defaults, LedgerFile, Meaning, NamedColumn, Reading, StatusWord};
 use crate::app::store::change_or_try;
+use crate::base::failure::{Failure, Result};
+use crate::base::output::style;
 use crate::config;
-use crate::context::Globals;
-use crate::failure::{Failure, Result};
-use crate::ledger_file::{Defaults, LedgerFile, Meaning, NamedColumn, Reading, StatusWord};
-use crate::machine::LocalMachine;
-use crate::output::style;
+use crate::config::globals::Globals;
+use crate::runtime::machine::LocalMachine;
 
 pub struct ImportRequest {
     pub file: PathBuf,
@@ -56,18 +57,18 @@ pub fn import(
     let usable = quotas.rules.iter().filter(|(_, rules)| !rules.is_empty());
     let names: Vec<_> = usable.map(|(name, _)| name.clone()).collect();
     let mut refusal = None;
-    let imported = change_or_try(&machine, dry_run, |turn| {
-        let mut importer = Importer::begin(turn.tx, quotas, &names)?;
+    let imported = change_or_try(&machine, dry_run, |txn| {
+        let mut importer = Importer::begin(txn.tx, quotas, &names)?;
         let (mut rows, mut bad, mut left_out) = (0_u64, BadRows::default(), LeftOut::default());
-        file.each(&reading, &mut |line, row| -> QuotaResult<()> {
+        file.each(&reading, &mut |line, row| -> CoreResult<()> {
             rows += 1;
             if rows.is_multiple_of(10_000) {
                 let (read, size) = file.progress();
                 notify(ImportEvent::Progress { rows, read, size });
             }
             match row.and_then(|row| row.meaning(&reading, &defaults)) {
-                Ok(Meaning::Use(record)) => match importer.add(turn.tx, record) {
-                    Err(QuotaError::Input(error)) => bad.note(line, error),
+                Ok(Meaning::Use(record)) => match importer.add(txn.tx, record) {
+                    Err(CoreError::Input(error)) => bad.note(line, error),
                     other => other?,
                 },
                 Ok(Meaning::OtherPlatform) => left_out.rows += 1,
@@ -90,7 +91,7 @@ pub fn import(
                 .with_hint(format!("correct `--column {column}=…`"))
                 .into());
         }
-        Ok((importer.finish(turn.tx)?, left_out))
+        Ok((importer.finish(txn.tx)?, left_out))
     });
     let (recorded, left_out) = imported.map_err(|error| refusal.unwrap_or(error.into()))?;
     Ok(Imported { file: file.name().into(), recorded, left_out, dry_run })

@@ -6,17 +6,17 @@ use std::io;
 
 use jiff::civil::Date;
 use offpeak_core::fleet::agreement;
-use offpeak_core::name::{QuotaName, QuotaRef};
-use offpeak_core::quota::{
-    self, Exported, Held, Importer, Outlook, QuotaError, QuotaResult, Record, Recorded, Until,
-};
-use offpeak_core::store::{Fault, Lock};
-use offpeak_core::turn::Turn;
+use offpeak_core::model::error::Fault;
+use offpeak_core::model::error::{CoreError, CoreResult};
+use offpeak_core::model::name::{QuotaName, QuotaRef};
+use offpeak_core::ports::locks::Lock;
+use offpeak_core::ports::transaction::Transaction;
+use offpeak_core::quota::{self, Exported, Held, Importer, Outlook, Record, Recorded, Until};
 
+use crate::base::failure::Result;
 use crate::config;
-use crate::context::Globals;
-use crate::failure::Result;
-use crate::machine::LocalMachine;
+use crate::config::globals::Globals;
+use crate::runtime::machine::LocalMachine;
 
 const FEWEST_DAYS: usize = 7;
 const MOST_DAYS: u16 = 31;
@@ -25,7 +25,7 @@ const MOST_DAYS: u16 = 31;
 pub(super) fn change_quota<T>(
     machine: &LocalMachine,
     name: &QuotaName,
-    work: impl FnMut(&mut Turn<'_>) -> QuotaResult<T>,
+    work: impl FnMut(&mut Transaction<'_>) -> CoreResult<T>,
 ) -> Result<T> {
     Ok(machine.change(&[Lock::Quota(name.clone())], work)?)
 }
@@ -34,7 +34,7 @@ pub(super) fn change_quota<T>(
 pub(super) fn recover_runs(machine: &LocalMachine) -> Result<()> {
     match machine.recover_runs() {
         // Do not wait twice for a store that is unavailable.
-        Err(QuotaError::Store(error)) if error.fault == Fault::Unavailable => Err(error.into()),
+        Err(CoreError::Store(error)) if error.fault == Fault::Unavailable => Err(error.into()),
         // Cards can still be read when the disk is too full to record a dead run's end.
         _ => Ok(()),
     }
@@ -54,12 +54,12 @@ pub fn show(
     from: Option<Date>,
     days: Option<u16>,
 ) -> Result<Vec<Outlook>> {
-    let mut outlooks = open_to_read(globals)?.look(|turn| {
+    let mut outlooks = open_to_read(globals)?.look(|txn| {
         if only.is_none() {
             // A disputed quota would be left out, as if it did not exist.
-            agreement::require_for_quotas(turn.tx, turn.policy)?;
+            agreement::require_for_quotas(txn.tx, txn.policy)?;
         }
-        quota::outlook(turn.tx, &turn.policy.quotas, only, from, days.unwrap_or(MOST_DAYS))
+        quota::outlook(txn.tx, &txn.policy.quotas, only, from, days.unwrap_or(MOST_DAYS))
     })?;
     for outlook in outlooks.iter_mut().filter(|_| days.is_none()) {
         let last_busy = outlook.days.iter().rposition(|day| day.used + day.queued > 0);
@@ -77,10 +77,10 @@ pub fn record(globals: &Globals, record: Record) -> Result<RecordedUse> {
     let machine = LocalMachine::new(config::settings(globals)?)?;
     let (quotas, name) = (&machine.settings.policy.quotas, &record.to.quota);
     quotas.get(name)?;
-    let recorded = change_quota(&machine, name, |turn| {
-        let mut importer = Importer::begin(turn.tx, quotas, std::slice::from_ref(name))?;
-        importer.add(turn.tx, record.clone())?;
-        importer.finish(turn.tx)
+    let recorded = change_quota(&machine, name, |txn| {
+        let mut importer = Importer::begin(txn.tx, quotas, std::slice::from_ref(name))?;
+        importer.add(txn.tx, record.clone())?;
+        importer.finish(txn.tx)
     })?;
     Ok(RecordedUse { record, recorded })
 }
@@ -94,9 +94,9 @@ pub struct HoldReport {
 pub fn hold(globals: &Globals, on: QuotaRef, until: Until) -> Result<HoldReport> {
     let machine = LocalMachine::new(config::settings(globals)?)?;
     machine.settings.policy.quotas.get(&on.quota)?;
-    let held = change_quota(&machine, &on.quota, |turn| {
-        turn.wake_daemon();
-        quota::hold(turn.tx, &turn.policy.quotas, &on, until)
+    let held = change_quota(&machine, &on.quota, |txn| {
+        txn.wake_daemon();
+        quota::hold(txn.tx, &txn.policy.quotas, &on, until)
     })?;
     Ok(HoldReport { on, held, was_lift: matches!(until, Until::Lifted) })
 }
@@ -104,7 +104,7 @@ pub fn hold(globals: &Globals, on: QuotaRef, until: Until) -> Result<HoldReport>
 #[derive(Debug, thiserror::Error)]
 enum ExportError {
     #[error(transparent)]
-    Ledger(#[from] QuotaError),
+    Ledger(#[from] CoreError),
     #[error(transparent)]
     Output(#[from] io::Error),
 }
@@ -115,8 +115,8 @@ pub fn export(
     only: Option<&QuotaRef>,
     write: &mut dyn FnMut(Exported<'_>) -> io::Result<()>,
 ) -> Result<io::Result<()>> {
-    Ok(machine.look(|turn| {
-        match quota::export(turn.tx, &turn.policy.quotas, only, &mut |row| Ok(write(row)?)) {
+    Ok(machine.look(|txn| {
+        match quota::export(txn.tx, &txn.policy.quotas, only, &mut |row| Ok(write(row)?)) {
             Ok(()) => Ok(Ok(())),
             Err(ExportError::Output(error)) => Ok(Err(error)),
             Err(ExportError::Ledger(error)) => Err(error),

@@ -5,12 +5,12 @@ use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
-use offpeak_core::text;
+use offpeak_core::model::text;
 
 use super::launchd::LABEL;
 use super::systemd::UNIT;
 use super::{Manager, Scope, Service};
-use crate::failure::{Failure, Kind, Result};
+use crate::base::failure::{Failure, Kind, Result};
 
 /// What the manager says of the service.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -5,12 +5,12 @@ use std::env;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use offpeak_core::input::InputError;
-use offpeak_core::text;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::text;
 use offpeak_store::Address;
 
+use crate::config::globals::Globals;
 use crate::config::{self, Settings, WebhookAddress};
-use crate::context::Globals;
 use crate::os::binary;
 
 pub type Variables = BTreeMap<String, String>;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use plist::{Dictionary, Value};
 
 use super::Definition;
-use crate::failure::{Failure, Kind, Result};
+use crate::base::failure::{Failure, Kind, Result};
 
 pub const LABEL: &str = "offpeak.daemon";
 

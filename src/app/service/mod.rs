@@ -17,11 +17,11 @@ use std::path::{Path, PathBuf};
 
 pub use control::{State, lingers};
 pub use definition::{Definition, Variables};
-use offpeak_core::input::InputError;
+use offpeak_core::model::input::InputError;
 pub use operations::{ServiceStatus, Uninstalled, install, preview, status, uninstall};
 
-use crate::failure::{Failure, Kind, Result};
-use crate::files;
+use crate::base::failure::{Failure, Kind, Result};
+use crate::base::files;
 
 offpeak_core::word_enum! {
     pub enum Manager ("a service manager") {

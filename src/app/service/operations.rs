@@ -4,9 +4,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::{Definition, Manager, Scope, Service, State, lingers};
+use crate::base::failure::{Failure, Result};
+use crate::config::globals::Globals;
 use crate::config::{self, Settings};
-use crate::context::Globals;
-use crate::failure::{Failure, Result};
 
 pub struct ServiceStatus {
     pub service: Service,

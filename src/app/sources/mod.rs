@@ -7,16 +7,16 @@ mod own;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use offpeak_core::input::InputError;
-use offpeak_core::text::MAX_FILE_BYTES;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::text::MAX_FILE_BYTES;
 use offpeak_import::{File, Finding, Format, Kind, Place, Source};
 
 pub use self::machine::Machine;
 pub use self::operations::{AuditReport, Remedy, SpreadReport, audit, import, remedy, spread};
 use self::own::CRONTAB as OWN_CRONTAB;
 pub use self::own::crontab as own_crontab;
-use crate::failure::{Failure, Result};
-use crate::files;
+use crate::base::failure::{Failure, Result};
+use crate::base::files;
 
 /// What names the input in a report when it comes from `-`.
 const STDIN: &str = "stdin";
@@ -33,7 +33,7 @@ pub struct Found {
 }
 
 pub fn refusal(finding: &Finding) -> Failure {
-    let message = offpeak_core::text::printable(&finding.message);
+    let message = offpeak_core::model::text::printable(&finding.message);
     Failure::input(format!("{}: {message}", finding.place)).with_hint(&finding.fix)
 }
 

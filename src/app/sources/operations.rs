@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp};
-use offpeak_core::duration::{self, MINUTE};
-use offpeak_core::period::Period;
-use offpeak_core::text::printable;
-use offpeak_core::zone::Zone;
+use offpeak_core::model::duration::{self, MINUTE};
+use offpeak_core::model::period::Period;
+use offpeak_core::model::text::printable;
+use offpeak_core::model::zone::Zone;
 use offpeak_import::audit::Audit;
 use offpeak_import::jobs_file::{self, JobsFile};
 use offpeak_import::spread::Spread;
 use offpeak_import::{File, Finding, Format};
 
 use super::{Found, Machine, OWN_CRONTAB, STDIN, own_crontab, refusal};
-use crate::context::Globals;
-use crate::failure::{Failure, Result};
+use crate::base::failure::{Failure, Result};
+use crate::config::globals::Globals;
 use crate::os::clock;
 
 /// Up to this many jobs, a trial of `spread` is quick.

@@ -5,9 +5,10 @@
 use clap::{ArgMatches, Command, CommandFactory, FromArgMatches};
 
 use super::Cli;
-use crate::context::Globals;
-use crate::failure::{Result, SUCCESS, Status};
-use crate::{config, output};
+use crate::base::failure::{Result, SUCCESS, Status};
+use crate::base::output;
+use crate::config;
+use crate::config::globals::Globals;
 
 /// A placeholder for the word under the cursor, to see which argument takes it.
 const CURSOR: &str = "offpeak-cursor";

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use jiff::ToSpan;
 use jiff::civil::Date;
-use offpeak_core::input::InputError;
-use offpeak_core::schedule::parse_date;
-use offpeak_core::text::quoted;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::schedule::parse_date;
+use offpeak_core::model::text::quoted;
 
 use super::recurrence::Rule;
 use super::{LineError, MAX_DATES};

@@ -1,9 +1,9 @@
 //! Holidays in JSON: an array of dates or of objects, or an object keyed by date, in any wrapper.
 
 use jiff::civil::Date;
-use offpeak_core::input::InputError;
-use offpeak_core::text::json::{self, Entry, RawValue};
-use offpeak_core::text::{self, LineCounter, label};
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::text::json::{self, Entry, RawValue};
+use offpeak_core::model::text::{self, LineCounter, label};
 
 use super::marks::{self, Day, Marks};
 use super::{LineError, date, first_word, is_dated, several_days};

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use jiff::civil::Date;
-use offpeak_core::input::InputError;
-use offpeak_core::text::{label, quoted};
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::text::{label, quoted};
 
 use super::LineError;
 

@@ -4,9 +4,9 @@ use std::str::FromStr;
 
 use jiff::ToSpan;
 use jiff::civil::{Date, Weekday, date};
-use offpeak_core::input::InputError;
-use offpeak_core::schedule::parse_date;
-use offpeak_core::text::quoted;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::schedule::parse_date;
+use offpeak_core::model::text::quoted;
 
 /// A rule with no end stops here, so that a file reads the same on any day.
 const LAST_DAY: Date = date(2099, 12, 31);

@@ -1,9 +1,9 @@
 //! A list of holidays with one date a row, in any column, below any titles.
 
 use jiff::civil::Date;
-use offpeak_core::input::InputError;
-use offpeak_core::schedule::parse_date;
-use offpeak_core::text;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::schedule::parse_date;
+use offpeak_core::model::text;
 
 use super::marks::{self, Day, Marks};
 use super::{LineError, date, first_word, is_dated, several_days};

@@ -1,8 +1,8 @@
 //! The user's own keys in the quota file that were probably meant to limit something.
 
 use offpeak_core::advice::{Kind, Warning};
-use offpeak_core::text::json::{self, RawValue};
-use offpeak_core::text::{self, label};
+use offpeak_core::model::text::json::{self, RawValue};
+use offpeak_core::model::text::{self, label};
 
 use crate::config::quota_keys;
 

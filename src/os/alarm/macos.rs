@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use offpeak_core::clock::{after, between};
+use offpeak_core::model::clock::{after, between};
 
 use super::{POLL_INTERVAL, Wake};
 use crate::os::clock;

@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use offpeak_core::clock::{Awake, Reading, between};
+use offpeak_core::model::clock::{Awake, Reading, between};
 use rustix::event::{PollFd, PollFlags};
 
 use super::clock;
@@ -116,7 +116,7 @@ impl Alarm {
 
 /// Whether wall time has moved otherwise than awake time, as it does in a step and in a sleep.
 fn clock_jumped(began: &Reading, now: &Reading) -> bool {
-    let expected = offpeak_core::clock::after(began.wall, now.awake.since(began.awake));
+    let expected = offpeak_core::model::clock::after(began.wall, now.awake.since(began.awake));
     between(expected, now.wall).max(between(now.wall, expected)) > Duration::from_secs(1)
 }
 

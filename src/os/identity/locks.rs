@@ -8,7 +8,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 
-use offpeak_core::process::ProcessId;
+use offpeak_core::model::process::ProcessId;
 
 use crate::os::private_file;
 

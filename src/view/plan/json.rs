@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use offpeak_core::name::JobName;
-use offpeak_core::run::{Outcome, Reason};
-use offpeak_core::zone::Zone;
+use offpeak_core::model::cause::Reason;
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::run::Outcome;
+use offpeak_core::model::zone::Zone;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 

@@ -2,13 +2,13 @@
 
 use std::io::{self, Write};
 
-use offpeak_core::duration::{DAY, exact, rough};
-use offpeak_core::text::counted;
+use offpeak_core::model::duration::{DAY, exact, rough};
+use offpeak_core::model::text::counted;
 
 use super::{NAME_COLUMNS, PlanReport, wrapped};
 use crate::app::plan::usage::{LimitUse, Load, MINUTES_IN_DAY, Per, PoolUse};
-use crate::output::style;
-use crate::output::table::{Table, clip};
+use crate::base::output::style;
+use crate::base::output::table::{Table, clip};
 use crate::view::chart::{self, MINUTES_PER_COLUMN};
 
 /// The columns to the left of the axis.

@@ -9,17 +9,17 @@ use std::io::{self, Write};
 
 use jiff::Timestamp;
 use offpeak_core::advice::{Kind, Warning};
-use offpeak_core::duration::rough;
-use offpeak_core::name::JobName;
-use offpeak_core::run::Outcome;
-use offpeak_core::text::counted;
+use offpeak_core::model::duration::rough;
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::run::Outcome;
+use offpeak_core::model::text::counted;
 
 use crate::app::plan::cost::{Cost, Costs};
 use crate::app::plan::usage::Load;
 use crate::app::plan::{Plan, PlanReport};
-use crate::output::prose::{self, COLUMNS};
-use crate::output::style;
-use crate::output::table::{Table, clip, width};
+use crate::base::output::prose::{self, COLUMNS};
+use crate::base::output::style;
+use crate::base::output::table::{Table, clip, width};
 
 const NAME_COLUMNS: usize = 24;
 /// A table by job shows this many of the worst, unless all are asked for.

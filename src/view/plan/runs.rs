@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use jiff::Timestamp;
-use offpeak_core::duration::rough;
-use offpeak_core::name::JobName;
-use offpeak_core::run::{Outcome, Reason};
-use offpeak_core::text::counted;
+use offpeak_core::model::cause::Reason;
+use offpeak_core::model::duration::rough;
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::run::Outcome;
+use offpeak_core::model::text::counted;
 
 use super::{NAME_COLUMNS, PlanReport, wrapped};
 use crate::app::plan::PlannedRun;
-use crate::output::style;
-use crate::output::table::{clip, pad, width};
+use crate::base::output::style;
+use crate::base::output::table::{clip, pad, width};
 
 /// A job with more slots than this in a day gets one line for them all.
 const MOST_LISTED: usize = 8;

@@ -1,7 +1,7 @@
 //! The header and footer of every page. The script keeps `#daemon` and `#main` up to date.
 
 use maud::{DOCTYPE, Markup, html};
-use offpeak_core::turn::Machine;
+use offpeak_core::ports::transaction::Machine;
 
 use super::Content;
 use super::signs::{SPRITE, Sign};

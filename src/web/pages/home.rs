@@ -3,17 +3,17 @@
 use jiff::civil::Date;
 use jiff::{Timestamp, ToSpan};
 use maud::{Markup, html};
-use offpeak_core::clock::between;
-use offpeak_core::duration::rough;
-use offpeak_core::fleet::hosts::Host;
+use offpeak_core::model::clock::between;
+use offpeak_core::model::duration::rough;
+use offpeak_core::model::fleet::Host;
+use offpeak_core::model::text::{counted, printable};
 use offpeak_core::report::{self, Open, Overview};
-use offpeak_core::text::{counted, printable};
 
 use super::parts::{self, Paged};
 use super::signs::{Sign, Tally, number};
 use super::{Content, Page, timeline};
 use crate::app::day::Day;
-use crate::failure::Result;
+use crate::base::failure::Result;
 use crate::web::route::{Listing, Route, When};
 
 const LANES: usize = 40;
@@ -21,14 +21,14 @@ const LANES: usize = 40;
 const ROWS: usize = 8;
 
 pub fn show(page: &Page<'_>, when: When, listing: &Listing) -> Result<Content> {
-    page.reporter.look(|turn, scene| {
-        let overview = report::overview(turn, scene)?;
-        let current = when.current_date(scene.zone, turn.now);
+    page.reporter.look(|txn, scene| {
+        let overview = report::overview(txn, scene)?;
+        let current = when.current_date(scene.zone, txn.now);
         let date = when.date.unwrap_or(current);
-        let day = Day::read(turn, scene.jobs, scene.zone, when.span(date, scene.zone))?;
+        let day = Day::read(txn, scene.jobs, scene.zone, when.span(date, scene.zone))?;
         let names = day.order(&overview.jobs, listing.matcher(), LANES);
         let paged = Paged::of(&names, listing, LANES);
-        let lanes = day.lanes(turn, paged.shown)?;
+        let lanes = day.lanes(txn, paged.shown)?;
 
         let title = match when.night {
             true => format!("Night to {}", date.strftime("%A %-d %B")),

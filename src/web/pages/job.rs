@@ -3,15 +3,15 @@
 
 use jiff::Timestamp;
 use maud::{Markup, html};
-use offpeak_core::duration::{exact, rough};
-use offpeak_core::job::Job;
-use offpeak_core::name::JobName;
-use offpeak_core::run::{Origin, Run};
-use offpeak_core::text::printable;
+use offpeak_core::model::duration::{exact, rough};
+use offpeak_core::model::job::Job;
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::run::{Origin, Run};
+use offpeak_core::model::text::printable;
 
 use super::{Content, Page, run, signs};
 use crate::app::dashboard::{self, JobDetail};
-use crate::failure::Result;
+use crate::base::failure::Result;
 use crate::web::route::Route;
 
 const ROWS: usize = 30;

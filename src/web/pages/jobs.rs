@@ -1,14 +1,14 @@
 //! Every job, with its last result and its next start.
 
 use maud::{Markup, html};
+use offpeak_core::model::text::printable;
 use offpeak_core::report::{JobState, Keeper, Overview, Topic};
-use offpeak_core::text::printable;
 
 use super::parts::{self, Paged};
 use super::signs::{self, Sign, number};
 use super::{Content, Page};
 use crate::app::day::is_trouble;
-use crate::failure::Result;
+use crate::base::failure::Result;
 use crate::web::route::{Listing, Route};
 
 const ROWS: usize = 100;

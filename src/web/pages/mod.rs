@@ -12,13 +12,13 @@ mod timeline;
 
 use axum::http::{StatusCode, Uri};
 use maud::Markup;
-use offpeak_core::zone::Zone;
+use offpeak_core::model::zone::Zone;
 
 use super::reply::Reply;
 use super::route::{Links, Route};
 use super::{Source, metrics};
 use crate::app::reporter::Reporter;
-use crate::failure::{Failure, Result};
+use crate::base::failure::{Failure, Result};
 
 /// What every page is made from.
 struct Page<'a> {

@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use maud::{Markup, html};
-use offpeak_core::clock::between;
-use offpeak_core::duration::{MINUTE, rough};
-use offpeak_core::name::JobName;
+use offpeak_core::model::clock::between;
+use offpeak_core::model::duration::{MINUTE, rough};
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::text::printable;
 use offpeak_core::report::{Concern, Level, Topic};
-use offpeak_core::text::printable;
 
 use super::signs::{Sign, number};
 use super::{Content, Page};
-use crate::failure::Failure;
+use crate::base::failure::Failure;
 use crate::web::route::{Listing, Route};
 
 /// A message as the terminal shows it, with what stands in backticks set as code.

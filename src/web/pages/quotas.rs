@@ -3,16 +3,17 @@
 use jiff::ToSpan;
 use jiff::civil::Date;
 use maud::{Markup, html};
-use offpeak_core::quota::{CardView, Day, Outlook, State, Story};
+use offpeak_core::model::card::{CardView, State};
+use offpeak_core::model::text::{counted, printable};
+use offpeak_core::quota::{Day, Outlook, Story};
 use offpeak_core::report::{Topic, word};
-use offpeak_core::text::{counted, printable};
 
 use super::parts::{self, Paged};
 use super::signs::{Sign, number};
 use super::{Content, Page};
 use crate::app::dashboard;
-use crate::failure::Result;
-use crate::output::table::clip;
+use crate::base::failure::Result;
+use crate::base::output::table::clip;
 use crate::web::route::{Listing, Route};
 
 const ACCOUNTS: usize = 8;

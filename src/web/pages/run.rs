@@ -3,16 +3,17 @@
 use axum::http::StatusCode;
 use jiff::Timestamp;
 use maud::{Markup, html};
-use offpeak_core::duration::rough;
+use offpeak_core::model::cause::RunId;
+use offpeak_core::model::duration::rough;
+use offpeak_core::model::run::Run;
+use offpeak_core::ports::transaction::Machine;
 use offpeak_core::report::Explanation;
-use offpeak_core::run::{Run, RunId};
-use offpeak_core::turn::Machine;
 
 use super::parts::prose;
 use super::signs::Sign;
 use super::{Content, Page, signs};
-use crate::failure::{Failure, Result};
-use crate::run::logs;
+use crate::base::failure::{Failure, Result};
+use crate::runtime::run::logs;
 use crate::web::log::{self, Excerpt};
 use crate::web::reply::Reply;
 use crate::web::route::{Listing, Route, When};
@@ -92,7 +93,7 @@ pub fn log(page: &Page<'_>, run: &Run, now: Timestamp) -> Markup {
 }
 
 pub fn whole_log(page: &Page<'_>, id: RunId) -> Result<Option<Reply>> {
-    let Some(run) = page.reporter.look(|turn, _| Ok(turn.tx.run(id)?))? else { return Ok(None) };
+    let Some(run) = page.reporter.look(|txn, _| Ok(txn.tx.run(id)?))? else { return Ok(None) };
     let log = log::whole(logs::find(&page.reporter.machine, &run).as_deref());
     let log = log.map_err(|error| Failure::cannot("read the log", error))?;
     Ok(Some(Reply::text(StatusCode::OK, log.text)))

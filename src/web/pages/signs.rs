@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use maud::{Markup, PreEscaped, html};
-use offpeak_core::run::{Outcome, Run};
+use offpeak_core::model::run::{Outcome, Run};
 
 /// In the order in which a tally lists them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use maud::{Markup, html};
-use offpeak_core::clock::{after, between};
-use offpeak_core::duration::{MINUTE, rough};
-use offpeak_core::name::{HostName, PoolName};
-use offpeak_core::period::Period;
-use offpeak_core::records::EventKind;
-use offpeak_core::run::{Origin, Outcome, Run};
+use offpeak_core::model::clock::{after, between};
+use offpeak_core::model::duration::{MINUTE, rough};
+use offpeak_core::model::name::{HostName, PoolName};
+use offpeak_core::model::period::Period;
+use offpeak_core::model::run::{Origin, Outcome, Run};
+use offpeak_core::ports::records::EventKind;
 
 use super::Page;
 use super::signs::{self, Sign, Tally};

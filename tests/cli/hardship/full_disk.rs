@@ -2,7 +2,7 @@
 #![cfg(target_os = "linux")]
 
 use offpeak::os::clock;
-use offpeak_core::store::Fault;
+use offpeak_core::model::error::Fault;
 use offpeak_store::Store;
 
 use crate::processes::{history, outcomes, run, shell};

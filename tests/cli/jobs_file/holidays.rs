@@ -2,7 +2,7 @@
 
 use jiff::ToSpan;
 use jiff::civil::date;
-use offpeak_core::schedule::SkipDates;
+use offpeak_core::model::schedule::SkipDates;
 
 use super::load;
 use crate::sandbox::Sandbox;

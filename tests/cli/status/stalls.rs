@@ -1,12 +1,12 @@
 //! Telling a stuck daemon from one that is rightly waiting, on a virtual clock.
 
-use offpeak_core::duration::{HOUR, MINUTE, SECOND};
-use offpeak_core::job::{Command, Job};
-use offpeak_core::policy::Policy;
+use offpeak_core::model::duration::{HOUR, MINUTE, SECOND};
+use offpeak_core::model::job::{Command, Job};
+use offpeak_core::model::policy::Policy;
+use offpeak_core::model::run::Outcome;
+use offpeak_core::model::schedule::Timing;
+use offpeak_core::model::zone::Zone;
 use offpeak_core::report::{self, Scene, Topic};
-use offpeak_core::run::Outcome;
-use offpeak_core::schedule::Timing;
-use offpeak_core::zone::Zone;
 use offpeak_playback::{Act, Call, Playback};
 
 /// A daemon that has slept through the slots of six jobs, and has just woken.
@@ -29,7 +29,7 @@ fn after_a_night() -> (Playback, Vec<Job>) {
 
 fn is_stalled(world: &Playback, jobs: &[Job]) -> bool {
     let scene = Scene { jobs, zone: &Zone::utc(), has_daemon: true, broken_file: None };
-    let overview = world.turn(|turn| report::overview(turn, &scene)).unwrap();
+    let overview = world.transact(|txn| report::overview(txn, &scene)).unwrap();
     overview.concerns.iter().any(|concern| concern.kind == Topic::StalledDaemon)
 }
 

@@ -4,13 +4,14 @@ use std::rc::Rc;
 
 use jiff::ToSpan;
 use jiff::civil::Date;
-use offpeak::context::Globals;
+use offpeak::base::files;
+use offpeak::config;
+use offpeak::config::globals::Globals;
 use offpeak::os::clock;
-use offpeak::{config, files};
-use offpeak_core::clock::between;
-use offpeak_core::duration::{MINUTE, SECOND};
+use offpeak_core::model::clock::between;
+use offpeak_core::model::duration::{MINUTE, SECOND};
+use offpeak_core::model::zone::Zone;
 use offpeak_core::quota::{self, Request};
-use offpeak_core::zone::Zone;
 use offpeak_playback::{Act, Call, Playback};
 use offpeak_store::Store;
 
@@ -70,7 +71,7 @@ pub fn play() -> Night {
     for title in ["rust-timers", "sqlite-wal", "launchd入門", "cron-pitfalls", "agent-budgets"] {
         let mut card = Request::new("qiita".parse().unwrap(), title.parse().unwrap());
         card.data = Some(format!(r#"{{"file": "posts/{title}.md"}}"#).parse().unwrap());
-        world.turn(|turn| quota::add_card(turn.tx, &turn.policy.quotas, &card)).unwrap().unwrap();
+        world.transact(|txn| quota::add_card(txn.tx, &txn.policy.quotas, &card)).unwrap().unwrap();
     }
     world.start_daemon();
     world.run_until(at(-2, 14, 40));

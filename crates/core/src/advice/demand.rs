@@ -6,14 +6,14 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 
 use super::{Kind, Warning, just_before};
-use crate::duration::DAY;
-use crate::job::{Job, Overlap};
-use crate::name::{PoolName, QuotaRef};
-use crate::period::{Calendar, Unit};
-use crate::policy::Policy;
-use crate::quota::Rules;
-use crate::text::counted;
-use crate::zone::Zone;
+use crate::model::duration::DAY;
+use crate::model::job::{Job, Overlap};
+use crate::model::name::{PoolName, QuotaRef};
+use crate::model::period::{Calendar, Unit};
+use crate::model::policy::Policy;
+use crate::model::quota::Rules;
+use crate::model::text::counted;
+use crate::model::zone::Zone;
 
 const FOUR_WEEKS: u32 = 28;
 const FOUR_YEARS: u32 = 1461;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{Kind, Warning};
-use crate::duration::{MINUTE, exact, rough};
-use crate::job::Job;
+use crate::model::duration::{MINUTE, exact, rough};
+use crate::model::job::Job;
 
 /// How many of a job's latest successes are looked at.
 pub const SAMPLE: u32 = 10;

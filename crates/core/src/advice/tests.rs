@@ -1,11 +1,11 @@
 use std::time::Duration;
 
 use super::*;
-use crate::duration::{HOUR, MINUTE};
-use crate::job::{Command, Pool};
-use crate::period::Unit;
-use crate::schedule::QuietHours;
-use crate::zone::Zone;
+use crate::model::duration::{HOUR, MINUTE};
+use crate::model::job::{Command, Pool};
+use crate::model::period::Unit;
+use crate::model::schedule::QuietHours;
+use crate::model::zone::Zone;
 
 /// A Sunday.
 fn now() -> Timestamp {

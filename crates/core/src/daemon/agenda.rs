@@ -6,98 +6,26 @@ mod owed;
 mod wrong_clock;
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use self::owed::Owed;
-use crate::clock::{before, between, is_from_a_wrong_clock};
-use crate::duration::DAY;
-use crate::job::{CatchUp, Job};
-use crate::name::JobName;
-use crate::quota::QuotaResult;
-use crate::run::end::Report;
-use crate::run::{Absence, Cause, Origin, Outcome, Run, ending, limits};
-use crate::schedule::{Slot, Timing};
-use crate::store::StoreResult;
-use crate::turn::{Identity, Turn};
+use crate::model::cause::{Absence, Cause};
+use crate::model::clock::{between, is_from_a_wrong_clock};
+use crate::model::cursor::{Cursor, Entry};
+use crate::model::duration::DAY;
+use crate::model::end::Report;
+use crate::model::error::CoreResult;
+use crate::model::error::StoreResult;
+use crate::model::job::{CatchUp, Job};
+use crate::model::name::JobName;
+use crate::model::run::{Origin, Outcome, Run};
+use crate::model::schedule::{Slot, Timing};
+use crate::ports::transaction::{Identity, Transaction};
+use crate::run::{ending, limits};
 
 /// More missed slots than this become one row.
 const MOST_LISTED: u64 = 12;
-const TICK: Duration = Duration::from_micros(1);
-
-/// A job's schedule as the daemon last loaded it. Keeping it beside the position is what tells
-/// the slots that were owed before an edit from those that the edit would invent.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Cursor {
-    entries: Vec<Entry>,
-    catch_up: CatchUp,
-    /// When the job was first seen, or its schedule last edited: it has no slots before that.
-    since: Timestamp,
-    /// The latest time at which it moved.
-    seen: Timestamp,
-    /// Where it stood before its latest long strides, any of which a wrong clock may have caused.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    strode_from: Vec<Timestamp>,
-    /// `since` as it was before the clock went back past it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    since_before_step: Option<Timestamp>,
-    /// The first and last due time of its latest unbroken series of claims. They outlast pruning.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    claimed: Vec<(Timestamp, Timestamp)>,
-    /// The hosts whose daemons have the job, each with the boot in which it last loaded it.
-    boots: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Entry {
-    timing: Timing,
-    /// Every slot due up to this instant has a row.
-    through: Timestamp,
-}
-
-impl Entry {
-    fn next(&self) -> Option<Slot> {
-        self.timing.first_due_after(self.through)
-    }
-
-    /// The position in `moved`, the same schedule in another zone. A move is a clock change: no
-    /// time of day runs twice, and none is lost.
-    fn carry_over(&self, moved: &Timing, now: Timestamp) -> Timestamp {
-        let there = |instant| moved.zone().first_instant(self.timing.zone().civil(instant));
-        let through = self.through.max(now);
-        // Slots are matched, not due times, because jitter is drawn afresh in each zone.
-        let last = self.timing.last_due_by(through).and_then(|it| moved.last_slot_by(there(it.at)));
-        let next = self.next().map_or(Timestamp::MAX, |slot| before(there(slot.at), TICK));
-        there(through).min(next).max(last.map_or(Timestamp::MIN, |slot| slot.due))
-    }
-}
-
-impl Cursor {
-    /// For the cursor of a store that had one host, and is now shared.
-    pub(crate) fn name_host(&mut self, host: &crate::name::HostName) {
-        let boot = self.boots.remove("");
-        self.boots.extend(boot.map(|boot| (host.to_string(), boot)));
-    }
-
-    pub fn next_due(&self) -> Option<Timestamp> {
-        self.entries.iter().filter_map(Entry::next).map(|slot| slot.due).min()
-    }
-
-    /// The schedules that the daemon is following.
-    pub fn timings(&self) -> impl Iterator<Item = &Timing> {
-        self.entries.iter().map(|entry| &entry.timing)
-    }
-
-    pub fn since(&self) -> Timestamp {
-        self.since
-    }
-
-    fn standing(&self) -> Standing {
-        Standing { next_due: self.next_due(), seen: self.seen }
-    }
-}
 
 /// What the daemon keeps in mind of a job between claims.
 #[derive(Clone, Copy, Debug)]
@@ -127,7 +55,7 @@ fn boot_key(me: &Identity) -> String {
 
 /// One job's agenda, in a turn that holds the job's lock.
 pub struct Agenda<'a, 't> {
-    pub turn: &'a mut Turn<'t>,
+    pub txn: &'a mut Transaction<'t>,
     pub job: &'a JobName,
     pub absence: Absence,
     /// Gains a sentence for each thing that a person should hear of.
@@ -136,9 +64,9 @@ pub struct Agenda<'a, 't> {
 
 impl Agenda<'_, '_> {
     /// Takes in the job as it has just been loaded.
-    pub fn adopt(&mut self, job: &Job, daemon_is_starting: bool) -> QuotaResult<Standing> {
-        let (now, me) = (self.turn.now, self.turn.me());
-        let stored = self.turn.tx.cursor(self.job)?;
+    pub fn adopt(&mut self, job: &Job, daemon_is_starting: bool) -> CoreResult<Standing> {
+        let (now, me) = (self.txn.now, self.txn.me());
+        let stored = self.txn.tx.cursor(self.job)?;
         let mut cursor = stored.clone().unwrap_or(Cursor {
             entries: Vec::new(),
             catch_up: job.catch_up,
@@ -160,7 +88,7 @@ impl Agenda<'_, '_> {
         if has_booted && job.timings.iter().any(|timing| timing.schedule().is_reboot()) {
             let slot = Slot { at: now, due: now };
             let local_slot = job.zone().civil(now);
-            self.turn.save(&mut Run::pending(
+            self.txn.save(&mut Run::pending(
                 job.name.clone(),
                 Origin::Reboot,
                 slot,
@@ -169,41 +97,36 @@ impl Agenda<'_, '_> {
             ))?;
         }
         if stored.as_ref() != Some(&cursor) {
-            self.turn.tx.set_cursor(self.job, Some(&cursor))?;
+            self.txn.tx.set_cursor(self.job, Some(&cursor))?;
         }
         Ok(cursor.standing())
     }
 
     /// Notes that this host's file no longer has the job. Should it come back, it has no past.
     pub fn forget(&mut self) -> StoreResult<()> {
-        let Some(mut cursor) = self.turn.tx.cursor(self.job)? else { return Ok(()) };
-        let was_here = cursor.boots.remove(&boot_key(self.turn.me())).is_some();
-        match cursor.boots.is_empty() || !self.turn.me().shares_store {
-            true => self.turn.tx.set_cursor(self.job, None),
-            false if was_here => self.turn.tx.set_cursor(self.job, Some(&cursor)),
+        let Some(mut cursor) = self.txn.tx.cursor(self.job)? else { return Ok(()) };
+        let was_here = cursor.boots.remove(&boot_key(self.txn.me())).is_some();
+        match cursor.boots.is_empty() || !self.txn.me().shares_store {
+            true => self.txn.tx.set_cursor(self.job, None),
+            false if was_here => self.txn.tx.set_cursor(self.job, Some(&cursor)),
             false => Ok(()),
         }
     }
 
     /// Gives every slot that has fallen due its row.
-    pub fn claim(&mut self) -> QuotaResult<Standing> {
-        let Some(mut cursor) = self.turn.tx.cursor(self.job)? else {
-            return Ok(Standing { next_due: None, seen: self.turn.now });
+    pub fn claim(&mut self) -> CoreResult<Standing> {
+        let Some(mut cursor) = self.txn.tx.cursor(self.job)? else {
+            return Ok(Standing { next_due: None, seen: self.txn.now });
         };
         if self.mend_clock(&mut cursor)? | self.claim_owed(&mut cursor)? {
-            self.turn.tx.set_cursor(self.job, Some(&cursor))?;
+            self.txn.tx.set_cursor(self.job, Some(&cursor))?;
         }
         Ok(cursor.standing())
     }
 
     /// Swaps in edited schedules, once the old ones are accounted for up to now.
-    fn edit(
-        &mut self,
-        cursor: &mut Cursor,
-        job: &Job,
-        daemon_is_starting: bool,
-    ) -> QuotaResult<()> {
-        let now = self.turn.now;
+    fn edit(&mut self, cursor: &mut Cursor, job: &Job, daemon_is_starting: bool) -> CoreResult<()> {
+        let now = self.txn.now;
         let old = std::mem::take(&mut cursor.entries);
         for timing in &job.timings {
             let same = old.iter().find(|entry| entry.timing.schedule() == timing.schedule());
@@ -241,8 +164,8 @@ impl Agenda<'_, '_> {
     }
 
     /// Says whether the cursor moved.
-    fn claim_owed(&mut self, cursor: &mut Cursor) -> QuotaResult<bool> {
-        let now = self.turn.now;
+    fn claim_owed(&mut self, cursor: &mut Cursor) -> CoreResult<bool> {
+        let now = self.txn.now;
         let is_a_stride = between(cursor.seen, now) > 2 * DAY;
         let passed = if is_a_stride { self.pass_recorded(cursor)? } else { None };
         let owed: Vec<Owed<'_>> =
@@ -277,27 +200,27 @@ impl Agenda<'_, '_> {
 
     fn pending(&self, origin: Origin, slot: Slot, timing: &Timing) -> Run {
         let local_slot = timing.zone().civil(slot.at);
-        Run::pending(self.job.clone(), origin, slot, local_slot, self.turn.me().host.clone())
+        Run::pending(self.job.clone(), origin, slot, local_slot, self.txn.me().host.clone())
     }
 
     /// Claims the newest slot, which takes the place of any older one that has not started.
-    fn offer(&mut self, catch_up: CatchUp, slot: Slot, timing: &Timing) -> QuotaResult<()> {
+    fn offer(&mut self, catch_up: CatchUp, slot: Slot, timing: &Timing) -> CoreResult<()> {
         if !self.vacate(slot)? {
             return Ok(());
         }
-        let (now, absence) = (self.turn.now, self.absence);
+        let (now, absence) = (self.txn.now, self.absence);
         let late = between(slot.due, now);
         let is_late = late > limits::ON_TIME;
         let mut run =
             self.pending(if is_late { Origin::CatchUp } else { Origin::Schedule }, slot, timing);
-        for mut older in self.turn.tx.open_runs(Some(self.job))? {
+        for mut older in self.txn.tx.open_runs(Some(self.job))? {
             if older.outcome == Outcome::Pending && older.origin.is_scheduled() {
                 run.ticket = run.ticket.or(older.ticket);
                 let cause = Cause::Replaced(match &older.cause {
                     Some(Cause::Waits(wait)) => Some(wait.clone()),
                     _ => None,
                 });
-                ending::record(self.turn, &mut older, &Report::unstarted(Outcome::Missed, cause))?;
+                ending::record(self.txn, &mut older, &Report::unstarted(Outcome::Missed, cause))?;
                 self.news.push(older.sentence());
             }
         }
@@ -307,6 +230,12 @@ impl Agenda<'_, '_> {
         if is_late {
             run.note_cause(now, &Cause::CaughtUp { late, absence });
         }
-        Ok(self.turn.save(&mut run)?)
+        Ok(self.txn.save(&mut run)?)
+    }
+}
+
+impl Cursor {
+    fn standing(&self) -> Standing {
+        Standing { next_due: self.next_due(), seen: self.seen }
     }
 }

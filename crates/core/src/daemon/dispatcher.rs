@@ -14,18 +14,21 @@ use super::agenda::{Agenda, Standing};
 use super::membership::Membership;
 use super::probes::{Destination, Probes, StreamId};
 use super::wait_list::{Line, WaitList};
-use crate::clock::{Awake, Reading, before, between, is_from_a_wrong_clock};
-use crate::deadline::Verdict;
-use crate::duration::{MINUTE, SECOND, rough};
-use crate::job::Job;
-use crate::name::JobName;
-use crate::process::ProcessId;
-use crate::quota::QuotaResult;
-use crate::records::{EventKind, Held};
+use crate::model::cause::{Absence, RunId};
+use crate::model::clock::{Awake, Reading, before, between, is_from_a_wrong_clock};
+use crate::model::duration::{MINUTE, SECOND, rough};
+use crate::model::error::CoreResult;
+use crate::model::job::Job;
+use crate::model::name::JobName;
+use crate::model::process::ProcessId;
+use crate::model::run::{Origin, Outcome, Run};
+use crate::network::Verdict;
+use crate::ports::locks::Lock;
+use crate::ports::records::{EventKind, Held};
+use crate::ports::transaction::{Machine, look};
 use crate::run::limits::ON_TIME;
-use crate::run::{Absence, Origin, Outcome, Run, RunId, recovery};
-use crate::store::Lock;
-use crate::turn::{Machine, look, take_turn};
+use crate::run::recovery;
+use crate::write_path::transact;
 
 /// The most jobs whose slots one transaction claims.
 const BATCH: usize = 500;
@@ -73,7 +76,7 @@ pub struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub fn start(machine: &dyn Machine, file: Rc<JobsFile>) -> QuotaResult<Self> {
+    pub fn start(machine: &dyn Machine, file: Rc<JobsFile>) -> CoreResult<Self> {
         let now = machine.reading();
         let mut dispatcher = Self {
             file: Rc::default(),
@@ -97,18 +100,18 @@ impl Dispatcher {
     }
 
     /// Takes in an edited file, or the same file in a new zone.
-    pub fn reload(&mut self, machine: &dyn Machine, file: Rc<JobsFile>) -> QuotaResult<()> {
+    pub fn reload(&mut self, machine: &dyn Machine, file: Rc<JobsFile>) -> CoreResult<()> {
         self.notice_time(machine)?;
         self.load(machine, file, EventKind::Reloaded)
     }
 
     /// Whether the store lacks the last cursor that was written to it, as after a restore. What
     /// this dispatcher remembers is then wrong, and a new one must take its place.
-    pub fn is_ahead_of_store(&self, machine: &dyn Machine) -> QuotaResult<bool> {
+    pub fn is_ahead_of_store(&self, machine: &dyn Machine) -> CoreResult<bool> {
         let latest = self.jobs.iter().max_by_key(|(_, standing)| standing.seen());
         let Some((job, standing)) = latest else { return Ok(false) };
-        look(machine, &self.file.policy, |turn| {
-            Ok(standing.is_ahead_of(turn.tx.cursor(job)?.as_ref()))
+        look(machine, &self.file.policy, |txn| {
+            Ok(standing.is_ahead_of(txn.tx.cursor(job)?.as_ref()))
         })
     }
 
@@ -117,7 +120,7 @@ impl Dispatcher {
         machine: &dyn Machine,
         file: Rc<JobsFile>,
         kind: EventKind,
-    ) -> QuotaResult<()> {
+    ) -> CoreResult<()> {
         let here: Vec<&Job> =
             file.jobs.iter().filter(|job| job.runs_on(&machine.identity().host)).collect();
         self.file = file.clone();
@@ -127,9 +130,9 @@ impl Dispatcher {
         let adopt =
             |agenda: &mut Agenda<'_, '_>, job: &&Job| agenda.adopt(job, kind == EventKind::Started);
         self.jobs = self.each_agenda(machine, &here, |job| &job.name, adopt)?.into_iter().collect();
-        let mut gone = take_turn(machine, &file.policy, &[], |turn| {
-            turn.add_event(kind, turn.now, crate::text::counted(here.len(), "job"))?;
-            Ok(turn.tx.jobs_with_cursors()?)
+        let mut gone = transact(machine, &file.policy, &[], |txn| {
+            txn.add_event(kind, txn.now, crate::model::text::counted(here.len(), "job"))?;
+            Ok(txn.tx.jobs_with_cursors()?)
         })?;
         gone.retain(|job| !self.jobs.contains_key(job));
         self.each_agenda(machine, &gone, |job| job, |agenda, _| Ok(agenda.forget()?)).map(drop)
@@ -145,21 +148,21 @@ impl Dispatcher {
         machine: &dyn Machine,
         items: &[I],
         name: impl Fn(&I) -> &JobName,
-        visit: impl Fn(&mut Agenda<'_, '_>, &I) -> QuotaResult<T>,
-    ) -> QuotaResult<Vec<(JobName, T)>> {
+        visit: impl Fn(&mut Agenda<'_, '_>, &I) -> CoreResult<T>,
+    ) -> CoreResult<Vec<(JobName, T)>> {
         let mut answers = Vec::with_capacity(items.len());
         for batch in items.chunks(BATCH) {
             let locks: Vec<Lock> = batch.iter().map(|item| Lock::Job(name(item).clone())).collect();
-            let (said, news) = take_turn(machine, &self.file.policy, &locks, |turn| {
+            let (said, news) = transact(machine, &self.file.policy, &locks, |txn| {
                 let (mut said, mut news) = (Vec::new(), Vec::new());
                 for item in batch {
                     let mut agenda =
-                        Agenda { turn, job: name(item), absence: self.absence, news: &mut news };
+                        Agenda { txn, job: name(item), absence: self.absence, news: &mut news };
                     said.push((name(item).clone(), visit(&mut agenda, item)?));
                 }
                 // A claim that a power cut undoes is made again. A miss is reported, so it must last.
                 if news.is_empty() {
-                    turn.tx.skip_sync();
+                    txn.tx.skip_sync();
                 }
                 Ok((said, news))
             })?;
@@ -189,20 +192,20 @@ impl Dispatcher {
     }
 
     /// Leaves every run that has not started owed, for the next daemon.
-    pub fn release_all(&self, machine: &dyn Machine) -> QuotaResult<()> {
+    pub fn release_all(&self, machine: &dyn Machine) -> CoreResult<()> {
         let policy = &self.file.policy;
         let is_waiting =
             |run: &Run| run.outcome == Outcome::Pending && run.origin != Origin::Manual;
-        let supervised = take_turn(machine, policy, &[], |turn| {
-            turn.tx.release_held(Held::By(&turn.me().process))?;
-            let mut runs = turn.tx.supervised_runs(None)?;
-            runs.retain(|run| is_waiting(run) && turn.is_here(run));
+        let supervised = transact(machine, policy, &[], |txn| {
+            txn.tx.release_held(Held::By(&txn.me().process))?;
+            let mut runs = txn.tx.supervised_runs(None)?;
+            runs.retain(|run| is_waiting(run) && txn.is_here(run));
             Ok(runs)
         })?;
         supervised.iter().try_for_each(|seen| {
-            take_turn(machine, policy, &recovery::locks(seen), |turn| {
-                let run = turn.tx.run(seen.id)?.filter(is_waiting);
-                Ok(run.map_or(Ok(()), |mut run| recovery::hand_back(turn, &mut run))?)
+            transact(machine, policy, &recovery::locks(seen), |txn| {
+                let run = txn.tx.run(seen.id)?.filter(is_waiting);
+                Ok(run.map_or(Ok(()), |mut run| recovery::hand_back(txn, &mut run))?)
             })
         })
     }
@@ -212,14 +215,14 @@ impl Dispatcher {
         machine: &dyn Machine,
         kind: EventKind,
         detail: &str,
-    ) -> QuotaResult<()> {
-        take_turn(machine, &self.file.policy, &[], |turn| {
-            Ok(turn.add_event(kind, turn.now, detail.into())?)
+    ) -> CoreResult<()> {
+        transact(machine, &self.file.policy, &[], |txn| {
+            Ok(txn.add_event(kind, txn.now, detail.into())?)
         })
     }
 
     /// Notices a sleep, or a step of the clock.
-    fn notice_time(&mut self, machine: &dyn Machine) -> QuotaResult<()> {
+    fn notice_time(&mut self, machine: &dyn Machine) -> CoreResult<()> {
         let (now, before_now) = (machine.reading(), self.last_seen);
         let awake = now.awake.since(before_now.awake);
         let passed = between(before_now.wall, now.wall);
@@ -234,9 +237,9 @@ impl Dispatcher {
             self.settled_at = now.awake + self.file.policy.settle;
             self.absence = Absence::Asleep;
             let detail = format!("the machine slept for {}", rough(slept));
-            take_turn(machine, &self.file.policy, &[], |turn| {
-                turn.tx.skip_sync();
-                Ok(turn.add_event(EventKind::Sleep, before(turn.now, slept), detail.clone())?)
+            transact(machine, &self.file.policy, &[], |txn| {
+                txn.tx.skip_sync();
+                Ok(txn.add_event(EventKind::Sleep, before(txn.now, slept), detail.clone())?)
             })?;
             self.news.push(detail);
             self.note_sleep(slept, now.awake);
@@ -245,12 +248,15 @@ impl Dispatcher {
         Ok(())
     }
 
-    pub fn tick(&mut self, machine: &dyn Machine) -> QuotaResult<Tick> {
+    pub fn tick(&mut self, machine: &dyn Machine) -> CoreResult<Tick> {
         self.notice_time(machine)?;
-        let (awake, rounds) = (self.last_seen.awake, machine.rounds());
+        let (awake, poll_intervals) = (self.last_seen.awake, machine.poll_intervals());
         // Other hosts cannot nudge this one.
-        let longest_rest =
-            if machine.identity().shares_store { 2 * rounds.waiter } else { rounds.idle };
+        let longest_rest = if machine.identity().shares_store {
+            2 * poll_intervals.waiter
+        } else {
+            poll_intervals.idle
+        };
         let mut tick = Tick { wake_at: awake + longest_rest, ..Tick::default() };
         if awake < self.settled_at {
             tick.wake_by(self.settled_at);
@@ -263,8 +269,8 @@ impl Dispatcher {
         Ok(tick)
     }
 
-    fn claim_due(&mut self, machine: &dyn Machine) -> QuotaResult<()> {
-        let now = look(machine, &self.file.policy, |turn| Ok(turn.now))?;
+    fn claim_due(&mut self, machine: &dyn Machine) -> CoreResult<()> {
+        let now = look(machine, &self.file.policy, |txn| Ok(txn.now))?;
         let went_back = is_from_a_wrong_clock(self.latest, now);
         if went_back {
             let detail = format!("the clock went back by {}", rough(between(now, self.latest)));
@@ -284,7 +290,7 @@ impl Dispatcher {
 
     /// Expires overdue cards, about once a minute. Call it when the runs that were
     /// due have been dispatched.
-    pub fn sweep(&mut self, machine: &dyn Machine) -> QuotaResult<Vec<String>> {
+    pub fn sweep(&mut self, machine: &dyn Machine) -> CoreResult<Vec<String>> {
         let awake = machine.reading().awake;
         if awake < self.next_sweep_at.max(self.settled_at)
             || self.file.policy.quotas.rules.is_empty()
@@ -292,6 +298,6 @@ impl Dispatcher {
             return Ok(Vec::new());
         }
         self.next_sweep_at = awake + (MINUTE - SECOND);
-        take_turn(machine, &self.file.policy, &[], crate::notice::sweep_cards)
+        transact(machine, &self.file.policy, &[], crate::notice::sweep_cards)
     }
 }

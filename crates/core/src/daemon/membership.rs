@@ -3,15 +3,17 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::clock::Awake;
-use crate::fleet::agreement::{self, Subject};
+use crate::fleet::agreement;
 use crate::fleet::hosts::{self, PULSE};
-use crate::input::InputError;
-use crate::job::Job;
-use crate::policy::Policy;
-use crate::quota::QuotaResult;
-use crate::run::RunId;
-use crate::turn::{Machine, take_turn};
+use crate::model::cause::RunId;
+use crate::model::clock::Awake;
+use crate::model::error::CoreResult;
+use crate::model::fleet::Subject;
+use crate::model::input::InputError;
+use crate::model::job::Job;
+use crate::model::policy::Policy;
+use crate::ports::transaction::Machine;
+use crate::write_path::transact;
 
 /// How long a run that this host would refuse is left to a host that agrees with the store.
 /// If none takes it, it fails here, so that someone hears of it.
@@ -32,17 +34,17 @@ impl Membership {
         machine: &dyn Machine,
         policy: &Policy,
         has_new_runs: bool,
-    ) -> QuotaResult<Vec<String>> {
+    ) -> CoreResult<Vec<String>> {
         let awake = machine.reading().awake;
         let is_time = self.next_pulse_at <= awake;
         if !machine.identity().shares_store || !is_time && !has_new_runs {
             return Ok(Vec::new());
         }
-        let (disputes, clash) = take_turn(machine, policy, &[], |turn| {
+        let (disputes, clash) = transact(machine, policy, &[], |txn| {
             if is_time {
-                hosts::pulse(turn)?;
+                hosts::pulse(txn)?;
             }
-            Ok((agreement::disputes(turn.tx, policy)?, hosts::clash(turn)?))
+            Ok((agreement::disputes(txn.tx, policy)?, hosts::clash(txn)?))
         })?;
         if is_time {
             self.next_pulse_at = awake + PULSE;

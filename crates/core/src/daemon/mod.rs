@@ -8,9 +8,9 @@ pub mod pruning;
 pub mod serve;
 mod wait_list;
 
-use crate::job::Job;
-use crate::name::JobName;
-use crate::policy::Policy;
+use crate::model::job::Job;
+use crate::model::name::JobName;
+use crate::model::policy::Policy;
 
 /// A resolved jobs file.
 #[derive(Debug, Default)]

@@ -5,11 +5,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use crate::clock::Awake;
-use crate::deadline::{Miss, ProbeResult, Stage, Verdict};
-use crate::job::{Job, Launch};
-use crate::run::RunId;
-use crate::target::Target;
+use crate::model::cause::RunId;
+use crate::model::clock::Awake;
+use crate::model::job::{Job, Launch};
+use crate::model::target::Target;
+use crate::network::{Miss, ProbeResult, Stage, Verdict};
 
 /// A target, with as much of a job's environment as decides the way to it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -4,15 +4,19 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::clock::{before, between};
-use crate::duration::DAY;
-use crate::name::JobName;
-use crate::policy::Policy;
-use crate::quota::{self, QuotaResult};
-use crate::records::{DoneMark, Filter};
-use crate::run::{Outcome, Run, RunId};
-use crate::store::{Lock, StoreResult};
-use crate::turn::{Machine, Turn, take_turn};
+use crate::model::cause::RunId;
+use crate::model::clock::{before, between};
+use crate::model::duration::DAY;
+use crate::model::error::CoreResult;
+use crate::model::error::StoreResult;
+use crate::model::name::JobName;
+use crate::model::policy::Policy;
+use crate::model::run::{Outcome, Run};
+use crate::ports::locks::Lock;
+use crate::ports::records::{DoneMark, Filter};
+use crate::ports::transaction::{Machine, Transaction};
+use crate::quota;
+use crate::write_path::transact;
 
 /// Each job keeps this many of its latest runs, and its latest success, however old.
 const LATEST_KEPT: u32 = 10;
@@ -44,10 +48,10 @@ impl Scope {
 
 /// The instant before which history may be deleted. `None` while the clock is not believed.
 /// It only reads.
-pub fn cutoff(turn: &mut Turn<'_>, scope: Scope) -> StoreResult<Option<Timestamp>> {
-    let (now, keep) = (turn.now, turn.policy.keep);
+pub fn cutoff(txn: &mut Transaction<'_>, scope: Scope) -> StoreResult<Option<Timestamp>> {
+    let (now, keep) = (txn.now, txn.policy.keep);
     let mut last_slot_by = |instant| -> StoreResult<_> {
-        Ok(turn
+        Ok(txn
             .tx
             .latest_run(Filter { through: Some(instant), ..Filter::default() })?
             .map(|run| run.slot))
@@ -71,11 +75,14 @@ pub struct Expired {
 
 impl Expired {
     /// It only reads.
-    pub fn of_job(turn: &mut Turn<'_>, job: &JobName, cutoff: Timestamp) -> StoreResult<Self> {
-        let so_far = Filter { through: Some(turn.now), ..Filter::job(job) };
-        let latest = turn.tx.runs(&Filter { latest: Some(LATEST_KEPT), ..so_far.clone() })?;
-        let success =
-            turn.tx.latest_run(Filter { outcomes: vec![Outcome::Succeeded], ..so_far })?;
+    pub fn of_job(
+        txn: &mut Transaction<'_>,
+        job: &JobName,
+        cutoff: Timestamp,
+    ) -> StoreResult<Self> {
+        let so_far = Filter { through: Some(txn.now), ..Filter::job(job) };
+        let latest = txn.tx.runs(&Filter { latest: Some(LATEST_KEPT), ..so_far.clone() })?;
+        let success = txn.tx.latest_run(Filter { outcomes: vec![Outcome::Succeeded], ..so_far })?;
         Ok(Self {
             before: latest.first().map_or(cutoff, |run| run.slot.min(cutoff)),
             except: success.map(|run| run.id),
@@ -89,26 +96,26 @@ impl Expired {
 }
 
 /// Deletes what is older than `keep`, and says how many runs that was.
-pub fn prune(machine: &dyn Machine, policy: &Policy, scope: Scope) -> QuotaResult<u64> {
-    let found = take_turn(machine, policy, &[], |turn| {
-        let Some(cutoff) = cutoff(turn, scope)? else { return Ok(None) };
-        turn.tx.delete_events_before(cutoff)?;
+pub fn prune(machine: &dyn Machine, policy: &Policy, scope: Scope) -> CoreResult<u64> {
+    let found = transact(machine, policy, &[], |txn| {
+        let Some(cutoff) = cutoff(txn, scope)? else { return Ok(None) };
+        txn.tx.delete_events_before(cutoff)?;
         // An owed slot may be as old as a daemon's absence.
-        turn.tx.delete_past_pauses_before(cutoff.min(before(turn.now, 366 * DAY)))?;
+        txn.tx.delete_past_pauses_before(cutoff.min(before(txn.now, 366 * DAY)))?;
         // However short `keep` is, a notice outlasts a holiday with no network.
-        turn.tx.delete_notices_before(cutoff.min(before(turn.now, 30 * DAY)))?;
-        quota::prune(turn.tx, &policy.quotas, cutoff)?;
-        Ok(Some((cutoff, turn.tx.jobs_with_runs_before(cutoff)?)))
+        txn.tx.delete_notices_before(cutoff.min(before(txn.now, 30 * DAY)))?;
+        quota::prune(txn.tx, &policy.quotas, cutoff)?;
+        Ok(Some((cutoff, txn.tx.jobs_with_runs_before(cutoff)?)))
     })?;
     let Some((cutoff, jobs)) = found else { return Ok(0) };
     let mut deleted = 0;
     for job in jobs {
         while deleted < scope.most() {
-            let batch = take_turn(machine, policy, &[Lock::Job(job.clone())], |turn| {
-                turn.tx.skip_sync();
-                let Expired { before, except } = Expired::of_job(turn, &job, cutoff)?;
-                keep_done_marks(turn, &job, before)?;
-                Ok(turn.tx.delete_runs_before(&job, before, except, BATCH)?)
+            let batch = transact(machine, policy, &[Lock::Job(job.clone())], |txn| {
+                txn.tx.skip_sync();
+                let Expired { before, except } = Expired::of_job(txn, &job, cutoff)?;
+                keep_done_marks(txn, &job, before)?;
+                Ok(txn.tx.delete_runs_before(&job, before, except, BATCH)?)
             })?;
             deleted += batch;
             if batch < BATCH.into() {
@@ -120,13 +127,13 @@ pub fn prune(machine: &dyn Machine, policy: &Policy, scope: Scope) -> QuotaResul
 }
 
 /// Should the clock turn out to be ahead, the latest of these successes are today's.
-fn keep_done_marks(turn: &mut Turn<'_>, job: &JobName, before: Timestamp) -> StoreResult<()> {
-    let successes = turn.tx.runs(&Filter {
+fn keep_done_marks(txn: &mut Transaction<'_>, job: &JobName, before: Timestamp) -> StoreResult<()> {
+    let successes = txn.tx.runs(&Filter {
         through: Some(before),
         outcomes: vec![Outcome::Succeeded],
         latest: Some(LATEST_KEPT),
         ..Filter::job(job)
     })?;
     let marks: Vec<_> = successes.iter().map(DoneMark::of).collect();
-    turn.tx.add_done_marks(job, &marks, LATEST_KEPT)
+    txn.tx.add_done_marks(job, &marks, LATEST_KEPT)
 }

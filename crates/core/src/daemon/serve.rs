@@ -10,17 +10,18 @@ use super::JobsFile;
 use super::dispatcher::Dispatcher;
 use super::probes::{Destination, StreamId};
 use super::pruning::Scope;
-use crate::clock::Awake;
-use crate::deadline::Verdict;
-use crate::duration::{HOUR, MINUTE, SECOND};
 use crate::fleet::agreement;
-use crate::job::Job;
-use crate::name::JobName;
-use crate::process::ProcessId;
-use crate::quota::{QuotaError, QuotaResult};
-use crate::records::EventKind;
-use crate::run::{Run, RunId};
-use crate::turn::{Machine, look};
+use crate::model::cause::RunId;
+use crate::model::clock::Awake;
+use crate::model::duration::{HOUR, MINUTE, SECOND};
+use crate::model::error::{CoreError, CoreResult};
+use crate::model::job::Job;
+use crate::model::name::JobName;
+use crate::model::process::ProcessId;
+use crate::model::run::Run;
+use crate::network::Verdict;
+use crate::ports::records::EventKind;
+use crate::ports::transaction::{Machine, look};
 
 /// The rest between tries while the store cannot be used.
 const RETRY: Duration = Duration::from_secs(2);
@@ -36,7 +37,7 @@ pub struct Inputs {
 /// What the daemon asks of the world, real or simulated.
 #[allow(async_fn_in_trait, reason = "the daemon does not move between threads")]
 pub trait Host {
-    type Error: From<QuotaError>;
+    type Error: From<CoreError>;
 
     fn machine(&self) -> &dyn Machine;
     /// While the store is missing it must not be opened, which would make an empty one.
@@ -75,7 +76,7 @@ pub trait Host {
     fn probe_results(&mut self) -> Vec<(StreamId, Verdict)>;
 
     /// Deletes some old history, and says how many runs that was.
-    fn prune(&mut self) -> QuotaResult<u64>;
+    fn prune(&mut self) -> CoreResult<u64>;
     /// Hears of a run that has ended with no supervisor, or waits for something new.
     fn observe(&mut self, job: Option<&Job>, run: &Run);
     fn say(&mut self, news: &str);
@@ -231,11 +232,10 @@ impl Daemon {
 
 /// A daemon does not start with a file that disagrees with the database. After an edit, only the
 /// jobs that it touches stop.
-fn require_agreement(machine: &dyn Machine, file: &JobsFile) -> QuotaResult<()> {
+fn require_agreement(machine: &dyn Machine, file: &JobsFile) -> CoreResult<()> {
     if !machine.identity().shares_store {
         return Ok(());
     }
-    let disputes =
-        look(machine, &file.policy, |turn| Ok(agreement::disputes(turn.tx, turn.policy)?))?;
+    let disputes = look(machine, &file.policy, |txn| Ok(agreement::disputes(txn.tx, txn.policy)?))?;
     disputes.into_iter().next().map_or(Ok(()), |(_, error)| Err(error.into()))
 }

@@ -4,9 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::clock::Awake;
-use crate::name::{JobName, PoolName, QuotaRef};
-use crate::run::{Reason, RunId};
+use crate::model::cause::{Reason, RunId};
+use crate::model::clock::Awake;
+use crate::model::name::{JobName, PoolName, QuotaRef};
 
 /// Runs that wait for the same thing. Until the first can go on, the others cannot.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -6,37 +6,20 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::clock::{before, between};
-use crate::duration::{DAY, rough};
+use crate::model::clock::{before, between};
+use crate::model::duration::{DAY, rough};
 
-use crate::name::HostName;
 use crate::notice;
-use crate::process::ProcessId;
 
-use crate::run::{Outcome, Run};
-use crate::store::StoreResult;
-use crate::turn::Turn;
+use crate::model::error::StoreResult;
+use crate::model::fleet::Host;
+use crate::model::run::{Outcome, Run};
+use crate::ports::transaction::Transaction;
 
 /// How often a host with a daemon or a run shows that it is there.
 pub const PULSE: Duration = Duration::from_secs(30);
 /// After this much silence a host counts as lost.
 pub const LOST_AFTER: Duration = Duration::from_secs(5 * 60);
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Host {
-    pub name: HostName,
-    pub heard_at: Timestamp,
-    /// The state directories that have lately used the name. There should be one.
-    pub installations: Vec<Installation>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Installation {
-    /// The process of it that was heard from last.
-    pub process: ProcessId,
-    pub first_heard_at: Timestamp,
-    pub heard_at: Timestamp,
-}
 
 impl Host {
     pub fn is_lost(&self, now: Timestamp) -> bool {
@@ -66,12 +49,12 @@ pub const RENAME: &str =
     "give each machine its own OFFPEAK_HOST; a container must also keep its state directory";
 
 /// Says so if another machine is at work under this host's name.
-pub fn clash(turn: &mut Turn<'_>) -> StoreResult<Option<String>> {
-    let (me, now) = (turn.me(), turn.now);
+pub fn clash(txn: &mut Transaction<'_>) -> StoreResult<Option<String>> {
+    let (me, now) = (txn.me(), txn.now);
     if !me.shares_store {
         return Ok(None);
     }
-    let hosts = turn.tx.hosts()?;
+    let hosts = txn.tx.hosts()?;
     let named =
         hosts.iter().filter(|host| host.name == me.host).flat_map(|host| &host.installations);
     let (own, others): (Vec<_>, Vec<_>) =
@@ -79,9 +62,9 @@ pub fn clash(turn: &mut Turn<'_>) -> StoreResult<Option<String>> {
     // One that went silent before this one began, such as an earlier CI runner, is no clash.
     let since = own.iter().map(|it| it.first_heard_at).min().unwrap_or(now);
     let is_heard = others.iter().any(|it| it.heard_at > since.max(before(now, LOST_AFTER)));
-    let open = [turn.tx.supervised_runs(None)?, turn.tx.first_held_by_each_daemon()?].concat();
+    let open = [txn.tx.supervised_runs(None)?, txn.tx.first_held_by_each_daemon()?].concat();
     let is_a_namesakes =
-        |run: &Run| run.host == me.host && !turn.is_here(run) && !host_of(run, &hosts).is_lost(now);
+        |run: &Run| run.host == me.host && !txn.is_here(run) && !host_of(run, &hosts).is_lost(now);
     let has_clash = is_heard || open.iter().any(is_a_namesakes);
     Ok(has_clash.then(|| {
         format!("another machine uses this host's name, {}, in the same database", me.host)
@@ -89,49 +72,49 @@ pub fn clash(turn: &mut Turn<'_>) -> StoreResult<Option<String>> {
 }
 
 /// The started runs of other hosts that are lost.
-pub fn stranded(turn: &mut Turn<'_>) -> StoreResult<Vec<(Run, Host)>> {
-    let hosts = turn.tx.hosts()?;
-    let open = turn.tx.supervised_runs(None)?.into_iter();
-    let started = open.filter(|run| run.outcome == Outcome::Running && !turn.is_here(run));
+pub fn stranded(txn: &mut Transaction<'_>) -> StoreResult<Vec<(Run, Host)>> {
+    let hosts = txn.tx.hosts()?;
+    let open = txn.tx.supervised_runs(None)?.into_iter();
+    let started = open.filter(|run| run.outcome == Outcome::Running && !txn.is_here(run));
     let with_host = |run| {
         let host = host_of(&run, &hosts);
-        host.is_lost(turn.now).then_some((run, host))
+        host.is_lost(txn.now).then_some((run, host))
     };
     Ok(started.filter_map(with_host).collect())
 }
 
 /// Those of `runs` that are stranded, if any is: a job that allows overlap may have sound ones too.
-pub fn narrow_to_lost(turn: &mut Turn<'_>, runs: Vec<Run>) -> StoreResult<Vec<Run>> {
-    let lost = stranded(turn)?.into_iter().map(|(run, _)| run).filter(|run| runs.contains(run));
+pub fn narrow_to_lost(txn: &mut Transaction<'_>, runs: Vec<Run>) -> StoreResult<Vec<Run>> {
+    let lost = stranded(txn)?.into_iter().map(|(run, _)| run).filter(|run| runs.contains(run));
     Ok(Some(lost.collect::<Vec<_>>()).filter(|lost| !lost.is_empty()).unwrap_or(runs))
 }
 
 /// A daemon's [`check_in`]. If it has been silent itself, the server may have been away for all,
 /// so the others get until its next pulse to show that they are there.
-pub fn pulse(turn: &mut Turn<'_>) -> StoreResult<()> {
-    let me = &turn.me().host;
-    match turn.tx.hosts()?.iter().any(|host| host.name == *me && host.is_lost(turn.now)) {
-        true => turn.tx.put_host(me, &turn.me().process, turn.now),
-        false => check_in(turn),
+pub fn pulse(txn: &mut Transaction<'_>) -> StoreResult<()> {
+    let me = &txn.me().host;
+    match txn.tx.hosts()?.iter().any(|host| host.name == *me && host.is_lost(txn.now)) {
+        true => txn.tx.put_host(me, &txn.me().process, txn.now),
+        false => check_in(txn),
     }
 }
 
 /// Shows that this host is there, and raises a notice for each run that a lost one holds.
-pub fn check_in(turn: &mut Turn<'_>) -> StoreResult<()> {
-    turn.tx.put_host(&turn.me().host, &turn.me().process, turn.now)?;
-    turn.tx.delete_installations_silent_since(before(turn.now, DAY))?;
+pub fn check_in(txn: &mut Transaction<'_>) -> StoreResult<()> {
+    txn.tx.put_host(&txn.me().host, &txn.me().process, txn.now)?;
+    txn.tx.delete_installations_silent_since(before(txn.now, DAY))?;
     // A CI runner has a new name every time.
-    turn.tx.delete_hosts_silent_since(before(turn.now, turn.policy.keep.max(LOST_AFTER)))?;
-    if let Some(clash) = clash(turn)? {
-        notice::host_clash(turn, format!("{clash}; {RENAME}"))?;
+    txn.tx.delete_hosts_silent_since(before(txn.now, txn.policy.keep.max(LOST_AFTER)))?;
+    if let Some(clash) = clash(txn)? {
+        notice::host_clash(txn, format!("{clash}; {RENAME}"))?;
     }
-    stranded(turn)?.into_iter().try_for_each(|(run, host)| {
-        let (job, silence) = (&run.job, rough(between(host.heard_at, turn.now)));
+    stranded(txn)?.into_iter().try_for_each(|(run, host)| {
+        let (job, silence) = (&run.job, rough(between(host.heard_at, txn.now)));
         let text = format!(
             "{job} is stranded on {}, which has been silent for {silence}; \
              if that host is gone, run `offpeak release {job}`",
             host.name
         );
-        notice::stranded(turn, &run, text)
+        notice::stranded(txn, &run, text)
     })
 }

@@ -3,39 +3,10 @@
 pub mod agreement;
 pub mod hosts;
 
-use jiff::Timestamp;
-
-use self::agreement::{Agreement, Subject};
-use self::hosts::Host;
-use crate::name::HostName;
-use crate::notice::Route;
-use crate::process::ProcessId;
-use crate::records::Tx;
-use crate::store::{Locks, StoreResult};
-
-/// The rows that these rules read and write.
-pub trait Fleet: Locks {
-    /// Whether other hosts may use this store. If not, it keeps no rules and hears from no host.
-    fn is_shared(&self) -> bool;
-    fn is_read_only(&self) -> bool;
-
-    fn agreement(&mut self, subject: &Subject) -> StoreResult<Option<Agreement>>;
-    fn agreements(&mut self) -> StoreResult<Vec<(Subject, Agreement)>>;
-    fn put_agreement(&mut self, subject: &Subject, agreement: &Agreement) -> StoreResult<()>;
-
-    /// The hosts that have been heard from, by name.
-    fn hosts(&mut self) -> StoreResult<Vec<Host>>;
-    /// Notes that `process` has been heard from, under the host's name and as its installation.
-    fn put_host(
-        &mut self,
-        name: &HostName,
-        process: &ProcessId,
-        heard_at: Timestamp,
-    ) -> StoreResult<()>;
-
-    fn delete_installations_silent_since(&mut self, instant: Timestamp) -> StoreResult<()>;
-    fn delete_hosts_silent_since(&mut self, instant: Timestamp) -> StoreResult<()>;
-}
+use crate::model::error::StoreResult;
+use crate::model::name::HostName;
+use crate::model::notice::Route;
+use crate::ports::records::Tx;
 
 /// A store with one host does not name it. Once it is shared it must, or that host would run its
 /// `@reboot` jobs again and never send the notices that it owes.

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Channel, Kind, LOCK, Notice, QueuedNotice, Route};
-use crate::clock::is_from_a_wrong_clock;
-use crate::clock::{after, before};
-use crate::duration::{DAY, HOUR, SECOND};
-use crate::store::StoreResult;
-use crate::turn::Turn;
+use super::LOCK;
+use crate::model::clock::is_from_a_wrong_clock;
+use crate::model::clock::{after, before};
+use crate::model::duration::{DAY, HOUR, SECOND};
+use crate::model::error::StoreResult;
+use crate::model::notice::{Channel, Kind, Notice, QueuedNotice, Route};
+use crate::ports::transaction::Transaction;
 
 /// A channel takes this many messages as they come, and then one in each `PACE`.
 const BURST: u32 = 10;
@@ -66,19 +67,19 @@ fn opens_at(channel: &Channel, now: Timestamp) -> Timestamp {
 }
 
 /// A claim never expires: after a system sleep, its process may still be sending.
-fn is_claimed_elsewhere(turn: &Turn<'_>, channel: &Channel) -> bool {
-    let other = channel.courier.as_ref().filter(|courier| **courier != turn.me().process);
-    other.is_some_and(|courier| turn.machine.is_alive(courier))
+fn is_claimed_elsewhere(txn: &Transaction<'_>, channel: &Channel) -> bool {
+    let other = channel.courier.as_ref().filter(|courier| **courier != txn.me().process);
+    other.is_some_and(|courier| txn.machine.is_alive(courier))
 }
 
 /// When there will next be something for this process to [`claim`]; now at the earliest.
-pub fn next_due(turn: &mut Turn<'_>) -> StoreResult<Option<Timestamp>> {
+pub fn next_due(txn: &mut Transaction<'_>) -> StoreResult<Option<Timestamp>> {
     let mut times = Vec::new();
-    for route in Route::all(turn) {
-        let Some(due) = turn.tx.first_due(&route)? else { continue };
-        let channel = turn.tx.channel(&route)?;
-        if !is_claimed_elsewhere(turn, &channel) {
-            times.push(plausible(due, turn.now).max(opens_at(&channel, turn.now)));
+    for route in Route::all(txn) {
+        let Some(due) = txn.tx.first_due(&route)? else { continue };
+        let channel = txn.tx.channel(&route)?;
+        if !is_claimed_elsewhere(txn, &channel) {
+            times.push(plausible(due, txn.now).max(opens_at(&channel, txn.now)));
         }
     }
     Ok(times.into_iter().min())
@@ -106,59 +107,59 @@ fn merge(queue: Vec<QueuedNotice>) -> Vec<Notice> {
 }
 
 /// Claims the channels that have something due. Each batch must be given to [`record`].
-pub fn claim(turn: &mut Turn<'_>) -> StoreResult<Vec<Batch>> {
-    let now = turn.tx.lock(&LOCK)?;
-    take(turn, now, |at| plausible(at, now) <= now)
+pub fn claim(txn: &mut Transaction<'_>) -> StoreResult<Vec<Batch>> {
+    let now = txn.tx.lock(&LOCK)?;
+    take(txn, now, |at| plausible(at, now) <= now)
 }
 
 /// For `notify deliver`: ignores every delay. `None` while another process is sending, because
 /// its delivery may still fail.
-pub fn claim_everything(turn: &mut Turn<'_>) -> StoreResult<Option<Vec<Batch>>> {
-    let now = turn.tx.lock(&LOCK)?;
-    for route in Route::all(turn) {
-        let channel = turn.tx.channel(&route)?;
-        if is_claimed_elsewhere(turn, &channel) {
+pub fn claim_everything(txn: &mut Transaction<'_>) -> StoreResult<Option<Vec<Batch>>> {
+    let now = txn.tx.lock(&LOCK)?;
+    for route in Route::all(txn) {
+        let channel = txn.tx.channel(&route)?;
+        if is_claimed_elsewhere(txn, &channel) {
             return Ok(None);
         }
     }
-    take(turn, now, |_| true).map(Some)
+    take(txn, now, |_| true).map(Some)
 }
 
 fn take(
-    turn: &mut Turn<'_>,
+    txn: &mut Transaction<'_>,
     now: Timestamp,
     is_time: impl Fn(Timestamp) -> bool,
 ) -> StoreResult<Vec<Batch>> {
     let mut batches = Vec::new();
-    for route in Route::all(turn) {
-        let channel = turn.tx.channel(&route)?;
-        if is_claimed_elsewhere(turn, &channel) || !is_time(opens_at(&channel, now)) {
+    for route in Route::all(txn) {
+        let channel = txn.tx.channel(&route)?;
+        if is_claimed_elsewhere(txn, &channel) || !is_time(opens_at(&channel, now)) {
             continue;
         }
-        let mut due = turn.tx.queued_notices(Some(&route))?;
+        let mut due = txn.tx.queued_notices(Some(&route))?;
         due.retain(|queued| is_time(queued.due));
         if !due.is_empty() {
-            let courier = Some(turn.me().process.clone());
-            turn.tx.set_channel(&route, &Channel { courier, ..channel })?;
+            let courier = Some(txn.me().process.clone());
+            txn.tx.set_channel(&route, &Channel { courier, ..channel })?;
             let ids = due.iter().map(|queued| queued.id).collect();
             batches.push(Batch { route, ids, notices: merge(due) });
         }
     }
-    turn.tx.skip_sync();
+    txn.tx.skip_sync();
     Ok(batches)
 }
 
 /// Records the result of sending a batch, and releases its channel.
 pub fn record(
-    turn: &mut Turn<'_>,
+    txn: &mut Transaction<'_>,
     batch: &Batch,
     error: Option<&DeliveryError>,
 ) -> StoreResult<()> {
-    let now = turn.tx.lock(&LOCK)?;
-    let was = turn.tx.channel(&batch.route)?;
+    let now = txn.tx.lock(&LOCK)?;
+    let was = txn.tx.channel(&batch.route)?;
     let channel = match error {
         None => {
-            batch.ids.iter().try_for_each(|id| turn.tx.delete_notice(*id))?;
+            batch.ids.iter().try_for_each(|id| txn.tx.delete_notice(*id))?;
             let rested = was.rested_at.map_or(now, |at| plausible(at, now));
             let rested = rested.clamp(now, after(now, PACE * (BURST - 1)));
             Channel { rested_at: Some(after(rested, PACE)), ..Channel::default() }
@@ -171,20 +172,20 @@ pub fn record(
             rested_at: was.rested_at,
         },
     };
-    turn.tx.set_channel(&batch.route, &channel)?;
+    txn.tx.set_channel(&batch.route, &channel)?;
     // The daemon schedules the notices that are left.
-    if turn.tx.first_due(&batch.route)?.is_some() {
-        turn.wake_daemon();
+    if txn.tx.first_due(&batch.route)?.is_some() {
+        txn.wake_daemon();
     }
     Ok(())
 }
 
-pub(super) fn end_backoff(turn: &mut Turn<'_>) -> StoreResult<()> {
-    turn.tx.lock(&LOCK)?;
-    for route in Route::all(turn) {
-        let channel = turn.tx.channel(&route)?;
+pub(super) fn end_backoff(txn: &mut Transaction<'_>) -> StoreResult<()> {
+    txn.tx.lock(&LOCK)?;
+    for route in Route::all(txn) {
+        let channel = txn.tx.channel(&route)?;
         if channel.retry_at.is_some() {
-            turn.tx.set_channel(&route, &Channel { retry_at: None, failures: 0, ..channel })?;
+            txn.tx.set_channel(&route, &Channel { retry_at: None, failures: 0, ..channel })?;
         }
     }
     Ok(())
@@ -204,18 +205,18 @@ pub struct Backlog {
 }
 
 /// Every route with queued notices, whatever its host or jobs file. Writes nothing.
-pub fn backlogs(turn: &mut Turn<'_>) -> StoreResult<Vec<Backlog>> {
+pub fn backlogs(txn: &mut Transaction<'_>) -> StoreResult<Vec<Backlog>> {
     let mut routes: BTreeMap<Route, Vec<QueuedNotice>> = BTreeMap::new();
-    for queued in turn.tx.queued_notices(None)? {
+    for queued in txn.tx.queued_notices(None)? {
         routes.entry(queued.route.clone()).or_default().push(queued);
     }
-    let (ours, mut backlogs) = (Route::all(turn), Vec::new());
+    let (ours, mut backlogs) = (Route::all(txn), Vec::new());
     for (route, queue) in routes {
-        let channel = turn.tx.channel(&route)?;
-        let due = queue.iter().map(|queued| plausible(queued.due, turn.now)).min();
-        let next_try = opens_at(&channel, turn.now).max(due.unwrap_or(turn.now));
+        let channel = txn.tx.channel(&route)?;
+        let due = queue.iter().map(|queued| plausible(queued.due, txn.now)).min();
+        let next_try = opens_at(&channel, txn.now).max(due.unwrap_or(txn.now));
         backlogs.push(Backlog {
-            is_stray: route.is_of_this_host(turn) && !ours.contains(&route),
+            is_stray: route.is_of_this_host(txn) && !ours.contains(&route),
             route,
             notices: merge(queue),
             next_try,

@@ -3,55 +3,60 @@
 use std::collections::BTreeMap;
 
 use super::folding::{raise, recover};
-use super::{Kind, LOCK, Notice, Route, delivery};
-use crate::name::{CardId, QuotaRef};
-use crate::process::Exit;
-use crate::quota::{self, CardQuery, QuotaResult, State, Work};
-use crate::records::{EventKind, Filter};
-use crate::run::{Outcome, Reason, Run};
-use crate::store::StoreResult;
-use crate::turn::Turn;
+use super::{LOCK, delivery};
+use crate::model::card::State;
+use crate::model::cause::Reason;
+use crate::model::error::CoreResult;
+use crate::model::error::StoreResult;
+use crate::model::name::{CardId, QuotaRef};
+use crate::model::notice::{Kind, Notice, Route};
+use crate::model::process::Exit;
+use crate::model::run::{Outcome, Run};
+use crate::ports::ledger::CardQuery;
+use crate::ports::records::{EventKind, Filter};
+use crate::ports::transaction::Transaction;
+use crate::quota::{self, CardRef};
 
 /// So many overlap skips in a row mean that a run is stuck, or that its schedule is too tight.
 const OVERLAPS: u32 = 3;
 const CTRL_C: Exit = Exit::Signal(2);
 
-fn about(turn: &Turn<'_>, run: &Run, kind: Kind, text: String) -> Notice {
+fn about(txn: &Transaction<'_>, run: &Run, kind: Kind, text: String) -> Notice {
     let matter = match kind {
         Kind::Missed | Kind::Overlap | Kind::Stranded => kind.as_str(),
         _ => "result",
     };
-    let notice = Notice::new(kind, format!("{matter} {}", run.job), text, turn.now);
+    let notice = Notice::new(kind, format!("{matter} {}", run.job), text, txn.now);
     Notice { job: Some(run.job.clone()), run: Some(run.id), count: run.slots, ..notice }
 }
 
-fn about_card(turn: &Turn<'_>, quota: &QuotaRef, id: &CardId, story: &str) -> Notice {
+fn about_card(txn: &Transaction<'_>, quota: &QuotaRef, id: &CardId, story: &str) -> Notice {
     let text = format!(
         "card {id} of {quota} is unknown and will not run again by itself: {story}. \
          Settle it with `offpeak card done`, `requeue` or `cancel`"
     );
-    Notice::new(Kind::UnknownCard, format!("card {quota}"), text, turn.now)
+    Notice::new(Kind::UnknownCard, format!("card {quota}"), text, txn.now)
 }
 
 /// Whether another attempt at the slot of an ended run is waiting or running.
-pub fn is_tried_again(turn: &mut Turn<'_>, run: &Run) -> StoreResult<bool> {
+pub fn is_tried_again(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<bool> {
     // A card that went back in the queue has its retry decided after the slot's last card.
     let is_requeued = run.card.is_some() && run.outcome == Outcome::Deferred;
     let follows = |next: &Run| next.slot == run.slot && (next.attempt > run.attempt || is_requeued);
-    Ok(turn.tx.open_runs(Some(&run.job))?.iter().any(follows))
+    Ok(txn.tx.open_runs(Some(&run.job))?.iter().any(follows))
 }
 
 fn is_overlap_skip(run: &Run) -> bool {
     (run.outcome, run.reason) == (Outcome::Skipped, Some(Reason::Overlap))
 }
 
-fn trouble(turn: &mut Turn<'_>, run: &Run) -> StoreResult<Option<Notice>> {
+fn trouble(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<Option<Notice>> {
     if let Some((quota, id)) = &run.card {
-        let card = turn.tx.cards(quota, CardQuery::Named(id))?.pop();
+        let card = txn.tx.cards(quota, CardQuery::Named(id))?.pop();
         if card.is_some_and(|card| card.state == State::Unknown)
-            && turn.policy.audience.wants(Kind::UnknownCard)
+            && txn.policy.audience.wants(Kind::UnknownCard)
         {
-            let notice = about_card(turn, quota, id, &format!("{} {}", run.job, run.verdict()));
+            let notice = about_card(txn, quota, id, &format!("{} {}", run.job, run.verdict()));
             return Ok(Some(Notice { job: Some(run.job.clone()), run: Some(run.id), ..notice }));
         }
     }
@@ -63,9 +68,9 @@ fn trouble(turn: &mut Turn<'_>, run: &Run) -> StoreResult<Option<Notice>> {
         // The failure before it was not told, because this attempt was to follow.
         (Outcome::Skipped | Outcome::Missed, _) if run.attempt > 1 => {
             let text = format!("{} failed, and its retry was {}", run.job, run.verdict());
-            return Ok(Some(about(turn, run, Kind::Failed, text)));
+            return Ok(Some(about(txn, run, Kind::Failed, text)));
         }
-        (Outcome::Skipped, _) => return overlaps(turn, run),
+        (Outcome::Skipped, _) => return overlaps(txn, run),
         // It was waiting when the next slot came. A frequent job's waits all end in this way.
         (Outcome::Missed, Some(Reason::Network | Reason::Pool)) => Kind::GaveUp,
         (Outcome::Missed, _) => Kind::Missed,
@@ -75,35 +80,35 @@ fn trouble(turn: &mut Turn<'_>, run: &Run) -> StoreResult<Option<Notice>> {
         (Outcome::Failed, Some(Reason::Network | Reason::Pool | Reason::Overlap)) => Kind::GaveUp,
         (Outcome::Failed | Outcome::Deferred, _) => Kind::Failed,
     };
-    if kind != Kind::Missed && is_tried_again(turn, run)? {
+    if kind != Kind::Missed && is_tried_again(txn, run)? {
         return Ok(None);
     }
     let text = match run.attempt {
         1 => run.sentence(),
         attempt => format!("{} (attempt {attempt})", run.sentence()),
     };
-    Ok(Some(about(turn, run, kind, text)))
+    Ok(Some(about(txn, run, kind, text)))
 }
 
 /// Whether `run` was skipped for an overlap, as the two before it were.
-pub(crate) fn is_third_overlap(turn: &mut Turn<'_>, run: &Run) -> StoreResult<bool> {
+pub(crate) fn is_third_overlap(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<bool> {
     if !is_overlap_skip(run) {
         return Ok(false);
     }
     let so_far = Filter { through: Some(run.slot), ..Filter::job(&run.job) };
-    let latest = turn.tx.runs(&Filter { latest: Some(OVERLAPS), ..so_far })?;
+    let latest = txn.tx.runs(&Filter { latest: Some(OVERLAPS), ..so_far })?;
     Ok(latest.iter().filter(|run| is_overlap_skip(run)).count() == OVERLAPS as usize)
 }
 
-fn overlaps(turn: &mut Turn<'_>, run: &Run) -> StoreResult<Option<Notice>> {
-    Ok(is_third_overlap(turn, run)?.then(|| {
+fn overlaps(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<Option<Notice>> {
+    Ok(is_third_overlap(txn, run)?.then(|| {
         let text = format!("{} was skipped {OVERLAPS} times in a row: {}", run.job, run.detail);
-        about(turn, run, Kind::Overlap, text)
+        about(txn, run, Kind::Overlap, text)
     }))
 }
 
 /// Raises what one transaction has to tell, as one notice for each topic.
-fn raise_together(turn: &mut Turn<'_>, notices: Vec<Notice>) -> StoreResult<()> {
+fn raise_together(txn: &mut Transaction<'_>, notices: Vec<Notice>) -> StoreResult<()> {
     let mut topics: BTreeMap<String, Notice> = BTreeMap::new();
     for mut notice in notices {
         if let Some(earlier) = topics.get(&notice.topic) {
@@ -111,41 +116,45 @@ fn raise_together(turn: &mut Turn<'_>, notices: Vec<Notice>) -> StoreResult<()> 
         }
         topics.insert(notice.topic.clone(), notice);
     }
-    topics.into_values().try_for_each(|notice| raise(turn, notice))
+    topics.into_values().try_for_each(|notice| raise(txn, notice))
 }
 
 /// Tells of the runs that a transaction ended, once it has queued their retries.
-pub(crate) fn of_runs(turn: &mut Turn<'_>, ended: &[Run]) -> StoreResult<()> {
+pub(crate) fn of_runs(txn: &mut Transaction<'_>, ended: &[Run]) -> StoreResult<()> {
     let mut troubles = Vec::new();
     for run in ended {
         match run.outcome {
             Outcome::Succeeded => {
-                let notice = about(turn, run, Kind::Recovered, format!("{} recovered", run.job));
-                recover(turn, notice)?;
+                let notice = about(txn, run, Kind::Recovered, format!("{} recovered", run.job));
+                recover(txn, notice)?;
             }
-            _ => troubles.extend(trouble(turn, run)?),
+            _ => troubles.extend(trouble(txn, run)?),
         }
     }
-    raise_together(turn, troubles)
+    raise_together(txn, troubles)
 }
 
 /// A notice about this host's daemon. `None` if there is nobody to tell.
-fn about_daemon(turn: &Turn<'_>, matter: &str, kind: Kind, text: String) -> Option<Notice> {
-    let route = Route::all(turn).pop()?;
-    Some(Notice::new(kind, format!("{matter} {}", route.sender), text, turn.now))
+fn about_daemon(txn: &Transaction<'_>, matter: &str, kind: Kind, text: String) -> Option<Notice> {
+    let route = Route::all(txn).pop()?;
+    Some(Notice::new(kind, format!("{matter} {}", route.sender), text, txn.now))
 }
 
 /// Tells of a broken edit.
-pub(crate) fn of_event(turn: &mut Turn<'_>, event: EventKind, detail: &str) -> StoreResult<()> {
+pub(crate) fn of_event(
+    txn: &mut Transaction<'_>,
+    event: EventKind,
+    detail: &str,
+) -> StoreResult<()> {
     match event {
         EventKind::BrokenEdit => {
             let text =
                 format!("an edit is not used, and the last good file stays in force: {detail}");
-            about_daemon(turn, "file", Kind::BrokenEdit, text).map_or(Ok(()), |it| raise(turn, it))
+            about_daemon(txn, "file", Kind::BrokenEdit, text).map_or(Ok(()), |it| raise(txn, it))
         }
         // The edit may have mended an address.
-        EventKind::Started | EventKind::Reloaded if !turn.policy.audience.is_empty() => {
-            delivery::end_backoff(turn)
+        EventKind::Started | EventKind::Reloaded if !txn.policy.audience.is_empty() => {
+            delivery::end_backoff(txn)
         }
         _ => Ok(()),
     }
@@ -153,67 +162,67 @@ pub(crate) fn of_event(turn: &mut Turn<'_>, event: EventKind, detail: &str) -> S
 
 /// Tells that a broken edit has been mended, if there was one. A daemon may also load its last good
 /// copy, so a load alone does not show that.
-pub fn file_in_force(turn: &mut Turn<'_>) -> StoreResult<()> {
+pub fn file_in_force(txn: &mut Transaction<'_>) -> StoreResult<()> {
     let text = "the jobs file is in force again".into();
-    about_daemon(turn, "file", Kind::Recovered, text).map_or(Ok(()), |it| recover(turn, it))
+    about_daemon(txn, "file", Kind::Recovered, text).map_or(Ok(()), |it| recover(txn, it))
 }
 
 /// Tells why the daemon cannot start runs; with `None`, that it can again.
-pub fn stalled_daemon(turn: &mut Turn<'_>, problem: Option<&str>) -> StoreResult<()> {
+pub fn stalled_daemon(txn: &mut Transaction<'_>, problem: Option<&str>) -> StoreResult<()> {
     let Some(problem) = problem else {
         let text = "the daemon is starting runs again".into();
-        let notice = about_daemon(turn, "daemon", Kind::Recovered, text);
-        return notice.map_or(Ok(()), |it| recover(turn, it));
+        let notice = about_daemon(txn, "daemon", Kind::Recovered, text);
+        return notice.map_or(Ok(()), |it| recover(txn, it));
     };
     let text = format!("the daemon is not starting runs: {problem}");
-    about_daemon(turn, "daemon", Kind::StalledDaemon, text).map_or(Ok(()), |it| raise(turn, it))
+    about_daemon(txn, "daemon", Kind::StalledDaemon, text).map_or(Ok(()), |it| raise(txn, it))
 }
 
-pub fn store_replaced(turn: &mut Turn<'_>) -> StoreResult<()> {
+pub fn store_replaced(txn: &mut Transaction<'_>) -> StoreResult<()> {
     let text = "the store was replaced, or went back, under the daemon, which goes on with it. \
                 What it does not show as run or posted may run again"
         .into();
-    about_daemon(turn, "store", Kind::StoreReplaced, text).map_or(Ok(()), |it| raise(turn, it))
+    about_daemon(txn, "store", Kind::StoreReplaced, text).map_or(Ok(()), |it| raise(txn, it))
 }
 
 /// Tells that two machines share this host's name. Telling of it again does nothing.
-pub fn host_clash(turn: &mut Turn<'_>, text: String) -> StoreResult<()> {
-    match about_daemon(turn, "name", Kind::HostClash, text) {
-        Some(notice) if turn.tx.streak(&notice.topic)?.is_none() => raise(turn, notice),
+pub fn host_clash(txn: &mut Transaction<'_>, text: String) -> StoreResult<()> {
+    match about_daemon(txn, "name", Kind::HostClash, text) {
+        Some(notice) if txn.tx.streak(&notice.topic)?.is_none() => raise(txn, notice),
         _ => Ok(()),
     }
 }
 
 /// Tells of a run that is open on a host which has gone silent. Telling of it again does nothing.
-pub fn stranded(turn: &mut Turn<'_>, run: &Run, text: String) -> StoreResult<()> {
-    if !turn.policy.audience.wants(Kind::Stranded) {
+pub fn stranded(txn: &mut Transaction<'_>, run: &Run, text: String) -> StoreResult<()> {
+    if !txn.policy.audience.wants(Kind::Stranded) {
         return Ok(());
     }
-    turn.tx.lock(&LOCK)?;
-    let mut notice = about(turn, run, Kind::Stranded, text);
+    txn.tx.lock(&LOCK)?;
+    let mut notice = about(txn, run, Kind::Stranded, text);
     // A job that allows overlap may have several such runs.
     notice.topic += &format!(" {}", run.id);
-    match turn.tx.streak(&notice.topic)? {
+    match txn.tx.streak(&notice.topic)? {
         Some(_) => Ok(()),
-        None => raise(turn, notice),
+        None => raise(txn, notice),
     }
 }
 
 /// [`quota::sweep`], with a notice for each card that it overtakes. Gives the same as sentences.
-pub fn sweep_cards(turn: &mut Turn<'_>) -> QuotaResult<Vec<String>> {
-    let swept = quota::sweep(turn.tx, &turn.policy.quotas)?;
+pub fn sweep_cards(txn: &mut Transaction<'_>) -> CoreResult<Vec<String>> {
+    let swept = quota::sweep(txn.tx, &txn.policy.quotas)?;
     let unknown =
-        |card: &Work| about_card(turn, &card.quota, &card.id, "it was started and never settled");
-    let expired = |Work { id, quota, .. }: &Work| {
+        |card: &CardRef| about_card(txn, &card.quota, &card.id, "it was started and never settled");
+    let expired = |CardRef { id, quota, .. }: &CardRef| {
         let text = format!(
             "card {id} of {quota} did not go out before its date passed. \
              `offpeak card requeue` books it again"
         );
-        Notice::new(Kind::ExpiredCard, format!("expiry {quota}"), text, turn.now)
+        Notice::new(Kind::ExpiredCard, format!("expiry {quota}"), text, txn.now)
     };
     let notices: Vec<_> =
         swept.unknown.iter().map(unknown).chain(swept.expired.iter().map(expired)).collect();
     let sentences = notices.iter().map(|notice| notice.text.clone()).collect();
-    raise_together(turn, notices)?;
+    raise_together(txn, notices)?;
     Ok(sentences)
 }

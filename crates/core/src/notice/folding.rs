@@ -4,33 +4,19 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Kind, LOCK, Notice, Route};
-use crate::clock::is_from_a_wrong_clock;
-use crate::clock::{after, between};
-use crate::duration::{DAY, HOUR, MINUTE};
-use crate::store::StoreResult;
-use crate::turn::Turn;
+use super::LOCK;
+use crate::model::clock::is_from_a_wrong_clock;
+use crate::model::clock::{after, between};
+use crate::model::duration::{DAY, HOUR, MINUTE};
+use crate::model::error::StoreResult;
+use crate::model::notice::Streak;
+use crate::model::notice::{Kind, Notice, Route};
+use crate::ports::transaction::Transaction;
 
 /// The minutes from the first notice of a problem to the second, from that to the third, and so on.
 const GAPS: [u32; 4] = [10, 60, 6 * 60, 24 * 60];
 /// A problem that returns more often than this is flapping, and is reported once an hour.
 const PROMPT_RELAPSES: u32 = 2;
-
-/// The notices that one topic has had.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Streak {
-    /// The events since the last recovery. Zero means that there is no problem.
-    pub troubles: u64,
-    /// When the first of them happened.
-    pub since: Timestamp,
-    /// The notices since the last recovery.
-    pub notices: u32,
-    pub relapses: u32,
-    /// When the latest notice was due, or will be.
-    pub due: Timestamp,
-    /// Whether the notice before the latest reported a problem.
-    pub was_troubled: bool,
-}
 
 impl Streak {
     fn healthy(now: Timestamp) -> Self {
@@ -59,13 +45,13 @@ struct Topic {
 }
 
 impl Topic {
-    fn open(turn: &mut Turn<'_>, topic: &str) -> StoreResult<Self> {
-        let now = turn.now;
-        turn.tx.lock(&LOCK)?;
-        let mut streak = turn.tx.streak(topic)?.unwrap_or(Streak::healthy(now));
+    fn open(txn: &mut Transaction<'_>, topic: &str) -> StoreResult<Self> {
+        let now = txn.now;
+        txn.tx.lock(&LOCK)?;
+        let mut streak = txn.tx.streak(topic)?.unwrap_or(Streak::healthy(now));
         let mut held = None;
-        for queued in turn.tx.delayed_notices(topic, now)? {
-            turn.tx.delete_notice(queued.id)?;
+        for queued in txn.tx.delayed_notices(topic, now)? {
+            txn.tx.delete_notice(queued.id)?;
             held = Some(queued.notice);
         }
         if is_from_a_wrong_clock(streak.due, after(now, DAY)) {
@@ -80,53 +66,53 @@ impl Topic {
         Ok(Self { streak, held })
     }
 
-    fn save(self, turn: &mut Turn<'_>, notice: &Notice) -> StoreResult<()> {
-        turn.tx.set_streak(&notice.topic, &self.streak)?;
-        for route in Route::all(turn) {
-            turn.tx.queue_notice(&route, notice, self.streak.due)?;
+    fn save(self, txn: &mut Transaction<'_>, notice: &Notice) -> StoreResult<()> {
+        txn.tx.set_streak(&notice.topic, &self.streak)?;
+        for route in Route::all(txn) {
+            txn.tx.queue_notice(&route, notice, self.streak.due)?;
         }
-        turn.wake_daemon();
+        txn.wake_daemon();
         Ok(())
     }
 }
 
 /// Queues a notice of a problem, for now or together with its repeats.
-pub(super) fn raise(turn: &mut Turn<'_>, mut notice: Notice) -> StoreResult<()> {
-    if !turn.policy.audience.wants(notice.kind) {
+pub(super) fn raise(txn: &mut Transaction<'_>, mut notice: Notice) -> StoreResult<()> {
+    if !txn.policy.audience.wants(notice.kind) {
         return Ok(());
     }
-    let mut topic = Topic::open(turn, &notice.topic)?;
+    let mut topic = Topic::open(txn, &notice.topic)?;
     let streak = &mut topic.streak;
     if topic.held.is_none() {
-        streak.due = after(streak.due, streak.gap(notice.kind)).max(turn.now);
+        streak.due = after(streak.due, streak.gap(notice.kind)).max(txn.now);
     }
     if topic.held.is_none() || streak.troubles == 0 {
         streak.notices += 1;
     }
     if streak.troubles == 0 {
-        streak.since = turn.now;
+        streak.since = txn.now;
     }
     streak.troubles += notice.count;
     if let Some(held) = &topic.held {
         notice.absorb(held);
     }
-    topic.save(turn, &notice)
+    topic.save(txn, &notice)
 }
 
 /// Queues a notice that the problem on this topic is over, if there was one. Its count is the
 /// number of failures that it ends.
-pub(super) fn recover(turn: &mut Turn<'_>, mut notice: Notice) -> StoreResult<()> {
-    if turn.tx.streak(&notice.topic)?.is_none_or(|streak| streak.troubles == 0) {
+pub(super) fn recover(txn: &mut Transaction<'_>, mut notice: Notice) -> StoreResult<()> {
+    if txn.tx.streak(&notice.topic)?.is_none_or(|streak| streak.troubles == 0) {
         return Ok(());
     }
-    if !turn.policy.audience.wants(Kind::Recovered) {
+    if !txn.policy.audience.wants(Kind::Recovered) {
         // Delayed repeats are still sent, and the next problem is reported as a new one.
-        turn.tx.lock(&LOCK)?;
-        let Some(streak) = turn.tx.streak(&notice.topic)? else { return Ok(()) };
+        txn.tx.lock(&LOCK)?;
+        let Some(streak) = txn.tx.streak(&notice.topic)? else { return Ok(()) };
         let ended = Streak { troubles: 0, notices: 0, relapses: streak.relapses + 1, ..streak };
-        return turn.tx.set_streak(&notice.topic, &ended);
+        return txn.tx.set_streak(&notice.topic, &ended);
     }
-    let mut topic = Topic::open(turn, &notice.topic)?;
+    let mut topic = Topic::open(txn, &notice.topic)?;
     let streak = &mut topic.streak;
     (notice.count, notice.first_at) = (streak.troubles, streak.since);
     match &topic.held {
@@ -134,8 +120,8 @@ pub(super) fn recover(turn: &mut Turn<'_>, mut notice: Notice) -> StoreResult<()
         Some(held) if !streak.was_troubled => {
             (notice.count, notice.first_at) = (held.count, held.first_at);
         }
-        _ => streak.due = turn.now,
+        _ => streak.due = txn.now,
     }
     (streak.troubles, streak.notices, streak.relapses) = (0, 0, streak.relapses + 1);
-    topic.save(turn, &notice)
+    topic.save(txn, &notice)
 }

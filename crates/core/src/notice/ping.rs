@@ -1,6 +1,7 @@
 //! Chooses the ping that reports a run's state to an outside monitor.
 
-use crate::run::{Outcome, Reason, Run};
+use crate::model::cause::Reason;
+use crate::model::run::{Outcome, Run};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ping {

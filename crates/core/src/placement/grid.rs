@@ -3,8 +3,8 @@
 use std::ops::{AddAssign, Range};
 
 use super::timeline::{Cell, Counts, Timeline};
-use crate::job::Pool;
-use crate::schedule::{Footprint, is_round};
+use crate::model::job::Pool;
+use crate::model::schedule::{Footprint, is_round};
 
 /// What a start adds to each aim of placement, the most important first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -22,10 +22,10 @@ use shortfall::Outcome;
 pub use shortfall::Shortfall;
 use timeline::{Counts, DAY, Timeline};
 
-use crate::job::{Job, Pool};
-use crate::name::PoolName;
-use crate::schedule::{Footprint, Schedule, Timing, Window};
-use crate::zone::Zone;
+use crate::model::job::{Job, Pool};
+use crate::model::name::PoolName;
+use crate::model::schedule::{Footprint, Schedule, Timing, Window};
+use crate::model::zone::Zone;
 
 /// How many minutes the repacking of one file may examine. It bounds the time that a large or
 /// overloaded file takes, and is the same on every machine.

@@ -5,10 +5,10 @@ use std::fmt;
 
 use super::grid::{FixedJob, LoadGrid, MovableJob};
 use super::timeline::Cell;
-use crate::job::{Job, Pool};
-use crate::name::JobName;
-use crate::text;
-use crate::zone::Zone;
+use crate::model::job::{Job, Pool};
+use crate::model::name::JobName;
+use crate::model::text;
+use crate::model::zone::Zone;
 
 /// An aim that the best placement found still misses. Exact times that clash only with each other
 /// are the file's own choice, and are not reported.

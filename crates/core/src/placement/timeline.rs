@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
-use crate::schedule::{Footprint, Set};
-use crate::zone::Zone;
+use crate::model::schedule::{Footprint, Set};
+use crate::model::zone::Zone;
 
 pub(super) const DAY: usize = 1440;
 

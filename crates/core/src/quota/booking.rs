@@ -6,16 +6,17 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::civil::Date;
 
-use super::book::{Book, Entry};
-use super::card::{Card, CardData, CardView, State};
-use super::desk::Desk;
-use super::ledger::{Ledger, StoredData, Use, UseQuery};
+use super::Refusal;
+use super::account_ledger::{AccountLedger, Entry};
+use super::locked::LockedQuota;
 use super::record::When;
-use super::rules::Quotas;
-use super::{QuotaResult, Refusal};
-use crate::duration;
-use crate::input::InputError;
-use crate::name::{CardId, QuotaRef};
+use crate::model::card::{Card, CardData, CardView, State};
+use crate::model::duration;
+use crate::model::error::CoreResult;
+use crate::model::input::InputError;
+use crate::model::name::{CardId, QuotaRef};
+use crate::model::quota::Quotas;
+use crate::ports::ledger::{Ledger, StoredData, Use, UseQuery};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {
@@ -53,9 +54,9 @@ pub fn date_of(
     quotas: &Quotas,
     to: &QuotaRef,
     when: When,
-) -> QuotaResult<Date> {
-    let desk = Desk::open(tx, quotas, &to.quota)?;
-    Ok(desk.calendar.date_of(when.instant(&desk)))
+) -> CoreResult<Date> {
+    let locked = LockedQuota::open(tx, quotas, &to.quota)?;
+    Ok(locked.calendar.date_of(when.instant(&locked)))
 }
 
 /// Books the first open date, and moves no other card to do so.
@@ -63,28 +64,28 @@ pub fn add_card(
     tx: &mut dyn Ledger,
     quotas: &Quotas,
     request: &Request,
-) -> QuotaResult<Result<Booked, Refusal>> {
+) -> CoreResult<Result<Booked, Refusal>> {
     let horizon = quotas.get(&request.to.quota)?.horizon();
-    let desk = Desk::open_for(tx, quotas, &request.to)?;
-    let mut book = Book::open(tx, &desk, &request.to)?;
-    if let Some(index) = book.find(tx, &request.id)? {
-        check_same(tx, &book.entries[index].card, request)?;
-        book.save(tx)?;
-        return Ok(Ok(Booked { view: book.view(tx, index)?, existing: true, passed_over: None }));
+    let locked = LockedQuota::open_for(tx, quotas, &request.to)?;
+    let mut ledger = AccountLedger::open(tx, &locked, &request.to)?;
+    if let Some(index) = ledger.find(tx, &request.id)? {
+        check_same(tx, &ledger.entries[index].card, request)?;
+        ledger.save(tx)?;
+        return Ok(Ok(Booked { view: ledger.view(tx, index)?, existing: true, passed_over: None }));
     }
     let recorded = tx.uses(&request.to, UseQuery::Named(request.id.as_str()))?.pop();
     let existing = recorded.is_some();
     let (entry, passed_over) = match recorded {
-        Some(recorded) => (already_done(&book, request, recorded), None),
-        None => match first_opening(&book, request, horizon) {
-            Ok((at, passed_over)) => (booked(&book, request, at, &passed_over), passed_over),
-            Err(refusal) => return book.save(tx).map(|()| Err(refusal)),
+        Some(recorded) => (already_done(&ledger, request, recorded), None),
+        None => match first_opening(&ledger, request, horizon) {
+            Ok((at, passed_over)) => (booked(&ledger, request, at, &passed_over), passed_over),
+            Err(refusal) => return ledger.save(tx).map(|()| Err(refusal)),
         },
     };
-    let view = CardView { data: request.data.clone(), ..book.bare_view(&entry) };
-    book.entries.push(entry);
-    book.remember(tx)?;
-    book.save(tx)?;
+    let view = CardView { data: request.data.clone(), ..ledger.bare_view(&entry) };
+    ledger.entries.push(entry);
+    ledger.remember(tx)?;
+    ledger.save(tx)?;
     if let Some(data) = &request.data {
         let stored = StoredData { first: Some(data.clone()), current: data.clone() };
         tx.put_card_data(&request.to, &request.id, &stored)?;
@@ -93,7 +94,7 @@ pub fn add_card(
 }
 
 /// One id for two pieces of work would lose the second in silence.
-fn check_same(tx: &mut dyn Ledger, card: &Card, request: &Request) -> QuotaResult<()> {
+fn check_same(tx: &mut dyn Ledger, card: &Card, request: &Request) -> CoreResult<()> {
     let differs = |what: String| {
         InputError::new(format!("card {} of {} was added with {what}", card.id, request.to))
             .with_hint("give new work a new id; `offpeak card ready --data` changes a card's data")
@@ -113,49 +114,49 @@ fn check_same(tx: &mut dyn Ledger, card: &Card, request: &Request) -> QuotaResul
 
 /// The instant to book, and what was in the way of the first date.
 fn first_opening(
-    book: &Book,
+    ledger: &AccountLedger,
     request: &Request,
     horizon: Duration,
 ) -> Result<(Timestamp, Option<String>), Refusal> {
-    let desk = book.desk;
+    let locked = ledger.locked;
     let refuse = |problem: String| {
-        Refusal::firm(format!("card {} cannot be booked on {}: {problem}", request.id, book.to))
+        Refusal::firm(format!("card {} cannot be booked on {}: {problem}", request.id, ledger.to))
     };
-    let date = request.date.unwrap_or(desk.today);
-    if request.pin && date < desk.today {
+    let date = request.date.unwrap_or(locked.today);
+    if request.pin && date < locked.today {
         return Err(refuse(format!("{date} has passed")));
     }
-    let from = desk.calendar.start_of(date).max(desk.now);
+    let from = locked.calendar.start_of(date).max(locked.now);
     let horizon_words = format!("the quota's horizon of {}", duration::exact(horizon));
-    let mut bound = (desk.within(desk.now, horizon), format!("within {horizon_words}"));
+    let mut bound = (locked.within(locked.now, horizon), format!("within {horizon_words}"));
     if from > bound.0 {
         return Err(refuse(format!("{date} is beyond {horizon_words}")));
     }
     if let Some(within) = request.within {
         bound =
-            bound.min((desk.within(from, within), format!("within {}", duration::exact(within))));
+            bound.min((locked.within(from, within), format!("within {}", duration::exact(within))));
     }
     if request.pin {
-        bound = bound.min((desk.last_instant_of(date), format!("on {date}")));
+        bound = bound.min((locked.last_instant_of(date), format!("on {date}")));
     }
     let cost = request.cost.map_or(1, |cost| cost.get().into());
-    let obstacle = book.timeline.obstacle(from, cost);
-    let passed_over = obstacle.map(|obstacle| obstacle.clause(&desk.calendar, desk.now));
+    let obstacle = ledger.timeline.obstacle(from, cost);
+    let passed_over = obstacle.map(|obstacle| obstacle.clause(&locked.calendar, locked.now));
     let (last, bound_words) = bound;
-    match book.timeline.earliest(from, Timestamp::MAX, cost) {
+    match ledger.timeline.earliest(from, Timestamp::MAX, cost) {
         Some(at) if at <= last => Ok((at, passed_over)),
         Some(at) => Err(refuse(format!(
             "no room {bound_words} ({}); the first open date is {}",
             passed_over.unwrap_or_default(),
-            desk.calendar.date_of(at)
+            locked.calendar.date_of(at)
         ))),
         None => Err(refuse(passed_over.unwrap_or_default())),
     }
 }
 
-fn new_card(book: &Book, request: &Request, at: Timestamp) -> Card {
-    let desk = book.desk;
-    let date = desk.calendar.date_of(at);
+fn new_card(ledger: &AccountLedger, request: &Request, at: Timestamp) -> Card {
+    let locked = ledger.locked;
+    let date = locked.calendar.date_of(at);
     Card {
         id: request.id.clone(),
         state: if request.draft { State::Draft } else { State::Queued },
@@ -165,9 +166,9 @@ fn new_card(book: &Book, request: &Request, at: Timestamp) -> Card {
         wanted: if request.pin { Some(date) } else { request.date },
         date,
         at,
-        turn: book.next_turn(),
-        booked_at: desk.now,
-        changed_at: desk.now,
+        turn: ledger.next_turn(),
+        booked_at: locked.now,
+        changed_at: locked.now,
         started_at: None,
         run: None,
         source: None,
@@ -175,27 +176,32 @@ fn new_card(book: &Book, request: &Request, at: Timestamp) -> Card {
     }
 }
 
-fn booked(book: &Book, request: &Request, at: Timestamp, passed_over: &Option<String>) -> Entry {
-    let mut entry = Entry { placed: Some(at), ..Entry::new(new_card(book, request, at)) };
+fn booked(
+    ledger: &AccountLedger,
+    request: &Request,
+    at: Timestamp,
+    passed_over: &Option<String>,
+) -> Entry {
+    let mut entry = Entry { placed: Some(at), ..Entry::new(new_card(ledger, request, at)) };
     let verb = if request.pin { "pinned" } else { "booked" };
     let why = passed_over.as_ref().map_or(verb.into(), |why| format!("{verb} ({why})"));
-    entry.tell(book.desk.now, why);
+    entry.tell(ledger.locked.now, why);
     entry
 }
 
 /// The ledger has this id as use made elsewhere, so the card must not post it again.
-fn already_done(book: &Book, request: &Request, recorded: Use) -> Entry {
+fn already_done(ledger: &AccountLedger, request: &Request, recorded: Use) -> Entry {
     let mut entry = Entry::new(Card {
         state: State::Done,
         started_at: Some(recorded.at),
         source: recorded.source,
-        ..new_card(book, request, recorded.at)
+        ..new_card(ledger, request, recorded.at)
     });
-    entry.tell(book.desk.now, "use with this id was already recorded");
+    entry.tell(ledger.locked.now, "use with this id was already recorded");
     entry
 }
 
-impl Book<'_> {
+impl AccountLedger<'_> {
     /// The turn that comes after every open card's.
     pub(super) fn next_turn(&self) -> i64 {
         self.entries.iter().map(|entry| entry.card.turn + 1).max().unwrap_or(0)

@@ -3,49 +3,49 @@
 
 use jiff::Timestamp;
 
-use super::QuotaResult;
-use super::book::Book;
-use super::desk::Desk;
-use super::ledger::{Attempt, CardQuery, Ledger};
-use crate::clock::after;
-use crate::name::{CardId, QuotaRef};
+use super::account_ledger::AccountLedger;
+use super::locked::LockedQuota;
+use crate::model::clock::after;
+use crate::model::error::CoreResult;
+use crate::model::name::{CardId, QuotaRef};
+use crate::ports::ledger::{Attempt, CardQuery, Ledger};
 
-impl<'a> Book<'a> {
+impl<'a> AccountLedger<'a> {
     /// A book from which to start `only`, or else the first card that `untried_in` has not tried.
     /// If that card is due and no other can be in its way, the book has it alone, and the flag is
     /// true. Otherwise the book is whole.
     pub(super) fn open_to_start(
         tx: &mut dyn Ledger,
-        desk: &'a Desk<'a>,
+        locked: &'a LockedQuota<'a>,
         to: &QuotaRef,
         only: Option<&CardId>,
         untried_in: Option<Attempt<'_>>,
-    ) -> QuotaResult<(Self, bool)> {
-        let mut book = Self::without_cards(tx, desk, to)?;
-        if book.has_room_for_all_due(tx)? {
-            let first = tx.cards(to, CardQuery::FirstDue { now: desk.now, only, untried_in })?;
-            if first.first().is_some_and(|card| card.date == desk.today) {
-                book.add_cards(tx, first, |_| {})?;
-                return Ok((book, true));
+    ) -> CoreResult<(Self, bool)> {
+        let mut ledger = Self::without_cards(tx, locked, to)?;
+        if ledger.has_room_for_all_due(tx)? {
+            let first = tx.cards(to, CardQuery::FirstDue { now: locked.now, only, untried_in })?;
+            if first.first().is_some_and(|card| card.date == locked.today) {
+                ledger.add_cards(tx, first, |_| {})?;
+                return Ok((ledger, true));
             }
         }
-        book.add_open_cards(tx, |_| {})?;
-        Ok((book, false))
+        ledger.add_open_cards(tx, |_| {})?;
+        Ok((ledger, false))
     }
 
     /// Whether booking again would leave every card that is due where it is. The book has no cards.
-    pub(super) fn has_room_for_all_due(&self, tx: &mut dyn Ledger) -> QuotaResult<bool> {
-        let desk = self.desk;
-        let Some(rules) = desk.rules.filter(|rules| rules.min_gap.is_none()) else {
+    pub(super) fn has_room_for_all_due(&self, tx: &mut dyn Ledger) -> CoreResult<bool> {
+        let locked = self.locked;
+        let Some(rules) = locked.rules.filter(|rules| rules.min_gap.is_none()) else {
             return Ok(false);
         };
         // Only a pinned card can go ahead of one that is due, and only if one rule sees both.
-        let ends = rules.per.keys().map(|unit| desk.calendar.period(*unit, desk.now).end);
-        let near = ends.fold(after(desk.now, rules.reach()), Timestamp::max);
-        let waiting = tx.waiting(&self.to, desk.now, near)?;
-        Ok(self.timeline.obstacle(desk.now, waiting.cost).is_none()
-            && waiting.first_date.is_none_or(|date| date >= desk.today)
-            && waiting.last_booked_at.is_none_or(|at| at <= desk.now)
-            && tx.cards(&self.to, CardQuery::ExpiredAfter(desk.now))?.is_empty())
+        let ends = rules.per.keys().map(|unit| locked.calendar.period(*unit, locked.now).end);
+        let near = ends.fold(after(locked.now, rules.reach()), Timestamp::max);
+        let waiting = tx.waiting(&self.to, locked.now, near)?;
+        Ok(self.timeline.obstacle(locked.now, waiting.cost).is_none()
+            && waiting.first_date.is_none_or(|date| date >= locked.today)
+            && waiting.last_booked_at.is_none_or(|at| at <= locked.now)
+            && tx.cards(&self.to, CardQuery::ExpiredAfter(locked.now))?.is_empty())
     }
 }

@@ -5,15 +5,15 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::civil::Time;
 
-use super::QuotaResult;
-use super::book::{Book, Entry};
-use super::desk::Desk;
-use super::ledger::{Hold, Ledger};
+use super::account_ledger::{AccountLedger, Entry};
+use super::locked::LockedQuota;
 use super::record::When;
-use super::rules::Quotas;
-use crate::clock::after;
-use crate::name::QuotaRef;
-use crate::zone::Zone;
+use crate::model::clock::after;
+use crate::model::error::CoreResult;
+use crate::model::name::QuotaRef;
+use crate::model::quota::Quotas;
+use crate::model::zone::Zone;
+use crate::ports::ledger::{Hold, Ledger};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Until {
@@ -34,34 +34,29 @@ pub struct Held {
 }
 
 /// Replaces the hold on `on`. If that shortens it, the cards that it pushed back return.
-pub fn hold(
-    tx: &mut dyn Ledger,
-    quotas: &Quotas,
-    on: &QuotaRef,
-    until: Until,
-) -> QuotaResult<Held> {
+pub fn hold(tx: &mut dyn Ledger, quotas: &Quotas, on: &QuotaRef, until: Until) -> CoreResult<Held> {
     quotas.get(&on.quota)?;
-    let desk = Desk::open(tx, quotas, &on.quota)?;
+    let locked = LockedQuota::open(tx, quotas, &on.quota)?;
     if on.account.is_some() {
-        desk.check_form(tx, on)?;
+        locked.check_form(tx, on)?;
     }
-    let (now, zone) = (desk.now, &desk.calendar.zone);
+    let (now, zone) = (locked.now, &locked.calendar.zone);
     let end = match until {
-        Until::At(when) => when.instant(&desk),
+        Until::At(when) => when.instant(&locked),
         Until::For(length) => after(now, length),
-        Until::Next(time) => match desk.showing(time, 0) {
+        Until::Next(time) => match locked.showing(time, 0) {
             today if today > now => today,
-            _ => desk.showing(time, 1),
+            _ => locked.showing(time, 1),
         },
         Until::Lifted => now,
     };
     let lifts_all = until == Until::Lifted && on.account.is_none();
-    let standing: Vec<Hold> = (desk.holds.iter())
-        .filter(|hold| hold.until.max(desk.end_of(hold)) > now && (hold.on == *on || lifts_all))
+    let standing: Vec<Hold> = (locked.holds.iter())
+        .filter(|hold| hold.until.max(locked.end_of(hold)) > now && (hold.on == *on || lifts_all))
         .map(|hold| Hold {
             on: hold.on.clone(),
             since: hold.since.min(now),
-            until: desk.end_of(hold),
+            until: locked.end_of(hold),
             also_since: None,
         })
         .collect();
@@ -75,8 +70,8 @@ pub fn hold(
         }
     }
 
-    let desk = Desk::open(tx, quotas, &on.quota)?;
-    for to in desk.refs_of(on) {
+    let locked = LockedQuota::open(tx, quotas, &on.quota)?;
+    for to in locked.refs_of(on) {
         let applies = |hold: &&Hold| hold.on.account.is_none() || hold.on == to;
         let cut_short = standing.iter().filter(applies).filter(|hold| end < hold.until);
         let since = cut_short.map(|hold| hold.since).min();
@@ -85,8 +80,8 @@ pub fn hold(
                 entry.freed = Some("the hold ended early");
             }
         };
-        Book::open_with(tx, &desk, &to, free)?.save(tx)?;
+        AccountLedger::open_with(tx, &locked, &to, free)?.save(tx)?;
     }
     let was_held = standing.iter().any(|hold| hold.until > now);
-    Ok(Held { until: desk.held_until(on), was_held, zone: zone.clone() })
+    Ok(Held { until: locked.held_until(on), was_held, zone: zone.clone() })
 }

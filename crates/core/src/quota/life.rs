@@ -2,15 +2,16 @@
 
 use jiff::Timestamp;
 
-use super::book::Book;
-use super::card::{Card, CardData, CardView, Source, State, Step};
-use super::desk::Desk;
-use super::ledger::{CardQuery, Ledger, StoredData, UseQuery};
-use super::rules::Quotas;
-use super::{QuotaResult, Refusal};
-use crate::input::InputError;
-use crate::name::{CardId, QuotaRef};
-use crate::text;
+use super::Refusal;
+use super::account_ledger::AccountLedger;
+use super::locked::LockedQuota;
+use crate::model::card::{Card, CardData, CardView, Source, State, Step};
+use crate::model::error::CoreResult;
+use crate::model::input::InputError;
+use crate::model::name::{CardId, QuotaRef};
+use crate::model::quota::Quotas;
+use crate::model::text;
+use crate::ports::ledger::{CardQuery, Ledger, StoredData, UseQuery};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
@@ -44,20 +45,20 @@ pub fn change_card(
     id: &CardId,
     change: &Change,
     note: Option<&str>,
-) -> QuotaResult<Result<Changed, Refusal>> {
-    let desk = match change {
-        Change::Start | Change::Requeue => Desk::open_for(tx, quotas, to)?,
-        _ => Desk::open(tx, quotas, &to.quota)?,
+) -> CoreResult<Result<Changed, Refusal>> {
+    let locked = match change {
+        Change::Start | Change::Requeue => LockedQuota::open_for(tx, quotas, to)?,
+        _ => LockedQuota::open(tx, quotas, &to.quota)?,
     };
-    let mut book = Book::open(tx, &desk, to)?;
-    let index = book.require(tx, id)?;
-    let Card { state, run, date, moves, .. } = book.entries[index].card;
+    let mut ledger = AccountLedger::open(tx, &locked, to)?;
+    let index = ledger.require(tx, id)?;
+    let Card { state, run, date, moves, .. } = ledger.entries[index].card;
     let why = |command: &str| match note {
         Some(note) => format!("by `card {command}`: {}", text::printable(note)),
         None => format!("by `card {command}`"),
     };
     let allowed = match (change, state) {
-        (Change::Start, _) => match book.start(tx, index, None)? {
+        (Change::Start, _) => match ledger.start(tx, index, None)? {
             Ok(()) => true,
             Err(refusal) => return Ok(Err(refusal)),
         },
@@ -66,27 +67,27 @@ pub fn change_card(
                 "card {id} expired when {date} passed; `offpeak card requeue` books it again"
             ))));
         }
-        (Change::Ready(data), _) => book.make_ready(tx, index, data.as_ref(), &why("ready"))?,
+        (Change::Ready(data), _) => ledger.make_ready(tx, index, data.as_ref(), &why("ready"))?,
         (Change::Done { source, force }, _) => {
-            book.finish(tx, index, source.as_ref(), *force, &why("done"))?
+            ledger.finish(tx, index, source.as_ref(), *force, &why("done"))?
         }
         (Change::Requeue, State::Queued) | (Change::Cancel, State::Cancelled) => true,
-        (Change::Requeue, State::Expired) => book.revive(tx, index, &why("requeue"))?,
+        (Change::Requeue, State::Expired) => ledger.revive(tx, index, &why("requeue"))?,
         // The run that holds it may be posting at this moment.
         (Change::Requeue, State::Started) if run.is_some() => false,
-        (Change::Requeue, _) => book.advance(tx, index, Step::Requeue, &why("requeue"))?,
-        (Change::Cancel, _) => book.advance(tx, index, Step::Cancel, &why("cancel"))?,
+        (Change::Requeue, _) => ledger.advance(tx, index, Step::Requeue, &why("requeue"))?,
+        (Change::Cancel, _) => ledger.advance(tx, index, Step::Cancel, &why("cancel"))?,
     };
     if !allowed {
-        return Err(not_allowed(&book.entries[index].card, change).into());
+        return Err(not_allowed(&ledger.entries[index].card, change).into());
     }
-    let already = book.entries[index].card.state == state;
-    let was_edited = already && book.entries[index].card.moves > moves;
-    book.save(tx)?;
-    let mut book = Book::open(tx, &desk, to)?;
-    book.save(tx)?;
-    let index = book.require(tx, id)?;
-    Ok(Ok(Changed { view: book.view(tx, index)?, already, was_edited }))
+    let already = ledger.entries[index].card.state == state;
+    let was_edited = already && ledger.entries[index].card.moves > moves;
+    ledger.save(tx)?;
+    let mut ledger = AccountLedger::open(tx, &locked, to)?;
+    ledger.save(tx)?;
+    let index = ledger.require(tx, id)?;
+    Ok(Ok(Changed { view: ledger.view(tx, index)?, already, was_edited }))
 }
 
 fn not_allowed(card: &Card, change: &Change) -> InputError {
@@ -114,9 +115,9 @@ fn not_allowed(card: &Card, change: &Change) -> InputError {
     InputError::new(format!("card {} is {state}, so it cannot be {goal}", card.id)).with_hint(hint)
 }
 
-impl Book<'_> {
+impl AccountLedger<'_> {
     /// As `find`, for a card that a person named.
-    pub(super) fn require(&mut self, tx: &mut dyn Ledger, id: &CardId) -> QuotaResult<usize> {
+    pub(super) fn require(&mut self, tx: &mut dyn Ledger, id: &CardId) -> CoreResult<usize> {
         if let Some(index) = self.find(tx, id)? {
             return Ok(index);
         }
@@ -125,7 +126,7 @@ impl Book<'_> {
             Some(meant) => format!("did you mean {}?", text::quoted(meant)),
             None => format!("`offpeak card list {}` shows its cards", self.to.quota),
         };
-        for other in self.desk.refs() {
+        for other in self.locked.refs() {
             if !tx.cards(&other, CardQuery::Named(id))?.is_empty() {
                 hint = format!("`{other}` has one");
             }
@@ -140,7 +141,7 @@ impl Book<'_> {
         tx: &mut dyn Ledger,
         index: usize,
         run: Option<i64>,
-    ) -> QuotaResult<Result<(), Refusal>> {
+    ) -> CoreResult<Result<(), Refusal>> {
         if let Some(refusal) = self.refuse_start(index) {
             return self.save(tx).map(|()| Err(refusal));
         }
@@ -155,8 +156,8 @@ impl Book<'_> {
         index: usize,
         data: Option<&CardData>,
         why: &str,
-    ) -> QuotaResult<bool> {
-        let (now, entry) = (self.desk.now, &mut self.entries[index]);
+    ) -> CoreResult<bool> {
+        let (now, entry) = (self.locked.now, &mut self.entries[index]);
         let stored = tx.card_data(&self.to, Some(&entry.card.id))?.pop().map(|(_, data)| data);
         let new_data = data
             .filter(|data| !stored.as_ref().is_some_and(|old| old.current.means_the_same(data)));
@@ -183,7 +184,7 @@ impl Book<'_> {
         source: Option<&Source>,
         force: bool,
         why: &str,
-    ) -> QuotaResult<bool> {
+    ) -> CoreResult<bool> {
         let entry = &mut self.entries[index];
         let new_source = source.filter(|source| entry.card.source.as_ref() != Some(source));
         if let Some(source) = new_source {
@@ -199,7 +200,7 @@ impl Book<'_> {
             return self.advance(tx, index, if force { Step::Vouch } else { Step::Finish }, why);
         }
         if new_source.is_some() {
-            entry.tell(self.desk.now, format!("given its source {why}"));
+            entry.tell(self.locked.now, format!("given its source {why}"));
             self.save(tx)?;
             self.write_use(tx, index)?;
         }
@@ -207,12 +208,13 @@ impl Book<'_> {
     }
 
     /// Books an expired card as if it were new, and without its pin.
-    fn revive(&mut self, tx: &mut dyn Ledger, index: usize, why: &str) -> QuotaResult<bool> {
-        let (desk, turn) = (self.desk, self.next_turn());
-        let opening = self.timeline.earliest(desk.now, Timestamp::MAX, self.entries[index].cost());
+    fn revive(&mut self, tx: &mut dyn Ledger, index: usize, why: &str) -> CoreResult<bool> {
+        let (locked, turn) = (self.locked, self.next_turn());
+        let opening =
+            self.timeline.earliest(locked.now, Timestamp::MAX, self.entries[index].cost());
         let card = &mut self.entries[index].card;
-        (card.at, card.turn, card.booked_at) = (opening.unwrap_or(desk.now), turn, desk.now);
-        (card.date, card.pinned) = (desk.calendar.date_of(card.at), false);
+        (card.at, card.turn, card.booked_at) = (opening.unwrap_or(locked.now), turn, locked.now);
+        (card.date, card.pinned) = (locked.calendar.date_of(card.at), false);
         let draft = !card.ready;
         self.entries[index].stored_booking = None;
         self.advance(tx, index, Step::Revive { draft }, why)

@@ -1,23 +1,20 @@
 //! Limits on use over time, and the cards booked against them.
 //!
-//! Every operation takes its quota's lock, which gives the time, and opens the account's `Book`.
+//! Every operation takes its quota's lock, which gives the time, and opens the account's `AccountLedger`.
 //! Opening a book does time's work on it in memory: cards expire and slide. An operation that
 //! changes something saves that too; one that only reads shows it and writes nothing.
 
-mod book;
+mod account_ledger;
 mod booking;
-mod card;
-mod desk;
 mod due;
 mod hold;
-mod ledger;
 mod life;
+mod locked;
 mod obstacle;
 mod outlook;
 mod rebook;
 mod record;
 
-mod rules;
 mod runs;
 mod timeline;
 mod upkeep;
@@ -26,33 +23,16 @@ mod wrong_clock;
 use jiff::Timestamp;
 
 pub use self::booking::{Booked, Request, add_card, date_of};
-pub use self::card::{Card, CardData, CardView, MAX_DATA_BYTES, Move, Source, State};
 pub use self::hold::{Held, Until, hold};
-pub use self::ledger::{
-    Attempt, CardQuery, Hold, Known, Ledger, Misdating, StoredData, Use, UseQuery, Waiting,
-};
 pub use self::life::{Change, Changed, change_card};
 pub use self::outlook::{Day, Outlook, Story, list_cards, outlook, show_card};
 pub use self::record::{Exported, Importer, Namesake, Record, Recorded, When, export};
-pub use self::rules::{Charge, DEFAULT_HORIZON, Headroom, Quotas, Rolling, Rules};
 pub use self::runs::{
-    NextCard, Settlement, Work, charge, next_card, refund, room, settle_card, start_card,
+    CardRef, NextCard, Settlement, charge, next_card, refund, room, settle_card, start_card,
     unknown_card,
 };
 pub use self::upkeep::{Swept, prune, sweep};
-use crate::input::InputError;
-use crate::store::StoreError;
-
-#[derive(Debug, thiserror::Error)]
-pub enum QuotaError {
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    /// Exit 2.
-    #[error(transparent)]
-    Input(#[from] InputError),
-}
-
-pub type QuotaResult<T> = Result<T, QuotaError>;
+use crate::model::card::Move;
 
 /// Why there is no room now.
 #[derive(Clone, Debug, PartialEq)]

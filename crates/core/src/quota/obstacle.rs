@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::rules::{Rolling, span};
-use crate::clock::after;
-use crate::name::QuotaRef;
-use crate::period::{Calendar, Period, Unit};
+use crate::model::clock::after;
+use crate::model::name::QuotaRef;
+use crate::model::period::{Calendar, Period, Unit};
+use crate::model::quota::{Rolling, span};
 
 /// What one calendar period holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

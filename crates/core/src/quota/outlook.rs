@@ -5,17 +5,17 @@ use std::collections::{HashMap, HashSet};
 use jiff::civil::Date;
 use jiff::{Timestamp, ToSpan};
 
-use super::QuotaResult;
-use super::book::{Book, Entry};
-use super::card::{CardView, Move, State};
-use super::desk::Desk;
-use super::ledger::{CardQuery, Ledger};
-use super::rules::{Quotas, Rules};
-use crate::clock::before;
-use crate::duration::DAY;
-use crate::name::{CardId, QuotaRef};
-use crate::period::Period;
-use crate::zone::Zone;
+use super::account_ledger::{AccountLedger, Entry};
+use super::locked::LockedQuota;
+use crate::model::card::{CardView, Move, State};
+use crate::model::clock::before;
+use crate::model::duration::DAY;
+use crate::model::error::CoreResult;
+use crate::model::name::{CardId, QuotaRef};
+use crate::model::period::Period;
+use crate::model::quota::{Quotas, Rules};
+use crate::model::zone::Zone;
+use crate::ports::ledger::{CardQuery, Ledger};
 
 /// One account's calendar.
 #[derive(Clone, Debug, PartialEq)]
@@ -66,7 +66,7 @@ pub(super) fn select<'a>(
     tx: &mut dyn Ledger,
     quotas: &'a Quotas,
     only: Option<&QuotaRef>,
-) -> QuotaResult<Vec<(Desk<'a>, Vec<QuotaRef>)>> {
+) -> CoreResult<Vec<(LockedQuota<'a>, Vec<QuotaRef>)>> {
     let mut names = match only {
         Some(only) => vec![only.quota.clone()],
         None => tx.quota_names()?,
@@ -74,16 +74,16 @@ pub(super) fn select<'a>(
     let in_file = quotas.rules.iter().filter(|(_, rules)| only.is_none() && !rules.is_empty());
     names.extend(in_file.map(|(name, _)| name.clone()));
     let mut selected = Vec::new();
-    for desk in Desk::open_all(tx, quotas, names)? {
+    for locked in LockedQuota::open_all(tx, quotas, names)? {
         if let Some(only) = only.filter(|only| only.account.is_some()) {
-            desk.check_form(tx, only)?;
+            locked.check_form(tx, only)?;
         }
-        let whole = QuotaRef { quota: desk.name.clone(), account: None };
-        let mut accounts = desk.refs_of(only.unwrap_or(&whole));
+        let whole = QuotaRef { quota: locked.name.clone(), account: None };
+        let mut accounts = locked.refs_of(only.unwrap_or(&whole));
         if accounts.is_empty() {
             accounts.push(whole);
         }
-        selected.push((desk, accounts));
+        selected.push((locked, accounts));
     }
     Ok(selected)
 }
@@ -95,31 +95,31 @@ pub fn outlook(
     only: Option<&QuotaRef>,
     from: Option<Date>,
     days: u16,
-) -> QuotaResult<Vec<Outlook>> {
+) -> CoreResult<Vec<Outlook>> {
     if let Some(only) = only {
         quotas.get(&only.quota)?;
     }
     let mut outlooks = Vec::new();
-    for (desk, accounts) in select(tx, quotas, only)? {
-        let Some(rules) = desk.rules else { continue };
+    for (locked, accounts) in select(tx, quotas, only)? {
+        let Some(rules) = locked.rules else { continue };
         for to in accounts {
-            let book = Book::open(tx, &desk, &to)?;
-            let dates = from.unwrap_or(desk.today).series(1.day()).take(days.into());
-            let days = dates.map(|date| book.day(tx, date)).collect::<QuotaResult<_>>()?;
-            let cards = || book.entries.iter().map(|entry| &entry.card);
+            let ledger = AccountLedger::open(tx, &locked, &to)?;
+            let dates = from.unwrap_or(locked.today).series(1.day()).take(days.into());
+            let days = dates.map(|date| ledger.day(tx, date)).collect::<CoreResult<_>>()?;
+            let cards = || ledger.entries.iter().map(|entry| &entry.card);
             let waiting = || cards().filter(|card| card.state.is_waiting());
             let unknown = cards().filter(|card| card.state == State::Unknown);
             outlooks.push(Outlook {
                 rules: rules.clone(),
-                zone: desk.calendar.zone.clone(),
-                now: desk.now,
-                today: desk.today,
-                held_until: desk.held_until(&to),
-                next_free: book.timeline.earliest(desk.now, Timestamp::MAX, 1),
+                zone: locked.calendar.zone.clone(),
+                now: locked.now,
+                today: locked.today,
+                held_until: locked.held_until(&to),
+                next_free: ledger.timeline.earliest(locked.now, Timestamp::MAX, 1),
                 waiting: waiting().count(),
                 last_booked: waiting().map(|card| card.date).max(),
                 unknown: unknown.map(|card| card.id.clone()).collect(),
-                expired: book.lately_expired(tx)?,
+                expired: ledger.lately_expired(tx)?,
                 days,
                 quota: to,
             });
@@ -128,10 +128,11 @@ pub fn outlook(
     Ok(outlooks)
 }
 
-impl Book<'_> {
-    fn lately_expired(&self, tx: &mut dyn Ledger) -> QuotaResult<Vec<CardId>> {
+impl AccountLedger<'_> {
+    fn lately_expired(&self, tx: &mut dyn Ledger) -> CoreResult<Vec<CardId>> {
         let open = || self.entries.iter().map(|entry| &entry.card);
-        let stored = tx.cards(&self.to, CardQuery::ExpiredAfter(before(self.desk.now, 7 * DAY)))?;
+        let stored =
+            tx.cards(&self.to, CardQuery::ExpiredAfter(before(self.locked.now, 7 * DAY)))?;
         let ended = stored.iter().filter(|card| open().all(|own| own.id != card.id));
         let mut expired: Vec<_> =
             ended.chain(open()).filter(|card| card.state == State::Expired).collect();
@@ -139,10 +140,10 @@ impl Book<'_> {
         Ok(expired.into_iter().map(|card| card.id.clone()).collect())
     }
 
-    fn day(&self, tx: &mut dyn Ledger, date: Date) -> QuotaResult<Day> {
-        let desk = self.desk;
-        let start = desk.calendar.start_of(date);
-        let period = Period { start, end: desk.calendar.start_of(date.saturating_add(1.day())) };
+    fn day(&self, tx: &mut dyn Ledger, date: Date) -> CoreResult<Day> {
+        let locked = self.locked;
+        let start = locked.calendar.start_of(date);
+        let period = Period { start, end: locked.calendar.start_of(date.saturating_add(1.day())) };
         let open = self.entries.iter().filter(|entry| {
             entry.card.date == date
                 && (entry.card.state.is_waiting() || entry.card.state.is_unsettled())
@@ -151,7 +152,7 @@ impl Book<'_> {
         let again = self.second_counts.iter().filter(|(at, _)| period.contains(*at));
         let again: u64 = again.map(|(_, cost)| cost).sum();
         let (free, free_or_more) =
-            self.timeline.free(start.max(desk.now), desk.last_instant_of(date));
+            self.timeline.free(start.max(locked.now), locked.last_instant_of(date));
         Ok(Day {
             date,
             used: tx.used(&self.to, period)? + again,
@@ -168,19 +169,20 @@ pub fn list_cards(
     tx: &mut dyn Ledger,
     quotas: &Quotas,
     only: Option<&QuotaRef>,
-) -> QuotaResult<Vec<CardView>> {
+) -> CoreResult<Vec<CardView>> {
     let mut views = Vec::new();
-    for (desk, accounts) in select(tx, quotas, only)? {
+    for (locked, accounts) in select(tx, quotas, only)? {
         for to in accounts {
-            let mut book = Book::open(tx, &desk, &to)?;
-            let open: HashSet<_> = book.entries.iter().map(|entry| entry.card.id.clone()).collect();
+            let mut ledger = AccountLedger::open(tx, &locked, &to)?;
+            let open: HashSet<_> =
+                ledger.entries.iter().map(|entry| entry.card.id.clone()).collect();
             let ended = tx.cards(&to, CardQuery::All)?.into_iter();
-            book.entries.extend(ended.filter(|card| !open.contains(&card.id)).map(Entry::new));
-            book.entries.sort_by_key(|entry| (entry.card.date, entry.card.at, entry.card.turn));
+            ledger.entries.extend(ended.filter(|card| !open.contains(&card.id)).map(Entry::new));
+            ledger.entries.sort_by_key(|entry| (entry.card.date, entry.card.at, entry.card.turn));
             let mut data: HashMap<_, _> = tx.card_data(&to, None)?.into_iter().collect();
-            views.extend(book.entries.iter().map(|entry| CardView {
+            views.extend(ledger.entries.iter().map(|entry| CardView {
                 data: data.remove(&entry.card.id).map(|data| data.current),
-                ..book.bare_view(entry)
+                ..ledger.bare_view(entry)
             }));
         }
     }
@@ -192,14 +194,14 @@ pub fn show_card(
     quotas: &Quotas,
     to: &QuotaRef,
     id: &CardId,
-) -> QuotaResult<Story> {
-    let desk = Desk::open(tx, quotas, &to.quota)?;
-    let mut book = Book::open(tx, &desk, to)?;
-    let index = book.require(tx, id)?;
-    let entry = &book.entries[index];
+) -> CoreResult<Story> {
+    let locked = LockedQuota::open(tx, quotas, &to.quota)?;
+    let mut ledger = AccountLedger::open(tx, &locked, to)?;
+    let index = ledger.require(tx, id)?;
+    let entry = &ledger.entries[index];
     let mut moves = tx.story(to, id)?;
     moves.extend(entry.news.iter().cloned());
-    let refusal = book.refuse_start(index).filter(|_| entry.card.state == State::Queued);
+    let refusal = ledger.refuse_start(index).filter(|_| entry.card.state == State::Queued);
     let waits_because = refusal.map(|refusal| refusal.message);
-    Ok(Story { view: book.view(tx, index)?, moves, waits_because })
+    Ok(Story { view: ledger.view(tx, index)?, moves, waits_because })
 }

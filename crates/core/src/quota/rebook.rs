@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::book::{Book, Entry};
-use super::card::State;
+use super::account_ledger::{AccountLedger, Entry};
 use super::obstacle::Obstacle;
 use super::timeline::Timeline;
+use crate::model::card::State;
 
 /// What one waiting card asks for.
 struct Wish {
@@ -49,9 +49,9 @@ fn place(wishes: &mut [Wish], mut timeline: Timeline) -> Timeline {
     timeline
 }
 
-impl Book<'_> {
+impl AccountLedger<'_> {
     pub(super) fn rebook(&mut self) {
-        let Some(rules) = self.desk.rules else { return };
+        let Some(rules) = self.locked.rules else { return };
         let spaced = rules.spaces_use();
         let waiting = self.entries.iter().enumerate();
         let waiting = waiting.filter(|(_, entry)| entry.card.state.is_waiting());
@@ -61,7 +61,10 @@ impl Book<'_> {
             // A draft that is late cannot start, and must not block the ready cards all day.
             wishes.sort_by_key(|wish| {
                 let card = &self.entries[wish.entry].card;
-                (card.at > self.desk.now, card.at <= self.desk.now && card.state == State::Draft)
+                (
+                    card.at > self.locked.now,
+                    card.at <= self.locked.now && card.state == State::Draft,
+                )
             });
         }
         // A pin is for a date, not an instant: where the time of day matters, a pinned card keeps
@@ -82,18 +85,18 @@ impl Book<'_> {
     }
 
     fn wish(&self, index: usize, entry: &Entry, spaced: bool) -> Wish {
-        let (desk, card) = (self.desk, &entry.card);
+        let (locked, card) = (self.locked, &entry.card);
         let from = match entry.freed {
-            Some(_) => card.wanted.map_or(desk.now, |date| desk.calendar.start_of(date)),
-            None if desk.calendar.date_of(card.at) == card.date => card.at,
+            Some(_) => card.wanted.map_or(locked.now, |date| locked.calendar.start_of(date)),
+            None if locked.calendar.date_of(card.at) == card.date => card.at,
             // The quota's zone or the start of its day was edited. The card keeps its date.
-            None => desk.calendar.start_of(card.date),
+            None => locked.calendar.start_of(card.date),
         };
         Wish {
             entry: index,
             cost: entry.cost(),
-            from: from.max(desk.now),
-            last: card.pinned.then(|| desk.last_instant_of(card.date)),
+            from: from.max(locked.now),
+            last: card.pinned.then(|| locked.last_instant_of(card.date)),
             goes_first: card.pinned && !spaced,
             placed: None,
             obstacle: None,
@@ -103,7 +106,7 @@ impl Book<'_> {
     /// A late card at the head pushes all the others a little with every tick of the clock. So a
     /// move is written only if it changes a date, or if the stored order would be wrong without it.
     fn note_moves(&mut self, in_order: &[Wish]) {
-        let desk = self.desk;
+        let locked = self.locked;
         let mut ahead: Option<(Timestamp, i64)> = None;
         for wish in in_order {
             let entry = &mut self.entries[wish.entry];
@@ -111,25 +114,25 @@ impl Book<'_> {
             let Some(placed) = wish.placed else { continue };
             let is_stored = entry.stored_booking.is_none();
             let card = &mut entry.card;
-            let (was, date) = (card.date, desk.calendar.date_of(placed));
+            let (was, date) = (card.date, locked.calendar.date_of(placed));
             if date != was || entry.freed.is_some() || Some((card.at, card.turn)) <= ahead {
                 if let Some((_, turn)) = ahead.filter(|ahead| (placed, card.turn) <= *ahead) {
                     card.turn = turn + 1;
                 }
-                (card.at, card.date, card.booked_at) = (placed, date, desk.now);
+                (card.at, card.date, card.booked_at) = (placed, date, locked.now);
                 if is_stored {
-                    (card.changed_at, entry.must_write) = (desk.now, true);
+                    (card.changed_at, entry.must_write) = (locked.now, true);
                 }
             }
             ahead = Some((card.at, card.turn));
             if date != was && is_stored {
-                let missed = (was < desk.today).then(|| "its date had passed".to_string());
-                let obstacle = wish.obstacle.map(|full| full.clause(&desk.calendar, desk.now));
+                let missed = (was < locked.today).then(|| "its date had passed".to_string());
+                let obstacle = wish.obstacle.map(|full| full.clause(&locked.calendar, locked.now));
                 let why = match entry.freed {
                     Some(why) => why.into(),
                     None => missed.into_iter().chain(obstacle).collect::<Vec<_>>().join("; "),
                 };
-                entry.tell(desk.now, format!("moved from {was}: {why}"));
+                entry.tell(locked.now, format!("moved from {was}: {why}"));
             }
         }
         self.entries.sort_by_key(|entry| (entry.card.at, entry.card.turn));

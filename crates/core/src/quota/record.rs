@@ -6,18 +6,18 @@ use std::num::NonZeroU32;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::{Timestamp, ToSpan};
 
-use super::book::Book;
-use super::card::{Source, State};
-use super::desk::{Desk, mixed_forms};
-use super::ledger::{CardQuery, Ledger, Use, UseQuery};
+use super::account_ledger::AccountLedger;
+use super::locked::{LockedQuota, mixed_forms};
 use super::outlook::select;
-use super::rules::Quotas;
-use super::{QuotaError, QuotaResult};
-use crate::clock::after;
-use crate::duration::DAY;
-use crate::input::InputError;
-use crate::name::{CardId, QuotaName, QuotaRef};
-use crate::zone::Zone;
+use crate::model::card::{Source, State};
+use crate::model::clock::after;
+use crate::model::duration::DAY;
+use crate::model::error::{CoreError, CoreResult};
+use crate::model::input::InputError;
+use crate::model::name::{CardId, QuotaName, QuotaRef};
+use crate::model::quota::Quotas;
+use crate::model::zone::Zone;
+use crate::ports::ledger::{CardQuery, Ledger, Use, UseQuery};
 
 /// Rows are written, and read, this many at a time.
 const BATCH: usize = 2000;
@@ -36,16 +36,16 @@ pub enum When {
 
 impl When {
     /// In whole microseconds. A date stands for its first instant.
-    pub(super) fn instant(self, desk: &Desk) -> Timestamp {
-        let calendar = &desk.calendar;
+    pub(super) fn instant(self, locked: &LockedQuota) -> Timestamp {
+        let calendar = &locked.calendar;
         let instant = match self {
             Self::Instant(instant) => instant,
             Self::Civil(civil) => calendar.zone.first_instant(civil),
             Self::Date(date) => calendar.start_of(date),
-            Self::FromToday(days) => calendar.start_of(desk.today.saturating_add(days.days())),
-            Self::Last(time) => match desk.showing(time, 0) {
-                today if today <= desk.now => today,
-                _ => desk.showing(time, -1),
+            Self::FromToday(days) => calendar.start_of(locked.today.saturating_add(days.days())),
+            Self::Last(time) => match locked.showing(time, 0) {
+                today if today <= locked.now => today,
+                _ => locked.showing(time, -1),
             },
         };
         Timestamp::from_microsecond(instant.as_microsecond()).unwrap_or(instant)
@@ -89,18 +89,18 @@ impl Recorded {
     fn write(
         &mut self,
         tx: &mut dyn Ledger,
-        desk: &Desk,
+        locked: &LockedQuota,
         to: &QuotaRef,
         uses: &[Use],
-    ) -> QuotaResult<()> {
+    ) -> CoreResult<()> {
         let added = tx.add_uses(to, uses)?;
         self.added += added;
-        let Some(rules) = desk.rules.filter(|_| added < uses.len() as u64) else { return Ok(()) };
-        let sight = desk.sight(rules, desk.now);
+        let Some(rules) = locked.rules.filter(|_| added < uses.len() as u64) else { return Ok(()) };
+        let sight = locked.sight(rules, locked.now);
         for row in uses.iter().filter(|row| row.at >= sight) {
-            let date = desk.calendar.date_of(row.at);
+            let date = locked.calendar.date_of(row.at);
             let known = tx.uses(to, UseQuery::Named(&row.id))?.pop();
-            let known_for = known.map_or(date, |known| desk.calendar.date_of(known.at));
+            let known_for = known.map_or(date, |known| locked.calendar.date_of(known.at));
             if known_for != date {
                 let (to, name) = (to.clone(), row.id.clone());
                 self.namesakes.push(Namesake { to, name, date, known_for });
@@ -112,7 +112,7 @@ impl Recorded {
 
 /// Takes any number of records within one transaction, holding few of them in memory.
 pub struct Importer<'a> {
-    desks: BTreeMap<QuotaName, Desk<'a>>,
+    locked_quotas: BTreeMap<QuotaName, LockedQuota<'a>>,
     accounts: BTreeMap<QuotaRef, Intake>,
     offered: u64,
     outcome: Recorded,
@@ -128,27 +128,29 @@ struct Intake {
 
 impl<'a> Importer<'a> {
     /// Locks `names`, which must hold the quota of every record to come.
-    pub fn begin(
-        tx: &mut dyn Ledger,
-        quotas: &'a Quotas,
-        names: &[QuotaName],
-    ) -> QuotaResult<Self> {
+    pub fn begin(tx: &mut dyn Ledger, quotas: &'a Quotas, names: &[QuotaName]) -> CoreResult<Self> {
         for name in names {
             quotas.get(name)?;
         }
-        let desks = Desk::open_all(tx, quotas, names.iter().cloned())?;
-        let desks = desks.into_iter().map(|desk| (desk.name.clone(), desk)).collect();
-        Ok(Self { desks, accounts: BTreeMap::new(), offered: 0, outcome: Recorded::default() })
+        let locked_quotas = LockedQuota::open_all(tx, quotas, names.iter().cloned())?;
+        let locked_quotas =
+            locked_quotas.into_iter().map(|locked| (locked.name.clone(), locked)).collect();
+        Ok(Self {
+            locked_quotas,
+            accounts: BTreeMap::new(),
+            offered: 0,
+            outcome: Recorded::default(),
+        })
     }
 
     /// After an input error the importer can go on, so that every bad record can be named.
-    pub fn add(&mut self, tx: &mut dyn Ledger, record: Record) -> QuotaResult<()> {
+    pub fn add(&mut self, tx: &mut dyn Ledger, record: Record) -> CoreResult<()> {
         let Record { to, id, source, when, cost } = record;
-        let desk = self.desks.get(&to.quota).ok_or_else(|| {
+        let locked = self.locked_quotas.get(&to.quota).ok_or_else(|| {
             InputError::new(format!("the quota `{}` was not expected", to.quota))
                 .with_hint("import the file again when nothing is writing to it")
         })?;
-        let at = instant_of(when, desk)?;
+        let at = instant_of(when, locked)?;
         let names = [id.as_ref().map(CardId::as_str), source.as_ref().map(Source::as_str)];
         let id = names.into_iter().flatten().next().map(str::to_owned).ok_or_else(|| {
             InputError::new("there is neither an id nor a source")
@@ -163,7 +165,7 @@ impl<'a> Importer<'a> {
                 {
                     return Err(mixed_forms(other).into());
                 }
-                self.accounts.entry(to.clone()).or_insert(Intake::open(tx, desk, &to)?)
+                self.accounts.entry(to.clone()).or_insert(Intake::open(tx, locked, &to)?)
             }
         };
         self.offered += 1;
@@ -178,24 +180,32 @@ impl<'a> Importer<'a> {
         }
         // A time that the record gives whole does not depend on this clock.
         let is_by_clock = matches!(when, None | Some(When::FromToday(_) | When::Last(_)));
-        let misdated = if is_by_clock { desk.misdating(tx, &to)? } else { None };
-        intake.pending.push(Use { id, at, cost, run: None, source, noted_at: desk.now, misdated });
+        let misdated = if is_by_clock { locked.misdating(tx, &to)? } else { None };
+        intake.pending.push(Use {
+            id,
+            at,
+            cost,
+            run: None,
+            source,
+            noted_at: locked.now,
+            misdated,
+        });
         if intake.pending.len() >= BATCH {
-            self.outcome.write(tx, desk, &to, &std::mem::take(&mut intake.pending))?;
+            self.outcome.write(tx, locked, &to, &std::mem::take(&mut intake.pending))?;
         }
         Ok(())
     }
 
     /// Writes the rest, and moves the waiting cards that no longer fit.
-    pub fn finish(mut self, tx: &mut dyn Ledger) -> QuotaResult<Recorded> {
-        for desk in self.desks.values() {
-            for (to, intake) in accounts_of(&self.accounts, &desk.name) {
-                self.outcome.write(tx, desk, to, &intake.pending)?;
-                let mut book = Book::open(tx, desk, to)?;
-                let waiting = book.entries.iter().filter(|entry| entry.card.state.is_waiting());
+    pub fn finish(mut self, tx: &mut dyn Ledger) -> CoreResult<Recorded> {
+        for locked in self.locked_quotas.values() {
+            for (to, intake) in accounts_of(&self.accounts, &locked.name) {
+                self.outcome.write(tx, locked, to, &intake.pending)?;
+                let mut ledger = AccountLedger::open(tx, locked, to)?;
+                let waiting = ledger.entries.iter().filter(|entry| entry.card.state.is_waiting());
                 self.outcome.moved += waiting.filter(|entry| !entry.news.is_empty()).count() as u64;
-                book.remember(tx)?;
-                book.save(tx)?;
+                ledger.remember(tx)?;
+                ledger.save(tx)?;
             }
         }
         Ok(Recorded { known: self.offered - self.outcome.added, ..self.outcome })
@@ -211,9 +221,9 @@ fn accounts_of<'a>(
 }
 
 impl Intake {
-    fn open(tx: &mut dyn Ledger, desk: &Desk, to: &QuotaRef) -> QuotaResult<Self> {
-        desk.check_form(tx, to)?;
-        Book::open(tx, desk, to)?.save(tx)?;
+    fn open(tx: &mut dyn Ledger, locked: &LockedQuota, to: &QuotaRef) -> CoreResult<Self> {
+        locked.check_form(tx, to)?;
+        AccountLedger::open(tx, locked, to)?.save(tx)?;
         let mut cards = HashMap::new();
         for card in tx.cards(to, CardQuery::All)? {
             let known_as = (card.id.clone(), card.state);
@@ -223,7 +233,7 @@ impl Intake {
         Ok(Self { cards, sources: None, pending: Vec::new() })
     }
 
-    fn has_source(&mut self, tx: &mut dyn Ledger, to: &QuotaRef, name: &str) -> QuotaResult<bool> {
+    fn has_source(&mut self, tx: &mut dyn Ledger, to: &QuotaRef, name: &str) -> CoreResult<bool> {
         if self.sources.is_none() {
             let uses = tx.uses(to, UseQuery::WithIdAndSource)?.into_iter();
             self.sources = Some(uses.filter_map(|row| Some(row.source?.to_string())).collect());
@@ -232,18 +242,18 @@ impl Intake {
     }
 }
 
-fn instant_of(when: Option<When>, desk: &Desk) -> Result<Timestamp, InputError> {
+fn instant_of(when: Option<When>, locked: &LockedQuota) -> Result<Timestamp, InputError> {
     let at = match when {
-        None => desk.now,
+        None => locked.now,
         // With no time of day, a rolling limit is safe only if the use came as late as it could.
-        Some(day @ (When::Date(_) | When::FromToday(_))) if day.instant(desk) <= desk.now => {
-            desk.last_instant_of(desk.calendar.date_of(day.instant(desk))).min(desk.now)
+        Some(day @ (When::Date(_) | When::FromToday(_))) if day.instant(locked) <= locked.now => {
+            locked.last_instant_of(locked.calendar.date_of(day.instant(locked))).min(locked.now)
         }
-        Some(when) => when.instant(desk),
+        Some(when) => when.instant(locked),
     };
-    let horizon = desk.rules.map_or(DAY, |rules| rules.horizon().max(366 * DAY));
-    if at > after(desk.now, horizon) {
-        return Err(InputError::new(format!("{} is more than a year ahead", desk.brief(at)))
+    let horizon = locked.rules.map_or(DAY, |rules| rules.horizon().max(366 * DAY));
+    if at > after(locked.now, horizon) {
+        return Err(InputError::new(format!("{} is more than a year ahead", locked.brief(at)))
             .with_hint("check the year"));
     }
     Ok(at)
@@ -259,25 +269,26 @@ pub struct Exported<'a> {
 }
 
 /// Gives `write` all the use of `only`, or of every quota: account by account, oldest first.
-pub fn export<E: From<QuotaError>>(
+pub fn export<E: From<CoreError>>(
     tx: &mut dyn Ledger,
     quotas: &Quotas,
     only: Option<&QuotaRef>,
     write: &mut dyn FnMut(Exported<'_>) -> Result<(), E>,
 ) -> Result<(), E> {
-    for (desk, accounts) in select(tx, quotas, only)? {
+    for (locked, accounts) in select(tx, quotas, only)? {
         for to in &accounts {
-            let book = Book::open(tx, &desk, to)?;
-            let cards = book.entries.iter().map(|entry| (entry.card.id.as_str(), entry.card.state));
+            let ledger = AccountLedger::open(tx, &locked, to)?;
+            let cards =
+                ledger.entries.iter().map(|entry| (entry.card.id.as_str(), entry.card.state));
             let unsettled: HashMap<_, _> =
                 cards.filter(|(_, state)| state.is_unsettled()).collect();
             let (mut at, mut id) = (Timestamp::MIN, String::new());
             loop {
                 let query = UseQuery::After { at, id: &id, limit: BATCH as u32 };
-                let mut page = tx.uses(to, query).map_err(QuotaError::from)?;
+                let mut page = tx.uses(to, query).map_err(CoreError::from)?;
                 for spent in &page {
                     let state = unsettled.get(spent.id.as_str()).copied().unwrap_or(State::Done);
-                    write(Exported { to, spent, state, zone: &desk.calendar.zone })?;
+                    write(Exported { to, spent, state, zone: &locked.calendar.zone })?;
                 }
                 let Some(last) = page.pop() else { break };
                 (at, id) = (last.at, last.id);

@@ -5,17 +5,18 @@ use std::num::NonZeroU32;
 
 use jiff::Timestamp;
 
-use super::book::{Book, Entry};
-use super::card::{State, Step};
-use super::desk::{Desk, mixed_forms};
-use super::ledger::{Attempt, CardQuery, Ledger, Use};
-use super::rules::{Charge, Quotas};
-use super::{QuotaResult, Refusal};
-use crate::name::{CardId, QuotaRef};
+use super::Refusal;
+use super::account_ledger::{AccountLedger, Entry};
+use super::locked::{LockedQuota, mixed_forms};
+use crate::model::card::{State, Step};
+use crate::model::error::CoreResult;
+use crate::model::name::{CardId, QuotaRef};
+use crate::model::quota::{Charge, Quotas};
+use crate::ports::ledger::{Attempt, CardQuery, Ledger, Use};
 
 /// A card as a run sees it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Work {
+pub struct CardRef {
     pub quota: QuotaRef,
     pub id: CardId,
     pub data: Option<String>,
@@ -23,7 +24,7 @@ pub struct Work {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum NextCard {
-    Due(Work),
+    Due(CardRef),
     /// Its date has come, or it was named, but it may not start now.
     Refused(Refusal),
     /// No card is due. The text says what there is instead.
@@ -37,22 +38,25 @@ pub enum Settlement {
     Unknown,
 }
 
-impl Book<'_> {
-    pub(super) fn work(&self, tx: &mut dyn Ledger, index: usize) -> QuotaResult<Work> {
+impl AccountLedger<'_> {
+    pub(super) fn work(&self, tx: &mut dyn Ledger, index: usize) -> CoreResult<CardRef> {
         let view = self.view(tx, index)?;
         let data = view.data.map(|data| data.as_str().to_owned());
-        Ok(Work { quota: view.quota, id: view.card.id, data })
+        Ok(CardRef { quota: view.quota, id: view.card.id, data })
     }
 
     /// Why `cost` cannot be spent now.
     fn refuse_charge(&self, cost: u64) -> Option<Refusal> {
-        let desk = self.desk;
-        let obstacle = self.timeline.obstacle(desk.now, cost)?;
+        let locked = self.locked;
+        let obstacle = self.timeline.obstacle(locked.now, cost)?;
         let opens_at = match obstacle.is_worth_waiting() {
-            true => self.timeline.earliest(desk.now, Timestamp::MAX, cost),
+            true => self.timeline.earliest(locked.now, Timestamp::MAX, cost),
             false => None,
         };
-        Some(Refusal { message: obstacle.sentence(&self.to, &desk.calendar, desk.now), opens_at })
+        Some(Refusal {
+            message: obstacle.sentence(&self.to, &locked.calendar, locked.now),
+            opens_at,
+        })
     }
 }
 
@@ -60,7 +64,7 @@ fn desks_for<'a>(
     tx: &mut dyn Ledger,
     quotas: &'a Quotas,
     charges: &[Charge],
-) -> QuotaResult<Vec<Desk<'a>>> {
+) -> CoreResult<Vec<LockedQuota<'a>>> {
     for charge in charges {
         quotas.get(&charge.to.quota)?;
         let clashes = |other: &&Charge| {
@@ -71,32 +75,33 @@ fn desks_for<'a>(
             return Err(mixed_forms(&other.to).into());
         }
     }
-    Desk::open_all(tx, quotas, charges.iter().map(|charge| charge.to.quota.clone()))
+    LockedQuota::open_all(tx, quotas, charges.iter().map(|charge| charge.to.quota.clone()))
 }
 
 /// One book for each account, with all that is charged to it.
 fn books_for<'a>(
     tx: &mut dyn Ledger,
-    desks: &'a [Desk<'a>],
+    locked_quotas: &'a [LockedQuota<'a>],
     charges: &[Charge],
-) -> QuotaResult<Vec<(Book<'a>, NonZeroU32)>> {
+) -> CoreResult<Vec<(AccountLedger<'a>, NonZeroU32)>> {
     let mut costs: BTreeMap<&QuotaRef, NonZeroU32> = BTreeMap::new();
     for Charge { to, cost } in charges {
         costs.entry(to).and_modify(|sum| *sum = sum.saturating_add(cost.get())).or_insert(*cost);
     }
     let mut books = Vec::new();
-    for desk in desks {
-        for (to, cost) in costs.iter().filter(|(to, _)| to.quota == desk.name) {
-            desk.check_form(tx, to)?;
-            books.push((Book::open(tx, desk, to)?, *cost));
+    for locked in locked_quotas {
+        for (to, cost) in costs.iter().filter(|(to, _)| to.quota == locked.name) {
+            locked.check_form(tx, to)?;
+            books.push((AccountLedger::open(tx, locked, to)?, *cost));
         }
     }
     Ok(books)
 }
 
 /// The refusal that lasts longest.
-fn worst_refusal(books: &[(Book, NonZeroU32)]) -> Option<Refusal> {
-    let refusals = books.iter().filter_map(|(book, cost)| book.refuse_charge(cost.get().into()));
+fn worst_refusal(books: &[(AccountLedger, NonZeroU32)]) -> Option<Refusal> {
+    let refusals =
+        books.iter().filter_map(|(ledger, cost)| ledger.refuse_charge(cost.get().into()));
     refusals.max_by_key(|refusal| refusal.opens_at.unwrap_or(Timestamp::MAX))
 }
 
@@ -105,9 +110,9 @@ pub fn room(
     tx: &mut dyn Ledger,
     quotas: &Quotas,
     charges: &[Charge],
-) -> QuotaResult<Option<Refusal>> {
-    let desks = desks_for(tx, quotas, charges)?;
-    Ok(worst_refusal(&books_for(tx, &desks, charges)?))
+) -> CoreResult<Option<Refusal>> {
+    let locked_quotas = desks_for(tx, quotas, charges)?;
+    Ok(worst_refusal(&books_for(tx, &locked_quotas, charges)?))
 }
 
 /// Records use by run `run` at the store's now, all or nothing.
@@ -116,37 +121,38 @@ pub fn charge(
     quotas: &Quotas,
     charges: &[Charge],
     run: i64,
-) -> QuotaResult<Result<(), Refusal>> {
-    let desks = desks_for(tx, quotas, charges)?;
-    let mut books = books_for(tx, &desks, charges)?;
+) -> CoreResult<Result<(), Refusal>> {
+    let locked_quotas = desks_for(tx, quotas, charges)?;
+    let mut books = books_for(tx, &locked_quotas, charges)?;
     // Even a refusal saves, or use from a wrong clock would count as today's for ever.
-    for (book, _) in &mut books {
-        book.save(tx)?;
+    for (ledger, _) in &mut books {
+        ledger.save(tx)?;
     }
     if let Some(refusal) = worst_refusal(&books) {
         return Ok(Err(refusal));
     }
     let earlier = tx.charges_of(run)?.len();
-    for (book, cost) in books {
-        let now = book.desk.now;
+    for (ledger, cost) in books {
+        let now = ledger.locked.now;
         // The instant keeps the id unique when a ledger is carried to another store.
         let id = format!("run-{run}-{earlier}-{}", now.as_microsecond());
         let run = Some(run);
-        book.remember(tx)?;
-        let misdated = book.desk.misdating(tx, &book.to)?;
+        ledger.remember(tx)?;
+        let misdated = ledger.locked.misdating(tx, &ledger.to)?;
         let spent = Use { id, at: now, cost, run, source: None, noted_at: now, misdated };
-        tx.add_uses(&book.to, &[spent])?;
+        tx.add_uses(&ledger.to, &[spent])?;
     }
     Ok(Ok(()))
 }
 
 /// Takes back what `run` was charged. Works for a quota that is no longer in `quotas`.
-pub fn refund(tx: &mut dyn Ledger, quotas: &Quotas, run: i64) -> QuotaResult<()> {
+pub fn refund(tx: &mut dyn Ledger, quotas: &Quotas, run: i64) -> CoreResult<()> {
     let charged = tx.charges_of(run)?;
-    for desk in Desk::open_all(tx, quotas, charged.iter().map(|(to, _)| to.quota.clone()))? {
-        for (to, id) in charged.iter().filter(|(to, _)| to.quota == desk.name) {
+    for locked in LockedQuota::open_all(tx, quotas, charged.iter().map(|(to, _)| to.quota.clone()))?
+    {
+        for (to, id) in charged.iter().filter(|(to, _)| to.quota == locked.name) {
             tx.drop_use(to, id)?;
-            Book::open(tx, &desk, to)?.save(tx)?;
+            AccountLedger::open(tx, &locked, to)?.save(tx)?;
         }
     }
     Ok(())
@@ -160,27 +166,29 @@ pub fn next_card(
     source: &QuotaRef,
     only: Option<&CardId>,
     attempt: Option<Attempt<'_>>,
-) -> QuotaResult<NextCard> {
-    let desk = match source.account {
-        Some(_) => Desk::open_for(tx, quotas, source)?,
-        None => quotas.get(&source.quota).map(|_| Desk::open(tx, quotas, &source.quota))??,
+) -> CoreResult<NextCard> {
+    let locked = match source.account {
+        Some(_) => LockedQuota::open_for(tx, quotas, source)?,
+        None => {
+            quotas.get(&source.quota).map(|_| LockedQuota::open(tx, quotas, &source.quota))??
+        }
     };
     let mut books = Vec::new();
-    for to in desk.refs_of(source) {
-        let (mut book, is_alone) = Book::open_to_start(tx, &desk, &to, only, attempt)?;
+    for to in locked.refs_of(source) {
+        let (mut ledger, is_alone) = AccountLedger::open_to_start(tx, &locked, &to, only, attempt)?;
         if let Some(id) = only {
-            book.find(tx, id)?;
+            ledger.find(tx, id)?;
         }
         let tried = attempt.filter(|_| !is_alone).map(|attempt| tx.cards_tried(&to, attempt));
-        books.push((book, HashSet::<CardId>::from_iter(tried.transpose()?.unwrap_or_default())));
+        books.push((ledger, HashSet::<CardId>::from_iter(tried.transpose()?.unwrap_or_default())));
     }
     let turn = |entry: &Entry| {
         let placed = entry.placed.filter(|_| entry.card.state == State::Queued);
         (placed.unwrap_or(Timestamp::MAX), entry.card.at)
     };
-    let firsts = books.iter().filter_map(|(book, tried)| {
+    let firsts = books.iter().filter_map(|(ledger, tried)| {
         let was_tried = |entry: &Entry| tried.contains(&entry.card.id);
-        let (index, entry) = (book.entries.iter().enumerate())
+        let (index, entry) = (ledger.entries.iter().enumerate())
             .filter(|(_, entry)| match only {
                 Some(id) => entry.card.id == *id,
                 None => entry.card.state == State::Queued,
@@ -188,19 +196,19 @@ pub fn next_card(
             .filter(|(_, entry)| !was_tried(entry))
             .min_by_key(|(_, entry)| turn(entry))?;
         // A card that went back in the queue stays due, so the gap after it would never end.
-        let is_behind = entry.obstacle.is_some_and(|obstacle| obstacle.follows(desk.now));
-        let mut due = book.entries.iter().filter(|head| head.placed == Some(desk.now));
-        Some((book, index, entry, due.find(|head| is_behind && was_tried(head))))
+        let is_behind = entry.obstacle.is_some_and(|obstacle| obstacle.follows(locked.now));
+        let mut due = ledger.entries.iter().filter(|head| head.placed == Some(locked.now));
+        Some((ledger, index, entry, due.find(|head| is_behind && was_tried(head))))
     });
     let first = firsts.min_by_key(|(_, _, entry, head)| (head.is_some(), turn(entry)));
-    if let Some((book, index, entry, head)) = first {
+    if let Some((ledger, index, entry, head)) = first {
         if let Some(head) = head {
             let (id, head) = (&entry.card.id, &head.card.id);
             return Ok(NextCard::None(format!("card {id} waits behind card {head}")));
         }
-        return Ok(match book.refuse_start(index) {
-            None => NextCard::Due(book.work(tx, index)?),
-            Some(refusal) if only.is_some() || entry.card.date <= desk.today => {
+        return Ok(match ledger.refuse_start(index) {
+            None => NextCard::Due(ledger.work(tx, index)?),
+            Some(refusal) if only.is_some() || entry.card.date <= locked.today => {
                 NextCard::Refused(refusal)
             }
             Some(refusal) => {
@@ -212,7 +220,7 @@ pub fn next_card(
         return Ok(NextCard::Refused(Refusal::firm(format!("{source} has no card {id}"))));
     }
     let others = [State::Draft, State::Started, State::Unknown].into_iter().filter_map(|state| {
-        let entries = books.iter().flat_map(|(book, _)| &book.entries);
+        let entries = books.iter().flat_map(|(ledger, _)| &ledger.entries);
         let count = entries.filter(|entry| entry.card.state == state).count();
         (count > 0).then(|| format!("{count} {state}"))
     });
@@ -226,15 +234,16 @@ pub fn next_card(
 pub fn start_card(
     tx: &mut dyn Ledger,
     quotas: &Quotas,
-    card: &Work,
+    card: &CardRef,
     run: i64,
-) -> QuotaResult<Result<(), Refusal>> {
-    let desk = Desk::open_for(tx, quotas, &card.quota)?;
-    let (mut book, _) = Book::open_to_start(tx, &desk, &card.quota, Some(&card.id), None)?;
-    let Some(index) = book.find(tx, &card.id)? else {
+) -> CoreResult<Result<(), Refusal>> {
+    let locked = LockedQuota::open_for(tx, quotas, &card.quota)?;
+    let (mut ledger, _) =
+        AccountLedger::open_to_start(tx, &locked, &card.quota, Some(&card.id), None)?;
+    let Some(index) = ledger.find(tx, &card.id)? else {
         return Ok(Err(Refusal::firm(format!("{} has no card {}", card.quota, card.id))));
     };
-    book.start(tx, index, Some(run))
+    ledger.start(tx, index, Some(run))
 }
 
 /// Settles a card that `run` started, if it is still `started` or `unknown` from that run; says
@@ -247,10 +256,10 @@ pub fn settle_card(
     run: i64,
     settlement: Settlement,
     why: &str,
-) -> QuotaResult<bool> {
-    let desk = Desk::open(tx, quotas, &quota.quota)?;
-    let mut book = Book::of_unsettled(tx, &desk, quota, CardQuery::Named(id))?;
-    let Some(index) = book.entries.iter().position(|entry| {
+) -> CoreResult<bool> {
+    let locked = LockedQuota::open(tx, quotas, &quota.quota)?;
+    let mut ledger = AccountLedger::of_unsettled(tx, &locked, quota, CardQuery::Named(id))?;
+    let Some(index) = ledger.entries.iter().position(|entry| {
         let card = &entry.card;
         // A worker that is within its hour may be posting at this moment.
         let is_ours = card.run.map_or(run == 0 && card.state == State::Unknown, |own| own == run);
@@ -263,12 +272,12 @@ pub fn settle_card(
         Settlement::Requeue => Step::Requeue,
         Settlement::Unknown => Step::Doubt,
     };
-    book.advance(tx, index, step, why)?;
+    ledger.advance(tx, index, step, why)?;
     if settlement == Settlement::Requeue {
-        let mut book = Book::without_cards(tx, &desk, quota)?;
-        if !book.has_room_for_all_due(tx)? {
-            book.add_open_cards(tx, |_| {})?;
-            book.save(tx)?;
+        let mut ledger = AccountLedger::without_cards(tx, &locked, quota)?;
+        if !ledger.has_room_for_all_due(tx)? {
+            ledger.add_open_cards(tx, |_| {})?;
+            ledger.save(tx)?;
         }
     }
     Ok(true)
@@ -281,14 +290,14 @@ pub fn unknown_card(
     quotas: &Quotas,
     source: &QuotaRef,
     is_wanted: impl Fn(&QuotaRef, &CardId, i64) -> bool,
-) -> QuotaResult<Option<(Work, i64)>> {
-    let desk = Desk::open(tx, quotas, &source.quota)?;
-    for to in desk.refs_of(source) {
-        let book = Book::of_unsettled(tx, &desk, &to, CardQuery::Unsettled)?;
-        for (index, Entry { card, .. }) in book.entries.iter().enumerate() {
+) -> CoreResult<Option<(CardRef, i64)>> {
+    let locked = LockedQuota::open(tx, quotas, &source.quota)?;
+    for to in locked.refs_of(source) {
+        let ledger = AccountLedger::of_unsettled(tx, &locked, &to, CardQuery::Unsettled)?;
+        for (index, Entry { card, .. }) in ledger.entries.iter().enumerate() {
             let run = card.run.unwrap_or(0);
             if card.state == State::Unknown && is_wanted(&to, &card.id, run) {
-                return Ok(Some((book.work(tx, index)?, run)));
+                return Ok(Some((ledger.work(tx, index)?, run)));
             }
         }
     }

@@ -6,9 +6,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::obstacle::{Obstacle, Tally};
-use super::rules::{Rolling, Rules};
-use crate::clock::{after, before};
-use crate::period::{Calendar, Period, Unit};
+use crate::model::clock::{after, before};
+use crate::model::period::{Calendar, Period, Unit};
+use crate::model::quota::{Rolling, Rules};
 
 #[derive(Clone)]
 pub(super) struct Timeline {

@@ -10,15 +10,15 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::civil::Date;
 
-use super::QuotaResult;
-use super::book::{Book, Entry};
-use super::card::{Card, State, Step};
-use super::desk::Desk;
-use super::ledger::{Hold, Ledger, Misdating, Use, UseQuery};
-use super::rules::Rules;
-use crate::clock::{after, before, between};
-use crate::duration::{DAY, HOUR};
-use crate::name::{CardId, QuotaRef};
+use super::account_ledger::{AccountLedger, Entry};
+use super::locked::LockedQuota;
+use crate::model::card::{Card, State, Step};
+use crate::model::clock::{after, before, between};
+use crate::model::duration::{DAY, HOUR};
+use crate::model::error::CoreResult;
+use crate::model::name::{CardId, QuotaRef};
+use crate::model::quota::Rules;
+use crate::ports::ledger::{Hold, Ledger, Misdating, Use, UseQuery};
 
 const CORRECTED: &str = "the clock was ahead, and has been corrected";
 
@@ -28,14 +28,14 @@ const NEAR: Duration = Duration::from_hours(12);
 /// A clock that goes back by no more than this is only being adjusted.
 const SMALL_STEP: Duration = Duration::from_mins(10);
 
-impl Desk<'_> {
+impl LockedQuota<'_> {
     /// A row written after this instant disagrees with the clock.
     fn suspect_after(&self) -> Timestamp {
         after(self.now, DAY)
     }
 
     fn may_be_right(&self) -> bool {
-        !crate::clock::is_unset(self.now)
+        !crate::model::clock::is_unset(self.now)
     }
 
     /// The instant from which a hold that was set in the future is counted instead.
@@ -62,7 +62,7 @@ impl Desk<'_> {
         &self,
         tx: &mut dyn Ledger,
         to: &QuotaRef,
-    ) -> QuotaResult<Option<Misdating>> {
+    ) -> CoreResult<Option<Misdating>> {
         // If the store is less than a day ahead, it is right about the date or the clock is.
         Ok(tx.last_written_after(to, after(self.now, SMALL_STEP))?.map(|written| {
             match written > self.suspect_after() {
@@ -90,16 +90,16 @@ impl Desk<'_> {
     }
 }
 
-impl Book<'_> {
+impl AccountLedger<'_> {
     /// Counts the use that a jump of the clock would hide. `last_use` is the latest on record.
     pub(super) fn count_misdated_use(
         &mut self,
         tx: &mut dyn Ledger,
         rules: &Rules,
         last_use: Option<Timestamp>,
-    ) -> QuotaResult<()> {
-        let (desk, to) = (self.desk, &self.to);
-        let (suspect, also_now) = (desk.suspect_after(), Some(Misdating::AlsoAt(desk.now)));
+    ) -> CoreResult<()> {
+        let (locked, to) = (self.locked, &self.to);
+        let (suspect, also_now) = (locked.suspect_after(), Some(Misdating::AlsoAt(locked.now)));
 
         // The clock has gone back past these.
         if last_use.is_some_and(|at| at > suspect) {
@@ -114,77 +114,78 @@ impl Book<'_> {
         }
 
         // The clock has gone back by hours. Until it has passed these again, they also count now.
-        let soon = after(desk.now, SMALL_STEP);
-        if last_use.is_some_and(|at| at > soon) && desk.may_be_right() {
+        let soon = after(locked.now, SMALL_STEP);
+        if last_use.is_some_and(|at| at > soon) && locked.may_be_right() {
             let ahead = tx.uses(to, UseQuery::After { at: soon, id: "", limit: u32::MAX })?;
             let recent = ahead.iter().filter(|row| {
                 soon < row.noted_at && row.noted_at <= suspect && row.misdated.is_none()
             });
-            self.second_counts.extend(recent.map(|row| (desk.now, u64::from(row.cost.get()))));
+            self.second_counts.extend(recent.map(|row| (locked.now, u64::from(row.cost.get()))));
         }
 
         // The clock was behind the store when these were made. If it has jumped forward since, they
         // were made lately. If it is catching up by itself, it was right.
         let mut contradicted = tx.uses(to, UseQuery::ContradictedUpTo(suspect))?;
         contradicted.retain(|row| row.noted_at <= suspect);
-        let has_jumped = |row: &Use| matches!(row.misdated, Some(Misdating::ContradictedBy(by)) if by <= after(desk.now, NEAR));
+        let has_jumped = |row: &Use| matches!(row.misdated, Some(Misdating::ContradictedBy(by)) if by <= after(locked.now, NEAR));
         let last = contradicted.iter().filter(|row| has_jumped(row)).map(|row| row.at).max();
-        let still_seen = last.map_or(Timestamp::MAX, |last| desk.sight(rules, last));
+        let still_seen = last.map_or(Timestamp::MAX, |last| locked.sight(rules, last));
         for row in contradicted {
             let misdated = also_now.filter(|_| has_jumped(&row) && row.at >= still_seen);
             self.changed_use.push(Use { misdated, ..row });
         }
 
-        let stored = tx.uses(to, UseQuery::AlsoFrom(desk.sight(rules, desk.now)))?;
+        let stored = tx.uses(to, UseQuery::AlsoFrom(locked.sight(rules, locked.now)))?;
         for row in stored.iter().chain(&self.changed_use) {
-            self.second_counts.extend(desk.also_at(row).map(|at| (at, u64::from(row.cost.get()))));
+            self.second_counts
+                .extend(locked.also_at(row).map(|at| (at, u64::from(row.cost.get()))));
         }
         Ok(())
     }
 
     /// Whether room is taken that would be free if the clock were behind. No card's move is then stored.
     pub(super) fn is_provisional(&self) -> bool {
-        let desk = self.desk;
+        let locked = self.locked;
         let is_in_force =
-            |hold: &Hold| desk.counted_from(hold).is_some() && desk.end_of(hold) > desk.now;
-        !self.second_counts.is_empty() || desk.holds.iter().any(is_in_force)
+            |hold: &Hold| locked.counted_from(hold).is_some() && locked.end_of(hold) > locked.now;
+        !self.second_counts.is_empty() || locked.holds.iter().any(is_in_force)
     }
 
     /// Shows the cards as they stood before a clock that may have been ahead moved or expired them.
-    pub(super) fn undo_future_changes(&mut self, tx: &mut dyn Ledger) -> QuotaResult<()> {
-        let desk = self.desk;
-        if desk.rules.is_none() || !desk.may_be_right() {
+    pub(super) fn undo_future_changes(&mut self, tx: &mut dyn Ledger) -> CoreResult<()> {
+        let locked = self.locked;
+        if locked.rules.is_none() || !locked.may_be_right() {
             return Ok(());
         }
         for entry in &mut self.entries {
-            if entry.card.state == State::Expired && entry.card.date >= desk.today {
-                entry.step(Step::Revive { draft: !entry.card.ready }, desk.now, CORRECTED);
+            if entry.card.state == State::Expired && entry.card.date >= locked.today {
+                entry.step(Step::Revive { draft: !entry.card.ready }, locked.now, CORRECTED);
                 entry.must_write = false;
-            } else if entry.card.changed_at > desk.suspect_after()
+            } else if entry.card.changed_at > locked.suspect_after()
                 && entry.card.state != State::Expired
             {
                 // From this, a later reader knows that the clock has come the whole way by itself.
-                (entry.card.changed_at, entry.must_write) = (desk.now, true);
+                (entry.card.changed_at, entry.must_write) = (locked.now, true);
             }
         }
-        if self.entries.iter().any(|entry| desk.is_booked_in_the_future(&entry.card)) {
+        if self.entries.iter().any(|entry| locked.is_booked_in_the_future(&entry.card)) {
             let dates = self.dates_so_far(tx)?;
             for entry in
-                self.entries.iter_mut().filter(|entry| desk.is_booked_in_the_future(&entry.card))
+                self.entries.iter_mut().filter(|entry| locked.is_booked_in_the_future(&entry.card))
             {
-                bring_back(entry, dates.get(&entry.card.id).copied(), desk);
+                bring_back(entry, dates.get(&entry.card.id).copied(), locked);
             }
         }
         Ok(())
     }
 
     /// For cards that were booked again in the future, the date that each had before that.
-    fn dates_so_far(&self, tx: &mut dyn Ledger) -> QuotaResult<HashMap<CardId, Date>> {
-        let moves = tx.stories_booked_after(&self.to, self.desk.now)?;
+    fn dates_so_far(&self, tx: &mut dyn Ledger) -> CoreResult<HashMap<CardId, Date>> {
+        let moves = tx.stories_booked_after(&self.to, self.locked.now)?;
         let date = |story: &[super::Move]| {
             // A clock that was only hours ahead is believed, unless that is the booking in doubt.
             let sound =
-                before(story.last()?.at, DAY).clamp(self.desk.now, self.desk.suspect_after());
+                before(story.last()?.at, DAY).clamp(self.locked.now, self.locked.suspect_after());
             let so_far = story.iter().take_while(|line| line.at <= sound);
             Some((story.first()?.card.clone(), so_far.map(|line| line.date).max()?))
         };
@@ -192,24 +193,24 @@ impl Book<'_> {
     }
 }
 
-fn bring_back(entry: &mut Entry, date_so_far: Option<Date>, desk: &Desk) {
-    let is_suspect = entry.card.booked_at > desk.suspect_after();
+fn bring_back(entry: &mut Entry, date_so_far: Option<Date>, locked: &LockedQuota) {
+    let is_suspect = entry.card.booked_at > locked.suspect_after();
     if is_suspect {
         entry.keep_stored_booking();
     } else if date_so_far.is_none() || entry.card.state == State::Draft {
         return;
     }
     let card = &mut entry.card;
-    let date = date_so_far.or(card.wanted).unwrap_or(desk.today);
+    let date = date_so_far.or(card.wanted).unwrap_or(locked.today);
     if date < card.date {
         // Those with no earlier date keep their order, behind the cards that are due already.
-        let from = if date_so_far.is_some() { Timestamp::MIN } else { desk.now };
-        card.at = desk.calendar.start_of(date).max(from);
-        card.date = desk.calendar.date_of(card.at);
+        let from = if date_so_far.is_some() { Timestamp::MIN } else { locked.now };
+        card.at = locked.calendar.start_of(date).max(from);
+        card.date = locked.calendar.date_of(card.at);
         // The clock has come the whole way by itself, so it is the right one.
         if !is_suspect {
-            card.booked_at = desk.now;
-            entry.tell(desk.now, CORRECTED);
+            card.booked_at = locked.now;
+            entry.tell(locked.now, CORRECTED);
         }
     }
 }

@@ -7,51 +7,53 @@ use jiff::Timestamp;
 use super::explanation::{TICK, with_standing};
 use super::overview::schedule_of;
 use super::watch::Gap;
-use super::{Cause, Explanation, Scene, Watch, When, next_start, next_step, story, word};
-use crate::clock::{before, between};
-use crate::daemon::agenda::Cursor;
-use crate::duration::{HOUR, exact, rough};
-use crate::job::{CatchUp, Job};
-use crate::name::JobName;
-use crate::quota::QuotaResult;
-use crate::records::{Filter, Pause};
-use crate::run::{Reason, Run, limits};
-use crate::schedule::{SkipDates, Slot, Timing};
-use crate::store::StoreResult;
-use crate::turn::Turn;
+use super::{Cause, DaemonHistory, Explanation, Scene, When, next_start, next_step, story, word};
+use crate::model::cause::Reason;
+use crate::model::clock::{before, between};
+use crate::model::cursor::Cursor;
+use crate::model::duration::{HOUR, exact, rough};
+use crate::model::error::CoreResult;
+use crate::model::error::StoreResult;
+use crate::model::job::{CatchUp, Job};
+use crate::model::name::JobName;
+use crate::model::run::Run;
+use crate::model::schedule::{SkipDates, Slot, Timing};
+use crate::ports::records::{Filter, Pause};
+use crate::ports::transaction::Transaction;
+use crate::run::limits;
 
 /// A cause, the words for it, and what to do.
 struct Finding(Cause, String, Option<String>);
 
 struct Inquiry<'a, 't> {
-    turn: &'a mut Turn<'t>,
+    txn: &'a mut Transaction<'t>,
     scene: &'a Scene<'a>,
     name: &'a JobName,
     job: Option<&'a Job>,
     span: &'a Range<Timestamp>,
     cursor: Option<Cursor>,
     pauses: Vec<Pause>,
-    watch: Watch,
+    watch: DaemonHistory,
     context: Vec<String>,
     related: Vec<Run>,
 }
 
 pub fn explain(
-    turn: &mut Turn<'_>,
+    txn: &mut Transaction<'_>,
     scene: &Scene<'_>,
     name: &JobName,
     span: &Range<Timestamp>,
     when: &When,
-) -> QuotaResult<Explanation> {
+) -> CoreResult<Explanation> {
     let through = Some(span.start);
     let mut inquiry = Inquiry {
         job: scene.job(name),
-        cursor: turn.tx.cursor(name)?,
-        pauses: turn.tx.pauses()?,
-        watch: Watch::read(turn, scene.has_daemon)?,
+        cursor: txn.tx.cursor(name)?,
+        pauses: txn.tx.pauses()?,
+        watch: DaemonHistory::read(txn, scene.has_daemon)?,
         context: Vec::new(),
-        related: Vec::from_iter(turn.tx.latest_run(Filter { through, ..Filter::job(name) })?),
-        turn,
+        related: Vec::from_iter(txn.tx.latest_run(Filter { through, ..Filter::job(name) })?),
+        txn,
         scene,
         name,
         span,
@@ -62,21 +64,21 @@ pub fn explain(
     };
     let slot = slot_during(&timings, span);
     let Finding(cause, words, next_step) = match slot {
-        Some(slot) if slot.due > inquiry.turn.now => inquiry.coming(slot),
+        Some(slot) if slot.due > inquiry.txn.now => inquiry.coming(slot),
         Some(slot) => inquiry.unrecorded(slot),
         None => inquiry.no_slot(&timings, when)?,
     };
-    let Inquiry { turn, job, pauses, mut context, related, .. } = inquiry;
+    let Inquiry { txn, job, pauses, mut context, related, .. } = inquiry;
     if let Some(job) = job.filter(|_| cause == Cause::OtherHost) {
-        let theirs = turn.tx.hosts()?.into_iter().filter(|host| job.runs_on(&host.name));
+        let theirs = txn.tx.hosts()?.into_iter().filter(|host| job.runs_on(&host.name));
         context.extend(theirs.map(|host| {
-            let time = scene.zone.brief(host.heard_at, turn.now);
+            let time = scene.zone.brief(host.heard_at, txn.now);
             format!("{} was last heard from at {time}", host.name)
         }));
     }
     let explanation = Explanation {
         job: name.clone(),
-        now: turn.now,
+        now: txn.now,
         subject: Err(cause),
         slot,
         summary: format!("{name} {words}"),
@@ -84,10 +86,10 @@ pub fn explain(
         context,
         next_step,
         related,
-        next_start: job.and_then(|job| next_start(job, &pauses, turn.now)),
+        next_start: job.and_then(|job| next_start(job, &pauses, txn.now)),
     };
     let reason = (cause == Cause::Paused).then_some(Reason::Paused);
-    Ok(with_standing(turn, explanation, scene, &pauses, reason)?)
+    Ok(with_standing(txn, explanation, scene, &pauses, reason)?)
 }
 
 /// The last slot that opens or falls due in `span`, or that is open and not yet due at its start.
@@ -98,7 +100,7 @@ fn slot_during(timings: &[Timing], span: &Range<Timestamp>) -> Option<Slot> {
 
 impl Inquiry<'_, '_> {
     fn time(&self, instant: Timestamp) -> String {
-        self.scene.zone.brief(instant, self.turn.now)
+        self.scene.zone.brief(instant, self.txn.now)
     }
 
     /// `at 06:30`, or `on 2026-09-02`.
@@ -111,7 +113,7 @@ impl Inquiry<'_, '_> {
 
     fn pause_at(&self, instant: Timestamp) -> Option<Finding> {
         let pause = self.pauses.iter().find(|pause| {
-            pause.since <= instant && pause.covers(self.name, instant.max(self.turn.now))
+            pause.since <= instant && pause.covers(self.name, instant.max(self.txn.now))
         })?;
         let until = pause.until.map(|until| format!(", until {}", self.time(until)));
         let words = format!(
@@ -126,7 +128,7 @@ impl Inquiry<'_, '_> {
     }
 
     fn elsewhere(&self) -> Option<Finding> {
-        let me = self.turn.me();
+        let me = self.txn.me();
         let job = self.job.filter(|job| !job.runs_on(&me.host))?;
         let hosts: Vec<&str> = job.hosts.iter().map(|host| host.as_str()).collect();
         let words = format!("runs only on {}, and this host is {}", hosts.join(" or "), me.host);
@@ -138,14 +140,14 @@ impl Inquiry<'_, '_> {
     }
 
     fn coming(&mut self, slot: Slot) -> Finding {
-        let elsewhere = self.elsewhere().filter(|_| !self.turn.me().shares_store);
+        let elsewhere = self.elsewhere().filter(|_| !self.txn.me().shares_store);
         if let Some(finding) = elsewhere.or_else(|| self.pause_at(slot.due)) {
             return finding;
         }
         if let Some(end) = self.job.and_then(|job| job.quiet_hours.ends(slot.due, job.zone())) {
             self.context.push(format!("it will wait for quiet hours to end at {}", self.time(end)));
         }
-        let (time, wait) = (self.time(slot.due), rough(between(self.turn.now, slot.due)));
+        let (time, wait) = (self.time(slot.due), rough(between(self.txn.now, slot.due)));
         let step =
             format!("`offpeak run {} --dry-run` tries its gates now", word(self.name.as_str()));
         let words = format!("is not due yet: its time is {time}, in {wait}");
@@ -154,7 +156,7 @@ impl Inquiry<'_, '_> {
 
     /// The slot has passed, and has no row.
     fn unrecorded(&mut self, slot: Slot) -> Finding {
-        let (now, time) = (self.turn.now, self.time(slot.due));
+        let (now, time) = (self.txn.now, self.time(slot.due));
         if let Some(finding) = self.elsewhere() {
             return finding;
         }
@@ -193,7 +195,7 @@ impl Inquiry<'_, '_> {
         });
         match (self.watch.gap(slot.due, self.scene.zone, now), self.watch.is_alive) {
             (Some(Gap::Asleep(why)), true) => {
-                let settle = exact(self.turn.policy.settle);
+                let settle = exact(self.txn.policy.settle);
                 self.context.push(format!("nothing starts until it has been awake for {settle}"));
                 not_run(Cause::Asleep, why, None)
             }
@@ -210,10 +212,10 @@ impl Inquiry<'_, '_> {
     }
 
     fn forgotten(&self) -> Option<Finding> {
-        let keep = self.turn.policy.keep;
+        let keep = self.txn.policy.keep;
         let words = format!("has no record {}: history is kept for {}", self.asked(), exact(keep));
         let step = "raise `keep` to remember more".into();
-        (between(self.span.start, self.turn.now) > keep).then_some(Finding(
+        (between(self.span.start, self.txn.now) > keep).then_some(Finding(
             Cause::Pruned,
             words,
             Some(step),
@@ -241,10 +243,10 @@ impl Inquiry<'_, '_> {
         };
         if let Some(leader) = self.job.and_then(|job| job.after.as_ref()) {
             let through = Some(self.span.end);
-            let last = self.turn.tx.latest_run(Filter { through, ..Filter::job(leader) })?;
+            let last = self.txn.tx.latest_run(Filter { through, ..Filter::job(leader) })?;
             self.context.push(match last {
                 Some(run) => {
-                    let summary = story::summary(&run, self.turn.now);
+                    let summary = story::summary(&run, self.txn.now);
                     format!("{leader}, due at {}, {summary}", self.time(run.due))
                 }
                 None => format!("{leader} had not run"),
@@ -254,7 +256,7 @@ impl Inquiry<'_, '_> {
             return Ok(Finding(Cause::After, words, Some(step)));
         }
         if timings.is_empty() {
-            let gap = self.watch.gap(self.span.start, self.scene.zone, self.turn.now);
+            let gap = self.watch.gap(self.span.start, self.scene.zone, self.txn.now);
             self.context
                 .extend(gap.filter(|gap| matches!(gap, Gap::Asleep(_))).map(Gap::into_words));
             let words = format!("{not_run}: it has no schedule, and nothing called `offpeak run`");

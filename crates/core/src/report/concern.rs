@@ -5,16 +5,17 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{JobState, Keeper, Overview, Scene, depends_on_this_host, next_step, word};
-use crate::clock::{before, between};
-use crate::duration::rough;
 use crate::fleet::{agreement, hosts};
-use crate::name::JobName;
+use crate::model::cause::Reason;
+use crate::model::clock::{before, between};
+use crate::model::duration::rough;
+use crate::model::error::StoreResult;
+use crate::model::name::JobName;
+use crate::model::run::{Origin, Outcome, Run};
+use crate::model::text::{counted, printable};
 use crate::notice::delivery::Backlog;
 use crate::notice::is_third_overlap;
-use crate::run::{Origin, Outcome, Reason, Run};
-use crate::store::StoreResult;
-use crate::text::{counted, printable};
-use crate::turn::Turn;
+use crate::ports::transaction::Transaction;
 
 /// A living daemon claims a slot at once. After this long it is not merely busy.
 const UNCLAIMED: Duration = Duration::from_secs(10);
@@ -65,20 +66,20 @@ impl Concern {
 }
 
 pub(super) fn gather(
-    turn: &mut Turn<'_>,
+    txn: &mut Transaction<'_>,
     scene: &Scene<'_>,
     overview: &Overview,
 ) -> StoreResult<Vec<Concern>> {
     let mut concerns = Vec::new();
     concerns.extend(match scene.has_daemon {
-        true => stalled_daemon(turn, scene, overview)?,
-        false => no_daemon(turn, scene, overview),
+        true => stalled_daemon(txn, scene, overview)?,
+        false => no_daemon(txn, scene, overview),
     });
     concerns.extend(broken_edit(scene, overview));
-    if turn.tx.is_shared() {
-        concerns.extend(of_fleet(turn)?);
+    if txn.tx.is_shared() {
+        concerns.extend(of_fleet(txn)?);
     }
-    concerns.extend(overview.backlogs.iter().filter_map(|it| undelivered(scene, it, turn.now)));
+    concerns.extend(overview.backlogs.iter().filter_map(|it| undelivered(scene, it, txn.now)));
     for outlook in &overview.quotas {
         let quota = outlook.quota.to_string();
         concerns.extend(outlook.unknown.iter().map(|card| {
@@ -94,7 +95,7 @@ pub(super) fn gather(
     }
     let mut of_jobs = Vec::new();
     for job in overview.jobs.iter().filter(|job| job.source != Keeper::Retired) {
-        of_jobs.extend(of_job(turn, scene, overview, job)?);
+        of_jobs.extend(of_job(txn, scene, overview, job)?);
     }
     of_jobs.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
     concerns.extend(of_jobs.into_iter().map(|(_, concern)| concern));
@@ -102,11 +103,11 @@ pub(super) fn gather(
     Ok(concerns)
 }
 
-fn no_daemon(turn: &Turn<'_>, scene: &Scene<'_>, overview: &Overview) -> Option<Concern> {
-    let here = scene.jobs.iter().filter(|job| depends_on_this_host(turn, job, &overview.hosts));
+fn no_daemon(txn: &Transaction<'_>, scene: &Scene<'_>, overview: &Overview) -> Option<Concern> {
+    let here = scene.jobs.iter().filter(|job| depends_on_this_host(txn, job, &overview.hosts));
     let count = here.filter(|job| !job.timings.is_empty() || job.after.is_some()).count();
     let since = match overview.daemon.since() {
-        Some(stop) => format!("has not run since {}", scene.zone.brief(stop, turn.now)),
+        Some(stop) => format!("has not run since {}", scene.zone.brief(stop, txn.now)),
         None => "is not running".into(),
     };
     let message = format!("the daemon {since}, so {} will not start", counted(count, "job"));
@@ -119,46 +120,46 @@ pub(super) fn stall(problem: &str) -> Concern {
 }
 
 fn stalled_daemon(
-    turn: &mut Turn<'_>,
+    txn: &mut Transaction<'_>,
     scene: &Scene<'_>,
     overview: &Overview,
 ) -> StoreResult<Option<Concern>> {
-    let steady = overview.daemon.steady_since(turn.policy.settle, turn.now);
-    let Some(steady) = steady.filter(|at| between(*at, turn.now) > UNCLAIMED) else {
+    let steady = overview.daemon.steady_since(txn.policy.settle, txn.now);
+    let Some(steady) = steady.filter(|at| between(*at, txn.now) > UNCLAIMED) else {
         return Ok(None);
     };
     let left =
-        unclaimed_slot(turn, scene)?.or_else(|| unsupervised_run(turn, scene, overview, steady));
+        unclaimed_slot(txn, scene)?.or_else(|| unsupervised_run(txn, scene, overview, steady));
     Ok(left.map(|(job, due)| {
-        let due = scene.zone.brief(due, turn.now);
+        let due = scene.zone.brief(due, txn.now);
         let message = format!("the daemon is alive, but has not taken up {job}, due at {due}");
         Concern::error(Topic::StalledDaemon, message, next_step::RESTART_DAEMON)
     }))
 }
 
 fn unclaimed_slot(
-    turn: &mut Turn<'_>,
+    txn: &mut Transaction<'_>,
     scene: &Scene<'_>,
 ) -> StoreResult<Option<(JobName, Timestamp)>> {
-    let edge = before(turn.now, UNCLAIMED);
-    let here = scene.jobs.iter().filter(|job| job.runs_on(&turn.me().host));
+    let edge = before(txn.now, UNCLAIMED);
+    let here = scene.jobs.iter().filter(|job| job.runs_on(&txn.me().host));
     let slots = here.flat_map(|job| {
         job.timings.iter().filter_map(move |timing| Some((timing.last_due_by(edge)?.due, job)))
     });
     let Some((due, job)) = slots.max_by_key(|(due, _)| *due) else { return Ok(None) };
-    let owed = turn.tx.cursor(&job.name)?.and_then(|cursor| cursor.next_due());
+    let owed = txn.tx.cursor(&job.name)?.and_then(|cursor| cursor.next_due());
     Ok(owed.filter(|owed| *owed <= due).map(|owed| (job.name.clone(), owed)))
 }
 
 /// A retry, a follower or a catch-up that is ready and has no supervisor. Catch-ups go one in each
 /// `catch_up_gap`, so the wait counts from the last of the daemon's runs that started or ended.
 fn unsupervised_run(
-    turn: &Turn<'_>,
+    txn: &Transaction<'_>,
     scene: &Scene<'_>,
     overview: &Overview,
     steady: Timestamp,
 ) -> Option<(JobName, Timestamp)> {
-    let me = turn.me();
+    let me = txn.me();
     let is_the_daemons = |run: &&Run| {
         run.origin != Origin::Manual && scene.job(&run.job).is_some_and(|job| job.runs_on(&me.host))
     };
@@ -172,8 +173,8 @@ fn unsupervised_run(
     let since = progress.fold(steady.max(ready_at(first)), Timestamp::max);
     // Each run that waits at a gate may have had a turn since then.
     let turns = 1 + pending().filter(|run| is_at_a_gate(run)).count() as u32;
-    let limit = turn.policy.catch_up_gap.saturating_mul(turns).saturating_add(UNSUPERVISED);
-    (between(since, turn.now) > limit).then(|| (first.job.clone(), first.not_before))
+    let limit = txn.policy.catch_up_gap.saturating_mul(turns).saturating_add(UNSUPERVISED);
+    (between(since, txn.now) > limit).then(|| (first.job.clone(), first.not_before))
 }
 
 fn broken_edit(scene: &Scene<'_>, overview: &Overview) -> Option<Concern> {
@@ -186,13 +187,13 @@ fn broken_edit(scene: &Scene<'_>, overview: &Overview) -> Option<Concern> {
     Some(Concern::error(Topic::BrokenEdit, message, "`offpeak check` shows each error"))
 }
 
-fn of_fleet(turn: &mut Turn<'_>) -> StoreResult<Vec<Concern>> {
-    let disputes = agreement::disputes(turn.tx, turn.policy)?.into_iter().map(|(_, error)| {
+fn of_fleet(txn: &mut Transaction<'_>) -> StoreResult<Vec<Concern>> {
+    let disputes = agreement::disputes(txn.tx, txn.policy)?.into_iter().map(|(_, error)| {
         Concern::error(Topic::Dispute, error.message, error.hint.unwrap_or_default())
     });
-    let clash = hosts::clash(turn)?.map(|it| Concern::error(Topic::HostClash, it, hosts::RENAME));
-    let stranded = hosts::stranded(turn)?.into_iter().map(|(run, host)| {
-        let silence = rough(between(host.heard_at, turn.now));
+    let clash = hosts::clash(txn)?.map(|it| Concern::error(Topic::HostClash, it, hosts::RENAME));
+    let stranded = hosts::stranded(txn)?.into_iter().map(|(run, host)| {
+        let silence = rough(between(host.heard_at, txn.now));
         let message =
             format!("{} is held by {}, which has been silent for {silence}", run.job, host.name);
         let concern = Concern::error(Topic::Stranded, message, next_step::release(&run));
@@ -222,12 +223,12 @@ pub(super) fn undelivered(scene: &Scene<'_>, backlog: &Backlog, now: Timestamp) 
 
 /// With the time at which it arose.
 fn of_job(
-    turn: &mut Turn<'_>,
+    txn: &mut Transaction<'_>,
     scene: &Scene<'_>,
     overview: &Overview,
     job: &JobState,
 ) -> StoreResult<Option<(Timestamp, Concern)>> {
-    let now = turn.now;
+    let now = txn.now;
     let open = || overview.open.iter().map(|open| &open.run).filter(|run| run.job == job.name);
     let about = |run: &Run, level, kind, what: String| {
         // Without a run's number, `why` explains what has come since.
@@ -264,7 +265,7 @@ fn of_job(
         let what = format!("missed {}: {}", scene.zone.brief(run.due, now), printable(&run.detail));
         return Ok(about(run, Level::Warning, Topic::Missed, what).filter(|_| !is_made_up));
     }
-    if is_third_overlap(turn, run)? {
+    if is_third_overlap(txn, run)? {
         let Some(blocker) = open().next() else { return Ok(None) };
         let what = format!(
             "keeps being skipped: run {} has been in the way for {}",

@@ -5,19 +5,25 @@ use std::ops::Range;
 use jiff::Timestamp;
 
 use super::watch::Gap;
-use super::{Scene, Watch, absence, concern, depends_on_this_host, next_start, next_step, story};
-use crate::clock::{after, before, between};
-use crate::duration::{DAY, HOUR};
+use super::{
+    DaemonHistory, Scene, absence, concern, depends_on_this_host, next_start, next_step, story,
+};
 use crate::fleet::hosts;
-use crate::name::JobName;
+use crate::model::card::State;
+use crate::model::cause::Absence;
+use crate::model::cause::Reason;
+use crate::model::clock::{after, before, between};
+use crate::model::duration::{DAY, HOUR};
+use crate::model::error::CoreResult;
+use crate::model::error::StoreResult;
+use crate::model::name::JobName;
+use crate::model::run::{Note, Outcome, Run};
+use crate::model::schedule::Slot;
 use crate::notice::delivery;
-use crate::quota::{self, QuotaResult, State};
-use crate::records::{Filter, Pause};
-use crate::run::Absence;
-use crate::run::{Note, Outcome, Reason, Run, limits};
-use crate::schedule::Slot;
-use crate::store::StoreResult;
-use crate::turn::Turn;
+use crate::ports::records::{Filter, Pause};
+use crate::ports::transaction::Transaction;
+use crate::quota;
+use crate::run::limits;
 
 /// How many runs are read around a time, and so how many others are named.
 const NEARBY: u32 = 20;
@@ -74,21 +80,21 @@ pub struct Explanation {
 }
 
 pub fn explain(
-    turn: &mut Turn<'_>,
+    txn: &mut Transaction<'_>,
     scene: &Scene<'_>,
     job: &JobName,
     when: &When,
-) -> QuotaResult<Explanation> {
+) -> CoreResult<Explanation> {
     let (span, mut runs) = match when {
-        When::Latest => latest(turn, scene, job)?,
-        When::During(span) => (span.clone(), runs_during(turn, job, span)?),
+        When::Latest => latest(txn, scene, job)?,
+        When::During(span) => (span.clone(), runs_during(txn, job, span)?),
     };
-    let Some(run) = runs.pop() else { return absence::explain(turn, scene, job, &span, when) };
-    let mut explanation = explain_run(turn, scene, &run)?;
+    let Some(run) = runs.pop() else { return absence::explain(txn, scene, job, &span, when) };
+    let mut explanation = explain_run(txn, scene, &run)?;
     if *when == When::Latest && !run.is_open() && run.started_at.is_none() {
         // A skip alone would not say how the work itself stands.
         let through = Some(run.slot);
-        runs.extend(turn.tx.latest_run(Filter {
+        runs.extend(txn.tx.latest_run(Filter {
             only_started: true,
             through,
             ..Filter::job(job)
@@ -102,47 +108,47 @@ pub fn explain(
 
 /// The runs in hand, the one to explain last. With none, the time at which there should be one.
 fn latest(
-    turn: &mut Turn<'_>,
+    txn: &mut Transaction<'_>,
     scene: &Scene<'_>,
     job: &JobName,
 ) -> StoreResult<(Range<Timestamp>, Vec<Run>)> {
     let just = |instant| instant..after(instant, TICK);
-    let mut open = turn.tx.open_runs(Some(job))?;
+    let mut open = txn.tx.open_runs(Some(job))?;
     open.sort_by_key(|run| run.outcome == Outcome::Pending);
     if !open.is_empty() {
-        return Ok((just(turn.now), open));
+        return Ok((just(txn.now), open));
     }
-    let through = Some(after(turn.now, DAY));
-    let last = turn.tx.latest_run(Filter { through, ..Filter::job(job) })?;
+    let through = Some(after(txn.now, DAY));
+    let last = txn.tx.latest_run(Filter { through, ..Filter::job(job) })?;
     let timings = || scene.job(job).into_iter().flat_map(|job| &job.timings);
-    let fell_due = timings().filter_map(|timing| timing.last_due_by(turn.now));
-    let owed = turn.tx.cursor(job)?.and_then(|cursor| cursor.next_due());
+    let fell_due = timings().filter_map(|timing| timing.last_due_by(txn.now));
+    let owed = txn.tx.cursor(job)?.and_then(|cursor| cursor.next_due());
     let unclaimed = fell_due.map(|slot| slot.due).max().filter(|due| {
         owed.is_some_and(|owed| owed <= *due) && last.as_ref().is_none_or(|run| run.slot < *due)
     });
     Ok(match (unclaimed, last) {
         (Some(due), _) => (just(due), Vec::new()),
-        (None, Some(last)) => (just(turn.now), vec![last]),
+        (None, Some(last)) => (just(txn.now), vec![last]),
         (None, None) => {
-            let coming = timings().filter_map(|timing| timing.first_due_after(turn.now));
-            (just(coming.map(|slot| slot.due).min().unwrap_or(turn.now)), Vec::new())
+            let coming = timings().filter_map(|timing| timing.first_due_after(txn.now));
+            (just(coming.map(|slot| slot.due).min().unwrap_or(txn.now)), Vec::new())
         }
     })
 }
 
 /// The runs that `span` may mean, the likeliest last.
 fn runs_during(
-    turn: &mut Turn<'_>,
+    txn: &mut Transaction<'_>,
     job: &JobName,
     span: &Range<Timestamp>,
 ) -> StoreResult<Vec<Run>> {
     let through = Some(before(span.end, TICK));
-    let mut runs = turn.tx.runs(&Filter { through, latest: Some(NEARBY), ..Filter::job(job) })?;
+    let mut runs = txn.tx.runs(&Filter { through, latest: Some(NEARBY), ..Filter::job(job) })?;
     let is_named = |run: &Run| span.contains(&run.slot) || span.contains(&run.due);
     let reaches = |run: &Run| match run.outcome {
         // It ended when it was recorded, which says nothing of the time in between.
         Outcome::Missed => run.last_slot.max(run.due) >= span.start,
-        _ => run.ended_at.unwrap_or(turn.now) >= span.start,
+        _ => run.ended_at.unwrap_or(txn.now) >= span.start,
     };
     runs.retain(|run| is_named(run) || reaches(run));
     // A slot copied from the history is exact to the millisecond, and a second may hold several.
@@ -152,18 +158,22 @@ fn runs_during(
     Ok(runs)
 }
 
-pub fn explain_run(turn: &mut Turn<'_>, scene: &Scene<'_>, run: &Run) -> QuotaResult<Explanation> {
-    let (job, now) = (scene.job(&run.job), turn.now);
+pub fn explain_run(
+    txn: &mut Transaction<'_>,
+    scene: &Scene<'_>,
+    run: &Run,
+) -> CoreResult<Explanation> {
+    let (job, now) = (scene.job(&run.job), txn.now);
     let mut related =
-        turn.tx.runs(&Filter { latest: Some(NEARBY), ..Filter::slot(&run.job, run.slot) })?;
+        txn.tx.runs(&Filter { latest: Some(NEARBY), ..Filter::slot(&run.job, run.slot) })?;
     related.retain(|other| other.id != run.id);
     let mut context = Vec::new();
     let mut next_step = next_step::after_run(run, job);
 
     let is_late = run.started_at.is_none_or(|start| start > after(run.due, limits::ON_TIME));
     let was_unwatched = run.outcome == Outcome::Missed || run.paced && is_late;
-    if was_unwatched && turn.is_here(run) {
-        let gap = Watch::read(turn, scene.has_daemon)?.gap(run.due, scene.zone, now);
+    if was_unwatched && txn.is_here(run) {
+        let gap = DaemonHistory::read(txn, scene.has_daemon)?.gap(run.due, scene.zone, now);
         let is_told = |gap: &Gap| {
             !matches!(gap, Gap::Unclear(_))
                 || (run.notes.iter().map(|note| note.absence))
@@ -176,21 +186,21 @@ pub fn explain_run(turn: &mut Turn<'_>, scene: &Scene<'_>, run: &Run) -> QuotaRe
         // The slot that took its place is the last of those that were owed when it was recorded.
         let (from, through) = (Some(after(run.last_slot, TICK)), run.ended_at);
         let newer = Filter { from, through, only_scheduled: true, ..Filter::job(&run.job) };
-        related.extend(turn.tx.latest_run(newer)?);
+        related.extend(txn.tx.latest_run(newer)?);
     }
     let is_unowned = run.outcome == Outcome::Pending && run.supervisor.is_none();
-    if is_unowned && turn.is_here(run) && !scene.has_daemon {
+    if is_unowned && txn.is_here(run) && !scene.has_daemon {
         context.push("the daemon is not running, and only a daemon starts this run".into());
         next_step = Some(next_step::START_DAEMON.into());
     }
     if run.reason == Some(Reason::Paused)
-        && !turn.tx.pauses()?.iter().any(|pause| pause.covers(&run.job, now))
+        && !txn.tx.pauses()?.iter().any(|pause| pause.covers(&run.job, now))
     {
         context.push("the pause has ended since".into());
         next_step = None;
     }
     if let Some((quota, card)) = run.card.as_ref().filter(|_| !run.is_open()) {
-        let state = quota::show_card(turn.tx, &turn.policy.quotas, quota, card)?.view.card.state;
+        let state = quota::show_card(txn.tx, &txn.policy.quotas, quota, card)?.view.card.state;
         if state == State::Unknown {
             context.push(format!("card {card} still counts, and is not run again by itself"));
             next_step = Some(next_step::settle(&quota.to_string(), card));
@@ -199,7 +209,7 @@ pub fn explain_run(turn: &mut Turn<'_>, scene: &Scene<'_>, run: &Run) -> QuotaRe
         }
     }
     // Another host's run of the job is this one, or is what this one met.
-    for (held, host) in hosts::stranded(turn)?.iter().filter(|(held, _)| held.job == run.job) {
+    for (held, host) in hosts::stranded(txn)?.iter().filter(|(held, _)| held.job == run.job) {
         let time = scene.zone.brief(host.heard_at, now);
         context.push(format!(
             "{}, which has run {}, was last heard from at {time}",
@@ -207,30 +217,30 @@ pub fn explain_run(turn: &mut Turn<'_>, scene: &Scene<'_>, run: &Run) -> QuotaRe
         ));
         next_step = Some(next_step::release(held));
     }
-    for backlog in delivery::backlogs(turn)? {
+    for backlog in delivery::backlogs(txn)? {
         if backlog.notices.iter().any(|notice| notice.job.as_ref() == Some(&run.job)) {
             context.extend(concern::undelivered(scene, &backlog, now).map(|it| it.message));
         }
     }
-    let pauses = turn.tx.pauses()?;
+    let pauses = txn.tx.pauses()?;
     let explanation = Explanation {
         job: run.job.clone(),
         now,
         slot: Some(Slot { at: run.slot, due: run.due }),
         summary: format!("{} {}", run.job, story::summary(run, now)),
-        story: story::of(turn, scene, run)?,
+        story: story::of(txn, scene, run)?,
         context,
         next_step,
         related,
         next_start: job.and_then(|job| next_start(job, &pauses, now)),
         subject: Ok(run.clone()),
     };
-    Ok(with_standing(turn, explanation, scene, &pauses, run.reason)?)
+    Ok(with_standing(txn, explanation, scene, &pauses, run.reason)?)
 }
 
 /// Adds what stands in the way of the job's coming runs, unless that has been said.
 pub(super) fn with_standing(
-    turn: &mut Turn<'_>,
+    txn: &mut Transaction<'_>,
     mut explanation: Explanation,
     scene: &Scene<'_>,
     pauses: &[Pause],
@@ -243,8 +253,8 @@ pub(super) fn with_standing(
         explanation.context.push(format!("it is paused now{}", until.unwrap_or_default()));
     }
     let is_said = explanation.next_step.as_deref() == Some(next_step::START_DAEMON);
-    let hosts = turn.tx.hosts()?;
-    let needs_daemon = scene.job(name).is_some_and(|job| depends_on_this_host(turn, job, &hosts));
+    let hosts = txn.tx.hosts()?;
+    let needs_daemon = scene.job(name).is_some_and(|job| depends_on_this_host(txn, job, &hosts));
     if explanation.next_start.is_some() && !scene.has_daemon && !is_said && needs_daemon {
         explanation
             .context

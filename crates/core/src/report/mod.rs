@@ -15,15 +15,15 @@ use jiff::Timestamp;
 pub use self::concern::{Concern, Level, Topic};
 pub use self::explanation::{Cause, Explanation, When, explain, explain_run};
 pub use self::overview::{JobState, Keeper, Open, Overview, PoolState, overview};
-pub use self::watch::Watch;
+pub use self::watch::DaemonHistory;
 use crate::advice;
-use crate::fleet::hosts::Host;
-use crate::job::Job;
-use crate::name::JobName;
-use crate::records::Pause;
-use crate::run::Outcome;
-use crate::turn::Turn;
-use crate::zone::Zone;
+use crate::model::fleet::Host;
+use crate::model::job::Job;
+use crate::model::name::JobName;
+use crate::model::run::Outcome;
+use crate::model::zone::Zone;
+use crate::ports::records::Pause;
+use crate::ports::transaction::Transaction;
 
 /// The outcomes that stand against a job until it next succeeds. The store has an index of them.
 pub const FAILURES: &[Outcome] = &[Outcome::Failed, Outcome::TimedOut, Outcome::Interrupted];
@@ -55,10 +55,10 @@ pub fn word(name: &str) -> Cow<'_, str> {
 }
 
 /// Whether `job` is left to this host's daemon: it may run here, and on no other living host.
-fn depends_on_this_host(turn: &Turn<'_>, job: &Job, hosts: &[Host]) -> bool {
-    let here = &turn.me().host;
+fn depends_on_this_host(txn: &Transaction<'_>, job: &Job, hosts: &[Host]) -> bool {
+    let here = &txn.me().host;
     let covers =
-        |host: &Host| host.name != *here && !host.is_lost(turn.now) && job.runs_on(&host.name);
+        |host: &Host| host.name != *here && !host.is_lost(txn.now) && job.runs_on(&host.name);
     job.runs_on(here) && !hosts.iter().any(covers)
 }
 

@@ -1,10 +1,11 @@
 //! What a person can do about a run.
 
 use super::word;
-use crate::duration::exact;
-use crate::job::Job;
-use crate::name::CardId;
-use crate::run::{Cause, Origin, Outcome, Reason, Run};
+use crate::model::cause::{Cause, Reason};
+use crate::model::duration::exact;
+use crate::model::job::Job;
+use crate::model::name::CardId;
+use crate::model::run::{Origin, Outcome, Run};
 
 pub const START_DAEMON: &str =
     "`offpeak service install` starts it now and at every login, or run `offpeak daemon`";

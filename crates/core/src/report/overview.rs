@@ -6,18 +6,22 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Concern, FAILURES, Scene, Topic, Watch, concern, next_start};
-use crate::clock::between;
-use crate::fleet::hosts::Host;
-use crate::job::Job;
-use crate::name::{HostName, JobName, PoolName};
+use super::{Concern, DaemonHistory, FAILURES, Scene, Topic, concern, next_start};
+use crate::model::cause::Reason;
+use crate::model::cause::{Cause, Wait};
+use crate::model::clock::between;
+use crate::model::error::CoreResult;
+use crate::model::error::StoreResult;
+use crate::model::fleet::Host;
+use crate::model::job::Job;
+use crate::model::name::{HostName, JobName, PoolName};
+use crate::model::run::{Origin, Outcome, Run};
 use crate::notice::delivery::{self, Backlog};
-use crate::quota::{self, Outlook, QuotaResult};
-use crate::records::Pause;
-use crate::run::{Cause, Wait, gates};
-use crate::run::{Origin, Outcome, Reason, Run, recovery};
-use crate::store::StoreResult;
-use crate::turn::Turn;
+use crate::ports::records::Pause;
+use crate::ports::transaction::Transaction;
+use crate::quota::{self, Outlook};
+use crate::run::gates;
+use crate::run::recovery;
 
 /// Long enough for a monthly line in a crontab.
 const STANDALONE_REMEMBERED: Duration = Duration::from_secs(35 * 86_400);
@@ -25,7 +29,7 @@ const STANDALONE_REMEMBERED: Duration = Duration::from_secs(35 * 86_400);
 #[derive(Clone, Debug)]
 pub struct Overview {
     pub now: Timestamp,
-    pub daemon: Watch,
+    pub daemon: DaemonHistory,
     /// What needs a person, the gravest first.
     pub concerns: Vec<Concern>,
     /// The running runs by their start, then the waiting ones by their `due`.
@@ -104,62 +108,62 @@ pub struct PoolState {
     pub waiters: Vec<Run>,
 }
 
-pub fn overview(turn: &mut Turn<'_>, scene: &Scene<'_>) -> QuotaResult<Overview> {
-    let mut pauses = turn.tx.pauses()?;
-    pauses.retain(|pause| pause.is_in_force(turn.now));
-    let mut open = turn.tx.open_runs(None)?;
+pub fn overview(txn: &mut Transaction<'_>, scene: &Scene<'_>) -> CoreResult<Overview> {
+    let mut pauses = txn.tx.pauses()?;
+    pauses.retain(|pause| pause.is_in_force(txn.now));
+    let mut open = txn.tx.open_runs(None)?;
     open.sort_by_key(|run| (run.started_at.is_none(), run.started_at, run.due));
-    let unattended: Vec<_> = recovery::unattended(turn)?.iter().map(|run| run.id).collect();
-    refresh_waits(turn, &mut open)?;
-    let attended = |turn: &Turn<'_>, run: Run| Open {
-        is_here: turn.is_here(&run),
+    let unattended: Vec<_> = recovery::unattended(txn)?.iter().map(|run| run.id).collect();
+    refresh_waits(txn, &mut open)?;
+    let attended = |txn: &Transaction<'_>, run: Run| Open {
+        is_here: txn.is_here(&run),
         is_unattended: unattended.contains(&run.id),
         run,
     };
     let mut overview = Overview {
-        now: turn.now,
-        daemon: Watch::read(turn, scene.has_daemon)?,
+        now: txn.now,
+        daemon: DaemonHistory::read(txn, scene.has_daemon)?,
         concerns: Vec::new(),
-        jobs: jobs(turn, scene, &open, &pauses)?,
-        pools: pools(turn, &open),
-        quotas: quota::outlook(turn.tx, &turn.policy.quotas, None, None, 1)?,
-        open: open.into_iter().map(|run| attended(turn, run)).collect(),
+        jobs: jobs(txn, scene, &open, &pauses)?,
+        pools: pools(txn, &open),
+        quotas: quota::outlook(txn.tx, &txn.policy.quotas, None, None, 1)?,
+        open: open.into_iter().map(|run| attended(txn, run)).collect(),
         pauses,
-        hosts: turn.tx.hosts()?,
-        backlogs: delivery::backlogs(turn)?,
+        hosts: txn.tx.hosts()?,
+        backlogs: delivery::backlogs(txn)?,
     };
-    overview.concerns = concern::gather(turn, scene, &overview)?;
+    overview.concerns = concern::gather(txn, scene, &overview)?;
     Ok(overview)
 }
 
 /// The daemon does not rewrite a long line each time it moves, so who is in the way is worked out here.
-pub(super) fn refresh_waits(turn: &mut Turn<'_>, runs: &mut [Run]) -> StoreResult<()> {
+pub(super) fn refresh_waits(txn: &mut Transaction<'_>, runs: &mut [Run]) -> StoreResult<()> {
     let mut seats = BTreeMap::new();
     for run in runs.iter_mut().filter(|run| run.daemon.is_some()) {
         let Some(Cause::Waits(Wait::Seat { pool, size, .. })) = &run.cause else { continue };
         if !seats.contains_key(pool) {
-            seats.insert(pool.clone(), gates::seat_wait(pool, *size, &turn.tx.seat_holders(pool)?));
+            seats.insert(pool.clone(), gates::seat_wait(pool, *size, &txn.tx.seat_holders(pool)?));
         }
-        run.wait_for(turn.now, seats[pool].clone(), None);
+        run.wait_for(txn.now, seats[pool].clone(), None);
     }
     Ok(())
 }
 
 fn jobs(
-    turn: &mut Turn<'_>,
+    txn: &mut Transaction<'_>,
     scene: &Scene<'_>,
     open: &[Run],
     pauses: &[Pause],
 ) -> StoreResult<Vec<JobState>> {
     let mut latest = |outcomes: &[Outcome]| -> StoreResult<BTreeMap<JobName, Run>> {
-        let runs = turn.tx.latest_of_each_job(outcomes)?;
+        let runs = txn.tx.latest_of_each_job(outcomes)?;
         Ok(runs.into_iter().map(|run| (run.job.clone(), run)).collect())
     };
     let is_an_end = |outcome: &Outcome| !matches!(outcome, Outcome::Pending | Outcome::Running);
     let mut ended = latest(&Outcome::ALL.iter().copied().filter(is_an_end).collect::<Vec<_>>())?;
     let (mut successes, mut failures) = (latest(&[Outcome::Succeeded])?, latest(FAILURES)?);
 
-    let now = turn.now;
+    let now = txn.now;
     let mut sources = BTreeMap::new();
     for (name, last) in &ended {
         let is_called =
@@ -168,9 +172,8 @@ fn jobs(
     }
     let called = open.iter().filter(|run| run.origin == Origin::Manual);
     sources.extend(called.map(|run| (run.job.clone(), Keeper::Standalone)));
-    if turn.me().shares_store {
-        sources
-            .extend(turn.tx.jobs_with_cursors()?.into_iter().map(|job| (job, Keeper::OtherHost)));
+    if txn.me().shares_store {
+        sources.extend(txn.tx.jobs_with_cursors()?.into_iter().map(|job| (job, Keeper::OtherHost)));
     }
     sources.extend(scene.jobs.iter().map(|job| (job.name.clone(), Keeper::File)));
 
@@ -184,7 +187,7 @@ fn jobs(
         let (schedule, scheduled) = match scene.job(&name) {
             Some(job) => (schedule_of(job), next_start(job, pauses, now)),
             None if source == Keeper::OtherHost => {
-                turn.tx.cursor(&name)?.map_or_else(Default::default, |cursor| {
+                txn.tx.cursor(&name)?.map_or_else(Default::default, |cursor| {
                     let written = cursor.timings().map(|timing| timing.schedule().to_string());
                     (written.collect(), cursor.next_due())
                 })
@@ -215,10 +218,10 @@ pub(super) fn schedule_of(job: &Job) -> Vec<String> {
     written.chain(job.after.iter().map(|leader| format!("after {leader}"))).collect()
 }
 
-fn pools(turn: &Turn<'_>, open: &[Run]) -> Vec<PoolState> {
+fn pools(txn: &Transaction<'_>, open: &[Run]) -> Vec<PoolState> {
     let mut sizes: BTreeMap<&PoolName, _> =
         open.iter().filter_map(|run| Some((run.pool.as_ref()?, None))).collect();
-    sizes.extend(turn.policy.pools.iter().map(|(name, size)| (name, Some(*size))));
+    sizes.extend(txn.policy.pools.iter().map(|(name, size)| (name, Some(*size))));
     let state = |(name, size): (&PoolName, _)| {
         let members = open.iter().filter(|run| run.pool.as_ref() == Some(name)).cloned();
         let (holders, mut waiters): (Vec<_>, Vec<_>) =

@@ -3,20 +3,20 @@
 use jiff::Timestamp;
 
 use super::Scene;
-use crate::clock::between;
-use crate::duration::{SECOND, rough};
-use crate::run::{Note, Origin, Outcome, Run};
-use crate::store::StoreResult;
-use crate::text::printable;
-use crate::turn::Turn;
+use crate::model::clock::between;
+use crate::model::duration::{SECOND, rough};
+use crate::model::error::StoreResult;
+use crate::model::run::{Note, Origin, Outcome, Run};
+use crate::model::text::printable;
+use crate::ports::transaction::Transaction;
 
-pub fn of(turn: &mut Turn<'_>, scene: &Scene<'_>, run: &Run) -> StoreResult<Vec<Note>> {
-    let mut story = vec![Note::new(run.due, beginning(scene, run, turn.now))];
+pub fn of(txn: &mut Transaction<'_>, scene: &Scene<'_>, run: &Run) -> StoreResult<Vec<Note>> {
+    let mut story = vec![Note::new(run.due, beginning(scene, run, txn.now))];
     let notes = run.notes.iter();
     story.extend(notes.map(|note| Note::new(note.at, printable(&note.text))));
     if let Some(at) = run.started_at {
         let place = story.iter().rposition(|note| note.at <= at).map_or(1, |index| index + 1);
-        story.insert(place, Note::new(at, start(turn, run, at)?));
+        story.insert(place, Note::new(at, start(txn, run, at)?));
     }
     story.extend(run.ended_at.map(|at| Note::new(at, printable(&run.verdict()))));
     Ok(story)
@@ -41,16 +41,16 @@ fn beginning(scene: &Scene<'_>, run: &Run, now: Timestamp) -> String {
     how + &attempt
 }
 
-fn start(turn: &mut Turn<'_>, run: &Run, at: Timestamp) -> StoreResult<String> {
+fn start(txn: &mut Transaction<'_>, run: &Run, at: Timestamp) -> StoreResult<String> {
     let mut text = String::from("passed every gate and started");
-    if turn.me().shares_store {
+    if txn.me().shares_store {
         text += &format!(" on {}", run.host);
     }
     let late = between(run.due, at);
     if late >= SECOND && run.attempt == 1 {
         text += &format!(", {} after it was due", rough(late));
     }
-    let charged = turn.tx.charges_of(run.id)?.into_iter().map(|(quota, _)| quota);
+    let charged = txn.tx.charges_of(run.id)?.into_iter().map(|(quota, _)| quota);
     let charged = charged.filter(|quota| run.card.as_ref().is_none_or(|(of, _)| of != quota));
     let mut taken = Vec::new();
     taken.extend(run.pool.iter().map(|pool| format!("a seat in pool {pool}")));

@@ -4,23 +4,23 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::clock::{after, between};
-use crate::duration::rough;
-use crate::records::{Event, EventKind};
-use crate::store::StoreResult;
-use crate::turn::Turn;
-use crate::zone::Zone;
+use crate::model::clock::{after, between};
+use crate::model::duration::rough;
+use crate::model::error::StoreResult;
+use crate::model::zone::Zone;
+use crate::ports::records::{Event, EventKind};
+use crate::ports::transaction::Transaction;
 
 #[derive(Clone, Debug)]
-pub struct Watch {
+pub struct DaemonHistory {
     pub is_alive: bool,
     /// This machine's, oldest first.
     pub events: Vec<Event>,
 }
 
-impl Watch {
-    pub(super) fn read(turn: &mut Turn<'_>, is_alive: bool) -> StoreResult<Self> {
-        let (me, mut events) = (turn.me(), turn.tx.events(Timestamp::UNIX_EPOCH)?);
+impl DaemonHistory {
+    pub(super) fn read(txn: &mut Transaction<'_>, is_alive: bool) -> StoreResult<Self> {
+        let (me, mut events) = (txn.me(), txn.tx.events(Timestamp::UNIX_EPOCH)?);
         events.retain(|event| !me.shares_store || event.host == me.host);
         Ok(Self { is_alive, events })
     }

@@ -5,23 +5,27 @@
 
 use std::time::Duration;
 
-use super::end::Report;
+use super::ending;
 use super::gates::{self, Answer, Check, Query};
 use super::limits::{self, Waiting};
-use super::{Origin, Reason, Run, ending};
-use crate::clock::between;
-use crate::job::Job;
-use crate::name::CardId;
-use crate::quota::{self, NextCard, QuotaResult, Refusal, Work};
-use crate::schedule::Slot;
-use crate::store::{Lock, StoreResult};
-use crate::turn::Turn;
+use crate::model::cause::Reason;
+use crate::model::clock::between;
+use crate::model::end::Report;
+use crate::model::error::CoreResult;
+use crate::model::error::StoreResult;
+use crate::model::job::Job;
+use crate::model::name::CardId;
+use crate::model::run::{Origin, Run};
+use crate::model::schedule::Slot;
+use crate::ports::locks::Lock;
+use crate::ports::transaction::Transaction;
+use crate::quota::{self, CardRef, NextCard, Refusal};
 
 /// What is next for a pending run.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Next {
     /// Every gate is open, and the run would take this card.
-    Start(Option<Work>),
+    Start(Option<CardRef>),
     End(Box<Report>),
     Wait(Waiting),
     Check(Check),
@@ -38,12 +42,12 @@ pub fn locks(job: &Job) -> Vec<Lock> {
 
 /// The run of a standalone call. Its slot is this moment, unless the job has a run that follows
 /// another job's success and that nobody has taken: the call then takes over the latest.
-pub fn called_now(turn: &mut Turn<'_>, job: &Job) -> StoreResult<Run> {
-    let now = turn.now;
+pub fn called_now(txn: &mut Transaction<'_>, job: &Job) -> StoreResult<Run> {
+    let now = txn.now;
     let is_free =
         |run: &Run| run.origin == Origin::After && run.attempt == 1 && run.owner().is_none();
     let followers =
-        if job.after.is_some() { turn.tx.open_runs(Some(&job.name))? } else { Vec::new() };
+        if job.after.is_some() { txn.tx.open_runs(Some(&job.name))? } else { Vec::new() };
     let run = followers.into_iter().rfind(is_free).unwrap_or_else(|| {
         let slot = Slot { at: now, due: now };
         Run::pending(
@@ -51,7 +55,7 @@ pub fn called_now(turn: &mut Turn<'_>, job: &Job) -> StoreResult<Run> {
             Origin::Manual,
             slot,
             job.zone().civil(now),
-            turn.me().host.clone(),
+            txn.me().host.clone(),
         )
     });
     Ok(Run {
@@ -65,7 +69,7 @@ pub fn called_now(turn: &mut Turn<'_>, job: &Job) -> StoreResult<Run> {
 }
 
 /// Asks the gates, and changes nothing.
-pub fn decide(query: &mut Query<'_, '_>) -> QuotaResult<Next> {
+pub fn decide(query: &mut Query<'_, '_>) -> CoreResult<Next> {
     let answer = query.ask_all()?;
     Ok(within_limits(query, answer))
 }
@@ -77,7 +81,7 @@ pub fn within_limits(query: &Query<'_, '_>, answer: Answer) -> Next {
         Answer::End(outcome, cause) => Next::End(Report::unstarted(outcome, cause).into()),
         Answer::Wait(wait, until) => {
             let subject = (query.job, query.run, query.progress);
-            limits::limit(subject, query.turn.now, wait, until).map_or_else(Next::End, Next::Wait)
+            limits::limit(subject, query.txn.now, wait, until).map_or_else(Next::End, Next::Wait)
         }
         Answer::Check(check) => Next::Check(check),
         Answer::Recover(runs) => Next::Recover(runs),
@@ -85,90 +89,87 @@ pub fn within_limits(query: &Query<'_, '_>, answer: Answer) -> Next {
 }
 
 /// Puts a run that has come to its pool's gate in the line.
-pub fn join_line(turn: &mut Turn<'_>, job: &Job, run: &mut Run) -> StoreResult<()> {
+pub fn join_line(txn: &mut Transaction<'_>, job: &Job, run: &mut Run) -> StoreResult<()> {
     let Some(pool) = &job.pool else { return Ok(()) };
-    let last = if run.ticket.is_none() { turn.tx.last_ticket(&pool.name)? } else { None };
+    let last = if run.ticket.is_none() { txn.tx.last_ticket(&pool.name)? } else { None };
     // The time of arrival, unless the clock has gone back.
-    run.join_line(
-        &pool.name,
-        turn.now.as_microsecond().max(last.map_or(i64::MIN, |last| last + 1)),
-    );
+    run.join_line(&pool.name, txn.now.as_microsecond().max(last.map_or(i64::MIN, |last| last + 1)));
     Ok(())
 }
 
 /// Stores a pending run if it differs from what was `stored`.
-pub fn save_changes(turn: &mut Turn<'_>, run: &mut Run, stored: &Run) -> StoreResult<()> {
+pub fn save_changes(txn: &mut Transaction<'_>, run: &mut Run, stored: &Run) -> StoreResult<()> {
     if run != stored {
-        turn.save(run)?;
+        txn.save(run)?;
     }
     if stored.pool.is_some() && run.pool.is_none() {
-        turn.wake_those_behind(stored)?;
+        txn.wake_those_behind(stored)?;
     }
     Ok(())
 }
 
 /// Takes the seat, the quota and the card together, for a run at which every gate is open.
 pub fn start(
-    turn: &mut Turn<'_>,
+    txn: &mut Transaction<'_>,
     job: &Job,
     run: &mut Run,
-    card: Option<&Work>,
-) -> QuotaResult<Result<(), Refusal>> {
-    let quotas = &turn.policy.quotas;
+    card: Option<&CardRef>,
+) -> CoreResult<Result<(), Refusal>> {
+    let quotas = &txn.policy.quotas;
     if !job.quota.is_empty()
-        && let Err(refusal) = quota::charge(turn.tx, quotas, &job.quota, run.id)?
+        && let Err(refusal) = quota::charge(txn.tx, quotas, &job.quota, run.id)?
     {
         return Ok(Err(refusal));
     }
     // The daemon lets such runs go one at a time.
     if run.origin != Origin::Manual && (run.paced || !job.quota.is_empty()) {
-        turn.wake_daemon();
+        txn.wake_daemon();
     }
     if let Some(card) = card
-        && let Err(refusal) = quota::start_card(turn.tx, quotas, card, run.id)?
+        && let Err(refusal) = quota::start_card(txn.tx, quotas, card, run.id)?
     {
-        quota::refund(turn.tx, quotas, run.id)?;
+        quota::refund(txn.tx, quotas, run.id)?;
         return Ok(Err(refusal));
     }
     if run.paced {
-        turn.tx.set_last_paced_start(&turn.me().host, turn.now)?;
+        txn.tx.set_last_paced_start(&txn.me().host, txn.now)?;
     }
-    let timeout_at = job.timeout.map(|timeout| turn.machine.reading().awake + timeout);
-    run.start(turn.now, timeout_at, card.map(|card| (card.quota.clone(), card.id.clone())))?;
-    turn.save(run)?;
-    turn.wake_those_behind(run)?;
+    let timeout_at = job.timeout.map(|timeout| txn.machine.reading().awake + timeout);
+    run.start(txn.now, timeout_at, card.map(|card| (card.quota.clone(), card.id.clone())))?;
+    txn.save(run)?;
+    txn.wake_those_behind(run)?;
     Ok(Ok(()))
 }
 
 /// Records the end of a run whose supervisor saw it, and gives the next run of its slot: a job with
 /// cards goes on to its next card before any attempt is repeated.
 pub fn record_and_go_on(
-    turn: &mut Turn<'_>,
+    txn: &mut Transaction<'_>,
     job: &Job,
     run: &mut Run,
     report: &Report,
     only_card: Option<&CardId>,
-) -> QuotaResult<Option<Run>> {
+) -> CoreResult<Option<Run>> {
     let was_stopped = [run.reason, report.reason].contains(&Some(Reason::Stopped));
-    ending::end(turn, run, report)?;
+    ending::end(txn, run, report)?;
     if was_stopped {
         return Ok(None);
     }
     if let Some(source) = job.cards.as_ref().filter(|_| run.card.is_some() && only_card.is_none()) {
         let mut next =
-            Run { ticket: run.ticket, supervisor: run.supervisor.clone(), ..run.sibling(turn.now) };
-        let has_more = match gates::next_card(turn, source, &next, None)? {
+            Run { ticket: run.ticket, supervisor: run.supervisor.clone(), ..run.sibling(txn.now) };
+        let has_more = match gates::next_card(txn, source, &next, None)? {
             NextCard::Due(_) => true,
             NextCard::Refused(Refusal { opens_at: Some(opens_at), .. }) => {
-                between(turn.now, opens_at)
-                    <= limits::queue_time_left(job, &next, Duration::ZERO, turn.now)
+                between(txn.now, opens_at)
+                    <= limits::queue_time_left(job, &next, Duration::ZERO, txn.now)
             }
             _ => false,
         };
-        if has_more && !ending::is_superseded(turn, run)? {
-            turn.save(&mut next)?;
+        if has_more && !ending::is_superseded(txn, run)? {
+            txn.save(&mut next)?;
             return Ok(Some(next));
         }
     }
-    Ok(ending::retry(turn, run, report)?)
+    Ok(ending::retry(txn, run, report)?)
 }

@@ -2,65 +2,66 @@
 
 use jiff::Timestamp;
 
-use super::end::Report;
-use super::{Cause, Loss, Outcome, Reason, Run, RunId, ending, recovery};
-use crate::clock::between;
-use crate::duration::rough;
+use super::{ending, recovery};
 use crate::fleet::hosts;
-use crate::input::InputError;
-use crate::name::JobName;
-use crate::process::ProcessId;
-use crate::quota::QuotaResult;
-use crate::records::{Held, Pause};
-use crate::store::StoreResult;
-use crate::turn::Turn;
+use crate::model::cause::{Cause, Loss, Reason, RunId};
+use crate::model::clock::between;
+use crate::model::duration::rough;
+use crate::model::end::Report;
+use crate::model::error::CoreResult;
+use crate::model::error::StoreResult;
+use crate::model::input::InputError;
+use crate::model::name::JobName;
+use crate::model::process::ProcessId;
+use crate::model::run::{Outcome, Run};
+use crate::ports::records::{Held, Pause};
+use crate::ports::transaction::Transaction;
 
 /// Pauses one job, or all. Runs that are waiting are skipped; running ones go on.
 pub fn pause(
-    turn: &mut Turn<'_>,
+    txn: &mut Transaction<'_>,
     job: Option<&JobName>,
     until: Option<Timestamp>,
     note: Option<&str>,
 ) -> StoreResult<Pause> {
-    let pause = Pause { job: job.cloned(), since: turn.now, until, note: note.map(Into::into) };
-    for replaced in turn.tx.pauses()?.into_iter().filter(|earlier| earlier.job.as_ref() == job) {
-        remember(turn, &replaced)?;
+    let pause = Pause { job: job.cloned(), since: txn.now, until, note: note.map(Into::into) };
+    for replaced in txn.tx.pauses()?.into_iter().filter(|earlier| earlier.job.as_ref() == job) {
+        remember(txn, &replaced)?;
     }
-    turn.tx.set_pause(&pause)?;
-    for run in turn.tx.supervised_runs(job)?.iter().filter(|run| run.outcome == Outcome::Pending) {
-        turn.wake_owner(run);
+    txn.tx.set_pause(&pause)?;
+    for run in txn.tx.supervised_runs(job)?.iter().filter(|run| run.outcome == Outcome::Pending) {
+        txn.wake_owner(run);
     }
     // The daemon asks the gates about a run as it takes it.
-    turn.tx.release_held(Held::Due { job, by: turn.now })?;
-    turn.wake_daemon();
+    txn.tx.release_held(Held::Due { job, by: txn.now })?;
+    txn.wake_daemon();
     Ok(pause)
 }
 
 /// Lifts one job's pause, or every pause. Gives those that were in force.
-pub fn resume(turn: &mut Turn<'_>, job: Option<&JobName>) -> StoreResult<Vec<Pause>> {
-    let mut lifted = turn.tx.pauses()?;
+pub fn resume(txn: &mut Transaction<'_>, job: Option<&JobName>) -> StoreResult<Vec<Pause>> {
+    let mut lifted = txn.tx.pauses()?;
     lifted.retain(|pause| job.is_none() || pause.job.as_ref() == job);
     for pause in &lifted {
-        remember(turn, pause)?;
-        turn.tx.delete_pause(pause.job.as_ref())?;
+        remember(txn, pause)?;
+        txn.tx.delete_pause(pause.job.as_ref())?;
     }
-    lifted.retain(|pause| pause.is_in_force(turn.now));
+    lifted.retain(|pause| pause.is_in_force(txn.now));
     Ok(lifted)
 }
 
 /// Keeps a pause that ends now: the daemon may have yet to claim the slots that fell due in it.
-fn remember(turn: &mut Turn<'_>, pause: &Pause) -> StoreResult<()> {
-    let until = Some(pause.until.map_or(turn.now, |until| until.min(turn.now)));
-    turn.tx.add_past_pause(&Pause { until, ..pause.clone() })
+fn remember(txn: &mut Transaction<'_>, pause: &Pause) -> StoreResult<()> {
+    let until = Some(pause.until.map_or(txn.now, |until| until.min(txn.now)));
+    txn.tx.add_past_pause(&Pause { until, ..pause.clone() })
 }
 
 /// The pauses of a job that are in force or have been.
-pub fn pauses_of(turn: &mut Turn<'_>, job: &JobName) -> StoreResult<Vec<Pause>> {
-    let mut pauses = turn.tx.pauses()?;
+pub fn pauses_of(txn: &mut Transaction<'_>, job: &JobName) -> StoreResult<Vec<Pause>> {
+    let mut pauses = txn.tx.pauses()?;
     pauses.retain(|pause| pause.is_of(job));
     // One that a clock in the future ended has ended all the same.
-    pauses
-        .extend(turn.tx.past_pauses(job)?.into_iter().filter(|pause| !pause.is_in_force(turn.now)));
+    pauses.extend(txn.tx.past_pauses(job)?.into_iter().filter(|pause| !pause.is_in_force(txn.now)));
     Ok(pauses)
 }
 
@@ -78,30 +79,30 @@ pub enum Stopping {
 }
 
 /// Stops every open run of a job. The caller holds the job's lock.
-pub fn stop(turn: &mut Turn<'_>, job: &JobName) -> QuotaResult<Vec<(Run, Stopping)>> {
+pub fn stop(txn: &mut Transaction<'_>, job: &JobName) -> CoreResult<Vec<(Run, Stopping)>> {
     let mut stopped = Vec::new();
-    for mut run in turn.tx.open_runs(Some(job))? {
+    for mut run in txn.tx.open_runs(Some(job))? {
         let stopping = match (run.supervisor.clone(), run.process.clone()) {
             _ if run.outcome == Outcome::Pending => Stopping::Ended,
-            _ if !turn.is_here(&run) => Stopping::Elsewhere,
-            (Some(supervisor), _) if turn.is_supervised(&run) => Stopping::Signal(supervisor),
-            (_, Some(process)) if turn.machine.is_alive(&process) => Stopping::EndTree(process),
-            _ if recovery::is_out_of_sight(turn, &run) => Stopping::Elsewhere,
+            _ if !txn.is_here(&run) => Stopping::Elsewhere,
+            (Some(supervisor), _) if txn.is_supervised(&run) => Stopping::Signal(supervisor),
+            (_, Some(process)) if txn.machine.is_alive(&process) => Stopping::EndTree(process),
+            _ if recovery::is_out_of_sight(txn, &run) => Stopping::Elsewhere,
             _ => {
-                recovery::recover_in(turn, &run)?;
-                run = turn.tx.run(run.id)?.unwrap_or(run);
+                recovery::recover_in(txn, &run)?;
+                run = txn.tx.run(run.id)?.unwrap_or(run);
                 Stopping::Ended
             }
         };
         if matches!(stopping, Stopping::Signal(_) | Stopping::EndTree(_)) {
             // Whoever records its end must know, however the job takes the signal.
             run.mark_ending(Reason::Stopped);
-            turn.save(&mut run)?;
+            txn.save(&mut run)?;
         }
         if run.outcome == Outcome::Pending {
             let report =
                 Report::unstarted(Outcome::Skipped, Cause::StoppedBeforeStart { signal: None });
-            ending::record(turn, &mut run, &report)?;
+            ending::record(txn, &mut run, &report)?;
         }
         stopped.push((run, stopping));
     }
@@ -110,11 +111,15 @@ pub fn stop(turn: &mut Turn<'_>, job: &JobName) -> QuotaResult<Vec<(Run, Stoppin
 
 /// Ends a started run whose host cannot. Its work may have been done, so what it spent stays spent
 /// and its card becomes `unknown`. `None` if it has ended. The caller holds the run's locks.
-pub fn release(turn: &mut Turn<'_>, id: RunId, even_if_heard: bool) -> QuotaResult<Option<Run>> {
-    let Some(mut run) = turn.tx.run(id)?.filter(|run| run.outcome == Outcome::Running) else {
+pub fn release(
+    txn: &mut Transaction<'_>,
+    id: RunId,
+    even_if_heard: bool,
+) -> CoreResult<Option<Run>> {
+    let Some(mut run) = txn.tx.run(id)?.filter(|run| run.outcome == Outcome::Running) else {
         return Ok(None);
     };
-    if turn.is_here(&run) && recovery::is_out_of_sight(turn, &run) {
+    if txn.is_here(&run) && recovery::is_out_of_sight(txn, &run) {
         if !even_if_heard {
             let error = InputError::new(format!(
                 "run {id} of {} may still be running, in another container",
@@ -125,15 +130,15 @@ pub fn release(turn: &mut Turn<'_>, id: RunId, even_if_heard: bool) -> QuotaResu
                 .into());
         }
         let report = Report::lost(&run, Loss::ReleasedFromContainer);
-        return ending::record(turn, &mut run, &report).map(|_| Some(run));
+        return ending::record(txn, &mut run, &report).map(|_| Some(run));
     }
-    if turn.is_here(&run) {
+    if txn.is_here(&run) {
         let error = InputError::new(format!("run {id} of {} is on this host", run.job));
         return Err(error.with_hint(format!("end it with `offpeak stop {}`", run.job)).into());
     }
-    let host = hosts::host_of(&run, &turn.tx.hosts()?);
-    let silent_for = between(host.heard_at, turn.now);
-    if !even_if_heard && !host.is_lost(turn.now) {
+    let host = hosts::host_of(&run, &txn.tx.hosts()?);
+    let silent_for = between(host.heard_at, txn.now);
+    if !even_if_heard && !host.is_lost(txn.now) {
         let (job, host, silence) = (&run.job, &run.host, rough(silent_for));
         let error = InputError::new(format!(
             "{job} may still be running: {host} was heard from {silence} ago"
@@ -141,8 +146,8 @@ pub fn release(turn: &mut Turn<'_>, id: RunId, even_if_heard: bool) -> QuotaResu
         let hint = format!("run `offpeak stop {job}` there; if that host is gone, add --force");
         return Err(error.with_hint(hint).into());
     }
-    let (from, on) = (run.host.clone(), turn.me().host.clone());
+    let (from, on) = (run.host.clone(), txn.me().host.clone());
     let report = Report::lost(&run, Loss::Released { from, silent_for, on });
-    ending::record(turn, &mut run, &report)?;
+    ending::record(txn, &mut run, &report)?;
     Ok(Some(run))
 }

@@ -1,16 +1,19 @@
 //! A dry run: every gate is asked once, and none stops the others from being asked.
 
 use super::admission::{self, Next};
-use super::end::Report;
 use super::gates::{Check, GATES, Query};
 use super::limits::Waiting;
-use super::{Cause, Outcome, Progress, Run, Wait, recovery};
-use crate::deadline::ProbeResult;
-use crate::job::{Command, Job};
-use crate::name::CardId;
-use crate::process::Exit;
-use crate::quota::QuotaResult;
-use crate::turn::Turn;
+use super::recovery;
+use crate::model::cause::{Cause, Wait};
+use crate::model::end::Report;
+use crate::model::error::CoreResult;
+use crate::model::job::{Command, Job};
+use crate::model::name::CardId;
+use crate::model::process::Exit;
+use crate::model::progress::Progress;
+use crate::model::run::{Outcome, Run};
+use crate::network::ProbeResult;
+use crate::ports::transaction::Transaction;
 
 crate::word_enum! {
     pub enum Would ("a result") {
@@ -41,12 +44,12 @@ pub struct DryRun {
 }
 
 /// The caller undoes the transaction.
-pub fn ask(turn: &mut Turn<'_>, job: &Job, only_card: Option<&CardId>) -> QuotaResult<DryRun> {
-    for run in recovery::unattended(turn)? {
-        recovery::recover_in(turn, &run)?;
+pub fn ask(txn: &mut Transaction<'_>, job: &Job, only_card: Option<&CardId>) -> CoreResult<DryRun> {
+    for run in recovery::unattended(txn)? {
+        recovery::recover_in(txn, &run)?;
     }
-    let (run, progress) = (admission::called_now(turn, job)?, Progress::default());
-    let mut query = Query::new(turn, job, &run, &progress);
+    let (run, progress) = (admission::called_now(txn, job)?, Progress::default());
+    let mut query = Query::new(txn, job, &run, &progress);
     query.only_card = only_card;
     let mut gates = Vec::new();
     for gate in &GATES {

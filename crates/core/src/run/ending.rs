@@ -1,31 +1,38 @@
 //! Records a run's end, and what follows from it: refunds, cards, retries and `after` runs.
 
-use super::end::{Report, verified_effect};
+use crate::model::end::{Report, verified_effect};
 
-use super::{Effect, Origin, Outcome, Run, RunId};
-use crate::clock::after;
-use crate::job::Job;
-use crate::name::JobName;
-use crate::process::Exit;
-use crate::quota::{self, QuotaResult, Settlement, Work};
-use crate::records::Filter;
-use crate::schedule::Slot;
-use crate::store::{Lock, StoreResult};
-use crate::turn::Turn;
+use crate::model::cause::{Effect, RunId};
+use crate::model::clock::after;
+use crate::model::error::CoreResult;
+use crate::model::error::StoreResult;
+use crate::model::job::Job;
+use crate::model::name::JobName;
+use crate::model::process::Exit;
+use crate::model::run::{Origin, Outcome, Run};
+use crate::model::schedule::Slot;
+use crate::ports::locks::Lock;
+use crate::ports::records::Filter;
+use crate::ports::transaction::Transaction;
+use crate::quota::{self, CardRef, Settlement};
 
 /// Records the end of a run and all that follows from it. Gives the next attempt, if there is one.
-pub fn record(turn: &mut Turn<'_>, run: &mut Run, report: &Report) -> QuotaResult<Option<Run>> {
-    end(turn, run, report)?;
-    Ok(retry(turn, run, report)?)
+pub fn record(
+    txn: &mut Transaction<'_>,
+    run: &mut Run,
+    report: &Report,
+) -> CoreResult<Option<Run>> {
+    end(txn, run, report)?;
+    Ok(retry(txn, run, report)?)
 }
 
-pub(super) fn end(turn: &mut Turn<'_>, run: &mut Run, report: &Report) -> QuotaResult<()> {
+pub(super) fn end(txn: &mut Transaction<'_>, run: &mut Run, report: &Report) -> CoreResult<()> {
     if run.started_at.is_some() {
         let story = if report.detail.is_empty() { report.outcome.as_str() } else { &report.detail };
-        apply_effect(turn, run, report.effect, &format!("run {}: {story}", run.id))?;
+        apply_effect(txn, run, report.effect, &format!("run {}: {story}", run.id))?;
     }
-    turn.close(run, report)?;
-    Ok(queue_followers(turn, run, &report.followers)?)
+    txn.close(run, report)?;
+    Ok(queue_followers(txn, run, &report.followers)?)
 }
 
 impl From<Effect> for Settlement {
@@ -40,42 +47,46 @@ impl From<Effect> for Settlement {
 
 /// Settles the run's card, and gives its quota back if nothing happened.
 pub(super) fn apply_effect(
-    turn: &mut Turn<'_>,
+    txn: &mut Transaction<'_>,
     run: &Run,
     effect: Effect,
     why: &str,
-) -> QuotaResult<()> {
-    let quotas = &turn.policy.quotas;
+) -> CoreResult<()> {
+    let quotas = &txn.policy.quotas;
     if effect == Effect::NothingHappened {
-        quota::refund(turn.tx, quotas, run.id)?;
+        quota::refund(txn.tx, quotas, run.id)?;
     }
     if let Some((quota, card)) = &run.card {
-        quota::settle_card(turn.tx, quotas, quota, card, run.id, effect.into(), why)?;
+        quota::settle_card(txn.tx, quotas, quota, card, run.id, effect.into(), why)?;
     }
     Ok(())
 }
 
-fn queue_followers(turn: &mut Turn<'_>, run: &Run, followers: &[JobName]) -> StoreResult<()> {
+fn queue_followers(txn: &mut Transaction<'_>, run: &Run, followers: &[JobName]) -> StoreResult<()> {
     for follower in followers {
-        let slot = Slot { at: run.slot, due: turn.now };
+        let slot = Slot { at: run.slot, due: txn.now };
         let mut next =
             Run::pending(follower.clone(), Origin::After, slot, run.local_slot, run.host.clone());
-        next.note(turn.now, format!("follows run {} of {}", run.id, run.job));
-        turn.save(&mut next)?;
+        next.note(txn.now, format!("follows run {} of {}", run.id, run.job));
+        txn.save(&mut next)?;
     }
     Ok(())
 }
 
-pub(super) fn is_superseded(turn: &mut Turn<'_>, run: &Run) -> StoreResult<bool> {
+pub(super) fn is_superseded(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<bool> {
     let is_newer = |other: &Run| other.origin.is_scheduled() && other.due > run.due;
-    Ok(run.origin.is_scheduled() && turn.tx.open_runs(Some(&run.job))?.iter().any(is_newer))
+    Ok(run.origin.is_scheduled() && txn.tx.open_runs(Some(&run.job))?.iter().any(is_newer))
 }
 
-pub(super) fn retry(turn: &mut Turn<'_>, run: &Run, report: &Report) -> StoreResult<Option<Run>> {
+pub(super) fn retry(
+    txn: &mut Transaction<'_>,
+    run: &Run,
+    report: &Report,
+) -> StoreResult<Option<Run>> {
     let Some(delay) = report.retry_after else { return Ok(None) };
     if run.card.is_some() && report.effect != Effect::NothingHappened {
         // Only a card that went back in the queue may be tried again.
-        let tried = turn.tx.runs(&Filter::slot(&run.job, run.slot))?;
+        let tried = txn.tx.runs(&Filter::slot(&run.job, run.slot))?;
         if !tried
             .iter()
             .any(|other| other.attempt == run.attempt && other.outcome == Outcome::Deferred)
@@ -83,40 +94,40 @@ pub(super) fn retry(turn: &mut Turn<'_>, run: &Run, report: &Report) -> StoreRes
             return Ok(None);
         }
     }
-    if is_superseded(turn, run)? {
+    if is_superseded(txn, run)? {
         return Ok(None);
     }
-    let mut next = run.next_attempt(turn.now, after(turn.now, delay), delay);
+    let mut next = run.next_attempt(txn.now, after(txn.now, delay), delay);
     // Nobody else would run a standalone run's next attempt.
     if run.origin == Origin::Manual {
-        if !turn.me().supervises(run) {
+        if !txn.me().supervises(run) {
             return Ok(None);
         }
-        next.adopt(&turn.me().process, &turn.me().host, turn.now);
+        next.adopt(&txn.me().process, &txn.me().host, txn.now);
     }
-    turn.save(&mut next)?;
+    txn.save(&mut next)?;
 
     Ok(Some(next))
 }
 
 /// Earlier work that may or may not have been done.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Doubt {
+pub struct UnverifiedRun {
     /// 0 for a card that an outside worker started.
     pub run: RunId,
-    pub card: Option<Work>,
+    pub card: Option<CardRef>,
 }
 
 /// Acts on what `verify` now says about earlier work. Gives a note for the asking run's story.
 pub fn resolve(
-    turn: &mut Turn<'_>,
+    txn: &mut Transaction<'_>,
     job: &Job,
-    doubt: &Doubt,
+    doubt: &UnverifiedRun,
     verify: &Exit,
-) -> QuotaResult<String> {
-    let mut earlier = turn.tx.run(doubt.run)?;
+) -> CoreResult<String> {
+    let mut earlier = txn.tx.run(doubt.run)?;
     if let Some(other) = earlier.as_ref().filter(|earlier| earlier.job != job.name) {
-        turn.tx.lock(&[Lock::Job(other.job.clone())])?;
+        txn.tx.lock(&[Lock::Job(other.job.clone())])?;
     }
     // A run that has been pruned may have exited 0.
     let claimed_success =
@@ -124,9 +135,9 @@ pub fn resolve(
     let effect = verified_effect(verify, claimed_success);
     let answer = format!("verify {verify}");
     if let Some(card) = doubt.card.as_ref().filter(|_| effect != Effect::Unknown) {
-        let quotas = &turn.policy.quotas;
+        let quotas = &txn.policy.quotas;
         quota::settle_card(
-            turn.tx,
+            txn.tx,
             quotas,
             &card.quota,
             &card.id,
@@ -140,8 +151,8 @@ pub fn resolve(
     };
     if let Some(earlier) = earlier.as_mut().filter(is_cleared) {
         earlier.confirm_success()?;
-        turn.save_end(earlier)?;
-        queue_followers(turn, earlier, &job.followers)?;
+        txn.save_end(earlier)?;
+        queue_followers(txn, earlier, &job.followers)?;
     }
     Ok(match &doubt.card {
         Some(card) => format!("{answer} for the unknown card {}", card.id),

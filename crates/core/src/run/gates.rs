@@ -15,18 +15,21 @@ use jiff::Timestamp;
 pub use self::lines::seat_wait;
 pub use self::quota::{next_card, refused};
 pub use self::times::pause_cause;
-use super::ending::Doubt;
-use super::{Cause, Outcome, Progress, Run, Wait};
-use crate::job::{Job, Overlap};
-use crate::name::CardId;
-use crate::quota::{QuotaResult, Work};
-use crate::records::Pause;
-use crate::turn::Turn;
+use super::ending::UnverifiedRun;
+use crate::model::cause::{Cause, Wait};
+use crate::model::error::CoreResult;
+use crate::model::job::{Job, Overlap};
+use crate::model::name::CardId;
+use crate::model::progress::Progress;
+use crate::model::run::{Outcome, Run};
+use crate::ports::records::Pause;
+use crate::ports::transaction::Transaction;
+use crate::quota::CardRef;
 
 pub struct Gate {
     /// As `run --dry-run` shows it.
     pub name: &'static str,
-    pub ask: fn(&mut Query<'_, '_>) -> QuotaResult<Answer>,
+    pub ask: fn(&mut Query<'_, '_>) -> CoreResult<Answer>,
     /// What a dry run says when it is open. With `None` it is left out.
     pub when_open: fn(&Query<'_, '_>) -> Option<String>,
     /// Whether its answer for a later time is known now.
@@ -34,7 +37,7 @@ pub struct Gate {
 }
 
 impl Gate {
-    const fn new(name: &'static str, ask: fn(&mut Query<'_, '_>) -> QuotaResult<Answer>) -> Self {
+    const fn new(name: &'static str, ask: fn(&mut Query<'_, '_>) -> CoreResult<Answer>) -> Self {
         Self { name, ask, when_open: |_| None, is_predictable: false }
     }
 
@@ -93,17 +96,17 @@ pub enum Answer {
 pub enum Check {
     /// Try each target once more, keeping the run's place in line.
     Network,
-    Verify(Doubt),
+    Verify(UnverifiedRun),
     OnlyIf,
 }
 
-fn skip(cause: Cause) -> QuotaResult<Answer> {
+fn skip(cause: Cause) -> CoreResult<Answer> {
     Ok(Answer::End(Outcome::Skipped, cause))
 }
 
 /// A run at the gates, and what they have found so far.
 pub struct Query<'a, 't> {
-    pub turn: &'a mut Turn<'t>,
+    pub txn: &'a mut Transaction<'t>,
     pub job: &'a Job,
     pub run: &'a Run,
     pub progress: &'a Progress,
@@ -119,13 +122,18 @@ pub struct Query<'a, 't> {
     /// Whether the run has come as far as its pool's line.
     pub is_at_pool: bool,
     /// The card that the run would take.
-    pub card: Option<Work>,
+    pub card: Option<CardRef>,
 }
 
 impl<'a, 't> Query<'a, 't> {
-    pub fn new(turn: &'a mut Turn<'t>, job: &'a Job, run: &'a Run, progress: &'a Progress) -> Self {
+    pub fn new(
+        txn: &'a mut Transaction<'t>,
+        job: &'a Job,
+        run: &'a Run,
+        progress: &'a Progress,
+    ) -> Self {
         Self {
-            turn,
+            txn,
             job,
             run,
             progress,
@@ -139,21 +147,21 @@ impl<'a, 't> Query<'a, 't> {
     }
 
     fn now(&self) -> Timestamp {
-        self.forecast_at.unwrap_or(self.turn.now)
+        self.forecast_at.unwrap_or(self.txn.now)
     }
 
     /// The answer of the first gate that is not open.
-    pub fn ask_all(&mut self) -> QuotaResult<Answer> {
+    pub fn ask_all(&mut self) -> CoreResult<Answer> {
         self.ask(GATES.iter())
     }
 
-    fn ask<'g>(&mut self, gates: impl Iterator<Item = &'g Gate>) -> QuotaResult<Answer> {
+    fn ask<'g>(&mut self, gates: impl Iterator<Item = &'g Gate>) -> CoreResult<Answer> {
         let closed = gates.map(|gate| (gate.ask)(self)).find(|it| !matches!(it, Ok(Answer::Open)));
         closed.unwrap_or(Ok(Answer::Open))
     }
 
     /// Whether the run is skipped for a pause.
-    pub fn is_paused(&mut self) -> QuotaResult<bool> {
+    pub fn is_paused(&mut self) -> CoreResult<bool> {
         Ok(times::paused(self)? != Answer::Open)
     }
 }

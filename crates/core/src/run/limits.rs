@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::end::Report;
-use super::{Cause, Outcome, Progress, Run, TooLate, Wait};
-use crate::clock::between;
-use crate::duration::MINUTE;
-use crate::job::{CatchUp, Job};
+use crate::model::cause::{Cause, TooLate, Wait};
+use crate::model::clock::between;
+use crate::model::duration::MINUTE;
+use crate::model::end::Report;
+use crate::model::job::{CatchUp, Job};
+use crate::model::progress::Progress;
+use crate::model::run::{Outcome, Run};
 
 /// A slot that has not been taken up this long after its `due` is missed, or caught up.
 pub const ON_TIME: Duration = MINUTE;

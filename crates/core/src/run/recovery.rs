@@ -3,16 +3,20 @@
 
 use std::time::Duration;
 
-use super::end::Report;
-use super::{Cause, Effect, Loss, Origin, Outcome, Reason, Run, ending};
-use crate::clock::between;
+use super::ending;
 use crate::fleet::hosts;
-use crate::policy::Policy;
-use crate::process::{Liveness, ProcessId};
-use crate::quota::QuotaResult;
-use crate::records::Held;
-use crate::store::{Lock, StoreResult};
-use crate::turn::{Machine, Turn, take_turn};
+use crate::model::cause::{Cause, Effect, Loss, Reason};
+use crate::model::clock::between;
+use crate::model::end::Report;
+use crate::model::error::CoreResult;
+use crate::model::error::StoreResult;
+use crate::model::policy::Policy;
+use crate::model::process::{Liveness, ProcessId};
+use crate::model::run::{Origin, Outcome, Run};
+use crate::ports::locks::Lock;
+use crate::ports::records::Held;
+use crate::ports::transaction::{Machine, Transaction};
+use crate::write_path::transact;
 
 /// How often a waiting supervisor shows that it is there.
 pub const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -20,37 +24,37 @@ pub const HEARTBEAT: Duration = Duration::from_secs(10);
 const SILENCE: Duration = Duration::from_secs(80);
 
 /// Whether a waiting supervisor has missed two heartbeats.
-fn has_missed_heartbeats(turn: &Turn<'_>, run: &Run) -> bool {
-    between(run.heard_at, turn.now) > turn.machine.rounds().waiter + 2 * HEARTBEAT
+fn has_missed_heartbeats(txn: &Transaction<'_>, run: &Run) -> bool {
+    between(run.heard_at, txn.now) > txn.machine.poll_intervals().waiter + 2 * HEARTBEAT
 }
 
-fn is_silent(turn: &Turn<'_>, run: &Run) -> bool {
-    between(run.heard_at, turn.now) > silence(turn)
+fn is_silent(txn: &Transaction<'_>, run: &Run) -> bool {
+    between(run.heard_at, txn.now) > silence(txn)
 }
 
-fn silence(turn: &Turn<'_>) -> Duration {
-    SILENCE.max(2 * turn.machine.rounds().waiter + HEARTBEAT)
+fn silence(txn: &Transaction<'_>) -> Duration {
+    SILENCE.max(2 * txn.machine.poll_intervals().waiter + HEARTBEAT)
 }
 
 /// Whether a waiting run's supervisor has stopped, as after Ctrl-Z. It then blocks nobody, and goes
 /// through every gate again if it continues.
-pub fn is_stalled(turn: &Turn<'_>, run: &Run) -> bool {
-    let is_suspended = |supervisor| turn.is_here(run) && turn.machine.is_suspended(supervisor);
+pub fn is_stalled(txn: &Transaction<'_>, run: &Run) -> bool {
+    let is_suspended = |supervisor| txn.is_here(run) && txn.machine.is_suspended(supervisor);
     run.outcome == Outcome::Pending
-        && run.supervisor.as_ref().is_some_and(|it| is_suspended(it) || is_silent(turn, run))
+        && run.supervisor.as_ref().is_some_and(|it| is_suspended(it) || is_silent(txn, run))
 }
 
 /// Whether this process can neither see a started run of its own host, nor tell that it has ended.
-pub fn is_out_of_sight(turn: &Turn<'_>, run: &Run) -> bool {
-    match run.supervisor.as_ref().map(|supervisor| turn.machine.liveness(supervisor)) {
-        Some(Liveness::Dead) => job_liveness(turn, run) == Liveness::Unknown,
+pub fn is_out_of_sight(txn: &Transaction<'_>, run: &Run) -> bool {
+    match run.supervisor.as_ref().map(|supervisor| txn.machine.liveness(supervisor)) {
+        Some(Liveness::Dead) => job_liveness(txn, run) == Liveness::Unknown,
         liveness => liveness == Some(Liveness::Unknown),
     }
 }
 
-fn job_liveness(turn: &Turn<'_>, run: &Run) -> Liveness {
+fn job_liveness(txn: &Transaction<'_>, run: &Run) -> Liveness {
     let job = run.process.as_ref().filter(|_| run.exit_code.is_none());
-    job.map_or(Liveness::Dead, |job| turn.machine.job_liveness(job))
+    job.map_or(Liveness::Dead, |job| txn.machine.job_liveness(job))
 }
 
 enum Need {
@@ -66,34 +70,32 @@ enum Need {
     Overdue(ProcessId),
 }
 
-fn need(turn: &mut Turn<'_>, run: &Run) -> StoreResult<Option<Need>> {
-    let Some(daemon) = &run.daemon else { return Ok(need_of_supervised(turn, run)) };
-    let is_gone = match turn.is_here(run) {
-        true if *daemon == turn.me().process => false,
-        true => {
-            turn.machine.liveness(daemon) == Liveness::Dead || turn.machine.is_suspended(daemon)
-        }
-        false => between(hosts::host_of(run, &turn.tx.hosts()?).heard_at, turn.now) > silence(turn),
+fn need(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<Option<Need>> {
+    let Some(daemon) = &run.daemon else { return Ok(need_of_supervised(txn, run)) };
+    let is_gone = match txn.is_here(run) {
+        true if *daemon == txn.me().process => false,
+        true => txn.machine.liveness(daemon) == Liveness::Dead || txn.machine.is_suspended(daemon),
+        false => between(hosts::host_of(run, &txn.tx.hosts()?).heard_at, txn.now) > silence(txn),
     };
     Ok(is_gone.then(|| Need::Release(daemon.clone())))
 }
 
-fn need_of_supervised(turn: &Turn<'_>, run: &Run) -> Option<Need> {
+fn need_of_supervised(txn: &Transaction<'_>, run: &Run) -> Option<Need> {
     let supervisor = run.supervisor.as_ref().filter(|_| run.is_open())?;
-    let is_here = turn.is_here(run);
-    let is_dead = is_here && turn.machine.liveness(supervisor) == Liveness::Dead;
+    let is_here = txn.is_here(run);
+    let is_dead = is_here && txn.machine.liveness(supervisor) == Liveness::Dead;
     if run.outcome == Outcome::Pending {
-        if is_dead || !is_here && is_silent(turn, run) {
+        if is_dead || !is_here && is_silent(txn, run) {
             return Some(Need::Abandoned);
         }
         // It keeps its ticket, so a short silence is enough to let the next in line go first.
         let is_in_the_way =
-            run.pool.is_some() && (has_missed_heartbeats(turn, run) || is_stalled(turn, run));
+            run.pool.is_some() && (has_missed_heartbeats(txn, run) || is_stalled(txn, run));
         return is_in_the_way.then_some(Need::Stalled);
     }
-    match is_dead.then(|| job_liveness(turn, run))? {
+    match is_dead.then(|| job_liveness(txn, run))? {
         Liveness::Alive => {
-            let is_late = run.timeout_at.is_some_and(|limit| limit <= turn.machine.reading().awake);
+            let is_late = run.timeout_at.is_some_and(|limit| limit <= txn.machine.reading().awake);
             run.process.clone().filter(|_| is_late).map(Need::Overdue)
         }
         Liveness::Dead => Some(Need::Dead),
@@ -102,15 +104,15 @@ fn need_of_supervised(turn: &Turn<'_>, run: &Run) -> Option<Need> {
 }
 
 /// Those of `runs` that need recovery.
-pub fn in_need(turn: &mut Turn<'_>, runs: &[Run]) -> StoreResult<Vec<Run>> {
-    let found = runs.iter().map(|run| Ok(need(turn, run)?.map(|_| run.clone())));
+pub fn in_need(txn: &mut Transaction<'_>, runs: &[Run]) -> StoreResult<Vec<Run>> {
+    let found = runs.iter().map(|run| Ok(need(txn, run)?.map(|_| run.clone())));
     found.filter_map(Result::transpose).collect()
 }
 
 /// The runs that need recovery. Of those that one daemon holds, the first stands for all.
-pub fn unattended(turn: &mut Turn<'_>) -> StoreResult<Vec<Run>> {
-    let owned = [turn.tx.supervised_runs(None)?, turn.tx.first_held_by_each_daemon()?].concat();
-    in_need(turn, &owned)
+pub fn unattended(txn: &mut Transaction<'_>) -> StoreResult<Vec<Run>> {
+    let owned = [txn.tx.supervised_runs(None)?, txn.tx.first_held_by_each_daemon()?].concat();
+    in_need(txn, &owned)
 }
 
 /// The locks under which a stored run may be changed.
@@ -126,72 +128,72 @@ pub fn recover(
     machine: &dyn Machine,
     policy: &Policy,
     seen: &Run,
-) -> QuotaResult<Option<ProcessId>> {
-    take_turn(machine, policy, &locks(seen), |turn| recover_in(turn, seen))
+) -> CoreResult<Option<ProcessId>> {
+    transact(machine, policy, &locks(seen), |txn| recover_in(txn, seen))
 }
 
-pub fn recover_in(turn: &mut Turn<'_>, seen: &Run) -> QuotaResult<Option<ProcessId>> {
-    let Some(mut run) = turn.tx.run(seen.id)? else { return Ok(None) };
-    match need(turn, &run)? {
+pub fn recover_in(txn: &mut Transaction<'_>, seen: &Run) -> CoreResult<Option<ProcessId>> {
+    let Some(mut run) = txn.tx.run(seen.id)? else { return Ok(None) };
+    match need(txn, &run)? {
         None => {}
         Some(Need::Release(daemon)) => {
-            turn.tx.release_held(Held::By(&daemon))?;
-            turn.wake_daemon();
+            txn.tx.release_held(Held::By(&daemon))?;
+            txn.wake_daemon();
         }
-        Some(Need::Abandoned) => abandon(turn, &mut run)?,
+        Some(Need::Abandoned) => abandon(txn, &mut run)?,
         Some(Need::Stalled) => {
             run.leave_line();
-            turn.save(&mut run)?;
+            txn.save(&mut run)?;
         }
         Some(Need::Overdue(job)) => {
             run.mark_ending(Reason::Timeout);
-            turn.save(&mut run)?;
+            txn.save(&mut run)?;
             return Ok(Some(job));
         }
-        Some(Need::Dead) => end_dead_run(turn, &mut run)?,
+        Some(Need::Dead) => end_dead_run(txn, &mut run)?,
     }
     Ok(None)
 }
 
-fn abandon(turn: &mut Turn<'_>, run: &mut Run) -> QuotaResult<()> {
+fn abandon(txn: &mut Transaction<'_>, run: &mut Run) -> CoreResult<()> {
     if run.origin == Origin::Manual {
         let report = Report::unstarted(Outcome::Interrupted, Cause::LostBeforeStart);
-        return ending::record(turn, run, &report).map(drop);
+        return ending::record(txn, run, &report).map(drop);
     }
-    run.note(turn.now, Cause::LostBeforeStart.to_string());
-    Ok(hand_back(turn, run)?)
+    run.note(txn.now, Cause::LostBeforeStart.to_string());
+    Ok(hand_back(txn, run)?)
 }
 
 /// Takes a pending run from its supervisor, and leaves it owed for a daemon to take.
-pub fn hand_back(turn: &mut Turn<'_>, run: &mut Run) -> StoreResult<()> {
+pub fn hand_back(txn: &mut Transaction<'_>, run: &mut Run) -> StoreResult<()> {
     let before = run.clone();
     run.release();
-    turn.save(run)?;
-    turn.wake_owner(&before);
-    turn.wake_those_behind(&before)
+    txn.save(run)?;
+    txn.wake_owner(&before);
+    txn.wake_those_behind(&before)
 }
 
 /// Takes back a start whose job certainly never began.
-pub(super) fn undo_start(turn: &mut Turn<'_>, run: &mut Run) -> QuotaResult<()> {
+pub(super) fn undo_start(txn: &mut Transaction<'_>, run: &mut Run) -> CoreResult<()> {
     ending::apply_effect(
-        turn,
+        txn,
         run,
         Effect::NothingHappened,
         &format!("run {} never began", run.id),
     )?;
     run.undo_start()?;
-    Ok(turn.save(run)?)
+    Ok(txn.save(run)?)
 }
 
-fn end_dead_run(turn: &mut Turn<'_>, run: &mut Run) -> QuotaResult<()> {
-    if let Some(kept) = turn.machine.kept_report(run)? {
-        return ending::record(turn, run, &kept).map(drop);
+fn end_dead_run(txn: &mut Transaction<'_>, run: &mut Run) -> CoreResult<()> {
+    if let Some(kept) = txn.machine.kept_report(run)? {
+        return ending::record(txn, run, &kept).map(drop);
     }
-    let same_boot = run.supervisor.as_ref().is_some_and(|it| turn.me().process.is_of_same_boot(it));
+    let same_boot = run.supervisor.as_ref().is_some_and(|it| txn.me().process.is_of_same_boot(it));
     // A job begins only once its process is recorded, and only a power cut loses that record.
     if same_boot && run.process.is_none() {
-        undo_start(turn, run)?;
-        return abandon(turn, run);
+        undo_start(txn, run)?;
+        return abandon(txn, run);
     }
     let loss = match run.reason {
         Some(Reason::Timeout) => Loss::OrphanTimedOut,
@@ -201,5 +203,5 @@ fn end_dead_run(turn: &mut Turn<'_>, run: &mut Run) -> QuotaResult<()> {
         _ => Loss::MachineDown,
     };
     let report = Report::lost(run, loss);
-    ending::record(turn, run, &report).map(drop)
+    ending::record(txn, run, &report).map(drop)
 }

@@ -7,24 +7,29 @@ mod checks;
 mod execution;
 mod host;
 mod step;
-mod turns;
+mod transactions;
 
 use std::cell::Cell;
 use std::time::Duration;
 
 use self::step::Step;
-use super::end::Report;
 use super::gates::Check;
 use super::variables::{self, Variables};
-use super::{Cause, Checked, Origin, Outcome, Progress, Reason, Run, RunId, ending, recovery};
-use crate::clock::{Awake, Reading};
-use crate::duration::{SECOND, rough};
-use crate::job::Job;
-use crate::name::CardId;
-use crate::policy::Policy;
-use crate::process::Exit;
-use crate::quota::{QuotaError, QuotaResult, Work};
-use crate::turn::{Machine, take_turn};
+use super::{ending, recovery};
+use crate::model::cause::{Cause, Reason, RunId};
+use crate::model::clock::{Awake, Reading};
+use crate::model::duration::{SECOND, rough};
+use crate::model::end::Report;
+use crate::model::error::{CoreError, CoreResult};
+use crate::model::job::Job;
+use crate::model::name::CardId;
+use crate::model::policy::Policy;
+use crate::model::process::Exit;
+use crate::model::progress::{Checked, Progress};
+use crate::model::run::{Origin, Outcome, Run};
+use crate::ports::transaction::Machine;
+use crate::quota::CardRef;
+use crate::write_path::transact;
 pub use host::{Host, Network};
 
 #[derive(Clone, Debug, Default)]
@@ -44,7 +49,7 @@ pub async fn supervise<H: Host>(
     policy: &Policy,
     job: &Job,
     options: Options,
-) -> QuotaResult<Vec<Run>> {
+) -> CoreResult<Vec<Run>> {
     let last_seen = host.machine().reading();
     let settle = if options.dispatched.is_none() { options.settle } else { Duration::ZERO };
     let mut supervisor = Supervisor {
@@ -96,12 +101,12 @@ struct Supervisor<'a, H> {
 type Flow = std::ops::ControlFlow<()>;
 
 impl<H: Host> Supervisor<'_, H> {
-    async fn work(&mut self) -> QuotaResult<()> {
+    async fn work(&mut self) -> CoreResult<()> {
         let uses_quota = self.job.cards.is_some() || !self.job.quota.is_empty();
         if uses_quota && self.options.dispatched.is_none() {
             // There may be no daemon to do it.
             let sweep = crate::notice::sweep_cards;
-            self.patiently(self.patience(), || take_turn(self.machine, self.policy, &[], sweep))
+            self.retry_until(self.patience(), || transact(self.machine, self.policy, &[], sweep))
                 .await?;
         }
         loop {
@@ -111,7 +116,7 @@ impl<H: Host> Supervisor<'_, H> {
                 _ => match self.step().await {
                     Ok(Some((run, step))) => self.act(run, step).await?,
                     Ok(None) => Flow::Break(()),
-                    Err(error @ QuotaError::Store(_)) => return Err(error),
+                    Err(error @ CoreError::Store(_)) => return Err(error),
                     Err(error) => {
                         let report =
                             Report::unstarted(Outcome::Failed, Cause::Config(error.to_string()));
@@ -140,7 +145,7 @@ impl<H: Host> Supervisor<'_, H> {
         self.last_seen = now;
     }
 
-    async fn act(&mut self, run: Run, step: Step) -> QuotaResult<Flow> {
+    async fn act(&mut self, run: Run, step: Step) -> CoreResult<Flow> {
         if run.is_open() {
             self.host.observe(&run);
         }
@@ -193,14 +198,14 @@ impl<H: Host> Supervisor<'_, H> {
         Flow::Continue(())
     }
 
-    async fn end_unstarted(&mut self, report: Report) -> QuotaResult<Flow> {
-        let ended = self.with_run(self.patience(), |turn, run| {
-            self.adopt(turn, run)?;
-            if !turn.me().holds(run) {
+    async fn end_unstarted(&mut self, report: Report) -> CoreResult<Flow> {
+        let ended = self.with_run(self.patience(), |txn, run| {
+            self.adopt(txn, run)?;
+            if !txn.me().holds(run) {
                 return Ok(None);
             }
-            self.notes.iter().for_each(|note| run.note(turn.now, note));
-            ending::record(turn, run, &report)
+            self.notes.iter().for_each(|note| run.note(txn.now, note));
+            ending::record(txn, run, &report)
         });
         let ended = ended.await?;
         self.is_new = false;
@@ -209,22 +214,22 @@ impl<H: Host> Supervisor<'_, H> {
 
     /// A standalone run ends with its caller. The daemon's stays owed, unless it was stopped by
     /// hand: this may be a shutdown.
-    async fn stand_down(&mut self, signal: u8) -> QuotaResult<Flow> {
-        let stood_down = self.with_run(Duration::ZERO, |turn, run| {
-            self.adopt(turn, run)?;
-            if !turn.me().holds(run) {
+    async fn stand_down(&mut self, signal: u8) -> CoreResult<Flow> {
+        let stood_down = self.with_run(Duration::ZERO, |txn, run| {
+            self.adopt(txn, run)?;
+            if !txn.me().holds(run) {
                 return Ok(());
             }
             if run.outcome == Outcome::Running {
-                recovery::undo_start(turn, run)?;
+                recovery::undo_start(txn, run)?;
             }
             if run.origin != Origin::Manual && run.reason != Some(Reason::Stopped) {
-                return Ok(recovery::hand_back(turn, run)?);
+                return Ok(recovery::hand_back(txn, run)?);
             }
             let cause = Cause::StoppedBeforeStart { signal: Some(signal) };
             let report = Report::unstarted(Outcome::Interrupted, cause);
             ending::record(
-                turn,
+                txn,
                 run,
                 &Report { exit_code: Some(Exit::Signal(signal).code()), ..report },
             )
@@ -233,7 +238,7 @@ impl<H: Host> Supervisor<'_, H> {
         Ok(stood_down.await?.map_or(Flow::Break(()), |(run, ())| self.move_on(run, None)))
     }
 
-    fn variables(&self, run: &Run, card: Option<&Work>) -> Variables {
+    fn variables(&self, run: &Run, card: Option<&CardRef>) -> Variables {
         variables::of(self.job, run, card, self.waited.get())
     }
 }

@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use super::Run;
-use crate::deadline::{WAITED_VARIABLE, waited_seconds};
-use crate::job::Job;
-use crate::quota::Work;
+use crate::model::job::Job;
+use crate::model::run::Run;
+use crate::network::{WAITED_VARIABLE, waited_seconds};
+use crate::quota::CardRef;
 
 pub type Variables = Vec<(&'static str, String)>;
 
 /// `waited` is the time spent waiting for the network. With no card the card's variables are
 /// empty, so that a nested run does not see its parent's.
-pub fn of(job: &Job, run: &Run, card: Option<&Work>, waited: Duration) -> Variables {
-    let of_card = |read: fn(&Work) -> Option<String>| card.and_then(read).unwrap_or_default();
+pub fn of(job: &Job, run: &Run, card: Option<&CardRef>, waited: Duration) -> Variables {
+    let of_card = |read: fn(&CardRef) -> Option<String>| card.and_then(read).unwrap_or_default();
     vec![
         ("OFFPEAK_JOB", job.name.to_string()),
         ("OFFPEAK_RUN_ID", run.id.to_string()),

@@ -2,8 +2,8 @@
 
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
-use offpeak_core::schedule::{Schedule, Timing};
-use offpeak_core::zone::Zone;
+use offpeak_core::model::schedule::{Schedule, Timing};
+use offpeak_core::model::zone::Zone;
 
 use crate::finding::{Finding, Kind};
 use crate::source::Entry;

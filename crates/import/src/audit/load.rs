@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::iter::successors;
 
 use jiff::{SignedDuration, Timestamp};
-use offpeak_core::input::InputError;
-use offpeak_core::period::Period;
-use offpeak_core::schedule::Timing;
-use offpeak_core::zone::Zone;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::period::Period;
+use offpeak_core::model::schedule::Timing;
+use offpeak_core::model::zone::Zone;
 
 use super::Job;
 

@@ -6,11 +6,11 @@ mod load;
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use offpeak_core::duration::MINUTE;
-use offpeak_core::input::InputError;
-use offpeak_core::period::Period;
-use offpeak_core::schedule::{Timing, is_round};
-use offpeak_core::zone::Zone;
+use offpeak_core::model::duration::MINUTE;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::period::Period;
+use offpeak_core::model::schedule::{Timing, is_round};
+use offpeak_core::model::zone::Zone;
 
 use self::load::{Load, MINUTES_IN_DAY};
 use crate::file::Format;

@@ -1,8 +1,8 @@
 //! Lines of other schedulers that look like a crontab's. Read as cron, their extra fields would
 //! become the start of the command.
 
-use offpeak_core::schedule::Schedule;
-use offpeak_core::text::{fold, quoted};
+use offpeak_core::model::schedule::Schedule;
+use offpeak_core::model::text::{fold, quoted};
 
 use super::line::{JobLine, split_word};
 use crate::finding::{Finding, Kind, Place};

@@ -1,7 +1,7 @@
 //! The syntax of a crontab, line by line.
 
-use offpeak_core::schedule::{Schedule, ScheduleError};
-use offpeak_core::text::{fold, quoted};
+use offpeak_core::model::schedule::{Schedule, ScheduleError};
+use offpeak_core::model::text::{fold, quoted};
 
 pub enum Line<'a> {
     Blank,

@@ -1,8 +1,8 @@
 //! Likely mistakes in a crontab's lines.
 
-use offpeak_core::schedule::{Schedule, ScheduleError};
-use offpeak_core::shell::before_comment;
-use offpeak_core::text::quoted;
+use offpeak_core::model::schedule::{Schedule, ScheduleError};
+use offpeak_core::model::shell::before_comment;
+use offpeak_core::model::text::quoted;
 
 use super::line::{JobLine, Split};
 use crate::finding::{Finding, Kind, Place};

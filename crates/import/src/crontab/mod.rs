@@ -9,10 +9,10 @@ mod user_column;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use offpeak_core::duration::MINUTE;
-use offpeak_core::job::{Command, Overlap};
-use offpeak_core::text::quoted;
-use offpeak_core::zone::Zone;
+use offpeak_core::model::duration::MINUTE;
+use offpeak_core::model::job::{Command, Overlap};
+use offpeak_core::model::text::quoted;
+use offpeak_core::model::zone::Zone;
 
 use self::line::{JobLine, Line, split_word};
 use crate::file::{File, Format, unreadable};

@@ -5,11 +5,11 @@ mod syntax;
 use std::collections::HashSet;
 use std::time::Duration;
 
-use offpeak_core::duration;
-use offpeak_core::input::InputError;
-use offpeak_core::job::Command;
-use offpeak_core::schedule::Schedule;
-use offpeak_core::text::{self, quoted};
+use offpeak_core::model::duration;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::job::Command;
+use offpeak_core::model::schedule::Schedule;
+use offpeak_core::model::text::{self, quoted};
 use plist::{Dictionary, Value};
 
 use self::syntax::{line_at, parse, with_plain_integers};

@@ -2,7 +2,7 @@
 
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
 
-use offpeak_core::text::{self, quoted};
+use offpeak_core::model::text::{self, quoted};
 use plist::{Dictionary, Value};
 
 use crate::file::{File, too_large};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use offpeak_core::schedule::Cron;
+use offpeak_core::model::schedule::Cron;
 
 use super::minutes::{Minutes, each};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
-use offpeak_core::text::{detect_encoding, fold};
+use offpeak_core::model::text::{detect_encoding, fold};
 
 use super::minutes::{Minutes, each};
 use crate::crontab::line::JobLine;

@@ -1,6 +1,6 @@
 //! A set of minutes of the hour.
 
-use offpeak_core::schedule::is_round;
+use offpeak_core::model::schedule::is_round;
 
 /// Minutes of an hour, one bit each.
 pub type Minutes = u64;

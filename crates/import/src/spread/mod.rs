@@ -15,8 +15,8 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use offpeak_core::schedule::Cron;
-use offpeak_core::text::fold;
+use offpeak_core::model::schedule::Cron;
+use offpeak_core::model::text::fold;
 use serde::Serialize;
 
 use self::days::Row;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use offpeak_core::schedule::Cron;
+use offpeak_core::model::schedule::Cron;
 
 use super::days::Row;
 use super::minutes::{Minutes, is_one_round_minute, shifted};

@@ -1,7 +1,7 @@
 //! `OnCalendar=`, and for one that is invalid, a fix in systemd's own syntax.
 
-use offpeak_core::schedule::{Schedule, ScheduleError, as_calendar};
-use offpeak_core::text::fold;
+use offpeak_core::model::schedule::{Schedule, ScheduleError, as_calendar};
+use offpeak_core::model::text::fold;
 
 use super::unit::{self, Setting};
 use crate::finding::{Finding, Kind};

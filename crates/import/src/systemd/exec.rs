@@ -3,8 +3,8 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 
-use offpeak_core::input::InputError;
-use offpeak_core::job::Command;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::job::Command;
 
 use super::words::{self, Specifiers, Token};
 use crate::source::shell_word;

@@ -6,9 +6,9 @@ mod service;
 mod unit;
 mod words;
 
-use offpeak_core::duration;
-use offpeak_core::schedule::Schedule;
-use offpeak_core::text::{closest, quoted};
+use offpeak_core::model::duration;
+use offpeak_core::model::schedule::Schedule;
+use offpeak_core::model::text::{closest, quoted};
 
 use self::service::Service;
 use self::unit::{Setting, Unit};

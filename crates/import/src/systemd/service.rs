@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use offpeak_core::input::InputError;
-use offpeak_core::job::Command;
-use offpeak_core::text::quoted;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::job::Command;
+use offpeak_core::model::text::quoted;
 
 use super::exec::{self, Step};
 use super::unit::{self, Setting, Unit};

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use offpeak_core::duration::LONGEST;
-use offpeak_core::text::{fold, quoted};
+use offpeak_core::model::duration::LONGEST;
+use offpeak_core::model::text::{fold, quoted};
 
 use crate::file::File;
 use crate::finding::{Finding, Kind, Place};

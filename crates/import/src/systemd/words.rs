@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::str::Chars;
 
-use offpeak_core::input::InputError;
+use offpeak_core::model::input::InputError;
 
 use crate::host::Host;
 

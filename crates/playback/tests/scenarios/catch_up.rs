@@ -1,6 +1,6 @@
-use offpeak_core::job::{CatchUp, Job, Overlap};
-use offpeak_core::period::Unit;
-use offpeak_core::run::Outcome;
+use offpeak_core::model::job::{CatchUp, Job, Overlap};
+use offpeak_core::model::period::Unit;
+use offpeak_core::model::run::Outcome;
 
 use crate::laptop::*;
 

@@ -1,7 +1,8 @@
-use offpeak_core::job::Job;
-use offpeak_core::period::Unit;
-use offpeak_core::policy::Policy;
-use offpeak_core::quota::{self, Request, Rules};
+use offpeak_core::model::job::Job;
+use offpeak_core::model::period::Unit;
+use offpeak_core::model::policy::Policy;
+use offpeak_core::model::quota::Rules;
+use offpeak_core::quota::{self, Request};
 
 use crate::laptop::*;
 
@@ -19,7 +20,7 @@ fn one_boot_in_2098_is_reported_and_schedules_done_marks_and_cards_recover() {
     for id in ["one", "two", "three"] {
         let request = Request::new("site".parse().unwrap(), id.parse().unwrap());
         laptop
-            .turn(|turn| quota::add_card(turn.tx, &turn.policy.quotas, &request))
+            .transact(|txn| quota::add_card(txn.tx, &txn.policy.quotas, &request))
             .unwrap()
             .unwrap();
     }

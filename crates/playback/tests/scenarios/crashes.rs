@@ -1,7 +1,7 @@
-use offpeak_core::job::{Job, Overlap};
-use offpeak_core::period::Unit;
-use offpeak_core::run::Outcome;
-use offpeak_core::store::Fault;
+use offpeak_core::model::error::Fault;
+use offpeak_core::model::job::{Job, Overlap};
+use offpeak_core::model::period::Unit;
+use offpeak_core::model::run::Outcome;
 
 use crate::laptop::*;
 

@@ -1,9 +1,9 @@
-use offpeak_core::job::{Job, Overlap};
-use offpeak_core::period::Unit;
-use offpeak_core::policy::Policy;
-use offpeak_core::quota::{Rolling, Rules};
+use offpeak_core::model::job::{Job, Overlap};
+use offpeak_core::model::period::Unit;
+use offpeak_core::model::policy::Policy;
+use offpeak_core::model::quota::{Rolling, Rules};
+use offpeak_core::model::schedule::SkipDates;
 use offpeak_core::run::control;
-use offpeak_core::schedule::SkipDates;
 
 use crate::laptop::*;
 
@@ -69,7 +69,8 @@ fn jitter_varies_by_day_within_its_limit_and_a_restart_does_not_change_it() {
             }
         }
         laptop.until("08 00:00");
-        let delay = |run: &offpeak_core::run::Run| run.started_at.unwrap().duration_since(run.slot);
+        let delay =
+            |run: &offpeak_core::model::run::Run| run.started_at.unwrap().duration_since(run.slot);
         laptop.runs("a").iter().map(delay).map(|delay| delay.as_secs()).collect::<Vec<_>>()
     };
     let steady = delays(false);
@@ -140,10 +141,10 @@ fn a_pause_skips_slots_and_waiting_runs_and_leaves_nothing_to_catch_up() {
     laptop.set_online(false);
     laptop.until("01 08:05");
     let name = "a".parse().unwrap();
-    laptop.turn(|turn| Ok(control::pause(turn, Some(&name), None, None)?)).unwrap();
+    laptop.transact(|txn| Ok(control::pause(txn, Some(&name), None, None)?)).unwrap();
     laptop.until("02 12:00");
     laptop.set_online(true);
-    laptop.turn(|turn| Ok(control::resume(turn, Some(&name))?)).unwrap();
+    laptop.transact(|txn| Ok(control::resume(txn, Some(&name))?)).unwrap();
     laptop.until("03 12:00");
     let paused = ["01 08:00 skipped paused", "02 08:00 skipped paused"];
     assert_eq!(laptop.rows("a"), [paused[0], paused[1], "03 08:00 succeeded"]);
@@ -154,7 +155,7 @@ fn a_pause_skips_slots_and_waiting_runs_and_leaves_nothing_to_catch_up() {
 #[test]
 fn a_pause_of_everything_ends_by_itself_and_outlives_a_reboot() {
     let laptop = Laptop::new("01 07:00", [job("a", "08:00")]);
-    laptop.turn(|turn| Ok(control::pause(turn, None, Some(at("02 08:00")), None)?)).unwrap();
+    laptop.transact(|txn| Ok(control::pause(txn, None, Some(at("02 08:00")), None)?)).unwrap();
     laptop.off_until("01 07:30");
     laptop.until("02 12:00");
     assert_eq!(laptop.rows("a"), ["01 08:00 skipped paused", "02 08:00 succeeded"]);

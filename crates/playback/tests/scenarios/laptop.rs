@@ -8,16 +8,16 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use offpeak_core::clock::between;
-use offpeak_core::job::{Command, Job, Pool};
-use offpeak_core::policy::Policy;
-use offpeak_core::process::{Exit, ProcessId};
-use offpeak_core::run::Run;
+use offpeak_core::model::clock::between;
+use offpeak_core::model::error::Fault;
+use offpeak_core::model::job::{Command, Job, Pool};
+use offpeak_core::model::policy::Policy;
+use offpeak_core::model::process::{Exit, ProcessId};
+use offpeak_core::model::run::Run;
+use offpeak_core::model::schedule::{QuietHours, Timing};
+use offpeak_core::model::zone::Zone;
+use offpeak_core::ports::transaction::PollIntervals;
 use offpeak_core::run::supervisor::Options;
-use offpeak_core::schedule::{QuietHours, Timing};
-use offpeak_core::store::Fault;
-use offpeak_core::turn::Rounds;
-use offpeak_core::zone::Zone;
 use offpeak_playback::{Act, Call, Edge, Kind, Playback, Script, World};
 use offpeak_store::Store;
 
@@ -38,7 +38,7 @@ fn shown(instant: Timestamp) -> String {
 }
 
 pub fn length(text: &str) -> Duration {
-    offpeak_core::duration::parse(text).unwrap()
+    offpeak_core::model::duration::parse(text).unwrap()
 }
 
 /// Several schedules are separated by ` + `.
@@ -148,7 +148,7 @@ impl Laptop {
 
     /// Makes its processes look again as often as real ones do, which matters once one is killed.
     pub fn watchful(self) -> Self {
-        self.set_rounds(Rounds::USUAL);
+        self.set_poll_intervals(PollIntervals::USUAL);
         self.set_clock(self.now());
         self
     }

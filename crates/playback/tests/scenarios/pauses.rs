@@ -1,14 +1,14 @@
 //! Pauses, skip dates and single dates, when the machine is away at the time that matters.
 
-use offpeak_core::job::{CatchUp, Job};
+use offpeak_core::model::job::{CatchUp, Job};
+use offpeak_core::model::schedule::SkipDates;
 use offpeak_core::run::control;
-use offpeak_core::schedule::SkipDates;
 
 use crate::laptop::*;
 
 fn pause(laptop: &Laptop, until: Option<&str>) {
     let job = "a".parse().unwrap();
-    laptop.turn(|turn| Ok(control::pause(turn, Some(&job), until.map(at), None)?)).unwrap();
+    laptop.transact(|txn| Ok(control::pause(txn, Some(&job), until.map(at), None)?)).unwrap();
 }
 
 fn stop_daemon(laptop: &Laptop) {
@@ -36,7 +36,7 @@ fn a_pause_that_was_lifted_or_replaced_still_covers_its_slots() {
         pause(&laptop, None);
         laptop.until("01 12:00");
         match is_lifted {
-            true => drop(laptop.turn(|turn| Ok(control::resume(turn, None)?)).unwrap()),
+            true => drop(laptop.transact(|txn| Ok(control::resume(txn, None)?)).unwrap()),
             false => pause(&laptop, Some("01 12:01")),
         }
         laptop.until("01 13:00");

@@ -1,6 +1,6 @@
-use offpeak_core::job::Job;
-use offpeak_core::period::Unit;
-use offpeak_core::policy::Policy;
+use offpeak_core::model::job::Job;
+use offpeak_core::model::period::Unit;
+use offpeak_core::model::policy::Policy;
 
 use crate::laptop::*;
 

@@ -1,9 +1,11 @@
 //! What a job did is stored before anything else can go wrong.
 
-use offpeak_core::job::Job;
-use offpeak_core::period::Unit;
-use offpeak_core::policy::Policy;
-use offpeak_core::quota::{self, Request, Rules, State};
+use offpeak_core::model::card::State;
+use offpeak_core::model::job::Job;
+use offpeak_core::model::period::Unit;
+use offpeak_core::model::policy::Policy;
+use offpeak_core::model::quota::Rules;
+use offpeak_core::quota::{self, Request};
 
 use crate::laptop::*;
 
@@ -15,14 +17,14 @@ fn in_verify() -> Laptop {
     let post = Job { cards: "site".parse().ok(), verify: check(), ..job("post", "08:00") };
     let laptop = Laptop::with_policy("01 07:00", policy, [post]).watchful();
     let request = Request::new("site".parse().unwrap(), "one".parse().unwrap());
-    laptop.turn(|turn| quota::add_card(turn.tx, &turn.policy.quotas, &request)).unwrap().unwrap();
+    laptop.transact(|txn| quota::add_card(txn.tx, &txn.policy.quotas, &request)).unwrap().unwrap();
     laptop.cue("post verify", "1m", 75);
     laptop.until("01 08:00:10");
     laptop
 }
 
 fn state(laptop: &Laptop) -> State {
-    let cards = laptop.turn(|turn| quota::list_cards(turn.tx, &turn.policy.quotas, None));
+    let cards = laptop.transact(|txn| quota::list_cards(txn.tx, &txn.policy.quotas, None));
     cards.unwrap()[0].card.state
 }
 

@@ -1,6 +1,6 @@
 //! Retries, and runs that follow another job's.
 
-use offpeak_core::job::{Job, Overlap};
+use offpeak_core::model::job::{Job, Overlap};
 
 use crate::laptop::*;
 

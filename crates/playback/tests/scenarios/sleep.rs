@@ -1,4 +1,4 @@
-use offpeak_core::job::Job;
+use offpeak_core::model::job::Job;
 use offpeak_core::run::supervisor::Options;
 
 use crate::laptop::*;

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use offpeak_core::duration::MINUTE;
-use offpeak_core::job::CatchUp;
-use offpeak_core::run::Origin;
+use offpeak_core::model::duration::MINUTE;
+use offpeak_core::model::job::CatchUp;
+use offpeak_core::model::run::Origin;
 
 use super::{Verdict, named, require};
 use crate::file::File;

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use jiff::civil::Date;
-use offpeak_core::quota::{CardView, State};
+use offpeak_core::model::card::{CardView, State};
 
 use super::{Verdict, require};
 use crate::file::SITE;

@@ -1,6 +1,6 @@
 //! No job overlaps itself, and no pool is exceeded.
 
-use offpeak_core::job::Overlap;
+use offpeak_core::model::job::Overlap;
 
 use super::{Verdict, named, require};
 use crate::record::{Record, Remains, Start};

@@ -1,6 +1,7 @@
 //! A job that has lost its supervisor is left to run, and counts as running while it does.
 
-use offpeak_core::run::{Outcome, Reason};
+use offpeak_core::model::cause::Reason;
+use offpeak_core::model::run::Outcome;
 
 use super::{Verdict, named, require};
 use crate::record::{Record, Remains};

@@ -5,10 +5,10 @@ mod excuses;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use offpeak_core::duration::{DAY, MINUTE};
-use offpeak_core::name::JobName;
-use offpeak_core::quota::State;
-use offpeak_core::run::{Origin, Outcome};
+use offpeak_core::model::card::State;
+use offpeak_core::model::duration::{DAY, MINUTE};
+use offpeak_core::model::name::JobName;
+use offpeak_core::model::run::{Origin, Outcome};
 
 use super::{Verdict, named, require};
 use crate::file::Spec;

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use offpeak_core::duration::DAY;
-use offpeak_core::quota::Rules;
-use offpeak_core::run::{Outcome, Reason};
+use offpeak_core::model::cause::Reason;
+use offpeak_core::model::duration::DAY;
+use offpeak_core::model::quota::Rules;
+use offpeak_core::model::run::Outcome;
 
 use super::{Verdict, named, require};
 use crate::file::{API, SITE};

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use offpeak_core::process::Exit;
-use offpeak_core::run::{Origin, Outcome, Reason, Run};
+use offpeak_core::model::cause::Reason;
+use offpeak_core::model::process::Exit;
+use offpeak_core::model::run::{Origin, Outcome, Run};
 
 use super::{Verdict, named, require};
 use crate::record::{Record, Remains, Tenure};

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use offpeak_core::duration::{MINUTE, SECOND};
-use offpeak_core::process::Exit;
-use offpeak_core::run::Reason;
+use offpeak_core::model::cause::Reason;
+use offpeak_core::model::duration::{MINUTE, SECOND};
+use offpeak_core::model::process::Exit;
 
 use super::{Verdict, named, require};
 use crate::record::{Record, Remains, Waits};

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use offpeak_core::store::Fault;
+use offpeak_core::model::error::Fault;
 use tokio_postgres::Config;
 use tokio_postgres::config::{self, ChannelBinding, SslNegotiation};
 

@@ -7,7 +7,7 @@ use std::pin::pin;
 
 use futures_util::future::{Either, select};
 use futures_util::{FutureExt, TryStreamExt};
-use offpeak_core::store::StoreResult;
+use offpeak_core::model::error::StoreResult;
 use tokio::runtime::Runtime;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Error};

@@ -3,8 +3,8 @@
 use std::error::Error as _;
 use std::io;
 
-use offpeak_core::store::{Fault, StoreError};
-use offpeak_core::text;
+use offpeak_core::model::error::{Fault, StoreError};
+use offpeak_core::model::text;
 
 use super::address::Address;
 

@@ -21,8 +21,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use offpeak_core::clock::Uptime;
-use offpeak_core::store::{Fault, Lock, StoreError, StoreResult};
+use offpeak_core::model::clock::Uptime;
+use offpeak_core::model::error::{Fault, StoreError, StoreResult};
+use offpeak_core::ports::locks::Lock;
 
 pub use self::address::{Address, without_password};
 use self::connection::{Connection, Statement, VisitRow};

@@ -3,8 +3,8 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use offpeak_core::secret::Secret;
-use offpeak_core::text;
+use offpeak_core::model::secret::Secret;
+use offpeak_core::model::text;
 
 use super::address::{Address, Server};
 use super::error::PgError;

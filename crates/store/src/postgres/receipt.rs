@@ -8,7 +8,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use offpeak_core::clock::before;
+use offpeak_core::model::clock::before;
 
 use super::connection::Statement;
 use crate::value::{ToValue, Value};

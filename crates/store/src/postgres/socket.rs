@@ -7,8 +7,8 @@ use std::os::unix::net::UnixStream;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use offpeak_core::clock::Reading;
-use offpeak_core::duration::rough;
+use offpeak_core::model::clock::Reading;
+use offpeak_core::model::duration::rough;
 use rustix::net::sockopt;
 use tokio::io::{AsyncRead, AsyncWrite};
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use offpeak_core::store::StoreResult;
+use offpeak_core::model::error::StoreResult;
 use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, OpenFlags};
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use offpeak_core::store::{Fault, StoreError, StoreResult};
+use offpeak_core::model::error::{Fault, StoreError, StoreResult};
 use rusqlite::{ErrorCode, ffi};
 
 pub trait Explain<T> {

@@ -10,7 +10,7 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use offpeak_core::store::StoreResult;
+use offpeak_core::model::error::StoreResult;
 
 use super::LOCK_TIMEOUT;
 use super::commit_count::{CommitCount, Log};

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use offpeak_core::store::{Fault, StoreError, StoreResult};
-use offpeak_core::text;
+use offpeak_core::model::error::{Fault, StoreError, StoreResult};
+use offpeak_core::model::text;
 
 /// The marker's path. `migrate` writes the file while it holds the write lock.
 pub fn marker_path(dir: &Path) -> PathBuf {

@@ -14,7 +14,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use offpeak_core::store::{Lock, StoreResult};
+use offpeak_core::model::error::StoreResult;
+use offpeak_core::ports::locks::Lock;
 
 use crate::driver::{Access, Clock, Driver};
 use crate::value::{Row, Value};

@@ -6,7 +6,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use offpeak_core::store::StoreResult;
+use offpeak_core::model::error::StoreResult;
 use rusqlite::config::DbConfig;
 use rusqlite::ffi;
 

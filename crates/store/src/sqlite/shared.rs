@@ -4,7 +4,8 @@
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use offpeak_core::store::{Fault, Lock, StoreResult};
+use offpeak_core::model::error::{Fault, StoreResult};
+use offpeak_core::ports::locks::Lock;
 
 use super::session::{Index, Session};
 use super::{FILE_NAME, errors, file};

@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use offpeak_core::fleet::Fleet;
-use offpeak_core::fleet::agreement::{Agreement, Subject, Terms};
-use offpeak_core::quota::Quotas;
+use offpeak_core::model::fleet::{Agreement, Subject, Terms};
+use offpeak_core::model::quota::Quotas;
+use offpeak_core::ports::fleet::Fleet;
 use offpeak_store::Store;
 
 use crate::postgres;

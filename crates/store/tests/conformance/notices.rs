@@ -3,21 +3,25 @@
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
-use offpeak_core::clock::{Awake, Reading, Uptime, between};
 use offpeak_core::daemon::pruning;
-use offpeak_core::duration::{DAY, HOUR, MINUTE, SECOND};
+use offpeak_core::model::cause::{Cause, Reason};
+use offpeak_core::model::clock::{Awake, Reading, Uptime, between};
+use offpeak_core::model::duration::{DAY, HOUR, MINUTE, SECOND};
+use offpeak_core::model::end::Report;
+use offpeak_core::model::error::CoreResult;
+use offpeak_core::model::error::StoreResult;
+use offpeak_core::model::notice::{Audience, Kind};
+use offpeak_core::model::policy::Policy;
+use offpeak_core::model::process::{Liveness, ProcessId};
+use offpeak_core::model::run::{Origin, Outcome, Run};
+use offpeak_core::model::schedule::Slot;
+use offpeak_core::model::zone::Zone;
+use offpeak_core::notice;
 use offpeak_core::notice::delivery::{self, Batch, DeliveryError};
-use offpeak_core::notice::{self, Audience, Kind};
-use offpeak_core::policy::Policy;
-use offpeak_core::process::{Liveness, ProcessId};
-use offpeak_core::quota::QuotaResult;
-use offpeak_core::records::{EventKind, Tx};
-use offpeak_core::run::end::Report;
-use offpeak_core::run::{Cause, Origin, Outcome, Reason, Run, ending};
-use offpeak_core::schedule::Slot;
-use offpeak_core::store::StoreResult;
-use offpeak_core::turn::{Identity, Machine, Turn, take_turn};
-use offpeak_core::zone::Zone;
+use offpeak_core::ports::records::{EventKind, Tx};
+use offpeak_core::ports::transaction::{Identity, Machine, Transaction};
+use offpeak_core::run::ending;
+use offpeak_core::write_path::transact;
 
 use crate::fixture::Fixture;
 
@@ -41,11 +45,11 @@ impl Machine for Site {
         }
     }
 
-    fn transact(&self, work: &mut dyn FnMut(&mut dyn Tx) -> QuotaResult<()>) -> QuotaResult<()> {
+    fn transact(&self, work: &mut dyn FnMut(&mut dyn Tx) -> CoreResult<()>) -> CoreResult<()> {
         self.fixture.borrow_mut().store.write(|tx| work(tx))
     }
 
-    fn read(&self, work: &mut dyn FnMut(&mut dyn Tx) -> QuotaResult<()>) -> QuotaResult<()> {
+    fn read(&self, work: &mut dyn FnMut(&mut dyn Tx) -> CoreResult<()>) -> CoreResult<()> {
         self.fixture.borrow_mut().store.read(|tx| work(tx))
     }
 
@@ -86,8 +90,8 @@ impl Site {
         Self::with(&["command"])
     }
 
-    fn turn<T>(&self, mut work: impl FnMut(&mut Turn<'_>) -> QuotaResult<T>) -> T {
-        take_turn(self, &self.policy, &[], &mut work).unwrap()
+    fn transact<T>(&self, mut work: impl FnMut(&mut Transaction<'_>) -> CoreResult<T>) -> T {
+        transact(self, &self.policy, &[], &mut work).unwrap()
     }
 
     fn pass(&self, length: Duration) {
@@ -102,7 +106,7 @@ impl Site {
 
     /// Gives the next attempt.
     fn record(&self, run: &Run, report: &Report) -> Option<Run> {
-        self.turn(|turn| ending::record(turn, &mut run.clone(), report))
+        self.transact(|txn| ending::record(txn, &mut run.clone(), report))
     }
 
     fn end(&self, job: &str, outcome: Outcome) {
@@ -110,11 +114,11 @@ impl Site {
     }
 
     fn claim(&self) -> Vec<Batch> {
-        self.turn(|turn| Ok(delivery::claim(turn)?))
+        self.transact(|txn| Ok(delivery::claim(txn)?))
     }
 
     fn settle(&self, batch: &Batch, error: Option<&DeliveryError>) {
-        self.turn(|turn| Ok(delivery::record(turn, batch, error)?));
+        self.transact(|txn| Ok(delivery::record(txn, batch, error)?));
     }
 
     /// Delivers what is due on the only channel.
@@ -125,7 +129,7 @@ impl Site {
     }
 
     fn next_in(&self) -> Option<Duration> {
-        self.turn(|turn| Ok(delivery::next_due(turn)?.map(|due| between(turn.now, due))))
+        self.transact(|txn| Ok(delivery::next_due(txn)?.map(|due| between(txn.now, due))))
     }
 
     /// Ends a run of one job each minute, and gives the messages with their minutes.
@@ -227,8 +231,8 @@ fn all_that_one_sleep_missed_is_one_message() {
     let site = Site::new();
     let runs: Vec<_> = (0..600).map(|slot| site.pending(&format!("job {}", slot / 3))).collect();
     let missed = report(Outcome::Missed, Some(Reason::Superseded));
-    site.turn(|turn| {
-        runs.iter().try_for_each(|run| ending::record(turn, &mut run.clone(), &missed).map(drop))
+    site.transact(|txn| {
+        runs.iter().try_for_each(|run| ending::record(txn, &mut run.clone(), &missed).map(drop))
     });
     site.end("backup", Outcome::Failed);
     let told = site.told();
@@ -288,7 +292,7 @@ fn a_channel_that_fails_rests_longer_each_time_and_holds_up_no_other() {
     }
     assert_eq!(rests, [1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 1200, 3600]);
     site.settle(&batch, Some(&DeliveryError::Refused("gone".into())));
-    site.turn(|turn| Ok(turn.add_event(EventKind::Reloaded, turn.now, String::new())?));
+    site.transact(|txn| Ok(txn.add_event(EventKind::Reloaded, txn.now, String::new())?));
     assert_eq!((site.told(), site.next_in()), (vec![(Kind::Failed, 1)], None));
 }
 
@@ -315,7 +319,7 @@ fn a_notice_raised_while_a_message_is_on_its_way_is_not_lost() {
     let site = Site::new();
     site.end("a", Outcome::Failed);
     site.end("a", Outcome::Failed);
-    let batch = site.turn(|turn| Ok(delivery::claim_everything(turn)?)).unwrap().remove(0);
+    let batch = site.transact(|txn| Ok(delivery::claim_everything(txn)?)).unwrap().remove(0);
     site.end("a", Outcome::Succeeded);
     site.settle(&batch, None);
     assert_eq!(site.told(), [(Kind::Recovered, 2)]);
@@ -325,11 +329,11 @@ fn a_notice_raised_while_a_message_is_on_its_way_is_not_lost() {
 fn a_person_is_not_told_that_nothing_is_left_while_a_courier_has_it_in_hand() {
     let mut site = Site::new();
     site.end("a", Outcome::Failed);
-    assert_eq!(site.turn(|turn| Ok(delivery::claim(turn)?)).len(), 1);
+    assert_eq!(site.transact(|txn| Ok(delivery::claim(txn)?)).len(), 1);
     site.me.process = "2:2:boot".parse().unwrap();
-    assert_eq!(site.turn(|turn| Ok(delivery::claim_everything(turn)?)), None);
+    assert_eq!(site.transact(|txn| Ok(delivery::claim_everything(txn)?)), None);
     site.others_live.set(false);
-    assert_eq!(site.turn(|turn| Ok(delivery::claim_everything(turn)?)).unwrap().len(), 1);
+    assert_eq!(site.transact(|txn| Ok(delivery::claim_everything(txn)?)).unwrap().len(), 1);
 }
 
 #[test]
@@ -347,9 +351,9 @@ fn what_a_wrong_clock_wrote_silences_nothing() {
 fn a_stranded_run_is_told_once() {
     let site = Site::new();
     let mut run = site.pending("a");
-    site.turn(|turn| Ok(turn.save(&mut run)?));
+    site.transact(|txn| Ok(txn.save(&mut run)?));
     for told in [vec![(Kind::Stranded, 1)], vec![]] {
-        site.turn(|turn| Ok(notice::stranded(turn, &run, "its host is silent".into())?));
+        site.transact(|txn| Ok(notice::stranded(txn, &run, "its host is silent".into())?));
         assert_eq!(site.told(), told);
         site.pass(DAY);
     }
@@ -367,8 +371,8 @@ fn muted_events_are_not_told_and_leave_the_others_prompt() {
 #[test]
 fn no_audience_leaves_no_rows_and_old_rows_are_pruned() {
     let rows = |site: &Site| {
-        site.turn(|turn| {
-            Ok((turn.tx.queued_notices(None)?.len(), turn.tx.streak("result a")?.is_some()))
+        site.transact(|txn| {
+            Ok((txn.tx.queued_notices(None)?.len(), txn.tx.streak("result a")?.is_some()))
         })
     };
     let silent = Site::with(&[]);

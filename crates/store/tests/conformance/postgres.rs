@@ -6,8 +6,9 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use offpeak_core::clock::{Awake, Reading, Uptime};
-use offpeak_core::store::{Fault, Lock, Locks, StoreResult};
+use offpeak_core::model::clock::{Awake, Reading, Uptime};
+use offpeak_core::model::error::{Fault, StoreResult};
+use offpeak_core::ports::locks::{Lock, Locks};
 use offpeak_store::{Address, Limit, Store, Transaction};
 use offpeak_test_server::{Cut, Proxy, Server};
 

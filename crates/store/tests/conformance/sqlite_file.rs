@@ -7,8 +7,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use offpeak_core::records::Records;
-use offpeak_core::store::{Fault, StoreResult};
+use offpeak_core::model::error::{Fault, StoreResult};
+use offpeak_core::ports::records::Records;
 use offpeak_store::{FILE_NAME, Store, forwarding};
 
 fn open(dir: &Path) -> StoreResult<Store> {

@@ -3,26 +3,28 @@
 use jiff::Timestamp;
 
 use super::{Agenda, MOST_LISTED, Owed};
-use crate::clock::between;
+use crate::model::clock::between;
 
-use crate::job::CatchUp;
-use crate::quota::QuotaResult;
-use crate::records::Pause;
-use crate::run::end::Report;
-use crate::run::{Cause, Origin, Outcome, Run, control, gates};
-use crate::schedule::{Slot, Timing};
-use crate::store::StoreResult;
+use crate::model::cause::Cause;
+use crate::model::end::Report;
+use crate::model::error::CoreResult;
+use crate::model::error::StoreResult;
+use crate::model::job::CatchUp;
+use crate::model::run::{Origin, Outcome, Run};
+use crate::model::schedule::{Slot, Timing};
+use crate::ports::records::Pause;
+use crate::run::{control, gates};
 
 impl Agenda<'_, '_> {
     pub(super) fn miss(&mut self, mut run: Run, cause: Cause) -> StoreResult<()> {
-        self.turn.close(&mut run, &Report::unstarted(Outcome::Missed, cause))?;
+        self.txn.close(&mut run, &Report::unstarted(Outcome::Missed, cause))?;
         self.news.push(run.sentence());
         Ok(())
     }
 
     fn skip(&mut self, mut run: Run, pause: &Pause, timing: &Timing) -> StoreResult<()> {
-        let cause = gates::pause_cause(pause, timing.job_zone(), self.turn.now);
-        self.turn.close(&mut run, &Report::unstarted(Outcome::Skipped, cause))
+        let cause = gates::pause_cause(pause, timing.job_zone(), self.txn.now);
+        self.txn.close(&mut run, &Report::unstarted(Outcome::Skipped, cause))
     }
 
     /// Ends a slot that is too late to start. In a pause it would not have started anyway.
@@ -32,8 +34,7 @@ impl Agenda<'_, '_> {
         timing: &Timing,
         cause: Cause,
     ) -> StoreResult<()> {
-        match control::pauses_of(self.turn, self.job)?.iter().find(|pause| pause.contains(run.due))
-        {
+        match control::pauses_of(self.txn, self.job)?.iter().find(|pause| pause.contains(run.due)) {
             Some(pause) => self.skip(run, pause, timing),
             None => self.miss(run, cause),
         }
@@ -44,7 +45,7 @@ impl Agenda<'_, '_> {
         if left.is_empty() {
             return Ok(());
         }
-        for pause in control::pauses_of(self.turn, self.job)? {
+        for pause in control::pauses_of(self.txn, self.job)? {
             let (since, until) = (pause.since, pause.until.unwrap_or(Timestamp::MAX));
             let part =
                 |from, until| left.iter().filter_map(move |owed| owed.due_within(from, until));
@@ -93,8 +94,8 @@ impl Agenda<'_, '_> {
         catch_up: CatchUp,
         timing: &Timing,
         daemon_is_starting: bool,
-    ) -> QuotaResult<()> {
-        let now = self.turn.now;
+    ) -> CoreResult<()> {
+        let now = self.txn.now;
         let Some(slot) = timing.last_due_by(now).filter(|_| timing.first_due_after(now).is_none())
         else {
             return Ok(());
@@ -102,8 +103,8 @@ impl Agenda<'_, '_> {
         if !self.rows_of(slot)?.is_empty() {
             return Ok(());
         }
-        let me = self.turn.me();
-        let events = self.turn.tx.events(Timestamp::MIN)?;
+        let me = self.txn.me();
+        let events = self.txn.tx.events(Timestamp::MIN)?;
         let last_event = events.iter().rfind(|event| !me.shares_store || event.host == me.host);
         if daemon_is_starting && last_event.is_some_and(|event| event.ended_at < slot.due) {
             return self.offer(catch_up, slot, timing);

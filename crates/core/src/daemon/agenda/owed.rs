@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::{Entry, TICK};
-use crate::clock::before;
-use crate::schedule::{Slot, Timing};
+use crate::model::clock::before;
+use crate::model::cursor::{Entry, TICK};
+use crate::model::schedule::{Slot, Timing};
 
 /// The slots of one schedule that have fallen due and have no row yet.
 #[derive(Clone, Copy)]

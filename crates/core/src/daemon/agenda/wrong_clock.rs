@@ -7,14 +7,15 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Agenda, Cursor, MOST_LISTED, Owed, TICK};
-use crate::clock::before;
-use crate::clock::is_from_a_wrong_clock;
-use crate::duration::DAY;
-use crate::records::Filter;
-use crate::run::Run;
-use crate::schedule::Slot;
-use crate::store::StoreResult;
+use super::{Agenda, MOST_LISTED, Owed};
+use crate::model::clock::before;
+use crate::model::clock::is_from_a_wrong_clock;
+use crate::model::cursor::{Cursor, TICK};
+use crate::model::duration::DAY;
+use crate::model::error::StoreResult;
+use crate::model::run::Run;
+use crate::model::schedule::Slot;
+use crate::ports::records::Filter;
 
 /// Whether a row gave up its slot at a time that has not come yet, or before the slot had.
 fn is_void(run: &Run, now: Timestamp) -> bool {
@@ -56,30 +57,30 @@ impl Agenda<'_, '_> {
     }
 
     pub(super) fn rows_of(&mut self, slot: Slot) -> StoreResult<Vec<Run>> {
-        self.turn.tx.runs(&Filter { only_scheduled: true, ..Filter::slot(self.job, slot.at) })
+        self.txn.tx.runs(&Filter { only_scheduled: true, ..Filter::slot(self.job, slot.at) })
     }
 
     /// Says whether a slot is free to be claimed, and if so clears away its void rows.
     pub(super) fn vacate(&mut self, slot: Slot) -> StoreResult<bool> {
         let rows = self.rows_of(slot)?;
-        if !rows.iter().all(|run| is_void(run, self.turn.now)) {
+        if !rows.iter().all(|run| is_void(run, self.txn.now)) {
             return Ok(false);
         }
         // A stretch speaks for other slots too.
         for run in rows.iter().filter(|run| run.slots == 1) {
-            self.turn.tx.delete_run(run.id)?;
+            self.txn.tx.delete_run(run.id)?;
         }
         Ok(true)
     }
 
     /// The row of the latest slot so far that has truly been seen to.
     fn last_recorded(&mut self) -> StoreResult<Option<Run>> {
-        let now = self.turn.now;
+        let now = self.txn.now;
         let so_far = Filter { only_scheduled: true, through: Some(now), ..Filter::job(self.job) };
         // One jump of the clock voids no more rows than a claim lists.
         let latest = Filter { latest: Some(MOST_LISTED as u32 + 2), ..so_far.clone() };
-        match self.turn.tx.runs(&latest)?.into_iter().rfind(|run| !is_void(run, now)) {
-            None => self.turn.tx.latest_run(Filter { only_started: true, ..so_far }),
+        match self.txn.tx.runs(&latest)?.into_iter().rfind(|run| !is_void(run, now)) {
+            None => self.txn.tx.latest_run(Filter { only_started: true, ..so_far }),
             found => Ok(found),
         }
     }
@@ -91,7 +92,7 @@ impl Agenda<'_, '_> {
         &mut self,
         cursor: &mut Cursor,
     ) -> StoreResult<Option<Vec<(Slot, usize)>>> {
-        let now = self.turn.now;
+        let now = self.txn.now;
         // The clock has come back from before the job had this schedule.
         let since = cursor.since_before_step.take_if(|since| *since <= now);
         if let Some(since) = since {
@@ -106,7 +107,7 @@ impl Agenda<'_, '_> {
         let mut holes = Vec::new();
         // A schedule that was first seen in 1970 has no slots on the way back from there.
         if since.is_some() || cursor.since > before(now, 20 * 366 * DAY) {
-            let kept_from = before(now, self.turn.policy.keep);
+            let kept_from = before(now, self.txn.policy.keep);
             for (place, entry) in cursor.entries.iter_mut().enumerate() {
                 entry.through = entry.through.max(kept_from.min(recorded));
                 let Some(owed) = Owed::of(entry, recorded) else { continue };
@@ -120,9 +121,9 @@ impl Agenda<'_, '_> {
     fn without_rows(&mut self, owed: &Owed<'_>) -> StoreResult<Vec<Slot>> {
         let so_far =
             Filter { only_scheduled: true, through: Some(owed.last.at), ..Filter::job(self.job) };
-        let rows = self.turn.tx.runs(&Filter { from: Some(owed.first.at), ..so_far.clone() })?;
+        let rows = self.txn.tx.runs(&Filter { from: Some(owed.first.at), ..so_far.clone() })?;
         let listed: BTreeSet<_> = rows.iter().map(|run| run.slot).collect();
-        let stretches = self.turn.tx.runs(&Filter { only_stretches: true, ..so_far })?;
+        let stretches = self.txn.tx.runs(&Filter { only_stretches: true, ..so_far })?;
         let has_row = |slot: &Slot| {
             listed.contains(&slot.at)
                 || stretches.iter().any(|run| (run.slot..=run.last_slot).contains(&slot.at))
@@ -132,7 +133,7 @@ impl Agenda<'_, '_> {
 
     /// Sets aside what a wrong clock wrote, and goes back to the last slot that can be true.
     pub(super) fn mend_clock(&mut self, cursor: &mut Cursor) -> StoreResult<bool> {
-        let now = self.turn.now;
+        let now = self.txn.now;
         if !is_from_a_wrong_clock(cursor.seen, now) {
             return Ok(false);
         }
@@ -152,9 +153,9 @@ impl Agenda<'_, '_> {
             cursor.timings().filter_map(|timing| timing.next_slot(now)).map(|slot| slot.at).min();
         let stretches =
             Filter { only_stretches: true, through: coming.or(Some(now)), ..Filter::job(job) };
-        for stretch in self.turn.tx.runs(&stretches)?.iter().filter(|run| run.last_slot > now) {
+        for stretch in self.txn.tx.runs(&stretches)?.iter().filter(|run| run.last_slot > now) {
             through = through.max(before(stretch.due, TICK));
-            self.turn.tx.delete_run(stretch.id)?;
+            self.txn.tx.delete_run(stretch.id)?;
         }
         if let Some(last) = self.last_recorded()? {
             through = through.max(last.due).max(last.last_slot);

@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::{Dispatcher, Tick};
-use crate::clock::{Awake, after, between};
 use crate::daemon::wait_list::{Line, Place};
-use crate::duration::{MINUTE, SECOND};
-use crate::quota::QuotaResult;
-use crate::run::{Origin, Outcome, Run, RunId, recovery};
-use crate::turn::{Machine, look};
+use crate::model::cause::RunId;
+use crate::model::clock::{Awake, after, between};
+use crate::model::duration::{MINUTE, SECOND};
+use crate::model::error::CoreResult;
+use crate::model::run::{Origin, Outcome, Run};
+use crate::ports::transaction::{Machine, look};
+use crate::run::recovery;
 
 /// How long a run that another host claimed is left to that host.
 const CLAIMERS_HEAD_START: Duration = Duration::from_secs(5);
@@ -17,7 +19,7 @@ const CLAIMERS_HEAD_START: Duration = Duration::from_secs(5);
 const START_TAKES: Duration = Duration::from_secs(2);
 
 impl Dispatcher {
-    pub(super) fn attend(&mut self, machine: &dyn Machine, tick: &mut Tick) -> QuotaResult<()> {
+    pub(super) fn attend(&mut self, machine: &dyn Machine, tick: &mut Tick) -> CoreResult<()> {
         let running = self.recover(machine, tick)?;
         self.take_new(machine, tick)?;
         // If it slept in the meantime, what it has claimed waits with everything else.
@@ -42,23 +44,23 @@ impl Dispatcher {
     }
 
     /// Recovers the runs whose owners are gone, and gives those that are running.
-    fn recover(&mut self, machine: &dyn Machine, tick: &mut Tick) -> QuotaResult<BTreeSet<RunId>> {
+    fn recover(&mut self, machine: &dyn Machine, tick: &mut Tick) -> CoreResult<BTreeSet<RunId>> {
         let (file, awake) = (self.file.clone(), self.last_seen.awake);
         let is_audit_due = self.next_audit_at <= awake;
         let is_child = |run: &Run| self.waiting.get(run.id).is_some_and(|it| it.supervisors > 0);
-        let (supervised, unattended, held) = look(machine, &file.policy, |turn| {
-            let supervised = turn.tx.supervised_runs(None)?;
+        let (supervised, unattended, held) = look(machine, &file.policy, |txn| {
+            let supervised = txn.tx.supervised_runs(None)?;
             let mut others: Vec<_> =
                 supervised.iter().filter(|run| !is_child(run)).cloned().collect();
-            let held = is_audit_due.then(|| turn.tx.held_by(&turn.me().process)).transpose()?;
+            let held = is_audit_due.then(|| txn.tx.held_by(&txn.me().process)).transpose()?;
             if is_audit_due {
-                others.extend(turn.tx.first_held_by_each_daemon()?);
+                others.extend(txn.tx.first_held_by_each_daemon()?);
             }
-            Ok((supervised, recovery::in_need(turn, &others)?, held))
+            Ok((supervised, recovery::in_need(txn, &others)?, held))
         })?;
         if supervised.iter().any(|run| !is_child(run)) {
             // It is not this daemon's child, so nothing will announce its death.
-            tick.wake_by(awake + 2 * machine.rounds().waiter);
+            tick.wake_by(awake + 2 * machine.poll_intervals().waiter);
         }
         self.recover_each(machine, &unattended, tick)?;
         if let Some(held) = held {
@@ -91,7 +93,7 @@ impl Dispatcher {
         machine: &dyn Machine,
         runs: &[Run],
         tick: &mut Tick,
-    ) -> QuotaResult<()> {
+    ) -> CoreResult<()> {
         for run in runs {
             if let Some(orphan) = recovery::recover(machine, &self.file.policy, run)? {
                 tick.overdue.push(orphan);
@@ -102,22 +104,22 @@ impl Dispatcher {
     }
 
     /// Adds the runs that nobody has to those that need a look.
-    fn take_new(&mut self, machine: &dyn Machine, tick: &mut Tick) -> QuotaResult<()> {
+    fn take_new(&mut self, machine: &dyn Machine, tick: &mut Tick) -> CoreResult<()> {
         let (file, awake) = (self.file.clone(), self.last_seen.awake);
         // A burst is read once, and not again for each batch of it.
         let has_backlog = self.waiting.due().nth(super::judging::BATCH).is_some();
-        let mut new = look(machine, &file.policy, |turn| {
-            let now = turn.now;
+        let mut new = look(machine, &file.policy, |txn| {
+            let now = txn.now;
             let next_due = self.jobs.values().filter_map(|standing| standing.next_due).min();
             next_due.inspect(|due| tick.wake_by(awake + between(now, *due)));
             let mut new = Vec::new();
-            for run in if has_backlog { Vec::new() } else { turn.tx.unowned_runs()? } {
-                let is_anothers = !turn.is_here(&run) && run.origin != Origin::After;
+            for run in if has_backlog { Vec::new() } else { txn.tx.unowned_runs()? } {
+                let is_anothers = !txn.is_here(&run) && run.origin != Origin::After;
                 let ready_at = after(run.not_before, CLAIMERS_HEAD_START);
                 if is_anothers && now < ready_at && !run.is_misdated(now) {
                     tick.wake_by(awake + between(now, ready_at));
                 } else if self.jobs.contains_key(&run.job)
-                    || !super::judging::may_be_anothers(turn, &run)?
+                    || !super::judging::may_be_anothers(txn, &run)?
                 {
                     new.push((run.ticket.unwrap_or(i64::MAX), run.due, run.id, run.job));
                 }
@@ -143,7 +145,7 @@ impl Dispatcher {
         machine: &dyn Machine,
         running: &BTreeSet<RunId>,
         tick: &mut Tick,
-    ) -> QuotaResult<Vec<RunId>> {
+    ) -> CoreResult<Vec<RunId>> {
         let awake = self.last_seen.awake;
         let (mut movable, mut to_ask) = (Vec::new(), Vec::new());
         for (line, id) in self.waiting.heads() {
@@ -162,11 +164,11 @@ impl Dispatcher {
         }
         if !to_ask.is_empty() {
             // A lifted hold or a killed process may send no nudge.
-            tick.wake_by(awake + machine.rounds().waiter);
-            movable.extend(look(machine, &self.file.policy, |turn| {
+            tick.wake_by(awake + machine.poll_intervals().waiter);
+            movable.extend(look(machine, &self.file.policy, |txn| {
                 let mut movable = Vec::new();
                 for id in &to_ask {
-                    match self.still_waits(turn, *id)? {
+                    match self.still_waits(txn, *id)? {
                         Some(opens_in) => {
                             opens_in.into_iter().for_each(|it| tick.wake_by(awake + it))
                         }

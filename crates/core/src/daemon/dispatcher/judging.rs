@@ -3,22 +3,27 @@
 use std::time::Duration;
 
 use super::{Dispatcher, Tick};
-use crate::claims::cost_to;
-use crate::clock::{Awake, between};
 use crate::daemon::probes::Reach;
 use crate::daemon::wait_list::{Entry, Line, Place};
-use crate::deadline;
-use crate::duration::{MINUTE, SECOND, rough};
-use crate::job::Job;
+use crate::model::claims::cost_to;
+use crate::model::clock::{Awake, between};
+use crate::model::duration::{MINUTE, SECOND, rough};
+use crate::model::job::Job;
+use crate::network as deadline;
 
-use crate::quota::{QuotaError, QuotaResult};
+use crate::model::cause::{Cause, Reason, RunId, Wait};
+use crate::model::end::Report;
+use crate::model::error::StoreResult;
+use crate::model::error::{CoreError, CoreResult};
+use crate::model::progress::Checked;
+use crate::model::run::{Origin, Outcome, Run};
+use crate::ports::locks::Lock;
+use crate::ports::transaction::{Machine, Transaction};
 use crate::run::admission::{self, Next};
-use crate::run::end::Report;
 use crate::run::gates::Query;
 use crate::run::limits::{self, ON_TIME, Waiting};
-use crate::run::{Cause, Checked, Origin, Outcome, Reason, Run, RunId, Wait, ending, recovery};
-use crate::store::{Lock, StoreResult};
-use crate::turn::{Machine, Turn, take_turn};
+use crate::run::{ending, recovery};
+use crate::write_path::transact;
 
 /// The most runs that one transaction looks at, so that other writers soon get in.
 pub(super) const BATCH: usize = 100;
@@ -46,9 +51,8 @@ struct Taken {
 }
 
 /// In a fleet a job that is not here may be another host's, whose daemon may not have started yet.
-pub(super) fn may_be_anothers(turn: &mut Turn<'_>, run: &Run) -> StoreResult<bool> {
-    Ok(turn.me().shares_store
-        && (run.origin == Origin::After || turn.tx.cursor(&run.job)?.is_some()))
+pub(super) fn may_be_anothers(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<bool> {
+    Ok(txn.me().shares_store && (run.origin == Origin::After || txn.tx.cursor(&run.job)?.is_some()))
 }
 
 fn timer(at: Awake) -> Place {
@@ -66,7 +70,7 @@ impl Dispatcher {
         machine: &dyn Machine,
         heads: Vec<RunId>,
         tick: &mut Tick,
-    ) -> QuotaResult<()> {
+    ) -> CoreResult<()> {
         let mut ids = heads;
         ids.truncate(BATCH);
         ids.extend(
@@ -81,17 +85,17 @@ impl Dispatcher {
         };
         let locks: Vec<_> = entries().flat_map(|(_, entry)| locks_of(entry)).collect();
         let awake = self.last_seen.awake;
-        let (rulings, changed, taken) = take_turn(machine, &self.file.policy, &locks, |turn| {
+        let (rulings, changed, taken) = transact(machine, &self.file.policy, &locks, |txn| {
             let (mut rulings, mut changed, mut taken) = (Vec::new(), Vec::new(), Taken::default());
             for (id, entry) in entries() {
-                let Some(mut run) = own_run(turn, id)? else {
+                let Some(mut run) = own_run(txn, id)? else {
                     rulings.push((id, (None, 0), Ruling::Gone));
                     continue;
                 };
                 let stored = run.clone();
-                let ruling = self.rule(turn, entry, &mut run, &mut taken)?;
+                let ruling = self.rule(txn, entry, &mut run, &mut taken)?;
                 if run.is_open() {
-                    admission::save_changes(turn, &mut run, &stored)?;
+                    admission::save_changes(txn, &mut run, &stored)?;
                 }
                 rulings.push((id, (run.reason, run.due.as_microsecond()), ruling));
                 if (run.outcome, run.reason) != (stored.outcome, stored.reason) {
@@ -100,7 +104,7 @@ impl Dispatcher {
             }
             // A wait that a power cut undoes is begun again. An end is reported, so it must last.
             if changed.iter().all(Run::is_open) {
-                turn.tx.skip_sync();
+                txn.tx.skip_sync();
             }
             Ok((rulings, changed, taken))
         })?;
@@ -122,21 +126,21 @@ impl Dispatcher {
     /// Decides one run, and makes the changes to its row.
     fn rule(
         &self,
-        turn: &mut Turn<'_>,
+        txn: &mut Transaction<'_>,
         entry: &Entry,
         run: &mut Run,
         taken: &mut Taken,
-    ) -> QuotaResult<Ruling> {
-        let (now, awake, me) = (turn.now, self.last_seen.awake, turn.me());
-        let end = |turn: &mut Turn<'_>, run: &mut Run, report: &Report| {
-            ending::record(turn, run, report).map(|_| Ruling::Gone)
+    ) -> CoreResult<Ruling> {
+        let (now, awake, me) = (txn.now, self.last_seen.awake, txn.me());
+        let end = |txn: &mut Transaction<'_>, run: &mut Run, report: &Report| {
+            ending::record(txn, run, report).map(|_| Ruling::Gone)
         };
         let Some(job) = self.job(entry) else {
-            if may_be_anothers(turn, run)? {
+            if may_be_anothers(txn, run)? {
                 run.release();
                 return Ok(Ruling::Gone);
             }
-            return end(turn, run, &Report::unstarted(Outcome::Skipped, Cause::Removed));
+            return end(txn, run, &Report::unstarted(Outcome::Skipped, Cause::Removed));
         };
         let was_held = run.daemon.is_some();
         if let Some((at, _)) = entry.dispatched.filter(|_| was_held && entry.supervisors > 0) {
@@ -150,7 +154,7 @@ impl Dispatcher {
         if was_held {
             run.progress.spend(entry.reason, awake.since(entry.since));
         } else {
-            turn.machine.register()?;
+            txn.machine.register()?;
             if between(run.heard_at, now) > ON_TIME {
                 run.progress.expire();
             }
@@ -180,9 +184,9 @@ impl Dispatcher {
         if (!entry.is_at_the_gates || entry.slept.is_some())
             && let Some(missed) = limits::resume(job, run, self.watching_since.unwrap_or(now), now)
         {
-            return end(turn, run, &missed);
+            return end(txn, run, &missed);
         }
-        if run.paced && !entry.is_at_the_gates && !turn.policy.catch_up_gap.is_zero() {
+        if run.paced && !entry.is_at_the_gates && !txn.policy.catch_up_gap.is_zero() {
             let rank = run.due.as_microsecond();
             let is_first =
                 self.waiting.first_in(&Line::Late).is_none_or(|first| (rank, run.id) <= first);
@@ -207,17 +211,17 @@ impl Dispatcher {
             run.progress.network = Checked::NOW;
             run.note(now, format!("the network was there after {}", rough(run.progress.waited)));
         }
-        let mut query = Query::new(turn, job, run, &run.progress);
+        let mut query = Query::new(txn, job, run, &run.progress);
         let next = match admission::decide(&mut query) {
             // The supervisor meets the same error, and fails the run with it.
-            Err(QuotaError::Input(_)) => Next::Start(None),
+            Err(CoreError::Input(_)) => Next::Start(None),
             next => next?,
         };
         if query.is_at_pool {
-            admission::join_line(turn, job, run)?;
+            admission::join_line(txn, job, run)?;
         }
         Ok(match next {
-            Next::End(report) => end(turn, run, &report)?,
+            Next::End(report) => end(txn, run, &report)?,
             Next::Recover(runs) => Ruling::Recover(runs),
             Next::Wait(Waiting {
                 wait: Wait::Network { .. },
@@ -228,7 +232,7 @@ impl Dispatcher {
             {
                 let findings = deadline::sentence(&self.probes.findings(job));
                 let cause = Cause::Unreachable { after: run.progress.waited, findings };
-                end(turn, run, &Report::gave_up(job, run, cause))?
+                end(txn, run, &Report::gave_up(job, run, cause))?
             }
             Next::Wait(waiting) => {
                 let ruling = wait_of(job, run, &waiting, awake, now);
@@ -240,7 +244,7 @@ impl Dispatcher {
                     .quota
                     .iter()
                     .map(|it| (Line::Quota(it.to.clone(), cost_to(&job.quota, &it.to)), 0));
-                let is_paced = run.paced && !turn.policy.catch_up_gap.is_zero();
+                let is_paced = run.paced && !txn.policy.catch_up_gap.is_zero();
                 let lines =
                     charged.chain(is_paced.then(|| (Line::CatchUpGap, run.due.as_microsecond())));
                 let lines: Vec<_> = lines.filter(|_| matches!(next, Next::Start(_))).collect();
@@ -312,18 +316,18 @@ impl Dispatcher {
     /// If the first run of a line still waits there, gives the time until its gate opens, if known.
     pub(super) fn still_waits(
         &self,
-        turn: &mut Turn<'_>,
+        txn: &mut Transaction<'_>,
         id: RunId,
-    ) -> QuotaResult<Option<Option<Duration>>> {
-        let (now, awake) = (turn.now, self.last_seen.awake);
+    ) -> CoreResult<Option<Option<Duration>>> {
+        let (now, awake) = (txn.now, self.last_seen.awake);
         let Some(entry) = self.waiting.get(id) else { return Ok(None) };
-        let (Some(job), Some(mut run)) = (self.job(entry), own_run(turn, id)?) else {
+        let (Some(job), Some(mut run)) = (self.job(entry), own_run(txn, id)?) else {
             return Ok(None);
         };
         run.progress.spend(entry.reason, awake.since(entry.since));
-        let waiting = match admission::decide(&mut Query::new(turn, job, &run, &run.progress)) {
+        let waiting = match admission::decide(&mut Query::new(txn, job, &run, &run.progress)) {
             Ok(Next::Wait(waiting)) if run.daemon.is_some() => waiting,
-            Err(error @ QuotaError::Store(_)) => return Err(error),
+            Err(error @ CoreError::Store(_)) => return Err(error),
             _ => return Ok(None),
         };
         let Ruling::Waits(place) = wait_of(job, &run, &waiting, awake, now) else {
@@ -336,11 +340,11 @@ impl Dispatcher {
 }
 
 /// The run, if it is pending and this daemon's, or nobody's.
-fn own_run(turn: &mut Turn<'_>, id: RunId) -> StoreResult<Option<Run>> {
-    let me = &turn.me().process;
+fn own_run(txn: &mut Transaction<'_>, id: RunId) -> StoreResult<Option<Run>> {
+    let me = &txn.me().process;
     let is_free =
         |run: &Run| run.supervisor.is_none() && run.daemon.as_ref().is_none_or(|it| it == me);
-    Ok(turn.tx.run(id)?.filter(|run| run.outcome == Outcome::Pending && is_free(run)))
+    Ok(txn.tx.run(id)?.filter(|run| run.outcome == Outcome::Pending && is_free(run)))
 }
 
 /// A supervisor that dies at once must not be started again without rest. A second is usual: the

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use super::*;
-use crate::job::Command;
-use crate::schedule::{QuietHours, offset_minute};
-use crate::{clock, duration};
+use crate::model::job::Command;
+use crate::model::schedule::{QuietHours, offset_minute};
+use crate::model::{clock, duration};
 
 fn job_in(zone: &str, name: &str, schedule: &str) -> Job {
     let zone: Zone = zone.parse().unwrap();

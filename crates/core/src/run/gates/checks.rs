@@ -1,16 +1,19 @@
 //! The gates that the store cannot answer. Each goes by the run's progress.
 
 use super::{Answer, Check, Query};
-use crate::clock::after;
-use crate::duration::DAY;
-use crate::name::{CardId, QuotaRef};
-use crate::quota::{self, QuotaResult};
-use crate::records::Filter;
-use crate::run::ending::Doubt;
-use crate::run::{Checked, Outcome, Run, Wait};
+use crate::model::cause::Wait;
+use crate::model::clock::after;
+use crate::model::duration::DAY;
+use crate::model::error::CoreResult;
+use crate::model::name::{CardId, QuotaRef};
+use crate::model::progress::Checked;
+use crate::model::run::{Outcome, Run};
+use crate::ports::records::Filter;
+use crate::quota;
+use crate::run::ending::UnverifiedRun;
 
-pub fn settle(query: &mut Query<'_, '_>) -> QuotaResult<Answer> {
-    let until = after(query.turn.now, query.unsettled);
+pub fn settle(query: &mut Query<'_, '_>) -> CoreResult<Answer> {
+    let until = after(query.txn.now, query.unsettled);
     Ok(if query.unsettled.is_zero() {
         Answer::Open
     } else {
@@ -18,7 +21,7 @@ pub fn settle(query: &mut Query<'_, '_>) -> QuotaResult<Answer> {
     })
 }
 
-pub fn network(Query { job, progress, .. }: &mut Query<'_, '_>) -> QuotaResult<Answer> {
+pub fn network(Query { job, progress, .. }: &mut Query<'_, '_>) -> CoreResult<Answer> {
     if job.needs.is_empty() || progress.network != Checked::No {
         return Ok(Answer::Open);
     }
@@ -27,8 +30,8 @@ pub fn network(Query { job, progress, .. }: &mut Query<'_, '_>) -> QuotaResult<A
 }
 
 /// Asks about earlier work that may or may not have been done.
-pub fn verify(query: &mut Query<'_, '_>) -> QuotaResult<Answer> {
-    let Query { turn, job, progress, only_card, .. } = query;
+pub fn verify(query: &mut Query<'_, '_>) -> CoreResult<Answer> {
+    let Query { txn, job, progress, only_card, .. } = query;
     let doubt = match &job.cards {
         _ if job.verify.is_none() => None,
         Some(source) => {
@@ -36,12 +39,12 @@ pub fn verify(query: &mut Query<'_, '_>) -> QuotaResult<Answer> {
                 only_card.is_none_or(|only| only == id)
                     && !progress.verified.contains(&(run, Some((to.clone(), id.clone()))))
             };
-            let unknown = quota::unknown_card(turn.tx, &turn.policy.quotas, source, is_wanted)?;
-            unknown.map(|(card, run)| Doubt { run, card: Some(card) })
+            let unknown = quota::unknown_card(txn.tx, &txn.policy.quotas, source, is_wanted)?;
+            unknown.map(|(card, run)| UnverifiedRun { run, card: Some(card) })
         }
         None => {
-            let through = Some(after(turn.now, DAY));
-            let last = turn.tx.latest_run(Filter {
+            let through = Some(after(txn.now, DAY));
+            let last = txn.tx.latest_run(Filter {
                 only_started: true,
                 through,
                 ..Filter::job(&job.name)
@@ -50,19 +53,19 @@ pub fn verify(query: &mut Query<'_, '_>) -> QuotaResult<Answer> {
                 last.outcome == Outcome::Interrupted
                     && !progress.verified.contains(&(last.id, None))
             };
-            last.filter(is_in_doubt).map(|last| Doubt { run: last.id, card: None })
+            last.filter(is_in_doubt).map(|last| UnverifiedRun { run: last.id, card: None })
         }
     };
     Ok(after_network(query, doubt.map(Check::Verify)))
 }
 
-pub fn only_if(query: &mut Query<'_, '_>) -> QuotaResult<Answer> {
+pub fn only_if(query: &mut Query<'_, '_>) -> CoreResult<Answer> {
     let is_unasked = query.job.only_if.is_some() && query.progress.only_if == Checked::No;
     Ok(after_network(query, is_unasked.then_some(Check::OnlyIf)))
 }
 
 /// Asks again what passed before a sleep or a long wait.
-pub fn recheck(query: &mut Query<'_, '_>) -> QuotaResult<Answer> {
+pub fn recheck(query: &mut Query<'_, '_>) -> CoreResult<Answer> {
     let is_stale = query.job.only_if.is_some() && query.progress.only_if == Checked::Stale;
     let network = has_stale_network(query).then_some(Check::Network);
     Ok(network.or(is_stale.then_some(Check::OnlyIf)).map_or(Answer::Open, Answer::Check))

@@ -5,19 +5,24 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Answer, GATES, Query};
-use crate::claims::{Claimant, Claims, cost_to};
-use crate::clock::{after, before, between};
-use crate::daemon::agenda::Cursor;
-use crate::duration::SECOND;
-use crate::job::Job;
-use crate::name::{JobName, QuotaRef};
-use crate::period::{Period, Unit};
-use crate::quota::{CardQuery, QuotaResult, State};
-use crate::records::{Filter, Pause};
-use crate::run::{Cause, Origin, Outcome, Progress, Run, limits};
-use crate::schedule::Slot;
+use crate::model::card::State;
+use crate::model::cause::Cause;
+use crate::model::claims::{Claimant, Claims, cost_to};
+use crate::model::clock::{after, before, between};
+use crate::model::cursor::Cursor;
+use crate::model::duration::SECOND;
+use crate::model::error::CoreResult;
+use crate::model::job::Job;
+use crate::model::name::{JobName, QuotaRef};
+use crate::model::period::{Period, Unit};
+use crate::model::progress::Progress;
+use crate::model::run::{Origin, Outcome, Run};
+use crate::model::schedule::Slot;
+use crate::ports::ledger::CardQuery;
+use crate::ports::records::{Filter, Pause};
+use crate::run::limits;
 
-use crate::turn::Turn;
+use crate::ports::transaction::Transaction;
 
 fn just_before(instant: Timestamp) -> Timestamp {
     before(instant, Duration::from_nanos(1))
@@ -33,7 +38,7 @@ pub struct Coming {
 /// It reads other jobs' rows without their locks: a forecast need not be exact, and the limit
 /// itself is held under the quota's lock.
 pub struct Forecast<'a, 't> {
-    pub turn: &'a mut Turn<'t>,
+    pub txn: &'a mut Transaction<'t>,
     pub claims: &'a Claims,
     pub day: Period,
 }
@@ -52,13 +57,13 @@ enum Prediction {
 
 impl Forecast<'_, '_> {
     /// What the gates whose answers are known will say to a slot.
-    fn predict(&mut self, subject: &mut Subject, slot: Slot) -> QuotaResult<Prediction> {
-        let (job, due) = (&subject.job, slot.due.max(self.turn.now));
-        let host = self.turn.me().host.clone();
+    fn predict(&mut self, subject: &mut Subject, slot: Slot) -> CoreResult<Prediction> {
+        let (job, due) = (&subject.job, slot.due.max(self.txn.now));
+        let host = self.txn.me().host.clone();
         let run =
             Run::pending(job.name.clone(), Origin::Schedule, slot, job.zone().civil(slot.at), host);
         let progress = Progress::default();
-        let mut query = Query::new(self.turn, job, &run, &progress);
+        let mut query = Query::new(self.txn, job, &run, &progress);
         (query.forecast_at, query.pauses) = (Some(due), subject.pauses.take());
         let answer = query.ask(GATES.iter().filter(|gate| gate.is_predictable))?;
         subject.pauses = query.pauses;
@@ -75,14 +80,14 @@ impl Forecast<'_, '_> {
     }
 
     /// Counts no further than `most`.
-    pub fn of(&mut self, name: &JobName, most: u64) -> QuotaResult<Coming> {
+    pub fn of(&mut self, name: &JobName, most: u64) -> CoreResult<Coming> {
         if most == 0 {
             return Ok(Coming::default());
         }
         let (mut coming, mut handed_down) = (Coming::default(), 0);
         for (name, job) in self.claims.chain(name).collect::<Vec<_>>().into_iter().rev() {
             let (running, pending): (Vec<Run>, Vec<Run>) =
-                (self.turn.tx.open_runs(Some(name))?.into_iter())
+                (self.txn.tx.open_runs(Some(name))?.into_iter())
                     .partition(|run| run.outcome == Outcome::Running);
             let subject = &mut Subject { job: job.to_job(name), pauses: None };
             coming = match job.after {
@@ -109,9 +114,9 @@ impl Forecast<'_, '_> {
         job: &Claimant,
         pending: &[Run],
         most: u64,
-    ) -> QuotaResult<Coming> {
-        let (now, end) = (self.turn.now, self.day.end);
-        let cursor = self.turn.tx.cursor(&subject.job.name)?;
+    ) -> CoreResult<Coming> {
+        let (now, end) = (self.txn.now, self.day.end);
+        let cursor = self.txn.tx.cursor(&subject.job.name)?;
         let waiting = pending.iter().map(|run| Slot { at: run.slot, due: run.not_before });
         let owed = cursor.as_ref().and_then(|cursor| owed(cursor, job, now));
         let mut claimed: Vec<Slot> = waiting.chain(owed).collect();
@@ -148,8 +153,8 @@ impl Forecast<'_, '_> {
     }
 
     /// How many of the `asked` runs of a job with `after` can start. Their times are not known.
-    fn following(&mut self, subject: &mut Subject, asked: u64) -> QuotaResult<Coming> {
-        let (mut runs, mut at) = (0, self.turn.now);
+    fn following(&mut self, subject: &mut Subject, asked: u64) -> CoreResult<Coming> {
+        let (mut runs, mut at) = (0, self.txn.now);
         while runs < asked && at < self.day.end {
             match (self.predict(subject, Slot { at, due: at })?, subject.job.once_per) {
                 (Prediction::SkippedUntil(until), _) => at = until.max(after(at, SECOND)),
@@ -163,13 +168,13 @@ impl Forecast<'_, '_> {
     }
 
     /// A job with `cards` runs once for each, however often its schedule looks for one.
-    fn cards_due(&mut self, source: &QuotaRef) -> QuotaResult<u64> {
-        let known = self.turn.tx.known(&source.quota)?;
+    fn cards_due(&mut self, source: &QuotaRef) -> CoreResult<u64> {
+        let known = self.txn.tx.known(&source.quota)?;
         let mut due = 0;
         for account in known.into_iter().flat_map(|known| known.accounts) {
             if source.account.is_none() || source.account == account {
                 let to = QuotaRef { quota: source.quota.clone(), account };
-                let cards = self.turn.tx.cards(&to, CardQuery::Open)?;
+                let cards = self.txn.tx.cards(&to, CardQuery::Open)?;
                 let queued = cards.iter().filter(|card| card.state == State::Queued);
                 due += queued.filter(|card| card.at < self.day.end).count() as u64;
             }
@@ -178,11 +183,11 @@ impl Forecast<'_, '_> {
     }
 
     /// An hourly job that also spends a quota of one a day will run once.
-    fn allowed_by_quotas(&mut self, name: &JobName, job: &Claimant) -> QuotaResult<u64> {
+    fn allowed_by_quotas(&mut self, name: &JobName, job: &Claimant) -> CoreResult<u64> {
         let (mut spaced, mut daily) = (u64::MAX, None::<u64>);
         for charge in &job.charges {
-            let Some(rules) = self.turn.policy.quotas.rules.get(&charge.to.quota) else { continue };
-            spaced = spaced.min(starts_that_fit(self.turn.now, self.day.end, rules.min_gap));
+            let Some(rules) = self.txn.policy.quotas.rules.get(&charge.to.quota) else { continue };
+            spaced = spaced.min(starts_that_fit(self.txn.now, self.day.end, rules.min_gap));
             if let Some(limit) = rules.per.get(&Unit::Day).filter(|_| job.charges.len() > 1) {
                 let runs = rules.usable(*limit) / cost_to(&job.charges, &charge.to);
                 daily = Some(daily.map_or(runs, |daily| daily.min(runs)));
@@ -191,7 +196,7 @@ impl Forecast<'_, '_> {
         let Some(daily) = daily else { return Ok(spaced) };
         let today = Filter { from: Some(self.day.start), only_started: true, ..Filter::job(name) };
         let mut charged = 0;
-        self.turn
+        self.txn
             .tx
             .each_run(&today, &mut |run| charged += u64::from(run.outcome != Outcome::Deferred))?;
         Ok(spaced.min(daily.saturating_sub(charged)))

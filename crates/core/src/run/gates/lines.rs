@@ -1,27 +1,29 @@
 //! The gates at which runs wait for each other.
 
 use super::{Answer, Query, skip};
-use crate::clock::after;
-use crate::job::Overlap;
-use crate::name::PoolName;
-use crate::quota::QuotaResult;
-use crate::run::{Blocker, Cause, Origin, Outcome, Reason, Run, Wait, recovery};
-use crate::turn::Turn;
+use crate::model::cause::{Blocker, Cause, Reason, Wait};
+use crate::model::clock::after;
+use crate::model::error::CoreResult;
+use crate::model::job::Overlap;
+use crate::model::name::PoolName;
+use crate::model::run::{Origin, Outcome, Run};
+use crate::ports::transaction::Transaction;
+use crate::run::recovery;
 
-pub fn overlap(Query { turn, job, run, .. }: &mut Query<'_, '_>) -> QuotaResult<Answer> {
-    let mut others = turn.tx.supervised_runs(Some(&job.name))?;
+pub fn overlap(Query { txn, job, run, .. }: &mut Query<'_, '_>) -> CoreResult<Answer> {
+    let mut others = txn.tx.supervised_runs(Some(&job.name))?;
     others.retain(|other| other.id != run.id);
     if job.overlap != Overlap::Allow {
         // Only a daemon starts a follower, and a standalone run may have none.
-        let followers_due_by = (run.origin != Origin::Manual).then_some(turn.now);
-        others.extend(turn.tx.waiting_ahead(&job.name, run.id, followers_due_by, 2)?);
+        let followers_due_by = (run.origin != Origin::Manual).then_some(txn.now);
+        others.extend(txn.tx.waiting_ahead(&job.name, run.id, followers_due_by, 2)?);
     }
     // Also when runs may overlap: an orphan must meet its timeout, and `verify` must be asked.
-    if let Some(answer) = unattended(turn, &others)? {
+    if let Some(answer) = unattended(txn, &others)? {
         return Ok(answer);
     }
     others.retain(|other| {
-        other.outcome == Outcome::Running || other.id < run.id && !recovery::is_stalled(turn, other)
+        other.outcome == Outcome::Running || other.id < run.id && !recovery::is_stalled(txn, other)
     });
     others.sort_by_key(|other| (other.outcome != Outcome::Running, other.id));
     let Some(first) = others.first().filter(|_| job.overlap != Overlap::Allow) else {
@@ -29,8 +31,8 @@ pub fn overlap(Query { turn, job, run, .. }: &mut Query<'_, '_>) -> QuotaResult<
     };
     let blocker = Blocker {
         run: Some(first.id),
-        host: (!turn.is_here(first)).then(|| first.host.clone()),
-        running_since: first.started_at.map(|start| job.zone().local(start, turn.now)),
+        host: (!txn.is_here(first)).then(|| first.host.clone()),
+        running_since: first.started_at.map(|start| job.zone().local(start, txn.now)),
     };
     let only_catch_ups =
         run.origin.is_scheduled() && others.iter().all(|other| other.origin == Origin::CatchUp);
@@ -45,25 +47,25 @@ pub fn overlap(Query { turn, job, run, .. }: &mut Query<'_, '_>) -> QuotaResult<
     Ok(Answer::Wait(Wait::Overlap(blocker), None))
 }
 
-fn unattended(turn: &mut Turn<'_>, runs: &[Run]) -> QuotaResult<Option<Answer>> {
-    let found = recovery::in_need(turn, runs)?;
+fn unattended(txn: &mut Transaction<'_>, runs: &[Run]) -> CoreResult<Option<Answer>> {
+    let found = recovery::in_need(txn, runs)?;
     Ok((!found.is_empty()).then_some(Answer::Recover(found)))
 }
 
 /// First come, first served: a seat is free for this run only if there is also one for each run
 /// ahead of it in the line.
-pub fn pool(Query { turn, job, run, is_at_pool, .. }: &mut Query<'_, '_>) -> QuotaResult<Answer> {
+pub fn pool(Query { txn, job, run, is_at_pool, .. }: &mut Query<'_, '_>) -> CoreResult<Answer> {
     let Some(pool) = &job.pool else { return Ok(Answer::Open) };
     *is_at_pool = true;
     let place = |run: &Run| (run.ticket.unwrap_or(i64::MAX), run.id);
-    let mut ahead = turn.tx.seat_holders(&pool.name)?;
+    let mut ahead = txn.tx.seat_holders(&pool.name)?;
     let wait = seat_wait(&pool.name, pool.size.get(), &ahead);
-    let line = turn.tx.seat_waiters(&pool.name, pool.size.get())?;
+    let line = txn.tx.seat_waiters(&pool.name, pool.size.get())?;
     ahead.extend(line.into_iter().filter(|waiter| place(waiter) < place(run)));
     if ahead.len() < pool.size.get() as usize {
         return Ok(Answer::Open);
     }
-    Ok(unattended(turn, &ahead)?.unwrap_or(Answer::Wait(wait, None)))
+    Ok(unattended(txn, &ahead)?.unwrap_or(Answer::Wait(wait, None)))
 }
 
 pub fn seat_wait(pool: &PoolName, size: u32, holders: &[Run]) -> Wait {
@@ -72,12 +74,12 @@ pub fn seat_wait(pool: &PoolName, size: u32, holders: &[Run]) -> Wait {
 }
 
 /// Late runs start some way apart, so that waking makes no peak of its own.
-pub fn catch_up_gap(Query { turn, run, .. }: &mut Query<'_, '_>) -> QuotaResult<Answer> {
-    let gap = turn.policy.catch_up_gap;
+pub fn catch_up_gap(Query { txn, run, .. }: &mut Query<'_, '_>) -> CoreResult<Answer> {
+    let gap = txn.policy.catch_up_gap;
     if !run.paced || gap.is_zero() {
         return Ok(Answer::Open);
     }
-    let last = turn.tx.last_paced_start(&turn.me().host)?.filter(|last| *last <= turn.now);
-    let free_at = last.map(|last| after(last, gap)).filter(|free_at| *free_at > turn.now);
+    let last = txn.tx.last_paced_start(&txn.me().host)?.filter(|last| *last <= txn.now);
+    let free_at = last.map(|last| after(last, gap)).filter(|free_at| *free_at > txn.now);
     Ok(free_at.map_or(Answer::Open, |free_at| Answer::Wait(Wait::CatchUpGap(gap), Some(free_at))))
 }

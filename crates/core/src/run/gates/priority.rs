@@ -7,13 +7,15 @@
 use jiff::ToSpan;
 
 use super::forecast::Forecast;
-use crate::claims::cost_to;
-use crate::job::Job;
-use crate::name::QuotaRef;
-use crate::period::{Calendar, Period};
-use crate::quota::{self, Charge, QuotaResult, Quotas, Rules};
-use crate::run::{Cause, Reserved};
-use crate::turn::Turn;
+use crate::model::cause::{Cause, Reserved};
+use crate::model::claims::cost_to;
+use crate::model::error::CoreResult;
+use crate::model::job::Job;
+use crate::model::name::QuotaRef;
+use crate::model::period::{Calendar, Period};
+use crate::model::quota::{Charge, Quotas, Rules};
+use crate::ports::transaction::Transaction;
+use crate::quota;
 
 /// What a quota can still give today.
 struct Remainder {
@@ -22,16 +24,16 @@ struct Remainder {
 }
 
 /// `None` for a quota that only spaces its uses out.
-fn remainder(turn: &mut Turn<'_>, to: &QuotaRef) -> QuotaResult<Option<Remainder>> {
+fn remainder(txn: &mut Transaction<'_>, to: &QuotaRef) -> CoreResult<Option<Remainder>> {
     // `min_gap` counts starts and not cost, so it is applied to each job's runs instead.
-    let rules = Rules { min_gap: None, ..turn.policy.quotas.get(&to.quota)?.clone() };
+    let rules = Rules { min_gap: None, ..txn.policy.quotas.get(&to.quota)?.clone() };
     if rules.is_empty() {
         return Ok(None);
     }
     let day_starts = rules.day_starts.unwrap_or_default();
-    let zone = turn.policy.quotas.zone.clone();
+    let zone = txn.policy.quotas.zone.clone();
     let limits = Quotas { rules: [(to.quota.clone(), rules)].into(), zone };
-    let outlooks = quota::outlook(turn.tx, &limits, Some(to), None, 1)?;
+    let outlooks = quota::outlook(txn.tx, &limits, Some(to), None, 1)?;
     Ok(outlooks.into_iter().find(|outlook| outlook.quota == *to).and_then(|outlook| {
         let today = outlook.days.first().filter(|today| !today.free_or_more)?;
         let calendar = Calendar { zone: outlook.zone, day_starts };
@@ -42,17 +44,17 @@ fn remainder(turn: &mut Turn<'_>, to: &QuotaRef) -> QuotaResult<Option<Remainder
 }
 
 /// Why `job` must leave a quota to others now, if it must.
-pub fn objection(turn: &mut Turn<'_>, job: &Job) -> QuotaResult<Option<Cause>> {
+pub fn objection(txn: &mut Transaction<'_>, job: &Job) -> CoreResult<Option<Cause>> {
     const NAMED: usize = 3;
-    let claims = &turn.policy.claims;
+    let claims = &txn.policy.claims;
     for Charge { to, .. } in &job.quota {
         let above = claims.above(job, to);
         if above.is_empty() {
             continue;
         }
-        let Some(Remainder { left, day }) = remainder(turn, to)? else { continue };
+        let Some(Remainder { left, day }) = remainder(txn, to)? else { continue };
         let (cost, mut kept, mut kept_for) = (cost_to(&job.quota, to), 0, Vec::new());
-        let mut forecast = Forecast { turn, claims, day };
+        let mut forecast = Forecast { txn, claims, day };
         for (name, claimant) in above {
             // Nothing is kept for a run that could not be paid for anyway.
             let each = cost_to(&claimant.charges, to);
@@ -68,7 +70,7 @@ pub fn objection(turn: &mut Turn<'_>, job: &Job) -> QuotaResult<Option<Cause>> {
         let named = kept_for.iter().take(NAMED).map(|(name, coming)| Reserved {
             job: (*name).clone(),
             runs: coming.runs,
-            first: coming.first.map(|first| job.zone().local(first, turn.now)),
+            first: coming.first.map(|first| job.zone().local(first, txn.now)),
         });
         let (reserved, jobs) = (named.collect(), kept_for.len());
         return Ok(Some(Cause::Reserved { quota: to.clone(), left, kept, reserved, jobs }));

@@ -2,14 +2,17 @@
 
 use super::{Answer, Query, priority, skip};
 use crate::fleet::agreement;
-use crate::name::{CardId, QuotaRef};
-use crate::quota::{self, Attempt, NextCard, QuotaResult, Refusal};
-use crate::run::{Cause, Outcome, Run, Shortage, Wait};
-use crate::turn::Turn;
+use crate::model::cause::{Cause, Shortage, Wait};
+use crate::model::error::CoreResult;
+use crate::model::name::{CardId, QuotaRef};
+use crate::model::run::{Outcome, Run};
+use crate::ports::ledger::Attempt;
+use crate::ports::transaction::Transaction;
+use crate::quota::{self, NextCard, Refusal};
 
 /// It is an error if this host's quotas or pool differ from the database's.
-pub fn agreement(query: &mut Query<'_, '_>) -> QuotaResult<Answer> {
-    agreement::require_for_job(query.turn, query.job).map(|()| Answer::Open)
+pub fn agreement(query: &mut Query<'_, '_>) -> CoreResult<Answer> {
+    agreement::require_for_job(query.txn, query.job).map(|()| Answer::Open)
 }
 
 pub fn refused(Refusal { message, opens_at }: Refusal, quota: Option<QuotaRef>) -> Answer {
@@ -20,16 +23,15 @@ pub fn refused(Refusal { message, opens_at }: Refusal, quota: Option<QuotaRef>) 
     }
 }
 
-pub fn charges(Query { turn, job, .. }: &mut Query<'_, '_>) -> QuotaResult<Answer> {
+pub fn charges(Query { txn, job, .. }: &mut Query<'_, '_>) -> CoreResult<Answer> {
     if job.quota.is_empty() {
         return Ok(Answer::Open);
     }
-    let (quotas, mut answer) = (&turn.policy.quotas, Answer::Open);
-    if let Some(refusal) = quota::room(turn.tx, quotas, &job.quota)? {
+    let (quotas, mut answer) = (&txn.policy.quotas, Answer::Open);
+    if let Some(refusal) = quota::room(txn.tx, quotas, &job.quota)? {
         let mut short = &job.quota[0];
         for charge in &job.quota[1..] {
-            if quota::room(turn.tx, quotas, std::slice::from_ref(charge))?.as_ref()
-                == Some(&refusal)
+            if quota::room(txn.tx, quotas, std::slice::from_ref(charge))?.as_ref() == Some(&refusal)
             {
                 short = charge;
             }
@@ -38,13 +40,13 @@ pub fn charges(Query { turn, job, .. }: &mut Query<'_, '_>) -> QuotaResult<Answe
     }
     match answer {
         Answer::End(..) => Ok(answer),
-        _ => priority::objection(turn, job)?.map_or(Ok(answer), skip),
+        _ => priority::objection(txn, job)?.map_or(Ok(answer), skip),
     }
 }
 
-pub fn card(query: &mut Query<'_, '_>) -> QuotaResult<Answer> {
+pub fn card(query: &mut Query<'_, '_>) -> CoreResult<Answer> {
     let Some(source) = &query.job.cards else { return Ok(Answer::Open) };
-    match next_card(query.turn, source, query.run, query.only_card)? {
+    match next_card(query.txn, source, query.run, query.only_card)? {
         NextCard::Due(card) => query.card = Some(card),
         NextCard::Refused(refusal) => return Ok(refused(refusal, None)),
         NextCard::None(message) => return skip(Cause::NoCard(message)),
@@ -54,11 +56,11 @@ pub fn card(query: &mut Query<'_, '_>) -> QuotaResult<Answer> {
 
 /// The first card that is due and has not been tried in this attempt.
 pub fn next_card(
-    turn: &mut Turn<'_>,
+    txn: &mut Transaction<'_>,
     source: &QuotaRef,
     run: &Run,
     only: Option<&CardId>,
-) -> QuotaResult<NextCard> {
+) -> CoreResult<NextCard> {
     let attempt = Attempt { job: &run.job, slot: run.slot, number: run.attempt };
-    quota::next_card(turn.tx, &turn.policy.quotas, source, only, Some(attempt))
+    quota::next_card(txn.tx, &txn.policy.quotas, source, only, Some(attempt))
 }

@@ -5,30 +5,32 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Answer, Query, skip};
-use crate::clock::{self, after, before};
-use crate::duration::DAY;
-use crate::period::{Unit, dates_around};
-use crate::quota::QuotaResult;
-use crate::records::{DoneMark, Filter, Pause};
-use crate::run::{Cause, Origin, Outcome, Wait, control};
-use crate::zone::Zone;
+use crate::model::cause::{Cause, Wait};
+use crate::model::clock::{self, after, before};
+use crate::model::duration::DAY;
+use crate::model::error::CoreResult;
+use crate::model::period::{Unit, dates_around};
+use crate::model::run::{Origin, Outcome};
+use crate::model::zone::Zone;
+use crate::ports::records::{DoneMark, Filter, Pause};
+use crate::run::control;
 
 /// Whether this is a time and a place for the run at all.
-pub fn calendar(Query { turn, job, run, .. }: &mut Query<'_, '_>) -> QuotaResult<Answer> {
-    if run.has_slot_ahead(turn.now) {
+pub fn calendar(Query { txn, job, run, .. }: &mut Query<'_, '_>) -> CoreResult<Answer> {
+    if run.has_slot_ahead(txn.now) {
         return Ok(Answer::End(Outcome::Missed, Cause::SlotAhead));
     }
-    if !job.runs_on(&turn.me().host) {
-        return skip(Cause::OtherHost(turn.me().host.clone()));
+    if !job.runs_on(&txn.me().host) {
+        return skip(Cause::OtherHost(txn.me().host.clone()));
     }
     // A late run keeps the date of its slot, and also does not start on a skip date of its own.
-    let is_time = run.not_before <= turn.now || (run.origin, run.attempt) == (Origin::Manual, 1);
-    let instants = [Some(run.slot), is_time.then_some(turn.now)].into_iter().flatten();
+    let is_time = run.not_before <= txn.now || (run.origin, run.attempt) == (Origin::Manual, 1);
+    let instants = [Some(run.slot), is_time.then_some(txn.now)].into_iter().flatten();
     let mut dates = instants.map(|instant| job.zone().date(instant));
     if let Some(date) = dates.find(|date| job.skip_dates.contains(*date)) {
         return skip(Cause::SkipDate(date));
     }
-    let until = job.zone().local(run.not_before, turn.now);
+    let until = job.zone().local(run.not_before, txn.now);
     Ok(match run.attempt {
         _ if is_time => Answer::Open,
         1 => Answer::Wait(Wait::ClockWentBack { until }, Some(run.not_before)),
@@ -37,10 +39,10 @@ pub fn calendar(Query { turn, job, run, .. }: &mut Query<'_, '_>) -> QuotaResult
 }
 
 /// A run is skipped while its job is paused, and also later if it fell due in a pause.
-pub fn paused(query: &mut Query<'_, '_>) -> QuotaResult<Answer> {
+pub fn paused(query: &mut Query<'_, '_>) -> CoreResult<Answer> {
     let (job, run, now) = (query.job, query.run, query.now());
     let pauses =
-        query.pauses.take().map_or_else(|| control::pauses_of(query.turn, &job.name), Ok)?;
+        query.pauses.take().map_or_else(|| control::pauses_of(query.txn, &job.name), Ok)?;
     let pauses = query.pauses.insert(pauses);
     let fell_due_in = |pause: &&Pause| run.origin != Origin::Manual && pause.contains(run.due);
     match pauses.iter().find(|pause| pause.is_in_force(now)).or(pauses.iter().find(fell_due_in)) {
@@ -59,19 +61,19 @@ pub fn pause_cause(pause: &Pause, zone: &Zone, now: Timestamp) -> Cause {
 }
 
 /// A success counts for the period of its slot, not of the moment at which it ended.
-pub fn done(Query { turn, job, run, forecast_at, .. }: &mut Query<'_, '_>) -> QuotaResult<Answer> {
+pub fn done(Query { txn, job, run, forecast_at, .. }: &mut Query<'_, '_>) -> CoreResult<Answer> {
     let Some(unit) = job.once_per else { return Ok(Answer::Open) };
     let mut outcomes = vec![Outcome::Succeeded];
-    if clock::is_unset(turn.now) {
+    if clock::is_unset(txn.now) {
         let latest =
-            turn.tx.latest_run(Filter { outcomes: outcomes.clone(), ..Filter::job(&job.name) })?;
+            txn.tx.latest_run(Filter { outcomes: outcomes.clone(), ..Filter::job(&job.name) })?;
         if latest.is_some_and(|success| !clock::is_unset(success.slot)) {
             return Ok(Answer::End(Outcome::Missed, Cause::ClockUnset));
         }
     }
     let period = job.calendar.period(unit, run.slot);
     if forecast_at.is_some() {
-        if period.start > turn.now {
+        if period.start > txn.now {
             return Ok(Answer::Open);
         }
         // A run that has started is expected to succeed.
@@ -80,7 +82,7 @@ pub fn done(Query { turn, job, run, forecast_at, .. }: &mut Query<'_, '_>) -> Qu
     let by_date = unit >= Unit::Day;
     // Dates are compared as they were on the wall, and two zones can be over a day apart.
     let margin = if by_date { 2 * DAY } else { Duration::ZERO };
-    let successes = turn.tx.runs(&Filter {
+    let successes = txn.tx.runs(&Filter {
         from: Some(before(period.start, margin)),
         through: Some(after(period.end, margin)),
         outcomes,
@@ -88,7 +90,7 @@ pub fn done(Query { turn, job, run, forecast_at, .. }: &mut Query<'_, '_>) -> Qu
         except_slot: job.cards.as_ref().map(|_| run.slot),
         ..Filter::job(&job.name)
     })?;
-    let pruned = turn
+    let pruned = txn
         .tx
         .done_marks(&job.name)?
         .into_iter()
@@ -99,12 +101,12 @@ pub fn done(Query { turn, job, run, forecast_at, .. }: &mut Query<'_, '_>) -> Qu
         false => period.contains(success.slot),
     });
     success.map_or(Ok(Answer::Open), |success| {
-        let at = job.zone().local(success.ended_at, turn.now);
-        skip(Cause::Done { unit, is_current: period.contains(turn.now), at })
+        let at = job.zone().local(success.ended_at, txn.now);
+        skip(Cause::Done { unit, is_current: period.contains(txn.now), at })
     })
 }
 
-pub fn quiet_hours(query: &mut Query<'_, '_>) -> QuotaResult<Answer> {
+pub fn quiet_hours(query: &mut Query<'_, '_>) -> CoreResult<Answer> {
     let (zone, now) = (query.job.zone(), query.now());
     let wait = |end| Answer::Wait(Wait::QuietHours { until: zone.local(end, now) }, Some(end));
     Ok(query.job.quiet_hours.ends(now, zone).map_or(Answer::Open, wait))

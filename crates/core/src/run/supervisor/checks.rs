@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use super::{Flow, Host, Network, Supervisor};
-use crate::duration::rough;
+use crate::model::duration::rough;
 
-use crate::quota::QuotaResult;
-use crate::run::end::Report;
-use crate::run::ending::{self, Doubt};
-use crate::run::{Cause, Checked, Run};
-use crate::turn::Turn;
+use crate::model::cause::Cause;
+use crate::model::end::Report;
+use crate::model::error::CoreResult;
+use crate::model::progress::Checked;
+use crate::model::run::Run;
+use crate::ports::transaction::Transaction;
+use crate::run::ending::{self, UnverifiedRun};
 
 impl<H: Host> Supervisor<'_, H> {
     pub(super) async fn probe(&mut self, limit: Duration) -> Network {
@@ -22,7 +24,7 @@ impl<H: Host> Supervisor<'_, H> {
         network
     }
 
-    pub(super) async fn await_network(&mut self, run: &Run) -> QuotaResult<Flow> {
+    pub(super) async fn await_network(&mut self, run: &Run) -> CoreResult<Flow> {
         match self.probe(self.job.wait_limit.saturating_sub(self.waited.get())).await {
             Network::Reachable => {
                 self.notes
@@ -37,7 +39,7 @@ impl<H: Host> Supervisor<'_, H> {
         Ok(Flow::Continue(()))
     }
 
-    pub(super) async fn ask_only_if(&mut self, run: &Run) -> QuotaResult<Flow> {
+    pub(super) async fn ask_only_if(&mut self, run: &Run) -> CoreResult<Flow> {
         let Some(command) = &self.job.only_if else { return Ok(Flow::Continue(())) };
         let finish = self.host.check(run, command, self.variables(run, None)).await;
         if finish.stopped_by.is_none() {
@@ -50,16 +52,16 @@ impl<H: Host> Supervisor<'_, H> {
         Ok(Flow::Continue(()))
     }
 
-    pub(super) async fn ask_verify(&mut self, run: &Run, doubt: Doubt) -> QuotaResult<()> {
+    pub(super) async fn ask_verify(&mut self, run: &Run, doubt: UnverifiedRun) -> CoreResult<()> {
         let Some(command) = &self.job.verify else { return Ok(()) };
         // It is asked about the earlier run, so it is told that run's slot and date.
-        let earlier = self.with_run(self.patience(), |turn, _| Ok(turn.tx.run(doubt.run)?)).await?;
+        let earlier = self.with_run(self.patience(), |txn, _| Ok(txn.tx.run(doubt.run)?)).await?;
         let subject = earlier.and_then(|(_, earlier)| earlier);
         let variables = self.variables(subject.as_ref().unwrap_or(run), doubt.card.as_ref());
         let finish = self.host.check(run, command, variables).await;
         if finish.stopped_by.is_none() {
-            let resolve = |turn: &mut Turn<'_>, _: &mut Run| {
-                ending::resolve(turn, self.job, &doubt, &finish.exit)
+            let resolve = |txn: &mut Transaction<'_>, _: &mut Run| {
+                ending::resolve(txn, self.job, &doubt, &finish.exit)
             };
             let note = self.with_run(self.patience(), resolve).await?;
             self.notes.extend(note.map(|(_, note)| note));
@@ -68,7 +70,7 @@ impl<H: Host> Supervisor<'_, H> {
         Ok(())
     }
 
-    pub(super) fn note_verified(&mut self, Doubt { run, card }: Doubt) {
+    pub(super) fn note_verified(&mut self, UnverifiedRun { run, card }: UnverifiedRun) {
         self.progress.verified.insert((run, card.map(|card| (card.quota, card.id))));
     }
 }

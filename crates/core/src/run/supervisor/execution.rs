@@ -4,18 +4,21 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use super::{Flow, Host, Supervisor};
-use crate::clock::{Reading, after};
-use crate::duration::{SECOND, rough};
-use crate::process::ProcessId;
-use crate::quota::{QuotaError, QuotaResult, Work};
-use crate::run::end::{self, Finish, Report};
-use crate::run::ending::Doubt;
-use crate::run::{Effect, Run, RunId, admission};
-use crate::store::{Fault, StoreError};
-use crate::turn::Turn;
+use crate::model::cause::{Effect, RunId};
+use crate::model::clock::{Reading, after};
+use crate::model::duration::{SECOND, rough};
+use crate::model::end::{self, Finish, Report};
+use crate::model::error::{CoreError, CoreResult};
+use crate::model::error::{Fault, StoreError};
+use crate::model::process::ProcessId;
+use crate::model::run::Run;
+use crate::ports::transaction::Transaction;
+use crate::quota::CardRef;
+use crate::run::admission;
+use crate::run::ending::UnverifiedRun;
 
 impl<H: Host> Supervisor<'_, H> {
-    pub(super) async fn run_job(&mut self, run: Run, card: Option<Work>) -> QuotaResult<Flow> {
+    pub(super) async fn run_job(&mut self, run: Run, card: Option<CardRef>) -> CoreResult<Flow> {
         let started = self.machine.reading();
         let variables = self.variables(&run, card.as_ref());
         let (began, mut recorded, has_kept) =
@@ -57,7 +60,7 @@ impl<H: Host> Supervisor<'_, H> {
         let (report, has_kept) =
             (Report::of_finish(self.job, &run, &finish, verify.as_ref(), took), has_kept.get());
         if report.effect == Effect::Unknown {
-            self.note_verified(Doubt { run: run.id, card });
+            self.note_verified(UnverifiedRun { run: run.id, card });
         }
         let note =
             slept.map(|slept| format!("the machine slept for {} while the job ran", rough(slept)));
@@ -71,38 +74,38 @@ impl<H: Host> Supervisor<'_, H> {
     }
 
     /// Whether a write failed in a way that waiting may mend, as on a full disk.
-    fn may_pass<T>(&self, written: &QuotaResult<T>) -> bool {
-        matches!(written, Err(QuotaError::Store(error)) if error.fault != Fault::Unusable)
+    fn may_pass<T>(&self, written: &CoreResult<T>) -> bool {
+        matches!(written, Err(CoreError::Store(error)) if error.fault != Fault::Unusable)
             && self.host.stop_signal().is_none()
     }
 
-    async fn record_exit(&self, started: &Run, finish: &Finish, took: Duration) -> QuotaResult<()> {
-        let recorded = self.with_run(Duration::ZERO, |turn, run| {
-            if run.started_at != started.started_at || !turn.me().holds(run) {
+    async fn record_exit(&self, started: &Run, finish: &Finish, took: Duration) -> CoreResult<()> {
+        let recorded = self.with_run(Duration::ZERO, |txn, run| {
+            if run.started_at != started.started_at || !txn.me().holds(run) {
                 return Ok(());
             }
             (run.exit_code, run.took) = (Some(finish.exit.code()), Some(took));
-            Ok(turn.save(run)?)
+            Ok(txn.save(run)?)
         });
         recorded.await.map(drop)
     }
 
     /// Says whether the job may begin. It may not if the machine slept since the start, or if the
     /// run was taken away; the next step then goes through the gates again.
-    async fn record_process(&self, process: ProcessId) -> QuotaResult<bool> {
-        let recorded = self.with_run(self.patience(), |turn, run| {
-            if !turn.me().holds(run) {
+    async fn record_process(&self, process: ProcessId) -> CoreResult<bool> {
+        let recorded = self.with_run(self.patience(), |txn, run| {
+            if !txn.me().holds(run) {
                 return Ok(false);
             }
             run.process = Some(process.clone());
-            run.timeout_at = self.job.timeout.map(|timeout| turn.machine.reading().awake + timeout);
-            turn.tx.skip_sync();
-            turn.save(run)?;
+            run.timeout_at = self.job.timeout.map(|timeout| txn.machine.reading().awake + timeout);
+            txn.tx.skip_sync();
+            txn.save(run)?;
             Ok(true)
         });
         let is_recorded = match recorded.await {
             // The next step takes the start back, or it would pass for a job that was cut off.
-            Err(QuotaError::Store(error)) if error.fault == Fault::InDoubt => false,
+            Err(CoreError::Store(error)) if error.fault == Fault::InDoubt => false,
             recorded => recorded?.is_some_and(|(_, is_recorded)| is_recorded),
         };
         Ok(is_recorded && self.machine.reading().slept_since(&self.last_seen).is_none())
@@ -115,28 +118,28 @@ impl<H: Host> Supervisor<'_, H> {
         started: Reading,
         note: Option<String>,
         mut has_kept: bool,
-    ) -> QuotaResult<Flow> {
+    ) -> CoreResult<Flow> {
         const PATIENCE: Duration = Duration::from_secs(15);
         let only_card = self.options.only_card.as_ref();
-        let record = |turn: &mut Turn<'_>, run: &mut Run, report: &Report| {
+        let record = |txn: &mut Transaction<'_>, run: &mut Run, report: &Report| {
             // After a restore, this number may be another run's.
-            if !turn.me().supervises(run) {
+            if !txn.me().supervises(run) {
                 return Err(not_in_store(run.id));
             }
             if !run.is_open() {
-                return Ok(turn
+                return Ok(txn
                     .tx
                     .open_runs(Some(&run.job))?
                     .into_iter()
-                    .find(|next| turn.me().supervises(next)));
+                    .find(|next| txn.me().supervises(next)));
             }
-            note.iter().for_each(|note| run.note(turn.now, note));
-            admission::record_and_go_on(turn, self.job, run, report, only_card)
+            note.iter().for_each(|note| run.note(txn.now, note));
+            admission::record_and_go_on(txn, self.job, run, report, only_card)
         };
 
         let dated = self.dated(run, report.clone(), started);
         let mut recorded =
-            self.with_run(Duration::ZERO, |turn, run| record(turn, run, &report)).await;
+            self.with_run(Duration::ZERO, |txn, run| record(txn, run, &report)).await;
         let mut has_said = false;
         while recorded.is_err() {
             // Whoever finds this run once the store is back records the result that is kept here.
@@ -145,7 +148,7 @@ impl<H: Host> Supervisor<'_, H> {
                 self.host.observe_unrecorded(run, &dated, is_kept);
             }
             (has_kept, has_said) = (has_kept || is_kept, true);
-            recorded = self.with_run(PATIENCE, |turn, run| record(turn, run, &dated)).await;
+            recorded = self.with_run(PATIENCE, |txn, run| record(txn, run, &dated)).await;
             if is_kept || !self.may_pass(&recorded) {
                 break;
             }
@@ -158,7 +161,7 @@ impl<H: Host> Supervisor<'_, H> {
     }
 }
 
-fn not_in_store(run: RunId) -> QuotaError {
+fn not_in_store(run: RunId) -> CoreError {
     let message = format!("run {run} is no longer in the store, so its result cannot be recorded");
     let hint =
         "if the store was restored meanwhile, note any post with `offpeak card done --force`";

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use crate::job::Command;
-use crate::process::ProcessId;
-use crate::run::Run;
-use crate::run::end::{Finish, Report};
+use crate::model::end::{Finish, Report};
+use crate::model::job::Command;
+use crate::model::process::ProcessId;
+use crate::model::run::Run;
+use crate::model::target::Target;
+use crate::ports::transaction::Machine;
 use crate::run::variables::Variables;
-use crate::target::Target;
-use crate::turn::Machine;
 
 /// How a wait for the network ended.
 #[derive(Clone, Debug, PartialEq, Eq)]

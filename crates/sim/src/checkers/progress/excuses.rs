@@ -1,8 +1,8 @@
 //! The true reasons for which a slot in the calm may go by with no start.
 
 use jiff::Timestamp;
-use offpeak_core::duration::{DAY, HOUR};
-use offpeak_core::run::{Outcome, Run};
+use offpeak_core::model::duration::{DAY, HOUR};
+use offpeak_core::model::run::{Outcome, Run};
 
 use crate::checkers::cards::site_date;
 use crate::checkers::quotas;

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use offpeak_core::input::InputError;
+use offpeak_core::model::input::InputError;
 
 use super::parameters::Parameters;
 

@@ -10,9 +10,9 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use offpeak_core::input::InputError;
-use offpeak_core::secret::Secret;
-use offpeak_core::text;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::secret::Secret;
+use offpeak_core::model::text;
 
 pub(super) use self::encryption::{Encryption, SslMode, TlsVersion};
 use self::parameters::{Environment, Parameters};

@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use offpeak_core::input::InputError;
-use offpeak_core::text;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::text;
 
 use super::{service_file, url};
 

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
 
-use offpeak_core::input::InputError;
-use offpeak_core::target::ascii_host_name;
-use offpeak_core::text;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::target::ascii_host_name;
+use offpeak_core::model::text;
 
 use super::parameters::Parameters;
 

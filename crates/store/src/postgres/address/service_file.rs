@@ -3,8 +3,8 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use offpeak_core::input::InputError;
-use offpeak_core::text;
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::text;
 
 use super::parameters;
 

@@ -2,7 +2,7 @@
 //!
 //! No error here quotes the URL: in one that is mistyped, the password may be anywhere.
 
-use offpeak_core::input::InputError;
+use offpeak_core::model::input::InputError;
 use percent_encoding::percent_decode_str;
 
 use super::parameters;

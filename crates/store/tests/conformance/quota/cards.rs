@@ -1,6 +1,8 @@
 //! The life of a card.
 
-use offpeak_core::quota::{self, Change, NextCard, QuotaError, Request, Settlement, State};
+use offpeak_core::model::card::State;
+use offpeak_core::model::error::CoreError;
+use offpeak_core::quota::{self, Change, NextCard, Request, Settlement};
 
 use super::{Site, at, card, card_on, length, q, record};
 
@@ -58,7 +60,7 @@ fn the_same_id_is_the_same_card_for_good() {
     site.write(|tx, quotas| quota::prune(tx, quotas, at("2027-06-01T00:00Z"))).unwrap();
     assert!(site.add(card("a")).existing);
     for other in [with("{}"), Request { cost: 2.try_into().ok(), ..card("a") }] {
-        assert!(matches!(site.try_add(other), Err(QuotaError::Input(_))));
+        assert!(matches!(site.try_add(other), Err(CoreError::Input(_))));
     }
     assert_eq!(site.board(), "a done 09-07");
 }
@@ -105,7 +107,7 @@ fn a_requeued_card_gives_its_use_back_and_returns_to_the_head() {
     let mut site = Site::new("09-07 09:00", "day=1");
     site.add_all("a b");
     let first = site.start_next();
-    assert!(matches!(site.try_change("a", Change::Requeue), Err(QuotaError::Input(_))));
+    assert!(matches!(site.try_change("a", Change::Requeue), Err(CoreError::Input(_))));
     site.settle(&first, Settlement::Requeue);
     assert!(site.uses().is_empty());
     let next = site.next_card_after(&first.0);
@@ -221,7 +223,7 @@ fn only_an_outside_workers_start_goes_stale() {
     site.add_all("by-run by-worker");
     site.start_next();
     let worker = site.change("by-worker", Change::Start);
-    let work = quota::Work { quota: q(), id: worker.card.id, data: None };
+    let work = quota::CardRef { quota: q(), id: worker.card.id, data: None };
     site.go_to("09-07 09:59");
     assert!(site.sweep().is_empty() && !site.settle(&(work.clone(), 0), Settlement::Requeue));
 
@@ -255,7 +257,7 @@ fn a_change_that_the_state_forbids_changes_nothing() {
         ("missing", Change::Start),
     ] {
         let result = site.try_change(id, change);
-        assert!(matches!(result, Err(QuotaError::Input(_))), "{id}: {result:?}");
+        assert!(matches!(result, Err(CoreError::Input(_))), "{id}: {result:?}");
     }
     for (id, repeat) in
         [("done", DONE), ("cancelled", Change::Cancel), ("queued", Change::Ready(None))]

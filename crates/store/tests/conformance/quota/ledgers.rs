@@ -1,6 +1,7 @@
 //! Use that was made elsewhere, and use that is forgotten.
 
-use offpeak_core::quota::{self, Change, Record, State, When};
+use offpeak_core::model::card::State;
+use offpeak_core::quota::{self, Change, Record, When};
 
 use super::{Site, at, card, length, q, record};
 

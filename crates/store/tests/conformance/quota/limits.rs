@@ -1,6 +1,7 @@
 //! Each rule, as runs and bookings meet it.
 
-use offpeak_core::quota::{self, NextCard, QuotaError, Request, Settlement, Until, When};
+use offpeak_core::model::error::CoreError;
+use offpeak_core::quota::{self, NextCard, Request, Settlement, Until, When};
 
 use super::{Site, at, card, card_on, length, record};
 
@@ -177,17 +178,17 @@ fn lifting_a_hold_brings_back_the_cards_that_it_moved() {
 #[test]
 fn a_quota_is_used_always_with_an_account_or_never() {
     let mut site = Site::new("09-07 09:00", "day=1");
-    assert!(matches!(site.try_charge("q q/me"), Err(QuotaError::Input(_))));
+    assert!(matches!(site.try_charge("q q/me"), Err(CoreError::Input(_))));
     let run = site.charge("q/@Me").unwrap();
     site.charge("q/me").unwrap_err();
-    assert!(matches!(site.try_charge("q"), Err(QuotaError::Input(_))));
-    assert!(matches!(site.try_add(card("a")), Err(QuotaError::Input(_))));
-    assert!(matches!(site.record(&[record("a", at("09-01 00:00"))]), Err(QuotaError::Input(_))));
+    assert!(matches!(site.try_charge("q"), Err(CoreError::Input(_))));
+    assert!(matches!(site.try_add(card("a")), Err(CoreError::Input(_))));
+    assert!(matches!(site.record(&[record("a", at("09-01 00:00"))]), Err(CoreError::Input(_))));
 
     // A first use that was a mistake, and was refunded, restricts no later use.
     site.write(|tx, quotas| quota::refund(tx, quotas, run)).unwrap();
     site.charge("q").unwrap();
-    assert!(matches!(site.try_charge("q/me"), Err(QuotaError::Input(_))));
+    assert!(matches!(site.try_charge("q/me"), Err(CoreError::Input(_))));
 }
 
 #[test]

@@ -10,16 +10,20 @@ mod model;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use offpeak_core::duration;
-use offpeak_core::name::{JobName, QuotaRef};
+use offpeak_core::model::card::CardView;
+use offpeak_core::model::duration;
+use offpeak_core::model::error::CoreResult;
+use offpeak_core::model::name::{JobName, QuotaRef};
+use offpeak_core::model::quota::{Charge, Quotas, Rolling, Rules};
+use offpeak_core::model::run::{Origin, Run};
+use offpeak_core::model::schedule::Slot;
+use offpeak_core::model::zone::Zone;
+use offpeak_core::ports::ledger::{Attempt, Ledger};
+use offpeak_core::ports::records::Records;
 use offpeak_core::quota::{
-    self, Attempt, Booked, CardView, Change, Charge, Importer, Ledger, NextCard, QuotaResult,
-    Quotas, Record, Recorded, Refusal, Request, Rolling, Rules, Settlement, Until, When, Work,
+    self, Booked, CardRef, Change, Importer, NextCard, Record, Recorded, Refusal, Request,
+    Settlement, Until, When,
 };
-use offpeak_core::records::Records;
-use offpeak_core::run::{Origin, Run};
-use offpeak_core::schedule::Slot;
-use offpeak_core::zone::Zone;
 
 use crate::fixture::Fixture;
 
@@ -96,21 +100,21 @@ impl Site {
 
     pub fn write<T>(
         &mut self,
-        mut work: impl FnMut(&mut dyn Ledger, &Quotas) -> QuotaResult<T>,
-    ) -> QuotaResult<T> {
+        mut work: impl FnMut(&mut dyn Ledger, &Quotas) -> CoreResult<T>,
+    ) -> CoreResult<T> {
         self.fixture.apply(&self.quotas);
         self.fixture.store.write(|tx| work(tx, &self.quotas))
     }
 
     pub fn read<T>(
         &mut self,
-        mut work: impl FnMut(&mut dyn Ledger, &Quotas) -> QuotaResult<T>,
+        mut work: impl FnMut(&mut dyn Ledger, &Quotas) -> CoreResult<T>,
     ) -> T {
         self.fixture.apply(&self.quotas);
         self.fixture.store.read(|tx| work(tx, &self.quotas)).unwrap()
     }
 
-    pub fn try_add(&mut self, request: Request) -> QuotaResult<Result<Booked, Refusal>> {
+    pub fn try_add(&mut self, request: Request) -> CoreResult<Result<Booked, Refusal>> {
         self.write(|tx, quotas| quota::add_card(tx, quotas, &request))
     }
 
@@ -129,7 +133,7 @@ impl Site {
         &mut self,
         id: &str,
         change: Change,
-    ) -> QuotaResult<Result<CardView, Refusal>> {
+    ) -> CoreResult<Result<CardView, Refusal>> {
         let id = id.parse().unwrap();
         let changed =
             self.write(|tx, quotas| quota::change_card(tx, quotas, &q(), &id, &change, None));
@@ -153,7 +157,7 @@ impl Site {
     }
 
     /// The next card for an attempt that has tried `tried`.
-    pub fn next_card_after(&mut self, tried: &Work) -> NextCard {
+    pub fn next_card_after(&mut self, tried: &CardRef) -> NextCard {
         let (job, slot): (JobName, _) = ("post".parse().unwrap(), at("09-07 09:00"));
         let local_slot = Zone::utc().civil(slot);
         let run = Run::pending(
@@ -171,7 +175,7 @@ impl Site {
 
     /// A run takes the next card, which must be due.
     #[track_caller]
-    pub fn start_next(&mut self) -> (Work, i64) {
+    pub fn start_next(&mut self) -> (CardRef, i64) {
         let work = match self.next_card() {
             NextCard::Due(work) => work,
             other => panic!("no card is due: {other:?}"),
@@ -181,7 +185,7 @@ impl Site {
         (work, run)
     }
 
-    pub fn settle(&mut self, (work, run): &(Work, i64), settlement: Settlement) -> bool {
+    pub fn settle(&mut self, (work, run): &(CardRef, i64), settlement: Settlement) -> bool {
         self.write(|tx, quotas| {
             quota::settle_card(tx, quotas, &work.quota, &work.id, *run, settlement, "the job ended")
         })
@@ -194,7 +198,7 @@ impl Site {
     }
 
     /// A new run is charged `a=2 b/x`. `room` must have predicted the result.
-    pub fn try_charge(&mut self, written: &str) -> QuotaResult<Result<i64, Refusal>> {
+    pub fn try_charge(&mut self, written: &str) -> CoreResult<Result<i64, Refusal>> {
         let charges: Vec<Charge> = written.split(' ').map(|one| one.parse().unwrap()).collect();
         let run = self.new_run();
         self.write(|tx, quotas| {
@@ -210,7 +214,7 @@ impl Site {
         self.try_charge(written).unwrap()
     }
 
-    pub fn record(&mut self, records: &[Record]) -> QuotaResult<Recorded> {
+    pub fn record(&mut self, records: &[Record]) -> CoreResult<Recorded> {
         self.write(|tx, quotas| {
             let mut importer = Importer::begin(tx, quotas, &[q().quota])?;
             records.iter().try_for_each(|record| importer.add(tx, record.clone()))?;
@@ -222,7 +226,7 @@ impl Site {
         self.write(|tx, quotas| quota::hold(tx, quotas, &on.parse().unwrap(), until)).unwrap();
     }
 
-    pub fn sweep(&mut self) -> Vec<Work> {
+    pub fn sweep(&mut self) -> Vec<CardRef> {
         self.write(quota::sweep).unwrap().unknown
     }
 
@@ -248,7 +252,7 @@ impl Site {
     pub fn uses(&mut self) -> Vec<(String, Timestamp, u64)> {
         self.read(|tx, quotas| {
             let mut uses = Vec::new();
-            let exported: QuotaResult<()> = quota::export(tx, quotas, Some(&q()), &mut |row| {
+            let exported: CoreResult<()> = quota::export(tx, quotas, Some(&q()), &mut |row| {
                 uses.push((row.spent.id.clone(), row.spent.at, row.spent.cost.get().into()));
                 Ok(())
             });

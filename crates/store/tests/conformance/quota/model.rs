@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use jiff::{Timestamp, ToSpan};
-use offpeak_core::quota::{
-    self, CardView, Change, NextCard, Request, Settlement, State, Until, Work,
-};
+use offpeak_core::model::card::{CardView, State};
+use offpeak_core::quota::{self, CardRef, Change, NextCard, Request, Settlement, Until};
 
 use super::checker::{DAY, HOUR, Limits, MINUTE, Spend, day_number, day_start};
 use super::{Site, card, record};
@@ -20,7 +19,7 @@ struct Model {
     /// What really happened, by card id or by a name of the model's own.
     spent: BTreeMap<String, Spend>,
     held_until: i64,
-    running: Vec<(Work, i64)>,
+    running: Vec<(CardRef, i64)>,
     cards: Vec<CardView>,
     starts: usize,
 }

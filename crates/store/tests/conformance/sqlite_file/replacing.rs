@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use offpeak_core::store::{Fault, StoreResult};
+use offpeak_core::model::error::{Fault, StoreResult};
 use offpeak_store::Store;
 
 use super::{add_row, contents, file, open, rows, used_store, with_log};

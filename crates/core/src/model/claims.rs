@@ -1,0 +1,130 @@
+//! The jobs for which a quota may be kept, by their priority.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::job::{CatchUp, Command, Job, Overlap};
+use crate::model::name::{JobName, QuotaRef};
+use crate::model::period::{Calendar, Unit};
+use crate::model::quota::Charge;
+use crate::model::schedule::QuietHours;
+
+/// The jobs that quota may be kept for, and those that they follow. Every supervisor reads this,
+/// so it is empty unless priorities differ, and holds no schedule: the daemon's cursors have those,
+/// with their windows placed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Claims(Arc<BTreeMap<JobName, Claimant>>);
+
+/// As much of a job as decides what it will spend.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Claimant {
+    /// The highest priority among the job and its followers, who cannot run without it.
+    rank: i32,
+    pub charges: Vec<Charge>,
+    pub after: Option<JobName>,
+    pub calendar: Calendar,
+    pub once_per: Option<Unit>,
+    pub catch_up: CatchUp,
+    quiet_hours: QuietHours,
+    pub cards: Option<QuotaRef>,
+    /// How long a run keeps the job's next from starting.
+    pub busy_for: Option<Duration>,
+}
+
+pub fn cost_to(charges: &[Charge], to: &QuotaRef) -> u64 {
+    let charged = charges.iter().filter(|charge| charge.to == *to);
+    charged.map(|charge| u64::from(charge.cost.get())).sum()
+}
+
+impl Claims {
+    /// The claims against each other of `jobs`, which is in name order, and against a standalone
+    /// run of priority `outsider`.
+    pub fn new(jobs: &[Job], outsider: i32) -> Self {
+        let leader = |index: &usize| {
+            let name = jobs[*index].after.as_ref()?;
+            jobs.binary_search_by(|job| job.name.cmp(name)).ok()
+        };
+        let mut ranks: Vec<i32> = jobs.iter().map(|job| job.priority).collect();
+        // A follower with no priority of its own does not lift a leader that was ranked down.
+        for index in (0..jobs.len()).filter(|index| jobs[*index].priority != 0) {
+            for above in std::iter::successors(leader(&index), leader) {
+                if ranks[above] >= jobs[index].priority {
+                    break;
+                }
+                ranks[above] = jobs[index].priority;
+            }
+        }
+        let mut lowest: BTreeMap<&QuotaRef, i32> = BTreeMap::new();
+        for job in jobs {
+            for charge in &job.quota {
+                let lowest = lowest.entry(&charge.to).or_insert(outsider);
+                *lowest = job.priority.min(*lowest);
+            }
+        }
+        let outranks_some = |index: &usize| {
+            jobs[*index].quota.iter().any(|charge| ranks[*index] > lowest[&charge.to])
+        };
+        let mut claims = BTreeMap::new();
+        for index in (0..jobs.len()).filter(outranks_some) {
+            for index in std::iter::successors(Some(index), leader) {
+                let job = &jobs[index];
+                if claims.insert(job.name.clone(), Claimant::new(job, ranks[index])).is_some() {
+                    break;
+                }
+            }
+        }
+        Self(Arc::new(claims))
+    }
+
+    /// The job, its leader, that one's leader and so on.
+    pub fn chain<'a>(
+        &'a self,
+        name: &JobName,
+    ) -> impl Iterator<Item = (&'a JobName, &'a Claimant)> + use<'a> {
+        let leader = |(_, job): &(_, &Claimant)| self.0.get_key_value(job.after.as_ref()?);
+        std::iter::successors(self.0.get_key_value(name), leader)
+    }
+
+    /// Those who come before `job` in `to`, the most important first.
+    pub fn above(&self, job: &Job, to: &QuotaRef) -> Vec<(&JobName, &Claimant)> {
+        let inherited = self.0.get(&job.name).filter(|_| !job.followers.is_empty());
+        let rank = inherited.map_or(job.priority, |own| own.rank.max(job.priority));
+        let mut above: Vec<_> = (self.0.iter())
+            .filter(|(_, other)| other.rank > rank && cost_to(&other.charges, to) > 0)
+            // Its own followers would never run if it gave way to them.
+            .filter(|(name, _)| self.chain(name).skip(1).all(|(leader, _)| *leader != job.name))
+            .collect();
+        above.sort_by_key(|(_, other)| Reverse(other.rank));
+        above
+    }
+}
+
+impl Claimant {
+    /// The job, as far as the gates need it for a forecast.
+    pub fn to_job(&self, name: &JobName) -> Job {
+        Job {
+            calendar: self.calendar.clone(),
+            once_per: self.once_per,
+            quiet_hours: self.quiet_hours.clone(),
+            ..Job::new(name.clone(), Command::Shell(String::new()), self.calendar.zone.clone())
+        }
+    }
+
+    fn new(job: &Job, rank: i32) -> Self {
+        Self {
+            rank,
+            charges: job.quota.clone(),
+            after: job.after.clone(),
+            calendar: job.calendar.clone(),
+            once_per: job.once_per,
+            catch_up: job.catch_up,
+            quiet_hours: job.quiet_hours.clone(),
+            cards: job.cards.clone(),
+            busy_for: job.takes.filter(|_| job.overlap != Overlap::Allow),
+        }
+    }
+}

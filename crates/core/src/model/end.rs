@@ -1,0 +1,201 @@
+//! How a run ended, and what a job's exit means.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::cause::{Cause, Effect, Loss, Reason};
+use super::run::{Outcome, Run};
+use crate::model::duration::HOUR;
+use crate::model::error::StoreResult;
+use crate::model::job::Job;
+use crate::model::name::JobName;
+use crate::model::process::Exit;
+
+/// How a command ended, and the signal that told its supervisor to stop, if one did.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finish {
+    pub exit: Exit,
+    pub stopped_by: Option<u8>,
+}
+
+/// All that is needed to record a run's end, so that it can be kept and recorded later.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub outcome: Outcome,
+    pub reason: Option<Reason>,
+    pub detail: String,
+    /// `None` for a success, and in what release 0.1.0 kept.
+    #[serde(default)]
+    pub cause: Option<Cause>,
+    pub effect: Effect,
+    pub exit_code: Option<u8>,
+    pub took: Option<Duration>,
+    /// `None`: when it is recorded.
+    pub ended_at: Option<Timestamp>,
+    pub followers: Vec<JobName>,
+    /// The delay before another attempt, if one may follow.
+    pub retry_after: Option<Duration>,
+}
+
+/// The delay doubles with each attempt, up to an hour or the first delay, whichever is longer.
+fn retry_delay(job: &Job, attempt: u32) -> Option<Duration> {
+    let doubled = job.retry_delay.saturating_mul(2_u32.saturating_pow(attempt - 1));
+    (attempt <= job.retries).then(|| doubled.min(job.retry_delay.max(HOUR)))
+}
+
+/// `verify` judges a job that exited 0. For a card it is also asked after a failure, because the
+/// post may have gone out.
+pub fn wants_verify(run: &Run, finish: &Finish) -> bool {
+    let never_began = matches!(finish.exit, Exit::NotFound(_) | Exit::CannotRun(_));
+    let may_have_posted = run.card.is_some() && !never_began && finish.exit != Exit::TRY_LATER;
+    finish.exit == Exit::SUCCESS || may_have_posted && finish.stopped_by.is_none()
+}
+
+/// What an answer of `verify` says about work whose job did or did not claim success. A job that
+/// exited 0 is never run again on the word of `verify`: the site may only be slow to show the post.
+pub fn verified_effect(verify: &Exit, job_succeeded: bool) -> Effect {
+    match *verify {
+        Exit::SUCCESS => Effect::Done,
+        Exit::TRY_LATER if !job_succeeded => Effect::NothingHappened,
+        _ => Effect::Unknown,
+    }
+}
+
+impl Report {
+    fn new(outcome: Outcome, cause: Option<Cause>) -> Self {
+        Self {
+            outcome,
+            reason: cause.as_ref().and_then(Cause::reason),
+            detail: cause.as_ref().map(Cause::to_string).unwrap_or_default(),
+            cause,
+            effect: Effect::NothingHappened,
+            exit_code: None,
+            took: None,
+            ended_at: None,
+            followers: Vec::new(),
+            retry_after: None,
+        }
+    }
+
+    /// Ends `run` so. Unless it says when, that is `now`.
+    pub fn apply(&self, run: &mut Run, now: Timestamp) -> StoreResult<()> {
+        let words = (self.cause.clone(), self.reason, self.detail.clone());
+        run.end(self.outcome, words, self.ended_at.unwrap_or(now))?;
+        (run.exit_code, run.took) = (self.exit_code, self.took);
+        Ok(())
+    }
+
+    pub fn unstarted(outcome: Outcome, cause: Cause) -> Self {
+        Self::new(outcome, Some(cause))
+    }
+
+    /// A wait ran out.
+    pub fn gave_up(job: &Job, run: &Run, cause: Cause) -> Self {
+        Self {
+            retry_after: retry_delay(job, run.attempt),
+            ..Self::unstarted(Outcome::Failed, cause)
+        }
+    }
+
+    /// The end of a run whose `only_if` exited so, unless it may go on.
+    pub fn of_only_if(exit: &Exit) -> Option<Self> {
+        let cause = Cause::OnlyIf(exit.clone());
+        match exit {
+            &Exit::SUCCESS => None,
+            Exit::Code(_) => Some(Self::unstarted(Outcome::Skipped, cause)),
+            // A check that gives no answer would otherwise skip every run in silence.
+            _ => Some(Self {
+                exit_code: Some(exit.code()),
+                ..Self::unstarted(Outcome::Failed, cause)
+            }),
+        }
+    }
+
+    /// The job began, and its supervisor did not report. What `run` holds of its exit is kept.
+    pub fn lost(run: &Run, loss: Loss) -> Self {
+        let (exit_code, took) = (run.exit_code, run.took);
+        let outcome =
+            if loss == Loss::OrphanTimedOut { Outcome::TimedOut } else { Outcome::Interrupted };
+        let cause = Cause::Lost { loss, exit_code };
+        Self { effect: Effect::Unknown, exit_code, took, ..Self::new(outcome, Some(cause)) }
+    }
+
+    /// What stands if the supervisor is lost now, when the job has exited.
+    pub fn of_exit(job: &Job, run: &Run, finish: &Finish, took: Duration) -> Self {
+        if job.verify.is_none() || !wants_verify(run, finish) {
+            return Self::of_finish(job, run, finish, None, took);
+        }
+        let exited = Run { exit_code: Some(finish.exit.code()), took: Some(took), ..run.clone() };
+        Self::lost(&exited, Loss::InVerify)
+    }
+
+    pub fn of_finish(
+        job: &Job,
+        run: &Run,
+        finish: &Finish,
+        verify: Option<&Finish>,
+        took: Duration,
+    ) -> Self {
+        let exit = &finish.exit;
+        let effect = match (exit, verify) {
+            (_, Some(verify)) => verified_effect(&verify.exit, *exit == Exit::SUCCESS),
+            (&Exit::SUCCESS, None) => Effect::Done,
+            (&Exit::TRY_LATER | Exit::NotFound(_) | Exit::CannotRun(_), None) => {
+                Effect::NothingHappened
+            }
+            _ => Effect::Unknown,
+        };
+        let stopped_by = finish.stopped_by.or(verify.and_then(|verify| verify.stopped_by));
+        let outcome = match *exit {
+            Exit::SUCCESS if effect == Effect::Done => Outcome::Succeeded,
+            Exit::TimedOut => Outcome::TimedOut,
+            Exit::TRY_LATER => Outcome::Deferred,
+            _ if stopped_by.is_some() => Outcome::Interrupted,
+            _ => Outcome::Failed,
+        };
+        let has_succeeded = outcome == Outcome::Succeeded;
+        let cause = (!has_succeeded).then(|| Cause::Exited {
+            exit: exit.clone(),
+            timeout: job.timeout.unwrap_or(took),
+            stopped_by,
+            verify: verify.map(|verify| verify.exit.clone()),
+            card: run.card.as_ref().map(|_| effect),
+        });
+        // Whether a card job has anything to try again is known only once its last card has run.
+        let may_retry = stopped_by.is_none() && (!has_succeeded || run.card.is_some());
+        Self {
+            effect,
+            exit_code: Some(exit.code()),
+            took: Some(took),
+            followers: if has_succeeded { job.followers.clone() } else { Vec::new() },
+            retry_after: retry_delay(job, run.attempt).filter(|_| may_retry),
+            ..Self::new(outcome, cause)
+        }
+    }
+}
+
+/// The exit code of `offpeak run`, given the runs that it saw to their end.
+pub fn exit_status(runs: &[Run], skip_exit: u8, names_a_card: bool) -> u8 {
+    let status = |run: &Run| match (run.outcome, run.reason) {
+        (Outcome::Succeeded, _) => 0,
+        (Outcome::Skipped, Some(Reason::Quota | Reason::NoCard)) if names_a_card => 3,
+        (Outcome::Skipped | Outcome::Missed, _) => skip_exit,
+        (_, Some(Reason::Config)) => 2,
+        _ => run.exit_code.filter(|code| *code != 0).unwrap_or(1),
+    };
+    let is_skip = |run: &Run| matches!(run.outcome, Outcome::Skipped | Outcome::Missed);
+    let last_attempt = runs.last().map_or(0, |run| run.attempt);
+    let counts = |run: &&Run| {
+        let was_tried_again = run.attempt < last_attempt
+            && runs.iter().any(|later| {
+                let same_work = || run.card.is_none() || later.card == run.card;
+                later.attempt > run.attempt
+                    && same_work()
+                    && (!is_skip(later) || later.reason == Some(Reason::Done))
+            });
+        !was_tried_again && (!is_skip(run) || runs.len() == 1)
+    };
+    runs.iter().filter(counts).map(status).find(|status| *status != 0).unwrap_or(0)
+}

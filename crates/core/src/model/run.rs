@@ -1,0 +1,226 @@
+//! A run: one attempt at one slot of one job.
+
+mod transitions;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use serde::{Deserialize, Serialize};
+
+use super::cause::{Absence, Cause, Reason, RunId};
+use super::progress::Progress;
+use crate::model::clock::{Awake, is_from_a_wrong_clock};
+use crate::model::name::{CardId, HostName, JobName, PoolName, QuotaRef};
+use crate::model::process::ProcessId;
+use crate::model::schedule::Slot;
+
+crate::word_enum! {
+    pub enum Outcome ("an outcome") {
+        Pending = "pending",
+        Running = "running",
+        Succeeded = "succeeded",
+        Failed = "failed",
+        /// The job exited 75: nothing happened, try later.
+        Deferred = "deferred",
+        TimedOut = "timed_out",
+        Interrupted = "interrupted",
+        Skipped = "skipped",
+        Missed = "missed",
+    }
+}
+
+crate::word_enum! {
+    /// What asked for the run.
+    pub enum Origin ("an origin") {
+        Schedule = "schedule",
+        CatchUp = "catch_up",
+        Reboot = "reboot",
+        After = "after",
+        Manual = "manual",
+    }
+}
+
+impl Origin {
+    /// Whether the run is a slot of a schedule, which a newer slot supersedes.
+    pub fn is_scheduled(self) -> bool {
+        matches!(self, Self::Schedule | Self::CatchUp)
+    }
+}
+
+/// One line of a run's story.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    pub at: Timestamp,
+    pub text: String,
+    /// Why the daemon was late, in the note that says so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub absence: Option<Absence>,
+}
+
+impl Note {
+    pub fn new(at: Timestamp, text: impl Into<String>) -> Self {
+        Self { at, text: text.into(), absence: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    pub id: RunId,
+    pub job: JobName,
+    pub slot: Timestamp,
+    /// The slot on the wall clock where it was, so that a move of zone cannot change its date.
+    pub local_slot: DateTime,
+    pub due: Timestamp,
+    /// Counted from 1.
+    pub attempt: u32,
+    pub origin: Origin,
+    /// More than 1 for a stretch of missed slots, which runs from `slot` to `last_slot`.
+    pub slots: u64,
+    pub last_slot: Timestamp,
+    pub not_before: Timestamp,
+    /// Whether it starts `catch_up_gap` apart from other late runs.
+    pub paced: bool,
+    pub outcome: Outcome,
+    pub reason: Option<Reason>,
+    /// The reason with its figures. Release 0.1.0 stored only `detail`.
+    pub cause: Option<Cause>,
+    /// The cause in words.
+    pub detail: String,
+    pub notes: Vec<Note>,
+    pub host: HostName,
+    pub supervisor: Option<ProcessId>,
+    /// The daemon that holds a pending run while it has no supervisor. A run with neither is for any
+    /// daemon to take.
+    pub daemon: Option<ProcessId>,
+    pub progress: Progress,
+    /// When its supervisor last showed that it was there, or it last changed hands.
+    pub heard_at: Timestamp,
+    /// The job's own process, which does not begin until this is recorded.
+    pub process: Option<ProcessId>,
+    pub timeout_at: Option<Awake>,
+    /// The pool in whose line it stands, or whose seat it took.
+    pub pool: Option<PoolName>,
+    /// Its place in the pool's line, kept while it steps out.
+    pub ticket: Option<i64>,
+    pub card: Option<(QuotaRef, CardId)>,
+    pub started_at: Option<Timestamp>,
+    pub ended_at: Option<Timestamp>,
+    /// Awake time from spawn to exit.
+    pub took: Option<Duration>,
+    pub exit_code: Option<u8>,
+}
+
+impl Run {
+    /// The id of a run that is not stored yet: later than every other.
+    pub const UNSAVED: RunId = RunId::MAX;
+
+    pub fn pending(
+        job: JobName,
+        origin: Origin,
+        slot: Slot,
+        local_slot: DateTime,
+        host: HostName,
+    ) -> Self {
+        Self {
+            id: Self::UNSAVED,
+            job,
+            slot: slot.at,
+            local_slot,
+            due: slot.due,
+            attempt: 1,
+            origin,
+            slots: 1,
+            last_slot: slot.at,
+            not_before: slot.due,
+            paced: origin == Origin::CatchUp,
+            outcome: Outcome::Pending,
+            reason: None,
+            cause: None,
+            detail: String::new(),
+            notes: Vec::new(),
+            host,
+            supervisor: None,
+            daemon: None,
+            progress: Progress::default(),
+            heard_at: slot.due,
+            process: None,
+            timeout_at: None,
+            pool: None,
+            ticket: None,
+            card: None,
+            started_at: None,
+            ended_at: None,
+            took: None,
+            exit_code: None,
+        }
+    }
+
+    /// Another pending run at the same slot: the next attempt, or the next card.
+    pub fn sibling(&self, now: Timestamp) -> Self {
+        let slot = Slot { at: self.slot, due: self.due };
+        Self {
+            attempt: self.attempt,
+            not_before: now,
+            paced: false,
+            heard_at: now,
+            ..Self::pending(self.job.clone(), self.origin, slot, self.local_slot, self.host.clone())
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.ended_at.is_none()
+    }
+
+    /// The process that answers for it.
+    pub fn owner(&self) -> Option<&ProcessId> {
+        self.supervisor.as_ref().or(self.daemon.as_ref())
+    }
+
+    /// Whether the daemon holds it at a gate, as opposed to until a time.
+    pub fn is_held_at_a_gate(&self) -> bool {
+        self.daemon.is_some() && self.reason.is_some_and(|it| Reason::AT_A_GATE.contains(&it))
+    }
+
+    /// Only a schedule's slot has to come. Any other run was asked for, whatever the clock said then.
+    pub fn has_slot_ahead(&self, now: Timestamp) -> bool {
+        self.origin.is_scheduled() && is_from_a_wrong_clock(self.slot, now)
+    }
+
+    /// Whether a wrong clock made the run, or set the time that it waits for.
+    pub fn is_misdated(&self, now: Timestamp) -> bool {
+        is_from_a_wrong_clock(self.heard_at, now) || self.has_slot_ahead(now)
+    }
+
+    pub fn note(&mut self, at: Timestamp, text: impl Into<String>) {
+        const MOST_NOTES: usize = 40;
+        if self.notes.len() == MOST_NOTES {
+            // How it began and how it stands say more than the middle of a long wait.
+            self.notes.remove(MOST_NOTES / 2);
+        }
+        self.notes.push(Note::new(at, text));
+    }
+
+    /// `skipped: already done today at 06:41`
+    pub fn verdict(&self) -> String {
+        let words = match (self.outcome, self.reason) {
+            (Outcome::Failed, Some(Reason::Network | Reason::Pool | Reason::Overlap))
+            | (Outcome::Pending, Some(_)) => return self.detail.clone(),
+            (Outcome::TimedOut, _) => "timed out",
+            (outcome, _) => outcome.as_str(),
+        };
+        match (self.detail.as_str(), self.took) {
+            ("", Some(took)) => format!("{words} in {}", crate::model::duration::rough(took)),
+            ("", None) => words.into(),
+            (detail, _) => format!("{words}: {detail}"),
+        }
+    }
+
+    /// `write-article skipped: already done today at 06:41`
+    pub fn sentence(&self) -> String {
+        match &self.card {
+            Some((_, card)) => format!("{} (card {card}) {}", self.job, self.verdict()),
+            None => format!("{} {}", self.job, self.verdict()),
+        }
+    }
+}

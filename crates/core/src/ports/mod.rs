@@ -1,0 +1,8 @@
+//! What the rules ask of a store and of a machine.
+
+pub mod fleet;
+pub mod ledger;
+pub mod locks;
+pub mod mailbox;
+pub mod records;
+pub mod transaction;

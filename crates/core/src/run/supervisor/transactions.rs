@@ -1,0 +1,88 @@
+//! A supervisor's turns at the store, which may be away for a while.
+
+use std::time::Duration;
+
+use super::{Host, Supervisor};
+use crate::model::duration::SECOND;
+use crate::model::error::Fault;
+use crate::model::error::{CoreError, CoreResult};
+use crate::model::run::Run;
+use crate::ports::transaction::Transaction;
+use crate::run::{admission, gates};
+use crate::write_path::transact;
+
+impl<H: Host> Supervisor<'_, H> {
+    /// Tries a store that is away again for up to `patience`, so `work` must be able to meet its
+    /// own earlier commit.
+    pub(super) async fn retry_until<T>(
+        &self,
+        patience: Duration,
+        mut work: impl FnMut() -> CoreResult<T>,
+    ) -> CoreResult<T> {
+        let began = self.machine.reading().awake;
+        let mut was_away = false;
+        loop {
+            let result = work();
+            let spent = self.machine.reading().awake.since(began);
+            let is_away =
+                matches!(&result, Err(CoreError::Store(error)) if error.fault != Fault::Unusable);
+            if !is_away || spent >= patience || self.host.stop_signal().is_some() {
+                self.waited.update(|waited| if was_away { waited + spent } else { waited });
+                return result;
+            }
+            was_away = true;
+            self.host.pause((patience - spent).min(SECOND)).await;
+        }
+    }
+
+    /// Takes a turn with the run in hand, as it is stored now.
+    pub(super) async fn with_run<T>(
+        &self,
+        patience: Duration,
+        mut work: impl FnMut(&mut Transaction<'_>, &mut Run) -> CoreResult<T>,
+    ) -> CoreResult<Option<(Run, T)>> {
+        let locks = admission::locks(self.job);
+        let txn = || {
+            transact(self.machine, self.policy, &locks, |txn| {
+                let Some(mut run) = self.find_run(txn)? else { return Ok(None) };
+                let value = work(txn, &mut run)?;
+                Ok(Some((run, value)))
+            })
+        };
+        self.retry_until(patience, txn).await
+    }
+
+    /// Shows that this supervisor is still there, and says whether its wait still has a point.
+    pub(super) fn check_in(&self) -> bool {
+        let still_wanted =
+            transact(self.machine, self.policy, &admission::locks(self.job), |txn| {
+                let Some(mut run) = self.find_run(txn)?.filter(|run| txn.me().holds(run)) else {
+                    return Ok(false);
+                };
+                run.heard_at = txn.now;
+                txn.tx.skip_sync();
+                txn.save(&mut run)?;
+                Ok(!gates::Query::new(txn, self.job, &run, &self.progress).is_paused()?)
+            });
+        still_wanted.unwrap_or(true)
+    }
+
+    fn find_run(&self, txn: &mut Transaction<'_>) -> CoreResult<Option<Run>> {
+        Ok(match self.id {
+            Some(id) => txn.tx.run(id)?.filter(|run| run.job == self.job.name),
+            None => {
+                let open = txn.tx.open_runs(Some(&self.job.name))?;
+                let already_stored = open.into_iter().find(|run| txn.me().supervises(run));
+                Some(already_stored.map_or_else(|| admission::called_now(txn, self.job), Ok)?)
+            }
+        })
+    }
+
+    /// A shared store is one more destination, and has the same limit as the others.
+    pub(super) fn patience(&self) -> Duration {
+        match self.machine.identity().shares_store {
+            true => self.job.wait_limit.saturating_sub(self.waited.get()),
+            false => Duration::ZERO,
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The error type, reading files, and writing to a terminal.
+
+pub mod failure;
+pub mod files;
+pub mod output;

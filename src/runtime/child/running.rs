@@ -1,0 +1,142 @@
+//! Watching a command until its process exits.
+
+use std::time::Duration;
+
+use offpeak_core::model::clock::Awake;
+use offpeak_core::model::process::{Exit, ProcessId};
+
+use super::Ended;
+use super::job_control::JobControl;
+use super::relay::Relay;
+use crate::os::clock;
+use crate::os::idle::KeepAwake;
+use crate::os::signals::{Signal, Signals};
+use crate::os::spawn::{Child, State};
+use crate::os::tree::Tree;
+
+/// The time between TERM and KILL.
+pub const GRACE: Duration = Duration::from_secs(5);
+/// A job that has lasted this long is worth keeping the machine awake for.
+const LONG_JOB: Duration = Duration::from_secs(1);
+const TERMINAL_POLL: Duration = Duration::from_millis(250);
+/// How long a slow reader is given for the last of the output, once the job's time is up.
+const LAST_CALL: Duration = Duration::from_secs(1);
+/// `EX_IOERR`.
+const RESULT_LOST: Exit = Exit::Code(74);
+
+pub struct Running<'a> {
+    child: Child,
+    id: ProcessId,
+    relay: Relay<'a>,
+    /// `None` for a detached job.
+    control: Option<JobControl>,
+    began: Awake,
+    stopped_by: Option<Signal>,
+}
+
+impl<'a> Running<'a> {
+    pub(super) fn new(
+        child: Child,
+        id: ProcessId,
+        relay: Relay<'a>,
+        control: Option<JobControl>,
+    ) -> Self {
+        Self { child, id, relay, control, began: clock::awake(), stopped_by: None }
+    }
+
+    /// `timeout` is awake time from the release. Idle sleep is held off meanwhile.
+    /// `exited` hears of the exit before a slow reader of the output is waited for.
+    pub fn wait(
+        mut self,
+        timeout: Option<Duration>,
+        signals: &Signals,
+        exited: &dyn Fn(&Ended),
+    ) -> Ended {
+        let deadline = self.began + timeout.unwrap_or(Duration::MAX);
+        let exit = self.watch(deadline, signals);
+        let patience = match self.stopped_by {
+            Some(_) => LAST_CALL,
+            None => deadline.since(clock::awake()).max(LAST_CALL),
+        };
+        self.relay.collect_rest(signals);
+        let typed = self.control.take().and_then(|control| control.end(&exit));
+        if self.relay.is_backed_up() {
+            exited(&Ended { exit: exit.clone(), stopped_by: self.stopped_by.or(typed) });
+        }
+        let cut_short = self.relay.deliver_rest(signals, patience);
+        let lost = exit == Exit::SUCCESS && self.relay.lost_result();
+        Ended {
+            exit: if lost { RESULT_LOST } else { exit },
+            stopped_by: self.stopped_by.or(typed).or(cut_short),
+        }
+    }
+
+    fn watch(&mut self, deadline: Awake, signals: &Signals) -> Exit {
+        let mut long_at = Some(self.began + LONG_JOB);
+        let mut keep_awake = None;
+        let mut may_have_changed = true;
+        loop {
+            let stop = signals.take_stop();
+            self.stopped_by = self.stopped_by.or(stop);
+            let now = clock::awake();
+            if signals.take(Signal::CHILD) | std::mem::take(&mut may_have_changed)
+                || now >= deadline
+            {
+                match (self.child.state(), &mut self.control) {
+                    (State::Ended(exit), _) => return exit,
+                    (State::Stopped(signal), Some(control)) => {
+                        control.job_stopped(&self.child, signal)
+                    }
+                    _ => {}
+                }
+            }
+            match stop {
+                // An attached job decides for itself what a signal means.
+                Some(signal) if self.control.is_some() => {
+                    self.child.signal_group(signal);
+                    self.child.signal_group(Signal::CONT);
+                }
+                Some(signal) => {
+                    drop(keep_awake);
+                    return self.end_tree(signal, signals);
+                }
+                None => {}
+            }
+            if now >= deadline {
+                drop(keep_awake);
+                self.end_tree(Signal::TERM, signals);
+                return Exit::TimedOut;
+            }
+            if long_at.take_if(|at| *at <= now).is_some() {
+                keep_awake = KeepAwake::begin();
+            }
+            let mut limit = long_at.map_or(deadline, |at| at.min(deadline)).since(clock::awake());
+            if let Some(control) = &mut self.control {
+                if self.relay.follow_resize() {
+                    self.child.signal_group(Signal::WINCH);
+                }
+                control.attend(&self.child, signals);
+                if control.needs_polling() {
+                    limit = limit.min(TERMINAL_POLL);
+                }
+            }
+            self.relay.pump(signals, limit);
+        }
+    }
+
+    /// Output is still read meanwhile, so that a job is not stuck in its last words.
+    fn end_tree(&mut self, first: Signal, signals: &Signals) -> Exit {
+        let Self { id, relay, .. } = self;
+        Tree::of_child(id, relay.standby_pid()).end(first, GRACE, |pause| {
+            let until = clock::awake() + pause;
+            while clock::awake() < until && !signals.take(Signal::CHILD) {
+                relay.pump(signals, until.since(clock::awake()));
+            }
+        });
+        self.stopped_by = self.stopped_by.or_else(|| signals.take_stop());
+        match self.child.state() {
+            State::Ended(exit) => exit,
+            _ => Exit::Signal(Signal::KILL.as_raw() as u8),
+        }
+    }
+}

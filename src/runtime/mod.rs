@@ -1,0 +1,12 @@
+//! The daemon, the supervisor, child processes, probes, notice delivery and opening the store.
+
+pub mod child;
+pub mod daemon;
+pub mod fleet;
+pub mod housekeeping;
+pub mod machine;
+pub mod notify;
+pub mod outbox;
+pub mod probe;
+pub mod run;
+pub mod stores;

@@ -1,0 +1,199 @@
+//! The text of one message, which lists all the notices that are due on a channel.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use offpeak_core::model::name::{HostName, JobName};
+use offpeak_core::model::notice::{Kind, Notice};
+use offpeak_core::model::text::{counted, printable};
+use offpeak_core::model::zone::Zone;
+use serde_json::{Value, json};
+
+const TITLE_BYTES: usize = 250;
+const LINE_BYTES: usize = 1000;
+/// Kept free for the line that counts what was left out.
+const TAIL_BYTES: usize = 60;
+const MOST_LINES: usize = 20;
+
+/// Adds one character to a text, in such a way that the receiver shows it as it is.
+pub type Escape = fn(char, &mut String);
+pub const PLAIN: Escape = |letter, text| text.push(letter);
+
+pub struct Message<'a> {
+    /// Never empty.
+    pub notices: &'a [Notice],
+    pub host: &'a HostName,
+    pub zone: &'a Zone,
+    pub now: Timestamp,
+}
+
+/// One line of at most `most` bytes, cut between characters and never inside an escape.
+fn fit(text: &str, escape: Escape, most: usize) -> String {
+    const CUT: &str = "…";
+    let (mut line, mut before_cut) = (String::new(), 0);
+    for letter in printable(text).chars() {
+        escape(letter, &mut line);
+        if line.len() > most {
+            line.truncate(before_cut);
+            return line + CUT;
+        }
+        if line.len() + CUT.len() <= most {
+            before_cut = line.len();
+        }
+    }
+    line
+}
+
+fn words(kind: Kind) -> &'static str {
+    match kind {
+        Kind::UnknownCard => "unknown card",
+        Kind::ExpiredCard => "expired card",
+        Kind::BrokenEdit => "broken edit",
+        Kind::TimedOut => "timed out",
+        Kind::GaveUp => "gave up",
+        Kind::Overlap => "overlapping",
+        other => other.as_str(),
+    }
+}
+
+/// `06:41 backup failed: it exited 1 (12 times since 06:30)`
+pub fn line(notice: &Notice, zone: &Zone, now: Timestamp) -> String {
+    let (count, since) = (notice.count, zone.brief(notice.first_at, now));
+    let repeats = match notice.kind {
+        Kind::Recovered => format!(" (after {} since {since})", counted(count, "failure")),
+        _ if count == 1 => String::new(),
+        Kind::Missed if notice.text.contains(&format!(" {count} slots ")) => String::new(),
+        Kind::Missed => format!(" ({count} slots in all)"),
+        Kind::UnknownCard | Kind::ExpiredCard => format!(" ({count} cards since {since})"),
+        _ => format!(" ({count} times since {since})"),
+    };
+    format!("{} {}{repeats}", zone.brief(notice.last_at, now), notice.text)
+}
+
+pub fn view(notice: &Notice, zone: &Zone) -> Value {
+    json!({
+        "event": notice.kind,
+        "job": notice.job,
+        "run_id": notice.run,
+        "text": fit(&notice.text, PLAIN, LINE_BYTES),
+        "count": notice.count,
+        "first_at": zone.rfc3339(notice.first_at),
+        "last_at": zone.rfc3339(notice.last_at),
+    })
+}
+
+impl Message<'_> {
+    /// The most urgent kind of event in it.
+    pub fn event(&self) -> Kind {
+        let is_trouble = |kind: &Kind| *kind != Kind::Recovered;
+        let kinds = self.notices.iter().map(|notice| notice.kind);
+        kinds.filter(is_trouble).min().unwrap_or(Kind::Recovered)
+    }
+
+    pub fn is_good_news(&self) -> bool {
+        matches!(self.event(), Kind::Recovered | Kind::Test)
+    }
+
+    /// The job, if it is about only one.
+    pub fn job(&self) -> Option<&JobName> {
+        let job = self.notices.first()?.job.as_ref();
+        job.filter(|_| self.notices.iter().all(|notice| notice.job.as_ref() == job))
+    }
+
+    /// `offpeak on mini: backup failed`, or `offpeak on mini: 2 failed, 200 missed`.
+    pub fn title(&self, escape: Escape) -> String {
+        let summary = match (self.notices, self.job()) {
+            ([only], Some(job)) if only.kind != Kind::UnknownCard => {
+                format!("{job} {}", words(only.kind))
+            }
+            ([only], _) => words(only.kind).into(),
+            (several, _) => {
+                let mut counts = BTreeMap::new();
+                several.iter().for_each(|notice| *counts.entry(notice.kind).or_insert(0) += 1);
+                let tally = counts.iter().map(|(kind, count)| format!("{count} {}", words(*kind)));
+                tally.collect::<Vec<_>>().join(", ")
+            }
+        };
+        fit(&format!("offpeak on {}: {summary}", self.host), escape, TITLE_BYTES)
+    }
+
+    /// A line for each notice, for as many as fit in `most` bytes.
+    pub fn body(&self, escape: Escape, most: usize) -> String {
+        let room = most - TAIL_BYTES;
+        let (mut lines, mut used) = (Vec::new(), 0);
+        for notice in self.notices.iter().take(MOST_LINES) {
+            let line = fit(&line(notice, self.zone, self.now), escape, LINE_BYTES.min(room - 1));
+            used += line.len() + 1;
+            if used > room {
+                break;
+            }
+            lines.push(line);
+        }
+        if let left_out @ 1.. = self.notices.len() - lines.len() {
+            lines.push(format!("and {left_out} more; see offpeak status"));
+        }
+        lines.join("\n")
+    }
+
+    /// The title and the body, in `most` bytes.
+    pub fn text(&self, escape: Escape, most: usize) -> String {
+        let title = self.title(escape);
+        format!("{title}\n{}", self.body(escape, most - title.len() - 1))
+    }
+
+    /// For a program, with the first `listed` notices in full.
+    pub fn json(&self, listed: usize) -> Value {
+        let notices = self.notices.iter().take(listed).map(|notice| view(notice, self.zone));
+        json!({
+            "event": self.event(),
+            "job": self.job(),
+            "host": self.host,
+            "title": self.title(PLAIN),
+            "text": self.body(PLAIN, 4000),
+            "total": self.notices.len(),
+            "notices": notices.collect::<Vec<_>>(),
+        })
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+
+    /// Calls `check` with a message about the failures of `jobs`.
+    pub fn about_failures<T>(jobs: &[&str], check: impl FnOnce(&Message<'_>) -> T) -> T {
+        let now = "2026-09-02T06:41:00Z".parse().unwrap();
+        let failure = |job: &&str| Notice {
+            job: Some(job.parse().unwrap()),
+            ..Notice::new(Kind::Failed, String::new(), format!("{job} failed"), now)
+        };
+        let notices: Vec<_> = jobs.iter().map(failure).collect();
+        check(&Message {
+            notices: &notices,
+            host: &"mini".parse().unwrap(),
+            zone: &Zone::utc(),
+            now,
+        })
+    }
+
+    #[test]
+    fn a_line_is_cut_between_letters_and_outside_escapes() {
+        assert_eq!(fit("記事生成", PLAIN, 12), "記事生成");
+        assert_eq!(fit("記事生成", PLAIN, 11), "記事…");
+        assert_eq!(fit("&&&", |_, text| text.push_str("&amp;"), 12), "&amp;…");
+        assert_eq!(fit("a\nb\u{1b}", PLAIN, 99), "a\\nb\\u{1b}");
+    }
+
+    #[test]
+    fn what_does_not_fit_is_counted() {
+        let name = "記".repeat(80);
+        for most in [700, 2000, 4000] {
+            let text = about_failures(&[name.as_str(); 200], |message| message.text(PLAIN, most));
+            let lines: Vec<_> = text.lines().collect();
+            assert!(text.len() <= most && lines.len() > 2, "{text}");
+            assert_eq!(lines[0], "offpeak on mini: 200 failed");
+            let tail = format!("and {} more; see offpeak status", 200 - (lines.len() - 2));
+            assert_eq!(lines.last(), Some(&tail.as_str()));
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! Supervising one run on this machine.
+
+mod host;
+pub mod logs;
+
+use offpeak_core::model::job::Job;
+use offpeak_core::model::run::Run;
+use offpeak_core::run::supervisor::{self, Options};
+
+pub use self::host::JobEnv;
+use crate::base::failure::Result;
+use crate::os::detach;
+use crate::runtime::child::Io;
+use crate::runtime::fleet::HostHeartbeat;
+use crate::runtime::machine::{LocalMachine, block_on};
+
+/// Takes a run of `job` through its gates and sees it to its end. Gives the runs that ended.
+pub fn supervise(
+    machine: &LocalMachine,
+    job: &Job,
+    job_env: JobEnv,
+    io: Io,
+    options: Options,
+) -> Result<Vec<Run>> {
+    let host = host::LocalHost::new(machine, job, job_env, io)?;
+    let heartbeat = HostHeartbeat::begin(machine, job)?;
+    let ended = block_on(supervisor::supervise(&host, &machine.settings.policy, job, options));
+    // A standby has gone by itself meanwhile, and a container may have no init to reap it.
+    detach::reap();
+    let ended = ended.inspect_err(|error| host.note_in_log(&error.to_string()));
+    heartbeat.end(ended, host.unrecorded.take())
+}
