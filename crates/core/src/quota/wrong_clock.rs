@@ -26,7 +26,7 @@ const CORRECTED: &str = "the clock was ahead, and has been corrected";
 const NEAR: Duration = Duration::from_hours(12);
 
 /// A clock that goes back by no more than this is only being adjusted.
-const SMALL_STEP: Duration = Duration::from_mins(10);
+const SMALL_STEP: Duration = Duration::from_hours(3);
 
 impl LockedQuota<'_> {
     /// A row written after this instant disagrees with the clock.

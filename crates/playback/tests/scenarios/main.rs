@@ -12,3 +12,4 @@ mod pruning;
 mod results;
 mod sequels;
 mod sleep;
+mod waiting;

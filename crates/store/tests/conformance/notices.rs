@@ -106,7 +106,14 @@ impl Site {
 
     /// Gives the next attempt.
     fn record(&self, run: &Run, report: &Report) -> Option<Run> {
-        self.transact(|txn| ending::record(txn, &mut run.clone(), report))
+        self.transact(|txn| {
+            let mut run = run.clone();
+            if matches!(report.outcome, Outcome::Succeeded | Outcome::Deferred | Outcome::TimedOut)
+            {
+                run.outcome = Outcome::Running;
+            }
+            ending::record(txn, &mut run, report)
+        })
     }
 
     fn end(&self, job: &str, outcome: Outcome) {

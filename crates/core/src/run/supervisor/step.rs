@@ -90,7 +90,12 @@ impl<H: Host> Supervisor<'_, H> {
             (was_late || self.has_slept).then(|| limits::resume(job, run, now, now)).flatten();
         let mut query = Query::new(txn, job, run, progress);
         query.only_card = self.options.only_card.as_ref();
-        query.unsettled = self.settled_at.since(self.last_seen.awake);
+        // The machine may have slept before this process began. Only the daemon can know.
+        query.unsettled = if was_late {
+            self.options.settle
+        } else {
+            self.settled_at.since(self.last_seen.awake)
+        };
         let mut next =
             missed.map_or_else(|| admission::decide(&mut query), |it| Ok(Next::End(it.into())))?;
         if query.is_at_pool {
