@@ -46,7 +46,7 @@ impl JobControl {
         let Some(lent) = self.terminal.as_ref().map(Terminal::is_lent) else { return };
         let asks_for_terminal = matches!(signal, Signal::TTIN | Signal::TTOU);
         if signal == Signal::STOP && !lent {
-            // Whoever stopped it will continue it, and meanwhile its timeout must still work.
+            // The process that stopped it will continue it. Meanwhile its timeout must work.
             return;
         }
         self.wants_terminal |= asks_for_terminal;

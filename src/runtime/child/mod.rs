@@ -43,7 +43,7 @@ pub enum Io {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ended {
     pub exit: Exit,
-    /// Someone asked for the run to stop, so nothing more should be started.
+    /// The run was asked to stop, so nothing more should be started.
     pub stopped_by: Option<Signal>,
 }
 
@@ -114,7 +114,7 @@ pub fn check(
             Ok(running) => running.wait(Some(CHECK_LIMIT), signals, &|_| {}),
             Err(exit) => Ended { exit, stopped_by: None },
         };
-    // These two are a shell's word that the question was never asked, so neither is a "no".
+    // A shell exits with these two when the command never ran, so neither is a "no".
     let exit = match ended.exit {
         Exit::Code(126) => Exit::CannotRun("a command in it cannot be run (exit 126)".into()),
         Exit::Code(127) => Exit::NotFound("a command in it was not found (exit 127)".into()),

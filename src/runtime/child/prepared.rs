@@ -1,4 +1,4 @@
-//! A job's user, directory and environment, worked out before any gate is spent.
+//! A job's user, directory and environment, resolved before any seat or quota is taken.
 
 use std::collections::BTreeMap;
 use std::ffi::{NulError, OsStr, OsString};

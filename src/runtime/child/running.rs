@@ -45,7 +45,7 @@ impl<'a> Running<'a> {
     }
 
     /// `timeout` is awake time from the release. Idle sleep is held off meanwhile.
-    /// `exited` hears of the exit before a slow reader of the output is waited for.
+    /// `exited` is called before a slow reader of the output is waited for.
     pub fn wait(
         mut self,
         timeout: Option<Duration>,

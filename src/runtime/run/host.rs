@@ -1,4 +1,4 @@
-//! The supervisor's hands: real waits, probes and processes.
+//! The supervisor's real host: waits, probes and processes.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::ffi::OsString;
@@ -30,7 +30,7 @@ use crate::runtime::probe::{self, End, Limits, Line};
 
 /// The environment of a job's commands.
 pub struct JobEnv {
-    /// A fault in it, such as a missing `env_file`, is told by each command that cannot begin.
+    /// A fault in it, such as a missing `env_file`, is reported by each command that cannot begin.
     pub prepared: Result<Prepared, InputError>,
     nested: Vec<(&'static str, OsString)>,
     network: OnceCell<probe::Network>,
@@ -83,7 +83,7 @@ pub struct LocalHost<'a> {
     io: Io,
     signals: Signals,
     stopped_by: Cell<Option<Signal>>,
-    /// The log of the run in hand.
+    /// The log of the current run.
     log: RefCell<Option<(RunId, Log)>>,
     /// Shows a wait on the terminal.
     line: RefCell<Option<Line>>,

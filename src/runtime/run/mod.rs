@@ -14,7 +14,7 @@ use crate::runtime::child::Io;
 use crate::runtime::fleet::HostHeartbeat;
 use crate::runtime::machine::{LocalMachine, block_on};
 
-/// Takes a run of `job` through its gates and sees it to its end. Gives the runs that ended.
+/// Takes a run of `job` through its gates and supervises it. Returns the runs that ended.
 pub fn supervise(
     machine: &LocalMachine,
     job: &Job,
@@ -25,7 +25,7 @@ pub fn supervise(
     let host = host::LocalHost::new(machine, job, job_env, io)?;
     let heartbeat = HostHeartbeat::begin(machine, job)?;
     let ended = block_on(supervisor::supervise(&host, &machine.settings.policy, job, options));
-    // A standby has gone by itself meanwhile, and a container may have no init to reap it.
+    // An output drainer may have exited meanwhile, and a container may have no init to reap it.
     detach::reap();
     let ended = ended.inspect_err(|error| host.note_in_log(&error.to_string()));
     heartbeat.end(ended, host.unrecorded.take())

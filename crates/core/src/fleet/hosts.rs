@@ -89,8 +89,8 @@ pub fn narrow_to_lost(txn: &mut Transaction<'_>, runs: Vec<Run>) -> StoreResult<
     Ok(Some(lost.collect::<Vec<_>>()).filter(|lost| !lost.is_empty()).unwrap_or(runs))
 }
 
-/// A daemon's [`check_in`]. If it has been silent itself, the server may have been away for all,
-/// so the others get until its next pulse to show that they are there.
+/// A daemon's [`check_in`]. If it has been silent itself, the server may have been down for all,
+/// so the other hosts get until its next heartbeat to check in.
 pub fn pulse(txn: &mut Transaction<'_>) -> StoreResult<()> {
     let me = &txn.me().host;
     match txn.tx.hosts()?.iter().any(|host| host.name == *me && host.is_lost(txn.now)) {

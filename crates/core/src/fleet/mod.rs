@@ -1,4 +1,4 @@
-//! What only hosts that share a store need: one set of rules, and word of each other.
+//! The rules for hosts that share a store: agreement on limits, and heartbeats.
 
 pub mod agreement;
 pub mod hosts;
@@ -9,7 +9,7 @@ use crate::model::notice::Route;
 use crate::ports::records::Tx;
 
 /// A store with one host does not name it. Once it is shared it must, or that host would run its
-/// `@reboot` jobs again and never send the notices that it owes.
+/// `@reboot` jobs again and never send its queued notices.
 pub fn name_the_first_host(tx: &mut dyn Tx, host: &HostName) -> StoreResult<()> {
     for job in tx.jobs_with_cursors()? {
         if let Some(mut cursor) = tx.cursor(&job)? {

@@ -71,7 +71,7 @@ impl State {
         matches!(self, Self::Draft | Self::Queued)
     }
 
-    /// It began, and nobody has said how it ended.
+    /// It began, and its end has not been recorded.
     pub fn is_unsettled(self) -> bool {
         matches!(self, Self::Started | Self::Unknown)
     }
@@ -105,11 +105,11 @@ pub struct Card {
     /// The run that started it; `None` for an outside worker.
     pub run: Option<i64>,
     pub source: Option<Source>,
-    /// The number of lines ever written to its story.
+    /// The number of lines ever written to its history.
     pub moves: i64,
 }
 
-/// One line of a card's story.
+/// One line of a card's history.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Move {
     pub card: CardId,
@@ -120,7 +120,7 @@ pub struct Move {
     pub why: String,
 }
 
-/// A card as it stands now.
+/// A card's current state.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CardView {
     pub quota: QuotaRef,

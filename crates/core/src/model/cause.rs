@@ -238,7 +238,7 @@ impl Wait {
 }
 
 impl Reason {
-    /// The reasons of a run that is due and stands at a gate. Any other waits for a time.
+    /// The reasons of a run that is due and waits at a gate. Any other waits for a time.
     pub const AT_A_GATE: &[Self] =
         &[Self::Overlap, Self::Settle, Self::Network, Self::Pool, Self::Quota, Self::CatchUp];
 }

@@ -89,7 +89,7 @@ impl Claims {
         std::iter::successors(self.0.get_key_value(name), leader)
     }
 
-    /// Those who come before `job` in `to`, the most important first.
+    /// The jobs that come before `job` in `to`, the most important first.
     pub fn above(&self, job: &Job, to: &QuotaRef) -> Vec<(&JobName, &Claimant)> {
         let inherited = self.0.get(&job.name).filter(|_| !job.followers.is_empty());
         let rank = inherited.map_or(job.priority, |own| own.rank.max(job.priority));

@@ -14,8 +14,8 @@ use crate::model::schedule::Timing;
 
 pub(crate) const TICK: Duration = Duration::from_micros(1);
 
-/// A job's schedule as the daemon last loaded it. Keeping it beside the position is what tells
-/// the slots that were owed before an edit from those that the edit would invent.
+/// A job's schedule as the daemon last loaded it. It is stored with the position, to separate
+/// the slots that were owed before an edit from those that the edit would add.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cursor {
     pub(crate) entries: Vec<Entry>,

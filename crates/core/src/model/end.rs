@@ -54,7 +54,7 @@ pub fn wants_verify(run: &Run, finish: &Finish) -> bool {
 }
 
 /// What an answer of `verify` says about work whose job did or did not claim success. A job that
-/// exited 0 is never run again on the word of `verify`: the site may only be slow to show the post.
+/// exited 0 is never run again because of `verify`: the site may only be slow to show the post.
 pub fn verified_effect(verify: &Exit, job_succeeded: bool) -> Effect {
     match *verify {
         Exit::SUCCESS => Effect::Done,
@@ -122,7 +122,7 @@ impl Report {
         Self { effect: Effect::Unknown, exit_code, took, ..Self::new(outcome, Some(cause)) }
     }
 
-    /// What stands if the supervisor is lost now, when the job has exited.
+    /// The report to record if the supervisor is lost now, after the job has exited.
     pub fn of_exit(job: &Job, run: &Run, finish: &Finish, took: Duration) -> Self {
         if job.verify.is_none() || !wants_verify(run, finish) {
             return Self::of_finish(job, run, finish, None, took);

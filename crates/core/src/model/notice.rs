@@ -41,9 +41,9 @@ pub struct Notice {
     pub topic: String,
     pub job: Option<JobName>,
     pub run: Option<RunId>,
-    /// A sentence about the latest of the events that it stands for.
+    /// A sentence about the latest of the events that it covers.
     pub text: String,
-    /// How many events it stands for.
+    /// How many events it covers.
     pub count: u64,
     pub first_at: Timestamp,
     pub last_at: Timestamp,
@@ -54,14 +54,14 @@ impl Notice {
         Self { kind, topic, job: None, run: None, text, count: 1, first_at: now, last_at: now }
     }
 
-    /// Makes it stand for `earlier` too.
+    /// Merges `earlier` into it.
     pub(crate) fn absorb(&mut self, earlier: &Self) {
         self.count += earlier.count;
         self.first_at = self.first_at.min(earlier.first_at);
     }
 }
 
-/// Who is told. It names channels, and holds no address or command.
+/// Where notices go. It names channels, and holds no address or command.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Audience {
     /// The jobs file that says what the channels are.

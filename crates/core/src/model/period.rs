@@ -29,7 +29,7 @@ impl Period {
     }
 }
 
-/// Where days begin and end: a zone, and the time of day at which the date turns.
+/// Where days begin and end: a zone, and the time of day at which the date changes.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Calendar {
     pub zone: Zone,

@@ -19,7 +19,7 @@ pub struct ProcessId {
 }
 
 impl ProcessId {
-    /// The `boot` of a system that will not tell its boots apart.
+    /// The `boot` of a system that gives no boot id.
     pub const UNKNOWN_BOOT: &str = "unknown";
 
     pub fn new(boot: String, pid: u32, started: u64) -> Self {
@@ -70,7 +70,7 @@ crate::serde_as_text!(ProcessId);
 pub enum Liveness {
     Alive,
     Dead,
-    /// It is out of this process's sight, as in another container, or the system would not say.
+    /// This process cannot check it: it is in another container, or the system gave no answer.
     Unknown,
 }
 

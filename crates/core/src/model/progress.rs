@@ -1,5 +1,5 @@
 //! How far a pending run has come. It is stored with the run, so that the daemon and a supervisor
-//! can hand the run to each other.
+//! can pass the run to each other.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

@@ -48,7 +48,7 @@ impl Origin {
     }
 }
 
-/// One line of a run's story.
+/// One line of a run's history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Note {
     pub at: Timestamp,
@@ -94,12 +94,12 @@ pub struct Run {
     /// daemon to take.
     pub daemon: Option<ProcessId>,
     pub progress: Progress,
-    /// When its supervisor last showed that it was there, or it last changed hands.
+    /// The time of its supervisor's last heartbeat, or of its last change of owner.
     pub heard_at: Timestamp,
     /// The job's own process, which does not begin until this is recorded.
     pub process: Option<ProcessId>,
     pub timeout_at: Option<Awake>,
-    /// The pool in whose line it stands, or whose seat it took.
+    /// The pool in whose line it waits, or whose seat it took.
     pub pool: Option<PoolName>,
     /// Its place in the pool's line, kept while it steps out.
     pub ticket: Option<i64>,
@@ -195,7 +195,7 @@ impl Run {
     pub fn note(&mut self, at: Timestamp, text: impl Into<String>) {
         const MOST_NOTES: usize = 40;
         if self.notes.len() == MOST_NOTES {
-            // How it began and how it stands say more than the middle of a long wait.
+            // The first and the latest notes matter more than the middle of a long wait.
             self.notes.remove(MOST_NOTES / 2);
         }
         self.notes.push(Note::new(at, text));

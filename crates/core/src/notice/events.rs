@@ -65,7 +65,7 @@ fn trouble(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<Option<Notice>> 
         | (Outcome::Skipped, Some(Reason::Done | Reason::Stopped | Reason::Removed)) => {
             return Ok(None);
         }
-        // The failure before it was not told, because this attempt was to follow.
+        // The failure before it was not reported, because this attempt was to follow.
         (Outcome::Skipped | Outcome::Missed, _) if run.attempt > 1 => {
             let text = format!("{} failed, and its retry was {}", run.job, run.verdict());
             return Ok(Some(about(txn, run, Kind::Failed, text)));
@@ -107,7 +107,7 @@ fn overlaps(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<Option<Notice>>
     }))
 }
 
-/// Raises what one transaction has to tell, as one notice for each topic.
+/// Raises the notices of one transaction, one for each topic.
 fn raise_together(txn: &mut Transaction<'_>, notices: Vec<Notice>) -> StoreResult<()> {
     let mut topics: BTreeMap<String, Notice> = BTreeMap::new();
     for mut notice in notices {
@@ -119,7 +119,7 @@ fn raise_together(txn: &mut Transaction<'_>, notices: Vec<Notice>) -> StoreResul
     topics.into_values().try_for_each(|notice| raise(txn, notice))
 }
 
-/// Tells of the runs that a transaction ended, once it has queued their retries.
+/// Reports the runs that a transaction ended, once it has queued their retries.
 pub(crate) fn of_runs(txn: &mut Transaction<'_>, ended: &[Run]) -> StoreResult<()> {
     let mut troubles = Vec::new();
     for run in ended {
@@ -134,13 +134,13 @@ pub(crate) fn of_runs(txn: &mut Transaction<'_>, ended: &[Run]) -> StoreResult<(
     raise_together(txn, troubles)
 }
 
-/// A notice about this host's daemon. `None` if there is nobody to tell.
+/// A notice about this host's daemon. `None` if it has no channel.
 fn about_daemon(txn: &Transaction<'_>, matter: &str, kind: Kind, text: String) -> Option<Notice> {
     let route = Route::all(txn).pop()?;
     Some(Notice::new(kind, format!("{matter} {}", route.sender), text, txn.now))
 }
 
-/// Tells of a broken edit.
+/// Reports a broken edit.
 pub(crate) fn of_event(
     txn: &mut Transaction<'_>,
     event: EventKind,
@@ -160,14 +160,14 @@ pub(crate) fn of_event(
     }
 }
 
-/// Tells that a broken edit has been mended, if there was one. A daemon may also load its last good
-/// copy, so a load alone does not show that.
+/// Reports that a broken edit has been fixed, if there was one. A daemon may also load its last
+/// good copy, so a load alone does not show that.
 pub fn file_in_force(txn: &mut Transaction<'_>) -> StoreResult<()> {
     let text = "the jobs file is in force again".into();
     about_daemon(txn, "file", Kind::Recovered, text).map_or(Ok(()), |it| recover(txn, it))
 }
 
-/// Tells why the daemon cannot start runs; with `None`, that it can again.
+/// Reports why the daemon cannot start runs; with `None`, that it can again.
 pub fn stalled_daemon(txn: &mut Transaction<'_>, problem: Option<&str>) -> StoreResult<()> {
     let Some(problem) = problem else {
         let text = "the daemon is starting runs again".into();
@@ -185,7 +185,7 @@ pub fn store_replaced(txn: &mut Transaction<'_>) -> StoreResult<()> {
     about_daemon(txn, "store", Kind::StoreReplaced, text).map_or(Ok(()), |it| raise(txn, it))
 }
 
-/// Tells that two machines share this host's name. Telling of it again does nothing.
+/// Reports that two machines share this host's name. A second call does nothing.
 pub fn host_clash(txn: &mut Transaction<'_>, text: String) -> StoreResult<()> {
     match about_daemon(txn, "name", Kind::HostClash, text) {
         Some(notice) if txn.tx.streak(&notice.topic)?.is_none() => raise(txn, notice),
@@ -193,7 +193,7 @@ pub fn host_clash(txn: &mut Transaction<'_>, text: String) -> StoreResult<()> {
     }
 }
 
-/// Tells of a run that is open on a host which has gone silent. Telling of it again does nothing.
+/// Reports a run that is open on a silent host. A second call does nothing.
 pub fn stranded(txn: &mut Transaction<'_>, run: &Run, text: String) -> StoreResult<()> {
     if !txn.policy.audience.wants(Kind::Stranded) {
         return Ok(());

@@ -1,6 +1,6 @@
-//! Notices: what a person should hear of, how repeats are folded, and when each channel is tried.
+//! Notices: which events raise one, how repeats are merged, and when each channel is tried.
 //!
-//! A notice is written in the transaction that records the thing it tells of, as one [`QueuedNotice`]
+//! A notice is written in the transaction that records its event, as one [`QueuedNotice`]
 //! for each channel. Each is deleted when its channel has taken it.
 
 pub mod delivery;
@@ -16,5 +16,5 @@ pub use self::events::{
 pub(crate) use self::events::{is_third_overlap, of_event, of_runs};
 use crate::ports::locks::Lock;
 
-/// Taken after every other lock, and only by a transaction that has something to tell.
+/// Taken after every other lock, and only by a transaction that raises a notice.
 const LOCK: [Lock; 1] = [Lock::Chore("notices")];

@@ -15,7 +15,7 @@ use crate::ports::locks::Locks;
 
 /// The rows that these rules read and write.
 pub trait Fleet: Locks {
-    /// Whether other hosts may use this store. If not, it keeps no rules and hears from no host.
+    /// Whether other hosts may use this store. If not, it stores no rules and no heartbeats.
     fn is_shared(&self) -> bool;
     fn is_read_only(&self) -> bool;
 
@@ -23,9 +23,9 @@ pub trait Fleet: Locks {
     fn agreements(&mut self) -> StoreResult<Vec<(Subject, Agreement)>>;
     fn put_agreement(&mut self, subject: &Subject, agreement: &Agreement) -> StoreResult<()>;
 
-    /// The hosts that have been heard from, by name.
+    /// The hosts that have sent a heartbeat, by name.
     fn hosts(&mut self) -> StoreResult<Vec<Host>>;
-    /// Notes that `process` has been heard from, under the host's name and as its installation.
+    /// Records a heartbeat of `process`, under the host's name and as its installation.
     fn put_host(
         &mut self,
         name: &HostName,
@@ -37,7 +37,7 @@ pub trait Fleet: Locks {
     fn delete_hosts_silent_since(&mut self, instant: Timestamp) -> StoreResult<()>;
 }
 
-/// How a host's terms stand to the store's.
+/// How a host's terms compare with the store's.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Standing {
     Agreed,

@@ -31,7 +31,7 @@ pub struct Filter {
     pub reason: Option<Reason>,
     pub host: Option<HostName>,
     pub card: Option<CardId>,
-    /// Only rows that stand for several missed slots.
+    /// Only rows that cover several missed slots.
     pub only_stretches: bool,
     pub only_started: bool,
     pub only_scheduled: bool,

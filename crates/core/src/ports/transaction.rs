@@ -28,7 +28,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// By the host's name and identity. [`Transaction::is_here`] also tells a cloned disk.
+    /// By the host's name and identity. [`Transaction::is_here`] also detects a cloned disk.
     pub fn is_here(&self, run: &Run) -> bool {
         let is_on_same_host = |owner| self.process.is_on_same_host(owner);
         !self.shares_store || run.host == self.host && run.owner().is_none_or(is_on_same_host)
@@ -48,7 +48,7 @@ impl Identity {
 /// nudge, such as a killed process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PollIntervals {
-    /// For whoever waits on another process.
+    /// For a process that waits on another.
     pub waiter: Duration,
     /// For a daemon with nothing to wait on.
     pub idle: Duration,
@@ -106,7 +106,7 @@ pub struct Transaction<'a> {
     pub now: Timestamp,
     pub(crate) owners_to_wake: Vec<ProcessId>,
     pub(crate) wakes_daemon: bool,
-    /// The runs that it has ended, if anybody is to be told of them.
+    /// The runs that it has ended, if they may raise notices.
     pub(crate) ended: Vec<Run>,
     pub(crate) events: Vec<(EventKind, String)>,
 }
@@ -200,7 +200,7 @@ impl<'a> Transaction<'a> {
     }
 
     /// Wakes the runs that may have been waiting for `run`. In a pool that is the first in line,
-    /// who wakes the next in turn.
+    /// which then wakes the next.
     pub fn wake_those_behind(&mut self, run: &Run) -> StoreResult<()> {
         if run.outcome != Outcome::Running {
             let held = self.tx.waiting_ahead(&run.job, Run::UNSAVED, None, 1)?;

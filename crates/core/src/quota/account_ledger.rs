@@ -19,7 +19,7 @@ use crate::ports::ledger::{CardQuery, Ledger, Use, UseQuery};
 pub(super) struct AccountLedger<'a> {
     pub locked: &'a LockedQuota<'a>,
     pub to: QuotaRef,
-    /// In the order of their turn.
+    /// Sorted by `turn`.
     pub entries: Vec<Entry>,
     /// Real use, and every waiting card at the instant it would start.
     pub timeline: Timeline,
@@ -35,9 +35,9 @@ pub(super) struct Entry {
     pub placed: Option<Timestamp>,
     /// What keeps it from starting when it was booked to.
     pub obstacle: Option<Obstacle>,
-    /// Why it may be booked earlier than it stands, which otherwise never happens.
+    /// Why it may move to an earlier booking, which otherwise never happens.
     pub freed: Option<&'static str>,
-    /// The lines of its story that are not written yet.
+    /// The lines of its history that are not written yet.
     pub news: Vec<Move>,
     pub must_write: bool,
     /// Its booking in the store, if the one in `card` holds only for as long as this clock does.
@@ -89,7 +89,7 @@ impl Entry {
         self.card.cost.get().into()
     }
 
-    /// Adds a line to the card's story.
+    /// Adds a line to the card's history.
     pub fn tell(&mut self, now: Timestamp, why: impl Into<String>) {
         let date = self.stored().date;
         let card = &mut self.card;
@@ -180,7 +180,7 @@ impl<'a> AccountLedger<'a> {
         self.add_cards(tx, cards, prepare)
     }
 
-    /// Fills a book that has no cards yet, and books them again.
+    /// Adds cards to a ledger that has none yet, and books them again.
     pub fn add_cards(
         &mut self,
         tx: &mut dyn Ledger,
@@ -266,7 +266,7 @@ impl<'a> AccountLedger<'a> {
         Ok(Some(self.entries.len() - 1))
     }
 
-    /// Takes `step` and saves the book, keeping the card's use in step with its state.
+    /// Applies `step` and saves the ledger, keeping the card's use consistent with its state.
     /// Says whether the card's state allowed it.
     pub fn advance(
         &mut self,
@@ -347,7 +347,7 @@ impl<'a> AccountLedger<'a> {
         }
     }
 
-    /// The card as it stands, without its data.
+    /// The card's current state, without its data.
     pub fn bare_view(&self, entry: &Entry) -> CardView {
         let card = entry.card.clone();
         let due = match entry.placed {

@@ -93,7 +93,7 @@ pub fn add_card(
     Ok(Ok(Booked { view, existing, passed_over }))
 }
 
-/// One id for two pieces of work would lose the second in silence.
+/// One id for two pieces of work would lose the second with no error.
 fn check_same(tx: &mut dyn Ledger, card: &Card, request: &Request) -> CoreResult<()> {
     let differs = |what: String| {
         InputError::new(format!("card {} of {} was added with {what}", card.id, request.to))
@@ -112,7 +112,7 @@ fn check_same(tx: &mut dyn Ledger, card: &Card, request: &Request) -> CoreResult
     Ok(())
 }
 
-/// The instant to book, and what was in the way of the first date.
+/// The instant to book, and what blocked the first date.
 fn first_opening(
     ledger: &AccountLedger,
     request: &Request,
@@ -202,7 +202,7 @@ fn already_done(ledger: &AccountLedger, request: &Request, recorded: Use) -> Ent
 }
 
 impl AccountLedger<'_> {
-    /// The turn that comes after every open card's.
+    /// The position after every open card's.
     pub(super) fn next_turn(&self) -> i64 {
         self.entries.iter().map(|entry| entry.card.turn + 1).max().unwrap_or(0)
     }

@@ -11,9 +11,9 @@ use crate::model::name::{CardId, QuotaRef};
 use crate::ports::ledger::{Attempt, CardQuery, Ledger};
 
 impl<'a> AccountLedger<'a> {
-    /// A book from which to start `only`, or else the first card that `untried_in` has not tried.
-    /// If that card is due and no other can be in its way, the book has it alone, and the flag is
-    /// true. Otherwise the book is whole.
+    /// A ledger from which to start `only`, or else the first card that `untried_in` has not tried.
+    /// If that card is due and no other can block it, only it is loaded, and the flag is true.
+    /// Otherwise every card is loaded.
     pub(super) fn open_to_start(
         tx: &mut dyn Ledger,
         locked: &'a LockedQuota<'a>,
@@ -33,13 +33,13 @@ impl<'a> AccountLedger<'a> {
         Ok((ledger, false))
     }
 
-    /// Whether booking again would leave every card that is due where it is. The book has no cards.
+    /// Whether booking again would leave every due card where it is. The ledger has no cards.
     pub(super) fn has_room_for_all_due(&self, tx: &mut dyn Ledger) -> CoreResult<bool> {
         let locked = self.locked;
         let Some(rules) = locked.rules.filter(|rules| rules.min_gap.is_none()) else {
             return Ok(false);
         };
-        // Only a pinned card can go ahead of one that is due, and only if one rule sees both.
+        // Only a pinned card can go ahead of one that is due, and only if one rule counts both.
         let ends = rules.per.keys().map(|unit| locked.calendar.period(*unit, locked.now).end);
         let near = ends.fold(after(locked.now, rules.reach()), Timestamp::max);
         let waiting = tx.waiting(&self.to, locked.now, near)?;

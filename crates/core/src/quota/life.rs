@@ -36,7 +36,7 @@ pub struct Changed {
     pub was_edited: bool,
 }
 
-/// Makes `change`, with `note` as the reason in the card's story. A change that the card's state
+/// Makes `change`, with `note` as the reason in the card's history. A change that the card's state
 /// does not allow is an input error, except that a start is refused.
 pub fn change_card(
     tx: &mut dyn Ledger,

@@ -20,7 +20,7 @@ use crate::ports::locks::Lock;
 pub(super) struct LockedQuota<'a> {
     pub name: QuotaName,
     /// `None` for a quota that was used once and has left the file, and for one whose rules the
-    /// other hosts dispute. Its cards stand still.
+    /// other hosts dispute. Its cards are not moved or expired.
     pub rules: Option<&'a Rules>,
     pub calendar: Calendar,
     pub now: Timestamp,
@@ -123,7 +123,7 @@ impl<'a> LockedQuota<'a> {
         }
     }
 
-    /// The end of the hold that stands on `to`, if one does.
+    /// The end of the hold on `to`, if one is in force.
     pub fn held_until(&self, to: &QuotaRef) -> Option<Timestamp> {
         let applies = |hold: &&Hold| hold.on.account.is_none() || hold.on == *to;
         let ends = self.holds.iter().filter(applies).map(|hold| self.end_of(hold));
@@ -140,7 +140,7 @@ impl<'a> LockedQuota<'a> {
         self.calendar.zone.first_instant(civil)
     }
 
-    /// How far back `rules` see from `at`.
+    /// How far back from `at` the `rules` count use.
     pub fn sight(&self, rules: &Rules, at: Timestamp) -> Timestamp {
         let periods = rules.per.keys().map(|unit| self.calendar.period(*unit, at).start);
         periods.fold(before(at, rules.reach()), Timestamp::min)

@@ -1,7 +1,7 @@
 //! Limits on use over time, and the cards booked against them.
 //!
-//! Every operation takes its quota's lock, which gives the time, and opens the account's `AccountLedger`.
-//! Opening a book does time's work on it in memory: cards expire and slide. An operation that
+//! Every operation takes its quota's lock, which gives the time, and opens an `AccountLedger`.
+//! Opening it expires overdue cards and moves late ones, in memory. An operation that
 //! changes something saves that too; one that only reads shows it and writes nothing.
 
 mod account_ledger;

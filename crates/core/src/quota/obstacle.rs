@@ -1,4 +1,4 @@
-//! What stands in the way of a use, and how to say so.
+//! What blocks a use, and the message for it.
 
 use std::fmt;
 use std::time::Duration;
@@ -65,7 +65,7 @@ pub(super) enum Obstacle {
 }
 
 impl Obstacle {
-    /// The first instant at which it is out of the way, if there is one.
+    /// The first instant at which it no longer blocks, if there is one.
     pub fn clears(self) -> Option<Timestamp> {
         match self {
             Self::TooDear { .. } => None,

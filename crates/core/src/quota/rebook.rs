@@ -22,7 +22,7 @@ struct Wish {
     obstacle: Option<Obstacle>,
 }
 
-/// Places every wish on `timeline`, in time that is close to linear.
+/// Places every request on `timeline`, in time that is close to linear.
 fn place(wishes: &mut [Wish], mut timeline: Timeline) -> Timeline {
     // For each cost, a stretch that was searched in vain. Room only shrinks, so it stays full.
     let mut searched: BTreeMap<u64, (Timestamp, Timestamp)> = BTreeMap::new();

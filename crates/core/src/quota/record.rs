@@ -1,4 +1,4 @@
-//! Use that was made elsewhere, coming in, and the whole ledger, going out.
+//! Records use that was made elsewhere, and exports the whole ledger.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::num::NonZeroU32;
@@ -159,7 +159,7 @@ impl<'a> Importer<'a> {
         let intake = match self.accounts.get_mut(&to) {
             Some(intake) => intake,
             None => {
-                // The accounts of one quota all have the same form, so the first speaks for them.
+                // The accounts of one quota all have the same form, so only the first is checked.
                 if let Some((other, _)) = accounts_of(&self.accounts, &to.quota).next()
                     && other.account.is_some() != to.account.is_some()
                 {

@@ -78,7 +78,7 @@ fn desks_for<'a>(
     LockedQuota::open_all(tx, quotas, charges.iter().map(|charge| charge.to.quota.clone()))
 }
 
-/// One book for each account, with all that is charged to it.
+/// One ledger for each account, with all that is charged to it.
 fn books_for<'a>(
     tx: &mut dyn Ledger,
     locked_quotas: &'a [LockedQuota<'a>],
@@ -247,7 +247,7 @@ pub fn start_card(
 }
 
 /// Settles a card that `run` started, if it is still `started` or `unknown` from that run; says
-/// whether it was. `why` goes into its story. Works for a quota that is no longer in `quotas`.
+/// whether it was. `why` goes into its history. Works for a quota that is no longer in `quotas`.
 pub fn settle_card(
     tx: &mut dyn Ledger,
     quotas: &Quotas,

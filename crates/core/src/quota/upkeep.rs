@@ -1,4 +1,4 @@
-//! Chores that cover every quota.
+//! Maintenance that covers every quota.
 
 use jiff::Timestamp;
 
@@ -10,14 +10,14 @@ use crate::model::error::CoreResult;
 use crate::model::quota::Quotas;
 use crate::ports::ledger::{Ledger, UseQuery};
 
-/// The cards that time has just overtaken. Each is reported by one sweep only.
+/// The cards that have just become overdue. Each is reported by one sweep only.
 #[derive(Debug, Default)]
 pub struct Swept {
     pub unknown: Vec<CardRef>,
     pub expired: Vec<CardRef>,
 }
 
-/// Time's own work on every quota: expiry, stale starts, sliding.
+/// In every quota, expires overdue cards, marks stale starts and moves late cards.
 pub fn sweep(tx: &mut dyn Ledger, quotas: &Quotas) -> CoreResult<Swept> {
     let names = tx.quota_names()?;
     let mut swept = Swept::default();
@@ -41,19 +41,19 @@ pub fn sweep(tx: &mut dyn Ledger, quotas: &Quotas) -> CoreResult<Swept> {
     Ok(swept)
 }
 
-/// Drops use and stories older than `before` that no rule can still see. Card ids stay for good.
+/// Deletes use and card history older than `before` that no rule still counts. Card ids are kept.
 pub fn prune(tx: &mut dyn Ledger, quotas: &Quotas, before: Timestamp) -> CoreResult<u64> {
     let names = tx.quota_names()?;
     let mut dropped = 0;
     for locked in LockedQuota::open_all(tx, quotas, names)? {
         for to in locked.refs() {
             dropped += tx.drop_stories(&to, before)?;
-            // The rules of a quota that this file lacks may stand in another.
+            // The rules of a quota that this file lacks may be in another file.
             let Some(rules) = locked.rules else { continue };
             // This notes the use that a clock which was behind made look old.
             AccountLedger::without_cards(tx, &locked, &to)?.save(tx)?;
-            // Sight is measured from the last old use and not from now, so that one boot with
-            // the clock in the next century does not wipe out what was spent today.
+            // The rules' range is measured from the last old use, not from now, so that one boot
+            // with the clock in the next century does not delete today's use.
             let Some(last) = tx.uses(&to, UseQuery::LastSoundBefore(before.min(locked.now)))?.pop()
             else {
                 continue;

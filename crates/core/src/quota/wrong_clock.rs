@@ -1,4 +1,4 @@
-//! Going on when the store holds times that the clock has not reached.
+//! Handles a store that holds times which the clock has not reached.
 //!
 //! Either the clock was ahead then, or it is behind now, and nothing tells which. So no stored
 //! date, pin or use is changed. A use or a hold gains a second instant at which it counts, and a
@@ -80,7 +80,7 @@ impl LockedQuota<'_> {
         }
     }
 
-    /// Whether the stored booking of a card may be the work of a clock that was ahead.
+    /// Whether the stored booking of a card may have been made under a clock that was ahead.
     fn is_booked_in_the_future(&self, card: &Card) -> bool {
         let was_seen_early =
             after(card.changed_at, DAY) < card.booked_at && self.now < card.booked_at;
@@ -183,7 +183,7 @@ impl AccountLedger<'_> {
     fn dates_so_far(&self, tx: &mut dyn Ledger) -> CoreResult<HashMap<CardId, Date>> {
         let moves = tx.stories_booked_after(&self.to, self.locked.now)?;
         let date = |story: &[super::Move]| {
-            // A clock that was only hours ahead is believed, unless that is the booking in doubt.
+            // A clock that was only hours ahead is trusted, unless it made the suspect booking.
             let sound =
                 before(story.last()?.at, DAY).clamp(self.locked.now, self.locked.suspect_after());
             let so_far = story.iter().take_while(|line| line.at <= sound);

@@ -17,9 +17,9 @@ use crate::notice::delivery::Backlog;
 use crate::notice::is_third_overlap;
 use crate::ports::transaction::Transaction;
 
-/// A living daemon claims a slot at once. After this long it is not merely busy.
+/// A live daemon claims a slot at once. After this long it is not merely busy.
 const UNCLAIMED: Duration = Duration::from_secs(10);
-/// A supervisor takes a run soon after its turn, even in a burst on a slow machine.
+/// A supervisor takes a run soon after it is ready, even in a burst on a slow machine.
 const UNSUPERVISED: Duration = Duration::from_secs(60);
 
 crate::word_enum! {
@@ -171,7 +171,7 @@ fn unsupervised_run(
     let ended = overview.jobs.iter().filter_map(|job| job.last.as_ref()).filter(is_the_daemons);
     let progress = open().chain(ended).filter_map(|run| run.ended_at.or(run.started_at));
     let since = progress.fold(steady.max(ready_at(first)), Timestamp::max);
-    // Each run that waits at a gate may have had a turn since then.
+    // Each run that waits at a gate may have used one `catch_up_gap` since then.
     let turns = 1 + pending().filter(|run| is_at_a_gate(run)).count() as u32;
     let limit = txn.policy.catch_up_gap.saturating_mul(turns).saturating_add(UNSUPERVISED);
     (between(since, txn.now) > limit).then(|| (first.job.clone(), first.not_before))

@@ -92,7 +92,7 @@ pub fn explain(
     let Some(run) = runs.pop() else { return absence::explain(txn, scene, job, &span, when) };
     let mut explanation = explain_run(txn, scene, &run)?;
     if *when == When::Latest && !run.is_open() && run.started_at.is_none() {
-        // A skip alone would not say how the work itself stands.
+        // A skip alone would not say whether the work itself is done.
         let through = Some(run.slot);
         runs.extend(txn.tx.latest_run(Filter {
             only_started: true,
@@ -106,7 +106,7 @@ pub fn explain(
     Ok(explanation)
 }
 
-/// The runs in hand, the one to explain last. With none, the time at which there should be one.
+/// The open runs, the one to explain last. With none, the time at which there should be one.
 fn latest(
     txn: &mut Transaction<'_>,
     scene: &Scene<'_>,
@@ -238,7 +238,7 @@ pub fn explain_run(
     Ok(with_standing(txn, explanation, scene, &pauses, run.reason)?)
 }
 
-/// Adds what stands in the way of the job's coming runs, unless that has been said.
+/// Adds what blocks the job's coming runs, unless that has been said.
 pub(super) fn with_standing(
     txn: &mut Transaction<'_>,
     mut explanation: Explanation,

@@ -25,7 +25,7 @@ use crate::model::zone::Zone;
 use crate::ports::records::Pause;
 use crate::ports::transaction::Transaction;
 
-/// The outcomes that stand against a job until it next succeeds. The store has an index of them.
+/// The outcomes that mark a job as failing until it next succeeds. The store has an index of them.
 pub const FAILURES: &[Outcome] = &[Outcome::Failed, Outcome::TimedOut, Outcome::Interrupted];
 
 /// What a report needs to know beside the store.

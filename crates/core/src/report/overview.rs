@@ -1,4 +1,4 @@
-//! How everything stands at one moment.
+//! The state of everything at one moment.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -48,7 +48,7 @@ pub struct Overview {
 }
 
 impl Overview {
-    /// Adds the living daemon's own account of why runs are not starting.
+    /// Adds the running daemon's own report of why runs are not starting.
     pub fn note_stall(&mut self, problem: &str) {
         self.concerns.retain(|concern| concern.kind != Topic::StalledDaemon);
         self.concerns.insert(0, concern::stall(problem));
@@ -65,7 +65,7 @@ pub struct Open {
     pub run: Run,
     /// Whether it is this machine's.
     pub is_here: bool,
-    /// Whether its supervisor has gone, and nobody has seen to it yet.
+    /// Whether its supervisor has gone, and no process has recovered it yet.
     pub is_unattended: bool,
 }
 
@@ -136,7 +136,7 @@ pub fn overview(txn: &mut Transaction<'_>, scene: &Scene<'_>) -> CoreResult<Over
     Ok(overview)
 }
 
-/// The daemon does not rewrite a long line each time it moves, so who is in the way is worked out here.
+/// The daemon does not rewrite a long line each time it moves, so blockers are computed here.
 pub(super) fn refresh_waits(txn: &mut Transaction<'_>, runs: &mut [Run]) -> StoreResult<()> {
     let mut seats = BTreeMap::new();
     for run in runs.iter_mut().filter(|run| run.daemon.is_some()) {

@@ -62,7 +62,7 @@ fn start(txn: &mut Transaction<'_>, run: &Run, at: Timestamp) -> StoreResult<Str
     Ok(text)
 }
 
-/// How it stands, to follow the job's name.
+/// Its state, as words to follow the job's name.
 pub fn summary(run: &Run, now: Timestamp) -> String {
     let verdict = match (run.outcome, run.started_at) {
         (Outcome::Running, Some(start)) => {

@@ -1,4 +1,4 @@
-//! When this machine's daemon kept watch, as its events tell it.
+//! When this machine's daemon was running and awake, according to its events.
 
 use std::time::Duration;
 
@@ -40,7 +40,7 @@ impl DaemonHistory {
         self.is_alive || !self.events.is_empty()
     }
 
-    /// The edit that the living daemon has refused.
+    /// The edit that the running daemon has refused.
     pub(super) fn broken_edit(&self) -> Option<&Event> {
         self.last(&[EventKind::Started, EventKind::Reloaded, EventKind::BrokenEdit])
             .filter(|event| self.is_alive && event.kind == EventKind::BrokenEdit)
@@ -56,7 +56,7 @@ impl DaemonHistory {
         self.last(&unsteady).map(|event| event.ended_at).max(settled)
     }
 
-    /// Says why nobody kept watch at `instant`, if the events show that nobody did.
+    /// Says why no daemon was active at `instant`, if the events show that none was.
     pub(super) fn gap(&self, instant: Timestamp, zone: &Zone, now: Timestamp) -> Option<Gap> {
         let time = |instant| zone.brief(instant, now);
         let holds_it = |event: &&Event| (event.began_at..event.ended_at).contains(&instant);
@@ -108,7 +108,7 @@ impl DaemonHistory {
     }
 }
 
-/// A time when nobody kept watch, in words.
+/// A time when no daemon was active, in words.
 pub(super) enum Gap {
     Asleep(String),
     Stopped(String),

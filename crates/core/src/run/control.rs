@@ -70,7 +70,7 @@ pub fn pauses_of(txn: &mut Transaction<'_>, job: &JobName) -> StoreResult<Vec<Pa
 pub enum Stopping {
     /// It had not started, or nothing of it was left.
     Ended,
-    /// Tell this supervisor, which ends the job.
+    /// Signal this supervisor, which ends the job.
     Signal(ProcessId),
     /// End this job, which has no supervisor.
     EndTree(ProcessId),
@@ -95,7 +95,7 @@ pub fn stop(txn: &mut Transaction<'_>, job: &JobName) -> CoreResult<Vec<(Run, St
             }
         };
         if matches!(stopping, Stopping::Signal(_) | Stopping::EndTree(_)) {
-            // Whoever records its end must know, however the job takes the signal.
+            // The process that records its end must know, however the job handles the signal.
             run.mark_ending(Reason::Stopped);
             txn.save(&mut run)?;
         }

@@ -98,7 +98,7 @@ pub(super) fn retry(
         return Ok(None);
     }
     let mut next = run.next_attempt(txn.now, after(txn.now, delay), delay);
-    // Nobody else would run a standalone run's next attempt.
+    // No other process would run a standalone run's next attempt.
     if run.origin == Origin::Manual {
         if !txn.me().supervises(run) {
             return Ok(None);
@@ -118,7 +118,7 @@ pub struct UnverifiedRun {
     pub card: Option<CardRef>,
 }
 
-/// Acts on what `verify` now says about earlier work. Gives a note for the asking run's story.
+/// Acts on what `verify` now says about earlier work. Gives a note for the asking run's history.
 pub fn resolve(
     txn: &mut Transaction<'_>,
     job: &Job,

@@ -1,4 +1,4 @@
-//! The life of one supervisor: through the gates, the job, `verify`, and the record of its end.
+//! The supervisor's loop: the gates, the job, `verify`, and the record of the end.
 //!
 //! It is `async` only so that a simulator can run many of them on a virtual clock. The real
 //! [`Host`] blocks, and never yields.
@@ -43,7 +43,7 @@ pub struct Options {
     pub waited: Duration,
 }
 
-/// Sees a run through, with its further cards and attempts, and gives those that ended.
+/// Supervises a run, with its further cards and attempts, and returns those that ended.
 pub async fn supervise<H: Host>(
     host: &H,
     policy: &Policy,
@@ -79,12 +79,12 @@ struct Supervisor<'a, H> {
     policy: &'a Policy,
     job: &'a Job,
     options: Options,
-    /// The run in hand; `None` until a standalone run has been stored.
+    /// The current run; `None` until a standalone run has been stored.
     id: Option<RunId>,
     /// Whether the run has yet to be adopted.
     is_new: bool,
     progress: Progress,
-    /// For the run's story. The next step writes them down.
+    /// Notes for the run's history. The next step stores them.
     notes: Vec<String>,
     /// Since the last step.
     has_slept: bool,
@@ -168,7 +168,7 @@ impl<H: Host> Supervisor<'_, H> {
                 for other in others {
                     if let Some(orphan) = recovery::recover(self.machine, self.policy, &other)? {
                         self.host.end_tree(&orphan).await;
-                        // It may be beyond this user's reach, and then must not be tried without rest.
+                        // This user may not be allowed to kill it, so pause before trying again.
                         if self.machine.is_alive(&orphan) {
                             self.host.pause(SECOND).await;
                         }
@@ -179,7 +179,7 @@ impl<H: Host> Supervisor<'_, H> {
         Ok(Flow::Continue(()))
     }
 
-    /// Lets go of `run`, and takes up `next` if it is this supervisor's.
+    /// Finishes with `run`, and continues with `next` if it is this supervisor's.
     fn move_on(&mut self, run: Run, next: Option<Run>) -> Flow {
         let attempt = run.attempt;
         if !run.is_open() {

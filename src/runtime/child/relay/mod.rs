@@ -1,4 +1,4 @@
-//! Carrying a job's output to its log and, if it is attached, on to whoever started offpeak.
+//! Copies a job's output to its log and, if it is attached, to the caller of offpeak.
 //!
 //! Nothing here blocks: a slow reader slows the job, as it would without offpeak, but never the
 //! supervisor, whose timeout must still work.
@@ -172,7 +172,7 @@ impl<'a> Relay<'a> {
                 }
                 self.deliver(index);
             }
-            // The standby will see to the log and to files, but not to pipes.
+            // The output drainer will write to the log and to files, but not to pipes.
             let streams = self.streams.iter().zip(budgets);
             let open: Vec<BorrowedFd> = streams
                 .filter(|(stream, budget)| stream.outlet.is_some() && *budget > 0)
@@ -204,7 +204,7 @@ impl<'a> Relay<'a> {
         None
     }
 
-    /// Leaves whatever is still to come to the standby.
+    /// Leaves any further output to the output drainer.
     fn hand_over(&mut self) {
         self.streams.iter_mut().for_each(|stream| stream.source = None);
         self.standby = None;

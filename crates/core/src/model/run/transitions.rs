@@ -139,7 +139,7 @@ impl Run {
         Ok(())
     }
 
-    /// Notes that its job is being ended, for whoever records the end.
+    /// Notes that its job is being ended, for the process that records the end.
     pub fn mark_ending(&mut self, reason: Reason) {
         self.reason = Some(reason);
     }
@@ -161,7 +161,7 @@ impl Run {
         Ok(())
     }
 
-    /// Turns an interrupted run into a success, on the word of `verify`.
+    /// Turns an interrupted run into a success, because `verify` confirmed it.
     pub fn confirm_success(&mut self) -> StoreResult<()> {
         self.change_to(Outcome::Succeeded)?;
         let said = std::mem::take(&mut self.detail);

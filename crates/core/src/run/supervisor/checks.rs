@@ -54,7 +54,7 @@ impl<H: Host> Supervisor<'_, H> {
 
     pub(super) async fn ask_verify(&mut self, run: &Run, doubt: UnverifiedRun) -> CoreResult<()> {
         let Some(command) = &self.job.verify else { return Ok(()) };
-        // It is asked about the earlier run, so it is told that run's slot and date.
+        // It is asked about the earlier run, so it gets that run's slot and date.
         let earlier = self.with_run(self.patience(), |txn, _| Ok(txn.tx.run(doubt.run)?)).await?;
         let subject = earlier.and_then(|(_, earlier)| earlier);
         let variables = self.variables(subject.as_ref().unwrap_or(run), doubt.card.as_ref());

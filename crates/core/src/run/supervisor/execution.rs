@@ -43,8 +43,8 @@ impl<H: Host> Supervisor<'_, H> {
 
         let verify = match &self.job.verify {
             Some(command) if end::wants_verify(&run, &finish) => {
-                // A job that exited 0 must never be started again on a later word of `verify`. The file needs
-                // no lock, and the row is for other hosts.
+                // A job that exited 0 must never start again, whatever `verify` says later. The
+                // file needs no lock, and the row is for other hosts.
                 loop {
                     let is_kept = keep_exit(&finish);
                     let stored = self.record_exit(&run, &finish, took).await;
@@ -67,7 +67,7 @@ impl<H: Host> Supervisor<'_, H> {
         self.record_end(&run, report, started, note, has_kept).await
     }
 
-    /// The report with the time of its end, for whoever records it later.
+    /// The report with the time of its end, for the process that records it later.
     fn dated(&self, run: &Run, report: Report, started: Reading) -> Report {
         let passed = self.machine.reading().uptime.0.saturating_sub(started.uptime.0);
         Report { ended_at: run.started_at.map(|start| after(start, passed)), ..report }
@@ -142,7 +142,7 @@ impl<H: Host> Supervisor<'_, H> {
             self.with_run(Duration::ZERO, |txn, run| record(txn, run, &report)).await;
         let mut has_said = false;
         while recorded.is_err() {
-            // Whoever finds this run once the store is back records the result that is kept here.
+            // The next process to find this run in the store records the result kept here.
             let is_kept = self.host.keep_report(run, &dated);
             if is_kept || !has_said {
                 self.host.observe_unrecorded(run, &dated, is_kept);

@@ -55,8 +55,8 @@ pub trait Host {
 
     fn forget_report(&self, run: &Run);
 
-    /// Hears that the store has not taken a result. If it is not kept either, the supervisor waits.
+    /// Called when a result could not be stored. If it is not kept either, the supervisor waits.
     fn observe_unrecorded(&self, _: &Run, _: &Report, _is_kept: bool) {}
-    /// Hears of the run whenever a step may have changed it.
+    /// Called with the run whenever a step may have changed it.
     fn observe(&self, run: &Run);
 }

@@ -61,8 +61,8 @@ impl<H: Host> Supervisor<'_, H> {
         Ok(Some((run, step)))
     }
 
-    /// Makes a new pending run this supervisor's, unless it is another's. Says whether it had lain
-    /// unwatched since the daemon let it go on.
+    /// Makes a new pending run this supervisor's, unless it is another's. Returns whether more than
+    /// `ON_TIME` has passed since the daemon dispatched it.
     pub(super) fn adopt(&self, txn: &mut Transaction<'_>, run: &mut Run) -> CoreResult<bool> {
         if !self.is_new || run.outcome != Outcome::Pending || run.supervisor.is_some() {
             return Ok(false);

@@ -1,4 +1,4 @@
-//! A supervisor's turns at the store, which may be away for a while.
+//! A supervisor's transactions, which are retried while the store is unreachable.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::run::{admission, gates};
 use crate::write_path::transact;
 
 impl<H: Host> Supervisor<'_, H> {
-    /// Tries a store that is away again for up to `patience`, so `work` must be able to meet its
+    /// Retries an unreachable store for up to `patience`, so `work` must be safe to run after its
     /// own earlier commit.
     pub(super) async fn retry_until<T>(
         &self,
@@ -35,7 +35,7 @@ impl<H: Host> Supervisor<'_, H> {
         }
     }
 
-    /// Takes a turn with the run in hand, as it is stored now.
+    /// Runs a transaction on the current run, as it is stored now.
     pub(super) async fn with_run<T>(
         &self,
         patience: Duration,

@@ -43,7 +43,7 @@ fn field(random: &mut Rng, low: i8, high: i8, dash: &str) -> (String, Vec<i8>) {
     match random.u8(..6) {
         0 | 1 => ("*".into(), (low..=high).collect()),
         2 if dash == "-" => (format!("*/{step}"), (low..=high).step_by(step).collect()),
-        // The small hours and the turn of the month are where things happen.
+        // Most edge cases are just after midnight or at the end of a month.
         2 | 3 => (format!("{low},{},{high}", low + 2), vec![low, low + 2, high]),
         4 => (format!("{low}{dash}{a:02}"), (low..=a).collect()),
         _ => (format!("{a}{dash}{b}/{step}"), (a..=b).step_by(step).collect()),
