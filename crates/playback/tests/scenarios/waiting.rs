@@ -95,3 +95,12 @@ fn a_pause_skips_a_run_that_the_daemon_holds_at_once() {
     laptop.until("01 08:05");
     assert_eq!(laptop.rows("a"), ["01 08:00 skipped paused"]);
 }
+
+#[test]
+fn a_run_that_may_not_wait_gives_up_on_a_target_that_is_known_to_be_down() {
+    let hasty = Job { wait_limit: length("0s"), ..online(job("b", "08:01")) };
+    let laptop = Laptop::new("01 07:00", [online(job("a", "08:00")), hasty]);
+    laptop.set_online(false);
+    laptop.until("01 08:01");
+    assert_eq!(laptop.rows("b"), ["01 08:01 failed network"]);
+}

@@ -17,7 +17,9 @@ pub fn none_past_its_limit(record: &Record, _: &Remains) -> Verdict {
         let within = |limit: Option<Duration>, reasons: &[Reason]| {
             let counted = lengths.iter().filter(|(reason, _)| reasons.contains(reason));
             let waited: Duration = counted.map(|(_, length)| *length).sum();
-            require(limit.is_none_or(|limit| waited <= limit + SECOND), || {
+            // A daemon that has just slept ends no wait until the machine has settled.
+            let slack = if run.daemon.is_some() { 31 * SECOND } else { SECOND };
+            require(limit.is_none_or(|limit| waited <= limit + slack), || {
                 format!("run {} of {} waited {waited:?} for {reasons:?}", run.id, run.job)
             })
         };

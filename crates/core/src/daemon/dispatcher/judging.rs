@@ -292,8 +292,13 @@ impl Dispatcher {
             // It stays for as long as its supervisor, which may hand it back.
             Ruling::Gone if entry.supervisors > 0 => self.waiting.put(id, Place::default()),
             Ruling::Gone => self.waiting.remove(id),
-            Ruling::Early(place) | Ruling::Waits(place) | Ruling::AwaitsNetwork(place) => {
-                self.waiting.put(id, place)
+            Ruling::Early(place) | Ruling::Waits(place) => self.waiting.put(id, place),
+            Ruling::AwaitsNetwork(mut place) => {
+                // With no time left it waits only for a verdict, which another run may have had already.
+                if job.is_some_and(|job| matches!(self.probes.reach(job, awake), Reach::Down)) {
+                    place.timer.get_or_insert(awake);
+                }
+                self.waiting.put(id, place);
             }
             Ruling::Recover(runs) => {
                 let is_slow = runs.iter().any(|run| run.outcome == Outcome::Running);
