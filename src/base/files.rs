@@ -1,9 +1,9 @@
 //! Reading the user's files, and writing private ones.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -39,6 +39,8 @@ pub enum Found {
 thread_local! {
     /// The attempts so far. `None` outside [`without_waiting`].
     static ATTEMPTS: RefCell<Option<Vec<(PathBuf, Found)>>> = const { RefCell::new(None) };
+    /// True inside [`without_pipes`].
+    static REFUSES_PIPES: Cell<bool> = const { Cell::new(false) };
 }
 
 static ONLY_REPORTS: AtomicBool = AtomicBool::new(false);
@@ -57,12 +59,42 @@ pub fn without_waiting<T>(work: impl FnOnce() -> T) -> (T, Vec<(PathBuf, Found)>
     (value, ATTEMPTS.replace(outer).unwrap_or_default())
 }
 
+/// Runs `work`, in which only regular files are read: opening a FIFO may block for ever.
+pub fn without_pipes<T>(work: impl FnOnce() -> T) -> T {
+    let outer = REFUSES_PIPES.replace(true);
+    let value = work();
+    REFUSES_PIPES.set(outer);
+    value
+}
+
 /// Reads a whole file, refusing one past the stated limit. Half of a file may be valid and lack a
 /// quota, so a process that is writing it is waited for.
 pub fn read_bytes(path: &Path) -> Result<Vec<u8>, InputError> {
+    until_finished(path, || attempt(path))
+}
+
+/// For a file that its writer may keep open and append to: waits until its last line is whole.
+/// Gives its length at that time, or `None` if it has no writer.
+pub fn await_line_end(file: &File, path: &Path) -> Result<Option<u64>, InputError> {
+    until_finished(path, || {
+        if !is_being_written(file, path) {
+            return (Ok(None), Found::Finished);
+        }
+        let (length, mut end) = (file.metadata().map_or(0, |file| file.len()), [0; 2]);
+        let read = file.read_at(&mut end, length.saturating_sub(2)).unwrap_or(0);
+        // In UTF-16LE, a zero byte follows the line end.
+        let is_whole = matches!(end[..read], [] | [.., b'\n' | b'\r'] | [b'\n' | b'\r', 0]);
+        (Ok(Some(length)), if is_whole { Found::Finished } else { Found::Unfinished })
+    })
+}
+
+fn until_finished<T>(
+    path: &Path,
+    attempt: impl Fn() -> (Result<T, InputError>, Found),
+) -> Result<T, InputError> {
     let (began, mut has_said) = (clock::awake(), false);
     loop {
-        let (read, found) = attempt(path);
+        let (read, found) = attempt();
         let may_wait = ATTEMPTS.with_borrow_mut(|attempts| {
             attempts.iter_mut().for_each(|attempts| attempts.push((path.into(), found)));
             attempts.is_none()
@@ -107,6 +139,10 @@ fn attempt(path: &Path) -> (Result<Vec<u8>, InputError>, Found) {
         InputError::new(format!("cannot read {}: {error}", path.display()))
             .with_hint("check the path and its permissions")
     };
+    if REFUSES_PIPES.get() && path.metadata().is_ok_and(|file| !file.is_file()) {
+        let error = InputError::new(format!("{} is not a regular file", path.display()));
+        return (Err(error.with_hint("put a file there, or restart the daemon")), Found::Finished);
+    }
     let file = match File::open(path) {
         Ok(file) => file,
         Err(error) => {

@@ -9,6 +9,7 @@ mod table;
 use std::path::{Path, PathBuf};
 
 use jiff::civil::Date;
+use offpeak_core::advice::{Kind, Warning};
 use offpeak_core::model::input::InputError;
 use offpeak_core::model::schedule::{SkipDates, parse_date};
 use offpeak_core::model::text;
@@ -76,16 +77,23 @@ fn read_list(path: &Path, reader: &mut Reader) -> Result<Vec<Date>, InputError> 
             || rest.starts_with(['{', '[', ']', '"', '\''])
             || rest.contains(',') && rest.ends_with(']')
     });
+    let mut left_out = Vec::new();
     let dates = if first.starts_with('{') || opens_array {
-        json::dates(&text, part)
+        json::dates(&text, part, &mut left_out)
     } else if part.is_some() {
         return Err(InputError::new(format!("{} is not JSON, so it has no parts", file.display()))
             .with_hint("remove the `#` and what follows it"));
     } else if first.eq_ignore_ascii_case("BEGIN:VCALENDAR") {
         ics::dates(&text, &mut reader.dates_gathered)
     } else {
-        table::dates(&text)
+        table::dates(&text, &mut left_out)
     };
+    for (heading, count) in left_out {
+        let rows = if count == 1 { "row" } else { "rows" };
+        let message = format!("{}: the column {heading} leaves out {count} {rows}", path.display());
+        let hint = "jobs run on those dates; to skip every listed date, remove the column";
+        reader.warnings.push(Warning::new(Kind::Holidays, message, hint));
+    }
     match dates {
         Ok(Some(dates)) => Ok(dates),
         Ok(None) => Err(InputError::new(format!("{} holds no dates", file.display()))

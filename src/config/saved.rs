@@ -179,7 +179,8 @@ fn header(file: &mut impl BufRead) -> io::Result<(Settings, Vec<SkipDates>)> {
 /// No copy holds the database's password, so it is read again from where it came.
 fn with_password(settings: Settings) -> Settings {
     let Some(bare) = &settings.database else { return settings };
-    let written = || paths::written_database(&files::peek(settings.file.as_ref()?).ok()?);
+    let file = || settings.file.as_ref().filter(|file| file.is_file());
+    let written = || paths::written_database(&files::peek(file()?).ok()?);
     let is_the_one = |url: &String| without_password(url.trim()) == *bare;
     let given = std::env::var("OFFPEAK_DATABASE").ok().filter(is_the_one);
     let given = given.or_else(|| supervisor_database::inherited().filter(is_the_one));

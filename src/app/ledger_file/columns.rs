@@ -99,6 +99,10 @@ pub struct ColumnIndexes {
     places: [Option<usize>; Column::ALL.len()],
     /// The columns that may say that a row was not posted, in order.
     pub status: Vec<StatusColumn>,
+    /// Which of `status` is the post's own status.
+    pub main_status: Option<usize>,
+    /// The places that may hold the post's URL.
+    pub urls: Vec<usize>,
 }
 
 impl ColumnIndexes {
@@ -142,7 +146,16 @@ impl ColumnIndexes {
                 None => Some(column),
             }
         });
-        Self { places, status: status.collect() }
+        let status: Vec<_> = status.collect();
+        let main_status = status.iter().position(StatusColumn::is_main);
+        let urls = ["url posturl tweeturl", "permalink link"].map(|names| find(names, &is_near));
+        let names = [Column::Id, Column::Source].map(|column| places[column as usize]);
+        Self {
+            places,
+            status,
+            main_status,
+            urls: urls.into_iter().chain(names).flatten().collect(),
+        }
     }
 
     pub fn of(&self, column: Column) -> Option<usize> {

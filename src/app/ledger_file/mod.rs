@@ -26,6 +26,7 @@ pub use self::row::{Defaults, Meaning, Row};
 pub use self::status::StatusWord;
 pub use self::when::parse_when;
 pub use self::write::{Format, Writer};
+use crate::base::files;
 
 /// A file that is open, and can be read from its start more than once.
 pub struct LedgerFile {
@@ -59,10 +60,7 @@ impl LedgerFile {
             message: format!("{name}: {}", error.message),
             ..error
         };
-        let file = rereadable(path).map_err(|error| {
-            InputError::new(format!("cannot read {name}: {error}"))
-                .with_hint("check the path and its permissions")
-        })?;
+        let file = rereadable(path, &name)?;
         let encoding = text::encoding_of(&file).map_err(named)?;
         let layout = layout_of(&file, encoding, reading).map_err(named)?;
         Ok(Self { name, file, encoding, layout })
@@ -98,17 +96,25 @@ impl LedgerFile {
     }
 }
 
-/// A pipe is copied to a file first, so that the store is never locked while waiting for the pipe's writer.
-fn rereadable(path: &Path) -> io::Result<File> {
+/// A pipe is copied to a file first, so that the store is never locked while waiting for the pipe's
+/// writer. So are the whole lines of a file that has a writer, which may append half of another.
+fn rereadable(path: &Path, name: &str) -> Result<File, InputError> {
+    let cannot_read = |error: io::Error| {
+        InputError::new(format!("cannot read {name}: {error}"))
+            .with_hint("check the path and its permissions")
+    };
     let mut source: Box<dyn Read> = match path == "-" {
         true => Box::new(io::stdin()),
-        false => match File::open(path)? {
-            file if file.metadata()?.is_file() => return Ok(file),
-            pipe => Box::new(pipe),
+        false => match File::open(path).map_err(cannot_read)? {
+            pipe if !pipe.metadata().map_err(cannot_read)?.is_file() => Box::new(pipe),
+            file => match files::await_line_end(&file, path)? {
+                Some(length) => Box::new(file.take(length)),
+                None => return Ok(file),
+            },
         },
     };
-    let mut copy = tempfile::tempfile()?;
-    io::copy(&mut source, &mut copy)?;
+    let mut copy = tempfile::tempfile().map_err(cannot_read)?;
+    io::copy(&mut source, &mut copy).map_err(cannot_read)?;
     Ok(copy)
 }
 

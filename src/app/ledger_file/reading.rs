@@ -9,12 +9,13 @@ use offpeak_core::model::quota::Quotas;
 use offpeak_core::model::text::{self, label};
 
 use super::columns::{Column, ColumnIndexes, NamedColumn};
-use super::status::StatusWord;
+use super::status::{SeenStatuses, StatusWord};
 
 pub struct Reading<'q> {
     pub(super) quotas: &'q Quotas,
     pub(super) columns: Vec<NamedColumn>,
     pub(super) statuses: Vec<StatusWord>,
+    pub(super) seen: SeenStatuses,
     /// Each quota by its [`plain`] name; `None` where two share one.
     platforms: HashMap<String, Option<&'q QuotaName>>,
     /// For each of `columns`, whether some row had it.
@@ -32,7 +33,7 @@ impl<'q> Reading<'q> {
             platforms.entry(plain(name.as_str())).and_modify(|it| *it = None).or_insert(Some(name));
         }
         let found = columns.iter().map(|named| Cell::new(named.heading.is_empty())).collect();
-        Self { quotas, columns, statuses, platforms, found }
+        Self { quotas, columns, statuses, seen: SeenStatuses::default(), platforms, found }
     }
 
     /// `Qiita` and `ＱＩＩＴＡ` are the quota `qiita`, unless that leaves a choice.

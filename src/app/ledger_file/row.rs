@@ -84,7 +84,15 @@ impl<'a> Row<'a> {
     ) -> Result<Self, InputError> {
         let statuses = places.status.iter().take_while(|column| column.place < width);
         let statuses = statuses.map(|column| (column, cell(column.place)));
-        let standing = status::standing(statuses, &reading.statuses);
+        let cell_or_absent = |place| if place < width { cell(place) } else { Cell::Absent };
+        let has_url = places.urls.iter().any(
+            |place| matches!(cell_or_absent(*place), Cell::Text(text) if text.contains("://")),
+        );
+        let mut standing = status::standing(statuses, has_url, &reading.statuses);
+        if let (RowStatus::Counts, Some(main)) = (&standing, places.main_status) {
+            let column = &places.status[main];
+            standing = reading.seen.note(column, cell_or_absent(column.place), &reading.statuses);
+        }
         let text = |column| match places.of(column).filter(|place| *place < width).map(&cell) {
             Some(Cell::Text(text)) => Ok(text),
             None | Some(Cell::Absent) => Ok(""),

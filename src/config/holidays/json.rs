@@ -1,11 +1,11 @@
 //! Holidays in JSON: an array of dates or of objects, or an object keyed by date, in any wrapper.
 
-use jiff::civil::Date;
+use jiff::civil::{Date, DateTime};
 use offpeak_core::model::input::InputError;
 use offpeak_core::model::text::json::{self, Entry, RawValue};
 use offpeak_core::model::text::{self, LineCounter, label};
 
-use super::marks::{self, Day, Marks};
+use super::marks::{self, Day, LeftOut, Marks};
 use super::{LineError, date, first_word, is_dated, several_days};
 
 /// Where an object has several, the first here is its date.
@@ -33,7 +33,11 @@ struct Search<'j> {
     part: Option<&'j str>,
 }
 
-pub fn dates(text: &str, part: Option<&str>) -> Result<Option<Vec<Date>>, LineError> {
+pub fn dates(
+    text: &str,
+    part: Option<&str>,
+    left_out: &mut LeftOut,
+) -> Result<Option<Vec<Date>>, LineError> {
     let mut search = Search { json: text, lines: LineCounter::new(text, 1), part };
     let whole = json::parse(text).map_err(|json::SyntaxError { offset, error }| {
         let message = format!("it is not JSON: {}", error.message);
@@ -51,7 +55,7 @@ pub fn dates(text: &str, part: Option<&str>) -> Result<Option<Vec<Date>>, LineEr
         let cells: Vec<_> = cells.collect();
         marks.add(day, cells.iter().map(|(name, value)| (*name, &**value)));
     }
-    marks.holidays().map(Some)
+    marks.holidays(left_out).map(Some)
 }
 
 fn looks_dated(raw: &RawValue) -> bool {
@@ -67,6 +71,18 @@ fn dated<'j>(entries: &[Entry<'j>], keys: &str) -> Option<&'j RawValue> {
         let inner = inner.iter().find(|entry| label::is_in(&entry.name, "date iso"));
         Some(inner.map_or(value, |entry| entry.value)).filter(|value| looks_dated(value))
     })
+}
+
+/// Whether `start` and `end` only give the hours of the one day that `date` names.
+fn has_times_of_one_day(entries: &[Entry]) -> bool {
+    /// A holiday may begin on the evening before.
+    const MAX_HOURS: i64 = 36;
+    let time = |keys| {
+        let text = json::scalar(dated(entries, keys)?)?;
+        text.get(.."2027-01-01T00:00".len())?.parse::<DateTime>().ok()
+    };
+    let span = time("start").zip(time("end")).map(|(start, end)| end.duration_since(start));
+    dated(entries, "date").is_some() && span.is_some_and(|span| span.as_hours() <= MAX_HOURS)
 }
 
 impl<'j> Search<'j> {
@@ -199,7 +215,7 @@ impl<'j> Search<'j> {
 
     fn holiday(&mut self, start: &RawValue, cells: Vec<Entry<'j>>) -> Result<Found<'j>, LineError> {
         let day = self.day(start)?;
-        if let Some(end) = dated(&cells, END_KEYS) {
+        if let Some(end) = dated(&cells, END_KEYS).filter(|_| !has_times_of_one_day(&cells)) {
             // Google's `"end": {"date": …}` is the day after.
             let is_after = cells.iter().any(|it| it.name == "end" && json::is_object(it.value));
             let one_day = if is_after { day.date.tomorrow().unwrap_or(day.date) } else { day.date };

@@ -26,6 +26,9 @@ const HOLIDAY_STATUSES: &str = "holiday closed off active enabled confirmed appr
 /// So many days in a row are a calendar, and not a list of holidays.
 const CALENDAR_DAYS: usize = 28;
 
+/// Quoted headings, each with the number of rows that its column denies.
+pub type LeftOut = Vec<(String, usize)>;
+
 #[derive(Clone, Copy)]
 pub struct Day {
     pub line: u64,
@@ -64,8 +67,6 @@ struct Column {
 #[derive(Default)]
 pub struct Marks {
     days: Vec<Day>,
-    /// The rows with a cell that denies them under any heading.
-    denied: Vec<usize>,
     columns: Vec<Column>,
     places: HashMap<String, usize>,
 }
@@ -150,9 +151,6 @@ impl Marks {
         self.days.push(day);
         for (heading, value) in cells {
             let key = label::key(value);
-            if label::is_in(&key, WORK_WORDS) || label::is_in(&key, VOID_WORDS) {
-                self.denied.push(row);
-            }
             // Without a heading, a 0 does not mean "no".
             if heading.is_empty() && !label::is_in(&key, "true false yes no") {
                 continue;
@@ -166,8 +164,10 @@ impl Marks {
         }
     }
 
-    pub fn holidays(self) -> Result<Vec<Date>, LineError> {
-        let Self { days, mut denied, mut columns, .. } = self;
+    /// Adds to `left_out` the heading of each column that denies rows, and how many.
+    pub fn holidays(self, left_out: &mut LeftOut) -> Result<Vec<Date>, LineError> {
+        let Self { days, mut columns, .. } = self;
+        let mut denied = Vec::new();
         let follows = |pair: &[Day]| pair[0].date.tomorrow().is_ok_and(|next| next == pair[1].date);
         let is_calendar = days.len() >= CALENDAR_DAYS && days.windows(2).all(follows);
         // A column with an unknown heading matters only if no known one picks out the holidays.
@@ -176,13 +176,16 @@ impl Marks {
             if column.kind == Kind::Other && !denied.is_empty() {
                 break;
             }
-            denied.extend(column.denies(is_calendar).map_err(|(row, what)| {
+            let heading = quoted(&column.heading);
+            let rows = column.denies(is_calendar).map_err(|(row, what)| {
                 let Day { line, date } = days[row];
                 let message = format!("it is unclear whether {date} is a holiday: {what}");
                 let hint = "head the column `is_holiday` and write true or false in each row, \
                             or list only the holidays";
                 (line, InputError::new(message).with_hint(hint))
-            })?);
+            })?;
+            left_out.extend((!rows.is_empty()).then_some((heading, rows.len())));
+            denied.extend(rows);
         }
         let mut dates: Vec<_> = days.iter().map(|day| Some(day.date)).collect();
         denied.into_iter().for_each(|row| dates[row] = None);

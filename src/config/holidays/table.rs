@@ -3,9 +3,9 @@
 use jiff::civil::Date;
 use offpeak_core::model::input::InputError;
 use offpeak_core::model::schedule::parse_date;
-use offpeak_core::model::text;
+use offpeak_core::model::text::{self, label};
 
-use super::marks::{self, Day, Marks};
+use super::marks::{self, Day, LeftOut, Marks};
 use super::{LineError, date, first_word, is_dated, several_days};
 
 const SEPARATORS: [char; 7] = ['\t', ',', ';', '|', '，', '、', ' '];
@@ -59,7 +59,7 @@ fn only_date(cell: &str, row: &str) -> Result<Date, InputError> {
     }
 }
 
-pub fn dates(text: &str) -> Result<Option<Vec<Date>>, LineError> {
+pub fn dates(text: &str, left_out: &mut LeftOut) -> Result<Option<Vec<Date>>, LineError> {
     let rows = || {
         let is_data =
             |row: &str| !row.trim_start().starts_with('#') && row.contains(char::is_alphanumeric);
@@ -93,18 +93,34 @@ pub fn dates(text: &str) -> Result<Option<Vec<Date>>, LineError> {
             None => headings.insert(read_headings(header, separator, column)?),
         };
         let whole = whole_row(&text[typed.as_ptr().addr() - text.as_ptr().addr()..]);
+        if is_free_text(whole, separator, headings, column) {
+            marks.add(Day { line, date }, std::iter::empty());
+            continue;
+        }
         // A row may stop short of its last, empty cells.
         let values = whole_cells(whole, separator).map(Some).chain(std::iter::repeat(None));
         let named = values.take(marks::MAX_COLUMNS).enumerate().map_while(|(place, value)| {
             let heading = headings.get(place).copied();
             heading.or(value).map(|_| (heading.unwrap_or_default(), value.unwrap_or_default()))
         });
+        let named = named.take_while(|(_, value)| value.split(' ').next() != Some("#"));
         marks.add(
             Day { line, date },
             named.filter(|(_, value)| !is_dated(first_word(&text::fold(value)))),
         );
     }
-    marks.holidays().map(Some)
+    marks.holidays(left_out).map(Some)
+}
+
+/// Whether the words beside a date are a comment or a name, and not cells. Spaces separate cells
+/// only where each word has a heading, and the dates are headed as such.
+fn is_free_text(row: &str, separator: char, headings: &[&str], dates: usize) -> bool {
+    let cells = || whole_cells(row, separator);
+    if separator != ' ' {
+        return cells().nth(dates).is_some_and(|cell| cell.contains('#'));
+    }
+    let is_table = headings.get(dates).is_some_and(|it| label::is_in(&label::key(it), "date 日付"));
+    !is_table || row.contains('#') || cells().count() != headings.len()
 }
 
 fn read_headings(

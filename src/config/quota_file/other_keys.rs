@@ -26,8 +26,10 @@ pub fn switches_off(name: &str, value: &RawValue) -> bool {
     if label::is_in(subject, OFF) {
         return says == Some(true);
     }
-    (label::is_in(subject, ON) || label::is_in(subject, STATUS))
-        && (says == Some(false) || label::is_in(&value, OFF))
+    let is_off_word = value == "off" || label::is_in(&value, OFF);
+    // As a status, 0 is as often a success.
+    label::is_in(subject, STATUS) && is_off_word
+        || label::is_in(subject, ON) && (is_off_word || says == Some(false))
 }
 
 /// The warning for a key that is not ours, unless it is harmless. It never quotes the value.

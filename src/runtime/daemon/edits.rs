@@ -54,7 +54,7 @@ impl Edits {
         let store = |settings: &Settings| {
             (settings.state_dir.clone(), settings.database.as_deref().map(without_password))
         };
-        match self.load(globals) {
+        match files::without_pipes(|| self.load(globals)) {
             Ok(config) if store(&config.settings) == store(in_force) => {
                 self.refusal = None;
                 return Some(config);

@@ -40,6 +40,10 @@ fn a_quota_that_is_switched_off_books_nothing() {
         sandbox.run("run j --quota q --skip-exit 9 -- true").expect(9);
         sandbox.run("card add r --id a").expect(0);
     }
+    for key in ["status", "state"] {
+        let quotas = format!(r#"{{"q": {{"per_day": 1, "{key}": 0}}}}"#);
+        with_quotas(&quotas).run("card add q --id a").expect(0);
+    }
     let rule = r#"{"q": {"rolling": {"limit": 1, "within": 60, "enabled": false}}}"#;
     with_quotas(rule).run("check").expect(2).says("`enabled` cannot switch one rule off");
 }

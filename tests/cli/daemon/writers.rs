@@ -162,3 +162,16 @@ fn edits_are_followed_without_a_working_directory_and_through_a_replaced_folder(
     await_lines(&sandbox, "edited", 1);
     daemon.stop();
 }
+
+#[test]
+fn a_fifo_in_place_of_the_jobs_file_is_a_broken_edit() {
+    let sandbox = Sandbox::with_jobs(TICKING);
+    let daemon = Daemon::start(&sandbox);
+    let replace = "mkfifo pipe && mv pipe offpeak.toml";
+    assert!(sandbox.program("sh").args(["-c", replace]).status().unwrap().success());
+    await_journal(&sandbox, "offpeak.toml is not a regular file");
+    await_more_runs(&sandbox);
+    std::fs::rename(sandbox.write("new", TICKING), sandbox.path("offpeak.toml")).unwrap();
+    await_notice(&sandbox, "in force again");
+    daemon.stop();
+}

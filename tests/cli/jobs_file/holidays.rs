@@ -39,10 +39,12 @@ fn a_row_that_denies_its_holiday_is_left_out() {
         ("ステータス", "有効", "中止"),
         ("type", "national", "working day"),
         ("区分", "祝日", "平日"),
-        ("note", "", "振替出勤"),
+        ("種別", "", "振替出勤"),
     ] {
         let rows = format!("2027-01-01,\"a,\nb\",{holiday}\n2027-01-04,c,{not}\n");
-        assert_days(&format!("2027\ndate,name,{heading}\n{rows}"), &[1]);
+        let list = format!("2027\ndate,name,{heading}\n{rows}");
+        assert_days(&list, &[1]);
+        with_list(&list).run("check").expect(0).says(&format!("`{heading}` leaves out 1 row"));
     }
     assert_days(
         "date,holiday,state,fixed\n2027-01-01,New Year,CA,true\n2027-01-04,,NY,false",
@@ -60,12 +62,31 @@ fn a_row_that_denies_its_holiday_is_left_out() {
 }
 
 #[test]
+fn free_text_and_comments_deny_no_row() {
+    for list in [
+        "2027-01-02 not a working day",
+        "2027-01-02 no newsletter",
+        "2027-01-02 # newsletter cancelled",
+        "2027-01-02 # newsletter, no",
+        "2027-01-02,cancelled",
+        "date,note\n2027-01-02,cancelled",
+        "date name type\n2027-01-02 not working day",
+        "Days off\n2027-01-02 cancelled",
+    ] {
+        assert_days(list, &[2]);
+    }
+    assert_days("date is_holiday\n2027-01-02 true\n2027-01-04 false", &[2]);
+}
+
+#[test]
 fn json_is_read_in_each_shape() {
     for list in [
         r#"["2027-01-01", "2027/1/11"]"#,
         r#"{"2027-01-01": "元日", "2027-01-04": false, "2027-01-11": true}"#,
         r#"{"2027": {"2027-01-01": {}, "2027-01-04": {"isOffDay": false}, "2027-01-11": {}}}"#,
         r#"[{"date": "2027-01-01", "global": false}, {"date": {"iso": "2027-01-11T00:00:00Z"}}]"#,
+        r#"[{"date": "2027-01-01 00:00:00", "start": "2026-12-31T15:00:00.000Z",
+             "end": "2027-01-01T15:00:00.000Z"}, {"date": "2027-01-11"}]"#,
         r#"[["2027-01-01", "New Year"], ["2027-01-11", "Coming of Age"]]"#,
         r#"{"New Year": "2027-01-01", "Coming of Age": "2027-01-11"}"#,
         r#"{"date": "2026-12-01", "holidays": ["2027-01-01", 20270111], "workdays": ["2027-01-09"]}"#,
