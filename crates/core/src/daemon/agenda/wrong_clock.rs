@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::{Agenda, MOST_LISTED, Owed};
-use crate::model::clock::before;
 use crate::model::clock::is_from_a_wrong_clock;
+use crate::model::clock::{before, between};
 use crate::model::cursor::{Cursor, TICK};
 use crate::model::duration::DAY;
 use crate::model::error::StoreResult;
@@ -95,6 +95,9 @@ impl Agenda<'_, '_> {
         let now = self.txn.now;
         // The clock has come back from before the job had this schedule.
         let since = cursor.since_before_step.take_if(|since| *since <= now);
+        // If it has come most of the way by itself, it was right, and the slots on the way are owed.
+        let since =
+            since.filter(|since| between(cursor.seen, *since) > between(cursor.since, cursor.seen));
         if let Some(since) = since {
             cursor.since = cursor.since.max(since);
             cursor.entries.iter_mut().for_each(|entry| entry.through = entry.through.max(since));

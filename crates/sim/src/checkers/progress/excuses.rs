@@ -21,7 +21,7 @@ pub fn any(record: &Record, remains: &Remains, spec: &Spec, slot: Timestamp) -> 
         || is_on_a_skip_date(spec, ended)
         || met_another_slot(remains, spec, slot, ended)
         || spec.job.once_per.is_some() && is_done(record, remains, spec, slot)
-        || !spec.job.quota.is_empty() && is_short_of_quota(record, spec, ended)
+        || !spec.job.quota.is_empty() && is_short_of_quota(record, remains, spec, ended)
         || spec.job.cards.is_some() && !has_a_card_due(record, ended)
 }
 
@@ -56,7 +56,7 @@ fn chain<'a>(file: &'a File, spec: &'a Spec) -> impl Iterator<Item = &'a Spec> {
 }
 
 /// With what has been spent, and all that jobs of a higher priority may still ask for that day.
-fn is_short_of_quota(record: &Record, spec: &Spec, at: Timestamp) -> bool {
+fn is_short_of_quota(record: &Record, remains: &Remains, spec: &Spec, at: Timestamp) -> bool {
     let file = record.file();
     let cost = |spec: &Spec| spec.job.quota.iter().map(|it| u64::from(it.cost.get())).sum::<u64>();
 
@@ -74,8 +74,14 @@ fn is_short_of_quota(record: &Record, spec: &Spec, at: Timestamp) -> bool {
             // A window, jitter and quiet hours put a start up to five hours after its slot.
             let slots = first.slots(at - 5 * HOUR, midnight + 5 * HOUR);
             let each = if first.job.cards.is_some() { 3 } else { 1 };
-            kept +=
-                cost(other) * each * slots.iter().filter(|slot| **slot < midnight).count() as u64;
+            let is_older = |row: &&Run| {
+                chain(file, other).any(|it| it.job.name == row.job)
+                    && row.slot <= at - 5 * HOUR
+                    && row.ended_at.is_none_or(|end| at <= end)
+            };
+            let runs = slots.iter().filter(|slot| **slot < midnight).count()
+                + remains.history.iter().filter(is_older).count();
+            kept += cost(other) * each * runs as u64;
         }
     }
     quotas::broken_rule(record, API, &charges(record, API, at), (at, cost(spec) + kept)).is_some()
