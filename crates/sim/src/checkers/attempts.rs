@@ -79,12 +79,14 @@ pub fn none_early(record: &Record, _: &Remains) -> Verdict {
             (&other.run.job, other.run.slot, other.run.attempt + 1)
                 == (&run.job, run.slot, run.attempt)
         };
-        // Of the first, because a follower may have several runs at one slot.
+        // Of the first, because a follower, or a boot of two hosts, may have several runs at one slot.
         let previous = (run.attempt > 1).then(|| record.starts[..index].iter().find(is_previous));
         if let Some((ended, _)) = previous.flatten().and_then(|previous| previous.ended.as_ref()) {
             let has_rested =
                 ended.steps != start.began.steps || admitted >= ended.wall + job.retry_delay;
-            require(has_rested || job.after.is_some(), || early("before its retry_delay"))?;
+            require(has_rested || job.after.is_some() || run.origin == Origin::Reboot, || {
+                early("before its retry_delay")
+            })?;
         }
     }
     Ok(())

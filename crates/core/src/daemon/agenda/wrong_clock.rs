@@ -156,7 +156,10 @@ impl Agenda<'_, '_> {
             cursor.timings().filter_map(|timing| timing.next_slot(now)).map(|slot| slot.at).min();
         let stretches =
             Filter { only_stretches: true, through: coming.or(Some(now)), ..Filter::job(job) };
-        for stretch in self.txn.tx.runs(&stretches)?.iter().filter(|run| run.last_slot > now) {
+        // One from before an edit stays: should this clock be the wrong one, nothing could write it again.
+        let edited_at = cursor.since_before_step.unwrap_or(now).max(now);
+        for stretch in self.txn.tx.runs(&stretches)?.iter().filter(|run| run.last_slot > edited_at)
+        {
             through = through.max(before(stretch.due, TICK));
             self.txn.tx.delete_run(stretch.id)?;
         }
