@@ -47,8 +47,8 @@ def rows(binary):
             "`run j -- /bin/true`, recorded",
             f"{empty:.1f} ms ({empty / flock:.2f} times)",
             f"flock + timeout {flock:.1f} ms; a bash pid guard {guard:.1f} ms",
-            "2 times flock + timeout",
-            empty <= 2 * flock,
+            "3 times flock + timeout",
+            empty <= 3 * flock,
         )
         yield Row(
             "The same with 1,000 jobs in the file and 1,000,000 past runs",

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use offpeak_core::model::input::{InputError, pick_word};
+use offpeak_core::model::input::InputError;
 use offpeak_core::model::text::{self, label};
 
 use super::status::StatusColumn;
@@ -62,7 +62,8 @@ impl FromStr for NamedColumn {
             Some(column) => *column,
             None => {
                 let names: Vec<_> = Column::ALL.iter().map(|column| column.as_str()).collect();
-                Column::ALL[pick_word(name, "one of offpeak's columns, which come first", &names)?]
+                Column::ALL
+                    [text::pick_word(name, "one of offpeak's columns, which come first", &names)?]
             }
         };
         Ok(Self { column, heading: heading.trim().into() })

@@ -21,12 +21,6 @@ pub struct Machine {
     services: Vec<PathBuf>,
 }
 
-/// `dir/name@.timer` for `dir/name@instance.timer`.
-pub fn template(path: &Path) -> Option<PathBuf> {
-    let (prefix, instance) = path.file_name()?.to_str()?.strip_suffix(".timer")?.split_once('@')?;
-    (!instance.is_empty()).then(|| path.with_file_name(format!("{prefix}@.timer")))
-}
-
 impl Machine {
     pub fn new(services: Vec<PathBuf>) -> Self {
         Self { services }

@@ -108,7 +108,7 @@ fn within(path: &Path) -> Vec<PathBuf> {
 fn file(path: &Path) -> Result<File, Finding> {
     let is_stdin = path == Path::new("-");
     let name = if is_stdin { STDIN.into() } else { path.to_string_lossy().into_owned() };
-    let template = machine::template(path).filter(|template| !path.exists() && template.exists());
+    let template = template(path).filter(|template| !path.exists() && template.exists());
     let bytes =
         if is_stdin { stdin() } else { files::read_bytes(template.as_deref().unwrap_or(path)) };
     match bytes {
@@ -124,4 +124,10 @@ fn stdin() -> Result<Vec<u8>, InputError> {
         Ok(_) => Err(InputError::new("the input is larger than 16 MiB")),
         Err(error) => Err(InputError::new(format!("cannot read the input: {error}"))),
     }
+}
+
+/// `dir/name@.timer` for `dir/name@instance.timer`.
+fn template(path: &Path) -> Option<PathBuf> {
+    let (prefix, instance) = path.file_name()?.to_str()?.strip_suffix(".timer")?.split_once('@')?;
+    (!instance.is_empty()).then(|| path.with_file_name(format!("{prefix}@.timer")))
 }

@@ -57,7 +57,7 @@ fn timers(dir: &std::path::Path) -> Vec<PathBuf> {
     let mut timers = listed(dir);
     for link in listed(&dir.join("timers.target.wants")) {
         let own = dir.join(link.file_name().unwrap_or_default());
-        let template = super::machine::template(&own).filter(|template| template.exists());
+        let template = super::template(&own).filter(|template| template.exists());
         timers.retain(|timer| Some(timer) != template.as_ref());
         timers.push(if own.exists() || template.is_some() { own } else { link });
     }

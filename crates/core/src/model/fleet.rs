@@ -14,7 +14,6 @@ use crate::model::name::QuotaName;
 use crate::model::process::ProcessId;
 use crate::model::quota::Rules;
 use crate::model::text::counted;
-use crate::ports::locks::Lock;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
@@ -34,13 +33,6 @@ impl Subject {
         match self {
             Self::Pool(name) => name.as_str(),
             Self::Quota(name) => name.as_str(),
-        }
-    }
-
-    pub(crate) fn lock(&self) -> Lock {
-        match self {
-            Self::Pool(name) => Lock::Pool(name.clone()),
-            Self::Quota(name) => Lock::Quota(name.clone()),
         }
     }
 }

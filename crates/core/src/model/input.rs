@@ -70,26 +70,10 @@ macro_rules! word_enum {
             type Err = $crate::model::input::InputError;
 
             fn from_str(text: &str) -> Result<Self, Self::Err> {
-                $crate::model::input::pick_word(text, $what, &[$($word),+]).map(|index| Self::ALL[index])
+                $crate::model::text::pick_word(text, $what, &[$($word),+]).map(|index| Self::ALL[index])
             }
         }
 
         $crate::serde_as_text!($name);
     };
-}
-
-/// Finds `text` among `words`, whatever its case or width.
-pub fn pick_word(text: &str, what: &str, words: &[&str]) -> Result<usize, InputError> {
-    if let Some(index) = words.iter().position(|word| *word == text) {
-        return Ok(index);
-    }
-    let folded = crate::model::text::fold(text).trim().to_lowercase();
-    words.iter().position(|word| *word == folded).ok_or_else(|| {
-        let hint = match crate::model::text::closest(&folded, words.iter().copied()) {
-            Some(word) => format!("did you mean `{word}`?"),
-            None => format!("use one of: {}", words.join(", ")),
-        };
-        InputError::new(format!("{} is not {what}", crate::model::text::quoted(text)))
-            .with_hint(hint)
-    })
 }

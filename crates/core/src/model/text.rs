@@ -101,6 +101,21 @@ pub fn counted<N: std::fmt::Display + PartialEq + From<u8>>(count: N, noun: &str
     format!("{count} {noun}{ending}")
 }
 
+/// Finds `text` among `words`, whatever its case or width.
+pub fn pick_word(text: &str, what: &str, words: &[&str]) -> Result<usize, InputError> {
+    if let Some(index) = words.iter().position(|word| *word == text) {
+        return Ok(index);
+    }
+    let folded = fold(text).trim().to_lowercase();
+    words.iter().position(|word| *word == folded).ok_or_else(|| {
+        let hint = match closest(&folded, words.iter().copied()) {
+            Some(word) => format!("did you mean `{word}`?"),
+            None => format!("use one of: {}", words.join(", ")),
+        };
+        InputError::new(format!("{} is not {what}", quoted(text))).with_hint(hint)
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -11,6 +11,7 @@ use crate::model::fleet::Terms;
 use crate::model::input::InputError;
 use crate::model::name::HostName;
 use crate::model::process::ProcessId;
+use crate::ports::locks::Lock;
 use crate::ports::locks::Locks;
 
 /// The rows that these rules read and write.
@@ -83,5 +84,14 @@ impl Standing {
             Self::First | Self::Agreed => {}
         }
         Ok(())
+    }
+}
+
+impl Subject {
+    pub(crate) fn lock(&self) -> Lock {
+        match self {
+            Self::Pool(name) => Lock::Pool(name.clone()),
+            Self::Quota(name) => Lock::Quota(name.clone()),
+        }
     }
 }

@@ -7,9 +7,10 @@ use super::Refusal;
 use super::locked::LockedQuota;
 use super::obstacle::Obstacle;
 use super::timeline::Timeline;
-use super::wrong_clock::has_had_its_hour;
+
 use crate::model::card::{Card, CardView, Move, State, Step};
-use crate::model::clock::before;
+use crate::model::clock::{after, before};
+use crate::model::duration::HOUR;
 use crate::model::error::CoreResult;
 use crate::model::name::{CardId, QuotaRef};
 use crate::model::period::Period;
@@ -380,4 +381,10 @@ fn age(entry: &mut Entry, locked: &LockedQuota) {
         entry.step(Step::Doubt, locked.now, "its worker did not settle it within an hour");
     }
     entry.must_write = must_write;
+}
+
+/// Whether an outside worker has had its hour to settle a card.
+fn has_had_its_hour(card: &Card, now: Timestamp) -> bool {
+    let since = |start: Timestamp| if start > now { start.min(card.changed_at) } else { start };
+    card.started_at.is_some_and(|start| after(since(start), HOUR) <= now)
 }

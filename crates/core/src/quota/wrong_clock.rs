@@ -14,7 +14,7 @@ use super::account_ledger::{AccountLedger, Entry};
 use super::locked::LockedQuota;
 use crate::model::card::{Card, State, Step};
 use crate::model::clock::{after, before, between};
-use crate::model::duration::{DAY, HOUR};
+use crate::model::duration::DAY;
 use crate::model::error::CoreResult;
 use crate::model::name::{CardId, QuotaRef};
 use crate::model::quota::Rules;
@@ -213,10 +213,4 @@ fn bring_back(entry: &mut Entry, date_so_far: Option<Date>, locked: &LockedQuota
             entry.tell(locked.now, CORRECTED);
         }
     }
-}
-
-/// Whether an outside worker has had its hour to settle a card.
-pub(super) fn has_had_its_hour(card: &Card, now: Timestamp) -> bool {
-    let since = |start: Timestamp| if start > now { start.min(card.changed_at) } else { start };
-    card.started_at.is_some_and(|start| after(since(start), HOUR) <= now)
 }

@@ -1,13 +1,13 @@
 //! Why a job ran, waits, or did not run.
 
+mod absence;
+
 use std::ops::Range;
 
 use jiff::Timestamp;
 
 use super::watch::Gap;
-use super::{
-    DaemonHistory, Scene, absence, concern, depends_on_this_host, next_start, next_step, story,
-};
+use super::{DaemonHistory, Scene, concern, depends_on_this_host, next_start, next_step, story};
 use crate::fleet::hosts;
 use crate::model::card::State;
 use crate::model::cause::Absence;

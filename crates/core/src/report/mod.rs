@@ -1,6 +1,5 @@
 //! What the store says, put together for a person. Everything here only reads.
 
-mod absence;
 mod concern;
 mod explanation;
 mod next_step;

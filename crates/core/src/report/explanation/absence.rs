@@ -4,10 +4,7 @@ use std::ops::Range;
 
 use jiff::Timestamp;
 
-use super::explanation::{TICK, with_standing};
-use super::overview::schedule_of;
-use super::watch::Gap;
-use super::{Cause, DaemonHistory, Explanation, Scene, When, next_start, next_step, story, word};
+use super::{TICK, with_standing};
 use crate::model::cause::Reason;
 use crate::model::clock::{before, between};
 use crate::model::cursor::Cursor;
@@ -20,6 +17,11 @@ use crate::model::run::Run;
 use crate::model::schedule::{SkipDates, Slot, Timing};
 use crate::ports::records::{Filter, Pause};
 use crate::ports::transaction::Transaction;
+use crate::report::overview::schedule_of;
+use crate::report::watch::Gap;
+use crate::report::{
+    Cause, DaemonHistory, Explanation, Scene, When, next_start, next_step, story, word,
+};
 use crate::run::limits;
 
 /// A cause, the words for it, and what to do.
