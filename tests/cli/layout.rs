@@ -40,7 +40,7 @@ fn sources(dir: &Path, parent: &[String], found: &mut BTreeMap<Module, String>) 
 
 /// The paths in `code` that begin with `crate::` or `super::`, with a list in braces spread out.
 fn imports(module: &Module, code: &str) -> Vec<Module> {
-    let is_in_path = |letter: char| letter.is_alphanumeric() || "_:".contains(letter);
+    let is_in_path = |letter: char| letter.is_alphanumeric() || "_:$".contains(letter);
     let starts = code.match_indices("crate::").chain(code.match_indices("super::"));
     let mut found = Vec::new();
     for (at, _) in starts.filter(|(at, _)| !code[..*at].ends_with(is_in_path)) {

@@ -8,6 +8,8 @@ use std::borrow::Cow;
 
 use unicode_normalization::UnicodeNormalization;
 
+use crate::model::input::InputError;
+
 pub use self::encoding::{decode, decode_lossy, detect_encoding, refuse_binary};
 
 /// The largest file that is read whole.
