@@ -1,9 +1,9 @@
 -- The reason with its figures, as JSON. `detail` has it in words.
-ALTER TABLE runs ADD COLUMN cause TEXT;
+ALTER TABLE runs ADD COLUMN cause TEXT COLLATE "C";
 -- The daemon that holds a pending run while it has no supervisor.
-ALTER TABLE runs ADD COLUMN daemon TEXT;
+ALTER TABLE runs ADD COLUMN daemon TEXT COLLATE "C";
 -- How far a pending run has come, as JSON.
-ALTER TABLE runs ADD COLUMN progress TEXT;
+ALTER TABLE runs ADD COLUMN progress TEXT COLLATE "C";
 
 -- With these, no step reads all the runs that wait.
 CREATE INDEX runs_held ON runs (daemon, id) WHERE daemon IS NOT NULL;

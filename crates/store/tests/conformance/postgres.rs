@@ -213,7 +213,9 @@ fn an_older_schema_is_upgraded_and_a_newer_one_refused_untouched() {
          WHERE schemaname = 'offpeak' AND tablename NOT IN ('schema_version', 'receipts', 'imports',
              'runs', 'cursors', 'pauses', 'paces', 'events')
          LOOP EXECUTE 'DROP TABLE offpeak.' || later || ' CASCADE'; END LOOP; END $$;
-         DROP INDEX offpeak.runs_with_cards;
+         DROP INDEX offpeak.runs_with_cards, offpeak.runs_waiting, offpeak.runs_supervised,
+             offpeak.runs_in_line, offpeak.runs_seated;
+         ALTER TABLE offpeak.runs DROP cause, DROP daemon, DROP progress;
          UPDATE offpeak.schema_version SET version = 1",
     );
     store.write(add_event).unwrap();
