@@ -108,6 +108,14 @@ pub fn none_too_late(record: &Record, _: &Remains) -> Verdict {
         let is_same_run =
             |waits: &&Waits| (waits.run.id, waits.run.slot) == (start.run.id, start.run.slot);
         let lengths = record.waits.iter().filter(is_same_run).flat_map(|waits| &waits.lengths);
+        // A step of the clock while it waits in the daemon is no lateness either.
+        let was_set = record
+            .clock_settings
+            .iter()
+            .any(|(_, to)| (start.run.due..=start.admitted()).contains(to));
+        if was_set && record.waits.iter().filter(is_same_run).any(|waits| waits.was_disturbed) {
+            continue;
+        }
         let in_all: Duration = lengths.map(|(_, length)| *length).sum();
         let waited = in_all.max(start.began.awake - start.supervised_from.awake);
         let due = if spec.quiet_hour.is_some() { start.run.not_before } else { start.run.due };

@@ -161,3 +161,14 @@ fn a_clock_that_is_hours_behind_gives_no_second_use_in_one_real_day() {
     site.go_to("09-07 08:10");
     site.charge("q").unwrap_err();
 }
+
+#[test]
+fn a_draft_from_2098_takes_no_room_until_it_is_ready() {
+    let mut site = Site::new(FAR, "day=1");
+    site.add(Request { draft: true, ..card("draft") });
+    site.go_to("09-07 09:00");
+    site.add(card("a"));
+    assert_eq!(site.board(), "a queued 09-07, draft draft 03-01");
+    site.change("draft", Change::Ready(None));
+    assert_eq!(site.board(), "a queued 09-07, draft queued 09-08");
+}
