@@ -1,6 +1,7 @@
 """The daemon beside cron, pueue and APScheduler: lateness, idle cost and start-up."""
 
 import contextlib
+import math
 import os
 import pathlib
 import subprocess
