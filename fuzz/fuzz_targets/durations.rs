@@ -1,6 +1,6 @@
 #![no_main]
 
-use offpeak_core::model::{duration};
+use offpeak_core::model::duration;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(length) = duration::parse(text) {

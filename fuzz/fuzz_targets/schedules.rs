@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use offpeak_core::model::schedule::{Schedule, Timing, parse_date, parse_instant, parse_time};
-use offpeak_core::model::zone::{Zone};
+use offpeak_core::model::zone::Zone;
 
 /// Each just before a clock change: a gap, a fold, half an hour, and a whole day.
 const STARTS: [(&str, &str); 4] = [

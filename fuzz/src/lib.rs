@@ -1,8 +1,8 @@
 //! What the targets for existing schedules share.
 
 use jiff::SignedDuration;
-use offpeak_core::model::period::{Period};
-use offpeak_core::model::schedule::{Schedule};
+use offpeak_core::model::period::Period;
+use offpeak_core::model::schedule::Schedule;
 use offpeak_import::{Host, Source, audit, jobs_file};
 
 /// Audits and imports a source. The jobs file must be TOML that holds those jobs and no more.
