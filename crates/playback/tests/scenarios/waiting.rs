@@ -104,3 +104,15 @@ fn a_run_that_may_not_wait_gives_up_on_a_target_that_is_known_to_be_down() {
     laptop.until("01 08:01");
     assert_eq!(laptop.rows("b"), ["01 08:01 failed network"]);
 }
+
+#[test]
+fn a_run_that_is_third_at_a_quota_keeps_its_own_queue_limit() {
+    let mut policy = Policy::default();
+    let rules = Rules { min_gap: Some(length("20m")), ..Rules::default() };
+    policy.quotas.rules.insert("api".parse().unwrap(), rules);
+    let mut jobs = crowd(3, |job| Job { quota: vec!["api".parse().unwrap()], ..job });
+    jobs[2].queue_limit = Some(length("1m"));
+    let laptop = Laptop::with_policy("01 07:00", policy, jobs);
+    laptop.until("01 08:01");
+    assert_eq!(laptop.rows("j002"), ["01 08:00 skipped quota"]);
+}

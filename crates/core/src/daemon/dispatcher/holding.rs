@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::judging::START_TAKES;
 use super::{Dispatcher, Tick};
 use crate::daemon::wait_list::{Line, Place};
 use crate::model::cause::RunId;
@@ -15,8 +16,6 @@ use crate::run::recovery;
 
 /// How long a run that another host claimed is left to that host.
 const CLAIMERS_HEAD_START: Duration = Duration::from_secs(5);
-/// The longest that a run which has been let go keeps others from its quota, or from catching up.
-const START_TAKES: Duration = Duration::from_secs(2);
 
 impl Dispatcher {
     pub(super) fn attend(&mut self, machine: &dyn Machine, tick: &mut Tick) -> CoreResult<()> {
@@ -34,13 +33,13 @@ impl Dispatcher {
         self.judge(machine, heads, tick)?;
         self.waiting.ring_timers(awake).inspect(|at| tick.wake_by(*at));
         // A supervisor could not know of a sleep that came before its own start.
-        self.notice_time(machine)?;
-        if self.last_seen.awake < self.settled_at {
+        let noticed = self.notice_time(machine);
+        if noticed.is_err() || self.last_seen.awake < self.settled_at {
             std::mem::take(&mut tick.dispatch)
                 .into_iter()
                 .for_each(|(run, _)| self.supervisor_exited(run));
         }
-        Ok(())
+        noticed
     }
 
     /// Recovers the runs whose owners are gone, and gives those that are running.

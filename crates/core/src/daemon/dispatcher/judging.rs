@@ -27,6 +27,8 @@ use crate::write_path::transact;
 
 /// The most runs that one transaction looks at, so that other writers soon get in.
 pub(super) const BATCH: usize = 100;
+/// The longest that a run which has been let go keeps others from its quota, or from catching up.
+pub(super) const START_TAKES: Duration = Duration::from_secs(2);
 /// A supervisor that has not taken its run by then no longer holds up a pool's line.
 const ADOPTION_TAKES: Duration = recovery::HEARTBEAT.saturating_mul(2);
 
@@ -256,7 +258,7 @@ impl Dispatcher {
                 if let Some(line) = lines.iter().find(|(line, _)| is_busy(line.resource())) {
                     return Ok(Ruling::Waits(Place {
                         line: Some(line.clone()),
-                        ..Place::default()
+                        ..timer(awake + START_TAKES)
                     }));
                 }
                 let resources: Vec<_> = lines.iter().map(|(line, _)| line.resource()).collect();
