@@ -195,12 +195,13 @@ impl AccountLedger<'_> {
 
 fn bring_back(entry: &mut Entry, date_so_far: Option<Date>, locked: &LockedQuota) {
     let is_suspect = entry.card.booked_at > locked.suspect_after();
-    if entry.card.state == State::Draft && date_so_far.is_none_or(|date| date < locked.today) {
-        // It could not start, and never expires under this clock, so it would take every day's room.
-        return;
-    } else if is_suspect {
+    if is_suspect {
         entry.keep_stored_booking();
     } else if date_so_far.is_none() || entry.card.state == State::Draft {
+        return;
+    }
+    if entry.card.state == State::Draft && date_so_far.is_none_or(|date| date < locked.today) {
+        // It could not start, and never expires under this clock, so it would take every day's room.
         return;
     }
     let card = &mut entry.card;

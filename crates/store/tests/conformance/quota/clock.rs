@@ -172,3 +172,16 @@ fn a_draft_from_2098_takes_no_room_until_it_is_ready() {
     site.change("draft", Change::Ready(None));
     assert_eq!(site.board(), "a queued 09-07, draft queued 09-08");
 }
+
+#[test]
+fn lifting_a_hold_under_a_clock_that_is_behind_keeps_the_date_of_a_draft() {
+    let mut site = Site::new("09-07 09:00", "day=1");
+    site.add(Request { draft: true, ..card("draft") });
+    site.hold("q", Until::For(length("2h")));
+    site.go_to("2024-09-07T09:00Z");
+    site.hold("q", Until::Lifted);
+    site.go_to("2024-09-12T09:00Z");
+    site.sweep();
+    site.go_to("09-07 09:10");
+    assert_eq!(site.board(), "draft draft 09-07");
+}
