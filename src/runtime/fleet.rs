@@ -2,7 +2,7 @@
 
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 
-use offpeak_core::fleet::hosts::{self, PULSE};
+use offpeak_core::fleet::hosts::{self, HOST_HEARTBEAT};
 use offpeak_core::model::clock::Awake;
 use offpeak_core::model::duration::{SECOND, rough};
 use offpeak_core::model::end::Report;
@@ -24,26 +24,26 @@ pub struct HostHeartbeat<'a> {
     machine: &'a LocalMachine,
     job: &'a Job,
     began: Awake,
-    /// The host's pulse goes on until this is dropped. `None` if the store is not shared.
-    pulse: Option<Sender<()>>,
+    /// The host's heartbeat goes on until this is dropped. `None` if the store is not shared.
+    heartbeat: Option<Sender<()>>,
 }
 
 impl<'a> HostHeartbeat<'a> {
     pub fn begin(machine: &'a LocalMachine, job: &'a Job) -> Result<Self> {
-        let pulse = machine.settings.database.as_deref().map(|url| -> Result<_> {
+        let heartbeat = machine.settings.database.as_deref().map(|url| -> Result<_> {
             machine.with_store(|store| {
                 store.connect_within(job.wait_limit.max(5 * SECOND));
                 Ok(())
             })?;
-            start_pulse(machine, url)
+            start_heartbeat(machine, url)
         });
-        Ok(Self { machine, job, began: clock::awake(), pulse: pulse.transpose()? })
+        Ok(Self { machine, job, began: clock::awake(), heartbeat: heartbeat.transpose()? })
     }
 
     /// A server that is away is a wait that ran out. A result that is kept for later keeps its exit code.
     pub fn end(self, ended: CoreResult<Vec<Run>>, unrecorded: Option<Run>) -> Result<Vec<Run>> {
         match (ended, unrecorded) {
-            (ended @ Ok(_), _) | (ended, None) if self.pulse.is_none() => Ok(ended?),
+            (ended @ Ok(_), _) | (ended, None) if self.heartbeat.is_none() => Ok(ended?),
             (Ok(runs), _) => {
                 if let Ok(Some(clash)) = self.machine.look(|txn| Ok(hosts::clash(txn)?)) {
                     output::warn(format_args!("{clash}; {}", hosts::RENAME));
@@ -73,12 +73,12 @@ impl<'a> HostHeartbeat<'a> {
 }
 
 /// Shows that this host is there while the supervisor is blocked on its job.
-fn start_pulse(machine: &LocalMachine, url: &str) -> Result<Sender<()>> {
+fn start_heartbeat(machine: &LocalMachine, url: &str) -> Result<Sender<()>> {
     let (mut store, me) =
         (stores::open_server(url, &machine.settings)?, machine.identity().clone());
     let (sender, stopped) = mpsc::channel();
     let beat = move || {
-        while stopped.recv_timeout(PULSE) == Err(RecvTimeoutError::Timeout) {
+        while stopped.recv_timeout(HOST_HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
             // One that is missed is only the silence that it reports.
             let _ = store
                 .write(|tx| tx.lock(&[]).and_then(|now| tx.put_host(&me.host, &me.process, now)));

@@ -63,7 +63,8 @@ fn of_commands<'a>(
     let dir = launch.dir.as_deref().unwrap_or(Path::new("."));
     let mut findings = Vec::from_iter(of_dir(dir, caller));
     let prepared = Prepared::with_warnings(launch).map_err(|error| {
-        let is_a_file = launch.env_files.iter().any(|file| error.message.contains(&shown(file)));
+        let without_files = Launch { env_files: Vec::new(), ..launch.clone() };
+        let is_a_file = Prepared::with_warnings(&without_files).is_ok();
         let kind = if is_a_file { "env_file" } else { "user" };
         findings.push(Check::Commands.failure(kind, &error.into(), "correct the jobs file"));
     });

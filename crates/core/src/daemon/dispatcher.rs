@@ -125,7 +125,7 @@ impl Dispatcher {
             file.jobs.iter().filter(|job| job.runs_on(&machine.identity().host)).collect();
         self.file = file.clone();
         self.probes.reset();
-        self.membership.pulse_soon();
+        self.membership.send_heartbeat_soon();
         self.look_at_all_again();
         let adopt =
             |agenda: &mut Agenda<'_, '_>, job: &&Job| agenda.adopt(job, kind == EventKind::Started);

@@ -1,10 +1,10 @@
-//! A daemon as one host of several: its pulse, and the rules in which it differs from the rest.
+//! A daemon as one host of several: its heartbeat, and the rules in which it differs from the rest.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use crate::fleet::agreement;
-use crate::fleet::hosts::{self, PULSE};
+use crate::fleet::hosts::{self, HOST_HEARTBEAT};
 use crate::model::cause::RunId;
 use crate::model::clock::Awake;
 use crate::model::error::CoreResult;
@@ -23,7 +23,7 @@ const LEFT_TO_OTHERS: Duration = Duration::from_secs(12);
 pub struct Membership {
     disputes: Vec<(Subject, InputError)>,
     left_since: HashMap<RunId, Awake>,
-    next_pulse_at: Awake,
+    next_heartbeat_at: Awake,
     has_clash: bool,
 }
 
@@ -36,19 +36,19 @@ impl Membership {
         has_new_runs: bool,
     ) -> CoreResult<Vec<String>> {
         let awake = machine.reading().awake;
-        let is_time = self.next_pulse_at <= awake;
+        let is_time = self.next_heartbeat_at <= awake;
         if !machine.identity().shares_store || !is_time && !has_new_runs {
             return Ok(Vec::new());
         }
         let (disputes, clash) = transact(machine, policy, &[], |txn| {
             if is_time {
-                hosts::pulse(txn)?;
+                hosts::heartbeat(txn)?;
             }
             Ok((agreement::disputes(txn.tx, policy)?, hosts::clash(txn)?))
         })?;
         if is_time {
-            self.next_pulse_at = awake + PULSE;
-            self.left_since.retain(|_, since| awake.since(*since) < 10 * PULSE);
+            self.next_heartbeat_at = awake + HOST_HEARTBEAT;
+            self.left_since.retain(|_, since| awake.since(*since) < 10 * HOST_HEARTBEAT);
         }
         let new = disputes.iter().filter(|dispute| !self.disputes.contains(dispute));
         let tell = |(_, error): &(_, InputError)| {
@@ -61,8 +61,8 @@ impl Membership {
         Ok(news)
     }
 
-    pub fn pulse_soon(&mut self) {
-        self.next_pulse_at = Awake::default();
+    pub fn send_heartbeat_soon(&mut self) {
+        self.next_heartbeat_at = Awake::default();
     }
 
     pub fn leaves_to_others(&mut self, policy: &Policy, job: &Job, run: RunId, now: Awake) -> bool {

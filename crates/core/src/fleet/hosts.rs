@@ -17,7 +17,7 @@ use crate::model::run::{Outcome, Run};
 use crate::ports::transaction::Transaction;
 
 /// How often a host with a daemon or a run shows that it is there.
-pub const PULSE: Duration = Duration::from_secs(30);
+pub const HOST_HEARTBEAT: Duration = Duration::from_secs(30);
 /// After this much silence a host counts as lost.
 pub const LOST_AFTER: Duration = Duration::from_secs(5 * 60);
 
@@ -91,7 +91,7 @@ pub fn narrow_to_lost(txn: &mut Transaction<'_>, runs: Vec<Run>) -> StoreResult<
 
 /// A daemon's [`check_in`]. If it has been silent itself, the server may have been down for all,
 /// so the other hosts get until its next heartbeat to check in.
-pub fn pulse(txn: &mut Transaction<'_>) -> StoreResult<()> {
+pub fn heartbeat(txn: &mut Transaction<'_>) -> StoreResult<()> {
     let me = &txn.me().host;
     match txn.tx.hosts()?.iter().any(|host| host.name == *me && host.is_lost(txn.now)) {
         true => txn.tx.put_host(me, &txn.me().process, txn.now),

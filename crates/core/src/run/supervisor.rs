@@ -112,7 +112,7 @@ impl<H: Host> Supervisor<'_, H> {
         loop {
             self.watch_clock();
             let flow = match (self.host.stop_signal(), self.id) {
-                (Some(signal), Some(_)) => self.stand_down(signal).await?,
+                (Some(signal), Some(_)) => self.stop_waiting(signal).await?,
                 _ => match self.step().await {
                     Ok(Some((run, step))) => self.act(run, step).await?,
                     Ok(None) => Flow::Break(()),
@@ -214,8 +214,8 @@ impl<H: Host> Supervisor<'_, H> {
 
     /// A standalone run ends with its caller. The daemon's stays owed, unless it was stopped by
     /// hand: this may be a shutdown.
-    async fn stand_down(&mut self, signal: u8) -> CoreResult<Flow> {
-        let stood_down = self.with_run(Duration::ZERO, |txn, run| {
+    async fn stop_waiting(&mut self, signal: u8) -> CoreResult<Flow> {
+        let stopped = self.with_run(Duration::ZERO, |txn, run| {
             self.adopt(txn, run)?;
             if !txn.me().holds(run) {
                 return Ok(());
@@ -235,7 +235,7 @@ impl<H: Host> Supervisor<'_, H> {
             )
             .map(drop)
         });
-        Ok(stood_down.await?.map_or(Flow::Break(()), |(run, ())| self.move_on(run, None)))
+        Ok(stopped.await?.map_or(Flow::Break(()), |(run, ())| self.move_on(run, None)))
     }
 
     fn variables(&self, run: &Run, card: Option<&CardRef>) -> Variables {
