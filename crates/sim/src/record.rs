@@ -162,6 +162,20 @@ impl Record {
             .any(|wrong| (wrong.start - 2 * DAY..wrong.end + 2 * DAY).contains(&instant))
     }
 
+    /// Whether the job exited 75, and a quota of its own was on hold then or later, when the exit
+    /// may have been recorded.
+    pub fn may_have_met_a_hold(&self, start: &Start) -> bool {
+        let Some((ended, Exit::TRY_LATER)) = &start.ended else { return false };
+        self.holds.iter().any(|hold| {
+            let is_its_own = start.spec.job.quota.iter().any(|it| it.to.to_string() == hold.on)
+                || start.run.card.as_ref().is_some_and(|(of, _)| of.to_string() == hold.on);
+            let was_set = self.clock_settings.iter().any(|(steps, _)| *steps > hold.set.steps);
+            is_its_own
+                && (hold.until > ended.wall || was_set)
+                && hold.lifted.is_none_or(|lifted| lifted.awake >= ended.awake || was_set)
+        })
+    }
+
     pub fn is_posted(&self, card: &str) -> bool {
         self.cards.get(card).is_some_and(|booking| booking.posts > 0)
     }

@@ -24,6 +24,7 @@ const ALL: &[Migration] = &[
     migration!("0004_notices"),
     migration!("0005_safeguards"),
     migration!("0006_waiting"),
+    migration!("0007_owed"),
 ];
 
 /// The version of a store to which every step has been applied.

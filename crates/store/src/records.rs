@@ -11,6 +11,7 @@ use offpeak_core::model::error::StoreResult;
 use offpeak_core::model::name::{HostName, JobName, PoolName};
 use offpeak_core::model::process::ProcessId;
 use offpeak_core::model::progress::Progress;
+use offpeak_core::model::retrying::Retrying;
 use offpeak_core::model::run::{Origin, Outcome, Run};
 use offpeak_core::ports::records::{DoneMark, Event, EventKind, Filter, Held, Pause, Records};
 
@@ -21,6 +22,7 @@ text_columns!(Outcome, Reason, Origin, EventKind);
 
 /// In the order of [`read_run`] and [`with_columns`]: those that never change come first.
 const COLUMNS: &str = "job, slot, attempt, slots, last_slot, due, origin, local_slot, not_before, \
+    retrying, forced, acked_at, \
     paced, outcome, reason, detail, notes, host, supervisor, heard_at, process, timeout_at, pool, \
     ticket, card_quota, card_id, started_at, ended_at, took, exit_code, cause, daemon, progress";
 const FIXED_COLUMNS: usize = 5;
@@ -37,6 +39,9 @@ fn read_run(row: &mut Row<'_>) -> StoreResult<Run> {
         origin: row.take()?,
         local_slot: row.take()?,
         not_before: row.take()?,
+        retrying: row.take::<Option<Json<_>>>()?.map(|json| json.0).unwrap_or_default(),
+        forced: row.take()?,
+        acked_at: row.take()?,
         paced: row.take()?,
         outcome: row.take()?,
         reason: row.take()?,
@@ -72,6 +77,9 @@ fn with_columns<T>(run: &Run, use_them: impl FnOnce(&[&dyn ToValue]) -> T) -> T 
         &run.origin,
         &run.local_slot,
         &run.not_before,
+        &(run.retrying != Retrying::default()).then_some(Json(&run.retrying)),
+        &run.forced,
+        &run.acked_at,
         &run.paced,
         &run.outcome,
         &run.reason,

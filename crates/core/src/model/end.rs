@@ -10,7 +10,7 @@ use super::run::{Outcome, Run};
 use crate::model::duration::HOUR;
 use crate::model::error::StoreResult;
 use crate::model::job::Job;
-use crate::model::name::JobName;
+use crate::model::name::{JobName, QuotaRef};
 use crate::model::process::Exit;
 
 /// How a command ended, and the signal that told its supervisor to stop, if one did.
@@ -37,12 +37,15 @@ pub struct Report {
     pub followers: Vec<JobName>,
     /// The delay before another attempt, if one may follow.
     pub retry_after: Option<Duration>,
+    /// If one of these is on hold, another attempt waits for the hold and uses none of `retries`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retry_if_held: Vec<QuotaRef>,
 }
 
 /// The delay doubles with each attempt, up to an hour or the first delay, whichever is longer.
-fn retry_delay(job: &Job, attempt: u32) -> Option<Duration> {
-    let doubled = job.retry_delay.saturating_mul(2_u32.saturating_pow(attempt - 1));
-    (attempt <= job.retries).then(|| doubled.min(job.retry_delay.max(HOUR)))
+fn retry_delay(job: &Job, run: &Run) -> Option<Duration> {
+    let doubled = job.retry_delay.saturating_mul(2_u32.saturating_pow(run.retries_used()));
+    (run.retries_used() < job.retries).then(|| doubled.min(job.retry_delay.max(HOUR)))
 }
 
 /// `verify` judges a job that exited 0. For a card it is also asked after a failure, because the
@@ -76,6 +79,7 @@ impl Report {
             ended_at: None,
             followers: Vec::new(),
             retry_after: None,
+            retry_if_held: Vec::new(),
         }
     }
 
@@ -93,10 +97,7 @@ impl Report {
 
     /// A wait ran out.
     pub fn gave_up(job: &Job, run: &Run, cause: Cause) -> Self {
-        Self {
-            retry_after: retry_delay(job, run.attempt),
-            ..Self::unstarted(Outcome::Failed, cause)
-        }
+        Self { retry_after: retry_delay(job, run), ..Self::unstarted(Outcome::Failed, cause) }
     }
 
     /// The end of a run whose `only_if` exited so, unless it may go on.
@@ -165,12 +166,15 @@ impl Report {
         });
         // Whether a card job has anything to try again is known only once its last card has run.
         let may_retry = stopped_by.is_none() && (!has_succeeded || run.card.is_some());
+        let charged = job.quota.iter().map(|charge| &charge.to);
+        let quotas = charged.chain(run.card.iter().map(|(quota, _)| quota)).cloned();
         Self {
             effect,
             exit_code: Some(exit.code()),
             took: Some(took),
             followers: if has_succeeded { job.followers.clone() } else { Vec::new() },
-            retry_after: retry_delay(job, run.attempt).filter(|_| may_retry),
+            retry_after: retry_delay(job, run).filter(|_| may_retry),
+            retry_if_held: quotas.filter(|_| may_retry && outcome == Outcome::Deferred).collect(),
             ..Self::new(outcome, cause)
         }
     }

@@ -18,6 +18,7 @@ pub mod policy;
 pub mod process;
 pub mod progress;
 pub mod quota;
+pub mod retrying;
 pub mod run;
 pub mod schedule;
 pub mod secret;

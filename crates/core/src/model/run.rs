@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cause::{Absence, Cause, Reason, RunId};
 use super::progress::Progress;
+use super::retrying::Retrying;
 use crate::model::clock::{Awake, is_from_a_wrong_clock};
 use crate::model::name::{CardId, HostName, JobName, PoolName, QuotaRef};
 use crate::model::process::ProcessId;
@@ -74,6 +75,9 @@ pub struct Run {
     pub due: Timestamp,
     /// Counted from 1.
     pub attempt: u32,
+    pub retrying: Retrying,
+    /// Whether `--force` lets it pass a pause, `once_per`, `skip_dates` and `quiet_hours`.
+    pub forced: bool,
     pub origin: Origin,
     /// More than 1 for a stretch of missed slots, which runs from `slot` to `last_slot`.
     pub slots: u64,
@@ -88,6 +92,8 @@ pub struct Run {
     /// The cause in words.
     pub detail: String,
     pub notes: Vec<Note>,
+    /// When `offpeak ack` cleared it from what needs attention.
+    pub acked_at: Option<Timestamp>,
     pub host: HostName,
     pub supervisor: Option<ProcessId>,
     /// The daemon that holds a pending run while it has no supervisor. A run with neither is for any
@@ -129,6 +135,8 @@ impl Run {
             local_slot,
             due: slot.due,
             attempt: 1,
+            retrying: Retrying::default(),
+            forced: false,
             origin,
             slots: 1,
             last_slot: slot.at,
@@ -139,6 +147,7 @@ impl Run {
             cause: None,
             detail: String::new(),
             notes: Vec::new(),
+            acked_at: None,
             host,
             supervisor: None,
             daemon: None,
@@ -161,11 +170,23 @@ impl Run {
         let slot = Slot { at: self.slot, due: self.due };
         Self {
             attempt: self.attempt,
+            retrying: self.retrying.clone(),
+            forced: self.forced,
             not_before: now,
             paced: false,
             heard_at: now,
             ..Self::pending(self.job.clone(), self.origin, slot, self.local_slot, self.host.clone())
         }
+    }
+
+    /// How many of the job's `retries` the slot has used, with this attempt.
+    pub fn retries_used(&self) -> u32 {
+        (self.attempt - 1).saturating_sub(self.retrying.uncounted)
+    }
+
+    /// Whether the attempt before this one exited 75 while one of its quotas was on hold.
+    pub fn follows_a_hold(&self) -> bool {
+        self.retrying.held_since.is_some()
     }
 
     pub fn is_open(&self) -> bool {

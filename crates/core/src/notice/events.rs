@@ -67,7 +67,8 @@ fn trouble(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<Option<Notice>> 
         }
         // The failure before it was not reported, because this attempt was to follow.
         (Outcome::Skipped | Outcome::Missed, _) if run.attempt > 1 => {
-            let text = format!("{} failed, and its retry was {}", run.job, run.verdict());
+            let what = if run.follows_a_hold() { "was deferred" } else { "failed" };
+            let text = format!("{} {what}, and its retry was {}", run.job, run.verdict());
             return Ok(Some(about(txn, run, Kind::Failed, text)));
         }
         (Outcome::Skipped, _) => return overlaps(txn, run),

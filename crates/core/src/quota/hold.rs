@@ -9,7 +9,7 @@ use super::account_ledger::{AccountLedger, Entry};
 use super::locked::LockedQuota;
 use super::record::When;
 use crate::model::clock::after;
-use crate::model::error::CoreResult;
+use crate::model::error::{CoreError, CoreResult};
 use crate::model::name::QuotaRef;
 use crate::model::quota::Quotas;
 use crate::model::zone::Zone;
@@ -31,6 +31,22 @@ pub struct Held {
     pub until: Option<Timestamp>,
     pub was_held: bool,
     pub zone: Zone,
+}
+
+/// The end of the hold on `to`, if one is in force.
+pub fn held_until(
+    tx: &mut dyn Ledger,
+    quotas: &Quotas,
+    to: &QuotaRef,
+) -> CoreResult<Option<Timestamp>> {
+    if tx.holds(&to.quota)?.is_empty() {
+        return Ok(None);
+    }
+    match LockedQuota::open(tx, quotas, &to.quota) {
+        // The quota has left the file, and was never used.
+        Err(CoreError::Input(_)) => Ok(None),
+        locked => Ok(locked?.held_until(to)),
+    }
 }
 
 /// Replaces the hold on `on`. If that shortens it, the cards that it pushed back return.

@@ -23,7 +23,7 @@ mod wrong_clock;
 use jiff::Timestamp;
 
 pub use self::booking::{Booked, Request, add_card, date_of};
-pub use self::hold::{Held, Until, hold};
+pub use self::hold::{Held, Until, held_until, hold};
 pub use self::life::{Change, Changed, change_card};
 pub use self::outlook::{Day, Outlook, Story, list_cards, outlook, show_card};
 pub use self::record::{Exported, Importer, Namesake, Record, Recorded, When, export};

@@ -155,6 +155,10 @@ pub fn record_and_go_on(
     if was_stopped {
         return Ok(None);
     }
+    // That attempt takes the remaining cards too.
+    if let Some(next) = ending::retry_after_hold(txn, run, report)? {
+        return Ok(Some(next));
+    }
     if let Some(source) = job.cards.as_ref().filter(|_| run.card.is_some() && only_card.is_none()) {
         let mut next =
             Run { ticket: run.ticket, supervisor: run.supervisor.clone(), ..run.sibling(txn.now) };

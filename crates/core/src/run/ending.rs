@@ -1,9 +1,10 @@
 //! Records a run's end, and what follows from it: refunds, cards, retries and `after` runs.
 
+use super::limits;
 use crate::model::end::{Report, verified_effect};
 
 use crate::model::cause::{Effect, RunId};
-use crate::model::clock::after;
+use crate::model::clock::{after, between};
 use crate::model::error::CoreResult;
 use crate::model::error::StoreResult;
 use crate::model::job::Job;
@@ -23,7 +24,10 @@ pub fn record(
     report: &Report,
 ) -> CoreResult<Option<Run>> {
     end(txn, run, report)?;
-    Ok(retry(txn, run, report)?)
+    match retry_after_hold(txn, run, report)? {
+        None => Ok(retry(txn, run, report)?),
+        next => Ok(next),
+    }
 }
 
 pub(super) fn end(txn: &mut Transaction<'_>, run: &mut Run, report: &Report) -> CoreResult<()> {
@@ -76,6 +80,38 @@ fn queue_followers(txn: &mut Transaction<'_>, run: &Run, followers: &[JobName]) 
 pub(super) fn is_superseded(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<bool> {
     let is_newer = |other: &Run| other.origin.is_scheduled() && other.due > run.due;
     Ok(run.origin.is_scheduled() && txn.tx.open_runs(Some(&run.job))?.iter().any(is_newer))
+}
+
+/// The next attempt of a run that the daemon holds, and that was deferred under a hold. The quota's
+/// gate makes it wait, so lifting the hold releases it.
+pub(super) fn retry_after_hold(
+    txn: &mut Transaction<'_>,
+    run: &Run,
+    report: &Report,
+) -> CoreResult<Option<Run>> {
+    let since = run.retrying.held_since.unwrap_or(txn.now);
+    // A job that sets a new hold at every attempt must still be reported in the end.
+    if run.origin == Origin::Manual || between(since, txn.now) > limits::LONGEST_HOLD {
+        return Ok(None);
+    }
+    for to in &report.retry_if_held {
+        if quota::held_until(txn.tx, &txn.policy.quotas, to)?.is_none() {
+            continue;
+        }
+        if is_superseded(txn, run)? {
+            break;
+        }
+        let mut next = run.uncounted_attempt(txn.now);
+        next.retrying.held_since = Some(since);
+        let note = format!(
+            "run {} was deferred while {to} was on hold, so this uses none of `retries`",
+            run.id
+        );
+        next.note(txn.now, note);
+        txn.save(&mut next)?;
+        return Ok(Some(next));
+    }
+    Ok(None)
 }
 
 pub(super) fn retry(

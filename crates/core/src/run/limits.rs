@@ -15,6 +15,8 @@ use crate::model::run::{Outcome, Run};
 /// A slot that has not been taken up this long after its `due` is missed, or caught up.
 pub const ON_TIME: Duration = MINUTE;
 const DEFAULT_QUEUE_LIMIT: Duration = Duration::from_mins(30);
+/// How long the attempts at one slot may go on waiting for holds.
+pub const LONGEST_HOLD: Duration = Duration::from_hours(7 * 24);
 
 pub fn too_late(catch_up: CatchUp, late: Duration) -> Option<TooLate> {
     let allowed = match catch_up {
@@ -42,6 +44,8 @@ fn next_slot(job: &Job, run: &Run) -> Option<Timestamp> {
 /// What is left of `queue_limit`, for a run that has already `queued` so long.
 pub fn queue_time_left(job: &Job, run: &Run, queued: Duration, now: Timestamp) -> Duration {
     match (job.queue_limit, next_slot(job, run)) {
+        // The hold may be lifted before the next slot replaces it.
+        (None, _) if run.follows_a_hold() => LONGEST_HOLD.saturating_sub(queued),
         (None, Some(next)) => between(now, next),
         (limit, _) => limit.unwrap_or(DEFAULT_QUEUE_LIMIT).saturating_sub(queued),
     }

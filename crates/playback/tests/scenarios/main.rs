@@ -5,6 +5,7 @@ mod clocks;
 mod crashes;
 mod edits;
 mod gates;
+mod holds;
 mod laptop;
 mod pauses;
 mod pools;

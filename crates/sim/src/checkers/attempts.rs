@@ -47,7 +47,12 @@ pub fn none_twice(record: &Record, _: &Remains) -> Verdict {
             _ => 1,
         };
         require(*count <= allowed, || format!("{} started twice", named(start)))?;
-        require(run.attempt <= spec.job.retries + 1, || {
+        let is_uncounted = |other: &&Start| {
+            (&other.run.job, other.run.slot) == (&run.job, run.slot)
+                && record.may_have_met_a_hold(other)
+        };
+        let uncounted = record.starts.iter().filter(is_uncounted).count() as u32;
+        require(run.attempt <= spec.job.retries + 1 + uncounted, || {
             format!("{} is one too many", named(start))
         })?;
         if is_scheduled(start) && spec.times.beats.iter().all(|beat| beat.is_fixed()) {
@@ -81,7 +86,8 @@ pub fn none_early(record: &Record, _: &Remains) -> Verdict {
         };
         // Of the first, because a follower, or a boot of two hosts, may have several runs at one slot.
         let previous = (run.attempt > 1).then(|| record.starts[..index].iter().find(is_previous));
-        if let Some((ended, _)) = previous.flatten().and_then(|previous| previous.ended.as_ref()) {
+        let previous = previous.flatten().filter(|it| !record.may_have_met_a_hold(it));
+        if let Some((ended, _)) = previous.and_then(|previous| previous.ended.as_ref()) {
             let has_rested =
                 ended.steps != start.began.steps || admitted >= ended.wall + job.retry_delay;
             require(has_rested || job.after.is_some() || run.origin == Origin::Reboot, || {

@@ -25,7 +25,8 @@ pub fn none_past_its_limit(record: &Record, _: &Remains) -> Verdict {
         };
         within(Some(job.wait_limit), &[Reason::Network])?;
         within(job.queue_limit, &[Reason::Pool, Reason::Quota, Reason::Overlap])?;
-        let has_only_the_default = job.queue_limit.is_none() && spec.times.beats.is_empty();
+        let has_only_the_default =
+            job.queue_limit.is_none() && spec.times.beats.is_empty() && !run.follows_a_hold();
         within(
             has_only_the_default.then_some(QUEUE_LIMIT_WITH_NO_SCHEDULE),
             &[Reason::Pool, Reason::Quota],

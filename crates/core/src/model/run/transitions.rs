@@ -51,7 +51,16 @@ impl Run {
     /// The pending run of the next attempt, which is due after `delay`, at `not_before`.
     pub fn next_attempt(&self, now: Timestamp, not_before: Timestamp, delay: Duration) -> Self {
         let mut next = Self { attempt: self.attempt + 1, not_before, ..self.sibling(now) };
+        next.retrying.held_since = None;
         next.wait_for(now, Wait::RetryDelay { delay, attempt: next.attempt }, None);
+        next
+    }
+
+    /// The pending run of a next attempt that uses none of `retries`. It is due at once.
+    pub fn uncounted_attempt(&self, now: Timestamp) -> Self {
+        let mut next = Self { attempt: self.attempt + 1, ..self.sibling(now) };
+        next.retrying.uncounted += 1;
+        next.retrying.held_since = None;
         next
     }
 
