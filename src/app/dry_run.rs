@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use offpeak_core::model::job::Job;
-use offpeak_core::model::name::{CardId, JobName};
+use offpeak_core::model::name::JobName;
 use offpeak_core::ports::transaction::Transaction;
-use offpeak_core::run::dry_run::{self, GateResult, Would};
+use offpeak_core::run::dry_run::{self, Call, GateResult, Would};
 use offpeak_core::run::{admission, variables};
 
 use crate::base::failure::{Failure, Result};
@@ -32,13 +32,13 @@ pub fn try_gates(
     machine: &LocalMachine,
     job: &Job,
     job_env: &JobEnv,
-    only_card: Option<&CardId>,
+    call: Call<'_>,
 ) -> Result<DryRun> {
     let rehearsed = machine.with_store(|store| {
         store.dry_run(|tx| {
             let mut txn =
                 Transaction::new(tx, machine, &machine.settings.policy, &admission::locks(job))?;
-            dry_run::ask(&mut txn, job, only_card)
+            dry_run::ask(&mut txn, job, call)
         })
     })?;
     let check = |command: &_| -> Result<_> {

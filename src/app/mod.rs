@@ -1,6 +1,7 @@
 //! One function for each operation. It takes plain arguments, returns a value and prints nothing.
 //! Warnings are part of the value, and long or live results go to a callback.
 
+pub mod ack;
 pub mod card;
 pub mod control;
 pub mod dashboard;
@@ -19,6 +20,7 @@ pub mod notify;
 pub mod plan;
 pub mod quota;
 pub mod reporter;
+pub mod retry;
 pub mod service;
 pub mod sources;
 pub mod store;

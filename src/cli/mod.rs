@@ -1,5 +1,6 @@
 //! The command line. A command parses, calls `app` and shows the result; it holds no rule.
 
+mod ack;
 mod card;
 mod completion;
 mod control;
@@ -11,6 +12,7 @@ mod man;
 mod notify;
 mod quota;
 mod report;
+mod retry;
 mod run;
 mod service;
 mod sources;
@@ -75,6 +77,8 @@ commands! {
     Pause(control::Pause) => control::pause,
     Resume(control::Resume) => control::resume,
     Stop(control::Stop) => control::stop,
+    Retry(retry::Retry) => retry::run,
+    Ack(ack::Ack) => ack::run,
     Card(card::Args) => card::run,
     Quota(quota::Args) => quota::run,
     Audit(sources::Audit) => sources::audit,

@@ -1,15 +1,18 @@
 use std::time::Duration;
 
 use offpeak_core::daemon::pruning::Scope;
+use offpeak_core::model::cause::RunId;
 use offpeak_core::model::duration;
 use offpeak_core::model::end;
 use offpeak_core::model::job::{Command, Job, Overlap};
 use offpeak_core::model::name::{CardId, JobName};
 use offpeak_core::model::run::Outcome;
 use offpeak_core::network::{Budget, WAITED_VARIABLE};
+use offpeak_core::run::dry_run::Call;
+use offpeak_core::run::redo::Request;
 use offpeak_core::run::supervisor::Options;
 
-use crate::app::dry_run;
+use crate::app::{dry_run, retry};
 use crate::base::failure::{Failure, Result, SUCCESS, Status};
 use crate::base::output;
 use crate::config::globals::Globals;
@@ -19,6 +22,7 @@ use crate::runtime::housekeeping;
 use crate::runtime::machine::LocalMachine;
 use crate::runtime::notify::delivery;
 use crate::runtime::run::{self, JobEnv};
+use crate::view;
 use crate::view::run::RunView;
 
 /// With no daemon to prune, one run in so many does it.
@@ -42,11 +46,15 @@ Examples:
 pub struct Args {
     /// The job's name: runs of one name share their history and do not overlap
     #[arg(value_name = "JOB")]
-    job: JobName,
+    pub(super) job: JobName,
 
     /// Try each gate once and report; wait for nothing, run nothing and record nothing
     #[arg(long)]
     dry_run: bool,
+
+    /// Pass a pause, once_per, skip_dates and quiet_hours; never overlap, a pool or a quota
+    #[arg(long)]
+    pub(super) force: bool,
 
     /// The exit code of a run that is skipped
     #[arg(long, value_name = "N", default_value_t = 0)]
@@ -68,7 +76,36 @@ pub struct Args {
     command: Vec<String>,
 }
 
+impl Args {
+    /// Whether anything but the job's name and `--force` was given.
+    pub(super) fn has_options(&self) -> bool {
+        let Self { job: _, force: _, dry_run, skip_exit, settle, card, flags, command } = self;
+        *dry_run
+            || *skip_exit != 0
+            || settle.is_some()
+            || card.is_some()
+            || flags.any_given()
+            || !command.is_empty()
+    }
+}
+
+/// The slot that a call is for.
+#[derive(Clone, Copy)]
+pub(super) enum Slot {
+    Now,
+    /// That of this run, or else the latest that was lost.
+    Earlier(Option<RunId>),
+}
+
 pub fn run(args: Args, globals: &Globals) -> Result<Status> {
+    run_slot(args, Slot::Now, globals)
+}
+
+pub(super) fn run_slot(args: Args, slot: Slot, globals: &Globals) -> Result<Status> {
+    let redo = match slot {
+        Slot::Now => None,
+        Slot::Earlier(run) => Some(Request { run, force: args.force }),
+    };
     let command = Some(args.command).filter(|words| !words.is_empty()).map(Command::Argv);
     let (settings, job) = config::job(globals, &args.job, &args.flags, command)?;
     if args.card.is_some() && job.cards.is_none() {
@@ -82,20 +119,29 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
         return Err(error.clone().into());
     }
     if args.dry_run {
-        let report = dry_run::try_gates(
-            &LocalMachine::to_look(settings)?,
-            &job,
-            &job_env,
-            args.card.as_ref(),
-        )?;
+        let machine = LocalMachine::to_look(settings)?;
+        let attempt = redo.map(|request| retry::preview(&machine, &job, request)).transpose()?;
+        attempt.iter().for_each(|run| output::say(view::retry::heading(run)));
+        let call =
+            Call { attempt: attempt.as_ref(), only_card: args.card.as_ref(), force: args.force };
+        let report = dry_run::try_gates(&machine, &job, &job_env, call)?;
         return super::show(&report, globals);
     }
 
     let settle =
         args.settle.map_or(Duration::ZERO, |given| given.unwrap_or(settings.policy.settle));
-    let options = Options { dispatched: None, only_card: args.card.clone(), settle, waited };
+    let options = Options {
+        dispatched: None,
+        only_card: args.card.clone(),
+        force: args.force,
+        settle,
+        waited,
+    };
     let machine = LocalMachine::new(settings)?;
     refuse_own_parent(&machine, &job)?;
+    if let Some(request) = redo {
+        output::say(view::retry::heading(&retry::begin_here(&machine, &job, request)?));
+    }
     let ended = run::supervise(&machine, &job, job_env, Io::Attached, options)?;
     delivery::start_if_due(&machine, globals);
     if globals.json {
@@ -107,7 +153,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
         let _ = housekeeping::prune(&machine, Scope::Routine);
     }
     let status = end::exit_status(&ended, args.skip_exit, args.card.is_some());
-    if args.card.is_some() && status != SUCCESS && !output::is_watched() {
+    if (args.card.is_some() && status != SUCCESS || redo.is_some()) && !output::is_watched() {
         // A skip is quiet unless a person is watching, but this one is a refusal.
         let skipped = ended.iter().filter(|run| run.outcome == Outcome::Skipped);
         skipped.for_each(|run| output::say(run.sentence()));

@@ -29,6 +29,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     let options = Options {
         dispatched: Some(args.run),
         only_card: None,
+        force: false,
         settle: settings.policy.settle,
         waited: Duration::ZERO,
     };

@@ -137,6 +137,17 @@ impl JobFlags {
         Ok(job.with_skip_dates(dates))
     }
 
+    /// Whether a flag is on the command line. `--wait-limit` may come from the environment.
+    pub fn any_given(&self) -> bool {
+        let inherited = std::env::var("OFFPEAK_WAIT_LIMIT").ok();
+        let is_given = |(key, node): &(&str, Option<Node<'_>>)| match *key {
+            "env" => !self.env.is_empty(),
+            "wait_limit" => self.wait_limit != inherited,
+            _ => node.is_some(),
+        };
+        self.as_keys().map_or(true, |keys| keys.iter().any(is_given))
+    }
+
     fn as_keys(&self) -> Result<Vec<(&'static str, Option<Node<'_>>)>> {
         Ok(vec![
             ("once_per", one(&self.once_per)),

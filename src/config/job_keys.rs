@@ -317,6 +317,15 @@ pub const KEYS: &[Key<Draft>] = &[
         },
     },
     Key {
+        name: "stale_after",
+        about: "Report the job when it has had no success for this long. No default.",
+        shape: shape::duration,
+        read: |draft, node, _| {
+            draft.job.stale_after = Some(value::length(node, "stale_after")?);
+            Ok(())
+        },
+    },
+    Key {
         name: "ping",
         about: "A healthchecks.io address to tell of each run.",
         shape: shape::text,

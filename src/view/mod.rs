@@ -1,5 +1,6 @@
 //! Text and JSON for the results of `app`, shared by the front ends. Scripts rely on the JSON fields.
 
+mod ack;
 pub mod audit;
 pub mod card;
 mod chart;
@@ -10,6 +11,7 @@ pub mod json;
 mod notify;
 pub mod plan;
 pub mod quota;
+pub mod retry;
 pub mod run;
 pub mod screen;
 pub mod service;

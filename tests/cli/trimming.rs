@@ -44,9 +44,9 @@ fn the_lowest_priority_loses_first_and_is_told_for_whom() {
 }
 
 #[test]
-fn equals_are_served_as_they_come() {
+fn a_job_that_has_had_a_start_leaves_one_for_an_equal_that_has_not() {
     let sandbox = sharing("per_day = 3", &format!("{MORNING}late = {{ schedule = '21:00' }}"));
-    assert_eq!(story(&sandbox, ""), ["low 08:00", "low 09:00", "low 10:00", "late 21:00 quota"]);
+    assert_eq!(story(&sandbox, ""), ["low 08:00", "low 09:00", "low 10:00 quota", "late 21:00"]);
 }
 
 #[test]

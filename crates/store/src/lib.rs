@@ -12,6 +12,7 @@ mod postgres;
 mod records;
 mod sqlite;
 mod transaction;
+mod turns;
 mod value;
 
 use std::path::Path;

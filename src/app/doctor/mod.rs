@@ -217,6 +217,8 @@ fn concerns(reporter: &Reporter) -> Vec<DoctorFinding> {
             Topic::BrokenEdit
             | Topic::ExpiredCard
             | Topic::Failed
+            | Topic::Stale
+            | Topic::Starved
             | Topic::Missed
             | Topic::Overlap => return None,
         };

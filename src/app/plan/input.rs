@@ -46,7 +46,7 @@ impl PlanInput {
             .filter_map(|to| Some((&to.quota, to.account.as_ref()?)))
             .collect();
         let for_plan = |job: &Job| {
-            let mut job = Job { hosts: Vec::new(), ..job.clone() };
+            let mut job = Job { hosts: Vec::new(), stale_after: None, ..job.clone() };
             job.timings.retain(|timing| !timing.schedule().is_reboot());
             // A card that is always waiting costs what a charge does.
             if let Some(QuotaRef { quota, account }) = job.cards.take() {

@@ -6,6 +6,7 @@ mod membership;
 pub mod probes;
 pub mod pruning;
 pub mod serve;
+mod stale_watch;
 mod wait_list;
 
 use crate::model::job::Job;

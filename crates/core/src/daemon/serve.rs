@@ -10,6 +10,7 @@ use super::JobsFile;
 use super::dispatcher::Dispatcher;
 use super::probes::{Destination, StreamId};
 use super::pruning::Scope;
+use super::stale_watch::StaleWatch;
 use crate::fleet::agreement;
 use crate::model::cause::RunId;
 use crate::model::clock::Awake;
@@ -113,6 +114,7 @@ struct Daemon {
     file: Option<Rc<JobsFile>>,
     store_generation: u64,
     prunes_at: Awake,
+    stale_watch: StaleWatch,
     /// While the store fails the disk may be full, so it prunes sooner.
     prunes_in_trouble_at: Awake,
     prune_error: Option<String>,
@@ -141,7 +143,8 @@ impl Daemon {
         tick.changed.iter().for_each(|run| host.observe(file.job(&run.job), run));
         tick.overdue.into_iter().for_each(|job| host.end_orphan(job));
         dispatcher.sweep(host.machine())?.iter().for_each(|news| host.say(news));
-        Ok(host.after_round()?.map_or(tick.wake_at, |at| at.min(tick.wake_at)))
+        let stale_at = self.stale_watch.check(host.machine(), &file)?;
+        Ok([stale_at, host.after_round()?].into_iter().flatten().fold(tick.wake_at, Awake::min))
     }
 
     /// Has the store take in the file in force, if it has not.
@@ -173,6 +176,7 @@ impl Daemon {
         }
         if is_edit || is_start {
             self.file = Some(file.clone());
+            self.stale_watch = StaleWatch::new(host.machine(), &file);
             host.loaded(&file, is_start)?;
         }
         Ok((dispatcher, file))

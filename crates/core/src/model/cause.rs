@@ -168,6 +168,8 @@ pub enum Cause {
         is_current: bool,
         at: LocalTime,
     },
+    /// `verify` found that the attempt before this one had done the work.
+    SlotDone,
     OnlyIf(Exit),
     NoRoom(Shortage),
     /// `reserved` names only the first few of `jobs`.
@@ -176,6 +178,14 @@ pub enum Cause {
         left: u64,
         kept: u64,
         reserved: Vec<Reserved>,
+        jobs: usize,
+    },
+    /// Jobs of the same priority come first in this `unit`. `ahead` names only the first few of `jobs`.
+    OthersTurn {
+        quota: QuotaRef,
+        unit: Unit,
+        left: u64,
+        ahead: Vec<Reserved>,
         jobs: usize,
     },
     /// With the quota's account of its cards.
@@ -255,9 +265,10 @@ impl Cause {
             Self::SkipDate(_) => Reason::SkipDate,
             Self::Paused { .. } => Reason::Paused,
             Self::WouldOverlap(_) | Self::QueueTaken(_) => Reason::Overlap,
-            Self::Done { .. } => Reason::Done,
+            Self::Done { .. } | Self::SlotDone => Reason::Done,
             Self::OnlyIf(_) => Reason::OnlyIf,
             Self::NoRoom(_) | Self::Reserved { .. } => Reason::Quota,
+            Self::OthersTurn { .. } => Reason::Quota,
             Self::NoCard(_) => Reason::NoCard,
             Self::Config(_) => Reason::Config,
             Self::Removed => Reason::Removed,
@@ -308,7 +319,7 @@ impl Cause {
             Self::NoRoom(shortage)
             | Self::Waits(Wait::Quota(shortage))
             | Self::Replaced(Some(Wait::Quota(shortage))) => shortage.quota.as_ref(),
-            Self::Reserved { quota, .. } => Some(quota),
+            Self::Reserved { quota, .. } | Self::OthersTurn { quota, .. } => Some(quota),
             _ => None,
         }
     }

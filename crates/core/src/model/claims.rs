@@ -1,7 +1,7 @@
 //! The jobs for which a quota may be kept, by their priority.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::model::quota::Charge;
 use crate::model::schedule::QuietHours;
 
 /// The jobs that quota may be kept for, and those that they follow. Every supervisor reads this,
-/// so it is empty unless priorities differ, and holds no schedule: the daemon's cursors have those,
+/// so it is empty unless jobs share a quota, and holds no schedule: the daemon's cursors have those,
 /// with their windows placed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Claims(Arc<BTreeMap<JobName, Claimant>>);
@@ -24,6 +24,9 @@ pub struct Claims(Arc<BTreeMap<JobName, Claimant>>);
 pub struct Claimant {
     /// The highest priority among the job and its followers, who cannot run without it.
     rank: i32,
+    /// Whether it shares a quota with another job of its rank.
+    #[serde(default)]
+    takes_turns: bool,
     pub charges: Vec<Charge>,
     pub after: Option<JobName>,
     pub calendar: Calendar,
@@ -38,6 +41,33 @@ pub struct Claimant {
 pub fn cost_to(charges: &[Charge], to: &QuotaRef) -> u64 {
     let charged = charges.iter().filter(|charge| charge.to == *to);
     charged.map(|charge| u64::from(charge.cost.get())).sum()
+}
+
+/// The most jobs that take turns. Each start reads the turns of all of them.
+const MOST_IN_TURNS: usize = 1000;
+
+/// The jobs that share a quota with another of their rank, if one of them starts by itself.
+fn taking_turns(jobs: &[Job], ranks: &[i32]) -> BTreeSet<usize> {
+    let mut sharing: BTreeMap<(&QuotaRef, i32), Vec<usize>> = BTreeMap::new();
+    for (index, job) in jobs.iter().enumerate() {
+        for charge in &job.quota {
+            sharing.entry((&charge.to, ranks[index])).or_default().push(index);
+        }
+    }
+    let is_due_by_itself =
+        |index: &usize| !jobs[*index].timings.is_empty() || jobs[*index].after.is_some();
+    let mut groups = Vec::from_iter(sharing.into_values());
+    groups.retain(|group| group.len() > 1 && group.iter().any(is_due_by_itself));
+    groups.sort_by_key(Vec::len);
+    let mut chosen = BTreeSet::new();
+    for group in groups {
+        if chosen.len() + group.iter().filter(|index| !chosen.contains(*index)).count()
+            <= MOST_IN_TURNS
+        {
+            chosen.extend(group);
+        }
+    }
+    chosen
 }
 
 impl Claims {
@@ -68,14 +98,18 @@ impl Claims {
         let outranks_some = |index: &usize| {
             jobs[*index].quota.iter().any(|charge| ranks[*index] > lowest[&charge.to])
         };
+        let in_turns = taking_turns(jobs, &ranks);
         let mut claims = BTreeMap::new();
-        for index in (0..jobs.len()).filter(outranks_some) {
+        for index in (0..jobs.len()).filter(outranks_some).chain(in_turns.iter().copied()) {
             for index in std::iter::successors(Some(index), leader) {
                 let job = &jobs[index];
                 if claims.insert(job.name.clone(), Claimant::new(job, ranks[index])).is_some() {
                     break;
                 }
             }
+        }
+        for index in in_turns {
+            claims.entry(jobs[index].name.clone()).and_modify(|job| job.takes_turns = true);
         }
         Self(Arc::new(claims))
     }
@@ -87,6 +121,21 @@ impl Claims {
     ) -> impl Iterator<Item = (&'a JobName, &'a Claimant)> + use<'a> {
         let leader = |(_, job): &(_, &Claimant)| self.0.get_key_value(job.after.as_ref()?);
         std::iter::successors(self.0.get_key_value(name), leader)
+    }
+
+    pub fn takes_turns(&self, job: &JobName) -> bool {
+        self.0.get(job).is_some_and(|job| job.takes_turns)
+    }
+
+    /// The jobs with which `job` takes turns in `to`.
+    pub fn equals(&self, job: &Job, to: &QuotaRef) -> Vec<(&JobName, &Claimant)> {
+        let Some(own) = self.0.get(&job.name) else { return Vec::new() };
+        (self.0.iter())
+            .filter(|(_, other)| other.takes_turns && other.rank == own.rank)
+            .filter(|(_, other)| cost_to(&other.charges, to) > 0)
+            // Its own followers would never run if it gave way to them.
+            .filter(|(name, _)| self.chain(name).all(|(leader, _)| *leader != job.name))
+            .collect()
     }
 
     /// The jobs that come before `job` in `to`, the most important first.
@@ -117,6 +166,7 @@ impl Claimant {
     fn new(job: &Job, rank: i32) -> Self {
         Self {
             rank,
+            takes_turns: false,
             charges: job.quota.clone(),
             after: job.after.clone(),
             calendar: job.calendar.clone(),

@@ -78,6 +78,9 @@ pub struct Job {
     #[serde(default, skip_serializing_if = "is_default")]
     pub retries: u32,
     pub retry_delay: Duration,
+    /// How long it may go without a success before that is reported.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stale_after: Option<Duration>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub verify: Option<Command>,
     /// A healthchecks.io address.
@@ -115,6 +118,7 @@ impl Job {
             timeout: None,
             retries: 0,
             retry_delay: MINUTE,
+            stale_after: None,
             verify: None,
             ping: None,
         }

@@ -25,4 +25,5 @@ pub mod secret;
 pub mod shell;
 pub mod target;
 pub mod text;
+pub mod turn;
 pub mod zone;

@@ -26,6 +26,10 @@ HostClash = "host_clash",
         Interrupted = "interrupted",
         /// A wait ran out.
         GaveUp = "gave_up",
+        /// No success for longer than `stale_after`.
+        Stale = "stale",
+        /// A quota keeps a job from starting, slot after slot.
+        Starved = "starved",
         ExpiredCard = "expired_card",
         Recovered = "recovered",
         Overlap = "overlap",

@@ -39,6 +39,8 @@ crate::word_enum! {
         Reboot = "reboot",
         After = "after",
         Manual = "manual",
+        /// `offpeak retry --queue`.
+        Retry = "retry",
     }
 }
 
@@ -182,6 +184,11 @@ impl Run {
     /// How many of the job's `retries` the slot has used, with this attempt.
     pub fn retries_used(&self) -> u32 {
         (self.attempt - 1).saturating_sub(self.retrying.uncounted)
+    }
+
+    /// Whether `offpeak retry` asked for this very attempt.
+    pub fn is_by_hand(&self) -> bool {
+        self.retrying.by_hand == Some(self.attempt)
     }
 
     /// Whether the attempt before this one exited 75 while one of its quotas was on hold.

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::folding::{raise, recover};
-use super::{LOCK, delivery};
+use super::folding::{end_quietly, is_troubled, raise, recover};
+use super::{LOCK, delivery, staleness, starvation};
 use crate::model::card::State;
 use crate::model::cause::Reason;
 use crate::model::error::CoreResult;
@@ -11,7 +11,7 @@ use crate::model::error::StoreResult;
 use crate::model::name::{CardId, QuotaRef};
 use crate::model::notice::{Kind, Notice, Route};
 use crate::model::process::Exit;
-use crate::model::run::{Outcome, Run};
+use crate::model::run::{Origin, Outcome, Run};
 use crate::ports::ledger::CardQuery;
 use crate::ports::records::{EventKind, Filter};
 use crate::ports::transaction::Transaction;
@@ -63,6 +63,10 @@ fn trouble(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<Option<Notice>> 
     let kind = match (run.outcome, run.reason) {
         (Outcome::Pending | Outcome::Running | Outcome::Succeeded, _)
         | (Outcome::Skipped, Some(Reason::Done | Reason::Stopped | Reason::Removed)) => {
+            return Ok(None);
+        }
+        // The failure before it has been reported, and the caller sees this answer.
+        (Outcome::Skipped, _) if run.is_by_hand() && run.origin == Origin::Manual => {
             return Ok(None);
         }
         // The failure before it was not reported, because this attempt was to follow.
@@ -120,16 +124,33 @@ fn raise_together(txn: &mut Transaction<'_>, notices: Vec<Notice>) -> StoreResul
     topics.into_values().try_for_each(|notice| raise(txn, notice))
 }
 
+/// A success ends all of its job's problems, with one notice.
+fn recovered(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<()> {
+    let notice = about(txn, run, Kind::Recovered, format!("{} recovered", run.job));
+    let mut is_told = false;
+    for topic in [notice.topic.clone(), starvation::topic(&run.job), staleness::topic(&run.job)] {
+        if is_troubled(txn, &topic)? {
+            match std::mem::replace(&mut is_told, true) {
+                true => end_quietly(txn, &topic)?,
+                false => recover(txn, Notice { topic, ..notice.clone() })?,
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Reports the runs that a transaction ended, once it has queued their retries.
 pub(crate) fn of_runs(txn: &mut Transaction<'_>, ended: &[Run]) -> StoreResult<()> {
     let mut troubles = Vec::new();
     for run in ended {
         match run.outcome {
-            Outcome::Succeeded => {
-                let notice = about(txn, run, Kind::Recovered, format!("{} recovered", run.job));
-                recover(txn, notice)?;
+            Outcome::Succeeded => recovered(txn, run)?,
+            _ => {
+                let starved = starvation::notice(txn, run)?;
+                let is_news = |notice: &Notice| starved.is_none() || notice.kind != Kind::Missed;
+                troubles.extend(trouble(txn, run)?.filter(is_news));
+                troubles.extend(starved);
             }
-            _ => troubles.extend(trouble(txn, run)?),
         }
     }
     raise_together(txn, troubles)

@@ -99,18 +99,26 @@ pub(super) fn raise(txn: &mut Transaction<'_>, mut notice: Notice) -> StoreResul
     topic.save(txn, &notice)
 }
 
+pub(super) fn is_troubled(txn: &mut Transaction<'_>, topic: &str) -> StoreResult<bool> {
+    Ok(txn.tx.streak(topic)?.is_some_and(|streak| streak.troubles > 0))
+}
+
+/// Delayed repeats are still sent, and the next problem is reported as a new one.
+pub(super) fn end_quietly(txn: &mut Transaction<'_>, topic: &str) -> StoreResult<()> {
+    txn.tx.lock(&LOCK)?;
+    let Some(streak) = txn.tx.streak(topic)? else { return Ok(()) };
+    let ended = Streak { troubles: 0, notices: 0, relapses: streak.relapses + 1, ..streak };
+    txn.tx.set_streak(topic, &ended)
+}
+
 /// Queues a notice that the problem on this topic is over, if there was one. Its count is the
 /// number of failures that it ends.
 pub(super) fn recover(txn: &mut Transaction<'_>, mut notice: Notice) -> StoreResult<()> {
-    if txn.tx.streak(&notice.topic)?.is_none_or(|streak| streak.troubles == 0) {
+    if !is_troubled(txn, &notice.topic)? {
         return Ok(());
     }
     if !txn.policy.audience.wants(Kind::Recovered) {
-        // Delayed repeats are still sent, and the next problem is reported as a new one.
-        txn.tx.lock(&LOCK)?;
-        let Some(streak) = txn.tx.streak(&notice.topic)? else { return Ok(()) };
-        let ended = Streak { troubles: 0, notices: 0, relapses: streak.relapses + 1, ..streak };
-        return txn.tx.set_streak(&notice.topic, &ended);
+        return end_quietly(txn, &notice.topic);
     }
     let mut topic = Topic::open(txn, &notice.topic)?;
     let streak = &mut topic.streak;

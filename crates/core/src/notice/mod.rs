@@ -8,6 +8,8 @@ mod events;
 mod folding;
 pub mod ping;
 mod routes;
+pub mod staleness;
+pub mod starvation;
 
 pub use self::events::{
     file_in_force, host_clash, is_tried_again, stalled_daemon, store_replaced, stranded,

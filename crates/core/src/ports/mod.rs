@@ -6,3 +6,4 @@ pub mod locks;
 pub mod mailbox;
 pub mod records;
 pub mod transaction;
+pub mod turns;

@@ -12,6 +12,7 @@ use crate::model::run::{Outcome, Run};
 use crate::ports::ledger::Ledger;
 use crate::ports::locks::Locks;
 use crate::ports::mailbox::Mailbox;
+use crate::ports::turns::Turns;
 
 /// A whole transaction.
 pub trait Tx: Records + Ledger + Mailbox {}
@@ -124,7 +125,7 @@ pub enum Held<'a> {
     },
 }
 
-pub trait Records: Locks {
+pub trait Records: Turns + Locks {
     /// Lets this transaction return before it is on disk, because losing it in a power cut is
     /// harmless. A later durable transaction makes it durable too.
     fn skip_sync(&mut self);

@@ -5,6 +5,7 @@
 //! changes something saves that too; one that only reads shows it and writes nothing.
 
 mod account_ledger;
+mod allowance;
 mod booking;
 mod due;
 mod hold;
@@ -22,6 +23,7 @@ mod wrong_clock;
 
 use jiff::Timestamp;
 
+pub use self::allowance::{Allowance, allowances};
 pub use self::booking::{Booked, Request, add_card, date_of};
 pub use self::hold::{Held, Until, held_until, hold};
 pub use self::life::{Change, Changed, change_card};

@@ -183,6 +183,22 @@ impl Timeline {
         None
     }
 
+    /// What is left of each period that holds `at`, and what a rolling limit leaves for that day.
+    pub fn left(&self, at: Timestamp) -> Vec<(Unit, Period, u64)> {
+        let periods = self.periods(at);
+        let mut left = Vec::from_iter(periods.map(|(counter, period, tally)| {
+            (counter.unit, period, counter.limit.saturating_sub(tally.total()))
+        }));
+        if self.rolling.is_some() {
+            let day = self.calendar.period(Unit::Day, at);
+            // A gap counts starts, and not cost.
+            let ungapped = Self { gap: None, ..self.clone() };
+            let (free, or_more) = ungapped.free(at, before(day.end, Duration::from_micros(1)));
+            left.extend((!or_more).then_some((Unit::Day, day, free)));
+        }
+        left
+    }
+
     /// How many more uses of cost 1 fit from `from` to `last`, and whether counting stopped early.
     pub fn free(&self, from: Timestamp, last: Timestamp) -> (u64, bool) {
         // More than a day's minutes, and few enough to be quick when `min_gap` is a second.

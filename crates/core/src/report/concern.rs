@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{JobState, Keeper, Overview, Scene, depends_on_this_host, next_step, word};
 use crate::fleet::{agreement, hosts};
-use crate::model::cause::Reason;
+use crate::model::cause::{Reason, RunId};
 use crate::model::clock::{before, between};
 use crate::model::duration::rough;
 use crate::model::error::StoreResult;
@@ -14,7 +14,8 @@ use crate::model::name::JobName;
 use crate::model::run::{Origin, Outcome, Run};
 use crate::model::text::{counted, printable};
 use crate::notice::delivery::Backlog;
-use crate::notice::is_third_overlap;
+use crate::notice::staleness::{self, Freshness};
+use crate::notice::{is_third_overlap, starvation};
 use crate::ports::transaction::Transaction;
 
 /// A live daemon claims a slot at once. After this long it is not merely busy.
@@ -44,6 +45,10 @@ HostClash = "host_clash",
         UnknownCard = "unknown_card",
         Undelivered = "undelivered",
         Failed = "failed",
+        /// No success for longer than `stale_after`.
+        Stale = "stale",
+        /// A quota keeps a job from starting, slot after slot.
+        Starved = "starved",
         ExpiredCard = "expired_card",
         Missed = "missed",
         Overlap = "overlap",
@@ -57,11 +62,21 @@ pub struct Concern {
     pub job: Option<JobName>,
     pub message: String,
     pub next_step: String,
+    /// The run that `offpeak ack` marks to clear it. `None` if that cannot clear it.
+    #[serde(skip)]
+    pub cleared_by: Option<RunId>,
 }
 
 impl Concern {
     fn error(kind: Topic, message: String, next_step: impl Into<String>) -> Self {
-        Self { level: Level::Error, kind, job: None, message, next_step: next_step.into() }
+        Self {
+            level: Level::Error,
+            kind,
+            job: None,
+            message,
+            next_step: next_step.into(),
+            cleared_by: None,
+        }
     }
 }
 
@@ -95,7 +110,12 @@ pub(super) fn gather(
     }
     let mut of_jobs = Vec::new();
     for job in overview.jobs.iter().filter(|job| job.source != Keeper::Retired) {
-        of_jobs.extend(of_job(txn, scene, overview, job)?);
+        let starved = starved(txn, job)?;
+        // Slots that a quota held until the next came are the starvation itself.
+        let is_news = |(_, it): &(_, Concern)| starved.is_none() || it.kind != Topic::Missed;
+        of_jobs.extend(of_job(txn, scene, overview, job)?.filter(is_news));
+        of_jobs.extend(starved);
+        of_jobs.extend(stale(txn, scene, job)?);
     }
     of_jobs.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
     concerns.extend(of_jobs.into_iter().map(|(_, concern)| concern));
@@ -221,6 +241,38 @@ pub(super) fn undelivered(scene: &Scene<'_>, backlog: &Backlog, now: Timestamp) 
     })
 }
 
+fn starved(txn: &mut Transaction<'_>, job: &JobState) -> StoreResult<Option<(Timestamp, Concern)>> {
+    let Some(last) = &job.last else { return Ok(None) };
+    Ok(starvation::of(txn, last)?.map(|starvation| {
+        let step = format!(
+            "raise the quota or the job's `priority`; `offpeak plan --days 7` shows who spends it, \
+             and `offpeak ack {}` clears this",
+            word(job.name.as_str())
+        );
+        let concern = Concern {
+            level: Level::Warning,
+            job: Some(job.name.clone()),
+            cleared_by: Some(last.id),
+            ..Concern::error(Topic::Starved, printable(&starvation.sentence(last)).into(), step)
+        };
+        (last.due, concern)
+    }))
+}
+
+fn stale(
+    txn: &mut Transaction<'_>,
+    scene: &Scene<'_>,
+    state: &JobState,
+) -> StoreResult<Option<(Timestamp, Concern)>> {
+    let me = txn.me();
+    let job = scene.job(&state.name).filter(|job| me.shares_store || job.runs_on(&me.host));
+    let Some(job) = job else { return Ok(None) };
+    let Freshness::Stale(stale) = staleness::of(txn, job)? else { return Ok(None) };
+    let step = format!("`offpeak why {}`", word(job.name.as_str()));
+    let concern = Concern::error(Topic::Stale, stale.sentence(job, txn.now), step);
+    Ok(Some((txn.now, Concern { job: Some(job.name.clone()), ..concern })))
+}
+
 /// With the time at which it arose.
 fn of_job(
     txn: &mut Transaction<'_>,
@@ -240,6 +292,7 @@ fn of_job(
             job: Some(job.name.clone()),
             message: format!("{} {what}", job.name),
             next_step: format!("`offpeak why {}{which}`", word(job.name.as_str())),
+            cleared_by: (kind != Topic::Overlap).then_some(run.id),
         };
         Some((run.ended_at.unwrap_or(run.due), concern))
     };
@@ -258,10 +311,10 @@ fn of_job(
         return Ok(about(run, Level::Error, Topic::Failed, what));
     }
     let Some(run) = &job.last else { return Ok(None) };
-    if run.outcome == Outcome::Missed {
+    if run.outcome == Outcome::Missed && run.acked_at.is_none() {
         // The catch-up that took its place may be under way.
         let is_made_up = run.reason == Some(Reason::Superseded) && open().next().is_some()
-            || open().any(|next| next.started_at.is_some());
+            || open().any(|next| next.started_at.is_some() || next.slot == run.last_slot);
         let what = format!("missed {}: {}", scene.zone.brief(run.due, now), printable(&run.detail));
         return Ok(about(run, Level::Warning, Topic::Missed, what).filter(|_| !is_made_up));
     }

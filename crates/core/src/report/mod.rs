@@ -13,6 +13,7 @@ use jiff::Timestamp;
 
 pub use self::concern::{Concern, Level, Topic};
 pub use self::explanation::{Cause, Explanation, When, explain, explain_run};
+pub use self::next_step::settle as settle_card;
 pub use self::overview::{JobState, Keeper, Open, Overview, PoolState, overview};
 pub use self::watch::DaemonHistory;
 use crate::advice;

@@ -91,7 +91,7 @@ pub struct JobState {
     /// The latest run that has ended.
     pub last: Option<Run>,
     pub last_success: Option<Run>,
-    /// The latest failure, unless a success has come since.
+    /// The latest failure, unless a success has come since or it has been acknowledged.
     pub failure: Option<Run>,
     /// Allows for a retry, quiet hours and a pause, but for no other gate.
     pub next_start: Option<Timestamp>,
@@ -197,7 +197,9 @@ fn jobs(
         let last_success = successes.remove(&name);
         let failure = failures.remove(&name).filter(|failure| {
             let is_mended = |success: &Run| (success.slot, success.id) > (failure.slot, failure.id);
-            failure.reason != Some(Reason::Stopped) && !last_success.as_ref().is_some_and(is_mended)
+            failure.acked_at.is_none()
+                && failure.reason != Some(Reason::Stopped)
+                && !last_success.as_ref().is_some_and(is_mended)
         });
         states.push(JobState {
             source,

@@ -19,6 +19,7 @@ pub fn of(txn: &mut Transaction<'_>, scene: &Scene<'_>, run: &Run) -> StoreResul
         story.insert(place, Note::new(at, start(txn, run, at)?));
     }
     story.extend(run.ended_at.map(|at| Note::new(at, printable(&run.verdict()))));
+    story.extend(run.acked_at.map(|at| Note::new(at, "acknowledged with `offpeak ack`")));
     Ok(story)
 }
 
@@ -32,13 +33,16 @@ fn beginning(scene: &Scene<'_>, run: &Run, now: Timestamp) -> String {
         _ if run.slots > 1 => {
             format!("the first of {} slots, up to {}, fell due", run.slots, time(run.last_slot))
         }
+        _ if run.retrying.by_hand.is_some() => {
+            "first due; `offpeak retry` asked for it again".into()
+        }
         Origin::Manual => "called with `offpeak run`".into(),
         Origin::Reboot => "due because the machine had started".into(),
         Origin::After => "due because the job before it succeeded".into(),
         _ if time(run.slot) == time(run.due) => "due by its schedule".into(),
         _ => format!("due, at the time chosen for its {} slot", time(run.slot)),
     };
-    how + &attempt
+    how + if run.forced { ", with --force" } else { "" } + &attempt
 }
 
 fn start(txn: &mut Transaction<'_>, run: &Run, at: Timestamp) -> StoreResult<String> {

@@ -137,6 +137,7 @@ pub fn start(
     let timeout_at = job.timeout.map(|timeout| txn.machine.reading().awake + timeout);
     run.start(txn.now, timeout_at, card.map(|card| (card.quota.clone(), card.id.clone())))?;
     txn.save(run)?;
+    super::turns::note_start(txn, run)?;
     txn.wake_those_behind(run)?;
     Ok(Ok(()))
 }

@@ -65,6 +65,13 @@ pub fn pauses_of(txn: &mut Transaction<'_>, job: &JobName) -> StoreResult<Vec<Pa
     Ok(pauses)
 }
 
+/// Notes that a person has seen how a run ended. The caller holds the job's lock.
+pub fn ack(txn: &mut Transaction<'_>, id: RunId) -> StoreResult<()> {
+    let Some(mut run) = txn.tx.run(id)?.filter(|run| !run.is_open()) else { return Ok(()) };
+    run.acked_at = Some(txn.now);
+    txn.save(&mut run)
+}
+
 /// What is left to do to stop a run.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Stopping {

@@ -43,14 +43,25 @@ pub struct DryRun {
     gates: Vec<(&'static str, Next, Option<String>)>,
 }
 
+/// What the call asks for, besides its job.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    /// The attempt that `retry` would make. `None` for a run whose slot is now.
+    pub attempt: Option<&'a Run>,
+    pub only_card: Option<&'a CardId>,
+    pub force: bool,
+}
+
 /// The caller undoes the transaction.
-pub fn ask(txn: &mut Transaction<'_>, job: &Job, only_card: Option<&CardId>) -> CoreResult<DryRun> {
+pub fn ask(txn: &mut Transaction<'_>, job: &Job, call: Call<'_>) -> CoreResult<DryRun> {
     for run in recovery::unattended(txn)? {
         recovery::recover_in(txn, &run)?;
     }
-    let (run, progress) = (admission::called_now(txn, job)?, Progress::default());
+    let run = call.attempt.cloned().map_or_else(|| admission::called_now(txn, job), Ok)?;
+    let run = Run { forced: call.force, ..run };
+    let progress = Progress::default();
     let mut query = Query::new(txn, job, &run, &progress);
-    query.only_card = only_card;
+    query.only_card = call.only_card;
     let mut gates = Vec::new();
     for gate in &GATES {
         let answer = (gate.ask)(&mut query)?;

@@ -36,6 +36,7 @@ pub(super) fn end(txn: &mut Transaction<'_>, run: &mut Run, report: &Report) -> 
         apply_effect(txn, run, report.effect, &format!("run {}: {story}", run.id))?;
     }
     txn.close(run, report)?;
+    super::turns::note_end(txn, run)?;
     Ok(queue_followers(txn, run, &report.followers)?)
 }
 

@@ -7,6 +7,7 @@ mod lines;
 mod priority;
 mod quota;
 mod times;
+mod turns;
 
 use std::time::Duration;
 
@@ -52,14 +53,16 @@ impl Gate {
 
 pub static GATES: [Gate; 15] = [
     Gate::new("calendar", times::calendar),
-    Gate::new("paused", times::paused).predictable().saying(|_| Some("not paused".into())),
+    Gate::new("paused", times::paused)
+        .predictable()
+        .saying(|query| Some(forced_or(query, "not paused".into()))),
     Gate::new("overlap", lines::overlap).saying(|query| match query.job.overlap {
         Overlap::Allow => Some("runs may overlap".into()),
         _ => Some("no other run".into()),
     }),
-    Gate::new("done", times::done)
-        .predictable()
-        .saying(|query| query.job.once_per.map(|unit| format!("not yet done this {unit}"))),
+    Gate::new("done", times::done).predictable().saying(|query| {
+        query.job.once_per.map(|unit| forced_or(query, format!("not yet done this {unit}")))
+    }),
     Gate::new("quiet_hours", times::quiet_hours).predictable(),
     Gate::new("agreement", quota::agreement),
     Gate::new("settle", checks::settle),
@@ -78,6 +81,10 @@ pub static GATES: [Gate; 15] = [
     Gate::new("catch_up", lines::catch_up_gap),
     Gate::new("recheck", checks::recheck),
 ];
+
+fn forced_or(query: &Query<'_, '_>, words: String) -> String {
+    if query.run.forced { "not asked, because of --force".into() } else { words }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
@@ -158,6 +165,11 @@ impl<'a, 't> Query<'a, 't> {
     fn ask<'g>(&mut self, gates: impl Iterator<Item = &'g Gate>) -> CoreResult<Answer> {
         let closed = gates.map(|gate| (gate.ask)(self)).find(|it| !matches!(it, Ok(Answer::Open)));
         closed.unwrap_or(Ok(Answer::Open))
+    }
+
+    /// Whether the period of the run's slot has a success.
+    pub fn is_done(&mut self) -> CoreResult<bool> {
+        Ok(matches!(times::done(self)?, Answer::End(Outcome::Skipped, _)))
     }
 
     /// Whether the run is skipped for a pause.

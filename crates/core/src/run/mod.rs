@@ -7,7 +7,9 @@ pub mod ending;
 pub mod gates;
 pub mod limits;
 pub mod recovery;
+pub mod redo;
 pub mod supervisor;
+mod turns;
 pub mod variables;
 
 use crate::model::run::Origin;

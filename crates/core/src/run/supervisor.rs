@@ -23,10 +23,12 @@ use crate::model::end::Report;
 use crate::model::error::{CoreError, CoreResult};
 use crate::model::job::Job;
 use crate::model::name::CardId;
+use crate::model::notice::Kind;
 use crate::model::policy::Policy;
 use crate::model::process::Exit;
 use crate::model::progress::{Checked, Progress};
 use crate::model::run::{Origin, Outcome, Run};
+use crate::notice::staleness;
 use crate::ports::transaction::Machine;
 use crate::quota::CardRef;
 use crate::write_path::transact;
@@ -37,6 +39,8 @@ pub struct Options {
     /// The pending run that the daemon dispatched. `None` makes a run whose slot is now.
     pub dispatched: Option<RunId>,
     pub only_card: Option<CardId>,
+    /// Passes a pause, `once_per`, `skip_dates` and `quiet_hours`.
+    pub force: bool,
     /// The unbroken awake time wanted after a sleep; for a standalone run, also at its start.
     pub settle: Duration,
     /// Time that the caller has already spent waiting for the network.
@@ -70,7 +74,13 @@ pub async fn supervise<H: Host>(
         ended: Vec::new(),
         options,
     };
-    supervisor.work().await.map(|()| supervisor.ended)
+    supervisor.work().await?;
+    let is_standalone = supervisor.options.dispatched.is_none();
+    if is_standalone && job.stale_after.is_some() && policy.audience.wants(Kind::Stale) {
+        // There may be no daemon to do it. The run's own result stands whatever becomes of this.
+        let _ = transact(host.machine(), policy, &[], |txn| Ok(staleness::report(txn, job)?));
+    }
+    Ok(supervisor.ended)
 }
 
 struct Supervisor<'a, H> {

@@ -28,12 +28,21 @@ impl Display for Cause {
             Self::Done { unit, is_current, at } => {
                 write!(f, "already done {} {unit} at {at}", if *is_current { "this" } else { "for that" })
             }
+            Self::SlotDone => f.write_str("verify found that the interrupted attempt had done the work"),
             Self::OnlyIf(exit) => write!(f, "only_if {exit}"),
             Self::NoRoom(shortage) => f.write_str(&shortage.message),
             Self::Reserved { quota, left, kept, reserved, jobs } => {
                 let names = joined(reserved);
                 write!(f, "{quota} has {left} left today, and keeps {kept} for higher priority: {names}")?;
                 match jobs - reserved.len() {
+                    0 => Ok(()),
+                    more => write!(f, " and {more} more"),
+                }
+            }
+            Self::OthersTurn { quota, unit, left, ahead, jobs } => {
+                let period = if *unit == Unit::Day { "today".into() } else { format!("this {unit}") };
+                write!(f, "{quota} has {left} left {period}, and it is the turn of {}", joined(ahead))?;
+                match jobs - ahead.len() {
                     0 => Ok(()),
                     more => write!(f, " and {more} more"),
                 }

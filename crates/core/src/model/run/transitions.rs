@@ -98,6 +98,12 @@ impl Run {
         self.not_before = if self.origin.is_scheduled() { instant.max(self.due) } else { instant };
     }
 
+    /// Makes a pending run that waits for a time due now.
+    pub fn bring_forward(&mut self, now: Timestamp) {
+        self.set_cause(None);
+        (self.not_before, self.heard_at) = (now, now);
+    }
+
     /// Takes its place in a pool's line. `ticket` counts only if it has none from before.
     pub fn join_line(&mut self, pool: &PoolName, ticket: i64) {
         self.ticket.get_or_insert(ticket);

@@ -31,7 +31,7 @@ pub fn network(Query { job, progress, .. }: &mut Query<'_, '_>) -> CoreResult<An
 
 /// Asks about earlier work that may or may not have been done.
 pub fn verify(query: &mut Query<'_, '_>) -> CoreResult<Answer> {
-    let Query { txn, job, progress, only_card, .. } = query;
+    let Query { txn, job, run, progress, only_card, .. } = query;
     let doubt = match &job.cards {
         _ if job.verify.is_none() => None,
         Some(source) => {
@@ -43,12 +43,11 @@ pub fn verify(query: &mut Query<'_, '_>) -> CoreResult<Answer> {
             unknown.map(|(card, run)| UnverifiedRun { run, card: Some(card) })
         }
         None => {
-            let through = Some(after(txn.now, DAY));
-            let last = txn.tx.latest_run(Filter {
-                only_started: true,
-                through,
-                ..Filter::job(&job.name)
-            })?;
+            let earlier = match run.retrying.by_hand {
+                Some(_) => Filter::slot(&job.name, run.slot),
+                None => Filter { through: Some(after(txn.now, DAY)), ..Filter::job(&job.name) },
+            };
+            let last = txn.tx.latest_run(Filter { only_started: true, ..earlier })?;
             let is_in_doubt = |last: &Run| {
                 last.outcome == Outcome::Interrupted
                     && !progress.verified.contains(&(last.id, None))

@@ -2,7 +2,7 @@
 //!
 //! A run may spend only what the rest of the quota's day leaves once the coming runs of higher
 //! priority have theirs. That is worked out afresh at each start, so what was kept for a run that
-//! is then missed, paused or done early is free again at once. Equals are served as they come.
+//! is then missed, paused or done early is free again at once. Equals take turns.
 
 use jiff::ToSpan;
 

@@ -1,6 +1,6 @@
 //! The gates of quotas and cards.
 
-use super::{Answer, Query, priority, skip};
+use super::{Answer, Query, priority, skip, turns};
 use crate::fleet::agreement;
 use crate::model::cause::{Cause, Shortage, Wait};
 use crate::model::error::CoreResult;
@@ -23,7 +23,7 @@ pub fn refused(Refusal { message, opens_at }: Refusal, quota: Option<QuotaRef>) 
     }
 }
 
-pub fn charges(Query { txn, job, .. }: &mut Query<'_, '_>) -> CoreResult<Answer> {
+pub fn charges(Query { txn, job, run, .. }: &mut Query<'_, '_>) -> CoreResult<Answer> {
     if job.quota.is_empty() {
         return Ok(Answer::Open);
     }
@@ -40,7 +40,11 @@ pub fn charges(Query { txn, job, .. }: &mut Query<'_, '_>) -> CoreResult<Answer>
     }
     match answer {
         Answer::End(..) => Ok(answer),
-        _ => priority::objection(txn, job)?.map_or(Ok(answer), skip),
+        _ => match priority::objection(txn, job)? {
+            None if answer == Answer::Open => turns::objection(txn, job, run)?,
+            objection => objection,
+        }
+        .map_or(Ok(answer), skip),
     }
 }
 

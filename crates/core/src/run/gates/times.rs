@@ -10,7 +10,7 @@ use crate::model::clock::{self, after, before};
 use crate::model::duration::DAY;
 use crate::model::error::CoreResult;
 use crate::model::period::{Unit, dates_around};
-use crate::model::run::{Origin, Outcome};
+use crate::model::run::{Origin, Outcome, Run};
 use crate::model::zone::Zone;
 use crate::ports::records::{DoneMark, Filter, Pause};
 use crate::run::control;
@@ -27,7 +27,7 @@ pub fn calendar(Query { txn, job, run, .. }: &mut Query<'_, '_>) -> CoreResult<A
     let is_time = run.not_before <= txn.now || (run.origin, run.attempt) == (Origin::Manual, 1);
     let instants = [Some(run.slot), is_time.then_some(txn.now)].into_iter().flatten();
     let mut dates = instants.map(|instant| job.zone().date(instant));
-    if let Some(date) = dates.find(|date| job.skip_dates.contains(*date)) {
+    if let Some(date) = dates.find(|date| !run.forced && job.skip_dates.contains(*date)) {
         return skip(Cause::SkipDate(date));
     }
     let until = job.zone().local(run.not_before, txn.now);
@@ -40,11 +40,16 @@ pub fn calendar(Query { txn, job, run, .. }: &mut Query<'_, '_>) -> CoreResult<A
 
 /// A run is skipped while its job is paused, and also later if it fell due in a pause.
 pub fn paused(query: &mut Query<'_, '_>) -> CoreResult<Answer> {
+    if query.run.forced {
+        return Ok(Answer::Open);
+    }
     let (job, run, now) = (query.job, query.run, query.now());
     let pauses =
         query.pauses.take().map_or_else(|| control::pauses_of(query.txn, &job.name), Ok)?;
     let pauses = query.pauses.insert(pauses);
-    let fell_due_in = |pause: &&Pause| run.origin != Origin::Manual && pause.contains(run.due);
+    let fell_due_in = |pause: &&Pause| {
+        run.origin != Origin::Manual && run.retrying.by_hand.is_none() && pause.contains(run.due)
+    };
     match pauses.iter().find(|pause| pause.is_in_force(now)).or(pauses.iter().find(fell_due_in)) {
         Some(pause) => skip(pause_cause(pause, job.zone(), now)),
         None => Ok(Answer::Open),
@@ -62,6 +67,18 @@ pub fn pause_cause(pause: &Pause, zone: &Zone, now: Timestamp) -> Cause {
 
 /// A success counts for the period of its slot, not of the moment at which it ended.
 pub fn done(Query { txn, job, run, forecast_at, .. }: &mut Query<'_, '_>) -> CoreResult<Answer> {
+    if run.forced {
+        return Ok(Answer::Open);
+    }
+    if run.is_by_hand() && job.cards.is_none() {
+        let is_confirmed = |earlier: &Run| {
+            earlier.attempt + 1 == run.attempt
+                && matches!(earlier.cause, Some(Cause::VerifiedLater(_)))
+        };
+        if txn.tx.runs(&Filter::slot(&job.name, run.slot))?.iter().any(is_confirmed) {
+            return skip(Cause::SlotDone);
+        }
+    }
     let Some(unit) = job.once_per else { return Ok(Answer::Open) };
     let mut outcomes = vec![Outcome::Succeeded];
     if clock::is_unset(txn.now) {
@@ -109,5 +126,10 @@ pub fn done(Query { txn, job, run, forecast_at, .. }: &mut Query<'_, '_>) -> Cor
 pub fn quiet_hours(query: &mut Query<'_, '_>) -> CoreResult<Answer> {
     let (zone, now) = (query.job.zone(), query.now());
     let wait = |end| Answer::Wait(Wait::QuietHours { until: zone.local(end, now) }, Some(end));
-    Ok(query.job.quiet_hours.ends(now, zone).map_or(Answer::Open, wait))
+    Ok(query
+        .job
+        .quiet_hours
+        .ends(now, zone)
+        .filter(|_| !query.run.forced)
+        .map_or(Answer::Open, wait))
 }

@@ -73,7 +73,9 @@ impl<H: Host> Supervisor<'_, H> {
             None => {
                 let open = txn.tx.open_runs(Some(&self.job.name))?;
                 let already_stored = open.into_iter().find(|run| txn.me().supervises(run));
-                Some(already_stored.map_or_else(|| admission::called_now(txn, self.job), Ok)?)
+                let run =
+                    already_stored.map_or_else(|| admission::called_now(txn, self.job), Ok)?;
+                Some(Run { forced: self.options.force, ..run })
             }
         })
     }

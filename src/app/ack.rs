@@ -1,0 +1,48 @@
+//! `offpeak ack`: clears failures, misses and starvation from `status`.
+
+use offpeak_core::model::name::JobName;
+use offpeak_core::ports::locks::Lock;
+use offpeak_core::report::{Concern, Topic};
+use offpeak_core::run::control;
+
+use crate::app::jobs;
+use crate::app::reporter::Reporter;
+use crate::base::failure::Result;
+use crate::config::globals::Globals;
+
+pub struct Acked {
+    pub cleared: Vec<Concern>,
+    /// What still needs a person, of these jobs and of any card.
+    pub left: Vec<Concern>,
+}
+
+/// With no `names`, every job's. An unknown name clears nothing.
+pub fn ack(globals: &Globals, names: &[JobName]) -> Result<Acked> {
+    let reporter = Reporter::open(globals)?;
+    for name in names.iter().filter(|name| reporter.jobs.iter().all(|job| job.name != **name)) {
+        jobs::require_known(&reporter.machine, globals, name)?;
+    }
+    let is_meant = |concern: &Concern| match &concern.job {
+        Some(job) => names.is_empty() || names.contains(job),
+        None => concern.kind == Topic::UnknownCard,
+    };
+    let mut cleared = Vec::new();
+    // A job's failure hides its miss, which shows once the failure is cleared.
+    for _ in 0..2 {
+        let mut found = reporter.status()?.concerns;
+        found.retain(|concern| is_meant(concern) && concern.cleared_by.is_some());
+        if found.is_empty() {
+            break;
+        }
+        let locks = Vec::from_iter(found.iter().filter_map(|it| it.job.clone()).map(Lock::Job));
+        reporter.machine.change(&locks, |txn| {
+            let mut runs = found.iter().filter_map(|concern| concern.cleared_by);
+            Ok(runs.try_for_each(|run| control::ack(txn, run))?)
+        })?;
+        cleared.extend(found);
+    }
+    Ok(Acked {
+        cleared,
+        left: reporter.overview()?.concerns.into_iter().filter(is_meant).collect(),
+    })
+}
