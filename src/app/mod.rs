@@ -18,6 +18,7 @@ pub mod migrate;
 pub mod moment;
 pub mod notify;
 pub mod plan;
+pub mod queue;
 pub mod quota;
 pub mod reporter;
 pub mod retry;

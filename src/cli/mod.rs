@@ -10,6 +10,7 @@ mod jobs_file;
 mod logs;
 mod man;
 mod notify;
+mod queue;
 mod quota;
 mod report;
 mod retry;
@@ -66,6 +67,7 @@ commands! {
     Check(jobs_file::Check) => jobs_file::check,
     Plan(jobs_file::Plan) => jobs_file::plan,
     Run(run::Args) => run::run,
+    Queue(queue::Args) => queue::run,
     Daemon(daemon::Args) => daemon::run,
     Wait(wait::Args) => wait::run,
     Status(report::StatusArgs) => report::status,

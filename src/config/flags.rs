@@ -148,6 +148,14 @@ impl JobFlags {
         self.as_keys().map_or(true, |keys| keys.iter().any(is_given))
     }
 
+    pub(super) fn sets_dir(&self) -> bool {
+        self.dir.is_some()
+    }
+
+    pub(super) fn sets_variable(&self, name: &str) -> bool {
+        self.env.iter().any(|flag| flag.split_once('=').is_some_and(|(given, _)| given == name))
+    }
+
     fn as_keys(&self) -> Result<Vec<(&'static str, Option<Node<'_>>)>> {
         Ok(vec![
             ("once_per", one(&self.once_per)),

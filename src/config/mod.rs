@@ -12,6 +12,7 @@ mod nested;
 mod notify;
 mod paths;
 mod problem;
+mod queued;
 mod quota_file;
 mod quota_keys;
 mod reader;
@@ -45,6 +46,7 @@ pub use self::in_force::{InForce, in_force, last_good_copy};
 pub use self::nested::{nested_env, supervisor_env};
 pub use self::notify::{Medium, Notify, Webhook, WebhookAddress, WebhookFormat};
 pub use self::paths::{jobs_file, with_absolute_paths};
+pub use self::queued::{QueuedJob, queued_job};
 use self::resolve::{Resolved, resolve};
 pub use self::review::review;
 pub use self::supervisor_database::{SUPERVISOR_DATABASE, supervised_env};
@@ -183,7 +185,16 @@ pub fn job(
     flags: &JobFlags,
     command: Option<Command>,
 ) -> Result<(Settings, Job)> {
-    let (mut settings, written) = look_up(globals, Some(name))?;
+    under_flags(globals, look_up(globals, Some(name))?, name, flags, command)
+}
+
+fn under_flags(
+    globals: &Globals,
+    (mut settings, written): (Settings, Option<Job>),
+    name: &JobName,
+    flags: &JobFlags,
+    command: Option<Command>,
+) -> Result<(Settings, Job)> {
     let lowest = written.as_ref().map_or(0, |job| job.priority.min(0));
     let job = match (written, command) {
         (Some(job), None) => job,

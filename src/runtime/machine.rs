@@ -10,7 +10,9 @@ use offpeak_core::model::clock::Reading;
 use offpeak_core::model::end::Report;
 use offpeak_core::model::error::CoreResult;
 use offpeak_core::model::error::{Fault, StoreError, StoreResult};
+use offpeak_core::model::job::Job;
 use offpeak_core::model::process::{Liveness, ProcessId};
+use offpeak_core::model::queue::RequestId;
 use offpeak_core::model::run::Run;
 use offpeak_core::ports::locks::Lock;
 use offpeak_core::ports::records::Tx;
@@ -24,6 +26,7 @@ use crate::config::Settings;
 use crate::os::presence::Presence;
 use crate::os::{clock, host, identity};
 use crate::runtime::outbox;
+use crate::runtime::requests::Request;
 use crate::runtime::{child, stores};
 
 /// The key of the lock that a daemon holds.
@@ -202,6 +205,10 @@ impl Machine for LocalMachine {
                 format!("cannot read the kept result of run {}: {error}", run.id),
             )
         })
+    }
+
+    fn queued_job(&self, request: &RequestId, written: Option<&Job>) -> CoreResult<Option<Job>> {
+        Ok(Request::open(self.state_dir(), request, written)?.job)
     }
 
     fn nudge(&self, supervisor: &ProcessId) {

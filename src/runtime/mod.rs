@@ -8,5 +8,6 @@ pub mod machine;
 pub mod notify;
 pub mod outbox;
 pub mod probe;
+pub mod requests;
 pub mod run;
 pub mod stores;

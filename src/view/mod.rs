@@ -10,6 +10,7 @@ pub mod jobs_file;
 pub mod json;
 mod notify;
 pub mod plan;
+pub mod queue;
 pub mod quota;
 pub mod retry;
 pub mod run;

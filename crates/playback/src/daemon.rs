@@ -14,6 +14,7 @@ use offpeak_core::model::error::{CoreError, CoreResult};
 use offpeak_core::model::job::Job;
 use offpeak_core::model::name::JobName;
 use offpeak_core::model::process::{Exit, ProcessId};
+use offpeak_core::model::queue::RequestId;
 use offpeak_core::model::run::Run;
 use offpeak_core::network::{Miss, Stage, Verdict};
 use offpeak_core::ports::transaction::Machine;
@@ -68,12 +69,13 @@ impl Host for VirtualDaemon {
         Ok(())
     }
 
-    fn start_supervisor(&mut self, run: RunId, job: &JobName) -> bool {
+    fn start_supervisor(&mut self, run: RunId, job: &JobName, request: Option<RequestId>) -> bool {
         let file = self.world().file.borrow().clone();
         let options =
             Options { dispatched: Some(run), settle: file.policy.settle, ..Options::default() };
         let is_started = self.me.is_alive()
-            && host::spawn(self.world(), Some(&self.me), self.me.host, job, options).is_some();
+            && host::spawn(self.world(), Some(&self.me), self.me.host, (job, request), options)
+                .is_some();
         self.supervisors += usize::from(is_started);
         is_started
     }

@@ -8,6 +8,7 @@ use offpeak_core::model::end::{self, Finish, Report};
 use offpeak_core::model::job::{Command, Job};
 use offpeak_core::model::name::JobName;
 use offpeak_core::model::process::{Exit, ProcessId};
+use offpeak_core::model::queue::RequestId;
 use offpeak_core::model::run::Run;
 use offpeak_core::model::target::Target;
 use offpeak_core::ports::transaction::Machine;
@@ -21,16 +22,19 @@ use crate::{Call, Kind, Process, Role, World};
 /// The time that `only_if` and `verify` get.
 const CHECK_LIMIT: Duration = MINUTE;
 
-/// Starts a supervisor of `job`, if the file has it.
+/// Starts a supervisor of `job`, if the file or the request has it.
 pub fn spawn(
     world: &World,
     parent: Option<&Rc<Process>>,
     host: usize,
-    job: &JobName,
+    (job, request): (&JobName, Option<RequestId>),
     options: Options,
 ) -> Option<ProcessId> {
     let file = world.file.borrow().clone();
-    let job = file.job(job)?.clone();
+    let job = match request {
+        Some(request) => world.queued_job(host, &request).ok()?,
+        None => file.job(job)?.clone(),
+    };
     let me = world.create(Role::Supervisor(options.dispatched), parent, host);
     let host = VirtualHost { machine: VirtualMachine::new(world, Some(&me)), me: me.clone(), job };
     world.executor.begin(&me, async move {

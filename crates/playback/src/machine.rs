@@ -9,7 +9,9 @@ use offpeak_core::model::clock::Reading;
 use offpeak_core::model::end::Report;
 use offpeak_core::model::error::CoreResult;
 use offpeak_core::model::error::{Fault, StoreError, StoreResult};
+use offpeak_core::model::job::Job;
 use offpeak_core::model::process::{Liveness, ProcessId};
+use offpeak_core::model::queue::RequestId;
 use offpeak_core::model::run::Run;
 use offpeak_core::ports::records::Tx;
 use offpeak_core::ports::transaction::{Identity, Machine, PollIntervals};
@@ -26,7 +28,10 @@ pub struct VirtualMachine {
 
 impl VirtualMachine {
     pub fn new(world: &World, process: Option<&Rc<Process>>) -> Self {
-        let host = process.map_or(0, |process| process.host);
+        Self::on(world, process.map_or(0, |process| process.host), process)
+    }
+
+    pub fn on(world: &World, host: usize, process: Option<&Rc<Process>>) -> Self {
         let id = process.map_or_else(|| ProcessId::new(world.boot(host), 0, 0), |it| it.id.clone());
         let name = world.hosts.borrow()[host].name.clone();
         let identity = Identity { host: name, process: id, shares_store: world.hosts() > 1 };
@@ -79,6 +84,10 @@ impl Machine for VirtualMachine {
 
     fn kept_report(&self, run: &Run) -> StoreResult<Option<Report>> {
         Ok(self.world.outbox.borrow().get(&(self.host, run.id, run.started_at)).cloned())
+    }
+
+    fn queued_job(&self, request: &RequestId, _: Option<&Job>) -> CoreResult<Option<Job>> {
+        self.world.queued_job(self.host, request).map(Some)
     }
 
     fn nudge(&self, supervisor: &ProcessId) {

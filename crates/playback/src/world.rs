@@ -67,6 +67,7 @@ impl Playback {
             is_online: Cell::new(true),
             is_disk_full: Cell::new(false),
             file: RefCell::default(),
+            requests: RefCell::default(),
 
             outbox: RefCell::default(),
         })))
@@ -107,6 +108,8 @@ pub struct World {
     pub(crate) is_online: Cell<bool>,
     pub(crate) is_disk_full: Cell<bool>,
     pub(crate) file: RefCell<Rc<JobsFile>>,
+    /// The jobs of the runs that were queued with their own, each with its host.
+    pub(crate) requests: RefCell<Vec<(usize, Job)>>,
 
     pub(crate) outbox: RefCell<BTreeMap<KeptKey, Report>>,
 }
@@ -179,7 +182,7 @@ impl World {
     }
 
     pub fn call_on(&self, host: usize, job: &JobName, options: Options) -> Option<ProcessId> {
-        host::spawn(self, None, host, job, options)
+        host::spawn(self, None, host, (job, None), options)
     }
 
     /// Reads or changes the store, as a command that a person types does.

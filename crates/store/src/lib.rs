@@ -9,6 +9,7 @@ mod ledger;
 mod mailbox;
 mod migrations;
 mod postgres;
+mod queue;
 mod records;
 mod sqlite;
 mod transaction;

@@ -25,6 +25,7 @@ const ALL: &[Migration] = &[
     migration!("0005_safeguards"),
     migration!("0006_waiting"),
     migration!("0007_owed"),
+    migration!("0008_queue"),
 ];
 
 /// The version of a store to which every step has been applied.

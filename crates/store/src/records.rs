@@ -11,6 +11,7 @@ use offpeak_core::model::error::StoreResult;
 use offpeak_core::model::name::{HostName, JobName, PoolName};
 use offpeak_core::model::process::ProcessId;
 use offpeak_core::model::progress::Progress;
+use offpeak_core::model::queue::{Queued, RequestId};
 use offpeak_core::model::retrying::Retrying;
 use offpeak_core::model::run::{Origin, Outcome, Run};
 use offpeak_core::ports::records::{DoneMark, Event, EventKind, Filter, Held, Pause, Records};
@@ -21,15 +22,18 @@ use crate::value::{Json, Row, ToValue, text_columns};
 text_columns!(Outcome, Reason, Origin, EventKind);
 
 /// In the order of [`read_run`] and [`with_columns`]: those that never change come first.
-const COLUMNS: &str = "job, slot, attempt, slots, last_slot, due, origin, local_slot, not_before, \
+const COLUMNS: &str = "queue_timed, queue_id, queue_card, request, generation, \
+    job, slot, attempt, slots, last_slot, due, origin, local_slot, not_before, \
     retrying, forced, acked_at, \
     paced, outcome, reason, detail, notes, host, supervisor, heard_at, process, timeout_at, pool, \
     ticket, card_quota, card_id, started_at, ended_at, took, exit_code, cause, daemon, progress";
-const FIXED_COLUMNS: usize = 5;
+const FIXED_COLUMNS: usize = 10;
 
 fn read_run(row: &mut Row<'_>) -> StoreResult<Run> {
     Ok(Run {
         id: row.take()?,
+        queued: read_queued(row)?,
+        generation: row.take()?,
         job: row.take()?,
         slot: row.take()?,
         attempt: row.take()?,
@@ -66,8 +70,19 @@ fn read_run(row: &mut Row<'_>) -> StoreResult<Run> {
     })
 }
 
+fn read_queued(row: &mut Row<'_>) -> StoreResult<Option<Box<Queued>>> {
+    let is_timed: Option<bool> = row.take()?;
+    let (id, only_card, request) = (row.take()?, row.take()?, row.take()?);
+    Ok(is_timed.map(|is_timed| Queued { is_timed, id, only_card, request }.into()))
+}
+
 fn with_columns<T>(run: &Run, use_them: impl FnOnce(&[&dyn ToValue]) -> T) -> T {
     use_them(&[
+        &run.queued.as_ref().map(|queued| queued.is_timed),
+        &run.queued.as_ref().and_then(|queued| queued.id.as_ref()),
+        &run.only_card(),
+        &run.request(),
+        &run.generation,
         &run.job,
         &run.slot,
         &run.attempt,
@@ -141,6 +156,9 @@ fn conditions(filter: &Filter) -> (String, Vec<&dyn ToValue>) {
     if filter.only_stretches {
         sql += " AND slots > 1";
     }
+    if filter.except_queued {
+        sql += " AND queue_timed IS NULL";
+    }
     if filter.only_started {
         sql += " AND started_at IS NOT NULL";
     }
@@ -153,7 +171,11 @@ fn conditions(filter: &Filter) -> (String, Vec<&dyn ToValue>) {
 }
 
 impl Transaction<'_> {
-    fn runs_where(&mut self, clause: &str, params: &[&dyn ToValue]) -> StoreResult<Vec<Run>> {
+    pub(crate) fn runs_where(
+        &mut self,
+        clause: &str,
+        params: &[&dyn ToValue],
+    ) -> StoreResult<Vec<Run>> {
         self.query(&format!("SELECT id, {COLUMNS} FROM runs WHERE {clause}"), params, read_run)
     }
 }
@@ -219,8 +241,10 @@ impl Records for Transaction<'_> {
         Ok(runs)
     }
 
-    fn unowned_runs(&mut self) -> StoreResult<Vec<Run>> {
-        self.runs_where("outcome = 'pending' AND supervisor IS NULL AND daemon IS NULL", &[])
+    fn unowned_runs(&mut self, host: Option<&HostName>) -> StoreResult<Vec<Run>> {
+        let clause = "outcome = 'pending' AND supervisor IS NULL AND daemon IS NULL
+                      AND (origin <> 'queue' OR ?1 IN ('', host))";
+        self.runs_where(clause, &[&host.map_or("", HostName::as_str)])
     }
 
     fn waiting_ahead(
@@ -232,7 +256,7 @@ impl Records for Transaction<'_> {
     ) -> StoreResult<Vec<Run>> {
         let at_a_gate = listed(Reason::AT_A_GATE.iter().map(|word| format!("'{word}'")));
         let clause = format!(
-            "outcome = 'pending' AND supervisor IS NULL AND job = ?1 AND id < ?2
+            "outcome = 'pending' AND supervisor IS NULL AND origin <> 'queue' AND job = ?1 AND id < ?2
              AND (daemon IS NOT NULL AND reason IN ({at_a_gate}) OR origin = 'after' AND not_before <= ?3)
              ORDER BY id LIMIT ?4"
         );
@@ -246,9 +270,12 @@ impl Records for Transaction<'_> {
         )
     }
 
-    fn held_by(&mut self, daemon: &ProcessId) -> StoreResult<Vec<(RunId, JobName)>> {
-        self.query("SELECT id, job FROM runs WHERE daemon = ?1", &[daemon], |row| {
-            Ok((row.take()?, row.take()?))
+    fn held_by(
+        &mut self,
+        daemon: &ProcessId,
+    ) -> StoreResult<Vec<(RunId, JobName, Option<RequestId>)>> {
+        self.query("SELECT id, job, request FROM runs WHERE daemon = ?1", &[daemon], |row| {
+            Ok((row.take()?, row.take()?, row.take()?))
         })
     }
 

@@ -12,6 +12,8 @@ mod relay;
 mod running;
 
 use std::ffi::OsString;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -56,13 +58,21 @@ pub struct Held<'a> {
     attempt: Attempt,
 }
 
+/// A nameless file in `dir` that holds `input`. Unlike a pipe, it gives the job all of its input
+/// even if the supervisor is killed.
+pub fn stdin_of(input: &[u8], dir: &Path) -> Result<File, Exit> {
+    tempfile::tempfile_in(dir).and_then(|file| file.write_all_at(input, 0).map(|()| file)).map_err(
+        |error| Exit::CannotRun(format!("cannot write its input to {}: {error}", dir.display())),
+    )
+}
+
 /// `env` wins over the job's own variables. With `locks_in`, other containers that share that
 /// directory can tell whether the command still runs.
 pub fn spawn_held<'a>(
     prepared: &Prepared,
     command: &Command,
     env: &[(&str, OsString)],
-    io: Io,
+    (io, stdin): (Io, Option<File>),
     log: Option<&'a mut Log>,
     locks_in: Option<&Path>,
 ) -> Result<Held<'a>, Exit> {
@@ -71,6 +81,11 @@ pub fn spawn_held<'a>(
     let owner = program.credentials.as_ref().map(|user| user.uid);
     let (mut relay, stdio) = Relay::open(io, log, owner).map_err(cannot_start)?;
     (program.stdio, program.detached) = (stdio, io == Io::Detached);
+    if let Some(stdin) = stdin {
+        // Or `cat /dev/stdin` would be refused to another user.
+        let _ = std::os::unix::fs::fchown(&stdin, owner, None);
+        program.stdio[0] = Some(stdin.into());
+    }
     let child = Child::hold(program).map_err(cannot_start)?;
 
     let id = identity::of(child.pid()).ok_or_else(|| {
@@ -109,11 +124,12 @@ pub fn check(
     log: Option<&mut Log>,
     signals: &Signals,
 ) -> Ended {
-    let ended =
-        match spawn_held(prepared, command, env, Io::Detached, log, None).and_then(Held::release) {
-            Ok(running) => running.wait(Some(CHECK_LIMIT), signals, &|_| {}),
-            Err(exit) => Ended { exit, stopped_by: None },
-        };
+    let ended = match spawn_held(prepared, command, env, (Io::Detached, None), log, None)
+        .and_then(Held::release)
+    {
+        Ok(running) => running.wait(Some(CHECK_LIMIT), signals, &|_| {}),
+        Err(exit) => Ended { exit, stopped_by: None },
+    };
     // A shell exits with these two when the command never ran, so neither is a "no".
     let exit = match ended.exit {
         Exit::Code(126) => Exit::CannotRun("a command in it cannot be run (exit 126)".into()),

@@ -13,6 +13,7 @@ use offpeak_core::model::error::CoreResult;
 use offpeak_core::model::job::Job;
 use offpeak_core::model::name::JobName;
 use offpeak_core::model::process::ProcessId;
+use offpeak_core::model::queue::RequestId;
 use offpeak_core::model::run::{Outcome, Run};
 use offpeak_core::model::text::counted;
 use offpeak_core::network::Verdict;
@@ -99,9 +100,9 @@ impl Host for Daemon<'_> {
         }
     }
 
-    fn start_supervisor(&mut self, run: RunId, job: &JobName) -> bool {
+    fn start_supervisor(&mut self, run: RunId, job: &JobName, request: Option<RequestId>) -> bool {
         let env = config::supervisor_env(self.globals, &self.machine.settings);
-        let started = self.supervisors.start(run, job, &env);
+        let started = self.supervisors.start(run, job, request, &env);
         match &started {
             Ok(()) => self.journal.write(format_args!("{job} is due (run {run})")),
             Err(error) => {

@@ -11,6 +11,7 @@ use offpeak_core::model::cause::RunId;
 use offpeak_core::model::clock::Awake;
 use offpeak_core::model::name::JobName;
 use offpeak_core::model::process::ProcessId;
+use offpeak_core::model::queue::RequestId;
 use offpeak_core::model::text::printable;
 
 use super::journal::Journal;
@@ -63,9 +64,17 @@ impl Supervisors {
         })
     }
 
-    pub fn start(&mut self, run: RunId, job: &JobName, env: &[(&str, OsString)]) -> io::Result<()> {
+    pub fn start(
+        &mut self,
+        run: RunId,
+        job: &JobName,
+        request: Option<RequestId>,
+        env: &[(&str, OsString)],
+    ) -> io::Result<()> {
         let mut command = Command::new(binary::for_child());
-        command.args(["supervise", &run.to_string(), "--", job.as_str()]).envs(env.iter().cloned());
+        command.args(["supervise", &run.to_string()]);
+        command.args(request.map(|request| format!("--request={request}")));
+        command.args(["--", job.as_str()]).envs(env.iter().cloned());
         let pid = detach::spawn(&mut command, None, self.stderr.1.as_fd())?;
         self.by_pid.insert(
             pid,

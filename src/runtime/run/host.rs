@@ -34,12 +34,18 @@ pub struct JobEnv {
     pub prepared: Result<Prepared, InputError>,
     nested: Vec<(&'static str, OsString)>,
     network: OnceCell<probe::Network>,
+    /// The stdin of the job, but not of its `only_if` or `verify`.
+    pub input: Option<Vec<u8>>,
 }
 
 impl JobEnv {
     /// `nested` makes an offpeak that the job calls agree with this one.
     pub fn new(launch: &Launch, nested: Vec<(&'static str, OsString)>) -> Self {
-        Self { prepared: Prepared::new(launch), nested, network: OnceCell::new() }
+        Self { prepared: Prepared::new(launch), nested, network: OnceCell::new(), input: None }
+    }
+
+    pub fn with_input(self, input: Option<Vec<u8>>) -> Self {
+        Self { input, ..self }
     }
 
     /// The network as the job will see it, with its own proxy and certificate variables.
@@ -198,8 +204,17 @@ impl Host for LocalHost<'_> {
         let ended = async {
             let prepared = self.job_env.prepared()?;
             let (command, locks_in) = (&self.job.command, Some(self.machine.state_dir()));
-            let held =
-                child::spawn_held(prepared, command, &env, self.io, Some(&mut log), locks_in)?;
+            let input = self.job_env.input.as_deref();
+            let stdin =
+                input.map(|it| child::stdin_of(it, self.machine.state_dir())).transpose()?;
+            let held = child::spawn_held(
+                prepared,
+                command,
+                &env,
+                (self.io, stdin),
+                Some(&mut log),
+                locks_in,
+            )?;
             if !may_begin(held.id().clone()).await || self.stop_signal().is_some() {
                 return Ok(None);
             }

@@ -2,6 +2,7 @@
 //! to look next.
 
 mod holding;
+mod jobs;
 mod judging;
 
 use std::collections::BTreeMap;
@@ -21,6 +22,7 @@ use crate::model::error::CoreResult;
 use crate::model::job::Job;
 use crate::model::name::JobName;
 use crate::model::process::ProcessId;
+use crate::model::queue::RequestId;
 use crate::model::run::{Origin, Outcome, Run};
 use crate::network::Verdict;
 use crate::ports::locks::Lock;
@@ -178,6 +180,11 @@ impl Dispatcher {
             entry.supervisors = entry.supervisors.saturating_sub(1);
             self.waiting.make_due(run);
         }
+    }
+
+    /// What a run that has been dispatched was queued with.
+    pub fn request_of(&self, run: RunId) -> Option<RequestId> {
+        self.waiting.get(run)?.request
     }
 
     /// The streams of probes that should be running.

@@ -132,6 +132,7 @@ fn keep_done_marks(txn: &mut Transaction<'_>, job: &JobName, before: Timestamp) 
         through: Some(before),
         outcomes: vec![Outcome::Succeeded],
         latest: Some(LATEST_KEPT),
+        except_queued: true,
         ..Filter::job(job)
     })?;
     let marks: Vec<_> = successes.iter().map(DoneMark::of).collect();

@@ -19,6 +19,7 @@ use crate::model::error::{CoreError, CoreResult};
 use crate::model::job::Job;
 use crate::model::name::JobName;
 use crate::model::process::ProcessId;
+use crate::model::queue::RequestId;
 use crate::model::run::Run;
 use crate::network::Verdict;
 use crate::ports::records::EventKind;
@@ -64,7 +65,7 @@ pub trait Host {
     fn round_failed(&mut self, error: Self::Error) -> Result<(), Self::Error>;
 
     /// Says whether it could.
-    fn start_supervisor(&mut self, run: RunId, job: &JobName) -> bool;
+    fn start_supervisor(&mut self, run: RunId, job: &JobName, request: Option<RequestId>) -> bool;
     /// The runs whose supervisors have exited since the last call.
     fn collect_supervisors(&mut self) -> Vec<RunId>;
     fn has_supervisors(&self) -> bool;
@@ -135,12 +136,18 @@ impl Daemon {
         let tick = dispatcher.tick(host.machine())?;
         tick.news.iter().for_each(|news| host.say(news));
         for (run, job) in &tick.dispatch {
-            if !host.start_supervisor(*run, job) {
+            if !host.start_supervisor(*run, job, dispatcher.request_of(*run)) {
                 dispatcher.supervisor_exited(*run);
             }
         }
         host.set_probes(dispatcher.streams());
-        tick.changed.iter().for_each(|run| host.observe(file.job(&run.job), run));
+        for run in &tick.changed {
+            let written = file.job(&run.job);
+            // A queued run may have a `ping` of its own, which hears only of its end.
+            let request = run.request().filter(|_| !run.is_open());
+            let own = request.and_then(|it| host.machine().queued_job(it, written).ok()?);
+            host.observe(own.as_ref().or(written), run);
+        }
         tick.overdue.into_iter().for_each(|job| host.end_orphan(job));
         dispatcher.sweep(host.machine())?.iter().for_each(|news| host.say(news));
         let stale_at = self.stale_watch.check(host.machine(), &file)?;

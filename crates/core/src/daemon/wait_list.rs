@@ -7,6 +7,7 @@ use std::time::Duration;
 use crate::model::cause::{Reason, RunId};
 use crate::model::clock::Awake;
 use crate::model::name::{JobName, PoolName, QuotaRef};
+use crate::model::queue::RequestId;
 
 /// Runs that wait for the same thing. Until the first can go on, the others cannot.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,10 +16,15 @@ pub enum Line {
     Late,
     CatchUpGap,
     Job(JobName),
+    /// A job's queued runs. It comes before the pools, so that the next keeps its place in one.
+    Queue(JobName),
+    Pause(JobName),
     Pool(PoolName),
     /// With the cost of each.
     Quota(QuotaRef, u64),
     Cards(JobName),
+    /// Runs that leave a quota to jobs of higher priority.
+    Priority(JobName),
 }
 
 impl Line {
@@ -45,6 +51,7 @@ pub struct Place {
 #[derive(Debug)]
 pub struct Entry {
     pub job: JobName,
+    pub request: Option<RequestId>,
     /// Its `due`, in microseconds.
     pub rank: i64,
     /// What it has waited for since `since`. That time is not in its row yet.
@@ -95,9 +102,10 @@ impl WaitList {
     }
 
     /// Has a run looked at soon, and adds it if it is new.
-    pub fn add(&mut self, id: RunId, job: &JobName, now: Awake) {
+    pub fn add(&mut self, id: RunId, job: &JobName, request: Option<RequestId>, now: Awake) {
         self.entries.entry(id).or_insert_with(|| Entry {
             job: job.clone(),
+            request,
             rank: 0,
             reason: None,
             since: now,

@@ -5,7 +5,7 @@ mod sentence;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use jiff::civil::Date;
+use jiff::civil::{Date, DateTime};
 use serde::{Deserialize, Serialize};
 
 use crate::model::name::{HostName, JobName, PoolName, QuotaRef};
@@ -18,6 +18,8 @@ pub type RunId = i64;
 crate::word_enum! {
     /// What a pending run waits for, or what decided an ended one.
     pub enum Reason ("a reason") {
+        /// The time that a queued run was given.
+        At = "at",
         Paused = "paused",
         Overlap = "overlap",
         Done = "done",
@@ -36,6 +38,7 @@ crate::word_enum! {
         SkipDate = "skip_date",
         Host = "host",
         Stopped = "stopped",
+        Cancelled = "cancelled",
         Crash = "crash",
         Clock = "clock",
         Removed = "removed",
@@ -112,6 +115,19 @@ pub enum Wait {
     QuietHours {
         until: LocalTime,
     },
+    /// The time that a queued run was given.
+    Time(DateTime),
+    /// The queued run of the same job that is next ahead of it. `None` in a plan.
+    Turn(Option<RunId>),
+    /// The end of a pause. Only a queued run waits for it.
+    Resume {
+        is_every_job: bool,
+        until: Option<LocalTime>,
+    },
+    /// The next date that is not in `skip_dates`. Only a queued run waits for it.
+    SkipDates(Date),
+    /// What is left of a quota is kept for other jobs.
+    Priority(Shortage),
     Settle,
     Network {
         targets: Vec<String>,
@@ -193,6 +209,7 @@ pub enum Cause {
     /// With the error's message.
     Config(String),
     Removed,
+    Cancelled,
 
     TooLate(TooLate, Option<Absence>),
     CaughtUp {
@@ -236,7 +253,11 @@ impl Wait {
         match self {
             Self::ClockWentBack { .. } => Reason::Clock,
             Self::RetryDelay { .. } | Self::RetryTime { .. } => Reason::Retry,
-            Self::Overlap(_) => Reason::Overlap,
+            Self::Overlap(_) | Self::Turn(_) => Reason::Overlap,
+            Self::Time(_) => Reason::At,
+            Self::Resume { .. } => Reason::Paused,
+            Self::SkipDates(_) => Reason::SkipDate,
+            Self::Priority(_) => Reason::Quota,
             Self::QuietHours { .. } => Reason::QuietHours,
             Self::Settle => Reason::Settle,
             Self::Network { .. } => Reason::Network,
@@ -249,8 +270,15 @@ impl Wait {
 
 impl Reason {
     /// The reasons of a run that is due and waits at a gate. Any other waits for a time.
-    pub const AT_A_GATE: &[Self] =
-        &[Self::Overlap, Self::Settle, Self::Network, Self::Pool, Self::Quota, Self::CatchUp];
+    pub const AT_A_GATE: &[Self] = &[
+        Self::Paused,
+        Self::Overlap,
+        Self::Settle,
+        Self::Network,
+        Self::Pool,
+        Self::Quota,
+        Self::CatchUp,
+    ];
 }
 
 impl Cause {
@@ -272,6 +300,7 @@ impl Cause {
             Self::NoCard(_) => Reason::NoCard,
             Self::Config(_) => Reason::Config,
             Self::Removed => Reason::Removed,
+            Self::Cancelled => Reason::Cancelled,
             Self::TooLate(..) | Self::CaughtUp { .. } | Self::PassedWhenRead => Reason::CatchUp,
             Self::Passed { .. } | Self::Replaced(None) => Reason::Superseded,
 
@@ -310,14 +339,28 @@ impl Cause {
         {
             blocker.run = None;
         }
+        if let Self::Waits(Wait::Turn(ahead)) | Self::GaveUp { wait: Wait::Turn(ahead), .. } =
+            &mut self
+        {
+            *ahead = None;
+        }
         self
+    }
+
+    /// The run of its own job that a pending run waits behind.
+    pub fn run_ahead(&self) -> Option<RunId> {
+        match self {
+            Self::Waits(Wait::Turn(run) | Wait::Overlap(Blocker { run, .. })) => *run,
+            _ => None,
+        }
     }
 
     /// The charge that kept the run from starting.
     pub fn short_quota(&self) -> Option<&QuotaRef> {
         match self {
             Self::NoRoom(shortage)
-            | Self::Waits(Wait::Quota(shortage))
+            | Self::Waits(Wait::Quota(shortage) | Wait::Priority(shortage))
+            | Self::GaveUp { wait: Wait::Quota(shortage) | Wait::Priority(shortage), .. }
             | Self::Replaced(Some(Wait::Quota(shortage))) => shortage.quota.as_ref(),
             Self::Reserved { quota, .. } | Self::OthersTurn { quota, .. } => Some(quota),
             _ => None,

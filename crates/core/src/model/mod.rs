@@ -17,6 +17,7 @@ pub mod period;
 pub mod policy;
 pub mod process;
 pub mod progress;
+pub mod queue;
 pub mod quota;
 pub mod retrying;
 pub mod run;

@@ -71,6 +71,11 @@ name_type!(PoolName, |typed| checked(typed, "pool name", &['/', '=']));
 name_type!(QuotaName, |typed| checked(typed, "quota name", &['/', '=']));
 name_type!(CardId, |typed| checked(typed, "id", &[]));
 name_type!(
+    /// The caller's own name for a queued run, which is unique within its job.
+    QueueId,
+    |typed| checked(typed, "id", &[])
+);
+name_type!(
     /// One of the machines that share a store.
     HostName,
     |typed| checked(typed, "host name", &[])

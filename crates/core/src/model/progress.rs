@@ -43,6 +43,8 @@ pub struct Progress {
     pub verified: BTreeSet<(RunId, Option<(QuotaRef, CardId)>)>,
     /// Awake time that counts against `queue_limit`.
     pub queued: Duration,
+    /// The part of that spent waiting for a seat or a quota.
+    pub without_room: Duration,
     /// Awake time that counts against `wait_limit`.
     pub waited: Duration,
 }
@@ -54,6 +56,9 @@ impl Progress {
             Some(Reason::Pool | Reason::Quota | Reason::Overlap) => self.queued += length,
             Some(Reason::Network) => self.waited += length,
             _ => {}
+        }
+        if matches!(reason, Some(Reason::Pool | Reason::Quota)) {
+            self.without_room += length;
         }
         self.network.age(length);
         self.only_if.age(length);

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cause::{Absence, Cause, Reason, RunId};
 use super::progress::Progress;
+use super::queue::{Queued, RequestId};
 use super::retrying::Retrying;
 use crate::model::clock::{Awake, is_from_a_wrong_clock};
 use crate::model::name::{CardId, HostName, JobName, PoolName, QuotaRef};
@@ -38,6 +39,7 @@ crate::word_enum! {
         CatchUp = "catch_up",
         Reboot = "reboot",
         After = "after",
+        Queue = "queue",
         Manual = "manual",
         /// `offpeak retry --queue`.
         Retry = "retry",
@@ -48,6 +50,11 @@ impl Origin {
     /// Whether the run is a slot of a schedule, which a newer slot supersedes.
     pub fn is_scheduled(self) -> bool {
         matches!(self, Self::Schedule | Self::CatchUp)
+    }
+
+    /// Whether the run waits for days for a seat or a quota, because no later slot makes up for it.
+    pub fn waits_for_room(self) -> bool {
+        matches!(self, Self::After | Self::Queue | Self::Retry)
     }
 }
 
@@ -81,6 +88,10 @@ pub struct Run {
     /// Whether `--force` lets it pass a pause, `once_per`, `skip_dates` and `quiet_hours`.
     pub forced: bool,
     pub origin: Origin,
+    /// Set on each attempt at a run that `offpeak queue add` made.
+    pub queued: Option<Box<Queued>>,
+    /// How many runs in a row were queued by runs, up to this one.
+    pub generation: u32,
     /// More than 1 for a stretch of missed slots, which runs from `slot` to `last_slot`.
     pub slots: u64,
     pub last_slot: Timestamp,
@@ -140,6 +151,8 @@ impl Run {
             retrying: Retrying::default(),
             forced: false,
             origin,
+            queued: None,
+            generation: 0,
             slots: 1,
             last_slot: slot.at,
             not_before: slot.due,
@@ -174,6 +187,8 @@ impl Run {
             attempt: self.attempt,
             retrying: self.retrying.clone(),
             forced: self.forced,
+            queued: self.queued.clone(),
+            generation: self.generation,
             not_before: now,
             paced: false,
             heard_at: now,
@@ -198,6 +213,21 @@ impl Run {
 
     pub fn is_open(&self) -> bool {
         self.ended_at.is_none()
+    }
+
+    /// Names its own command, flags and input, if it was queued with any.
+    pub fn request(&self) -> Option<&RequestId> {
+        self.queued.as_ref()?.request.as_ref()
+    }
+
+    /// The one card that it was queued for.
+    pub fn only_card(&self) -> Option<&CardId> {
+        self.queued.as_ref()?.only_card.as_ref()
+    }
+
+    /// Whether it was queued for a given time.
+    pub fn is_timed(&self) -> bool {
+        self.queued.as_ref().is_some_and(|queued| queued.is_timed)
     }
 
     /// The process that answers for it.
@@ -233,6 +263,7 @@ impl Run {
     pub fn verdict(&self) -> String {
         let words = match (self.outcome, self.reason) {
             (Outcome::Failed, Some(Reason::Network | Reason::Pool | Reason::Overlap))
+            | (Outcome::Failed, Some(Reason::Quota))
             | (Outcome::Pending, Some(_)) => return self.detail.clone(),
             (Outcome::TimedOut, _) => "timed out",
             (outcome, _) => outcome.as_str(),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::folding::{end_quietly, is_troubled, raise, recover};
 use super::{LOCK, delivery, staleness, starvation};
 use crate::model::card::State;
-use crate::model::cause::Reason;
+use crate::model::cause::{Cause, Reason};
 use crate::model::error::CoreResult;
 use crate::model::error::StoreResult;
 use crate::model::name::{CardId, QuotaRef};
@@ -26,7 +26,14 @@ fn about(txn: &Transaction<'_>, run: &Run, kind: Kind, text: String) -> Notice {
         Kind::Missed | Kind::Overlap | Kind::Stranded => kind.as_str(),
         _ => "result",
     };
-    let notice = Notice::new(kind, format!("{matter} {}", run.job), text, txn.now);
+    let notice = match run.queued {
+        // Each queued run is other work, so none repeats or mends another.
+        Some(_) => {
+            let topic = format!("queued {matter} {} {}", run.slot.as_microsecond(), run.job);
+            Notice::new(kind, topic, format!("{text} (queued run {})", run.id), txn.now)
+        }
+        None => Notice::new(kind, format!("{matter} {}", run.job), text, txn.now),
+    };
     Notice { job: Some(run.job.clone()), run: Some(run.id), count: run.slots, ..notice }
 }
 
@@ -43,7 +50,8 @@ pub fn is_tried_again(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<bool>
     // A card that went back in the queue has its retry decided after the slot's last card.
     let is_requeued = run.card.is_some() && run.outcome == Outcome::Deferred;
     let follows = |next: &Run| next.slot == run.slot && (next.attempt > run.attempt || is_requeued);
-    Ok(txn.tx.open_runs(Some(&run.job))?.iter().any(follows))
+    let outcomes = vec![Outcome::Pending, Outcome::Running];
+    Ok(txn.tx.runs(&Filter { outcomes, ..Filter::slot(&run.job, run.slot) })?.iter().any(follows))
 }
 
 fn is_overlap_skip(run: &Run) -> bool {
@@ -61,6 +69,17 @@ fn trouble(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<Option<Notice>> 
         }
     }
     let kind = match (run.outcome, run.reason) {
+        (Outcome::Skipped, Some(Reason::Cancelled)) => return Ok(None),
+        // No later slot will do its work.
+        (Outcome::Skipped, Some(Reason::Removed | Reason::Host)) if run.origin == Origin::Queue => {
+            Kind::GaveUp
+        }
+        (Outcome::Skipped | Outcome::Failed, Some(Reason::Quota))
+            if run.origin.waits_for_room()
+                && !matches!(&run.cause, Some(Cause::NoRoom(it)) if it.quota.is_none()) =>
+        {
+            Kind::GaveUp
+        }
         (Outcome::Pending | Outcome::Running | Outcome::Succeeded, _)
         | (Outcome::Skipped, Some(Reason::Done | Reason::Stopped | Reason::Removed)) => {
             return Ok(None);

@@ -4,6 +4,7 @@ pub mod fleet;
 pub mod ledger;
 pub mod locks;
 pub mod mailbox;
+pub mod queue;
 pub mod records;
 pub mod transaction;
 pub mod turns;

@@ -8,10 +8,12 @@ use crate::model::cursor::Cursor;
 use crate::model::error::StoreResult;
 use crate::model::name::{CardId, HostName, JobName, PoolName};
 use crate::model::process::ProcessId;
+use crate::model::queue::RequestId;
 use crate::model::run::{Outcome, Run};
 use crate::ports::ledger::Ledger;
 use crate::ports::locks::Locks;
 use crate::ports::mailbox::Mailbox;
+use crate::ports::queue::QueueRecords;
 use crate::ports::turns::Turns;
 
 /// A whole transaction.
@@ -37,6 +39,8 @@ pub struct Filter {
     pub only_started: bool,
     pub only_scheduled: bool,
     pub except_slot: Option<Timestamp>,
+    /// Leaves out the attempts at runs that `offpeak queue add` made.
+    pub except_queued: bool,
     /// Only this many, from the newest end.
     pub latest: Option<u32>,
 }
@@ -125,7 +129,7 @@ pub enum Held<'a> {
     },
 }
 
-pub trait Records: Turns + Locks {
+pub trait Records: Turns + QueueRecords + Locks {
     /// Lets this transaction return before it is on disk, because losing it in a power cut is
     /// harmless. A later durable transaction makes it durable too.
     fn skip_sync(&mut self);
@@ -139,10 +143,12 @@ pub trait Records: Turns + Locks {
     fn open_runs(&mut self, job: Option<&JobName>) -> StoreResult<Vec<Run>>;
     /// The open runs that have a supervisor, by id.
     fn supervised_runs(&mut self, job: Option<&JobName>) -> StoreResult<Vec<Run>>;
-    /// The pending runs that have neither a supervisor nor a daemon.
-    fn unowned_runs(&mut self) -> StoreResult<Vec<Run>>;
+    /// The pending runs that have neither a supervisor nor a daemon. With `host`, it leaves out
+    /// those that other hosts queued.
+    fn unowned_runs(&mut self, host: Option<&HostName>) -> StoreResult<Vec<Run>>;
     /// The first `most` of a job's runs before `id` that a daemon holds at a gate. With
     /// `followers_due_by`, also those with no supervisor that follow another job, and are due then.
+    /// It leaves out queued runs.
     fn waiting_ahead(
         &mut self,
         job: &JobName,
@@ -151,7 +157,10 @@ pub trait Records: Turns + Locks {
         most: u32,
     ) -> StoreResult<Vec<Run>>;
     fn first_held_by_each_daemon(&mut self) -> StoreResult<Vec<Run>>;
-    fn held_by(&mut self, daemon: &ProcessId) -> StoreResult<Vec<(RunId, JobName)>>;
+    fn held_by(
+        &mut self,
+        daemon: &ProcessId,
+    ) -> StoreResult<Vec<(RunId, JobName, Option<RequestId>)>>;
     /// [`Run::release`], for many runs at once.
     fn release_held(&mut self, held: Held<'_>) -> StoreResult<()>;
     /// Visits runs in order of slot, then id.

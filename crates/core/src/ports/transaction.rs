@@ -10,9 +10,12 @@ use crate::model::duration::{MINUTE, SECOND};
 use crate::model::end::Report;
 use crate::model::error::CoreResult;
 use crate::model::error::StoreResult;
+use crate::model::input::InputError;
+use crate::model::job::Job;
 use crate::model::name::HostName;
 use crate::model::policy::Policy;
 use crate::model::process::{Liveness, ProcessId};
+use crate::model::queue::RequestId;
 use crate::model::run::{Outcome, Run};
 use crate::ports::locks::Lock;
 use crate::ports::records::{Event, EventKind, Tx};
@@ -90,6 +93,13 @@ pub trait Machine {
 
     /// The result that a supervisor kept outside the store.
     fn kept_report(&self, run: &Run) -> StoreResult<Option<Report>>;
+
+    /// The job of a run that this machine queued with `request`. `written` is the file's job of
+    /// that name. `None` if the request needs that, and it is gone.
+    fn queued_job(&self, request: &RequestId, _written: Option<&Job>) -> CoreResult<Option<Job>> {
+        Err(InputError::new(format!("this machine has no request {request}")).into())
+    }
+
     /// Tells a waiting supervisor or a daemon to look again.
     fn nudge(&self, supervisor: &ProcessId);
     fn nudge_daemon(&self);

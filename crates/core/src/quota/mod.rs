@@ -30,8 +30,8 @@ pub use self::life::{Change, Changed, change_card};
 pub use self::outlook::{Day, Outlook, Story, list_cards, outlook, show_card};
 pub use self::record::{Exported, Importer, Namesake, Record, Recorded, When, export};
 pub use self::runs::{
-    CardRef, NextCard, Settlement, charge, next_card, refund, room, settle_card, start_card,
-    unknown_card,
+    CardRef, NextCard, Settlement, charge, next_card, next_room, refund, room, settle_card,
+    start_card, unknown_card,
 };
 pub use self::upkeep::{Swept, prune, sweep};
 use crate::model::card::Move;

@@ -115,6 +115,21 @@ pub fn room(
     Ok(worst_refusal(&books_for(tx, &locked_quotas, charges)?))
 }
 
+/// When each of `charges` has room again, even if that is in a later calendar period. `None` if one
+/// never fits. Writes nothing.
+pub fn next_room(
+    tx: &mut dyn Ledger,
+    quotas: &Quotas,
+    charges: &[Charge],
+) -> CoreResult<Option<Timestamp>> {
+    let locked_quotas = desks_for(tx, quotas, charges)?;
+    let books = books_for(tx, &locked_quotas, charges)?;
+    Ok(books.iter().try_fold(Timestamp::MIN, |latest, (ledger, cost)| {
+        let room = ledger.timeline.earliest(ledger.locked.now, Timestamp::MAX, cost.get().into());
+        Some(latest.max(room?))
+    }))
+}
+
 /// Records use by run `run` at the store's now, all or nothing.
 pub fn charge(
     tx: &mut dyn Ledger,

@@ -1,7 +1,7 @@
 //! What a person can do about a run.
 
 use super::word;
-use crate::model::cause::{Cause, Reason};
+use crate::model::cause::{Cause, Reason, Wait};
 use crate::model::duration::exact;
 use crate::model::job::Job;
 use crate::model::name::CardId;
@@ -39,7 +39,9 @@ pub fn after_run(run: &Run, job: Option<&Job>) -> Option<String> {
     let logs = format!("`offpeak logs {name} --run {}`", run.id);
     let key = |key: &str, length: Option<std::time::Duration>| match length {
         // A standalone run may have had its limit from a flag, which the file knows nothing of.
-        _ if run.origin == Origin::Manual => format!("`--{}` or `{key}`", key.replace('_', "-")),
+        _ if run.origin == Origin::Manual || run.request().is_some() => {
+            format!("`--{}` or `{key}`", key.replace('_', "-"))
+        }
         Some(length) => format!("`{key}` (now {})", exact(length)),
         None => format!("`{key}`"),
     };
@@ -57,6 +59,23 @@ pub fn after_run(run: &Run, job: Option<&Job>) -> Option<String> {
     };
     Some(match reason {
         _ if run.outcome == Outcome::Succeeded => return None,
+        Reason::Cancelled => return None,
+        Reason::At => format!("`offpeak queue cancel {}` takes it out of the queue", run.id),
+        Reason::Overlap | Reason::Retry if run.origin == Origin::Queue && run.is_open() => format!(
+            "`offpeak queue list {name}` shows the order; `offpeak queue cancel {}` takes it out",
+            run.id
+        ),
+        Reason::Paused
+            if matches!(
+                run.cause,
+                Some(Cause::Waits(Wait::Resume { is_every_job: false, .. }))
+            ) =>
+        {
+            format!("`offpeak resume {name}` lifts the pause")
+        }
+        Reason::Config if run.request().is_some() => {
+            "mend that, and queue it again with `offpeak queue add`".into()
+        }
         Reason::Done | Reason::Settle | Reason::Stopped | Reason::Removed => return None,
         Reason::CatchUp if run.is_open() => return None,
         Reason::Retry => format!("`offpeak stop {name}` gives up on it"),

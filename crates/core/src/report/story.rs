@@ -11,7 +11,9 @@ use crate::model::text::printable;
 use crate::ports::transaction::Transaction;
 
 pub fn of(txn: &mut Transaction<'_>, scene: &Scene<'_>, run: &Run) -> StoreResult<Vec<Note>> {
-    let mut story = vec![Note::new(run.due, beginning(scene, run, txn.now))];
+    // A run that was queued for later has its first note from then.
+    let queued_at = run.notes.first().filter(|_| run.is_timed()).map(|note| note.at.min(run.due));
+    let mut story = vec![Note::new(queued_at.unwrap_or(run.due), beginning(scene, run, txn.now))];
     let notes = run.notes.iter();
     story.extend(notes.map(|note| Note::new(note.at, printable(&note.text))));
     if let Some(at) = run.started_at {
@@ -37,6 +39,8 @@ fn beginning(scene: &Scene<'_>, run: &Run, now: Timestamp) -> String {
             "first due; `offpeak retry` asked for it again".into()
         }
         Origin::Manual => "called with `offpeak run`".into(),
+        Origin::Queue if run.is_timed() => format!("queued for {}", time(run.due)),
+        Origin::Queue => "queued".into(),
         Origin::Reboot => "due because the machine had started".into(),
         Origin::After => "due because the job before it succeeded".into(),
         _ if time(run.slot) == time(run.due) => "due by its schedule".into(),

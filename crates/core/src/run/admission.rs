@@ -13,7 +13,7 @@ use crate::model::clock::between;
 use crate::model::end::Report;
 use crate::model::error::CoreResult;
 use crate::model::error::StoreResult;
-use crate::model::job::Job;
+use crate::model::job::{Job, Overlap};
 use crate::model::name::CardId;
 use crate::model::run::{Origin, Run};
 use crate::model::schedule::Slot;
@@ -91,6 +91,11 @@ pub fn within_limits(query: &Query<'_, '_>, answer: Answer) -> Next {
 /// Puts a run that has come to its pool's gate in the line.
 pub fn join_line(txn: &mut Transaction<'_>, job: &Job, run: &mut Run) -> StoreResult<()> {
     let Some(pool) = &job.pool else { return Ok(()) };
+    if run.origin == Origin::Queue {
+        // It arrived when it fell due, though only the first of a job's queue stands in the line.
+        run.join_line(&pool.name, run.slot.max(run.not_before).min(txn.now).as_microsecond());
+        return Ok(());
+    }
     let last = if run.ticket.is_none() { txn.tx.last_ticket(&pool.name)? } else { None };
     // The time of arrival, unless the clock has gone back.
     run.join_line(&pool.name, txn.now.as_microsecond().max(last.map_or(i64::MIN, |last| last + 1)));
@@ -123,6 +128,10 @@ pub fn start(
     }
     // The daemon lets such runs go one at a time.
     if run.origin != Origin::Manual && (run.paced || !job.quota.is_empty()) {
+        txn.wake_daemon();
+    }
+    if run.origin == Origin::Queue && job.overlap == Overlap::Allow {
+        // The next in the job's queue waits for this start.
         txn.wake_daemon();
     }
     if let Some(card) = card
@@ -160,7 +169,9 @@ pub fn record_and_go_on(
     if let Some(next) = ending::retry_after_hold(txn, run, report)? {
         return Ok(Some(next));
     }
-    if let Some(source) = job.cards.as_ref().filter(|_| run.card.is_some() && only_card.is_none()) {
+    if let Some(source) =
+        job.cards.as_ref().filter(|_| run.card.is_some() && only_card.or(run.only_card()).is_none())
+    {
         let mut next =
             Run { ticket: run.ticket, supervisor: run.supervisor.clone(), ..run.sibling(txn.now) };
         let has_more = match gates::next_card(txn, source, &next, None)? {

@@ -61,7 +61,7 @@ pub fn ask(txn: &mut Transaction<'_>, job: &Job, call: Call<'_>) -> CoreResult<D
     let run = Run { forced: call.force, ..run };
     let progress = Progress::default();
     let mut query = Query::new(txn, job, &run, &progress);
-    query.only_card = call.only_card;
+    query.only_card = call.only_card.or(query.only_card);
     let mut gates = Vec::new();
     for gate in &GATES {
         let answer = (gate.ask)(&mut query)?;

@@ -73,6 +73,7 @@ fn queue_followers(txn: &mut Transaction<'_>, run: &Run, followers: &[JobName]) 
         let mut next =
             Run::pending(follower.clone(), Origin::After, slot, run.local_slot, run.host.clone());
         next.note(txn.now, format!("follows run {} of {}", run.id, run.job));
+        next.generation = run.generation;
         txn.save(&mut next)?;
     }
     Ok(())

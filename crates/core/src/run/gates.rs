@@ -5,6 +5,7 @@ mod checks;
 mod forecast;
 mod lines;
 mod priority;
+mod queue;
 mod quota;
 mod times;
 mod turns;
@@ -51,8 +52,9 @@ impl Gate {
     }
 }
 
-pub static GATES: [Gate; 15] = [
+pub static GATES: [Gate; 16] = [
     Gate::new("calendar", times::calendar),
+    Gate::new("queue", queue::turn),
     Gate::new("paused", times::paused)
         .predictable()
         .saying(|query| Some(forced_or(query, "not paused".into()))),
@@ -61,7 +63,8 @@ pub static GATES: [Gate; 15] = [
         _ => Some("no other run".into()),
     }),
     Gate::new("done", times::done).predictable().saying(|query| {
-        query.job.once_per.map(|unit| forced_or(query, format!("not yet done this {unit}")))
+        let unit = query.job.once_per.filter(|_| query.run.queued.is_none())?;
+        Some(forced_or(query, format!("not yet done this {unit}")))
     }),
     Gate::new("quiet_hours", times::quiet_hours).predictable(),
     Gate::new("agreement", quota::agreement),
@@ -144,7 +147,7 @@ impl<'a, 't> Query<'a, 't> {
             job,
             run,
             progress,
-            only_card: None,
+            only_card: run.only_card(),
             unsettled: Duration::ZERO,
             forecast_at: None,
             pauses: None,

@@ -17,6 +17,8 @@ pub const ON_TIME: Duration = MINUTE;
 const DEFAULT_QUEUE_LIMIT: Duration = Duration::from_mins(30);
 /// How long the attempts at one slot may go on waiting for holds.
 pub const LONGEST_HOLD: Duration = Duration::from_hours(7 * 24);
+/// The default for an `after` or queued run.
+const LONG_QUEUE_LIMIT: Duration = Duration::from_hours(7 * 24);
 
 pub fn too_late(catch_up: CatchUp, late: Duration) -> Option<TooLate> {
     let allowed = match catch_up {
@@ -30,7 +32,9 @@ pub fn too_late(catch_up: CatchUp, late: Duration) -> Option<TooLate> {
 /// Judges a run that nobody watched until `back_at`, as through a sleep. If it is late it becomes a
 /// catch-up, or else `catch_up` does not allow that, and this gives its end.
 pub fn resume(job: &Job, run: &mut Run, back_at: Timestamp, now: Timestamp) -> Option<Report> {
-    run.paced |= run.origin != super::Origin::Manual && between(run.not_before, now) > ON_TIME;
+    // A long queue is always late, and would drain at the pace of catch-ups.
+    let may_be_paced = !matches!(run.origin, super::Origin::Manual | super::Origin::Queue);
+    run.paced |= may_be_paced && between(run.not_before, now) > ON_TIME;
     let is_a_slot = run.origin.is_scheduled() && run.attempt == 1;
     let late = too_late(job.catch_up, between(run.not_before, back_at)).filter(|_| is_a_slot)?;
     Some(Report::unstarted(Outcome::Missed, Cause::TooLate(late, None)))
@@ -46,6 +50,7 @@ pub fn queue_time_left(job: &Job, run: &Run, queued: Duration, now: Timestamp) -
     match (job.queue_limit, next_slot(job, run)) {
         // The hold may be lifted before the next slot replaces it.
         (None, _) if run.follows_a_hold() => LONGEST_HOLD.saturating_sub(queued),
+        (None, _) if run.origin.waits_for_room() => LONG_QUEUE_LIMIT.saturating_sub(queued),
         (None, Some(next)) => between(now, next),
         (limit, _) => limit.unwrap_or(DEFAULT_QUEUE_LIMIT).saturating_sub(queued),
     }
@@ -69,6 +74,11 @@ pub fn limit(
     wait: Wait,
     until: Option<Timestamp>,
 ) -> Result<Waiting, Box<Report>> {
+    if run.origin.waits_for_room()
+        && matches!(wait, Wait::Seat { .. } | Wait::Quota(_) | Wait::Priority(_))
+    {
+        return wait_for_room((job, run, progress), now, wait, until);
+    }
     let queued = progress.queued;
     // A scheduled run's default limit is its next slot, which takes over its place.
     let is_replaced =
@@ -76,7 +86,9 @@ pub fn limit(
     let allowed = match wait {
         Wait::Seat { .. } if is_replaced() => None,
         Wait::Seat { .. } | Wait::Quota(_) => Some(queue_time_left(job, run, queued, now)),
-        Wait::Overlap(_) => job.queue_limit.map(|limit| limit.saturating_sub(queued)),
+        Wait::Overlap(_) | Wait::Turn(_) => {
+            job.queue_limit.map(|limit| limit.saturating_sub(queued))
+        }
         Wait::Network { .. } => Some(job.wait_limit.saturating_sub(progress.waited)),
         _ => None,
     };
@@ -84,9 +96,39 @@ pub fn limit(
         Wait::Quota(shortage) if until.map(|until| between(now, until)) > allowed => {
             Err(Report::unstarted(Outcome::Skipped, Cause::NoRoom(shortage)).into())
         }
-        Wait::Seat { .. } | Wait::Overlap(_) if allowed == Some(Duration::ZERO) => {
+        Wait::Seat { .. } | Wait::Overlap(_) | Wait::Turn(_) if allowed == Some(Duration::ZERO) => {
             Err(Report::gave_up(job, run, Cause::GaveUp { after: queued, wait }).into())
         }
         wait => Ok(Waiting { wait, until, allowed }),
+    }
+}
+
+/// An `after` or queued run waits out its whole limit even for room that is known to come later,
+/// because a hold may be lifted or a limit raised.
+fn wait_for_room(
+    (job, run, progress): (&Job, &Run, &Progress),
+    now: Timestamp,
+    wait: Wait,
+    until: Option<Timestamp>,
+) -> Result<Waiting, Box<Report>> {
+    // By default, time behind the job's own runs does not count, so a long queue may take weeks.
+    let after = if job.queue_limit.is_some() { progress.queued } else { progress.without_room };
+    let left = queue_time_left(job, run, after, now);
+    if !left.is_zero() {
+        return Ok(Waiting { wait, until, allowed: Some(left) });
+    }
+    let report = Report::gave_up(job, run, Cause::GaveUp { after, wait });
+    // Another attempt would put off the notice for another week.
+    Err(Report { retry_after: job.queue_limit.and(report.retry_after), ..report }.into())
+}
+
+/// If the run ahead of this one gave up for want of room, the time that both waited counts for this
+/// one too. So a queue that cannot move gives up after one limit, and not after one for each run.
+pub fn share_wait(ahead: &Run, run: &mut Run) {
+    if let Some(Cause::GaveUp { after, wait }) = &ahead.cause
+        && matches!(wait, Wait::Seat { .. } | Wait::Quota(_) | Wait::Priority(_))
+    {
+        let progress = &mut run.progress;
+        progress.without_room = progress.without_room.max(progress.queued.min(*after));
     }
 }

@@ -6,6 +6,7 @@ pub mod dry_run;
 pub mod ending;
 pub mod gates;
 pub mod limits;
+pub mod queue;
 pub mod recovery;
 pub mod redo;
 pub mod supervisor;

@@ -71,7 +71,8 @@ pub fn preview(txn: &mut Transaction<'_>, job: &Job, request: Request) -> CoreRe
 pub fn queue(txn: &mut Transaction<'_>, job: &Job, request: Request) -> CoreResult<Attempt> {
     let mut attempt = next_attempt(txn, job, request)?;
     if let Ok(run) = &mut attempt {
-        run.origin = Origin::Retry;
+        // A queued run goes back to its place in the queue.
+        run.origin = if run.queued.is_some() { Origin::Queue } else { Origin::Retry };
         run.release();
         txn.save(run)?;
     }

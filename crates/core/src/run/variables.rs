@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::model::job::Job;
-use crate::model::run::Run;
+use crate::model::queue::GENERATION_VARIABLE;
+use crate::model::run::{Origin, Run};
 use crate::network::{WAITED_VARIABLE, waited_seconds};
 use crate::quota::CardRef;
 
@@ -13,7 +14,7 @@ pub type Variables = Vec<(&'static str, String)>;
 /// empty, so that a nested run does not see its parent's.
 pub fn of(job: &Job, run: &Run, card: Option<&CardRef>, waited: Duration) -> Variables {
     let of_card = |read: fn(&CardRef) -> Option<String>| card.and_then(read).unwrap_or_default();
-    vec![
+    let mut variables = vec![
         ("OFFPEAK_JOB", job.name.to_string()),
         ("OFFPEAK_RUN_ID", run.id.to_string()),
         ("OFFPEAK_SLOT", job.zone().rfc3339(run.slot)),
@@ -26,5 +27,10 @@ pub fn of(job: &Job, run: &Run, card: Option<&CardRef>, waited: Duration) -> Var
             of_card(|card| card.quota.account.as_ref().map(ToString::to_string)),
         ),
         ("OFFPEAK_CARD_DATA", of_card(|card| card.data.clone())),
-    ]
+    ];
+    // A standalone run passes on that of the job which called it.
+    if run.origin != Origin::Manual || run.generation > 0 {
+        variables.push((GENERATION_VARIABLE, run.generation.to_string()));
+    }
+    variables
 }

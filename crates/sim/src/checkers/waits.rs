@@ -5,11 +5,13 @@ use std::time::Duration;
 use offpeak_core::model::cause::Reason;
 use offpeak_core::model::duration::{MINUTE, SECOND};
 use offpeak_core::model::process::Exit;
+use offpeak_core::model::run::Origin;
 
 use super::{Verdict, named, require};
 use crate::record::{Record, Remains, Waits};
 
 const QUEUE_LIMIT_WITH_NO_SCHEDULE: Duration = Duration::from_mins(30);
+const QUEUE_LIMIT_OF_OWED_WORK: Duration = Duration::from_hours(7 * 24);
 
 pub fn none_past_its_limit(record: &Record, _: &Remains) -> Verdict {
     for Waits { spec, run, lengths, .. } in record.waits.iter().filter(|it| !it.was_disturbed) {
@@ -27,10 +29,13 @@ pub fn none_past_its_limit(record: &Record, _: &Remains) -> Verdict {
         within(job.queue_limit, &[Reason::Pool, Reason::Quota, Reason::Overlap])?;
         let has_only_the_default =
             job.queue_limit.is_none() && spec.times.beats.is_empty() && !run.follows_a_hold();
-        within(
-            has_only_the_default.then_some(QUEUE_LIMIT_WITH_NO_SCHEDULE),
-            &[Reason::Pool, Reason::Quota],
-        )?;
+        let default = match run.origin {
+            Origin::After | Origin::Queue | Origin::Retry => {
+                job.queue_limit.is_none().then_some(QUEUE_LIMIT_OF_OWED_WORK)
+            }
+            _ => has_only_the_default.then_some(QUEUE_LIMIT_WITH_NO_SCHEDULE),
+        };
+        within(default, &[Reason::Pool, Reason::Quota])?;
     }
     for start in &record.starts {
         let (Some(timeout), Some((ended, exit))) = (start.spec.job.timeout, &start.ended) else {

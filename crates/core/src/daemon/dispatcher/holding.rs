@@ -64,12 +64,12 @@ impl Dispatcher {
         self.recover_each(machine, &unattended, tick)?;
         if let Some(held) = held {
             // Others may have ended some of these, as `stop` and a newer slot do.
-            let ids: BTreeSet<_> = held.iter().map(|(id, _)| *id).collect();
+            let ids: BTreeSet<_> = held.iter().map(|(id, ..)| *id).collect();
             let strays = self.waiting.ids().into_iter().filter(|id| !ids.contains(id));
             strays.for_each(|id| self.waiting.make_due(id));
-            for (id, job) in &held {
+            for (id, job, request) in &held {
                 if self.waiting.get(*id).is_none() {
-                    self.waiting.add(*id, job, awake);
+                    self.waiting.add(*id, job, *request, awake);
                 }
             }
             self.next_audit_at = awake + (MINUTE - SECOND);
@@ -112,7 +112,8 @@ impl Dispatcher {
             let next_due = self.jobs.values().filter_map(|standing| standing.next_due).min();
             next_due.inspect(|due| tick.wake_by(awake + between(now, *due)));
             let mut new = Vec::new();
-            for run in if has_backlog { Vec::new() } else { txn.tx.unowned_runs()? } {
+            let host = txn.me().shares_store.then_some(&txn.me().host);
+            for run in if has_backlog { Vec::new() } else { txn.tx.unowned_runs(host)? } {
                 let is_anothers = !txn.is_here(&run) && run.origin != Origin::After;
                 let ready_at = after(run.not_before, CLAIMERS_HEAD_START);
                 if is_anothers && now < ready_at && !run.is_misdated(now) {
@@ -120,19 +121,20 @@ impl Dispatcher {
                 } else if self.jobs.contains_key(&run.job)
                     || !super::judging::may_be_anothers(txn, &run)?
                 {
-                    new.push((run.ticket.unwrap_or(i64::MAX), run.due, run.id, run.job));
+                    let request = run.request().copied();
+                    new.push((run.ticket.unwrap_or(i64::MAX), run.due, run.id, run.job, request));
                 }
             }
             Ok(new)
         })?;
         self.news.extend(self.membership.keep_up(machine, &file.policy, !new.is_empty())?);
         new.sort();
-        for (_, _, id, name) in new {
+        for (_, _, id, name, request) in new {
             let job = file.job(&name);
             if !job
                 .is_some_and(|job| self.membership.leaves_to_others(&file.policy, job, id, awake))
             {
-                self.waiting.add(id, &name, awake);
+                self.waiting.add(id, &name, request, awake);
             }
         }
         Ok(())

@@ -1,14 +1,16 @@
 //! Puts the daemon's waiting runs to the gates. Each then ends, waits on, or gets a supervisor.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::jobs::{EDIT_TAKES, Found};
 use super::{Dispatcher, Tick};
 use crate::daemon::probes::Reach;
 use crate::daemon::wait_list::{Entry, Line, Place};
 use crate::model::claims::cost_to;
 use crate::model::clock::{Awake, between};
-use crate::model::duration::{MINUTE, SECOND, rough};
-use crate::model::job::Job;
+use crate::model::duration::{HOUR, MINUTE, SECOND, rough};
+use crate::model::job::{Job, Overlap};
 use crate::network as deadline;
 
 use crate::model::cause::{Cause, Reason, RunId, Wait};
@@ -54,7 +56,8 @@ struct Taken {
 
 /// In a fleet a job that is not here may be another host's, whose daemon may not have started yet.
 pub(super) fn may_be_anothers(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<bool> {
-    Ok(txn.me().shares_store && (run.origin == Origin::After || txn.tx.cursor(&run.job)?.is_some()))
+    let is_shared = txn.me().shares_store && run.origin != Origin::Queue;
+    Ok(is_shared && (run.origin == Origin::After || txn.tx.cursor(&run.job)?.is_some()))
 }
 
 fn timer(at: Awake) -> Place {
@@ -62,10 +65,6 @@ fn timer(at: Awake) -> Place {
 }
 
 impl Dispatcher {
-    fn job(&self, entry: &Entry) -> Option<&Job> {
-        self.file.job(&entry.job).filter(|job| self.jobs.contains_key(&job.name))
-    }
-
     /// Looks at `heads`, and then at a batch of those that are due.
     pub(super) fn judge(
         &mut self,
@@ -82,10 +81,12 @@ impl Dispatcher {
             return Ok(());
         }
         let entries = || ids.iter().filter_map(|id| Some((*id, self.waiting.get(*id)?)));
-        let locks_of = |entry: &Entry| {
-            self.job(entry).map_or(vec![Lock::Job(entry.job.clone())], admission::locks)
-        };
-        let locks: Vec<_> = entries().flat_map(|(_, entry)| locks_of(entry)).collect();
+        let (file, mut jobs, mut locks) = (self.file.clone(), BTreeMap::new(), Vec::new());
+        for (id, Entry { job, request, .. }) in entries() {
+            let found = self.find_job(machine, &file, job, request.as_ref())?;
+            locks.extend(found.job().map_or(vec![Lock::Job(job.clone())], admission::locks));
+            jobs.insert(id, found);
+        }
         let awake = self.last_seen.awake;
         let (rulings, changed, taken) = transact(machine, &self.file.policy, &locks, |txn| {
             let (mut rulings, mut changed, mut taken) = (Vec::new(), Vec::new(), Taken::default());
@@ -95,7 +96,7 @@ impl Dispatcher {
                     continue;
                 };
                 let stored = run.clone();
-                let ruling = self.rule(txn, entry, &mut run, &mut taken)?;
+                let ruling = self.rule(txn, (entry, &jobs[&id]), &mut run, &mut taken)?;
                 if run.is_open() {
                     admission::save_changes(txn, &mut run, &stored)?;
                 }
@@ -116,7 +117,7 @@ impl Dispatcher {
         }
         let mut in_the_way = Vec::new();
         for (id, row, ruling) in rulings {
-            in_the_way.extend(self.carry_out(id, row, ruling, tick));
+            in_the_way.extend(self.carry_out((id, jobs[&id].job()), row, ruling, tick));
         }
         // The next in a line may be able to go on too.
         tick.wake_by(awake);
@@ -129,7 +130,7 @@ impl Dispatcher {
     fn rule(
         &self,
         txn: &mut Transaction<'_>,
-        entry: &Entry,
+        (entry, found): (&Entry, &Found<'_>),
         run: &mut Run,
         taken: &mut Taken,
     ) -> CoreResult<Ruling> {
@@ -137,12 +138,23 @@ impl Dispatcher {
         let end = |txn: &mut Transaction<'_>, run: &mut Run, report: &Report| {
             ending::record(txn, run, report).map(|_| Ruling::Gone)
         };
-        let Some(job) = self.job(entry) else {
+        let Some(job) = found.job() else {
             if may_be_anothers(txn, run)? {
                 run.release();
                 return Ok(Ruling::Gone);
             }
-            return end(txn, run, &Report::unstarted(Outcome::Skipped, Cause::Removed));
+            if run.origin == Origin::Queue && matches!(found, Found::Removed) {
+                if run.daemon.is_none() {
+                    txn.machine.register()?;
+                    run.hold(&me.process, &me.host, now);
+                }
+                let left = EDIT_TAKES.saturating_sub(between(run.heard_at, now));
+                if !left.is_zero() {
+                    run.leave_line();
+                    return Ok(Ruling::Early(timer(awake + left)));
+                }
+            }
+            return end(txn, run, &found.report());
         };
         let was_held = run.daemon.is_some();
         if let Some((at, _)) = entry.dispatched.filter(|_| was_held && entry.supervisors > 0) {
@@ -164,6 +176,9 @@ impl Dispatcher {
                 // Its predecessor wrote the slot in its own zone.
                 run.local_slot = job.zone().civil(run.slot);
             }
+        }
+        if let Some(ahead) = run.cause.as_ref().and_then(Cause::run_ahead) {
+            txn.tx.run(ahead)?.inspect(|ahead| limits::share_wait(ahead, run));
         }
         if !was_held || run.is_misdated(now) {
             run.hold(&me.process, &me.host, now);
@@ -272,14 +287,13 @@ impl Dispatcher {
     /// Brings the wait list into step with a ruling that has been committed. Gives the runs to recover.
     fn carry_out(
         &mut self,
-        id: RunId,
+        (id, job): (RunId, Option<&Job>),
         (reason, rank): (Option<Reason>, i64),
         ruling: Ruling,
         tick: &mut Tick,
     ) -> Vec<Run> {
-        let (awake, file) = (self.last_seen.awake, self.file.clone());
+        let awake = self.last_seen.awake;
         let Some(entry) = self.waiting.get_mut(id) else { return Vec::new() };
-        let job = file.job(&entry.job);
 
         (entry.reason, entry.rank, entry.since, entry.slept) = (reason, rank, awake, None);
         entry.is_at_the_gates = !matches!(ruling, Ruling::Early(_));
@@ -328,7 +342,8 @@ impl Dispatcher {
     ) -> CoreResult<Option<Option<Duration>>> {
         let (now, awake) = (txn.now, self.last_seen.awake);
         let Some(entry) = self.waiting.get(id) else { return Ok(None) };
-        let (Some(job), Some(mut run)) = (self.job(entry), own_run(txn, id)?) else {
+        let found = self.find_job(txn.machine, &self.file, &entry.job, entry.request.as_ref())?;
+        let (Some(job), Some(mut run)) = (found.job(), own_run(txn, id)?) else {
             return Ok(None);
         };
         run.progress.spend(entry.reason, awake.since(entry.since));
@@ -364,11 +379,22 @@ fn next_try(entry: &Entry) -> Option<Awake> {
 /// Where a run waits for a gate.
 fn wait_of(job: &Job, run: &Run, waiting: &Waiting, awake: Awake, now: jiff::Timestamp) -> Ruling {
     let limit = waiting.allowed.filter(|left| !left.is_zero()).map(|left| awake + left);
+    // The time waited is stored at each look, and a wait of days must outlast a daemon.
+    let is_long = run.origin.waits_for_room()
+        && matches!(waiting.wait.reason(), Reason::Pool | Reason::Quota);
+    let limit = limit.map(|at| if is_long { at.min(awake + HOUR) } else { at });
     let line = |line, rank, blocker| {
         Ruling::Waits(Place { line: Some((line, rank)), timer: limit, blocker })
     };
     match &waiting.wait {
         Wait::Overlap(blocker) => line(Line::Job(job.name.clone()), 0, blocker.run),
+        Wait::Turn(ahead) => {
+            // If runs may overlap, the start of the one ahead is enough.
+            let blocker = ahead.filter(|_| job.overlap != Overlap::Allow);
+            line(Line::Queue(job.name.clone()), run.slot.as_microsecond(), blocker)
+        }
+        Wait::Resume { .. } => line(Line::Pause(job.name.clone()), 0, None),
+        Wait::Priority(_) => line(Line::Priority(job.name.clone()), 0, None),
         Wait::Seat { pool, .. } => {
             line(Line::Pool(pool.clone()), run.ticket.unwrap_or(i64::MAX), None)
         }

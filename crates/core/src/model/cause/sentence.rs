@@ -49,6 +49,7 @@ impl Display for Cause {
             }
             Self::NoCard(message) | Self::Config(message) => f.write_str(message),
             Self::Removed => f.write_str("the job is no longer in the jobs file"),
+            Self::Cancelled => f.write_str("it was cancelled"),
 
             Self::TooLate(late, None) => late.fmt(f),
             Self::TooLate(late, Some(absence)) => write!(f, "{absence}; {late}"),
@@ -108,6 +109,19 @@ impl Display for Wait {
             }
             Self::RetryTime { until, attempt } => write!(f, "until {until} for attempt {attempt}"),
             Self::Overlap(blocker) => write!(f, "for {blocker}"),
+            Self::Time(time) => write!(f, "until {}", time.strftime("%Y-%m-%d %H:%M")),
+            Self::Turn(Some(ahead)) => write!(f, "for its turn in the queue, after run {ahead}"),
+            Self::Turn(None) => f.write_str("for its turn in the queue"),
+            Self::Resume { is_every_job, until } => {
+                write!(
+                    f,
+                    "for the pause{} to end",
+                    if *is_every_job { " of every job" } else { "" }
+                )?;
+                until.iter().try_for_each(|until| write!(f, " at {until}"))
+            }
+            Self::SkipDates(date) => write!(f, "until {date}, the next date not in skip_dates"),
+            Self::Priority(shortage) => write!(f, "for quota: {}", shortage.message),
             Self::QuietHours { until } => write!(f, "for quiet hours to end at {until}"),
             Self::Settle => f.write_str("for the machine to stay awake"),
             Self::Network { targets } => write!(f, "for {}", joined(targets)),

@@ -95,7 +95,8 @@ impl Run {
 
     /// Changes the time that it waits for, but never to before its slot is due.
     pub fn reschedule(&mut self, instant: Timestamp) {
-        self.not_before = if self.origin.is_scheduled() { instant.max(self.due) } else { instant };
+        let has_a_time = self.origin.is_scheduled() || self.is_timed();
+        self.not_before = if has_a_time { instant.max(self.due) } else { instant };
     }
 
     /// Makes a pending run that waits for a time due now.
@@ -127,9 +128,11 @@ impl Run {
         }
         let is_for_a_time = !Reason::AT_A_GATE.contains(&reason) && self.origin != Origin::Manual;
         if let Some(until) = until.filter(|_| is_for_a_time) {
-            // It begins again at that time, with its limits whole.
-            (self.not_before, self.progress) = (until, Progress::default());
-            self.paced |= reason == Reason::QuietHours;
+            // It begins again at that time, with its limits whole but for the one that spans days.
+            let progress =
+                Progress { without_room: self.progress.without_room, ..Progress::default() };
+            (self.not_before, self.progress) = (until, progress);
+            self.paced |= reason == Reason::QuietHours && self.origin != Origin::Queue;
         }
     }
 

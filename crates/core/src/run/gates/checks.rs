@@ -45,6 +45,10 @@ pub fn verify(query: &mut Query<'_, '_>) -> CoreResult<Answer> {
         None => {
             let earlier = match run.retrying.by_hand {
                 Some(_) => Filter::slot(&job.name, run.slot),
+                // The slots after a queued run's are those of the runs that wait behind it.
+                None if run.queued.is_some() => {
+                    Filter { through: Some(run.slot), ..Filter::job(&job.name) }
+                }
                 None => Filter { through: Some(after(txn.now, DAY)), ..Filter::job(&job.name) },
             };
             let last = txn.tx.latest_run(Filter { only_started: true, ..earlier })?;

@@ -23,7 +23,9 @@ pub fn overlap(Query { txn, job, run, .. }: &mut Query<'_, '_>) -> CoreResult<An
         return Ok(answer);
     }
     others.retain(|other| {
-        other.outcome == Outcome::Running || other.id < run.id && !recovery::is_stalled(txn, other)
+        // Queued runs have their own order.
+        let is_earlier = other.id < run.id && [run.origin, other.origin] != [Origin::Queue; 2];
+        other.outcome == Outcome::Running || is_earlier && !recovery::is_stalled(txn, other)
     });
     others.sort_by_key(|other| (other.outcome != Outcome::Running, other.id));
     let Some(first) = others.first().filter(|_| job.overlap != Overlap::Allow) else {
@@ -40,7 +42,7 @@ pub fn overlap(Query { txn, job, run, .. }: &mut Query<'_, '_>) -> CoreResult<An
         others.len() == 1 || run.origin == Origin::After || run.reason == Some(Reason::Overlap);
     match job.overlap {
         Overlap::Queue if has_a_place => {}
-        _ if only_catch_ups => {}
+        _ if only_catch_ups || run.origin == Origin::Queue => {}
         Overlap::Queue => return skip(Cause::QueueTaken(blocker)),
         _ => return skip(Cause::WouldOverlap(blocker)),
     }

@@ -43,6 +43,10 @@ fn remainder(txn: &mut Transaction<'_>, to: &QuotaRef) -> CoreResult<Option<Rema
     }))
 }
 
+pub fn day_end(txn: &mut Transaction<'_>, to: &QuotaRef) -> CoreResult<Option<jiff::Timestamp>> {
+    Ok(remainder(txn, to)?.map(|remainder| remainder.day.end))
+}
+
 /// Why `job` must leave a quota to others now, if it must.
 pub fn objection(txn: &mut Transaction<'_>, job: &Job) -> CoreResult<Option<Cause>> {
     const NAMED: usize = 3;

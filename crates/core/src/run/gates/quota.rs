@@ -28,13 +28,16 @@ pub fn charges(Query { txn, job, run, .. }: &mut Query<'_, '_>) -> CoreResult<An
         return Ok(Answer::Open);
     }
     let (quotas, mut answer) = (&txn.policy.quotas, Answer::Open);
-    if let Some(refusal) = quota::room(txn.tx, quotas, &job.quota)? {
+    if let Some(mut refusal) = quota::room(txn.tx, quotas, &job.quota)? {
         let mut short = &job.quota[0];
         for charge in &job.quota[1..] {
             if quota::room(txn.tx, quotas, std::slice::from_ref(charge))?.as_ref() == Some(&refusal)
             {
                 short = charge;
             }
+        }
+        if run.origin.waits_for_room() && refusal.opens_at.is_none() {
+            refusal.opens_at = quota::next_room(txn.tx, quotas, &job.quota)?;
         }
         answer = refused(refusal, Some(short.to.clone()));
     }
@@ -44,8 +47,18 @@ pub fn charges(Query { txn, job, run, .. }: &mut Query<'_, '_>) -> CoreResult<An
             None if answer == Answer::Open => turns::objection(txn, job, run)?,
             objection => objection,
         }
-        .map_or(Ok(answer), skip),
+        .map_or(Ok(answer), |cause| match run.origin.waits_for_room() {
+            true => wait_for_priority(txn, &cause),
+            false => skip(cause),
+        }),
     }
+}
+
+/// The room may be free before the quota's day ends, if a run that it is kept for does not come.
+fn wait_for_priority(txn: &mut Transaction<'_>, cause: &Cause) -> CoreResult<Answer> {
+    let quota = cause.short_quota().cloned();
+    let until = quota.as_ref().map(|to| priority::day_end(txn, to)).transpose()?.flatten();
+    Ok(Answer::Wait(Wait::Priority(Shortage { quota, message: cause.to_string() }), until))
 }
 
 pub fn card(query: &mut Query<'_, '_>) -> CoreResult<Answer> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Answer, Query, skip};
+use super::{Answer, Query, queue, skip};
 use crate::model::cause::{Cause, Wait};
 use crate::model::clock::{self, after, before};
 use crate::model::duration::DAY;
@@ -23,11 +23,21 @@ pub fn calendar(Query { txn, job, run, .. }: &mut Query<'_, '_>) -> CoreResult<A
     if !job.runs_on(&txn.me().host) {
         return skip(Cause::OtherHost(txn.me().host.clone()));
     }
+    if run.origin == Origin::Queue && run.not_before <= txn.now && !run.forced {
+        return Ok(queue::outside_skip_dates(job, txn.now));
+    }
+    if run.origin == Origin::Queue && run.not_before > txn.now && run.attempt == 1 {
+        return Ok(Answer::Wait(
+            Wait::Time(job.zone().civil(run.not_before)),
+            Some(run.not_before),
+        ));
+    }
     // A late run keeps the date of its slot, and also does not start on a skip date of its own.
     let is_time = run.not_before <= txn.now || (run.origin, run.attempt) == (Origin::Manual, 1);
     let instants = [Some(run.slot), is_time.then_some(txn.now)].into_iter().flatten();
     let mut dates = instants.map(|instant| job.zone().date(instant));
-    if let Some(date) = dates.find(|date| !run.forced && job.skip_dates.contains(*date)) {
+    let may_be_skipped = !run.forced && run.origin != Origin::Queue;
+    if let Some(date) = dates.find(|date| may_be_skipped && job.skip_dates.contains(*date)) {
         return skip(Cause::SkipDate(date));
     }
     let until = job.zone().local(run.not_before, txn.now);
@@ -38,7 +48,8 @@ pub fn calendar(Query { txn, job, run, .. }: &mut Query<'_, '_>) -> CoreResult<A
     })
 }
 
-/// A run is skipped while its job is paused, and also later if it fell due in a pause.
+/// A run is skipped while its job is paused, and also later if it fell due in a pause. A queued
+/// run waits instead.
 pub fn paused(query: &mut Query<'_, '_>) -> CoreResult<Answer> {
     if query.run.forced {
         return Ok(Answer::Open);
@@ -47,6 +58,13 @@ pub fn paused(query: &mut Query<'_, '_>) -> CoreResult<Answer> {
     let pauses =
         query.pauses.take().map_or_else(|| control::pauses_of(query.txn, &job.name), Ok)?;
     let pauses = query.pauses.insert(pauses);
+    if run.origin == Origin::Queue {
+        let wait = |pause: &Pause| {
+            let until = pause.until.map(|until| job.zone().local(until, now));
+            Answer::Wait(Wait::Resume { is_every_job: pause.job.is_none(), until }, pause.until)
+        };
+        return Ok(pauses.iter().find(|pause| pause.is_in_force(now)).map_or(Answer::Open, wait));
+    }
     let fell_due_in = |pause: &&Pause| {
         run.origin != Origin::Manual && run.retrying.by_hand.is_none() && pause.contains(run.due)
     };
@@ -65,7 +83,8 @@ pub fn pause_cause(pause: &Pause, zone: &Zone, now: Timestamp) -> Cause {
     }
 }
 
-/// A success counts for the period of its slot, not of the moment at which it ended.
+/// A success counts for the period of its slot, not of the moment at which it ended. A queued run
+/// is other work: it neither obeys `once_per` nor counts for it.
 pub fn done(Query { txn, job, run, forecast_at, .. }: &mut Query<'_, '_>) -> CoreResult<Answer> {
     if run.forced {
         return Ok(Answer::Open);
@@ -79,7 +98,7 @@ pub fn done(Query { txn, job, run, forecast_at, .. }: &mut Query<'_, '_>) -> Cor
             return skip(Cause::SlotDone);
         }
     }
-    let Some(unit) = job.once_per else { return Ok(Answer::Open) };
+    let Some(unit) = job.once_per.filter(|_| run.queued.is_none()) else { return Ok(Answer::Open) };
     let mut outcomes = vec![Outcome::Succeeded];
     if clock::is_unset(txn.now) {
         let latest =
@@ -105,6 +124,7 @@ pub fn done(Query { txn, job, run, forecast_at, .. }: &mut Query<'_, '_>) -> Cor
         outcomes,
         // The cards of one slot are one piece of work.
         except_slot: job.cards.as_ref().map(|_| run.slot),
+        except_queued: true,
         ..Filter::job(&job.name)
     })?;
     let pruned = txn

@@ -89,7 +89,7 @@ impl<H: Host> Supervisor<'_, H> {
         let missed =
             (was_late || self.has_slept).then(|| limits::resume(job, run, now, now)).flatten();
         let mut query = Query::new(txn, job, run, progress);
-        query.only_card = self.options.only_card.as_ref();
+        query.only_card = self.options.only_card.as_ref().or(query.only_card);
         // The machine may have slept before this process began. Only the daemon can know.
         query.unsettled = if was_late {
             self.options.settle

@@ -1,0 +1,37 @@
+//! The gates at which a queued run waits, where another run would be skipped.
+
+use jiff::{Timestamp, ToSpan};
+
+use super::{Answer, Query};
+use crate::model::cause::Wait;
+use crate::model::error::CoreResult;
+use crate::model::job::{Job, Overlap};
+use crate::model::run::Origin;
+use crate::ports::queue::Ahead;
+
+/// A job's queued runs start in order of slot, each after the end of the one before. If they may
+/// overlap, it is after its start.
+pub fn turn(Query { txn, job, run, .. }: &mut Query<'_, '_>) -> CoreResult<Answer> {
+    if run.origin != Origin::Queue {
+        return Ok(Answer::Open);
+    }
+    let me = txn.me();
+    let ahead = txn.tx.nearest_queued_run(Ahead {
+        job: &run.job,
+        of_slot: run.slot,
+        now: txn.now,
+        only_ready: job.overlap == Overlap::Allow,
+        host: me.shares_store.then_some(&me.host),
+    })?;
+    Ok(ahead.map_or(Answer::Open, |ahead| Answer::Wait(Wait::Turn(Some(ahead.id)), None)))
+}
+
+/// No later slot would make up for a queued run, so it waits for the next date that is allowed.
+pub fn outside_skip_dates(job: &Job, now: Timestamp) -> Answer {
+    let (zone, today) = (job.zone(), job.zone().date(now));
+    let allowed = today.series(1.day()).find(|date| !job.skip_dates.contains(*date));
+    match allowed.filter(|date| *date != today) {
+        Some(date) => Answer::Wait(Wait::SkipDates(date), Some(zone.first_instant(date.into()))),
+        None => Answer::Open,
+    }
+}
