@@ -156,8 +156,10 @@ impl Agenda<'_, '_> {
             }
             cursor.entries.push(Entry { timing: timing.clone(), through });
         }
-        // The new schedule has slots in those times that were never claimed.
-        cursor.claimed.clear();
+        if !cursor.timings().all(|new| old.iter().any(|old| old.timing.has_the_slots_of(new))) {
+            // The new schedule has slots in those times that were never claimed.
+            cursor.claimed.clear();
+        }
         cursor.since = now;
         cursor.seen = cursor.seen.max(now);
         Ok(())

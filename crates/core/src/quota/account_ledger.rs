@@ -284,8 +284,9 @@ impl<'a> AccountLedger<'a> {
         } else if !state.is_spent() {
             (entry.card.started_at, entry.card.run) = (None, None);
             if was_spent {
-                // A clock that was behind may have started it before its date.
-                entry.card.date = entry.card.date.max(self.locked.calendar.date_of(entry.card.at));
+                // A wrong clock may have started it before its date, or on one that has not come.
+                let booked = self.locked.calendar.date_of(entry.card.at);
+                entry.card.date = entry.card.date.min(self.locked.today).max(booked);
             }
         }
         entry.step(step, now, why);

@@ -34,6 +34,13 @@ impl LockedQuota<'_> {
         after(self.now, DAY)
     }
 
+    /// How far apart two uses may be and still meet in one rule. A wrong clock's periods begin at
+    /// other instants than the real ones, so only their lengths tell.
+    fn longest_span(&self, rules: &Rules) -> Duration {
+        let periods = rules.per.keys().map(|unit| self.calendar.period(*unit, self.now));
+        periods.map(|it| between(it.start, it.end)).fold(rules.reach(), Duration::max)
+    }
+
     fn may_be_right(&self) -> bool {
         !crate::model::clock::is_unset(self.now)
     }
@@ -129,7 +136,8 @@ impl AccountLedger<'_> {
         contradicted.retain(|row| row.noted_at <= suspect);
         let has_jumped = |row: &Use| matches!(row.misdated, Some(Misdating::ContradictedBy(by)) if by <= after(locked.now, NEAR));
         let last = contradicted.iter().filter(|row| has_jumped(row)).map(|row| row.at).max();
-        let still_seen = last.map_or(Timestamp::MAX, |last| locked.sight(rules, last));
+        let still_seen =
+            last.map_or(Timestamp::MAX, |last| before(last, locked.longest_span(rules)));
         for row in contradicted {
             let misdated = also_now.filter(|_| has_jumped(&row) && row.at >= still_seen);
             self.changed_use.push(Use { misdated, ..row });

@@ -92,6 +92,11 @@ impl Timing {
         Self { schedule, zone, seed, place, jitter_ms: 0, skip: SkipDates::default() }
     }
 
+    /// Whether the two differ at most in the minute of a window.
+    pub(crate) fn has_the_slots_of(&self, other: &Self) -> bool {
+        Self { place: other.place, ..self.clone() } == *other
+    }
+
     /// Delays each slot by up to `jitter`, but never as far as the next one or out of its window.
     pub fn with_jitter(self, jitter: Duration) -> Self {
         Self { jitter_ms: jitter.as_millis().try_into().unwrap_or(u64::MAX), ..self }

@@ -185,3 +185,26 @@ fn lifting_a_hold_under_a_clock_that_is_behind_keeps_the_date_of_a_draft() {
     site.go_to("09-07 09:10");
     assert_eq!(site.board(), "draft draft 09-07");
 }
+
+#[test]
+fn uses_on_both_sides_of_a_wrong_midnight_count_on_one_real_day() {
+    let mut site = Site::new("09-07 09:00", "day=2");
+    site.add(card_on("later", "09-20"));
+    for behind in ["2024-09-07T23:00Z", "2024-09-08T01:00Z"] {
+        site.go_to(behind);
+        site.charge("q").unwrap();
+    }
+    site.go_to("09-07 12:00");
+    site.charge("q").unwrap_err();
+}
+
+#[test]
+fn a_card_that_was_started_in_2098_and_put_back_is_due_today() {
+    let mut site = Site::new("09-07 09:00", "day=1");
+    site.add(card("a"));
+    site.go_to(FAR);
+    site.change("a", Change::Start);
+    site.go_to("09-07 09:10");
+    site.change("a", Change::Requeue);
+    assert_eq!(site.board(), "a queued 09-07");
+}
