@@ -5,6 +5,7 @@ use std::time::Duration;
 use offpeak_core::fleet::hosts;
 use offpeak_core::model::cause::RunId;
 use offpeak_core::model::clock::after;
+use offpeak_core::model::job::EndRules;
 use offpeak_core::model::name::{HostName, JobName};
 use offpeak_core::model::run::{Outcome, Run};
 use offpeak_core::model::zone::Zone;
@@ -20,7 +21,6 @@ use crate::config;
 use crate::config::globals::Globals;
 use crate::os::clock;
 use crate::os::identity::{self, Signal};
-use crate::runtime::child::{CHECK_LIMIT, GRACE};
 use crate::runtime::machine::LocalMachine;
 
 pub struct Paused {
@@ -106,16 +106,20 @@ pub fn stop(globals: &Globals, job: JobName) -> Result<Stopped> {
                     awaited.push(run.id);
                 }
             }
-            Stopping::EndTree(job) => identity::end_tree(job, GRACE),
+            Stopping::EndTree(job) => identity::end_tree(job, run.end_rules.grace),
             Stopping::Ended | Stopping::Elsewhere => {}
         }
     }
+    let longest = |limit: fn(&EndRules) -> Duration| {
+        stopped.iter().map(|(run, _)| limit(&run.end_rules)).max().unwrap_or_default()
+    };
     // A standalone run only passes TERM on, and its job may ignore it.
-    for run in await_ends(&machine, &awaited, GRACE)? {
+    for run in await_ends(&machine, &awaited, longest(|rules| rules.grace))? {
         run.process.inspect(|job| identity::end_tree(job, Duration::ZERO));
     }
     // A job that answered TERM by exiting 0 still has its work verified.
-    await_ends(&machine, &awaited, CHECK_LIMIT + 2 * GRACE)?;
+    let verify_limit = longest(|rules| rules.verify_timeout);
+    await_ends(&machine, &awaited, verify_limit + 2 * EndRules::DEFAULT_GRACE)?;
     machine.recover_runs()?;
 
     let runs = read(&machine, &stopped.iter().map(|(run, _)| run.id).collect::<Vec<_>>())?;

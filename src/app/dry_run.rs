@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use offpeak_core::model::job::Job;
+use offpeak_core::model::job::{EndRules, Job};
 use offpeak_core::model::name::JobName;
 use offpeak_core::ports::transaction::Transaction;
 use offpeak_core::run::dry_run::{self, Call, GateResult, Would};
@@ -46,7 +46,7 @@ pub fn try_gates(
             Signals::install().map_err(|error| Failure::cannot("handle signals", error))?;
         let mut variables = variables::of(job, &rehearsed.run, None, Duration::ZERO);
         variables.retain(|(name, _)| *name != "OFFPEAK_RUN_ID");
-        Ok(job_env.check(command, variables, None, &signals).exit)
+        Ok(job_env.check(command, variables, EndRules::CHECK_LIMIT, None, &signals).exit)
     };
     let mut findings = rehearsed.finish(job, || job_env.network().once(&job.needs), check)?;
     let fault = job_env.prepared.iter().find_map(|it| child::foresee(it, &job.command).err());

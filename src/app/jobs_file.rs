@@ -12,11 +12,12 @@ use offpeak_core::model::name::JobName;
 use offpeak_core::model::schedule::{Schedule, Slot, Timing, offset_minute, parse_instant};
 use offpeak_core::model::zone::Zone;
 
+use super::plan::losses;
 use crate::base::failure::{Failure, Kind, Result};
 use crate::base::files;
 use crate::config::globals::Globals;
 use crate::config::{self, Config, Errors};
-use crate::os::clock;
+use crate::os::{clock, host};
 use crate::runtime::child::Prepared;
 
 /// The job name that `next` uses when none is given.
@@ -49,6 +50,8 @@ fn create(path: &Path) -> io::Result<()> {
 pub struct Checked {
     pub config: Config,
     pub warnings: Vec<Warning>,
+    /// The jobs that have too many runs to be played.
+    pub unplayed: Vec<JobName>,
     pub now: Timestamp,
 }
 
@@ -56,7 +59,9 @@ pub fn check(globals: &Globals) -> Result<Checked, Errors> {
     let now = clock::now();
     let (config, mut warnings) = config::review(globals, now)?;
     warnings.extend(env_file_warnings(&config.jobs));
-    Ok(Checked { config, warnings, now })
+    let losses = losses::find(&config, &host::name()?, now);
+    warnings.extend(losses.warnings);
+    Ok(Checked { config, warnings, unplayed: losses.unplayed, now })
 }
 
 /// Each file is read once, however many jobs name it. A pipe is left for the run to read.

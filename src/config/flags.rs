@@ -56,6 +56,18 @@ pub struct JobFlags {
     #[arg(long, value_name = "DURATION")]
     timeout: Option<String>,
 
+    /// End the job once it has printed nothing for this much awake time
+    #[arg(long, value_name = "DURATION")]
+    idle_timeout: Option<String>,
+
+    /// The time between TERM and KILL when the job is ended [default: 5s]
+    #[arg(long, value_name = "DURATION")]
+    grace: Option<String>,
+
+    /// Exit codes that count as success besides 0, such as 1,24; may be repeated
+    #[arg(long, value_name = "CODES")]
+    success_exits: Vec<String>,
+
     /// Further attempts after a failure [default: 0]
     #[arg(long, value_name = "N")]
     retries: Option<String>,
@@ -67,6 +79,10 @@ pub struct JobFlags {
     /// A shell command that exits 0 only if the work was really done
     #[arg(long, value_name = "COMMAND")]
     verify: Option<String>,
+
+    /// The longest that --verify may take [default: 60s]
+    #[arg(long, value_name = "DURATION")]
+    verify_timeout: Option<String>,
 
     /// If the last run has not ended: skip, queue or allow [default: skip; queue with --once-per]
     #[arg(long, value_name = "RULE")]
@@ -168,9 +184,13 @@ impl JobFlags {
             ("quota", list(&self.quota)),
             ("cards", one(&self.cards)),
             ("timeout", one(&self.timeout)),
+            ("idle_timeout", one(&self.idle_timeout)),
+            ("grace", one(&self.grace)),
+            ("success_exits", list(&self.success_exits)),
             ("retries", one(&self.retries)),
             ("retry_delay", one(&self.retry_delay)),
             ("verify", one(&self.verify)),
+            ("verify_timeout", one(&self.verify_timeout)),
             ("overlap", one(&self.overlap)),
             ("quiet_hours", list(&self.quiet_hours)),
             ("skip_dates", list(&self.skip_dates)),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use offpeak_core::advice::{Kind, Warning};
 use offpeak_core::model::input::InputError;
 use offpeak_core::model::job::{CatchUp, Job, Overlap, Pool, expects_expansion};
-use offpeak_core::model::name::{PoolName, QuotaRef};
+use offpeak_core::model::name::{JobName, PoolName, QuotaRef};
 use offpeak_core::model::period::Unit;
 use offpeak_core::model::quota::Charge;
 use offpeak_core::model::schedule::{QuietHours, Schedule};
@@ -22,6 +22,8 @@ use super::value::{self, Node, Read};
 
 const MAX_RETRIES: u32 = 1_000_000;
 const MAX_ENV_FILES: usize = 100;
+/// Each leader of a join keeps the whole list.
+const MAX_LEADERS: usize = 256;
 
 /// A job whose keys are still being read.
 #[derive(Clone)]
@@ -40,7 +42,7 @@ impl Draft {
     pub fn into_job(self) -> Job {
         let mut job = self.job;
         // Skipping would lose the work of a fallback slot, or the run owed to a success.
-        if !job.overlap_chosen && (job.once_per.is_some() || job.after.is_some()) {
+        if !job.overlap_chosen && (job.once_per.is_some() || !job.after.is_empty()) {
             job.overlap = Overlap::Queue;
         }
         job
@@ -138,12 +140,9 @@ pub const KEYS: &[Key<Draft>] = &[
     },
     Key {
         name: "after",
-        about: "Run once for each success of that job, in place of a schedule.",
-        shape: shape::text,
-        read: |draft, node, _| {
-            draft.job.after = Some(value::parsed(node)?);
-            Ok(())
-        },
+        about: "Run after each success of that job, or once all of a list have succeeded.",
+        shape: shape::texts,
+        read: read_after,
     },
     Key {
         name: "takes",
@@ -290,6 +289,30 @@ pub const KEYS: &[Key<Draft>] = &[
         },
     },
     Key {
+        name: "idle_timeout",
+        about: "Awake time with no output after which a run is ended.",
+        shape: shape::duration,
+        read: |draft, node, _| {
+            draft.job.idle_timeout = Some(value::length(node, "idle_timeout")?);
+            Ok(())
+        },
+    },
+    Key {
+        name: "grace",
+        about: "The time between TERM and KILL when a run is ended. Default: 5s.",
+        shape: shape::duration,
+        read: |draft, node, _| {
+            draft.job.end_rules.grace = value::duration(node)?;
+            Ok(())
+        },
+    },
+    Key {
+        name: "success_exits",
+        about: "Exit codes that count as success, besides 0.",
+        shape: || shape::one_or_more(shape::text_or_count()),
+        read: read_success_exits,
+    },
+    Key {
         name: "retries",
         about: "Further attempts at the same slot. Default: 0.",
         shape: shape::count,
@@ -322,6 +345,15 @@ pub const KEYS: &[Key<Draft>] = &[
         shape: shape::duration,
         read: |draft, node, _| {
             draft.job.stale_after = Some(value::length(node, "stale_after")?);
+            Ok(())
+        },
+    },
+    Key {
+        name: "verify_timeout",
+        about: "The longest that `verify` may take. Default: 60s.",
+        shape: shape::duration,
+        read: |draft, node, _| {
+            draft.job.end_rules.verify_timeout = value::length(node, "verify_timeout")?;
             Ok(())
         },
     },
@@ -368,6 +400,39 @@ fn read_env(draft: &mut Draft, node: &Node, reader: &mut Reader) -> Read<()> {
             draft.job.launch.env.insert(name.get_ref().to_string(), text);
         }
     }
+    Ok(())
+}
+
+fn read_after(draft: &mut Draft, node: &Node, reader: &mut Reader) -> Read<()> {
+    match value::items(node).len() {
+        0 => return Err(value::refuse(node, "`after` names no job", "name one, or leave it out")),
+        count if count > MAX_LEADERS => {
+            let message = format!("`after` names {count} jobs, and the limit is {MAX_LEADERS}");
+            return Err(value::refuse(node, message, "join them in groups, and follow those"));
+        }
+        _ => {}
+    }
+    let mut seen = BTreeSet::new();
+    let leaders = reader.each(node, |_, item| {
+        let name: JobName = value::parsed(item)?;
+        if !seen.insert(name.clone()) {
+            let message = format!("job {} is named twice", text::quoted(name.as_str()));
+            return Err(value::refuse(item, message, "name it once"));
+        }
+        Ok(name)
+    });
+    draft.job.after = leaders.into_iter().collect();
+    Ok(())
+}
+
+/// A code, a list of codes, or text such as `1,24`.
+fn read_success_exits(draft: &mut Draft, node: &Node, reader: &mut Reader) -> Read<()> {
+    let codes = |typed: &str| -> Result<Vec<u8>, InputError> {
+        text::fold(typed).split(',').map(|code| value::whole(code, 0..=u8::MAX)).collect()
+    };
+    let listed = reader.each(node, |_, item| value::with(item, codes));
+    let codes: BTreeSet<u8> = listed.into_iter().flatten().filter(|code| *code != 0).collect();
+    draft.job.end_rules.success_exits = codes.into_iter().collect();
     Ok(())
 }
 

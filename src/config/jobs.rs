@@ -1,9 +1,8 @@
 //! `[defaults]` and `[jobs]`: each job's keys over the defaults, then the links between jobs.
 
 use std::collections::HashMap;
-use std::ops::Range;
 
-use offpeak_core::model::input::InputError;
+use offpeak_core::model::chain::Leaders;
 use offpeak_core::model::job::{Command, Job};
 use offpeak_core::model::name::JobName;
 use offpeak_core::model::schedule::Timing;
@@ -11,6 +10,7 @@ use offpeak_core::model::text;
 use offpeak_core::model::zone::Zone;
 use toml::de::{DeTable, DeValue};
 
+use super::chains::{self, Place};
 use super::job_keys::{Draft, KEYS};
 use super::problem::Problem;
 use super::reader::Reader;
@@ -20,12 +20,6 @@ use super::{key, top_keys};
 const MAX_JOBS: usize = 50_000;
 /// Each job gets its own copy of `[defaults]`, in memory and in the daemon's saved copy.
 const MAX_COPIED_MIB: usize = 256;
-
-/// The positions of a job's name and its `after` in the file.
-struct Place<'n, 'a> {
-    name: &'n Name<'a>,
-    after: Range<usize>,
-}
 
 /// The jobs in name order, with their windows at the first-choice minute.
 pub fn read(document: &DeTable, zone: &Zone, salt: Option<&str>, reader: &mut Reader) -> Vec<Job> {
@@ -59,11 +53,11 @@ pub fn read(document: &DeTable, zone: &Zone, salt: Option<&str>, reader: &mut Re
             continue;
         }
         let after = table.get("after").or(defaults.table.get("after"));
-        places.push(Place { name, after: after.map_or(name.span(), Node::span) });
+        places.push(Place { name, after });
         draft.job.name = job_name;
         jobs.push(bind_schedules(draft, salt));
     }
-    link(&mut jobs, &places, reader);
+    chains::link(&mut jobs, &places, reader);
     jobs
 }
 
@@ -151,7 +145,7 @@ impl<'n, 'a> Defaults<'n, 'a> {
         if trigger(table, "after").is_some() {
             draft.schedules.clear();
         } else if trigger(table, "schedule").is_some() {
-            draft.job.after = None;
+            draft.job.after = Leaders::default();
         }
         refuse_two_triggers(table, reader);
         if !table.contains_key("command") && !self.table.contains_key("command") {
@@ -203,48 +197,4 @@ fn bind_schedules(mut draft: Draft, salt: Option<&str>) -> Job {
         job.timings.push(timing.with_jitter(draft.jitter).with_skip_dates(job.skip_dates.clone()));
     }
     draft.into_job()
-}
-
-/// Fills in `followers`, and refuses an `after` that names no job or leads back to itself.
-fn link(jobs: &mut [Job], places: &[Place], reader: &mut Reader) {
-    let mut leaders = vec![None; jobs.len()];
-    for (index, place) in places.iter().enumerate() {
-        let Some(after) = &jobs[index].after else { continue };
-        match jobs.binary_search_by(|job| job.name.cmp(after)) {
-            Ok(leader) => {
-                leaders[index] = Some(leader);
-                let follower = jobs[index].name.clone();
-                jobs[leader].followers.push(follower);
-            }
-            Err(_) => {
-                let names = jobs.iter().map(|job| job.name.as_str());
-                let error = reader.unknown("job", after.as_str(), names, "name a job of this file");
-                reader.problems.push(Problem::new(place.after.clone(), error).reference());
-            }
-        }
-    }
-
-    // Each job has at most one leader, so visiting a job twice means a cycle.
-    let mut walked_from = vec![None; jobs.len()];
-    for start in 0..jobs.len() {
-        let mut next = Some(start);
-        while let Some(index) = next.filter(|index| walked_from[*index].is_none()) {
-            walked_from[index] = Some(start);
-            next = leaders[index];
-        }
-        if let Some(first) = next.filter(|index| walked_from[*index] == Some(start)) {
-            let rest = std::iter::successors(leaders[first], |index| leaders[*index]);
-            let mut ring: Vec<&str> = std::iter::once(first)
-                .chain(rest.take_while(|index| *index != first))
-                .map(|index| &**places[index].name.get_ref())
-                .collect();
-            if ring.len() > 6 {
-                ring.splice(5.., ["…"]);
-            }
-            let message =
-                format!("`after` makes a cycle: {} after {}", ring.join(" after "), ring[0]);
-            let error = InputError::new(message).with_hint("give one of them a schedule instead");
-            reader.problems.push(Problem::new(places[first].after.clone(), error));
-        }
-    }
 }

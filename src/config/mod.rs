@@ -1,5 +1,6 @@
 //! The jobs file, merged with the flags and the environment.
 
+mod chains;
 mod diagnostic;
 mod flags;
 pub mod globals;

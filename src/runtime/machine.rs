@@ -27,7 +27,7 @@ use crate::os::presence::Presence;
 use crate::os::{clock, host, identity};
 use crate::runtime::outbox;
 use crate::runtime::requests::Request;
-use crate::runtime::{child, stores};
+use crate::runtime::stores;
 
 /// The key of the lock that a daemon holds.
 pub const DAEMON_KEY: i64 = 0;
@@ -108,7 +108,7 @@ impl LocalMachine {
     pub fn recover_runs(&self) -> CoreResult<()> {
         for run in self.look(|txn| Ok(recovery::unattended(txn)?))? {
             if let Some(orphan) = recovery::recover(self, &self.settings.policy, &run)? {
-                identity::end_tree(&orphan, child::GRACE);
+                identity::end_tree(&orphan, run.end_rules.grace);
                 recovery::recover(self, &self.settings.policy, &run)?;
             }
         }

@@ -26,7 +26,8 @@ pub fn errors(errors: &Errors) -> Value {
 impl View for Checked {
     /// Commands, variables and addresses are left out: any of them may hold a secret.
     fn json(&self) -> impl Serialize {
-        let &Self { config: Config { ref settings, ref jobs }, ref warnings, now } = self;
+        let &Self { config: Config { ref settings, ref jobs }, ref warnings, ref unplayed, now } =
+            self;
         let job = |job: &Job| {
             json!({
                 "name": job.name,
@@ -40,6 +41,7 @@ impl View for Checked {
             "ok": true,
             "errors": [],
             "warnings": warnings,
+            "unplayed": unplayed,
             "file": settings.file.as_ref().map(|file| file.to_string_lossy()),
             "state_dir": settings.state_dir.to_string_lossy(),
             "timezone": settings.zone,
@@ -68,6 +70,10 @@ impl View for Checked {
             counted(settings.policy.quotas.rules.len(), "quota"),
             settings.zone
         )?;
+        if !self.unplayed.is_empty() {
+            let names = text::listed(self.unplayed.iter().map(|job| job.as_str()));
+            writeln!(out, "too many runs to look for lost ones here: {names}; see `offpeak plan`")?;
+        }
         if jobs.is_empty() {
             return Ok(());
         }
@@ -79,10 +85,10 @@ impl View for Checked {
                     if start.second() == 0 { "%a %Y-%m-%d %H:%M" } else { "%a %Y-%m-%d %H:%M:%S" };
                 start.strftime(form).to_string()
             });
-            let mut when = match &job.after {
-                Some(leader) => format!("after {leader}"),
-                None if job.timings.is_empty() => "only by `offpeak run`".into(),
-                None => schedules(job).join("; "),
+            let mut when = match (job.after.is_empty(), job.timings.is_empty()) {
+                (false, _) => format!("after {}", job.after),
+                (true, true) => "only by `offpeak run`".into(),
+                (true, false) => schedules(job).join("; "),
             };
             if !job.timings.is_empty() && *job.zone() != settings.zone {
                 when = format!("{when} ({})", job.zone());

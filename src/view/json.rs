@@ -38,6 +38,8 @@ struct JobView<'a> {
     job: &'a JobName,
     source: Keeper,
     schedule: &'a [String],
+    /// For a join that has some of its leaders' successes, the others.
+    waits_for: &'a [JobName],
     paused: bool,
     failing: bool,
     last: Option<RunView<'a>>,
@@ -99,6 +101,7 @@ fn job<'a>(state: &'a JobState, zone: &Zone) -> JobView<'a> {
         job: &state.name,
         source: state.source,
         schedule: &state.schedule,
+        waits_for: &state.awaited,
         paused: state.is_paused,
         failing: state.failure.is_some(),
         last: state.last.as_ref().map(|run| RunView::new(run, zone)),

@@ -204,7 +204,9 @@ impl Screen<'_> {
             (detail, _) => detail,
         });
         let schedule = || job.schedule.join(", ");
-        pause.into_iter().chain([last.unwrap_or_else(schedule)]).collect::<Vec<_>>().join("; ")
+        let awaited = (!job.awaited.is_empty()).then(|| format!("waits for {}", job.awaited));
+        let parts = pause.into_iter().chain(awaited).chain([last.unwrap_or_else(schedule)]);
+        parts.collect::<Vec<_>>().join("; ")
     }
 
     fn pools(&self) -> String {

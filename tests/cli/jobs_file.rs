@@ -12,7 +12,8 @@ use jiff::civil::date;
 use offpeak::base::failure::{Kind, Result};
 use offpeak::config::globals::Globals;
 use offpeak::config::{self, Config, JobFlags, WebhookAddress, WebhookFormat, saved};
-use offpeak_core::model::job::{CatchUp, Command, Job, Overlap};
+use offpeak_core::model::chain::Follower;
+use offpeak_core::model::job::{CatchUp, Command, EndRules, Job, Overlap};
 use offpeak_core::model::period::Unit;
 use serde_json::Value;
 
@@ -102,6 +103,10 @@ queue_limit = 90
 quota = { "a/@Me" = 3 }
 cards = "b"
 timeout = "1h30m"
+idle_timeout = "10m"
+grace = 30
+success_exits = [24, 0, 1, 3]
+verify_timeout = "2m"
 retries = 2
 retry_delay = "250ms"
 verify = "test -s out"
@@ -137,7 +142,10 @@ fn every_key_reaches_its_place() {
     assert_eq!((all.catch_up, all.overlap), (CatchUp::Within(seconds(21_600)), Overlap::Allow));
     assert_eq!((all.wait_limit, all.timeout), (seconds(8), Some(seconds(5400))));
     assert_eq!(all.quota, ["a/me=3".parse().unwrap()]);
-    assert_eq!(all.followers, std::slice::from_ref(&next.name));
+    assert_eq!(all.followers, [Follower::Sole(next.name.clone())]);
+    let EndRules { success_exits, grace, verify_timeout } = &all.end_rules;
+    assert_eq!((&success_exits[..], all.idle_timeout), (&[1, 3, 24][..], Some(seconds(600))));
+    assert_eq!([*grace, *verify_timeout], [30, 120].map(seconds));
     let slot = all.timings[0].next_slot("2026-12-31T12:00+09:00".parse().unwrap()).unwrap();
     assert_eq!(all.zone().rfc3339(slot.at), "2027-01-03T06:30:00+09:00");
     assert!(slot.due > slot.at && slot.due <= slot.at + seconds(300));
@@ -164,6 +172,8 @@ fn each_flag_means_what_its_key_does() {
              --overlap allow --once-per day --day-starts 04:00 --needs https://api.example/ \
              --needs db:5432 --wait-limit 08 --only-if 'test -e x' --pool ai --queue-limit 90 \
              --quota a/@Me=3 --cards b --timeout 1h30m --retries 2 --retry-delay 250ms \
+             --idle-timeout 10m --grace 30 --success-exits 1,3 --success-exits 24 \
+             --verify-timeout 2m \
              --verify 'test -s out' --ping https://hc.example/hunter2 -- ./all.sh 1"
         ),
     );

@@ -9,6 +9,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
+pub use self::demand::short_quotas;
 use crate::model::duration;
 use crate::model::job::{Job, Overlap};
 use crate::model::name::{JobName, QuotaRef};
@@ -31,6 +32,7 @@ crate::word_enum! {
         PoolDemand = "pool_demand",
         PoolNoTimeout = "pool_no_timeout",
         Placement = "placement",
+        LostRuns = "lost_runs",
         NeverFires = "never_fires",
         AlwaysQuiet = "always_quiet",
         DayFields = "day_fields",
@@ -95,11 +97,15 @@ pub fn next_start(job: &Job, now: Timestamp) -> Option<Timestamp> {
 pub fn review(jobs: &[Job], policy: &Policy, now: Timestamp) -> Vec<Warning> {
     let mut warnings = demand::review(jobs, policy, now);
     quotas_as_written(jobs, policy, &mut warnings);
-    for job in jobs {
-        warnings.extend(job.timings.iter().filter_map(|timing| schedule(job, timing, now)));
-        lengths(job, now, &mut warnings);
-        charges(job, policy, &mut warnings);
-    }
+    warnings.extend(jobs.iter().flat_map(|job| of_job(job, policy, now)));
+    warnings
+}
+
+/// The warnings that depend on one job alone.
+pub fn of_job(job: &Job, policy: &Policy, now: Timestamp) -> Vec<Warning> {
+    let mut warnings: Vec<_> = job.timings.iter().filter_map(|it| schedule(job, it, now)).collect();
+    lengths(job, now, &mut warnings);
+    charges(job, policy, &mut warnings);
     warnings
 }
 

@@ -90,7 +90,7 @@ impl Host for VirtualDaemon {
         self.supervisors > 0
     }
 
-    fn end_orphan(&mut self, job: ProcessId) {
+    fn end_orphan(&mut self, job: ProcessId, _grace: Duration) {
         self.world().kill(&job);
     }
 

@@ -3,7 +3,6 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use offpeak_core::model::duration::MINUTE;
 use offpeak_core::model::end::{self, Finish, Report};
 use offpeak_core::model::job::{Command, Job};
 use offpeak_core::model::name::JobName;
@@ -18,9 +17,6 @@ use offpeak_core::run::variables::Variables;
 
 use crate::machine::VirtualMachine;
 use crate::{Call, Kind, Process, Role, World};
-
-/// The time that `only_if` and `verify` get.
-const CHECK_LIMIT: Duration = MINUTE;
 
 /// Starts a supervisor of `job`, if the file or the request has it.
 pub fn spawn(
@@ -131,13 +127,19 @@ impl Host for VirtualHost {
         }
     }
 
-    async fn check(&self, run: &Run, command: &Command, variables: Variables) -> Finish {
+    async fn check(
+        &self,
+        run: &Run,
+        command: &Command,
+        variables: Variables,
+        limit: Duration,
+    ) -> Finish {
         self.world().halt_if_dead(&self.me).await;
         // By address, because both may have the same text.
         let is_verify = self.job.verify.as_ref().is_some_and(|it| std::ptr::eq(it, command));
         let kind = if is_verify { Kind::Verify } else { Kind::OnlyIf };
         let child = self.world().create(Role::Command(kind), Some(&self.me), self.me.host);
-        self.release(&child, (kind, run, &variables), Some(CHECK_LIMIT)).await
+        self.release(&child, (kind, run, &variables), Some(limit)).await
     }
 
     async fn run_job(
@@ -158,7 +160,7 @@ impl Host for VirtualHost {
         Some(self.release(&child, (Kind::Job, run, &variables), self.job.timeout).await)
     }
 
-    async fn end_tree(&self, job: &ProcessId) {
+    async fn end_tree(&self, job: &ProcessId, _grace: Duration) {
         self.world().halt_if_dead(&self.me).await;
         self.world().kill(job);
     }

@@ -313,6 +313,14 @@ impl Story<'_> {
             {
                 self.stage.meet("leaders whose success a later verify found");
             }
+            if let Some(follows) = run.follows.as_ref().filter(|_| run.started_at.is_some()) {
+                if !follows.earlier.is_empty() {
+                    self.stage.meet("runs of joins");
+                }
+                if follows.is_taken_over {
+                    self.stage.meet("followers that a call took over");
+                }
+            }
             if matches!(run.cause, Some(Cause::Reserved { .. })) {
                 self.stage.meet("runs that gave way to a higher priority");
             }

@@ -1,6 +1,6 @@
 //! Random jobs files, and random edits to them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::num::NonZeroU32;
 use std::rc::Rc;
@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use jiff::civil::Date;
 use jiff::{Timestamp, ToSpan};
+use offpeak_core::model::chain::Follower;
 use offpeak_core::model::claims::Claims;
 use offpeak_core::model::duration::{DAY, HOUR, MINUTE, SECOND};
 use offpeak_core::model::job::{CatchUp, Command, Job, Overlap, Pool};
@@ -146,10 +147,14 @@ impl File {
             file.add_gates(rng, &mut spec);
             match rng.roll(0..8) {
                 0 | 1 => {
-                    let leader = &mut specs[rng.roll(0..number as u32) as usize].job;
-                    leader.followers.push(spec.job.name.clone());
-                    (spec.job.after, spec.job.overlap) =
-                        (Some(leader.name.clone()), Overlap::Queue);
+                    let leader = |_| rng.roll(0..number as u32) as usize;
+                    let leaders: BTreeSet<_> = (0..rng.pick(&[1, 2, 3])).map(leader).collect();
+                    spec.job.after = leaders.iter().map(|it| specs[*it].job.name.clone()).collect();
+                    spec.job.overlap = Overlap::Queue;
+                    for leader in leaders {
+                        let follower = Follower::new(spec.job.name.clone(), &spec.job.after);
+                        specs[leader].job.followers.push(follower);
+                    }
                 }
                 2 | 3 => {
                     (spec.job.cards, spec.job.quota) = (SITE.parse().ok(), Vec::new());
@@ -224,7 +229,7 @@ impl File {
         let mut spec = (*self.specs[index]).clone();
         match rng.roll(0..5) {
             0 => return self.resize_pool(rng),
-            _ if spec.job.after.is_some() => {}
+            _ if !spec.job.after.is_empty() => {}
             _ if !spec.is_listed => spec.is_listed = true,
             1 => (spec.is_listed, spec.times.edition) = (false, spec.times.edition + 1),
             2 => change_manners(rng, &mut spec.job),

@@ -5,6 +5,7 @@
 mod copy;
 mod driver;
 mod fleet;
+mod joins;
 mod ledger;
 mod mailbox;
 mod migrations;

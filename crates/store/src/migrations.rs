@@ -26,6 +26,7 @@ const ALL: &[Migration] = &[
     migration!("0006_waiting"),
     migration!("0007_owed"),
     migration!("0008_queue"),
+    migration!("0009_chains"),
 ];
 
 /// The version of a store to which every step has been applied.

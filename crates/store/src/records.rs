@@ -8,6 +8,7 @@ use offpeak_core::model::cause::{Reason, RunId};
 use offpeak_core::model::clock::Awake;
 use offpeak_core::model::cursor::Cursor;
 use offpeak_core::model::error::StoreResult;
+use offpeak_core::model::job::EndRules;
 use offpeak_core::model::name::{HostName, JobName, PoolName};
 use offpeak_core::model::process::ProcessId;
 use offpeak_core::model::progress::Progress;
@@ -25,6 +26,7 @@ text_columns!(Outcome, Reason, Origin, EventKind);
 const COLUMNS: &str = "queue_timed, queue_id, queue_card, request, generation, \
     job, slot, attempt, slots, last_slot, due, origin, local_slot, not_before, \
     retrying, forced, acked_at, \
+    follows, end_rules, \
     paced, outcome, reason, detail, notes, host, supervisor, heard_at, process, timeout_at, pool, \
     ticket, card_quota, card_id, started_at, ended_at, took, exit_code, cause, daemon, progress";
 const FIXED_COLUMNS: usize = 10;
@@ -46,6 +48,8 @@ fn read_run(row: &mut Row<'_>) -> StoreResult<Run> {
         retrying: row.take::<Option<Json<_>>>()?.map(|json| json.0).unwrap_or_default(),
         forced: row.take()?,
         acked_at: row.take()?,
+        follows: row.take::<Option<Json<_>>>()?.map(|json| json.0),
+        end_rules: row.take::<Option<Json<_>>>()?.map(|json| json.0).unwrap_or_default(),
         paced: row.take()?,
         outcome: row.take()?,
         reason: row.take()?,
@@ -95,6 +99,8 @@ fn with_columns<T>(run: &Run, use_them: impl FnOnce(&[&dyn ToValue]) -> T) -> T 
         &(run.retrying != Retrying::default()).then_some(Json(&run.retrying)),
         &run.forced,
         &run.acked_at,
+        &run.follows.as_ref().map(Json),
+        &(run.end_rules != EndRules::default()).then_some(Json(&run.end_rules)),
         &run.paced,
         &run.outcome,
         &run.reason,

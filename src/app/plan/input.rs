@@ -9,6 +9,7 @@ use offpeak_core::model::claims::Claims;
 use offpeak_core::model::clock::before;
 use offpeak_core::model::duration;
 use offpeak_core::model::job::Job;
+use offpeak_core::model::links::Links;
 use offpeak_core::model::name::{HostName, JobName, QuotaRef};
 use offpeak_core::model::period::Period;
 use offpeak_core::model::policy::Policy;
@@ -77,11 +78,11 @@ impl PlanInput {
 
     /// The jobs that never run, because one that comes before them in an `after` chain is left out.
     pub fn leaderless(&self) -> Vec<JobName> {
-        let is_cut_off = |job: &&Job| {
-            let chain = std::iter::successors(Some(*job), |job| self.job(job.after.as_ref()?));
-            chain.last().is_some_and(|head| head.after.is_some())
-        };
-        self.jobs.iter().filter(is_cut_off).map(|job| job.name.clone()).collect()
+        let is_cut_off = Links::of(&self.jobs).hand_down(|index, leaders: &[bool]| {
+            leaders.len() < self.jobs[index].after.len() || leaders.contains(&true)
+        });
+        let jobs = self.jobs.iter().zip(is_cut_off).filter(|(_, is_cut_off)| *is_cut_off);
+        jobs.map(|(job, _)| job.name.clone()).collect()
     }
 
     pub fn job(&self, name: &JobName) -> Option<&Job> {

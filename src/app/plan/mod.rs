@@ -5,6 +5,7 @@
 
 pub mod cost;
 mod input;
+pub mod losses;
 mod outage;
 mod play;
 mod report;

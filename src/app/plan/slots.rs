@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use offpeak_core::model::clock::{after, before};
 use offpeak_core::model::job::{Job, Overlap};
+use offpeak_core::model::links::Links;
+use offpeak_core::model::name::JobName;
 use offpeak_core::model::period::Period;
 use offpeak_core::model::schedule::Slot;
 use offpeak_core::ports::locks::Lock;
@@ -33,17 +35,15 @@ pub struct Sorted<'a> {
 }
 
 pub fn sort<'a>(input: &'a PlanInput, outages: &Outages) -> Result<Sorted<'a>> {
-    within(MOST_RUNS, "runs", input.jobs.iter().map(|job| (job, count(input, job))))?;
+    let counts = counts(input);
+    within(MOST_RUNS, "runs", input.jobs.iter().map(|job| (job, counts[&job.name])))?;
     let mut sorted = Sorted { runs: Vec::new(), groups: Vec::new() };
     // Catch-ups start one at a time, across all jobs.
     let groups =
         if outages.sleep.is_empty() { groups(input) } else { vec![input.jobs.iter().collect()] };
     for group in groups {
-        let group: JobGroup =
-            group.into_iter().map(|job| (job, of(input, job, input.span.end))).collect();
-        if group.iter().all(|(job, slots)| is_free(job, slots, outages))
-            && fit_their_pool(input, &group)
-        {
+        let group = with_slots(input, &group);
+        if never_waits(input, &group, outages) {
             for (job, slots) in group {
                 sorted.runs.extend(slots.into_iter().map(|slot| PlannedRun::on_time(job, slot)));
             }
@@ -51,7 +51,7 @@ pub fn sort<'a>(input: &'a PlanInput, outages: &Outages) -> Result<Sorted<'a>> {
             sorted.groups.push(group);
         }
     }
-    let played = sorted.groups.iter().flatten().map(|(job, _)| (*job, count(input, job)));
+    let played = sorted.groups.iter().flatten().map(|(job, _)| (*job, counts[&job.name]));
     within(MOST_PLAYED, "runs that may have to wait or be skipped", played)?;
     let mut users = BTreeMap::new();
     for pool in sorted.groups.iter().flatten().filter_map(|(job, _)| job.pool.as_ref()) {
@@ -67,9 +67,17 @@ pub fn sort<'a>(input: &'a PlanInput, outages: &Outages) -> Result<Sorted<'a>> {
     }
 }
 
+pub(super) fn with_slots<'a>(input: &PlanInput, jobs: &[&'a Job]) -> JobGroup<'a> {
+    jobs.iter().map(|job| (*job, of(input, job, input.span.end))).collect()
+}
+
+pub(super) fn never_waits(input: &PlanInput, group: &JobGroup<'_>, outages: &Outages) -> bool {
+    group.iter().all(|(job, slots)| is_free(job, slots, outages)) && fit_their_pool(input, group)
+}
+
 /// The jobs that are linked by a pool, a quota or `after`. Those with quiet hours are all linked,
 /// because they start one at a time when the hours end.
-fn groups(input: &PlanInput) -> Vec<Vec<&Job>> {
+pub(super) fn groups(input: &PlanInput) -> Vec<Vec<&Job>> {
     let mut heads: Vec<usize> = (0..input.jobs.len()).collect();
     let head_of = |heads: &mut [usize], mut index: usize| {
         while heads[index] != index {
@@ -80,7 +88,8 @@ fn groups(input: &PlanInput) -> Vec<Vec<&Job>> {
     };
     let mut first_user: BTreeMap<Option<Lock>, usize> = BTreeMap::new();
     for (index, job) in input.jobs.iter().enumerate() {
-        let locks = admission::locks(job).into_iter().chain(job.after.clone().map(Lock::Job));
+        let locks =
+            admission::locks(job).into_iter().chain(job.after.iter().cloned().map(Lock::Job));
         let quiet = (!job.quiet_hours.windows().is_empty()).then_some(None);
         for shared in locks.map(Some).chain(quiet) {
             let head = head_of(&mut heads, *first_user.entry(shared).or_insert(index));
@@ -108,13 +117,14 @@ fn fit_their_pool(input: &PlanInput, group: &JobGroup<'_>) -> bool {
     Load::at_once(periods, &input.zone).peak <= pool.size.get()
 }
 
-/// A follower has as many as the job at the head of its chain.
-fn count(input: &PlanInput, job: &Job) -> u64 {
-    let chain = std::iter::successors(Some(job), |job| input.job(job.after.as_ref()?));
-    let timings = chain.last().into_iter().flat_map(|head| &head.timings);
-    timings
-        .map(|timing| timing.count_between(input.daemon_start(), before(input.span.end, TICK)))
-        .sum()
+/// How many runs each job has at most. A follower has as many as the rarest of its leaders.
+pub(super) fn counts(input: &PlanInput) -> BTreeMap<&JobName, u64> {
+    let (from, through) = (input.daemon_start(), before(input.span.end, TICK));
+    let counts = Links::of(&input.jobs).hand_down(|index, leaders: &[u64]| {
+        let own = input.jobs[index].timings.iter().map(|it| it.count_between(from, through));
+        leaders.iter().copied().min().unwrap_or_else(|| own.sum())
+    });
+    input.jobs.iter().map(|job| &job.name).zip(counts).collect()
 }
 
 fn within<'a>(most: u64, what: &str, counts: impl Iterator<Item = (&'a Job, u64)>) -> Result<()> {
@@ -155,7 +165,7 @@ fn is_free(job: &Job, slots: &[Slot], outages: &Outages) -> bool {
     let busy_for = if job.overlap == Overlap::Allow { Default::default() } else { takes };
     let is_gated =
         !job.quota.is_empty() || job.once_per.is_some() || !job.quiet_hours.windows().is_empty();
-    let is_chained = job.after.is_some() || !job.followers.is_empty();
+    let is_chained = !job.after.is_empty() || !job.followers.is_empty();
     !is_gated
         && !is_chained
         && !outages.reach(job)

@@ -25,14 +25,12 @@ use self::job_control::JobControl;
 pub use self::log::Log;
 pub use self::prepared::Prepared;
 use self::relay::Relay;
-pub use self::running::{GRACE, Running};
+pub use self::relay::{Activity, Channel, Output, OutputReader};
+pub use self::running::{RunLimits, Running};
 use crate::os::identity;
 use crate::os::output_drainer::JobLock;
 use crate::os::signals::{Signal, Signals};
 use crate::os::spawn::Child;
-
-/// How long `only_if` and `verify` may take.
-pub const CHECK_LIMIT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Io {
@@ -73,13 +71,13 @@ pub fn spawn_held<'a>(
     command: &Command,
     env: &[(&str, OsString)],
     (io, stdin): (Io, Option<File>),
-    log: Option<&'a mut Log>,
+    output: Output<'a>,
     locks_in: Option<&Path>,
 ) -> Result<Held<'a>, Exit> {
     let (mut program, attempt) = prepared.program(command, env)?;
     let cannot_start = |error| attempt.cannot_start(&error);
     let owner = program.credentials.as_ref().map(|user| user.uid);
-    let (mut relay, stdio) = Relay::open(io, log, owner).map_err(cannot_start)?;
+    let (mut relay, stdio) = Relay::open(io, output, owner).map_err(cannot_start)?;
     (program.stdio, program.detached) = (stdio, io == Io::Detached);
     if let Some(stdin) = stdin {
         // Or `cat /dev/stdin` would be refused to another user.
@@ -121,13 +119,16 @@ pub fn check(
     prepared: &Prepared,
     command: &Command,
     env: &[(&str, OsString)],
+    limit: Duration,
     log: Option<&mut Log>,
     signals: &Signals,
 ) -> Ended {
-    let ended = match spawn_held(prepared, command, env, (Io::Detached, None), log, None)
+    let output = Output { log, reader: None };
+    let limits = RunLimits { timeout: Some(limit), ..RunLimits::default() };
+    let ended = match spawn_held(prepared, command, env, (Io::Detached, None), output, None)
         .and_then(Held::release)
     {
-        Ok(running) => running.wait(Some(CHECK_LIMIT), signals, &|_| {}),
+        Ok(running) => running.wait(&limits, signals, &|_| {}),
         Err(exit) => Ended { exit, stopped_by: None },
     };
     // A shell exits with these two when the command never ran, so neither is a "no".

@@ -140,8 +140,8 @@ impl Host for Daemon<'_> {
         self.supervisors.count() > 0
     }
 
-    fn end_orphan(&mut self, job: ProcessId) {
-        self.supervisors.end_orphan(job);
+    fn end_orphan(&mut self, job: ProcessId, grace: Duration) {
+        self.supervisors.end_orphan(job, grace);
     }
 
     fn set_probes(&mut self, streams: &BTreeMap<StreamId, Destination>) {

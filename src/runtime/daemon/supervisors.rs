@@ -6,6 +6,7 @@ use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::AsFd;
 use std::process::{Command, ExitStatus};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use offpeak_core::model::cause::RunId;
 use offpeak_core::model::clock::Awake;
@@ -17,7 +18,6 @@ use offpeak_core::model::text::printable;
 use super::journal::Journal;
 use crate::base::failure::{Failure, Result};
 use crate::os::{binary, clock, detach, identity};
-use crate::runtime::child::GRACE;
 
 pub struct Child {
     pub run: RunId,
@@ -118,12 +118,12 @@ impl Supervisors {
         self.by_pid.len()
     }
 
-    pub fn end_orphan(&mut self, orphan: ProcessId) {
+    pub fn end_orphan(&mut self, orphan: ProcessId, grace: Duration) {
         self.endings.retain(|_, ending| !ending.is_finished());
         if !self.endings.contains_key(&orphan) {
             let target = orphan.clone();
             // If no thread can be had, the next tick asks again.
-            let ending = thread::Builder::new().spawn(move || identity::end_tree(&target, GRACE));
+            let ending = thread::Builder::new().spawn(move || identity::end_tree(&target, grace));
             self.endings.extend(ending.ok().map(|ending| (orphan, ending)));
         }
     }

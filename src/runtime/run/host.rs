@@ -22,7 +22,7 @@ use crate::base::failure::{Failure, Result};
 use crate::base::output;
 use crate::os::signals::{Event, Signal, Signals};
 use crate::os::{clock, identity};
-use crate::runtime::child::{self, Ended, Io, Log, Prepared};
+use crate::runtime::child::{self, Ended, Io, Log, Output, Prepared, RunLimits};
 use crate::runtime::machine::LocalMachine;
 use crate::runtime::notify::ping::Pinger;
 use crate::runtime::outbox;
@@ -72,11 +72,14 @@ impl JobEnv {
         &self,
         command: &Command,
         variables: Variables,
+        limit: Duration,
         log: Option<&mut Log>,
         signals: &Signals,
     ) -> Ended {
         match self.prepared() {
-            Ok(prepared) => child::check(prepared, command, &self.env(variables), log, signals),
+            Ok(prepared) => {
+                child::check(prepared, command, &self.env(variables), limit, log, signals)
+            }
             Err(exit) => Ended { exit, stopped_by: None },
         }
     }
@@ -184,9 +187,15 @@ impl Host for LocalHost<'_> {
         }
     }
 
-    async fn check(&self, run: &Run, command: &Command, variables: Variables) -> Finish {
+    async fn check(
+        &self,
+        run: &Run,
+        command: &Command,
+        variables: Variables,
+        limit: Duration,
+    ) -> Finish {
         let mut log = self.take_log(run);
-        let ended = self.job_env.check(command, variables, Some(&mut log), &self.signals);
+        let ended = self.job_env.check(command, variables, limit, Some(&mut log), &self.signals);
         self.log.replace(Some((run.id, log)));
         self.finish(ended)
     }
@@ -212,7 +221,7 @@ impl Host for LocalHost<'_> {
                 command,
                 &env,
                 (self.io, stdin),
-                Some(&mut log),
+                Output { log: Some(&mut log), reader: None },
                 locks_in,
             )?;
             if !may_begin(held.id().clone()).await || self.stop_signal().is_some() {
@@ -220,15 +229,15 @@ impl Host for LocalHost<'_> {
             }
             self.machine.rest();
             let exited = |ended: &Ended| exited(&self.finish(ended.clone()));
-            Ok(Some(held.release()?.wait(self.job.timeout, &self.signals, &exited)))
+            Ok(Some(held.release()?.wait(&RunLimits::of(self.job), &self.signals, &exited)))
         };
         let ended = ended.await.unwrap_or_else(|exit| Some(Ended { exit, stopped_by: None }));
         self.log.replace(Some((run.id, log)));
         ended.map(|ended| self.finish(ended))
     }
 
-    async fn end_tree(&self, job: &ProcessId) {
-        identity::end_tree(job, child::GRACE);
+    async fn end_tree(&self, job: &ProcessId, grace: Duration) {
+        identity::end_tree(job, grace);
     }
 
     fn keep_report(&self, run: &Run, report: &Report) -> bool {

@@ -182,7 +182,7 @@ impl PlanReport {
         {
             return lines;
         }
-        let follows = |name| self.plan.input.job(name).is_some_and(|job| job.after.is_some());
+        let follows = |name| self.plan.input.job(name).is_some_and(|job| !job.after.is_empty());
         let followers = by_job.iter().filter(|(job, _)| follows(job));
         let followers = followers.map(|(_, cost)| cost.lost + cost.late).sum();
         for (count, noun, before, after) in [

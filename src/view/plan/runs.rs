@@ -101,8 +101,8 @@ impl PlanReport {
             };
         }
         if !run.is_late() {
-            let leader = job.and_then(|job| job.after.as_ref());
-            let note = leader.map(|leader| format!("after {leader}"));
+            let follower = job.filter(|job| !job.after.is_empty());
+            let note = follower.map(|job| format!("after {}", job.after));
             return row(note.unwrap_or_default(), style::faint, "");
         }
         let mut causes: Vec<String> = Vec::new();

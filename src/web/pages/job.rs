@@ -78,6 +78,7 @@ fn facts(page: &Page<'_>, job: &Job, next: Option<Timestamp>, now: Timestamp) ->
         ("Quota", quotas.reduce(|all, next| format!("{all}, {next}"))),
         ("Cards of", job.cards.as_ref().map(ToString::to_string)),
         ("Timeout", job.timeout.map(exact)),
+        ("Idle timeout", job.idle_timeout.map(exact)),
         ("Retries", (job.retries > 0).then(|| job.retries.to_string())),
     ];
     html! {
@@ -86,8 +87,8 @@ fn facts(page: &Page<'_>, job: &Job, next: Option<Timestamp>, now: Timestamp) ->
                 dt { "Schedule" }
                 dd {
                     @for timing in &job.timings { code { (printable(&timing.schedule().to_string())) } " " }
-                    @if let Some(leader) = &job.after { "after " (page.job_link(leader)) }
-                    @else if job.timings.is_empty() { "none" }
+                    @for (index, leader) in job.after.iter().enumerate() { (if index == 0 { "after " } else { " and " }) (page.job_link(leader)) }
+                    @if job.after.is_empty() && job.timings.is_empty() { "none" }
                 }
             }
             @if let Some(next) = next { div { dt { "Next start" } dd { (page.time_and_distance(next, now)) } } }

@@ -1,6 +1,7 @@
 //! Several hosts on one real PostgreSQL server.
 
 mod access;
+mod chains;
 mod fleet;
 mod moving;
 mod outages;

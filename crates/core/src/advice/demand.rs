@@ -8,6 +8,7 @@ use jiff::civil::Date;
 use super::{Kind, Warning, just_before};
 use crate::model::duration::DAY;
 use crate::model::job::{Job, Overlap};
+use crate::model::links::Links;
 use crate::model::name::{PoolName, QuotaRef};
 use crate::model::period::{Calendar, Unit};
 use crate::model::policy::Policy;
@@ -29,15 +30,31 @@ struct Claim<'a> {
 
 pub fn review(jobs: &[Job], policy: &Policy, now: Timestamp) -> Vec<Warning> {
     let rates = daily_runs(jobs, now);
+    let mut warnings = quota_demand(jobs, &rates, policy, now).into_values().collect();
+    pool_demand(jobs, &rates, &mut warnings);
+    warnings
+}
+
+/// The quotas that get a warning, because the schedules ask more of them than they allow.
+pub fn short_quotas(jobs: &[Job], policy: &Policy, now: Timestamp) -> Vec<QuotaRef> {
+    quota_demand(jobs, &daily_runs(jobs, now), policy, now).into_keys().cloned().collect()
+}
+
+fn quota_demand<'a>(
+    jobs: &'a [Job],
+    rates: &[f64],
+    policy: &Policy,
+    now: Timestamp,
+) -> BTreeMap<&'a QuotaRef, Warning> {
     let mut claims: BTreeMap<&QuotaRef, Vec<Claim>> = BTreeMap::new();
-    for (job, &daily_runs) in jobs.iter().zip(&rates) {
+    for (job, &daily_runs) in jobs.iter().zip(rates) {
         // A job with `cards` runs once for each card, however often its schedule looks for one.
         for charge in job.quota.iter().filter(|_| daily_runs > 0.0 && job.cards.is_none()) {
             let claim = Claim { job, daily_runs, cost: charge.cost.get().into() };
             claims.entry(&charge.to).or_default().push(claim);
         }
     }
-    let mut warnings = Vec::new();
+    let mut warnings = BTreeMap::new();
     for (quota, claims) in claims {
         let Some(rules) = policy.quotas.rules.get(&quota.quota) else { continue };
         let excess =
@@ -55,9 +72,8 @@ pub fn review(jobs: &[Job], policy: &Policy, now: Timestamp) -> Vec<Warning> {
         let message =
             format!("quota {quota} allows {room} a day, but {who} scheduled to use {demand}");
         let hint = "schedule fewer runs, raise the limit, or rank the jobs with `priority`";
-        warnings.push(Warning::new(Kind::QuotaDemand, message, hint));
+        warnings.insert(quota, Warning::new(Kind::QuotaDemand, message, hint));
     }
-    pool_demand(jobs, &rates, &mut warnings);
     warnings
 }
 
@@ -87,26 +103,18 @@ fn daily_slots(job: &Job, now: Timestamp) -> f64 {
 }
 
 /// How often each job that counts towards a limit runs in an average day, if all goes well. A follower
-/// runs as often as its leader.
+/// runs as often as the rarest of its leaders.
 fn daily_runs(jobs: &[Job], now: Timestamp) -> Vec<f64> {
     let matters = |job: &Job| {
         !job.quota.is_empty()
             || !job.followers.is_empty()
             || (job.pool.is_some() && job.takes.is_some())
     };
-    let mut known: Vec<(usize, f64)> = (0..jobs.len())
-        .filter(|index| jobs[*index].after.is_none() && matters(&jobs[*index]))
-        .map(|index| (index, daily_slots(&jobs[index], now)))
-        .collect();
-    let mut rates = vec![0.0; jobs.len()];
-    while let Some((index, rate)) = known.pop() {
-        rates[index] = rate.min(most_runs(&jobs[index]));
-        let followers = jobs[index].followers.iter();
-        let found =
-            followers.filter_map(|name| jobs.binary_search_by(|job| job.name.cmp(name)).ok());
-        known.extend(found.map(|follower| (follower, rates[index])));
-    }
-    rates
+    Links::of(jobs).hand_down(|index, leaders: &[f64]| {
+        let job = &jobs[index];
+        let own = || if matters(job) { daily_slots(job, now) } else { 0.0 };
+        leaders.iter().copied().reduce(f64::min).unwrap_or_else(own).min(most_runs(job))
+    })
 }
 
 /// `48`, `2.5`, `0.14`.

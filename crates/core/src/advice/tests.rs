@@ -67,14 +67,17 @@ fn one_busy_weekday_is_found_though_the_average_fits() {
 }
 
 #[test]
-fn a_follower_runs_as_often_as_its_leader() {
-    let (mut leader, mut follower) = (job("a", &["0 */6 * * *"], &[]), job("b", &[], &["q"]));
-    leader.followers.push(follower.name.clone());
-    follower.after = Some(leader.name.clone());
-    assert_eq!(
-        said(&[leader, follower], per(Unit::Day, 3)),
-        ["quota q allows 3 a day, but b is scheduled to use 4"]
-    );
+fn a_follower_runs_as_often_as_its_rarest_leader() {
+    for leaders in [&["a"][..], &["c", "a"]] {
+        let after = leaders.iter().map(|name| name.parse().unwrap()).collect();
+        let follower = Job { after, ..job("b", &[], &["q"]) };
+        let mut jobs = [job("a", &["0 */6 * * *"], &[]), follower, job("c", &["@hourly"], &[])];
+        crate::model::links::link(&mut jobs);
+        assert_eq!(
+            said(&jobs, per(Unit::Day, 3)),
+            ["quota q allows 3 a day, but b is scheduled to use 4"]
+        );
+    }
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod judging;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -29,7 +30,7 @@ use crate::ports::locks::Lock;
 use crate::ports::records::{EventKind, Held};
 use crate::ports::transaction::{Machine, look};
 use crate::run::limits::ON_TIME;
-use crate::run::recovery;
+use crate::run::{chains, recovery};
 use crate::write_path::transact;
 
 /// The most jobs whose slots one transaction claims.
@@ -42,8 +43,8 @@ pub struct Tick {
     pub dispatch: Vec<(RunId, JobName)>,
     /// The runs that have ended, or wait for something new.
     pub changed: Vec<Run>,
-    /// End these jobs: they have no supervisor, and are past their timeout.
-    pub overdue: Vec<ProcessId>,
+    /// End these jobs, each with its `grace`: they have no supervisor, and are past their timeout.
+    pub overdue: Vec<(ProcessId, Duration)>,
     pub news: Vec<String>,
     /// When to look again, unless something happens sooner.
     pub wake_at: Awake,
@@ -136,8 +137,20 @@ impl Dispatcher {
             txn.add_event(kind, txn.now, crate::model::text::counted(here.len(), "job"))?;
             Ok(txn.tx.jobs_with_cursors()?)
         })?;
+        self.review_joins(machine)?;
         gone.retain(|job| !self.jobs.contains_key(job));
         self.each_agenda(machine, &gone, |job| job, |agenda, _| Ok(agenda.forget()?)).map(drop)
+    }
+
+    fn review_joins(&self, machine: &dyn Machine) -> CoreResult<()> {
+        let file = &self.file;
+        let joins = look(machine, &file.policy, |txn| Ok(txn.tx.joins_with_marks()?))?;
+        joins.chunks(BATCH).try_for_each(|batch| {
+            let locks: Vec<Lock> = batch.iter().cloned().map(Lock::Join).collect();
+            transact(machine, &file.policy, &locks, |txn| {
+                Ok(batch.iter().try_for_each(|it| chains::review_marks(txn, it, file.job(it)))?)
+            })
+        })
     }
 
     fn look_at_all_again(&mut self) {

@@ -70,7 +70,7 @@ pub trait Host {
     fn collect_supervisors(&mut self) -> Vec<RunId>;
     fn has_supervisors(&self) -> bool;
     /// Ends a job that has no supervisor, without waiting for it.
-    fn end_orphan(&mut self, job: ProcessId);
+    fn end_orphan(&mut self, job: ProcessId, grace: Duration);
 
     /// Starts the streams that are new, and stops those that are not among these.
     fn set_probes(&mut self, streams: &BTreeMap<StreamId, Destination>);
@@ -148,7 +148,7 @@ impl Daemon {
             let own = request.and_then(|it| host.machine().queued_job(it, written).ok()?);
             host.observe(own.as_ref().or(written), run);
         }
-        tick.overdue.into_iter().for_each(|job| host.end_orphan(job));
+        tick.overdue.into_iter().for_each(|(job, grace)| host.end_orphan(job, grace));
         dispatcher.sweep(host.machine())?.iter().for_each(|news| host.say(news));
         let stale_at = self.stale_watch.check(host.machine(), &file)?;
         Ok([stale_at, host.after_round()?].into_iter().flatten().fold(tick.wake_at, Awake::min))

@@ -32,6 +32,7 @@ crate::word_enum! {
         NoCard = "no_card",
         Verify = "verify",
         Timeout = "timeout",
+        Idle = "idle",
         Retry = "retry",
         CatchUp = "catch_up",
         Superseded = "superseded",
@@ -239,6 +240,9 @@ pub enum Cause {
     },
     Exited {
         exit: Exit,
+        /// Whether `exit` is one of the job's `success_exits`.
+        #[serde(default)]
+        counts_as_success: bool,
         timeout: Duration,
         stopped_by: Option<u8>,
         verify: Option<Exit>,
@@ -314,7 +318,9 @@ impl Cause {
                 Loss::ReleasedFromContainer | Loss::Released { .. } => Reason::Host,
             },
             Self::Exited { exit: Exit::TimedOut, .. } => Reason::Timeout,
-            Self::Exited { exit: Exit::TRY_LATER, .. } => return None,
+            Self::Exited { exit: Exit::Idle(_), .. } => Reason::Idle,
+            Self::Exited { counts_as_success: true, stopped_by: None, .. } => Reason::Verify,
+            Self::Exited { exit: Exit::TRY_LATER, counts_as_success: false, .. } => return None,
             Self::Exited { stopped_by: Some(_), .. } => Reason::Stopped,
             Self::Exited { exit: Exit::SUCCESS, .. } | Self::VerifiedLater(_) => Reason::Verify,
             Self::Exited { .. } => return None,

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::chain::Leaders;
 use crate::model::job::{CatchUp, Command, Job, Overlap};
+use crate::model::links::Links;
 use crate::model::name::{JobName, QuotaRef};
 use crate::model::period::{Calendar, Unit};
 use crate::model::quota::Charge;
@@ -28,7 +30,7 @@ pub struct Claimant {
     #[serde(default)]
     takes_turns: bool,
     pub charges: Vec<Charge>,
-    pub after: Option<JobName>,
+    pub after: Leaders,
     pub calendar: Calendar,
     pub once_per: Option<Unit>,
     pub catch_up: CatchUp,
@@ -55,7 +57,7 @@ fn taking_turns(jobs: &[Job], ranks: &[i32]) -> BTreeSet<usize> {
         }
     }
     let is_due_by_itself =
-        |index: &usize| !jobs[*index].timings.is_empty() || jobs[*index].after.is_some();
+        |index: &usize| !jobs[*index].timings.is_empty() || !jobs[*index].after.is_empty();
     let mut groups = Vec::from_iter(sharing.into_values());
     groups.retain(|group| group.len() > 1 && group.iter().any(is_due_by_itself));
     groups.sort_by_key(Vec::len);
@@ -74,18 +76,16 @@ impl Claims {
     /// The claims against each other of `jobs`, which is in name order, and against a standalone
     /// run of priority `outsider`.
     pub fn new(jobs: &[Job], outsider: i32) -> Self {
-        let leader = |index: &usize| {
-            let name = jobs[*index].after.as_ref()?;
-            jobs.binary_search_by(|job| job.name.cmp(name)).ok()
-        };
+        let leaders = Links::of(jobs).leaders;
         let mut ranks: Vec<i32> = jobs.iter().map(|job| job.priority).collect();
         // A follower with no priority of its own does not lift a leader that was ranked down.
         for index in (0..jobs.len()).filter(|index| jobs[*index].priority != 0) {
-            for above in std::iter::successors(leader(&index), leader) {
-                if ranks[above] >= jobs[index].priority {
-                    break;
+            let mut to_visit = leaders[index].clone();
+            while let Some(above) = to_visit.pop() {
+                if ranks[above] < jobs[index].priority {
+                    ranks[above] = jobs[index].priority;
+                    to_visit.extend(&leaders[above]);
                 }
-                ranks[above] = jobs[index].priority;
             }
         }
         let mut lowest: BTreeMap<&QuotaRef, i32> = BTreeMap::new();
@@ -100,12 +100,12 @@ impl Claims {
         };
         let in_turns = taking_turns(jobs, &ranks);
         let mut claims = BTreeMap::new();
-        for index in (0..jobs.len()).filter(outranks_some).chain(in_turns.iter().copied()) {
-            for index in std::iter::successors(Some(index), leader) {
-                let job = &jobs[index];
-                if claims.insert(job.name.clone(), Claimant::new(job, ranks[index])).is_some() {
-                    break;
-                }
+        let mut to_visit: Vec<usize> = (0..jobs.len()).filter(outranks_some).collect();
+        to_visit.extend(&in_turns);
+        while let Some(index) = to_visit.pop() {
+            let job = &jobs[index];
+            if claims.insert(job.name.clone(), Claimant::new(job, ranks[index])).is_none() {
+                to_visit.extend(&leaders[index]);
             }
         }
         for index in in_turns {
@@ -114,13 +114,20 @@ impl Claims {
         Self(Arc::new(claims))
     }
 
-    /// The job, its leader, that one's leader and so on.
-    pub fn chain<'a>(
-        &'a self,
-        name: &JobName,
-    ) -> impl Iterator<Item = (&'a JobName, &'a Claimant)> + use<'a> {
-        let leader = |(_, job): &(_, &Claimant)| self.0.get_key_value(job.after.as_ref()?);
-        std::iter::successors(self.0.get_key_value(name), leader)
+    /// The job and all that it follows, directly or not. Each comes after its own leaders.
+    pub fn chain(&self, name: &JobName) -> Vec<(&JobName, &Claimant)> {
+        let (mut chain, mut seen) = (Vec::new(), BTreeSet::new());
+        let unvisited = |name: &JobName| self.0.get_key_value(name).map(|job| (job, false));
+        let mut stack = Vec::from_iter(unvisited(name));
+        while let Some(((name, job), has_its_leaders)) = stack.pop() {
+            if has_its_leaders {
+                chain.push((name, job));
+            } else if seen.insert(name) {
+                stack.push(((name, job), true));
+                stack.extend(job.after.iter().filter_map(unvisited));
+            }
+        }
+        chain
     }
 
     pub fn takes_turns(&self, job: &JobName) -> bool {
@@ -134,7 +141,7 @@ impl Claims {
             .filter(|(_, other)| other.takes_turns && other.rank == own.rank)
             .filter(|(_, other)| cost_to(&other.charges, to) > 0)
             // Its own followers would never run if it gave way to them.
-            .filter(|(name, _)| self.chain(name).all(|(leader, _)| *leader != job.name))
+            .filter(|(name, _)| self.chain(name).iter().all(|(leader, _)| **leader != job.name))
             .collect()
     }
 
@@ -145,7 +152,9 @@ impl Claims {
         let mut above: Vec<_> = (self.0.iter())
             .filter(|(_, other)| other.rank > rank && cost_to(&other.charges, to) > 0)
             // Its own followers would never run if it gave way to them.
-            .filter(|(name, _)| self.chain(name).skip(1).all(|(leader, _)| *leader != job.name))
+            .filter(|(name, _)| {
+                self.chain(name).iter().all(|(_, it)| !it.after.contains(&job.name))
+            })
             .collect();
         above.sort_by_key(|(_, other)| Reverse(other.rank));
         above

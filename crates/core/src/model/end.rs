@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use super::cause::{Cause, Effect, Loss, Reason};
 use super::run::{Outcome, Run};
+use crate::model::chain::Follower;
 use crate::model::duration::HOUR;
 use crate::model::error::StoreResult;
 use crate::model::job::Job;
-use crate::model::name::{JobName, QuotaRef};
+use crate::model::name::QuotaRef;
 use crate::model::process::Exit;
 
 /// How a command ended, and the signal that told its supervisor to stop, if one did.
@@ -34,7 +36,13 @@ pub struct Report {
     pub took: Option<Duration>,
     /// `None`: when it is recorded.
     pub ended_at: Option<Timestamp>,
-    pub followers: Vec<JobName>,
+    pub followers: Vec<Follower>,
+    /// The run's `OFFPEAK_DATE`, for its followers. `None` in what release 0.1.0 kept.
+    #[serde(default)]
+    pub date: Option<Date>,
+    /// Whether the job has several leaders.
+    #[serde(default)]
+    pub is_join: bool,
     /// The delay before another attempt, if one may follow.
     pub retry_after: Option<Duration>,
     /// If one of these is on hold, another attempt waits for the hold and uses none of `retries`.
@@ -53,7 +61,7 @@ fn retry_delay(job: &Job, run: &Run) -> Option<Duration> {
 pub fn wants_verify(run: &Run, finish: &Finish) -> bool {
     let never_began = matches!(finish.exit, Exit::NotFound(_) | Exit::CannotRun(_));
     let may_have_posted = run.card.is_some() && !never_began && finish.exit != Exit::TRY_LATER;
-    finish.exit == Exit::SUCCESS || may_have_posted && finish.stopped_by.is_none()
+    run.end_rules.is_success(&finish.exit) || may_have_posted && finish.stopped_by.is_none()
 }
 
 /// What an answer of `verify` says about work whose job did or did not claim success. A job that
@@ -78,6 +86,8 @@ impl Report {
             took: None,
             ended_at: None,
             followers: Vec::new(),
+            date: None,
+            is_join: false,
             retry_after: None,
             retry_if_held: Vec::new(),
         }
@@ -139,7 +149,7 @@ impl Report {
         verify: Option<&Finish>,
         took: Duration,
     ) -> Self {
-        let exit = &finish.exit;
+        let exit = run.end_rules.judged(&finish.exit);
         let effect = match (exit, verify) {
             (_, Some(verify)) => verified_effect(&verify.exit, *exit == Exit::SUCCESS),
             (&Exit::SUCCESS, None) => Effect::Done,
@@ -151,14 +161,15 @@ impl Report {
         let stopped_by = finish.stopped_by.or(verify.and_then(|verify| verify.stopped_by));
         let outcome = match *exit {
             Exit::SUCCESS if effect == Effect::Done => Outcome::Succeeded,
-            Exit::TimedOut => Outcome::TimedOut,
+            Exit::TimedOut | Exit::Idle(_) => Outcome::TimedOut,
             Exit::TRY_LATER => Outcome::Deferred,
             _ if stopped_by.is_some() => Outcome::Interrupted,
             _ => Outcome::Failed,
         };
         let has_succeeded = outcome == Outcome::Succeeded;
         let cause = (!has_succeeded).then(|| Cause::Exited {
-            exit: exit.clone(),
+            exit: finish.exit.clone(),
+            counts_as_success: *exit == Exit::SUCCESS,
             timeout: job.timeout.unwrap_or(took),
             stopped_by,
             verify: verify.map(|verify| verify.exit.clone()),
@@ -170,8 +181,10 @@ impl Report {
         let quotas = charged.chain(run.card.iter().map(|(quota, _)| quota)).cloned();
         Self {
             effect,
-            exit_code: Some(exit.code()),
+            exit_code: Some(finish.exit.code()),
             took: Some(took),
+            date: Some(run.date(&job.calendar)),
+            is_join: job.after.is_join(),
             followers: if has_succeeded { job.followers.clone() } else { Vec::new() },
             retry_after: retry_delay(job, run).filter(|_| may_retry),
             retry_if_held: quotas.filter(|_| may_retry && outcome == Outcome::Deferred).collect(),
@@ -187,6 +200,7 @@ pub fn exit_status(runs: &[Run], skip_exit: u8, names_a_card: bool) -> u8 {
         (Outcome::Skipped, Some(Reason::Quota | Reason::NoCard)) if names_a_card => 3,
         (Outcome::Skipped | Outcome::Missed, _) => skip_exit,
         (_, Some(Reason::Config)) => 2,
+        (_, Some(Reason::Verify)) => 1,
         _ => run.exit_code.filter(|code| *code != 0).unwrap_or(1),
     };
     let is_skip = |run: &Run| matches!(run.outcome, Outcome::Skipped | Outcome::Missed);

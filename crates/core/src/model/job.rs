@@ -8,9 +8,11 @@ use std::time::Duration;
 use jiff::civil::Time;
 use serde::{Deserialize, Serialize};
 
+use crate::model::chain::{Follower, Leaders};
 use crate::model::duration::MINUTE;
 use crate::model::name::{HostName, JobName, PoolName, QuotaRef};
 use crate::model::period::{Calendar, Unit};
+use crate::model::process::Exit;
 use crate::model::quota::Charge;
 use crate::model::schedule::{QuietHours, SkipDates, Timing};
 use crate::model::secret::Secret;
@@ -35,10 +37,10 @@ pub struct Job {
     #[serde(default, skip_serializing_if = "is_default")]
     pub timings: Vec<Timing>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub after: Option<JobName>,
+    pub after: Leaders,
     /// The jobs whose `after` names this one.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub followers: Vec<JobName>,
+    pub followers: Vec<Follower>,
     /// The hosts that may run it; empty for any.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hosts: Vec<HostName>,
@@ -75,6 +77,11 @@ pub struct Job {
     pub cards: Option<QuotaRef>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub timeout: Option<Duration>,
+    /// Awake time with no activity in its output, after which it is ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub idle_timeout: Option<Duration>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub end_rules: EndRules,
     #[serde(default, skip_serializing_if = "is_default")]
     pub retries: u32,
     pub retry_delay: Duration,
@@ -97,7 +104,7 @@ impl Job {
             launch: Launch::default(),
             calendar: Calendar { zone, day_starts: Time::midnight() },
             timings: Vec::new(),
-            after: None,
+            after: Leaders::default(),
             followers: Vec::new(),
             hosts: Vec::new(),
             takes: None,
@@ -116,6 +123,8 @@ impl Job {
             quota: Vec::new(),
             cards: None,
             timeout: None,
+            idle_timeout: None,
+            end_rules: EndRules::default(),
             retries: 0,
             retry_delay: MINUTE,
             stale_after: None,
@@ -136,6 +145,43 @@ impl Job {
 
     pub fn runs_on(&self, host: &HostName) -> bool {
         self.hosts.is_empty() || self.hosts.contains(host)
+    }
+}
+
+/// How a job's process is ended, and what its exit means. Each run stores a copy, because other
+/// processes stop the run, or judge it after its supervisor is gone.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct EndRules {
+    /// The exit codes that count as success, besides 0.
+    pub success_exits: Vec<u8>,
+    /// The time between TERM and KILL.
+    pub grace: Duration,
+    pub verify_timeout: Duration,
+}
+
+impl EndRules {
+    pub const DEFAULT_GRACE: Duration = Duration::from_secs(5);
+    /// How long `only_if` may take, and `verify` unless the job says otherwise.
+    pub const CHECK_LIMIT: Duration = MINUTE;
+
+    pub fn is_success(&self, exit: &Exit) -> bool {
+        matches!(exit, Exit::Code(code) if *code == 0 || self.success_exits.contains(code))
+    }
+
+    /// The exit as the rules see it: every code that counts as success is 0.
+    pub fn judged<'a>(&self, exit: &'a Exit) -> &'a Exit {
+        if self.is_success(exit) { &Exit::SUCCESS } else { exit }
+    }
+}
+
+impl Default for EndRules {
+    fn default() -> Self {
+        Self {
+            success_exits: Vec::new(),
+            grace: Self::DEFAULT_GRACE,
+            verify_timeout: Self::CHECK_LIMIT,
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod card;
 pub mod cause;
+pub mod chain;
 pub mod claims;
 pub mod clock;
 pub mod cursor;
@@ -11,6 +12,7 @@ pub mod error;
 pub mod fleet;
 pub mod input;
 pub mod job;
+pub mod links;
 pub mod name;
 pub mod notice;
 pub mod period;

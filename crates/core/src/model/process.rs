@@ -2,7 +2,9 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
+use crate::model::duration::rough;
 use crate::model::input::InputError;
 
 /// Names one process for good. A bare pid is never trusted, because pids are used again.
@@ -81,6 +83,8 @@ pub enum Exit {
     Code(u8),
     Signal(u8),
     TimedOut,
+    /// It was ended, because its output showed no activity for this long.
+    Idle(Duration),
     /// It never began, so it did nothing. The text says why.
     NotFound(String),
     /// It never began, so it did nothing. The text says why.
@@ -94,6 +98,7 @@ impl fmt::Display for Exit {
             Self::Code(code) => write!(f, "exited {code}"),
             Self::Signal(signal) => write!(f, "was killed by signal {signal}"),
             Self::TimedOut => f.write_str("ran out of time"),
+            Self::Idle(length) => write!(f, "was ended after being idle for {}", rough(*length)),
             Self::NotFound(why) | Self::CannotRun(why) => write!(f, "could not begin: {why}"),
         }
     }
@@ -109,7 +114,7 @@ impl Exit {
         match self {
             Self::Code(code) => *code,
             Self::Signal(signal) => signal.saturating_add(128),
-            Self::TimedOut => 124,
+            Self::TimedOut | Self::Idle(_) => 124,
             Self::CannotRun(_) => 126,
             Self::NotFound(_) => 127,
         }

@@ -5,15 +5,18 @@ mod transitions;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use jiff::civil::DateTime;
+use jiff::civil::{Date, DateTime};
 use serde::{Deserialize, Serialize};
 
 use super::cause::{Absence, Cause, Reason, RunId};
 use super::progress::Progress;
 use super::queue::{Queued, RequestId};
 use super::retrying::Retrying;
+use crate::model::chain::Follows;
 use crate::model::clock::{Awake, is_from_a_wrong_clock};
+use crate::model::job::EndRules;
 use crate::model::name::{CardId, HostName, JobName, PoolName, QuotaRef};
+use crate::model::period::Calendar;
 use crate::model::process::ProcessId;
 use crate::model::schedule::Slot;
 
@@ -96,6 +99,10 @@ pub struct Run {
     pub slots: u64,
     pub last_slot: Timestamp,
     pub not_before: Timestamp,
+    /// `None` unless a leader's success made it.
+    pub follows: Option<Box<Follows>>,
+    /// As its latest supervisor read them.
+    pub end_rules: EndRules,
     /// Whether it starts `catch_up_gap` apart from other late runs.
     pub paced: bool,
     pub outcome: Outcome,
@@ -156,6 +163,8 @@ impl Run {
             slots: 1,
             last_slot: slot.at,
             not_before: slot.due,
+            follows: None,
+            end_rules: EndRules::default(),
             paced: origin == Origin::CatchUp,
             outcome: Outcome::Pending,
             reason: None,
@@ -190,6 +199,7 @@ impl Run {
             queued: self.queued.clone(),
             generation: self.generation,
             not_before: now,
+            follows: self.follows.clone().map(|it| Follows { is_taken_over: false, ..*it }.into()),
             paced: false,
             heard_at: now,
             ..Self::pending(self.job.clone(), self.origin, slot, self.local_slot, self.host.clone())
@@ -209,6 +219,17 @@ impl Run {
     /// Whether the attempt before this one exited 75 while one of its quotas was on hold.
     pub fn follows_a_hold(&self) -> bool {
         self.retrying.held_since.is_some()
+    }
+
+    /// Its `OFFPEAK_DATE`: its leader's, or else that of its slot in the job's `calendar`.
+    pub fn date(&self, calendar: &Calendar) -> Date {
+        let own = || calendar.date_of_civil(self.local_slot);
+        self.follows.as_ref().map_or_else(own, |follows| follows.last.date)
+    }
+
+    /// Whether it is a follower's run that `offpeak run` has taken over, and has not started.
+    pub fn is_taken_over(&self) -> bool {
+        self.started_at.is_none() && self.follows.as_ref().is_some_and(|it| it.is_taken_over)
     }
 
     pub fn is_open(&self) -> bool {

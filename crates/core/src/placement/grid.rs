@@ -38,11 +38,16 @@ impl AddAssign for Cost {
     }
 }
 
-/// What a run uses once it has started.
+/// What one run uses: a job's own, or that of a job which follows it.
 #[derive(Clone, Copy)]
 pub(super) struct Load {
-    /// In minutes; from 1 to a day.
+    pub job: usize,
+    /// Minutes from the start of the chain.
+    pub offset: usize,
+    /// In minutes; from 1 to a day, with `offset`.
     pub length: usize,
+    /// The seats of its pool that the other runs of its chain hold.
+    pub beside: u32,
     pub declares_takes: bool,
     /// An index into [`LoadGrid::pools`].
     pub pool: Option<usize>,
@@ -50,9 +55,9 @@ pub(super) struct Load {
 
 /// A timing that is never moved.
 pub(super) struct FixedJob {
-    pub job: usize,
     pub footprint: Footprint,
-    pub load: Load,
+    /// Its own, and then its followers'.
+    pub loads: Vec<Load>,
 }
 
 /// A window that is to be placed. Its places are its whole minutes, numbered from 0.
@@ -67,13 +72,23 @@ pub(super) struct MovableJob {
     pub openings: Vec<Cell>,
     /// An index into [`LoadGrid::unwanted`].
     pub unwanted: usize,
-    pub load: Load,
+    /// Its own, and then its followers'.
+    pub loads: Vec<Load>,
+}
+
+/// The minutes from a chain's start to the end of its last run.
+pub(super) fn length_of(loads: &[Load]) -> usize {
+    loads.iter().map(|load| load.offset + load.length).max().unwrap_or(1)
 }
 
 impl MovableJob {
-    /// How many minutes from its opening it could be running in.
+    /// How many minutes from its opening it, or a follower, could be running in.
     pub(super) fn reach(&self) -> usize {
-        self.places + self.load.length - 1
+        self.places + length_of(&self.loads) - 1
+    }
+
+    pub(super) fn pools(&self) -> impl Iterator<Item = usize> {
+        self.loads.iter().filter_map(|load| load.pool)
     }
 }
 
@@ -102,13 +117,20 @@ impl LoadGrid {
         Self { timeline, unwanted, pools, starts, running, work: 0, costs, counts }
     }
 
-    pub(super) fn occupy(&mut self, load: Load, stretch: (Cell, usize), by: i32) {
+    /// `start` is that of the load's chain.
+    pub(super) fn occupy(&mut self, load: Load, (start, length): (Cell, usize), by: i32) {
+        let stretch = (self.timeline.later(start, load.offset), length);
         if load.declares_takes {
             self.running.change(stretch, by);
         }
         if let Some(pool) = load.pool {
             self.pools[pool].taken.change(stretch, by);
         }
+    }
+
+    /// The seat-minutes by which the pools are over their sizes.
+    pub(super) fn minutes_over(&self) -> u64 {
+        self.pools.iter().map(|Seats { pool, taken }| taken.excess_over(pool.size.get())).sum()
     }
 
     /// Where a place falls, on each of the job's days.
@@ -124,7 +146,7 @@ impl LoadGrid {
         for opening in &movable.openings {
             let start = self.timeline.later(*opening, place);
             self.starts.change((start, 1), by);
-            self.occupy(movable.load, (start, movable.load.length), by);
+            movable.loads.iter().for_each(|load| self.occupy(*load, (start, load.length), by));
         }
     }
 
@@ -144,8 +166,6 @@ impl LoadGrid {
     /// The cost of each of `places`, for a job that is not on the grid.
     pub(super) fn costs(&mut self, movable: &MovableJob, places: Range<usize>) -> &[Cost] {
         let Self { costs, counts, .. } = self;
-        let Load { length, declares_takes, pool } = movable.load;
-        let reach = places.len() + length - 1;
         costs.clear();
         costs.extend(places.clone().map(|place| Cost {
             unwanted: is_round(movable.opens + place as u32).into(),
@@ -153,7 +173,6 @@ impl LoadGrid {
         }));
         for opening in &movable.openings {
             let start = self.timeline.later(*opening, places.start);
-            self.work += reach + 16;
             self.unwanted[movable.unwanted].read(start, places.len(), counts);
             for (cost, count) in costs.iter_mut().zip(&*counts) {
                 cost.unwanted += AVOIDED * u64::from(*count > 0);
@@ -162,15 +181,20 @@ impl LoadGrid {
             for (cost, count) in costs.iter_mut().zip(&*counts) {
                 cost.shared += u64::from(*count);
             }
-            if let Some(Seats { pool, taken }) = pool.map(|pool| &self.pools[pool]) {
-                taken.read(start, reach, counts);
-                let seats = pool.size.get();
-                let weight = |count: u32| overload(count.saturating_sub(seats - 1));
-                add_sliding_sums(costs, counts, length, weight, |cost| &mut cost.over);
-            }
-            if declares_takes {
-                self.running.read(start, reach, counts);
-                add_sliding_sums(costs, counts, length, u64::from, |cost| &mut cost.overlap);
+            for &Load { offset, length, beside, declares_takes, pool, .. } in &movable.loads {
+                let (start, reach) =
+                    (self.timeline.later(start, offset), places.len() + length - 1);
+                self.work += reach + 16;
+                if let Some(Seats { pool, taken }) = pool.map(|pool| &self.pools[pool]) {
+                    taken.read(start, reach, counts);
+                    let seats = pool.size.get();
+                    let weight = |count: u32| overload((count + beside).saturating_sub(seats - 1));
+                    add_sliding_sums(costs, counts, length, weight, |cost| &mut cost.over);
+                }
+                if declares_takes {
+                    self.running.read(start, reach, counts);
+                    add_sliding_sums(costs, counts, length, u64::from, |cost| &mut cost.overlap);
+                }
             }
         }
         costs

@@ -3,9 +3,10 @@
 //! A job's first choice is its offset minute. It moves only to do better on these, in order: off
 //! `avoid`, its own quiet hours and the round minutes; no pool over its size; no two starts in one
 //! minute; least overlap between jobs that declare `takes`. The result depends on the jobs alone,
-//! not on their order or the date.
+//! not on their order or the date. A job's followers move with it, and count as its load.
 
 mod cluster;
+mod followers;
 mod grid;
 mod repack;
 mod search;
@@ -16,7 +17,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use grid::{FixedJob, Load, LoadGrid, MovableJob, Seats};
+use followers::{Chains, FollowerRun};
+use grid::{FixedJob, Load, LoadGrid, MovableJob, Seats, length_of};
 use search::Search;
 use shortfall::Outcome;
 pub use shortfall::Shortfall;
@@ -30,6 +32,8 @@ use crate::model::zone::Zone;
 /// How many minutes the repacking of one file may examine. It bounds the time that a large or
 /// overloaded file takes, and is the same on every machine.
 const REPACK_BUDGET: usize = 3_000_000;
+/// How often the windows are placed again when there is no room for a join after every leader.
+const JOIN_ROUNDS: usize = 3;
 
 /// Sets the place of every window in `jobs`, and says what could not be achieved. `avoid` is read,
 /// and times are reported, in `zone`.
@@ -37,8 +41,50 @@ pub fn place(jobs: &mut [Job], avoid: &[Schedule], zone: &Zone) -> Vec<Shortfall
     if !timings(jobs).any(|(_, _, timing)| timing.movable().is_some()) {
         return Vec::new();
     }
-    let mut placement = Placement::new(jobs, avoid, zone);
-    let places = placement.solve();
+    // First there is room for a join after each of its leaders, whichever turns out to end last.
+    let shortfalls = arrange(jobs, avoid, zone, &Chains::of(jobs), Placement::solve);
+    if !jobs.iter().any(|job| job.after.is_join())
+        || !shortfalls.iter().any(Shortfall::is_of_a_pool)
+    {
+        return shortfalls;
+    }
+    let mut best: Option<(u64, Vec<Vec<Timing>>, Vec<Shortfall>)> = None;
+    for round in 0..=JOIN_ROUNDS {
+        let (chains, placed) = (Chains::by_last_leader(jobs), placed_timings(jobs));
+        let mut over = 0;
+        let shortfalls = arrange(jobs, avoid, zone, &chains, |placement| {
+            let places = placement.keep(&placed);
+            over = placement.grid.minutes_over();
+            places
+        });
+        if best.as_ref().is_none_or(|(least, ..)| over < *least) {
+            best = Some((over, placed, shortfalls));
+        }
+        if over == 0 || round == JOIN_ROUNDS {
+            break;
+        }
+        // Moving the leaders may change which of them ends last, so the result is judged afresh.
+        arrange(jobs, avoid, zone, &chains, Placement::solve);
+    }
+    let Some((_, placed, shortfalls)) = best else { return shortfalls };
+    jobs.iter_mut().zip(placed).for_each(|(job, timings)| job.timings = timings);
+    shortfalls
+}
+
+fn placed_timings(jobs: &[Job]) -> Vec<Vec<Timing>> {
+    jobs.iter().map(|job| job.timings.clone()).collect()
+}
+
+/// Moves each window to the place that `choose` gives it.
+fn arrange(
+    jobs: &mut [Job],
+    avoid: &[Schedule],
+    zone: &Zone,
+    chains: &Chains,
+    choose: impl FnOnce(&mut Placement) -> Vec<usize>,
+) -> Vec<Shortfall> {
+    let mut placement = Placement::new(jobs, chains, avoid, zone);
+    let places = choose(&mut placement);
     let Placement { grid, fixed, clusters } = placement;
     let (movables, places) = (&clusters.into_iter().flatten().collect::<Vec<_>>(), &places);
     let shortfalls =
@@ -64,20 +110,20 @@ struct Placement {
 }
 
 impl Placement {
-    fn new(jobs: &[Job], avoid: &[Schedule], zone: &Zone) -> Self {
-        let pools = contested_pools(jobs);
+    fn new(jobs: &[Job], chains: &Chains, avoid: &[Schedule], zone: &Zone) -> Self {
+        let pools = contested_pools(jobs, chains);
         let (mut windowed, mut fixed) = (Vec::new(), Vec::new());
         for (job, index, timing) in timings(jobs) {
-            let load = |second| load(&jobs[job], timing, second, &pools);
+            let load = |second| loads(jobs, job, lasts(&jobs[job], timing, second), chains, &pools);
             if let Some((window, first_choice)) = timing.movable() {
                 windowed.push((job, index, window, first_choice, load(0)));
             } else if let Some(footprint) = timing.footprint() {
-                fixed.push(FixedJob { job, load: load(footprint.second), footprint });
+                fixed.push(FixedJob { loads: load(footprint.second), footprint });
             }
         }
         // The narrowest windows are placed first.
-        windowed.sort_unstable_by_key(|&(job, index, window, _, load)| {
-            (window.minutes().len(), Reverse(load.length), &jobs[job].name, index)
+        windowed.sort_unstable_by_key(|&(job, index, window, _, ref loads)| {
+            (window.minutes().len(), Reverse(length_of(loads)), &jobs[job].name, index)
         });
 
         let avoided: Vec<Footprint> =
@@ -91,7 +137,7 @@ impl Placement {
 
         let mut unwanted = Vec::new();
         let mut known: BTreeMap<(&[Window], &str), usize> = BTreeMap::new();
-        let movables = windowed.into_iter().map(|(job, timing, window, first_choice, load)| {
+        let movables = windowed.into_iter().map(|(job, timing, window, first_choice, loads)| {
             let (zone, quiet) = (jobs[job].zone(), jobs[job].quiet_hours.windows());
             let unwanted = *known.entry((quiet, zone.name())).or_insert_with(|| {
                 unwanted.push(unwanted_minutes(&timeline, &avoided, quiet, zone));
@@ -106,7 +152,7 @@ impl Placement {
                 first_choice: (first_choice - minutes.start) as usize,
                 openings: timeline.cells(zone, window.weekdays(), minutes.start),
                 unwanted,
-                load,
+                loads,
             }
         });
         let clusters = cluster::split(movables.collect());
@@ -116,6 +162,17 @@ impl Placement {
         let mut grid = LoadGrid::new(timeline, unwanted, seats);
         fixed.iter().for_each(|fixed| add_fixed(&mut grid, fixed));
         Self { grid, fixed, clusters }
+    }
+
+    /// As [`Self::solve`], but each job stays where `placed` has it.
+    fn keep(&mut self, placed: &[Vec<Timing>]) -> Vec<usize> {
+        let keep = |movable: &MovableJob| {
+            let minute = placed[movable.job][movable.timing].placed_minute();
+            let place = minute.map_or(movable.first_choice, |it| (it - movable.opens) as usize);
+            self.grid.put(movable, place);
+            place
+        };
+        self.clusters.iter().flatten().map(keep).collect()
     }
 
     /// The place of each movable job, in cluster order. They are all on the grid afterwards.
@@ -134,10 +191,11 @@ impl Placement {
 }
 
 /// The pools that have more users than seats, in name order.
-fn contested_pools(jobs: &[Job]) -> Vec<&Pool> {
+fn contested_pools<'a>(jobs: &'a [Job], chains: &Chains) -> Vec<&'a Pool> {
     let mut users: BTreeMap<&PoolName, (&Pool, usize)> = BTreeMap::new();
-    for job in jobs {
-        if let Some(pool) = &job.pool {
+    for (index, job) in jobs.iter().enumerate().filter(|(_, job)| !job.timings.is_empty()) {
+        let followers = chains.runs_after(jobs, index, Duration::ZERO).into_iter().map(|it| it.job);
+        for pool in [index].into_iter().chain(followers).filter_map(|it| jobs[it].pool.as_ref()) {
             users.entry(&pool.name).or_insert((pool, 0)).1 += job.timings.len();
         }
     }
@@ -145,16 +203,37 @@ fn contested_pools(jobs: &[Job]) -> Vec<&Pool> {
     contested.map(|(pool, _)| pool).collect()
 }
 
-/// A run that starts at `second` of its minute, or as much later as jitter can make it.
-fn load(job: &Job, timing: &Timing, second: u32, pools: &[&Pool]) -> Load {
+/// From the top of its minute to the end of a run that starts at `second` of it, or as much later
+/// as jitter can make it.
+fn lasts(job: &Job, timing: &Timing, second: u32) -> Duration {
     let start = Duration::from_secs(second.into()).saturating_add(timing.longest_delay());
-    let end = job.takes.map_or(Duration::ZERO, |takes| start.saturating_add(takes));
+    job.takes.map_or(Duration::ZERO, |takes| start.saturating_add(takes))
+}
+
+/// The load of a run of `head`, and then those of its followers.
+fn loads(
+    jobs: &[Job],
+    head: usize,
+    lasts: Duration,
+    chains: &Chains,
+    pools: &[&Pool],
+) -> Vec<Load> {
     let find = |pool: &Pool| pools.binary_search_by_key(&&pool.name, |known| &known.name).ok();
-    Load {
-        length: end.as_millis().div_ceil(60_000).clamp(1, DAY as u128) as usize,
-        declares_takes: job.takes.is_some(),
-        pool: job.pool.as_ref().and_then(find),
-    }
+    let length = lasts.as_millis().div_ceil(60_000).clamp(1, DAY as u128) as usize;
+    let own = FollowerRun { job: head, offset: 0, length, beside: 0 };
+    let load = |FollowerRun { job, offset, length, beside }| Load {
+        job,
+        offset,
+        length,
+        beside,
+        declares_takes: jobs[job].takes.is_some(),
+        pool: jobs[job].pool.as_ref().and_then(find),
+    };
+    let followers = chains.runs_after(jobs, head, lasts).into_iter().map(load);
+    [load(own)]
+        .into_iter()
+        .chain(followers.filter(|it| it.declares_takes || it.pool.is_some()))
+        .collect()
 }
 
 fn unwanted_minutes(
@@ -172,18 +251,13 @@ fn unwanted_minutes(
     counts
 }
 
-fn add_fixed(grid: &mut LoadGrid, FixedJob { footprint, load, .. }: &FixedJob) {
-    let (starts, runs) = (!footprint.fills_the_day(), !footprint.drifts);
-    if !starts && !load.declares_takes && load.pool.is_none() {
-        return;
+fn add_fixed(grid: &mut LoadGrid, FixedJob { footprint, loads }: &FixedJob) {
+    if !footprint.fills_the_day() {
+        grid.timeline.stretches(footprint, 1).for_each(|start| grid.starts.change(start, 1));
     }
-    for (start, length) in grid.timeline.stretches(footprint, load.length) {
-        if starts {
-            grid.starts.change((start, 1), 1);
-        }
-        if runs {
-            grid.occupy(*load, (start, length), 1);
-        }
+    let takes_room = |load: &&Load| load.declares_takes || load.pool.is_some();
+    for load in loads.iter().filter(takes_room).filter(|_| !footprint.drifts) {
+        grid.timeline.stretches(footprint, load.length).for_each(|run| grid.occupy(*load, run, 1));
     }
 }
 

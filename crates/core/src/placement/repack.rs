@@ -2,9 +2,10 @@
 //! conflict are removed and packed tightly, as few of them as are needed.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use super::cluster::chains;
-use super::grid::Cost;
+use super::grid::{Cost, length_of};
 use super::search::Search;
 use super::timeline::{DAY, signed_distance};
 
@@ -39,12 +40,9 @@ impl Search<'_> {
     /// So that one large pool that cannot fit does not use up the budget of the others.
     fn small_pools_first(&self) -> Vec<usize> {
         let mut users = vec![0_usize; self.grid.pools.len()];
-        self.movables
-            .iter()
-            .filter_map(|movable| movable.load.pool)
-            .for_each(|pool| users[pool] += 1);
+        self.movables.iter().flat_map(|movable| movable.pools()).for_each(|pool| users[pool] += 1);
         let mut order: Vec<usize> = (0..self.movables.len()).collect();
-        order.sort_by_key(|index| self.movables[*index].load.pool.map(|pool| users[pool]));
+        order.sort_by_key(|index| self.movables[*index].pools().map(|pool| users[pool]).max());
         order
     }
 
@@ -86,16 +84,18 @@ impl Search<'_> {
     /// compete for the same resource, in windows that are linked to its own by overlapping.
     fn neighbours(&mut self, index: usize, conflict: Conflict) -> Vec<usize> {
         self.grid.work += self.movables.len() + DAY;
+        let pools: BTreeSet<usize> = self.movables[index].pools().collect();
         let competes = |other: &usize| match conflict {
-            Conflict::Pool => self.movables[*other].load.pool == self.movables[index].load.pool,
+            Conflict::Pool => self.movables[*other].pools().any(|pool| pools.contains(&pool)),
             Conflict::SharedMinute => true,
-            Conflict::Overlap => self.movables[*other].load.declares_takes,
+            Conflict::Overlap => self.movables[*other].loads.iter().any(|it| it.declares_takes),
         };
         let mut competitors: Vec<usize> = (0..self.movables.len()).filter(competes).collect();
         let chain_of = chains(competitors.iter().map(|&competitor| {
             let movable = &self.movables[competitor];
-            let length = if conflict == Conflict::SharedMinute { 1 } else { movable.load.length };
-            (self.minute_of(competitor, 0), movable.places + length - 1)
+            let reach =
+                if conflict == Conflict::SharedMinute { movable.places } else { movable.reach() };
+            (self.minute_of(competitor, 0), reach)
         }));
         competitors.retain(|competitor| {
             chain_of[self.minute_of(*competitor, 0)] == chain_of[self.minute_of(index, 0)]
@@ -134,8 +134,8 @@ impl Search<'_> {
             let start = signed_distance(around, self.minute_of(index, place));
             let length = match packing {
                 Packing::Tight | Packing::Even => 0,
-                Packing::ShortestFirst => movable.load.length as isize,
-                Packing::LongestFirst => -(movable.load.length as isize),
+                Packing::ShortestFirst => length_of(&movable.loads) as isize,
+                Packing::LongestFirst => -(length_of(&movable.loads) as isize),
             };
             (start + (movable.places - place) as isize, length, start, index)
         });

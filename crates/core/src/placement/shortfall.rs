@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::grid::{FixedJob, LoadGrid, MovableJob};
+use super::grid::{FixedJob, Load, LoadGrid, MovableJob};
 use super::timeline::Cell;
 use crate::model::job::{Job, Pool};
 use crate::model::name::JobName;
@@ -27,6 +27,10 @@ enum Problem {
 }
 
 impl Shortfall {
+    pub(super) fn is_of_a_pool(&self) -> bool {
+        matches!(self.problem, Problem::PoolOver { .. })
+    }
+
     /// What to change.
     pub fn hint(&self) -> &'static str {
         match self.problem {
@@ -96,6 +100,13 @@ impl Outcome<'_> {
         })
     }
 
+    /// Each run of a placed job or of a follower of one, with its start.
+    fn runs(&self) -> impl Iterator<Item = (&Load, Cell)> {
+        self.starts().flat_map(move |(movable, start)| {
+            movable.loads.iter().map(move |it| (it, self.grid.timeline.later(start, it.offset)))
+        })
+    }
+
     fn shortfall(&self, problem: Problem, jobs: impl IntoIterator<Item = usize>) -> Shortfall {
         let names: BTreeSet<&JobName> = jobs.into_iter().map(|job| &self.jobs[job].name).collect();
         Shortfall { jobs: names.into_iter().cloned().collect(), problem }
@@ -125,9 +136,9 @@ impl Outcome<'_> {
         let LoadGrid { timeline, pools, .. } = self.grid;
         let mut worst: BTreeMap<usize, (Peak, Vec<usize>)> = BTreeMap::new();
         let mut counts = Vec::new();
-        for (movable, start) in self.starts() {
-            let Some(pool) = movable.load.pool else { continue };
-            pools[pool].taken.read(start, movable.load.length, &mut counts);
+        for (load, start) in self.runs() {
+            let Some(pool) = load.pool else { continue };
+            pools[pool].taken.read(start, load.length, &mut counts);
             let most = counts.iter().copied().max().unwrap_or(0);
             let to_beat = worst.get(&pool).map_or(pools[pool].pool.size.get(), |(peak, _)| peak.0);
             if most > to_beat {
@@ -142,14 +153,14 @@ impl Outcome<'_> {
                 jobs.push(job);
             }
         };
-        for (movable, start) in self.starts() {
-            note(movable.job, movable.load.pool, (start, movable.load.length));
+        for (load, start) in self.runs() {
+            note(load.job, load.pool, (start, load.length));
         }
-        for FixedJob { job, footprint, load } in self.fixed {
-            if load.pool.is_some() && !footprint.drifts {
-                timeline
-                    .stretches(footprint, load.length)
-                    .for_each(|run| note(*job, load.pool, run));
+        for FixedJob { footprint, loads } in self.fixed {
+            for load in loads.iter().filter(|load| load.pool.is_some() && !footprint.drifts) {
+                for (start, length) in timeline.stretches(footprint, load.length) {
+                    note(load.job, load.pool, (timeline.later(start, load.offset), length));
+                }
             }
         }
         let shortfalls = worst.into_iter().map(|(pool, (Peak(peak, cell), jobs))| {

@@ -9,7 +9,7 @@ pub(super) const DAY: usize = 1440;
 
 /// 15 January, 20 March and 15 July 2027: winter, the weeks in which only America has changed its
 /// clocks, and summer. They are fixed so that placement never depends on when it is worked out.
-const SEASONS: [Timestamp; 3] = [
+pub(super) const SEASONS: [Timestamp; 3] = [
     Timestamp::constant(1_799_971_200, 0),
     Timestamp::constant(1_805_500_800, 0),
     Timestamp::constant(1_815_609_600, 0),
@@ -130,6 +130,10 @@ pub(super) struct Counts {
 impl Counts {
     pub(super) fn at(&self, cell: Cell) -> u32 {
         self.counts[cell.season * self.ring + cell.minute]
+    }
+
+    pub(super) fn excess_over(&self, limit: u32) -> u64 {
+        self.counts.iter().map(|count| u64::from(count.saturating_sub(limit))).sum()
     }
 
     /// Replaces what is in `into` with the counts of `length` minutes from `start`, going round

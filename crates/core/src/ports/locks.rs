@@ -14,6 +14,8 @@ pub enum Lock {
     Pool(PoolName),
     /// Covers all of the quota's accounts.
     Quota(QuotaName),
+    /// The marks of a join. Its leaders take this at their ends, when they hold their other locks.
+    Join(JobName),
 }
 
 /// The part of a transaction that every rule needs.

@@ -1,6 +1,7 @@
 //! What the rules ask of a store and of a machine.
 
 pub mod fleet;
+pub mod joins;
 pub mod ledger;
 pub mod locks;
 pub mod mailbox;

@@ -125,7 +125,7 @@ pub(super) fn gather(
 
 fn no_daemon(txn: &Transaction<'_>, scene: &Scene<'_>, overview: &Overview) -> Option<Concern> {
     let here = scene.jobs.iter().filter(|job| depends_on_this_host(txn, job, &overview.hosts));
-    let count = here.filter(|job| !job.timings.is_empty() || job.after.is_some()).count();
+    let count = here.filter(|job| !job.timings.is_empty() || !job.after.is_empty()).count();
     let since = match overview.daemon.since() {
         Some(stop) => format!("has not run since {}", scene.zone.brief(stop, txn.now)),
         None => "is not running".into(),

@@ -12,6 +12,7 @@ use crate::fleet::hosts;
 use crate::model::card::State;
 use crate::model::cause::Absence;
 use crate::model::cause::Reason;
+use crate::model::chain::Leaders;
 use crate::model::clock::{after, before, between};
 use crate::model::duration::{DAY, HOUR};
 use crate::model::error::CoreResult;
@@ -23,7 +24,7 @@ use crate::notice::delivery;
 use crate::ports::records::{Filter, Pause};
 use crate::ports::transaction::Transaction;
 use crate::quota;
-use crate::run::limits;
+use crate::run::{chains, limits};
 
 /// How many runs are read around a time, and so how many others are named.
 const NEARBY: u32 = 20;
@@ -251,6 +252,15 @@ pub(super) fn with_standing(
     if let Some(pause) = pause.filter(|_| reason != Some(Reason::Paused)) {
         let until = pause.until.map(|until| format!(" until {}", scene.zone.brief(until, now)));
         explanation.context.push(format!("it is paused now{}", until.unwrap_or_default()));
+    }
+    if let Some(join) = scene.job(name).filter(|job| job.after.is_join()) {
+        let marks = chains::marks_of(txn, name, &join.after)?;
+        let awaited = join.after.without(&marks);
+        let have = join.after.iter().filter(|leader| !awaited.contains(leader));
+        explanation.context.push(match have.cloned().collect::<Leaders>() {
+            have if have.is_empty() => format!("its next run waits for a success of {awaited}"),
+            have => format!("its next run has a success of {have}, and waits for {awaited}"),
+        });
     }
     let is_said = explanation.next_step.as_deref() == Some(next_step::START_DAEMON);
     let hosts = txn.tx.hosts()?;

@@ -5,6 +5,7 @@ use crate::model::cause::{Cause, Reason, Wait};
 use crate::model::duration::exact;
 use crate::model::job::Job;
 use crate::model::name::CardId;
+use crate::model::process::Exit;
 use crate::model::run::{Origin, Outcome, Run};
 
 pub const START_DAEMON: &str =
@@ -105,6 +106,18 @@ pub fn after_run(run: &Run, job: Option<&Job>) -> Option<String> {
             format!("`offpeak quota show{}` says when there is room", quota.unwrap_or_default())
         }
         Reason::NoCard => "`offpeak card list` shows what is booked; `card add` books more".into(),
+        Reason::Verify
+            if matches!(run.cause, Some(Cause::Exited { verify: Some(Exit::TimedOut), .. })) =>
+        {
+            format!(
+                "check its work; if `verify` needs longer, raise {}",
+                key("verify_timeout", job.map(|job| job.end_rules.verify_timeout))
+            )
+        }
+        Reason::Idle => format!(
+            "{logs} shows where it went quiet; if that is usual, raise {}",
+            key("idle_timeout", job.and_then(|job| job.idle_timeout))
+        ),
         Reason::Verify => format!("{logs} shows what the job and `verify` printed"),
         Reason::Timeout => format!(
             "{logs} shows how far it got; if it needs longer, raise {}",

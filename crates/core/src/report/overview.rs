@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use super::{Concern, DaemonHistory, FAILURES, Scene, Topic, concern, next_start};
 use crate::model::cause::Reason;
 use crate::model::cause::{Cause, Wait};
+use crate::model::chain::Leaders;
 use crate::model::clock::between;
 use crate::model::error::CoreResult;
 use crate::model::error::StoreResult;
@@ -88,6 +89,8 @@ pub struct JobState {
     pub source: Keeper,
     /// As written, or `after JOB`.
     pub schedule: Vec<String>,
+    /// For a join that has some of its leaders' successes, the leaders that it still waits for.
+    pub awaited: Leaders,
     /// The latest run that has ended.
     pub last: Option<Run>,
     pub last_success: Option<Run>,
@@ -194,6 +197,11 @@ fn jobs(
             }
             None => Default::default(),
         };
+        let awaited = match scene.job(&name).filter(|job| job.after.is_join()) {
+            Some(job) => Some(job.after.without(&txn.tx.join_marks(&name)?))
+                .filter(|awaited| *awaited != job.after),
+            None => None,
+        };
         let last_success = successes.remove(&name);
         let failure = failures.remove(&name).filter(|failure| {
             let is_mended = |success: &Run| (success.slot, success.id) > (failure.slot, failure.id);
@@ -204,6 +212,7 @@ fn jobs(
         states.push(JobState {
             source,
             schedule,
+            awaited: awaited.unwrap_or_default(),
             last: ended.remove(&name),
             last_success,
             failure,
@@ -217,7 +226,7 @@ fn jobs(
 
 pub(super) fn schedule_of(job: &Job) -> Vec<String> {
     let written = job.timings.iter().map(|timing| timing.schedule().to_string());
-    written.chain(job.after.iter().map(|leader| format!("after {leader}"))).collect()
+    written.chain((!job.after.is_empty()).then(|| format!("after {}", job.after))).collect()
 }
 
 fn pools(txn: &Transaction<'_>, open: &[Run]) -> Vec<PoolState> {

@@ -5,9 +5,9 @@
 
 use std::time::Duration;
 
-use super::ending;
 use super::gates::{self, Answer, Check, Query};
 use super::limits::{self, Waiting};
+use super::{chains, ending};
 use crate::model::cause::Reason;
 use crate::model::clock::between;
 use crate::model::end::Report;
@@ -40,15 +40,11 @@ pub fn locks(job: &Job) -> Vec<Lock> {
     locks
 }
 
-/// The run of a standalone call. Its slot is this moment, unless the job has a run that follows
-/// another job's success and that nobody has taken: the call then takes over the latest.
+/// The run of a standalone call. Its slot is this moment, unless it takes over a run that follows
+/// another job's success.
 pub fn called_now(txn: &mut Transaction<'_>, job: &Job) -> StoreResult<Run> {
     let now = txn.now;
-    let is_free =
-        |run: &Run| run.origin == Origin::After && run.attempt == 1 && run.owner().is_none();
-    let followers =
-        if job.after.is_some() { txn.tx.open_runs(Some(&job.name))? } else { Vec::new() };
-    let run = followers.into_iter().rfind(is_free).unwrap_or_else(|| {
+    let run = chains::take_over(txn, job)?.unwrap_or_else(|| {
         let slot = Slot { at: now, due: now };
         Run::pending(
             job.name.clone(),

@@ -80,6 +80,12 @@ impl DryRun {
         check: impl Fn(&Command) -> Result<Exit, E>,
     ) -> Result<Vec<GateResult>, E> {
         let mut results = Vec::new();
+        if let Some(follows) = self.run.follows.as_ref().filter(|it| it.is_taken_over) {
+            let (run, leader) = (self.run.id, &follows.last);
+            let detail =
+                format!("takes over run {run}, which follows run {} of {}", leader.run, leader.job);
+            results.push(GateResult { gate: "after", result: Would::Pass, detail });
+        }
         for (gate, next, when_open) in &self.gates {
             let mut say = |result, detail| results.push(GateResult { gate, result, detail });
             match (next, &job.only_if) {

@@ -1,6 +1,6 @@
 //! Records a run's end, and what follows from it: refunds, cards, retries and `after` runs.
 
-use super::limits;
+use super::{chains, limits};
 use crate::model::end::{Report, verified_effect};
 
 use crate::model::cause::{Effect, RunId};
@@ -8,10 +8,8 @@ use crate::model::clock::{after, between};
 use crate::model::error::CoreResult;
 use crate::model::error::StoreResult;
 use crate::model::job::Job;
-use crate::model::name::JobName;
 use crate::model::process::Exit;
 use crate::model::run::{Origin, Outcome, Run};
-use crate::model::schedule::Slot;
 use crate::ports::locks::Lock;
 use crate::ports::records::Filter;
 use crate::ports::transaction::Transaction;
@@ -24,10 +22,14 @@ pub fn record(
     report: &Report,
 ) -> CoreResult<Option<Run>> {
     end(txn, run, report)?;
-    match retry_after_hold(txn, run, report)? {
-        None => Ok(retry(txn, run, report)?),
-        next => Ok(next),
+    let next = match retry_after_hold(txn, run, report)? {
+        None => retry(txn, run, report)?,
+        next => next,
+    };
+    if next.is_none() {
+        chains::give_back(txn, run)?;
     }
+    Ok(next)
 }
 
 pub(super) fn end(txn: &mut Transaction<'_>, run: &mut Run, report: &Report) -> CoreResult<()> {
@@ -37,7 +39,11 @@ pub(super) fn end(txn: &mut Transaction<'_>, run: &mut Run, report: &Report) -> 
     }
     txn.close(run, report)?;
     super::turns::note_end(txn, run)?;
-    Ok(queue_followers(txn, run, &report.followers)?)
+    if report.is_join && report.outcome == Outcome::Succeeded {
+        chains::restart_join(txn, run)?;
+    }
+    let date = report.date.unwrap_or(run.local_slot.date());
+    Ok(chains::follow(txn, run, date, &report.followers)?)
 }
 
 impl From<Effect> for Settlement {
@@ -63,18 +69,6 @@ pub(super) fn apply_effect(
     }
     if let Some((quota, card)) = &run.card {
         quota::settle_card(txn.tx, quotas, quota, card, run.id, effect.into(), why)?;
-    }
-    Ok(())
-}
-
-fn queue_followers(txn: &mut Transaction<'_>, run: &Run, followers: &[JobName]) -> StoreResult<()> {
-    for follower in followers {
-        let slot = Slot { at: run.slot, due: txn.now };
-        let mut next =
-            Run::pending(follower.clone(), Origin::After, slot, run.local_slot, run.host.clone());
-        next.note(txn.now, format!("follows run {} of {}", run.id, run.job));
-        next.generation = run.generation;
-        txn.save(&mut next)?;
     }
     Ok(())
 }
@@ -142,6 +136,7 @@ pub(super) fn retry(
             return Ok(None);
         }
         next.adopt(&txn.me().process, &txn.me().host, txn.now);
+        next.follows.iter_mut().for_each(|follows| follows.is_taken_over = run.is_taken_over());
     }
     txn.save(&mut next)?;
 
@@ -168,8 +163,9 @@ pub fn resolve(
         txn.tx.lock(&[Lock::Job(other.job.clone())])?;
     }
     // A run that has been pruned may have exited 0.
-    let claimed_success =
-        earlier.as_ref().map_or(doubt.run != 0, |earlier| earlier.exit_code == Some(0));
+    let claimed_success = earlier.as_ref().map_or(doubt.run != 0, |earlier| {
+        earlier.exit_code.is_some_and(|code| earlier.end_rules.is_success(&Exit::Code(code)))
+    });
     let effect = verified_effect(verify, claimed_success);
     let answer = format!("verify {verify}");
     if let Some(card) = doubt.card.as_ref().filter(|_| effect != Effect::Unknown) {
@@ -190,7 +186,10 @@ pub fn resolve(
     if let Some(earlier) = earlier.as_mut().filter(is_cleared) {
         earlier.confirm_success()?;
         txn.save_end(earlier)?;
-        queue_followers(txn, earlier, &job.followers)?;
+        if job.after.is_join() {
+            chains::restart_join(txn, earlier)?;
+        }
+        chains::follow(txn, earlier, earlier.date(&job.calendar), &job.followers)?;
     }
     Ok(match &doubt.card {
         Some(card) => format!("{answer} for the unknown card {}", card.id),

@@ -10,6 +10,7 @@ use crate::model::clock::between;
 use crate::model::end::Report;
 use crate::model::error::CoreResult;
 use crate::model::error::StoreResult;
+use crate::model::job::EndRules;
 use crate::model::policy::Policy;
 use crate::model::process::{Liveness, ProcessId};
 use crate::model::run::{Origin, Outcome, Run};
@@ -20,7 +21,7 @@ use crate::write_path::transact;
 
 /// How often a waiting supervisor shows that it is there.
 pub const HEARTBEAT: Duration = Duration::from_secs(10);
-/// Longer than `only_if` or `verify` may keep a supervisor busy.
+/// Longer than `only_if`, or `verify` with its default limit, may keep a supervisor busy.
 const SILENCE: Duration = Duration::from_secs(80);
 
 /// Whether a waiting supervisor has missed two heartbeats.
@@ -29,7 +30,8 @@ fn has_missed_heartbeats(txn: &Transaction<'_>, run: &Run) -> bool {
 }
 
 fn is_silent(txn: &Transaction<'_>, run: &Run) -> bool {
-    between(run.heard_at, txn.now) > silence(txn)
+    let longer_verify = run.end_rules.verify_timeout.saturating_sub(EndRules::CHECK_LIMIT);
+    between(run.heard_at, txn.now) > silence(txn) + longer_verify
 }
 
 fn silence(txn: &Transaction<'_>) -> Duration {

@@ -177,7 +177,7 @@ impl<H: Host> Supervisor<'_, H> {
             Step::Recover(others) => {
                 for other in others {
                     if let Some(orphan) = recovery::recover(self.machine, self.policy, &other)? {
-                        self.host.end_tree(&orphan).await;
+                        self.host.end_tree(&orphan, other.end_rules.grace).await;
                         // This user may not be allowed to kill it, so pause before trying again.
                         if self.machine.is_alive(&orphan) {
                             self.host.pause(SECOND).await;

@@ -10,15 +10,18 @@ use crate::quota::CardRef;
 
 pub type Variables = Vec<(&'static str, String)>;
 
-/// `waited` is the time spent waiting for the network. With no card the card's variables are
-/// empty, so that a nested run does not see its parent's.
+/// `waited` is the time spent waiting for the network. With no card or no leader, their variables
+/// are empty, so that a nested run does not see its parent's.
 pub fn of(job: &Job, run: &Run, card: Option<&CardRef>, waited: Duration) -> Variables {
     let of_card = |read: fn(&CardRef) -> Option<String>| card.and_then(read).unwrap_or_default();
+    let leader = run.follows.as_ref().map(|follows| &follows.last);
     let mut variables = vec![
         ("OFFPEAK_JOB", job.name.to_string()),
         ("OFFPEAK_RUN_ID", run.id.to_string()),
         ("OFFPEAK_SLOT", job.zone().rfc3339(run.slot)),
-        ("OFFPEAK_DATE", job.calendar.date_of_civil(run.local_slot).to_string()),
+        ("OFFPEAK_DATE", run.date(&job.calendar).to_string()),
+        ("OFFPEAK_AFTER_JOB", leader.map(|it| it.job.to_string()).unwrap_or_default()),
+        ("OFFPEAK_AFTER_RUN_ID", leader.map(|it| it.run.to_string()).unwrap_or_default()),
         ("OFFPEAK_ATTEMPT", run.attempt.to_string()),
         (WAITED_VARIABLE, waited_seconds(waited).to_string()),
         ("OFFPEAK_CARD_ID", of_card(|card| Some(card.id.to_string()))),

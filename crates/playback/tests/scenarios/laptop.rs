@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use offpeak_core::model::clock::between;
 use offpeak_core::model::error::Fault;
 use offpeak_core::model::job::{Command, Job, Pool};
+use offpeak_core::model::links;
 use offpeak_core::model::policy::Policy;
 use offpeak_core::model::process::{Exit, ProcessId};
 use offpeak_core::model::run::Run;
@@ -58,6 +59,12 @@ pub fn job_in(zone: &str, name: &str, schedules: &str) -> Job {
 pub fn jittered(job: Job, jitter: &str) -> Job {
     let timings = job.timings.iter().map(|timing| timing.clone().with_jitter(length(jitter)));
     Job { timings: timings.collect(), ..job }
+}
+
+/// A job with `after`. Several leaders are separated by ` + `.
+pub fn follower(name: &str, leaders: &str) -> Job {
+    let after = leaders.split(" + ").map(|name| name.parse().unwrap()).collect();
+    Job { after, overlap: offpeak_core::model::job::Overlap::Queue, ..job(name, "") }
 }
 
 pub fn online(job: Job) -> Job {
@@ -154,7 +161,9 @@ impl Laptop {
     }
 
     pub fn edit(&self, jobs: impl Into<Vec<Job>>) {
-        self.save(self.policy.clone(), jobs.into());
+        let mut jobs = jobs.into();
+        links::link(&mut jobs);
+        self.save(self.policy.clone(), jobs);
         self.run_for(Duration::ZERO);
     }
 

@@ -6,6 +6,7 @@ mod crashes;
 mod edits;
 mod gates;
 mod holds;
+mod joins;
 mod laptop;
 mod pauses;
 mod pools;

@@ -51,10 +51,8 @@ fn a_card_whose_job_exited_0_is_never_started_again_however_verify_is_cut_short(
 
 #[test]
 fn a_result_waits_for_room_on_the_disk() {
-    let followers = vec!["next".parse().unwrap()];
-    let daily = Job { once_per: Some(Unit::Day), followers, ..job("a", "08:00 + 13:00") };
-    let next = Job { after: Some(daily.name.clone()), ..job("next", "") };
-    let laptop = Laptop::new("01 07:00", [daily, next]);
+    let daily = Job { once_per: Some(Unit::Day), ..job("a", "08:00 + 13:00") };
+    let laptop = Laptop::new("01 07:00", [daily, follower("next", "a")]);
     laptop.cue("a", "10m", 0);
     laptop.until("01 08:05");
     laptop.set_disk_full(true);

@@ -1,13 +1,11 @@
 //! Retries, and runs that follow another job's.
 
-use offpeak_core::model::job::{Job, Overlap};
+use offpeak_core::model::job::Job;
 
 use crate::laptop::*;
 
 fn chain(leader: Job) -> [Job; 2] {
-    let follower =
-        Job { after: Some(leader.name.clone()), overlap: Overlap::Queue, ..job("next", "") };
-    [Job { followers: vec![follower.name.clone()], ..leader }, follower]
+    [follower("next", leader.name.as_str()), leader]
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Under the daemon a run that waits is a row, and has no process.
 
-use offpeak_core::model::job::{Job, Overlap};
+use offpeak_core::model::job::Job;
 use offpeak_core::model::policy::Policy;
 use offpeak_core::model::quota::Rules;
 use offpeak_core::run::control;
@@ -53,8 +53,7 @@ fn runs_that_wait_for_a_quota_have_no_process_and_start_in_order() {
 
 #[test]
 fn followers_of_a_job_that_hangs_have_no_process() {
-    let next = Job { after: "a".parse().ok(), overlap: Overlap::Queue, ..job("next", "") };
-    let leader = Job { followers: vec![next.name.clone()], ..job("a", "* * * * *") };
+    let (leader, next) = (job("a", "* * * * *"), follower("next", "a"));
     let laptop = Laptop::new("01 07:59:30", [leader, next]);
     laptop.cue("next", "2h", 0);
     laptop.until("01 09:59:30");

@@ -39,9 +39,8 @@ pub fn none_twice(record: &Record, _: &Remains) -> Verdict {
             starts.entry((&run.job, kind, run.slot, run.attempt, start.card(), life)).or_insert(0);
         *count += 1;
         // A follower runs once for each success, and a slot with cards may have several.
-        let earns_one = |other: &&Start| {
-            other.run.slot == run.slot && Some(&other.run.job) == spec.job.after.as_ref()
-        };
+        let earns_one =
+            |other: &&Start| other.run.slot == run.slot && spec.job.after.contains(&other.run.job);
         let allowed = match run.origin {
             Origin::After | Origin::Manual => record.starts.iter().filter(earns_one).count().max(1),
             _ => 1,
@@ -90,7 +89,7 @@ pub fn none_early(record: &Record, _: &Remains) -> Verdict {
         if let Some((ended, _)) = previous.and_then(|previous| previous.ended.as_ref()) {
             let has_rested =
                 ended.steps != start.began.steps || admitted >= ended.wall + job.retry_delay;
-            require(has_rested || job.after.is_some() || run.origin == Origin::Reboot, || {
+            require(has_rested || !job.after.is_empty() || run.origin == Origin::Reboot, || {
                 early("before its retry_delay")
             })?;
         }

@@ -2,6 +2,7 @@
 
 mod attempts;
 mod cards;
+mod chains;
 mod limits;
 mod orphans;
 mod progress;
@@ -21,7 +22,7 @@ pub struct Breach {
 type Verdict = Result<(), String>;
 type Check = fn(&Record, &Remains) -> Verdict;
 
-const CHECKS: [(&str, Check); 25] = [
+const CHECKS: &[(&str, Check)] = &[
     ("attempts", attempts::none_twice),
     ("attempts", attempts::none_early),
     ("attempts", attempts::none_too_late),
@@ -41,11 +42,14 @@ const CHECKS: [(&str, Check); 25] = [
     ("cards", cards::none_early),
     ("cards", cards::dates_and_pins_stand),
     ("cards", cards::none_twice_or_lost),
+    ("chains", chains::each_run_has_its_leaders),
+    ("chains", chains::no_success_counts_twice),
+    ("chains", chains::successes_are_followed),
+    ("chains", chains::joins_are_not_lost),
     ("waits", waits::none_past_its_limit),
     ("progress", progress::on_time_in_lulls),
     ("progress", progress::nothing_left_owed),
     ("progress", progress::calm_slots_start),
-    ("progress", progress::successes_are_followed),
     ("progress", progress::cards_go_out),
 ];
 
@@ -53,7 +57,7 @@ pub fn judge(record: &Record, remains: &Remains) -> Vec<Breach> {
     let breach = |(checker, check): (_, Check)| {
         check(record, remains).err().map(|message| Breach { checker, message })
     };
-    CHECKS.into_iter().filter_map(breach).collect()
+    CHECKS.iter().copied().filter_map(breach).collect()
 }
 
 fn require(holds: bool, message: impl FnOnce() -> String) -> Verdict {

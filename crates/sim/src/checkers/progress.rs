@@ -8,7 +8,6 @@ use jiff::Timestamp;
 use offpeak_core::model::card::State;
 use offpeak_core::model::duration::{DAY, MINUTE};
 use offpeak_core::model::name::JobName;
-use offpeak_core::model::run::{Origin, Outcome};
 
 use super::{Verdict, named, require};
 use crate::file::Spec;
@@ -84,25 +83,6 @@ pub fn calm_slots_start(record: &Record, remains: &Remains) -> Verdict {
         }
     }
     Ok(())
-}
-
-pub fn successes_are_followed(record: &Record, remains: &Remains) -> Verdict {
-    let mut balance = BTreeMap::new();
-    for run in remains.history.iter().filter(|run| run.slot > record.pruned_through) {
-        if run.outcome == Outcome::Succeeded {
-            for follower in &record.file().spec(run.job.as_str()).job.followers {
-                *balance.entry((follower, run.slot)).or_insert(0) += 1;
-            }
-        }
-        // A standalone run takes over a follower's row, and with it the leader's slot.
-        let has_taken_over = run.notes.iter().any(|note| note.text.starts_with("follows run"));
-        if (run.origin == Origin::After || has_taken_over) && run.attempt == 1 {
-            *balance.entry((&run.job, run.slot)).or_insert(0) -= 1;
-        }
-    }
-    balance.into_iter().try_for_each(|((follower, slot), owed)| {
-        require(owed == 0, || format!("{follower} is owed {owed} runs for the successes at {slot}"))
-    })
 }
 
 pub fn cards_go_out(record: &Record, remains: &Remains) -> Verdict {

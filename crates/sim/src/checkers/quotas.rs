@@ -122,7 +122,7 @@ pub fn priority_is_served(record: &Record, remains: &Remains) -> Verdict {
             continue;
         };
         let Some(cost) =
-            job.quota.first().filter(|_| job.after.is_none() && job.once_per.is_none())
+            job.quota.first().filter(|_| job.after.is_empty() && job.once_per.is_none())
         else {
             continue;
         };

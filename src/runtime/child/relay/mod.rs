@@ -10,6 +10,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
+use offpeak_core::model::clock::Awake;
 use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
@@ -27,6 +28,33 @@ const CHUNK: usize = 64 * 1024;
 const PIPE_MOST: usize = 1024 * 1024;
 /// How long after the job's exit a filter, as in `exec > >(tee file)`, has for its last lines.
 const LINGER: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Channel {
+    Stdout,
+    Stderr,
+}
+
+/// Whether some output shows that the job is at work, and so puts off its `idle_timeout`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    Active,
+    Idle,
+}
+
+/// Reads a job's output as it comes.
+pub trait OutputReader {
+    /// `bytes` may begin and end in the middle of a line. It must not block.
+    fn read(&mut self, channel: Channel, bytes: &[u8]) -> Activity;
+}
+
+/// Where a command's output goes, besides the caller of an attached one.
+#[derive(Default)]
+pub struct Output<'a> {
+    pub log: Option<&'a mut Log>,
+    /// With none, every byte counts as activity. With one, stdout and stderr are never merged.
+    pub reader: Option<&'a mut dyn OutputReader>,
+}
 
 /// Stdout or stderr, or both if they lead to the same place, which keeps their order.
 #[derive(Default)]
@@ -77,6 +105,8 @@ impl Stream {
 #[derive(Default)]
 pub struct Relay<'a> {
     log: Option<&'a mut Log>,
+    reader: Option<&'a mut dyn OutputReader>,
+    active_at: Option<Awake>,
     streams: [Stream; 2],
     standby: Option<OutputDrainer>,
     buffer: Vec<u8>,
@@ -87,25 +117,28 @@ impl<'a> Relay<'a> {
     /// Also returns the job's stdin, stdout and stderr, each `None` if it shares this process's.
     pub fn open(
         io: Io,
-        log: Option<&'a mut Log>,
+        Output { log, reader }: Output<'a>,
         owner: Option<u32>,
     ) -> io::Result<(Self, [Option<OwnedFd>; 3])> {
         let null = || File::options().read(true).write(true).open("/dev/null").map(OwnedFd::from);
         let mut relay = Self::default();
         let stdin = (io == Io::Detached).then(null).transpose()?;
-        let (first, second) = match (io, &log) {
-            (Io::Attached, None) => return Ok((relay, [None, None, None])),
-            (Io::Detached, None) => return Ok((relay, [stdin, Some(null()?), Some(null()?)])),
-            (Io::Attached, Some(_)) => Outlet::standard().map(|(out, err)| (Some(out), err))?,
-            (Io::Detached, Some(_)) => (None, None),
+        let may_merge = reader.is_none();
+        let (first, second) = match (io, log.is_some() || reader.is_some()) {
+            (Io::Attached, false) => return Ok((relay, [None, None, None])),
+            (Io::Detached, false) => return Ok((relay, [stdin, Some(null()?), Some(null()?)])),
+            (Io::Attached, true) => {
+                Outlet::standard(may_merge).map(|(out, err)| (Some(out), err))?
+            }
+            (Io::Detached, true) => (None, None),
         };
         let (stdout, stderr);
         (relay.streams[0], stdout) = Stream::open(first, owner)?;
         (relay.streams[1], stderr) = match second {
-            Some(_) => Stream::open(second, owner)?,
-            None => (Stream::default(), stdout.try_clone()?),
+            None if may_merge => (Stream::default(), stdout.try_clone()?),
+            _ => Stream::open(second, owner)?,
         };
-        relay.log = log;
+        (relay.log, relay.reader) = (log, reader);
         Ok((relay, [stdin, Some(stdout), Some(stderr)]))
     }
 
@@ -134,6 +167,15 @@ impl<'a> Relay<'a> {
         self.streams.iter().any(Stream::is_backed_up)
     }
 
+    /// When the output last showed activity. A job that a slow reader holds up is not idle.
+    pub fn active_at(&self) -> Option<Awake> {
+        if self.is_backed_up() { Some(clock::awake()) } else { self.active_at }
+    }
+
+    pub fn note_activity(&mut self) {
+        self.active_at = Some(clock::awake());
+    }
+
     /// Whether the terminal has changed its size.
     pub fn follow_resize(&self) -> bool {
         let resized = self.streams.iter().filter(|stream| match stream {
@@ -152,7 +194,9 @@ impl<'a> Relay<'a> {
             awaited.filter_map(|(index, stream)| Some((index, stream.awaited()?))).unzip();
         let ready = signals.sleep(fds, limit);
         for (index, _) in indexes.into_iter().zip(ready).filter(|(_, ready)| *ready) {
-            if !self.streams[index].is_backed_up() {
+            if self.streams[index].is_backed_up() {
+                self.note_activity();
+            } else {
                 self.read(index);
             }
             self.deliver(index);
@@ -230,6 +274,11 @@ impl<'a> Relay<'a> {
                 }
                 if let Some(outlet) = &mut stream.outlet {
                     outlet.queue(&self.buffer);
+                }
+                let channel = [Channel::Stdout, Channel::Stderr][index];
+                let judged = self.reader.as_mut().map(|it| it.read(channel, &self.buffer));
+                if judged != Some(Activity::Idle) {
+                    self.note_activity();
                 }
             }
         }

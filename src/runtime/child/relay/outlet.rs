@@ -30,13 +30,14 @@ pub struct Outlet {
 }
 
 impl Outlet {
-    /// Stdout, and stderr unless it leads to the same place.
-    pub fn standard() -> io::Result<(Self, Option<Self>)> {
+    /// Stdout, and stderr unless it leads to the same place and the two may be merged.
+    pub fn standard(may_merge: bool) -> io::Result<(Self, Option<Self>)> {
         let (stdout, stderr) = (rustix::stdio::stdout(), rustix::stdio::stderr());
         let (out, err) = (fstat(stdout)?, fstat(stderr)?);
         // macOS gives some pipes and sockets no inode.
         if out.st_ino != 0 && (out.st_dev, out.st_ino) == (err.st_dev, err.st_ino) {
-            return Ok((Self::new(stdout, Kind::Messages)?, None));
+            let second = (!may_merge).then(|| Self::new(stderr, Kind::Messages)).transpose()?;
+            return Ok((Self::new(stdout, Kind::Messages)?, second));
         }
         let appends = fcntl_getfl(stdout)?.contains(OFlags::APPEND);
         let stdout = Self::new(stdout, if appends { Kind::Messages } else { Kind::Result })?;

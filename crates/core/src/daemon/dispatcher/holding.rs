@@ -95,7 +95,7 @@ impl Dispatcher {
     ) -> CoreResult<()> {
         for run in runs {
             if let Some(orphan) = recovery::recover(machine, &self.file.policy, run)? {
-                tick.overdue.push(orphan);
+                tick.overdue.push((orphan, run.end_rules.grace));
                 tick.wake_by(self.last_seen.awake + SECOND / 2);
             }
         }

@@ -72,10 +72,10 @@ impl Display for Cause {
             Self::LostBeforeStart => f.write_str("its supervisor was lost before the job began"),
             Self::Lost { loss, exit_code: None } => loss.fmt(f),
             Self::Lost { loss, exit_code: Some(code) } => write!(f, "it exited {code}, and {loss}"),
-            Self::Exited { exit, timeout, stopped_by, verify, card } => {
+            Self::Exited { exit, counts_as_success, timeout, stopped_by, verify, card } => {
                 match (exit, stopped_by) {
                     (Exit::TimedOut, _) => write!(f, "it was ended after {}", rough(*timeout)),
-                    (&Exit::TRY_LATER, _) => write!(f, "it {exit}, which means try later"),
+                    (&Exit::TRY_LATER, _) if !counts_as_success => write!(f, "it {exit}, which means try later"),
                     (_, Some(signal)) => write!(f, "stopped by signal {signal}; it {exit}"),
                     (Exit::NotFound(why) | Exit::CannotRun(why), _) => f.write_str(why),
                     _ => write!(f, "it {exit}"),

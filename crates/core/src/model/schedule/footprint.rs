@@ -1,5 +1,6 @@
 //! The minutes of an ordinary week in which a schedule may start: what placement avoids.
 
+use super::anchored::Anchored;
 use super::interval::Ticks;
 use super::pattern::{DAY, Pattern};
 use super::set::Set;
@@ -32,6 +33,9 @@ impl Footprint {
                 expression.zone.as_ref().unwrap_or(zone),
             )),
             Form::Window(window) => Some(Self::of_whole(window, zone)),
+            Form::Anchored(anchored) => {
+                Some(Self::of_anchored(anchored, anchored.zone.as_ref().unwrap_or(zone)))
+            }
             Form::Cron(_) | Form::Interval(_) | Form::Reboot => None,
         }
     }
@@ -59,6 +63,20 @@ impl Footprint {
             weekdays: if dates.either { Set::span(0, 6) } else { dates.weekdays },
             minutes: times.hours.iter().flat_map(of_hour).collect(),
             second: times.seconds.last_by(59).unwrap_or(0),
+            drifts: false,
+        }
+    }
+
+    /// A step of whole weeks counts in every week, and any other number of days on every day.
+    pub(super) fn of_anchored(anchored: &Anchored, zone: &Zone) -> Self {
+        let Some(days) = anchored.days() else { return Self::of_ticks(anchored.ticks(zone)) };
+        let time = anchored.first.time();
+        let weekday = anchored.first.weekday().to_sunday_zero_offset() as u32;
+        Self {
+            zone: zone.clone(),
+            weekdays: if days % 7 == 0 { Set::only(weekday) } else { Set::span(0, 6) },
+            minutes: vec![time.hour() as u32 * 60 + time.minute() as u32],
+            second: time.second() as u32,
             drifts: false,
         }
     }

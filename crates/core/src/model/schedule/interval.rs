@@ -1,16 +1,37 @@
 //! `every 15m`: slots in real time, which no clock change moves.
 
 use std::str::FromStr;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::number;
 use super::seed::{Purpose, Seed};
-use crate::model::duration;
 use crate::model::input::InputError;
+use crate::model::{duration, text};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Interval {
-    millis: i64,
+    pub millis: i64,
+}
+
+/// A duration, which may begin with weeks: `2w`, `1w3d`.
+fn parse_length(typed: &str) -> Result<Duration, InputError> {
+    let in_weeks = typed.split_once('w').and_then(|(weeks, rest)| Some((number(weeks)?, rest)));
+    let Some((weeks, rest)) = in_weeks else { return duration::parse(typed) };
+    let rest = match rest.trim() {
+        "" => Duration::ZERO,
+        // A bare number would be read as seconds.
+        rest if number(rest).is_none() => {
+            duration::parse(rest).or_else(|_| duration::parse(typed))?
+        }
+        _ => return duration::parse(typed),
+    };
+    let length = 7 * duration::DAY * weeks + rest;
+    if length > duration::LONGEST {
+        return Err(InputError::new(format!("{} is too long", text::quoted(typed))));
+    }
+    Ok(length)
 }
 
 impl FromStr for Interval {
@@ -18,8 +39,8 @@ impl FromStr for Interval {
 
     /// Reads what follows `every`.
     fn from_str(length: &str) -> Result<Self, InputError> {
-        let hint = "write it like `every 15m`, `every 1h30m` or `every 2d`";
-        match duration::parse(length) {
+        let hint = "write it like `every 15m`, `every 2d` or `every 2w from 2027-01-08 09:00`";
+        match parse_length(length) {
             _ if length.is_empty() => Err(InputError::new("it has no length").with_hint(hint)),
             Ok(length) if length.is_zero() => {
                 Err(InputError::new("an interval cannot be zero").with_hint(hint))
@@ -50,12 +71,12 @@ pub(super) struct Ticks {
 
 impl Ticks {
     /// The `n` of the last tick at or before `instant`.
-    fn index(self, instant: Timestamp) -> i64 {
+    pub(super) fn index(self, instant: Timestamp) -> i64 {
         let millis = instant.as_nanosecond().div_euclid(1_000_000) as i64;
         (millis - self.phase).div_euclid(self.millis)
     }
 
-    fn instant(self, index: i64) -> Option<Timestamp> {
+    pub(super) fn instant(self, index: i64) -> Option<Timestamp> {
         Timestamp::from_millisecond(self.phase + index * self.millis).ok()
     }
 

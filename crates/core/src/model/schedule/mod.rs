@@ -4,6 +4,7 @@
 //! Cron, calendar expressions and windows all become one `Pattern` of wall-clock times, so
 //! the rule for clock changes is written once, in `zoned`.
 
+mod anchored;
 mod calendar;
 mod cron;
 mod day_fields;
@@ -24,6 +25,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use self::anchored::Anchored;
 use self::calendar::Expression;
 pub use self::cron::Cron;
 pub use self::day_fields::{DayMistake, DayWarning};
@@ -49,7 +51,7 @@ pub fn is_round(minute: u32) -> bool {
     minute.is_multiple_of(15)
 }
 
-/// One parsed entry of `schedule` or `avoid`, in any of the four forms. Shown as typed, folded.
+/// One parsed entry of `schedule` or `avoid`, in any form. Shown as typed, folded.
 #[derive(Clone, Debug)]
 pub struct Schedule(Arc<Parsed>);
 
@@ -66,6 +68,7 @@ enum Form {
     Calendar(Expression),
     Window(Window),
     Interval(Interval),
+    Anchored(Anchored),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -105,7 +108,7 @@ impl Schedule {
         let comes = match &form {
             Form::Cron(cron) => cron.ever_comes(),
             Form::Calendar(expression) => expression.pattern.dates.ever_come(),
-            Form::Reboot | Form::Window(_) | Form::Interval(_) => true,
+            Form::Reboot | Form::Window(_) | Form::Interval(_) | Form::Anchored(_) => true,
         };
         if !comes {
             let message = format!("{} names a date that never comes", text::quoted(typed));
@@ -149,6 +152,7 @@ impl Schedule {
             Form::Cron(cron) => !cron.is_wildcard(),
             Form::Calendar(expression) => !expression.pattern.wildcard,
             Form::Window(_) => true,
+            Form::Anchored(anchored) => anchored.days().is_some(),
             Form::Reboot | Form::Interval(_) => false,
         }
     }
@@ -158,7 +162,7 @@ impl Schedule {
         match self.form() {
             Form::Cron(cron) => cron.is_hashed(),
             Form::Window(_) | Form::Interval(_) => true,
-            Form::Reboot | Form::Calendar(_) => false,
+            Form::Reboot | Form::Calendar(_) | Form::Anchored(_) => false,
         }
     }
 }
@@ -200,11 +204,23 @@ fn calendar_form(text: &str) -> Result<Form, InputError> {
     text.parse().map(Form::Calendar)
 }
 
+/// Reads what follows `every`.
+fn interval_form(text: &str) -> Result<Form, InputError> {
+    let words: Vec<&str> = text.split(' ').collect();
+    match words.iter().position(|word| word.eq_ignore_ascii_case("from")) {
+        Some(from) => {
+            Anchored::read(words[..from].join(" ").parse()?, &words[from + 1..].join(" "))
+                .map(Form::Anchored)
+        }
+        None => text.parse().map(Form::Interval),
+    }
+}
+
 /// Tells the forms apart by their shape, so that an error speaks of the form that was meant.
 fn any_form(text: &str) -> Result<Form, InputError> {
     let (first, rest) = text.split_once(' ').unwrap_or((text, ""));
     if first.trim_start_matches('@').eq_ignore_ascii_case("every") {
-        return rest.parse().map(Form::Interval);
+        return interval_form(rest);
     }
     if window::is_meant(text) {
         return Window::read(text).map(Form::Window);

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
+use super::anchored::Anchored;
 use super::footprint::Footprint;
 use super::interval::Ticks;
 use super::pattern::{self, DAY, Pattern};
@@ -51,6 +52,7 @@ enum Series<'a> {
     None,
     Wall(Pattern, &'a Zone),
     Real(Ticks),
+    Anchored(&'a Anchored, &'a Zone),
 }
 
 impl Series<'_> {
@@ -59,6 +61,7 @@ impl Series<'_> {
             Self::None => None,
             Self::Wall(pattern, zone) => zoned::next_after(pattern, zone, instant),
             Self::Real(ticks) => ticks.next_after(instant),
+            Self::Anchored(anchored, zone) => anchored.next_after(zone, instant),
         }
     }
 
@@ -67,6 +70,7 @@ impl Series<'_> {
             Self::None => None,
             Self::Wall(pattern, zone) => zoned::last_by(pattern, zone, instant),
             Self::Real(ticks) => ticks.last_by(instant),
+            Self::Anchored(anchored, zone) => anchored.last_by(zone, instant),
         }
     }
 
@@ -76,6 +80,7 @@ impl Series<'_> {
             Self::None => 0,
             Self::Wall(pattern, zone) => zoned::count(pattern, zone, after, through),
             Self::Real(ticks) => ticks.count(after, through),
+            Self::Anchored(anchored, zone) => anchored.count(zone, after, through),
         }
     }
 }
@@ -115,10 +120,11 @@ impl Timing {
         &self.zone
     }
 
-    /// The zone it is read in: a calendar expression's own suffix, else the job's.
+    /// The zone it is read in: the schedule's own suffix, else the job's.
     pub fn zone(&self) -> &Zone {
         match self.schedule.form() {
             Form::Calendar(expression) => expression.zone.as_ref().unwrap_or(&self.zone),
+            Form::Anchored(anchored) => anchored.zone.as_ref().unwrap_or(&self.zone),
             _ => &self.zone,
         }
     }
@@ -174,6 +180,11 @@ impl Timing {
         Some((*window, window.first_minute(self.seed)?))
     }
 
+    /// The minute that [`Self::move_to`] last gave it.
+    pub(crate) fn placed_minute(&self) -> Option<u32> {
+        self.schedule.as_window().map(|window| (window.opens() + self.place) / 60)
+    }
+
     /// Starts it at one of its window's minutes.
     pub(crate) fn move_to(&mut self, minute: u32) {
         self.place = self.schedule.as_window().map_or(0, |window| window.place_of(minute));
@@ -191,6 +202,7 @@ impl Timing {
             (Some(window), _) => Some(Footprint::of_start(window, self.place, self.zone())),
             (_, Series::Wall(pattern, zone)) => Some(Footprint::of_pattern(&pattern, zone)),
             (_, Series::Real(ticks)) => Some(Footprint::of_ticks(ticks)),
+            (_, Series::Anchored(anchored, zone)) => Some(Footprint::of_anchored(anchored, zone)),
             (_, Series::None) => None,
         }
     }
@@ -202,6 +214,7 @@ impl Timing {
             Form::Calendar(expression) => Series::Wall(expression.pattern, self.zone()),
             Form::Window(window) => Series::Wall(window.openings(), self.zone()),
             Form::Interval(interval) => Series::Real(interval.ticks(self.seed)),
+            Form::Anchored(anchored) => Series::Anchored(anchored, self.zone()),
         }
     }
 

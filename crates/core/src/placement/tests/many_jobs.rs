@@ -100,7 +100,11 @@ fn jobs_at_another_time_of_day_move_nothing() {
 #[test]
 fn windows_that_could_meet_are_one_cluster() {
     let sizes = |jobs: &[Job]| -> Vec<usize> {
-        Placement::new(jobs, &[], &Zone::utc()).clusters.iter().map(Vec::len).collect()
+        Placement::new(jobs, &Chains::of(jobs), &[], &Zone::utc())
+            .clusters
+            .iter()
+            .map(Vec::len)
+            .collect()
     };
     let pair = |minutes, first, second| [taking(minutes, job("a", first)), job("b", second)];
     assert_eq!(sizes(&pair(1, "20:00-21:00", "21:00-22:00")), [1, 1]);

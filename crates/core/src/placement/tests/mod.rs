@@ -1,3 +1,4 @@
+mod chains;
 mod many_jobs;
 
 use std::collections::{BTreeMap, BTreeSet};

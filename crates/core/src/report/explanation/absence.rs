@@ -224,6 +224,31 @@ impl Inquiry<'_, '_> {
         ))
     }
 
+    /// A follower has no run, so its leaders are in question: first those that it still waits for.
+    fn not_led(&mut self, job: &Job, not_run: &str) -> StoreResult<Finding> {
+        const MOST_LEADERS: usize = 6;
+        let awaited = job.after.without(&self.txn.tx.join_marks(&job.name)?);
+        let mut leaders = Vec::from_iter(job.after.iter());
+        leaders.sort_by_key(|leader| !awaited.contains(leader));
+        for &leader in leaders.iter().take(MOST_LEADERS) {
+            let through = Some(self.span.end);
+            let last = self.txn.tx.latest_run(Filter { through, ..Filter::job(leader) })?;
+            self.context.push(match last {
+                Some(run) => {
+                    let summary = story::summary(&run, self.txn.now);
+                    format!("{leader}, due at {}, {summary}", self.time(run.due))
+                }
+                None => format!("{leader} had not run"),
+            });
+        }
+        let words = match job.after.is_join() {
+            true => format!("{not_run}: it runs once each of {} has succeeded", job.after),
+            false => format!("{not_run}: it runs once for each success of {}", job.after),
+        };
+        let step = leaders.first().map(|it| format!("`offpeak why {}`", word(it.as_str())));
+        Ok(Finding(Cause::After, words, step))
+    }
+
     fn no_slot(&mut self, timings: &[Timing], when: &When) -> StoreResult<Finding> {
         let asked = self.asked();
         let unskipped: Vec<Timing> = timings
@@ -243,19 +268,8 @@ impl Inquiry<'_, '_> {
             When::Latest => "has never run".into(),
             When::During(_) => format!("did not run {asked}"),
         };
-        if let Some(leader) = self.job.and_then(|job| job.after.as_ref()) {
-            let through = Some(self.span.end);
-            let last = self.txn.tx.latest_run(Filter { through, ..Filter::job(leader) })?;
-            self.context.push(match last {
-                Some(run) => {
-                    let summary = story::summary(&run, self.txn.now);
-                    format!("{leader}, due at {}, {summary}", self.time(run.due))
-                }
-                None => format!("{leader} had not run"),
-            });
-            let words = format!("{not_run}: it runs once for each success of {leader}");
-            let step = format!("`offpeak why {}`", word(leader.as_str()));
-            return Ok(Finding(Cause::After, words, Some(step)));
+        if let Some(job) = self.job.filter(|job| !job.after.is_empty()) {
+            return self.not_led(job, &not_run);
         }
         if timings.is_empty() {
             let gap = self.watch.gap(self.span.start, self.scene.zone, self.txn.now);

@@ -1,5 +1,6 @@
 //! How many runs a job has yet to start today, if all goes well.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -84,15 +85,21 @@ impl Forecast<'_, '_> {
         if most == 0 {
             return Ok(Coming::default());
         }
-        let (mut coming, mut handed_down) = (Coming::default(), 0);
-        for (name, job) in self.claims.chain(name).collect::<Vec<_>>().into_iter().rev() {
+        let (mut coming, mut successes) = (Coming::default(), BTreeMap::<&JobName, u64>::new());
+        for (name, job) in self.claims.chain(name) {
             let (running, pending): (Vec<Run>, Vec<Run>) =
                 (self.txn.tx.open_runs(Some(name))?.into_iter())
                     .partition(|run| run.outcome == Outcome::Running);
             let subject = &mut Subject { job: job.to_job(name), pauses: None };
-            coming = match job.after {
+            let marks =
+                if job.after.is_join() { self.txn.tx.join_marks(name)? } else { Vec::new() };
+            let of_leader = |leader: &JobName| {
+                let is_marked = marks.iter().any(|mark| mark.success.job == *leader);
+                successes.get(leader).copied().unwrap_or(0) + u64::from(is_marked)
+            };
+            coming = match job.after.iter().map(of_leader).min() {
                 None => self.scheduled(subject, job, &pending, most)?,
-                Some(_) => {
+                Some(handed_down) => {
                     self.following(subject, (handed_down + pending.len() as u64).min(most))?
                 }
             };
@@ -102,7 +109,7 @@ impl Forecast<'_, '_> {
                 coming.runs = self.cards_due(source)?;
             }
             coming.runs = coming.runs.min(most).min(self.allowed_by_quotas(name, job)?);
-            handed_down = coming.runs + running.len() as u64;
+            successes.insert(name, coming.runs + running.len() as u64);
         }
         Ok(coming)
     }

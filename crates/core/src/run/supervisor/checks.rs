@@ -8,6 +8,7 @@ use crate::model::duration::rough;
 use crate::model::cause::Cause;
 use crate::model::end::Report;
 use crate::model::error::CoreResult;
+use crate::model::job::EndRules;
 use crate::model::progress::Checked;
 use crate::model::run::Run;
 use crate::ports::transaction::Transaction;
@@ -41,7 +42,8 @@ impl<H: Host> Supervisor<'_, H> {
 
     pub(super) async fn ask_only_if(&mut self, run: &Run) -> CoreResult<Flow> {
         let Some(command) = &self.job.only_if else { return Ok(Flow::Continue(())) };
-        let finish = self.host.check(run, command, self.variables(run, None)).await;
+        let finish =
+            self.host.check(run, command, self.variables(run, None), EndRules::CHECK_LIMIT).await;
         if finish.stopped_by.is_none() {
             if let Some(report) = Report::of_only_if(&finish.exit) {
                 return self.end_unstarted(report).await;
@@ -58,7 +60,8 @@ impl<H: Host> Supervisor<'_, H> {
         let earlier = self.with_run(self.patience(), |txn, _| Ok(txn.tx.run(doubt.run)?)).await?;
         let subject = earlier.and_then(|(_, earlier)| earlier);
         let variables = self.variables(subject.as_ref().unwrap_or(run), doubt.card.as_ref());
-        let finish = self.host.check(run, command, variables).await;
+        let finish =
+            self.host.check(run, command, variables, self.job.end_rules.verify_timeout).await;
         if finish.stopped_by.is_none() {
             let resolve = |txn: &mut Transaction<'_>, _: &mut Run| {
                 ending::resolve(txn, self.job, &doubt, &finish.exit)

@@ -53,7 +53,7 @@ impl<H: Host> Supervisor<'_, H> {
                     }
                     self.host.pause(SECOND).await;
                 }
-                Some(self.host.check(&run, command, variables).await)
+                Some(self.host.check(&run, command, variables, run.end_rules.verify_timeout).await)
             }
             _ => None,
         };

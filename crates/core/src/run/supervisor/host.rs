@@ -36,8 +36,14 @@ pub trait Host {
         limit: Duration,
         go_on: &dyn Fn() -> bool,
     ) -> Network;
-    /// Runs `only_if` or `verify`.
-    async fn check(&self, run: &Run, command: &Command, variables: Variables) -> Finish;
+    /// Runs `only_if` or `verify`, for up to `limit`.
+    async fn check(
+        &self,
+        run: &Run,
+        command: &Command,
+        variables: Variables,
+        limit: Duration,
+    ) -> Finish;
     /// Creates the job's process, lets it begin only if `may_begin` agrees, and waits for it to
     /// exit or time out. `None` if it was not allowed to begin. If it then has to wait for anything else,
     /// such as a slow reader of the output, it first calls `exited`.
@@ -48,8 +54,8 @@ pub trait Host {
         may_begin: impl AsyncFnOnce(ProcessId) -> bool,
         exited: &dyn Fn(&Finish),
     ) -> Option<Finish>;
-    /// Ends an orphaned job and its descendants.
-    async fn end_tree(&self, job: &ProcessId);
+    /// Ends an orphaned job and its descendants, with `grace` between TERM and KILL.
+    async fn end_tree(&self, job: &ProcessId, grace: Duration);
     /// Puts a result on disk for [`Machine::kept_report`], and says whether it could.
     fn keep_report(&self, run: &Run, report: &Report) -> bool;
 

@@ -82,6 +82,7 @@ impl<H: Host> Supervisor<'_, H> {
         was_late: bool,
     ) -> CoreResult<Step> {
         let (job, now, stored) = (self.job, txn.now, run.clone());
+        run.end_rules.clone_from(&job.end_rules);
         self.notes.iter().for_each(|note| run.note(now, note));
         if between(run.heard_at, now) >= recovery::HEARTBEAT || run.heard_at > now {
             run.hear_from_owner(now);

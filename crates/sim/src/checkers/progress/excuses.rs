@@ -50,9 +50,10 @@ fn charges(record: &Record, quota: &str, through: Timestamp) -> Vec<(Timestamp, 
     charged.filter(|(_, cost)| *cost > 0).collect()
 }
 
-/// A job, its leader, that one's leader and so on.
-fn chain<'a>(file: &'a File, spec: &'a Spec) -> impl Iterator<Item = &'a Spec> {
-    std::iter::successors(Some(spec), |spec| Some(&**file.spec(spec.job.after.as_ref()?.as_str())))
+/// A job, its leaders, their leaders and so on.
+fn chain<'a>(file: &'a File, spec: &'a Spec) -> std::vec::IntoIter<&'a Spec> {
+    let leaders = spec.job.after.iter().flat_map(|name| chain(file, file.spec(name.as_str())));
+    std::iter::once(spec).chain(leaders).collect::<Vec<_>>().into_iter()
 }
 
 /// With what has been spent, and all that jobs of a higher priority may still ask for that day.
@@ -69,8 +70,11 @@ fn is_short_of_quota(record: &Record, remains: &Remains, spec: &Spec, at: Timest
             follower.job.priority > spec.job.priority
                 && chain(file, follower).any(|it| it.job.name == other.job.name)
         };
-        let Some(first) = chain(file, other).last() else { continue };
-        if file.specs.iter().any(|follower| is_lifted_by(follower)) {
+        if !file.specs.iter().any(|follower| is_lifted_by(follower)) {
+            continue;
+        }
+        // A join runs no more often than all of its leaders together.
+        for first in chain(file, other).filter(|it| it.job.after.is_empty()) {
             // A window, jitter and quiet hours put a start up to five hours after its slot.
             let slots = first.slots(at - 5 * HOUR, midnight + 5 * HOUR);
             let each = if first.job.cards.is_some() { 3 } else { 1 };

@@ -1,3 +1,4 @@
+mod anchored;
 mod clock_changes;
 mod days;
 mod hashes;

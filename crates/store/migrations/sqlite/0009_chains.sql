@@ -1,0 +1,16 @@
+-- The successes that a follower's run is owed to, as JSON.
+ALTER TABLE runs ADD COLUMN follows TEXT;
+-- The job's `success_exits`, `grace` and `verify_timeout`, as JSON. Null for the defaults.
+ALTER TABLE runs ADD COLUMN end_rules TEXT;
+
+-- The latest success of each of a join's leaders since the join's last run.
+CREATE TABLE join_marks (
+    job TEXT NOT NULL,
+    leader TEXT NOT NULL,
+    run BIGINT NOT NULL,
+    date TEXT NOT NULL,
+    slot BIGINT NOT NULL,
+    local_slot TEXT NOT NULL,
+    marked_at BIGINT NOT NULL,
+    PRIMARY KEY (job, leader)
+) WITHOUT ROWID;
