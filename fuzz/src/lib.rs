@@ -12,10 +12,12 @@ pub fn audit_and_import(source: Source, host: &dyn Host) {
     let span = Period { start, end: start + SignedDuration::from_hours(2) };
     audit::audit(&sources, span, &"America/New_York".parse().unwrap()).unwrap();
 
-    let file = jobs_file::write(&sources, &[], None, host);
+    let options = jobs_file::Options { has_defaults: true, ..Default::default() };
+    let file = jobs_file::write(&sources, &[], options, host);
     assert!(!file.text.contains(|letter: char| letter.is_control() && letter != '\n'));
     let mut table: toml::Table = file.text.parse().unwrap();
     let jobs = table.remove("jobs").and_then(|jobs| jobs.as_table().cloned()).unwrap_or_default();
+    table.remove("defaults");
     assert!(table.is_empty());
     assert_eq!(jobs.len(), file.jobs.len());
     for schedule in sources[0].entries.iter().flat_map(|entry| &entry.schedules) {

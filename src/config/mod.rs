@@ -11,7 +11,7 @@ mod jobs;
 mod key;
 mod nested;
 mod notify;
-mod paths;
+pub mod paths;
 mod problem;
 mod queued;
 mod quota_file;

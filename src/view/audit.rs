@@ -1,13 +1,13 @@
 //! The report of `offpeak audit`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 
 use jiff::Timestamp;
 use offpeak_core::model::duration;
 use offpeak_core::model::text::{counted, printable};
 use offpeak_import::audit::{Job, Peak};
-use offpeak_import::{Entry, Finding, Kind, Place, Severity};
+use offpeak_import::{Entry, Finding, Format, Kind, Place, Severity};
 use serde_json::{Value, json};
 
 use super::chart;
@@ -39,10 +39,13 @@ impl AuditReport<'_> {
         let job = |job: &Job| {
             json!({
                 "name": job.entry.name,
+                "id": job.entry.id,
+                "format": job.format,
                 "source": job.entry.place.source,
                 "line": job.entry.place.line,
                 "runs": job.runs,
                 "schedule": schedules(job.entry),
+                "timezone": job.entry.zone.as_ref().unwrap_or(zone),
                 "user": job.entry.user,
                 "first_run": job.first_run.map(|at| zone.rfc3339(at)),
                 "in_peaks": !job.has_untimed_runs(),
@@ -105,17 +108,20 @@ impl AuditReport<'_> {
         jobs.sort_by_key(|job| {
             (job.first_run.is_none(), job.first_run.map(|at| (self.zone.civil(at).time(), at)))
         });
-        let row = |Job { entry, runs, first_run, .. }: &&Job| {
+        let row = |Job { entry, format, runs, first_run, .. }: &&Job| {
+            let zone = entry.zone.as_ref().filter(|zone| **zone != self.zone);
+            let zone = zone.map(|zone| format!(" {zone}")).unwrap_or_default();
             let delay = entry.jitter.map(|jitter| format!(" +{}", duration::exact(jitter)));
             let Place { source, line } = &entry.place;
             let file = printable(source.rsplit('/').next().unwrap_or_default());
             [
                 first_run.map_or("-".into(), |at| self.moment(at)),
                 entry.name.to_string(),
-                schedules(entry).join("; ") + &delay.unwrap_or_default(),
+                schedules(entry).join("; ") + &zone + &delay.unwrap_or_default(),
                 runs.to_string(),
                 match (several_files, line) {
                     (false, line) => line.map_or("-".into(), |line| line.to_string()),
+                    (true, _) if format.is_app() && *format != Format::Csv => format.to_string(),
                     (true, _) if file.ends_with(".plist") => "launchd".into(),
                     (true, _) if file.ends_with(".timer") => "systemd".into(),
                     (true, None) => clip(&file, 14),
@@ -178,6 +184,7 @@ impl AuditReport<'_> {
             counted(*days, "day"),
             zone.date(span.start),
         )];
+        lines.extend(self.schedulers());
         let untimed = audit.jobs.iter().filter(|job| job.has_untimed_runs()).count();
         match (audit.peak_starts, audit.peaks.first()) {
             (0, _) => {}
@@ -211,6 +218,16 @@ impl AuditReport<'_> {
             format!("Found {}.", counts.join(", "))
         });
         lines
+    }
+
+    /// How many jobs each scheduler has, where an app is among several.
+    fn schedulers(&self) -> Option<String> {
+        let mut counts: BTreeMap<Format, usize> = BTreeMap::new();
+        self.audit.jobs.iter().for_each(|job| *counts.entry(job.format).or_default() += 1);
+        let each: Vec<String> =
+            counts.iter().map(|(format, jobs)| format!("{format} {jobs}")).collect();
+        let is_mixed = counts.len() > 1 && counts.keys().any(|format| format.is_app());
+        is_mixed.then(|| format!("Jobs by scheduler: {}.", each.join(", ")))
     }
 
     fn advice(&self, remedy: Option<&Remedy>) -> String {

@@ -1,7 +1,9 @@
 //! `offpeak audit`: what it counts, what it finds, and how it reads.
 
 mod advice;
+pub mod apps;
 mod dialects;
+mod formats;
 mod sizes;
 
 use std::os::unix::fs::PermissionsExt;
@@ -12,7 +14,7 @@ use serde_json::{Value, json};
 use crate::sandbox::{Ran, Sandbox};
 
 /// The week from Monday 1 February.
-const AUDIT: &str = "audit --from 2027-02-01";
+pub const AUDIT: &str = "audit --from 2027-02-01";
 
 pub fn plist(label: &str, keys: &str) -> String {
     format!(
@@ -49,7 +51,7 @@ fn audit(name: &str, content: impl AsRef<[u8]>) -> Value {
     sandbox.json(&format!("{AUDIT} {name}"))
 }
 
-fn column(report: &Value, list: &str, field: &str) -> Value {
+pub fn column(report: &Value, list: &str, field: &str) -> Value {
     report[list].as_array().unwrap().iter().map(|item| item[field].clone()).collect()
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use crate::import::import;
+use crate::import::{import, jobs_of};
 use crate::sandbox::Sandbox;
 
 fn corpus() -> PathBuf {
@@ -66,4 +66,18 @@ fn audit_gives_the_known_figures_and_spread_the_proven_lowest_peak() {
         assert_eq!(audit("after"), json!([figures[0], figures[1], figures[3]]), "{name}");
         assert_eq!(sandbox.run("spread after").expect(0).stdout, after, "{name}");
     }
+}
+
+#[test]
+#[ignore = "needs the corpus, named by OFFPEAK_CORPUS"]
+fn defaults_make_an_imported_crontab_short_and_keep_its_meaning() {
+    let sandbox = Sandbox::new();
+    let text = |path: &Path, flag: &str| {
+        sandbox.run(&format!("import {} {flag}", quoted(path))).expect(0).stdout
+    };
+    for path in files("crontab") {
+        assert_eq!(jobs_of(&text(&path, "")), jobs_of(&text(&path, "--no-defaults")), "{path:?}");
+    }
+    let lines = text(&corpus().join("crontab/mozilla-sumo.user"), "").lines().count();
+    assert!(lines < 110, "{lines}");
 }

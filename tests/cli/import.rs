@@ -1,5 +1,8 @@
 //! `offpeak import`: the jobs file that it writes, and what its jobs get when they are run.
 
+mod apps;
+mod defaults;
+
 use serde_json::{Value, json};
 
 use crate::audit::{PROGRAM, plist, time, write_timer};
@@ -9,7 +12,23 @@ use crate::sandbox::{Ran, Sandbox};
 pub fn import(sandbox: &Sandbox, arguments: &str) -> Value {
     let text = sandbox.run(&format!("import {arguments}")).expect(0).stdout;
     sandbox.write("offpeak.toml", &text);
-    toml::from_str::<Value>(&text).unwrap()["jobs"].clone()
+    jobs_of(&text)
+}
+
+/// The `jobs` table of a jobs file, with `[defaults]` written into each job.
+pub fn jobs_of(text: &str) -> Value {
+    let file: Value = toml::from_str(text).unwrap();
+    let mut jobs = file["jobs"].clone();
+    for job in jobs.as_object_mut().into_iter().flat_map(|jobs| jobs.values_mut()) {
+        let own = std::mem::replace(job, file["defaults"].clone());
+        for (key, value) in own.as_object().unwrap() {
+            match value.as_object() {
+                Some(table) => table.iter().for_each(|(name, it)| job[key][name] = it.clone()),
+                None => job[key] = value.clone(),
+            }
+        }
+    }
+    jobs
 }
 
 /// What the only job of a source prints. `./show` prints each of its arguments in brackets.

@@ -1,5 +1,7 @@
 //! `offpeak spread` as a command. Its search is tested in `crates/import/tests`.
 
+mod apps;
+
 use serde_json::json;
 
 use crate::audit::{run_with_crontab, write_timer};

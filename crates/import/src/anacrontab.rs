@@ -14,7 +14,7 @@ use crate::file::{File, Format, unreadable};
 use crate::finding::{Finding, Kind, Place};
 use crate::host::Host;
 use crate::naming::Names;
-use crate::source::{Entry, Source};
+use crate::source::{Entry, Source, Work};
 
 /// The variables that anacron reads for itself.
 const RANDOM_DELAY: &str = "RANDOM_DELAY";
@@ -125,7 +125,7 @@ fn job(
         (end_hour - first_hour < 24).then(|| format!("{:02}:00-{first_hour:02}:00", end_hour % 24));
     let random = env.get(RANDOM_DELAY).and_then(|minutes| fold(minutes).parse::<u16>().ok());
     entry.jitter = random.filter(|minutes| *minutes > 0).map(|minutes| MINUTE * minutes.into());
-    entry.command = Some(Command::Shell(command.into()));
+    entry.work = Work::Command(Command::Shell(command.into()));
     entry.shell = env.get("SHELL").filter(|shell| !shell.is_empty() && *shell != SHELL).cloned();
     entry.env = env.clone();
     if let Some(address) = env.get("MAILTO").filter(|address| !address.is_empty()) {

@@ -17,6 +17,25 @@ offpeak_core::word_enum! {
         Anacrontab = "anacrontab",
         Launchd = "launchd",
         Systemd = "systemd",
+        Antigravity = "antigravity",
+        ClaudeCode = "claude-code",
+        ClaudeDesktop = "claude-desktop",
+        Codex = "codex",
+        OpenClaw = "openclaw",
+        Hermes = "hermes",
+        GithubActions = "github-actions",
+        Csv = "csv",
+    }
+}
+
+impl Format {
+    pub fn is_crontab(self) -> bool {
+        matches!(self, Self::Crontab | Self::SystemCrontab)
+    }
+
+    /// Whether its times are set in an app, and not in a file of the system's own schedulers.
+    pub fn is_app(self) -> bool {
+        !self.is_crontab() && !matches!(self, Self::Anacrontab | Self::Launchd | Self::Systemd)
     }
 }
 
@@ -57,6 +76,7 @@ pub(crate) fn unreadable(file: &File, message: &str) -> Finding {
     Place::new(&file.name, None).finding(
         Kind::Unreadable,
         message,
-        "give a crontab, an anacrontab, a launchd plist or a systemd timer; --format says which it is",
+        "give a crontab, an anacrontab, a launchd plist, a systemd timer or an app's file; \
+         --format says which it is",
     )
 }

@@ -36,6 +36,7 @@ offpeak_core::word_enum! {
         NotPortable = "not_portable",
         UserColumn = "user_column",
         TwoSchedules = "two_schedules",
+        UncertainZone = "uncertain_zone",
         IgnoredSetting = "ignored_setting",
         NotScheduled = "not_scheduled",
         Template = "template",
@@ -71,7 +72,8 @@ impl Kind {
             | Self::WrongShell
             | Self::NotPortable
             | Self::UserColumn
-            | Self::TwoSchedules => Severity::Warning,
+            | Self::TwoSchedules
+            | Self::UncertainZone => Severity::Warning,
             Self::IgnoredSetting | Self::NotScheduled | Self::Template => Severity::Note,
         }
     }

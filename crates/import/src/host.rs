@@ -1,5 +1,8 @@
 //! The machine that the files are on.
 
+use jiff::Timestamp;
+use offpeak_core::model::zone::Zone;
+
 use crate::file::File;
 
 /// What a reader needs to know of the machine that the files are on.
@@ -11,12 +14,16 @@ pub trait Host {
     /// The home directory of an account, or of whoever is asking.
     fn home(&self, user: Option<&str>) -> Option<String>;
     fn exists(&self, path: &str) -> bool;
-    /// A file of the system's own, such as `/etc/os-release`.
+    /// A file of the system's or an app's settings, such as `/etc/os-release`.
     fn system_file(&self, path: &str) -> Option<File>;
     /// The file's absolute path. Where a file is installed tells whose it is.
     fn full_path(&self, file: &File) -> String;
     /// Whether this timer is installed among others that are enabled, and is not.
     fn is_left_disabled(&self, timer: &File) -> bool;
+    /// An environment variable of whoever is asking, unless it is empty.
+    fn variable(&self, name: &str) -> Option<String>;
+    fn zone(&self) -> Zone;
+    fn now(&self) -> Timestamp;
 }
 
 /// A machine with no accounts, and no files but these.
@@ -51,5 +58,17 @@ impl Host for NoHost {
 
     fn is_left_disabled(&self, _: &File) -> bool {
         false
+    }
+
+    fn variable(&self, _: &str) -> Option<String> {
+        None
+    }
+
+    fn zone(&self) -> Zone {
+        Zone::utc()
+    }
+
+    fn now(&self) -> Timestamp {
+        Timestamp::UNIX_EPOCH
     }
 }

@@ -5,7 +5,7 @@ use crate::finding::{Finding, Kind};
 use crate::host::Host;
 use crate::naming::Names;
 use crate::source::Source;
-use crate::{anacrontab, crontab, launchd, systemd};
+use crate::{anacrontab, apps, crontab, launchd, systemd};
 
 impl File {
     /// How a crontab was saved or typed, if offpeak reads that like a clean file and cron does not.
@@ -34,12 +34,16 @@ pub fn read(file: &File, format: Option<Format>, host: &dyn Host) -> Result<Sour
     if file.text().lines().nth(MOST_LINES).is_some() {
         return Err(too_large(&file.name, "the file has more than 250,000 lines"));
     }
-    let source = match format.or_else(|| other_than_crontab(file)) {
-        Some(Format::Launchd) => launchd::read(file, host),
-        Some(Format::Systemd) => systemd::read(file, host),
-        Some(Format::Anacrontab) => anacrontab::read(file, host),
-        crontab => crontab::read(file, crontab, host),
-    }?;
+    let format = format.or_else(|| other_than_crontab(file));
+    let source =
+        format.and_then(|format| apps::read(file, format, host)).unwrap_or_else(
+            || match format {
+                Some(Format::Launchd) => launchd::read(file, host),
+                Some(Format::Systemd) => systemd::read(file, host),
+                Some(Format::Anacrontab) => anacrontab::read(file, host),
+                crontab => crontab::read(file, crontab, host),
+            },
+        )?;
     match source.entries.get(MOST_JOBS) {
         Some(entry) => Err(entry.place.finding(
             Kind::Unreadable,
@@ -58,6 +62,8 @@ fn other_than_crontab(file: &File) -> Option<Format> {
     let is_section = |line: &str| matches!(line.trim(), "[Unit]" | "[Timer]" | "[Service]");
     if text.trim_start().starts_with('<') || file.name.ends_with(".plist") {
         Some(Format::Launchd)
+    } else if let Some(app) = apps::detect(file, &text).filter(|_| !file.name.ends_with(".timer")) {
+        Some(app)
     } else if text.lines().any(is_section) || file.name.ends_with(".timer") {
         Some(Format::Systemd)
     } else {

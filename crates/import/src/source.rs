@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
+use offpeak_core::model::duration::MINUTE;
 use offpeak_core::model::job::{Command, Overlap};
 use offpeak_core::model::name::JobName;
 use offpeak_core::model::schedule::{Schedule, Timing};
@@ -10,8 +11,9 @@ use offpeak_core::model::zone::Zone;
 
 use crate::file::Format;
 use crate::finding::{Finding, Kind, Place};
+use crate::written::Written;
 
-/// One crontab, anacrontab, plist, or timer with its service.
+/// One crontab, anacrontab, plist, timer with its service, or file of an app.
 #[derive(Clone, Debug)]
 pub struct Source {
     pub name: String,
@@ -38,18 +40,21 @@ impl Source {
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub name: JobName,
+    /// What its app knows it by.
+    pub id: Option<String>,
     pub place: Place,
     /// What its author wrote about it.
     pub comments: Vec<String>,
     pub schedules: Vec<Schedule>,
+    /// The same as its app has them. Empty for a job of the system's own schedulers.
+    pub written: Vec<Written>,
     /// `None`: the host's.
     pub zone: Option<Zone>,
     pub jitter: Option<Duration>,
     pub quiet_hours: Option<String>,
     pub catch_up: bool,
     pub overlap: Overlap,
-    /// `None` if the source names none that can be read.
-    pub command: Option<Command>,
+    pub work: Work,
     pub only_if: Option<Command>,
     pub shell: Option<String>,
     pub dir: Dir,
@@ -60,6 +65,32 @@ pub struct Entry {
     pub state: State,
     /// What the source does and a jobs file cannot.
     pub losses: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Work {
+    Command(Command),
+    Prompt(Prompt),
+    /// Why offpeak cannot run it.
+    Unavailable(&'static str),
+}
+
+impl Work {
+    pub(crate) const UNREADABLE: Self = Self::Unavailable("its command could not be read");
+}
+
+#[derive(Clone, Debug)]
+pub struct Prompt {
+    /// `None` if the app has an agent of its own, which offpeak cannot run.
+    pub agent: Option<String>,
+    pub text: PromptText,
+    pub args: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum PromptText {
+    Inline(String),
+    File(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,15 +113,17 @@ impl Entry {
     pub(crate) fn new(name: JobName, place: Place) -> Self {
         Self {
             name,
+            id: None,
             place,
             comments: Vec::new(),
             schedules: Vec::new(),
+            written: Vec::new(),
             zone: None,
             jitter: None,
             quiet_hours: None,
             catch_up: false,
             overlap: Overlap::Skip,
-            command: None,
+            work: Work::UNREADABLE,
             only_if: None,
             shell: None,
             dir: Dir::Path("/".into()),
@@ -116,6 +149,16 @@ impl Entry {
         let bind =
             |schedule: &Schedule| Timing::new(schedule.clone(), &self.name, None, zone.clone());
         self.schedules.iter().map(bind).collect()
+    }
+}
+
+impl Format {
+    /// Whether the minutes at which this schedule of a job starts can be told from its source.
+    pub(crate) fn tells_minutes(self, entry: &Entry, schedule: &Schedule) -> bool {
+        // cronie's RANDOM_DELAY moves all the jobs alike, which leaves their peaks as they were.
+        let is_scattered = self == Self::Anacrontab
+            || self == Self::Systemd && entry.jitter.is_some_and(|by| by > MINUTE);
+        !is_scattered && !schedule.depends_on_name()
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use offpeak_core::model::job::Command;
 use offpeak_core::model::shell;
-use offpeak_import::{Entry, Format};
+use offpeak_import::{Entry, Format, Work};
 
 use super::programs::is_executable;
 use super::{Check, DoctorFinding, is_same_place, shown, storage};
@@ -37,7 +37,7 @@ fn of_crontab(
 }
 
 fn of_entry(entry: &Entry, home: &str, own: Option<&Path>) -> Vec<DoctorFinding> {
-    let Some(Command::Shell(line)) = &entry.command else { return Vec::new() };
+    let Work::Command(Command::Shell(line)) = &entry.work else { return Vec::new() };
     let programs = shell::programs(line, home);
     let Some(program) = programs.iter().find(|it| Path::new(it).ends_with("offpeak")) else {
         return Vec::new();

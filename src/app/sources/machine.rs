@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
+use offpeak_core::model::zone::Zone;
 use offpeak_import::{File, Host};
 
 use super::{STDIN, has_ending, listed, own};
+use crate::os::clock;
 
 const SYSTEM_UNITS: [&str; 4] = [
     "/etc/systemd/system",
@@ -19,11 +22,13 @@ const USER_UNITS: [&str; 2] = ["/etc/systemd/user", "/usr/lib/systemd/user"];
 pub struct Machine {
     /// Named on the command line.
     services: Vec<PathBuf>,
+    /// The zone of the host that the files are from, if it is not this one's.
+    zone: Option<Zone>,
 }
 
 impl Machine {
-    pub fn new(services: Vec<PathBuf>) -> Self {
-        Self { services }
+    pub fn new(services: Vec<PathBuf>, zone: Option<Zone>) -> Self {
+        Self { services, zone }
     }
 }
 
@@ -87,5 +92,17 @@ impl Host for Machine {
         let wanting: Vec<PathBuf> = unit_dirs(timer).iter().flat_map(wants).collect();
         let has_it = |dir: &PathBuf| dir.join(timer.base_name()).symlink_metadata().is_ok();
         !wanting.is_empty() && !wanting.iter().any(has_it)
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        std::env::var(name).ok().filter(|value| !value.is_empty())
+    }
+
+    fn zone(&self) -> Zone {
+        self.zone.clone().unwrap_or_else(clock::host_zone)
+    }
+
+    fn now(&self) -> Timestamp {
+        clock::now()
     }
 }

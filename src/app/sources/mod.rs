@@ -1,8 +1,12 @@
 //! Finding and reading the schedules that a user already has. Nothing here changes or runs one.
 
+mod apps;
+mod auditing;
+mod importing;
 mod machine;
-mod operations;
+mod openclaw;
 mod own;
+mod spreading;
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -11,12 +15,17 @@ use offpeak_core::model::input::InputError;
 use offpeak_core::model::text::MAX_FILE_BYTES;
 use offpeak_import::{File, Finding, Format, Kind, Place, Source};
 
+pub use self::auditing::{AuditReport, audit};
+pub use self::importing::{Defaults, Imported, import};
 pub use self::machine::Machine;
-pub use self::operations::{AuditReport, Remedy, SpreadReport, audit, import, remedy, spread};
 use self::own::CRONTAB as OWN_CRONTAB;
 pub use self::own::crontab as own_crontab;
+pub use self::spreading::{
+    CrontabReport, Remedy, SpreadRequest, Spreading, TableReport, remedy, spread,
+};
 use crate::base::failure::{Failure, Result};
 use crate::base::files;
+use crate::config::globals::Globals;
 
 /// What names the input in a report when it comes from `-`.
 const STDIN: &str = "stdin";
@@ -30,6 +39,25 @@ pub struct Found {
     pub machine: Machine,
     /// Whether the user named the files. If not, a refused file is a warning and not an error.
     pub was_named: bool,
+    /// The arguments that make another command read the same.
+    pub arguments: Vec<String>,
+}
+
+/// A file to read.
+struct Candidate {
+    path: PathBuf,
+    format: Option<Format>,
+    wanted: Wanted,
+}
+
+/// When a file is among the sources.
+#[derive(Clone, Copy, PartialEq)]
+enum Wanted {
+    Always,
+    /// Most of a user's launch agents, sidecars and workflows are not scheduled at all.
+    IfScheduled,
+    /// It lies at the top of a project or a home, where most files are not schedules.
+    IfSound,
 }
 
 pub fn refusal(finding: &Finding) -> Failure {
@@ -38,43 +66,101 @@ pub fn refusal(finding: &Finding) -> Failure {
 }
 
 /// Reads the files and directories in `paths`, or else the user's own schedules.
-pub fn read(paths: &[PathBuf], format: Option<Format>) -> Found {
+pub fn read(globals: &Globals, paths: &[PathBuf], format: Option<Format>) -> Found {
     let was_named = !paths.is_empty();
-    let (paths, crontab) = match was_named {
-        true => (paths.iter().flat_map(|path| within(path)).collect(), None),
-        false => (own::paths(format), own::crontab(format)),
+    let (candidates, crontab) = match was_named {
+        true => (paths.iter().flat_map(|path| named(path, format)).collect(), None),
+        false => (own_files(format), own::crontab(format)),
     };
-    let (services, mut paths): (Vec<PathBuf>, Vec<PathBuf>) =
-        paths.into_iter().partition(|path| has_ending(path, "service"));
+    let (services, mut candidates): (Vec<Candidate>, Vec<Candidate>) =
+        candidates.into_iter().partition(|it| has_ending(&it.path, "service"));
+    let services: Vec<PathBuf> = services.into_iter().map(|service| service.path).collect();
     // A service stands for the timer beside it, unless timers are named too.
-    if !paths.iter().any(|path| has_ending(path, "timer")) {
-        let timer = |service: &PathBuf| {
-            Some(service.with_extension("timer")).filter(|timer| timer.exists())
-        };
-        paths.extend(services.iter().map(|service| timer(service).unwrap_or(service.clone())));
+    if !candidates.iter().any(|it| has_ending(&it.path, "timer")) {
+        candidates.extend(services.iter().map(|service| {
+            let timer = Some(service.with_extension("timer")).filter(|timer| timer.exists());
+            Candidate { path: timer.unwrap_or(service.clone()), format, wanted: Wanted::Always }
+        }));
     }
     let mut seen = std::collections::HashSet::new();
-    paths.retain(|path| seen.insert(std::path::absolute(path).unwrap_or(path.clone())));
+    candidates.retain(|Candidate { path, .. }| seen.insert(identity(path)));
 
-    let machine = Machine::new(services);
-    let mut found =
-        Found { sources: Vec::new(), refused: Vec::new(), files: Vec::new(), machine, was_named };
-    let named = paths.iter().map(|path| (file(path), format));
-    for (file, format) in crontab.map(|file| (file, Some(Format::Crontab))).into_iter().chain(named)
-    {
-        match file.and_then(|file| Ok((offpeak_import::read(&file, format, &found.machine)?, file)))
-        {
-            // Most of a user's agents are not scheduled at all.
-            Ok((source, _)) if !was_named && source.is_unscheduled() => {}
-            Ok((source, file)) => {
-                found.sources.push(source);
-                found.files.push(file);
+    let options = [
+        ("--format", format.map(Format::as_str)),
+        ("--timezone", globals.timezone.as_ref().map(|it| it.name())),
+    ];
+    let options =
+        options.into_iter().filter_map(|(name, value)| Some([name.into(), value?.into()]));
+    let arguments =
+        options.flatten().chain(paths.iter().map(|it| it.to_string_lossy().into())).collect();
+    let machine = Machine::new(services, globals.timezone.clone());
+    let (sources, refused, files) = Default::default();
+    let mut found = Found { sources, refused, files, machine, was_named, arguments };
+    if let Some(crontab) = crontab {
+        found.add(crontab, Some(Format::Crontab), Wanted::IfScheduled);
+    }
+    for Candidate { path, format, wanted } in candidates {
+        match openclaw::is_database(&path) {
+            true => {
+                found.add(as_file(&path, openclaw::jobs(&path)), Some(Format::OpenClaw), wanted)
             }
-            Err(finding) => found.refused.push(finding),
+            false => found.add(file(&path), format, wanted),
         }
     }
     offpeak_import::rename_clashes(&mut found.sources);
     found
+}
+
+impl Found {
+    fn add(&mut self, file: Result<File, Finding>, format: Option<Format>, wanted: Wanted) {
+        let read = |file| Ok((offpeak_import::read(&file, format, &self.machine)?, file));
+        let is_sound = |source: &Source| {
+            let is_other_text = source.findings.iter().any(|it| it.kind == Kind::InvalidLine);
+            !source.entries.is_empty() && (source.format.is_app() || !is_other_text)
+        };
+        match (file.and_then(read), wanted) {
+            (Ok((source, _)), Wanted::IfScheduled) if source.is_unscheduled() => {}
+            (Ok((source, _)), Wanted::IfSound) if !is_sound(&source) => {}
+            (Ok((source, file)), _) => {
+                self.sources.push(source);
+                self.files.push(file);
+            }
+            (Err(_), Wanted::IfSound) => {}
+            (Err(finding), _) => self.refused.push(finding),
+        }
+    }
+}
+
+fn own_files(format: Option<Format>) -> Vec<Candidate> {
+    let of_system = own::paths(format).into_iter().map(|path| (path, format));
+    let of_apps = apps::own(format).into_iter().map(|(path, format)| (path, Some(format)));
+    let candidate = |(path, format)| Candidate { path, format, wanted: Wanted::IfScheduled };
+    of_system.chain(of_apps).map(candidate).collect()
+}
+
+/// A file, or the files in a directory and those of apps below it.
+fn named(path: &Path, format: Option<Format>) -> Vec<Candidate> {
+    let below = apps::below(path, format);
+    let is_workflow = |inner: &Path| has_ending(inner, "yml") || has_ending(inner, "yaml");
+    let wanted = |inner: &Path| match below.is_empty() {
+        false => Wanted::IfSound,
+        true if inner != path && is_workflow(inner) => Wanted::IfScheduled,
+        true => Wanted::Always,
+    };
+    let own =
+        within(path).into_iter().map(|path| Candidate { wanted: wanted(&path), path, format });
+    let own: Vec<Candidate> = own.collect();
+    let below =
+        below.into_iter().map(|path| Candidate { path, format, wanted: Wanted::IfScheduled });
+    own.into_iter().chain(below).collect()
+}
+
+/// The same for one file by any way to its directory. The file's own name is kept, since two links
+/// to one template are two timers.
+fn identity(path: &Path) -> PathBuf {
+    let whole = std::path::absolute(path).unwrap_or(path.into());
+    let dir = whole.parent().and_then(|dir| dir.canonicalize().ok());
+    dir.zip(whole.file_name()).map_or(whole.clone(), |(dir, name)| dir.join(name))
 }
 
 fn has_ending(path: &Path, ending: &str) -> bool {
@@ -106,11 +192,15 @@ fn within(path: &Path) -> Vec<PathBuf> {
 
 /// Reads a file, or stdin for `-`. An instance of a timer is read from its template.
 fn file(path: &Path) -> Result<File, Finding> {
-    let is_stdin = path == Path::new("-");
-    let name = if is_stdin { STDIN.into() } else { path.to_string_lossy().into_owned() };
+    if path == Path::new("-") {
+        return as_file(STDIN.as_ref(), stdin());
+    }
     let template = template(path).filter(|template| !path.exists() && template.exists());
-    let bytes =
-        if is_stdin { stdin() } else { files::read_bytes(template.as_deref().unwrap_or(path)) };
+    as_file(path, files::read_bytes(template.as_deref().unwrap_or(path)))
+}
+
+fn as_file(path: &Path, bytes: Result<Vec<u8>, InputError>) -> Result<File, Finding> {
+    let name = path.to_string_lossy().into_owned();
     match bytes {
         Ok(bytes) => Ok(File { name, bytes }),
         Err(error) => Err(Place::new(&name, None).error(Kind::Unreadable, error, "check the file")),

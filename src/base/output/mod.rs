@@ -57,6 +57,15 @@ pub fn is_watched() -> bool {
     io::stderr().is_terminal()
 }
 
+/// Whether stdout is a file that holds other text or may be given more, as after a shell's `>>`.
+pub fn is_appended() -> bool {
+    use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat};
+    let appends = fcntl_getfl(io::stdout()).is_ok_and(|flags| flags.contains(OFlags::APPEND));
+    fstat(io::stdout()).is_ok_and(|file| {
+        FileType::from_raw_mode(file.st_mode).is_file() && (appends || file.st_size > 0)
+    })
+}
+
 impl Failure {
     pub fn print(&self) {
         if let Some(report) = &self.report {

@@ -6,7 +6,6 @@ mod load;
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use offpeak_core::model::duration::MINUTE;
 use offpeak_core::model::input::InputError;
 use offpeak_core::model::period::Period;
 use offpeak_core::model::schedule::{Timing, is_round};
@@ -15,7 +14,7 @@ use offpeak_core::model::zone::Zone;
 use self::load::{Load, MINUTES_IN_DAY};
 use crate::file::Format;
 use crate::finding::{Finding, Kind};
-use crate::source::{Entry, Source, State};
+use crate::source::{Entry, Source, State, Work};
 
 const MOST_PEAKS: usize = 8;
 
@@ -33,6 +32,7 @@ pub struct Audit<'a> {
 
 pub struct Job<'a> {
     pub entry: &'a Entry,
+    pub format: Format,
     pub runs: u64,
     /// Its first set time from the start of the span on, before any random delay.
     pub first_run: Option<Timestamp>,
@@ -46,15 +46,12 @@ pub struct Job<'a> {
 impl<'a> Job<'a> {
     fn new(entry: &'a Entry, format: Format, mut timings: Vec<Timing>, load: &Load) -> Self {
         timings.retain(|timing| !timing.schedule().is_reboot());
-        // cronie's RANDOM_DELAY moves all the jobs alike, which leaves their peaks as they were.
-        let is_scattered = format == Format::Anacrontab
-            || format == Format::Systemd && entry.jitter.is_some_and(|by| by > MINUTE);
         let is_set = |timing: &&Timing| !timing.schedule().depends_on_name();
         let set: Vec<Timing> = timings.iter().filter(is_set).cloned().collect();
-        let (timed, untimed) = timings
-            .into_iter()
-            .partition(|timing| (is_set(&timing) && !is_scattered) || load.is_filled_by(timing));
-        Self { entry, runs: 0, first_run: load.first_start(&set), timed, untimed }
+        let (timed, untimed) = timings.into_iter().partition(|timing| {
+            format.tells_minutes(entry, timing.schedule()) || load.is_filled_by(timing)
+        });
+        Self { entry, format, runs: 0, first_run: load.first_start(&set), timed, untimed }
     }
 
     /// Whether some of its runs are left out of the peaks, since their minutes are not known.
@@ -129,6 +126,9 @@ pub fn audit<'a>(
             if source.format != Format::Anacrontab {
                 found.extend(clock_change::find(entry, &timings, span.start));
             }
+            if source.format == Format::Codex {
+                found.extend(uncertain_zone(entry, &timings, span.start));
+            }
             jobs.push(Job::new(entry, source.format, timings, &load));
         }
         found.extend(duplicates(&source.entries));
@@ -149,15 +149,35 @@ pub fn audit<'a>(
 
 fn duplicates(entries: &[Entry]) -> Vec<Finding> {
     let mut first_lines = HashMap::new();
-    let duplicate = |Entry { schedules, zone, command, user, env, place, .. }: &Entry| {
+    let duplicate = |Entry { schedules, zone, work, user, env, place, .. }: &Entry| {
         let schedules: Vec<String> = schedules.iter().map(ToString::to_string).collect();
         let zone = zone.as_ref().map(Zone::name);
-        let all = format!("{schedules:?} {zone:?} {command:?} {user:?} {env:?}");
+        let all = format!("{schedules:?} {zone:?} {work:?} {user:?} {env:?}");
         let first = *first_lines.entry(all).or_insert(place.line?);
         let message = format!("this repeats line {first}, so the command runs twice at once");
         (Some(first) != place.line).then(|| place.finding(Kind::Duplicate, message, "remove one"))
     };
-    entries.iter().filter_map(duplicate).collect()
+    let known = entries.iter().filter(|entry| !matches!(entry.work, Work::Unavailable(_)));
+    known.filter(|entry| entry.state != State::Disabled).filter_map(duplicate).collect()
+}
+
+/// Codex shows a rule in local time, and is reported to run some rules by UTC.
+fn uncertain_zone(entry: &Entry, timings: &[Timing], from: Timestamp) -> Option<Finding> {
+    let timing = timings.iter().find(|timing| timing.schedule().is_fixed())?;
+    let shown = timing.zone().civil(timing.next_slot(from)?.at);
+    let by_utc = timing.zone().civil(Zone::utc().first_instant(shown));
+    let [shown, by_utc] = [shown, by_utc].map(|time| time.strftime("%H:%M").to_string());
+    (shown != by_utc).then(|| {
+        entry.place.finding(
+            Kind::UncertainZone,
+            format!(
+                "this is counted at {shown}, as Codex shows it, but Codex is reported to run some \
+                 automations by UTC, which would be {by_utc} in {}",
+                timing.zone()
+            ),
+            "look at the time of its last run in Codex",
+        )
+    })
 }
 
 /// A peak is at least halfway from the usual load to the worst. One job on top of those that

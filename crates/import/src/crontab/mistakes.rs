@@ -57,6 +57,18 @@ pub fn in_schedule(
             format!("to need both, write `{minute} {hour} {day} {month} * {user}{both}`"),
         ));
     }
+    found.extend(in_times(job, place));
+    found.extend(
+        not_on_debian(job, &fields)
+            .map(|(message, fix)| place.finding(Kind::NotPortable, message, fix)),
+    );
+    found
+}
+
+/// The mistakes in the minute and the hour, which are the same in every cron.
+pub fn in_times(job: &JobLine, place: &Place) -> Vec<Finding> {
+    let Some([minute, hour, day, month, weekday]) = &job.five_fields() else { return Vec::new() };
+    let (shown, mut found) = (job.shown(), Vec::new());
     if minute == "*" && hour != "*" && hour != "*/1" && !hour.contains('-') {
         found.push(place.finding(
             Kind::EveryMinute,
@@ -66,10 +78,6 @@ pub fn in_schedule(
     }
     found.extend(uneven_step(minute, 60, "m", place));
     found.extend(uneven_step(hour, 24, "h", place));
-    found.extend(
-        not_on_debian(job, &fields)
-            .map(|(message, fix)| place.finding(Kind::NotPortable, message, fix)),
-    );
     found
 }
 

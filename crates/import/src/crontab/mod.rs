@@ -2,7 +2,7 @@
 
 pub mod dialect;
 pub mod line;
-mod mistakes;
+pub mod mistakes;
 mod path;
 mod user_column;
 
@@ -19,7 +19,7 @@ use crate::file::{File, Format, unreadable};
 use crate::finding::{Finding, Kind, Place};
 use crate::host::Host;
 use crate::naming;
-use crate::source::{Dir, Entry, Source, shell_word};
+use crate::source::{Dir, Entry, Source, Work, shell_word};
 
 pub(crate) const SHELL: &str = "/bin/sh";
 const MOST_COMMENT_LINES: usize = 5;
@@ -246,8 +246,8 @@ impl Reader {
         let shell = self.env.get("SHELL").filter(|shell| !shell.is_empty());
         let shell = shell.map_or(SHELL, String::as_str);
         self.findings.extend(mistakes::in_command(&split, shell, place));
-        entry.command =
-            Some(Command::Shell(match split.stdin.as_ref().filter(|input| !input.is_empty()) {
+        entry.work = Work::Command(Command::Shell(
+            match split.stdin.as_ref().filter(|input| !input.is_empty()) {
                 Some(input) => {
                     let [input, shell, command] = [input, shell, &split.command].map(shell_word);
                     format!("printf %s {input} | {shell} -c {command}")
@@ -257,7 +257,8 @@ impl Reader {
                     let trimmed = split.command.trim_end_matches([' ', '\t']);
                     if trimmed.ends_with('\\') { split.command.clone() } else { trimmed.into() }
                 }
-            }));
+            },
+        ));
         self.set_environment(&mut entry, job);
         // A longer block is the head of the file, and not about this job.
         if self.comments.len() <= MOST_COMMENT_LINES {

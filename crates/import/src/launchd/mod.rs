@@ -17,7 +17,7 @@ use crate::file::{File, Format, MOST_TIMES, too_large};
 use crate::finding::{Finding, Kind, Place};
 use crate::host::Host;
 use crate::naming::job_name;
-use crate::source::{Dir, Entry, Source, State, shell_word};
+use crate::source::{Dir, Entry, Source, State, Work, shell_word};
 
 const PATH: &str = "/usr/bin:/bin:/usr/sbin:/sbin";
 
@@ -208,7 +208,7 @@ impl<'a> Plist<'a> {
             let message = format!("launchd uses no shell, so {} is passed as it is", quoted(word));
             self.report(KEY, Kind::NotExpanded, message, "write it out, or run it with `sh -c`");
         }
-        entry.command = Some(Command::Argv(argv));
+        entry.work = Work::Command(Command::Argv(argv));
     }
 
     fn set_environment(&mut self, entry: &mut Entry) {

@@ -69,8 +69,12 @@ pub fn rows(lines: &[&Cron]) -> Vec<Row> {
             *found.entry(members).or_default() |= is_weekly;
         }
     }
-    let rows: Vec<Row> =
-        found.into_iter().map(|(members, is_weekly)| Row { members, is_weekly }).collect();
+    needed_rows(found.into_iter())
+}
+
+/// The rows for these sets of members, each with whether it comes every week.
+pub fn needed_rows(found: impl Iterator<Item = (Vec<usize>, bool)>) -> Vec<Row> {
+    let rows: Vec<Row> = found.map(|(members, is_weekly)| Row { members, is_weekly }).collect();
     // A row inside a weekly one adds nothing but work. With many, finding that out is more work.
     let weekly = rows.iter().filter(|row| row.is_weekly).count();
     let are_many = weekly * rows.iter().map(|row| row.members.len()).sum::<usize>() > MOST_COMPARED;

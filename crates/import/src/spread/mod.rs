@@ -1,15 +1,19 @@
-//! Moving the start minutes of a crontab, for the lowest peak with the smallest moves.
+//! Moving the start minutes of a crontab or of apps' jobs, for the lowest peak with the smallest moves.
 
 mod days;
 mod edit;
 mod exact;
 mod grid;
+mod hours;
 mod minutes;
 mod problem;
 mod reach;
 mod repair;
+mod rewrite;
+mod search;
 mod shorten;
 mod solve;
+mod table;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -21,9 +25,10 @@ use serde::Serialize;
 
 use self::days::Row;
 use self::edit::Edit;
-use self::minutes::{Minutes, shifted};
-use self::problem::Problem;
-use self::reach::Reach;
+use self::minutes::{Minutes, room_in_hour, shifted};
+use self::problem::Order;
+use self::search::Search;
+pub use self::table::{Change, Table, table};
 use crate::crontab::dialect;
 use crate::crontab::line::{self, JobLine, Line};
 use crate::file::File;
@@ -61,8 +66,12 @@ impl Timed<'_> {
         self.cron.minutes().iter().map(|minute| 1 << minute).sum()
     }
 
-    fn should_leave_its_minute(&self) -> bool {
-        !self.is_kept && minutes::is_one_round_minute(self.minutes())
+    fn rules(&self) -> problem::Line {
+        let (cron, minutes) = (&self.cron, self.minutes());
+        let hours = cron.hours().iter().map(|hour| 1 << hour).sum();
+        let has_order = !cron.is_wildcard() && cron.minutes().len() == 1;
+        let room = if self.is_kept { 0..=0 } else { room_in_hour(minutes) };
+        problem::Line { minutes, room, order: has_order.then_some(Order { group: 0, hours }) }
     }
 }
 
@@ -70,97 +79,34 @@ impl Timed<'_> {
 pub fn spread(crontab: &File, max_shift: Duration) -> Spread {
     let text = crontab.text();
     let lines = timed_lines(&text);
-    let rows = days::rows(&lines.iter().map(|line| &line.cron).collect::<Vec<_>>()).into();
-    let limit = (max_shift.as_secs() / 60).min(59) as i32;
-    let spreader = Spreader { crontab, lines, rows, limit };
-    let shifts = spreader.shifts();
+    let rules: Vec<problem::Line> = lines.iter().map(Timed::rules).collect();
+    let rows: Rc<[Row]> =
+        days::rows(&lines.iter().map(|line| &line.cron).collect::<Vec<_>>()).into();
+    let written = |shifts: &[i32]| {
+        let edits: BTreeMap<usize, Edit> = (lines.iter().zip(shifts))
+            .filter_map(|(line, shift)| Some((line.index, edit_of(line, *shift)?)))
+            .collect();
+        File { name: crontab.name.clone(), bytes: edit::apply(crontab, &edits) }
+    };
+    let after =
+        |shifts: &[i32]| timed_lines(&written(shifts).text()).iter().map(Timed::rules).collect();
+    let shifts = Search { lines: &rules, rows: rows.clone(), max_shift, after: &after }.shifts();
 
-    let Spreader { lines, rows, .. } = &spreader;
-    let minutes: Vec<Minutes> = lines.iter().map(Timed::minutes).collect();
     let report = |(line, minutes): (&Timed, &i32)| {
         let Edit { old, new, .. } = edit_of(line, *minutes)?;
         Some(Move { line: line.index + 1, from: old.into(), to: new, minutes: *minutes })
     };
-    let stayed = lines.iter().zip(&shifts).filter(|(_, shift)| **shift == 0).map(|(line, _)| line);
+    let is_still_round =
+        |line: &usize| shifts[*line] == 0 && rules[*line].should_leave_its_minute();
     Spread {
-        file: spreader.written(&shifts),
-        peak_before: days::peak(rows.iter(), |line| minutes[line]),
-        peak_after: days::peak(rows.iter(), |line| shifted(minutes[line], shifts[line])),
+        file: written(&shifts),
+        peak_before: days::peak(rows.iter(), |line| rules[line].minutes),
+        peak_after: days::peak(rows.iter(), |line| shifted(rules[line].minutes, shifts[line])),
         moves: lines.iter().zip(&shifts).filter_map(report).collect(),
-        still_round: (stayed.filter(|line| line.should_leave_its_minute()))
-            .map(|line| line.index + 1)
+        still_round: (0..lines.len())
+            .filter(is_still_round)
+            .map(|line| lines[line].index + 1)
             .collect(),
-    }
-}
-
-struct Spreader<'a> {
-    crontab: &'a File,
-    lines: Vec<Timed<'a>>,
-    rows: Rc<[Row]>,
-    /// In minutes.
-    limit: i32,
-}
-
-impl Spreader<'_> {
-    /// How far each line moves. See [`reach`] for why a second pass will move none.
-    fn shifts(&self) -> Vec<i32> {
-        let none = vec![0; self.lines.len()];
-        if self.improvement(&none).is_none() {
-            return none;
-        }
-        let mut reaches = vec![Reach::Limit; self.lines.len()];
-        for attempt in 0..3 {
-            let problem = self.problem(&self.lines, |line| reaches[line]);
-            let mut shifts = problem.shifts(&solve::solve(&problem));
-            while let Some(further) = self.improvement(&shifts) {
-                shifts.iter_mut().zip(further).for_each(|(shift, further)| *shift += further);
-            }
-            // Seldom, that takes a line too far. First such lines get less room, and then all do.
-            let is_too_far = |shift: &i32| shift.abs() > self.limit;
-            if !shifts.iter().any(is_too_far) {
-                return shifts;
-            }
-            for (reach, shift) in reaches.iter_mut().zip(&shifts) {
-                if attempt > 0 || is_too_far(shift) {
-                    *reach = Reach::WholeParts;
-                }
-            }
-        }
-        // This happens only if freeing a round minute needs a move beyond the limit.
-        none
-    }
-
-    /// Further shifts that would help, unless the crontab counts as spread after these. It reads
-    /// the text, as a second pass will.
-    fn improvement(&self, shifts: &[i32]) -> Option<Vec<i32>> {
-        let file = self.written(shifts);
-        let text = file.text();
-        let lines = timed_lines(&text);
-        if lines.iter().any(Timed::should_leave_its_minute) {
-            let problem = self.problem(&lines, |_| Reach::Limit);
-            if let Some(chosen) = solve::leave_round_minutes(&problem) {
-                return Some(problem.shifts(&chosen));
-            }
-        }
-        let problem = self.problem(&lines, |_| Reach::OwnPart);
-        Some(problem.shifts(&solve::lower_the_peak(&problem)?))
-    }
-
-    fn problem(&self, lines: &[Timed], reach: impl Fn(usize) -> Reach) -> Problem {
-        let rules = lines.iter().enumerate().map(|(index, line)| {
-            let reach = if line.is_kept { Reach::Nowhere } else { reach(index) };
-            let minutes = line.minutes();
-            let shifts = reach.shifts(minutes.trailing_zeros() as i32, self.limit);
-            problem::Line { cron: &line.cron, minutes, shifts }
-        });
-        Problem::new(&rules.collect::<Vec<_>>(), self.rows.clone())
-    }
-
-    fn written(&self, shifts: &[i32]) -> File {
-        let edits: BTreeMap<usize, Edit> = (self.lines.iter().zip(shifts))
-            .filter_map(|(line, shift)| Some((line.index, edit_of(line, *shift)?)))
-            .collect();
-        File { name: self.crontab.name.clone(), bytes: edit::apply(self.crontab, &edits) }
     }
 }
 

@@ -5,18 +5,25 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use offpeak_core::model::schedule::Cron;
-
 use super::days::Row;
-use super::minutes::{Minutes, is_one_round_minute, shifted};
+use super::minutes::{Minutes, is_one_round_minute, room_in_hour, shifted};
 
 /// More than any two moves, so that no job stays on a round minute to save them.
 const ROUND_COST: u32 = 120;
 
-pub struct Line<'a> {
-    pub cron: &'a Cron,
+pub struct Line {
     pub minutes: Minutes,
-    pub shifts: RangeInclusive<i32>,
+    /// The shifts that are open to it, zero among them.
+    pub room: RangeInclusive<i32>,
+    pub order: Option<Order>,
+}
+
+/// A job with one minute and fixed hours keeps its order among those of its group in each hour.
+#[derive(Clone, Copy)]
+pub struct Order {
+    pub group: usize,
+    /// One bit for each hour of the day.
+    pub hours: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -81,10 +88,8 @@ impl Problem {
 }
 
 impl Job {
-    /// No start may leave its hour, which would change the job's hours and perhaps its days.
     fn new(line: &Line) -> Self {
         let original = line.minutes;
-        let (first, last) = (original.trailing_zeros() as i32, original.ilog2() as i32);
         let choice = |shift: i32| {
             let minutes = shifted(original, shift);
             match is_one_round_minute(minutes) {
@@ -92,7 +97,7 @@ impl Job {
                 false => Some(Choice { shift, minutes, cost: shift.unsigned_abs() }),
             }
         };
-        let shifts = line.shifts.clone().filter(|shift| (-first..60 - last).contains(shift));
+        let shifts = line.room.clone().filter(|shift| room_in_hour(original).contains(shift));
         let mut choices: Vec<Choice> = shifts.filter_map(choice).collect();
         // Late is safer than early: what a job reads is more likely to be there.
         choices.sort_by_key(|choice| (choice.cost, -choice.shift));
@@ -111,13 +116,14 @@ impl Job {
 /// In each hour, a barrier separates the fixed jobs of one minute from those of the next.
 fn add_barriers(lines: &[Line], jobs: &mut [Job]) -> usize {
     let mut barriers = BTreeSet::new();
-    for hour in 0..24 {
-        let mut by_minute: BTreeMap<Minutes, Vec<usize>> = BTreeMap::new();
-        for (index, Line { cron, .. }) in lines.iter().enumerate() {
-            if !cron.is_wildcard() && cron.minutes().len() == 1 && cron.hours().contains(hour) {
-                by_minute.entry(jobs[index].original).or_default().push(index);
-            }
+    let mut by_hour: BTreeMap<(usize, u32), BTreeMap<Minutes, Vec<usize>>> = BTreeMap::new();
+    for (index, line) in lines.iter().enumerate() {
+        let Some(Order { group, hours }) = line.order else { continue };
+        for hour in (0..24).filter(|hour| hours >> hour & 1 == 1) {
+            by_hour.entry((group, hour)).or_default().entry(line.minutes).or_default().push(index);
         }
+    }
+    for by_minute in by_hour.values() {
         let next_ones = by_minute.values().skip(1).cloned();
         barriers.extend(by_minute.values().cloned().zip(next_ones));
     }

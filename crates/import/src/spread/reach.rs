@@ -10,7 +10,6 @@ use std::ops::RangeInclusive;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reach {
-    Nowhere,
     OwnPart,
     /// Into any part that lies wholly within the limit.
     WholeParts,
@@ -27,7 +26,6 @@ impl Reach {
         };
         let (earliest, latest) = ((minute - limit).max(0), (minute + limit).min(59));
         let (first, last) = match self {
-            Self::Nowhere => (minute, minute),
             Self::OwnPart => part(minute),
             Self::WholeParts => {
                 let (low, high) = (part(earliest), part(latest));

@@ -10,7 +10,7 @@ use super::exec::{self, Step};
 use super::unit::{self, Setting, Unit};
 use super::words::{self, Specifiers};
 use crate::finding::{Finding, Kind, Place};
-use crate::source::{Dir, Entry};
+use crate::source::{Dir, Entry, Work};
 
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -115,7 +115,8 @@ impl Service<'_> {
             Ok(exec::command(&steps, if entry.env_files.is_empty() { &entry.env } else { &none }))
         };
         let only_if = command(&["ExecCondition"])?;
-        entry.command = command(&["ExecStartPre", "ExecStart", "ExecStartPost"])?;
+        let steps = command(&["ExecStartPre", "ExecStart", "ExecStartPost"])?;
+        entry.work = steps.map_or(Work::UNREADABLE, Work::Command);
         entry.only_if = only_if;
         Ok(())
     }
