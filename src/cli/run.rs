@@ -107,14 +107,24 @@ pub(super) fn run_slot(args: Args, slot: Slot, globals: &Globals) -> Result<Stat
         Slot::Earlier(run) => Some(Request { run, force: args.force }),
     };
     let command = Some(args.command).filter(|words| !words.is_empty()).map(Command::Argv);
-    let (settings, job) = config::job(globals, &args.job, &args.flags, command)?;
+    let (settings, job, input, redo) = match redo {
+        Some(request) => {
+            let it = retry::subject(globals, &args.job, (&args.flags, command), request)?;
+            (it.settings, it.job, it.input, Some(it.request))
+        }
+        None => {
+            let (settings, job) = config::job(globals, &args.job, &args.flags, command)?;
+            (settings, job, None, None)
+        }
+    };
     if args.card.is_some() && job.cards.is_none() {
         return Err(Failure::input("--card names one of a job's cards, but this job takes none")
             .with_hint("add --cards QUOTA"));
     }
     let earlier = std::env::var_os(WAITED_VARIABLE).map(|text| text.to_string_lossy().into_owned());
     let waited = Budget::new(job.wait_limit, earlier.as_deref())?.spent;
-    let job_env = JobEnv::new(&job.launch, config::nested_env(globals, &settings, false));
+    let job_env =
+        JobEnv::new(&job.launch, config::nested_env(globals, &settings, false)).with_input(input);
     if let Err(error) = &job_env.prepared {
         return Err(error.clone().into());
     }

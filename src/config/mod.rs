@@ -47,7 +47,7 @@ pub use self::in_force::{InForce, in_force, last_good_copy};
 pub use self::nested::{nested_env, supervisor_env};
 pub use self::notify::{Medium, Notify, Webhook, WebhookAddress, WebhookFormat};
 pub use self::paths::{jobs_file, with_absolute_paths};
-pub use self::queued::{QueuedJob, queued_job};
+pub use self::queued::{QueuedJob, job_over, queued_job};
 use self::resolve::{Resolved, resolve};
 pub use self::review::review;
 pub use self::supervisor_database::{SUPERVISOR_DATABASE, supervised_env};

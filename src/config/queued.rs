@@ -44,3 +44,16 @@ pub fn queued_job(
     }
     Ok(QueuedJob { settings, job, written, is_callers })
 }
+
+/// As [`super::job`], but the flags go over what `replace` makes of the file's job.
+pub fn job_over(
+    globals: &Globals,
+    name: &JobName,
+    flags: &JobFlags,
+    command: Option<Command>,
+    replace: impl FnOnce(&Settings, Option<Job>) -> Result<Option<Job>>,
+) -> Result<(Settings, Job)> {
+    let (settings, written) = look_up(globals, Some(name))?;
+    let job = replace(&settings, written)?;
+    under_flags(globals, (settings, job), name, flags, command)
+}

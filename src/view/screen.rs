@@ -139,7 +139,10 @@ impl Screen<'_> {
             table.row([
                 self.name(&run.job),
                 style::outcome(run.outcome, state),
-                self.age(run.started_at.unwrap_or(run.due)),
+                match run.started_at.unwrap_or(run.due) {
+                    since if since > self.overview.now && run.is_timed() => "-".into(),
+                    since => self.age(since),
+                },
                 parts.into_iter().flatten().collect::<Vec<_>>().join("; "),
             ]);
         }

@@ -32,6 +32,7 @@ mod ping;
 mod plan;
 mod postgres;
 mod processes;
+mod queue;
 mod quota;
 mod recipe;
 mod run;

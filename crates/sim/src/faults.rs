@@ -1,6 +1,7 @@
 //! One machine's story: weeks of faults and of things that people do, and then a calm.
 
 mod people;
+mod queueing;
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -137,6 +138,9 @@ impl Story<'_> {
         }
         if rng.one_in(4) {
             self.change_card();
+        }
+        if rng.one_in(5) {
+            self.queue();
         }
         match rng.roll(0..26) {
             0..3 => self.stage.sleep(world, rng.length(3 * SECOND, 3 * DAY)),

@@ -112,6 +112,24 @@ pub struct Booking {
     pub posts: u32,
 }
 
+/// A run as the person who queued it knows it.
+#[derive(Debug)]
+pub struct QueuedRun {
+    /// What `queue add` printed.
+    pub run: Run,
+    pub added: Moment,
+    pub at: Option<Timestamp>,
+    /// How many starts there had been when it was cancelled, if it was.
+    pub cancelled_after: Option<usize>,
+}
+
+impl QueuedRun {
+    /// Whether `run` is an attempt at it.
+    pub fn is(&self, run: &Run) -> bool {
+        (&run.job, run.slot) == (&self.run.job, self.run.slot)
+    }
+}
+
 /// A hold on a quota, or a pause of a job.
 #[derive(Debug)]
 pub struct Ban {
@@ -134,6 +152,8 @@ pub struct Record {
     /// Every file that was saved.
     pub files: Vec<Rc<File>>,
     pub starts: Vec<Start>,
+    /// In the order in which they were queued.
+    pub queued: Vec<QueuedRun>,
     pub waits: Vec<Waits>,
     pub tenures: Vec<Tenure>,
     /// Stretches in which nothing went wrong, each with the canary as it then was.

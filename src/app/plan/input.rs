@@ -16,6 +16,7 @@ use offpeak_core::model::policy::Policy;
 use offpeak_core::model::quota::Charge;
 use offpeak_core::model::zone::Zone;
 
+use super::queued::Queue;
 use crate::config::Config;
 
 /// The smallest step of the store's clock.
@@ -27,6 +28,8 @@ pub struct PlanInput {
     pub policy: Policy,
     /// In name order.
     pub jobs: Vec<Job>,
+    /// Each of its names is among `jobs`.
+    pub queue: Queue,
     /// The jobs for which a card is taken to be waiting at each slot.
     pub with_cards: Vec<JobName>,
     /// The jobs that only other hosts run, with a store of their own.
@@ -36,8 +39,18 @@ pub struct PlanInput {
 }
 
 impl PlanInput {
+    /// The jobs file alone.
+    pub(super) fn new(config: &Config, host: &HostName, span: Period) -> Self {
+        Self::with_queue(config, host, span, Queue::default())
+    }
+
     /// Hosts that share a database are played as one machine.
-    pub(super) fn new(Config { settings, jobs }: &Config, host: &HostName, span: Period) -> Self {
+    pub(super) fn with_queue(
+        Config { settings, jobs }: &Config,
+        host: &HostName,
+        span: Period,
+        mut queue: Queue,
+    ) -> Self {
         let names = |is_one: &dyn Fn(&Job) -> bool| {
             jobs.iter().filter(|job| is_one(job)).map(|job| job.name.clone()).collect()
         };
@@ -56,13 +69,20 @@ impl PlanInput {
             }
             job
         };
-        let played: Vec<Job> = jobs.iter().filter(|job| is_played(job)).map(for_plan).collect();
+        let mut played: Vec<Job> = jobs.iter().filter(|job| is_played(job)).map(for_plan).collect();
+        for run in &mut queue.runs {
+            run.job = for_plan(&run.job);
+            if let Err(place) = played.binary_search_by(|job| job.name.cmp(&run.job.name)) {
+                played.insert(place, run.job.clone());
+            }
+        }
         let claims = Claims::new(&played, 0);
         Self {
             span,
             zone: settings.zone.clone(),
             policy: Policy { claims, keep: duration::LONGEST, ..settings.policy.clone() },
             jobs: played,
+            queue,
             with_cards: names(&|job| is_played(job) && job.cards.is_some()),
             elsewhere: names(&|job| !is_played(job)),
             at_boot: names(&|job| {

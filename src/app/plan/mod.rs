@@ -1,13 +1,14 @@
 //! What the daemon would do with a jobs file over some days, from an empty ledger.
 //!
 //! Every command is taken to succeed after its `takes`, or at once without one. Nothing is run,
-//! and nothing outside this process is read or written.
+//! and nothing is written. Of the store, only the queue is played.
 
 pub mod cost;
 mod input;
 pub mod losses;
 mod outage;
 mod play;
+mod queued;
 mod report;
 mod slots;
 pub mod usage;
@@ -37,6 +38,7 @@ pub struct PlannedRun {
     pub job: JobName,
     pub slot: Timestamp,
     pub due: Timestamp,
+    pub is_queued: bool,
     /// From the start to the end of the first attempt that starts, if any does.
     pub running: Option<Period>,
     /// The same for each later attempt that starts.
@@ -59,6 +61,7 @@ impl PlannedRun {
             job: job.name.clone(),
             slot: slot.at,
             due: slot.due,
+            is_queued: false,
             running: Some(Period { start: slot.due, end }),
             reruns: Box::default(),
             outcome: Outcome::Succeeded,
@@ -115,8 +118,14 @@ fn span(from: Date, days: u16, zone: &Zone) -> Result<Period> {
 
 impl Plan {
     /// Refuses at once what would take too long to work out.
-    pub fn new(config: &Config, host: &HostName, span: Period, outages: Outages) -> Result<Self> {
-        let input = PlanInput::new(config, host, span);
+    fn new(
+        config: &Config,
+        host: &HostName,
+        span: Period,
+        outages: Outages,
+        queue: queued::Queue,
+    ) -> Result<Self> {
+        let input = PlanInput::with_queue(config, host, span, queue);
         let (runs, later) = input.runs_and_later(&outages)?;
         Ok(Self { input, outages, runs, later })
     }

@@ -17,6 +17,7 @@ use offpeak_core::model::process::{Exit, ProcessId};
 use offpeak_core::model::run::{Origin, Outcome, Run};
 use offpeak_core::model::schedule::Slot;
 use offpeak_core::ports::transaction::PollIntervals;
+use offpeak_core::run::queue::Addition;
 use offpeak_playback::{Act, Call, Edge, Kind, Playback, Process, Script, World};
 use offpeak_store::Store;
 
@@ -75,7 +76,7 @@ impl Script for SucceedingJobs {
 
     fn observe(&self, world: &World, _: &ProcessId, run: &Run) {
         let awaited = match run.outcome {
-            Outcome::Pending => run.reason,
+            Outcome::Pending => run.reason.filter(|reason| *reason != Reason::At),
             // If anything follows, it is another attempt.
             Outcome::Failed | Outcome::TimedOut => Some(Reason::Retry),
             _ => None,
@@ -114,6 +115,14 @@ pub fn play(
         let world = Playback::with_store(input.daemon_start(), script.clone(), Store::in_memory)?;
         world.set_poll_intervals(ROUNDS);
         world.save(input.policy.clone(), group.iter().map(|(job, _)| (*job).clone()).collect());
+        let is_in_group =
+            |name: &JobName| group.binary_search_by(|(job, _)| job.name.cmp(name)).is_ok();
+        for run in input.queue.runs.iter().filter(|run| is_in_group(&run.job.name)) {
+            world.queue(
+                &run.job,
+                Addition { at: Some(run.at), forced: run.forced, ..Addition::default() },
+            )?;
+        }
         world.start_daemon();
         world.run_for(Duration::ZERO);
         let mut player = Player { world, script, input, outages, is_online: true };
@@ -246,6 +255,7 @@ impl Player<'_> {
             job: run.job.clone(),
             slot: run.slot,
             due: first.due,
+            is_queued: first.origin == Origin::Queue,
             running,
             reruns: started.collect(),
             outcome: if run.outcome == Outcome::Running { Outcome::Succeeded } else { run.outcome },

@@ -40,16 +40,22 @@ pub fn plan(
     leave_out(&mut config.jobs, without)?;
     let zone = &config.settings.zone;
     let span = span(from.unwrap_or_else(|| zone.date(now)), days, zone)?;
-    let plan = Plan::new(&config, &host::name()?, span, outages)?;
+    let queue = super::queued::read(&config, span, without);
+    let plan =
+        Plan::new(&config, &host::name()?, span, outages, queue.clone().unwrap_or_default())?;
     let costs = plan.costs()?;
 
     // The other warnings are about the file itself, and are `check`'s to give.
     let mut warnings: Vec<Warning> =
         reviewed.into_iter().filter(|warning| warning.kind == Kind::Placement).collect();
-    let store_warning = wrong_takes(&config)
-        .map(|wrong| warnings.extend(wrong))
-        .err()
-        .map(|failure| format!("`takes` was not compared with the history: {}", failure.message));
+    let store_warning =
+        queue.and_then(|_| wrong_takes(&config)).map(|wrong| warnings.extend(wrong));
+    let store_warning = store_warning.err().map(|failure| {
+        format!(
+            "the queue is left out, and `takes` was not compared with the history: {}",
+            failure.message
+        )
+    });
     let (is_partial, has_jobs_file) = (!without.is_empty(), config.settings.file.is_some());
     Ok(PlanReport { plan, days, costs, is_partial, has_jobs_file, warnings, store_warning })
 }

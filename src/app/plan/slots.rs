@@ -72,7 +72,9 @@ pub(super) fn with_slots<'a>(input: &PlanInput, jobs: &[&'a Job]) -> JobGroup<'a
 }
 
 pub(super) fn never_waits(input: &PlanInput, group: &JobGroup<'_>, outages: &Outages) -> bool {
-    group.iter().all(|(job, slots)| is_free(job, slots, outages)) && fit_their_pool(input, group)
+    group.iter().all(|(job, slots)| {
+        is_free(job, slots, outages) && input.queue.of(&job.name).next().is_none()
+    }) && fit_their_pool(input, group)
 }
 
 /// The jobs that are linked by a pool, a quota or `after`. Those with quiet hours are all linked,
@@ -90,6 +92,8 @@ pub(super) fn groups(input: &PlanInput) -> Vec<Vec<&Job>> {
     for (index, job) in input.jobs.iter().enumerate() {
         let locks =
             admission::locks(job).into_iter().chain(job.after.iter().cloned().map(Lock::Job));
+        let locks =
+            locks.chain(input.queue.of(&job.name).flat_map(|run| admission::locks(&run.job)));
         let quiet = (!job.quiet_hours.windows().is_empty()).then_some(None);
         for shared in locks.map(Some).chain(quiet) {
             let head = head_of(&mut heads, *first_user.entry(shared).or_insert(index));

@@ -18,6 +18,7 @@ struct RunView<'a> {
     job: &'a JobName,
     slot: String,
     due: String,
+    queued: bool,
     start: Option<String>,
     end: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -36,6 +37,7 @@ impl<'a> RunView<'a> {
             job: &run.job,
             slot: zone.rfc3339(run.slot),
             due: zone.rfc3339(run.due),
+            queued: run.is_queued,
             start: run.start().map(|start| zone.rfc3339(start)),
             end: run.end().map(|end| zone.rfc3339(end)),
             restarts: run.reruns.iter().map(|rerun| zone.rfc3339(rerun.start)).collect(),

@@ -217,6 +217,14 @@ impl PlanReport {
             let unless = if is_cut { ", unless its `timeout` is shorter" } else { "" };
             lines.push(format!("Assumed: each run succeeds after its `takes`{without}{unless}."));
         }
+        for (count, before, after) in [
+            (input.queue.runs.len(), "Included:", ", as if no hold or pause were in force."),
+            (input.queue.left_out, "Left out:", "; `offpeak queue list` shows all."),
+        ] {
+            lines.extend(
+                (count > 0).then(|| format!("{before} {}{after}", counted(count, "queued run"))),
+            );
+        }
         for (names, before, after) in [
             (&input.with_cards, "Assumed: a card is waiting at each slot of", "."),
             (&input.elsewhere, "Left out:", ", which other hosts run."),

@@ -100,6 +100,9 @@ impl PlanReport {
                 _ => row(note, style::bad, &run.detail),
             };
         }
+        if run.is_queued && !run.is_late() {
+            return row("queued".into(), style::faint, "");
+        }
         if !run.is_late() {
             let follower = job.filter(|job| !job.after.is_empty());
             let note = follower.map(|job| format!("after {}", job.after));
@@ -109,6 +112,7 @@ impl PlanReport {
         for (reason, _) in &run.waits {
             let cause = match (reason, job.and_then(|job| job.pool.as_ref())) {
                 (Reason::Pool, Some(pool)) => format!("pool {}", pool.name),
+                (Reason::Overlap, _) if run.is_queued => "its turn in the queue".into(),
                 (Reason::CatchUp | Reason::Settle, _) => "catch-up".into(),
                 (reason, _) => words(reason.as_str()),
             };

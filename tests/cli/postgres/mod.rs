@@ -5,6 +5,7 @@ mod chains;
 mod fleet;
 mod moving;
 mod outages;
+mod queue;
 
 use std::ops::Deref;
 use std::process::Command;

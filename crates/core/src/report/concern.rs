@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{JobState, Keeper, Overview, Scene, depends_on_this_host, next_step, word};
+use super::{JobState, Keeper, Open, Overview, Scene, depends_on_this_host, next_step, word};
 use crate::fleet::{agreement, hosts};
 use crate::model::cause::{Reason, RunId};
 use crate::model::clock::{before, between};
@@ -130,8 +130,15 @@ fn no_daemon(txn: &Transaction<'_>, scene: &Scene<'_>, overview: &Overview) -> O
         Some(stop) => format!("has not run since {}", scene.zone.brief(stop, txn.now)),
         None => "is not running".into(),
     };
-    let message = format!("the daemon {since}, so {} will not start", counted(count, "job"));
-    (count > 0).then(|| Concern::error(Topic::NoDaemon, message, next_step::START_DAEMON))
+    let is_queued = |open: &&Open| {
+        open.is_here && (open.run.origin, open.run.outcome) == (Origin::Queue, Outcome::Pending)
+    };
+    let counts = [(count, "job"), (overview.open.iter().filter(is_queued).count(), "queued run")];
+    let stuck = Vec::from_iter(
+        counts.iter().filter(|it| it.0 > 0).map(|(count, noun)| counted(*count, noun)),
+    );
+    let message = format!("the daemon {since}, so {} will not start", stuck.join(" and "));
+    (!stuck.is_empty()).then(|| Concern::error(Topic::NoDaemon, message, next_step::START_DAEMON))
 }
 
 pub(super) fn stall(problem: &str) -> Concern {
@@ -180,8 +187,10 @@ fn unsupervised_run(
     steady: Timestamp,
 ) -> Option<(JobName, Timestamp)> {
     let me = txn.me();
-    let is_the_daemons = |run: &&Run| {
-        run.origin != Origin::Manual && scene.job(&run.job).is_some_and(|job| job.runs_on(&me.host))
+    let is_the_daemons = |run: &&Run| match run.origin {
+        Origin::Manual => false,
+        Origin::Queue => txn.is_here(run),
+        _ => scene.job(&run.job).is_some_and(|job| job.runs_on(&me.host)),
     };
     let open = || overview.open.iter().map(|open| &open.run).filter(is_the_daemons);
     let pending = || open().filter(|run| run.outcome == Outcome::Pending);

@@ -2,6 +2,7 @@
 
 mod absence;
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use jiff::Timestamp;
@@ -18,7 +19,7 @@ use crate::model::duration::{DAY, HOUR};
 use crate::model::error::CoreResult;
 use crate::model::error::StoreResult;
 use crate::model::name::JobName;
-use crate::model::run::{Note, Outcome, Run};
+use crate::model::run::{Note, Origin, Outcome, Run};
 use crate::model::schedule::Slot;
 use crate::notice::delivery;
 use crate::ports::records::{Filter, Pause};
@@ -115,7 +116,13 @@ fn latest(
 ) -> StoreResult<(Range<Timestamp>, Vec<Run>)> {
     let just = |instant| instant..after(instant, TICK);
     let mut open = txn.tx.open_runs(Some(job))?;
-    open.sort_by_key(|run| run.outcome == Outcome::Pending);
+    crate::run::queue::refresh_turns(&mut open, txn.now);
+    // Of a queue, the first is explained. One that is for later comes after whatever is under way.
+    open.sort_by_key(|run| match run.origin {
+        Origin::Queue => (run.due <= txn.now, false, Reverse(Some(run.slot))),
+        _ => (true, run.outcome == Outcome::Pending, Reverse(None)),
+    });
+    open.drain(..open.len().saturating_sub(NEARBY as usize));
     if !open.is_empty() {
         return Ok((just(txn.now), open));
     }

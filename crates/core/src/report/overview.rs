@@ -18,11 +18,11 @@ use crate::model::job::Job;
 use crate::model::name::{HostName, JobName, PoolName};
 use crate::model::run::{Origin, Outcome, Run};
 use crate::notice::delivery::{self, Backlog};
-use crate::ports::records::Pause;
+use crate::ports::records::{Filter, Pause};
 use crate::ports::transaction::Transaction;
 use crate::quota::{self, Outlook};
-use crate::run::gates;
 use crate::run::recovery;
+use crate::run::{gates, queue};
 
 /// Long enough for a monthly line in a crontab.
 const STANDALONE_REMEMBERED: Duration = Duration::from_secs(35 * 86_400);
@@ -76,7 +76,7 @@ crate::word_enum! {
         File = "file",
         /// Only another host's daemon has it.
         OtherHost = "other_host",
-        /// `offpeak run`, with a name that is not in the jobs file.
+        /// `offpeak run` or `queue add`, with a name that is not in the jobs file.
         Standalone = "standalone",
         /// It has left the file, or has not been called for weeks.
         Retired = "retired",
@@ -141,6 +141,7 @@ pub fn overview(txn: &mut Transaction<'_>, scene: &Scene<'_>) -> CoreResult<Over
 
 /// The daemon does not rewrite a long line each time it moves, so blockers are computed here.
 pub(super) fn refresh_waits(txn: &mut Transaction<'_>, runs: &mut [Run]) -> StoreResult<()> {
+    queue::refresh_turns(runs, txn.now);
     let mut seats = BTreeMap::new();
     for run in runs.iter_mut().filter(|run| run.daemon.is_some()) {
         let Some(Cause::Waits(Wait::Seat { pool, size, .. })) = &run.cause else { continue };
@@ -163,17 +164,24 @@ fn jobs(
         Ok(runs.into_iter().map(|run| (run.job.clone(), run)).collect())
     };
     let is_an_end = |outcome: &Outcome| !matches!(outcome, Outcome::Pending | Outcome::Running);
-    let mut ended = latest(&Outcome::ALL.iter().copied().filter(is_an_end).collect::<Vec<_>>())?;
+    let ends = Vec::from_iter(Outcome::ALL.iter().copied().filter(is_an_end));
+    let mut ended = latest(&ends)?;
     let (mut successes, mut failures) = (latest(&[Outcome::Succeeded])?, latest(FAILURES)?);
 
     let now = txn.now;
+    // A queued run that was cancelled before its time has the latest slot, and is not the last.
+    for last in ended.values_mut().filter(|last| last.is_timed() && last.slot > now) {
+        let so_far =
+            Filter { through: Some(now), outcomes: ends.clone(), ..Filter::job(&last.job) };
+        txn.tx.latest_run(so_far)?.into_iter().for_each(|earlier| *last = earlier);
+    }
+    let is_called = |run: &Run| matches!(run.origin, Origin::Manual | Origin::Queue);
     let mut sources = BTreeMap::new();
     for (name, last) in &ended {
-        let is_called =
-            last.origin == Origin::Manual && between(last.slot, now) < STANDALONE_REMEMBERED;
+        let is_called = is_called(last) && between(last.slot, now) < STANDALONE_REMEMBERED;
         sources.insert(name.clone(), if is_called { Keeper::Standalone } else { Keeper::Retired });
     }
-    let called = open.iter().filter(|run| run.origin == Origin::Manual);
+    let called = open.iter().filter(|run| is_called(run));
     sources.extend(called.map(|run| (run.job.clone(), Keeper::Standalone)));
     if txn.me().shares_store {
         sources.extend(txn.tx.jobs_with_cursors()?.into_iter().map(|job| (job, Keeper::OtherHost)));
@@ -203,11 +211,20 @@ fn jobs(
             None => None,
         };
         let last_success = successes.remove(&name);
-        let failure = failures.remove(&name).filter(|failure| {
+        let failure = failures.remove(&name);
+        // Each queued run is other work, so only a success at its own slot mends it.
+        let mending = match failure.as_ref().filter(|failure| failure.queued.is_some()) {
+            Some(failure) => txn.tx.latest_run(Filter {
+                outcomes: vec![Outcome::Succeeded],
+                ..Filter::slot(&name, failure.slot)
+            })?,
+            None => last_success.clone(),
+        };
+        let failure = failure.filter(|failure| {
             let is_mended = |success: &Run| (success.slot, success.id) > (failure.slot, failure.id);
             failure.acked_at.is_none()
                 && failure.reason != Some(Reason::Stopped)
-                && !last_success.as_ref().is_some_and(is_mended)
+                && !mending.as_ref().is_some_and(is_mended)
         });
         states.push(JobState {
             source,

@@ -89,7 +89,7 @@ pub fn join_line(txn: &mut Transaction<'_>, job: &Job, run: &mut Run) -> StoreRe
     let Some(pool) = &job.pool else { return Ok(()) };
     if run.origin == Origin::Queue {
         // It arrived when it fell due, though only the first of a job's queue stands in the line.
-        run.join_line(&pool.name, run.slot.max(run.not_before).min(txn.now).as_microsecond());
+        run.join_line(&pool.name, run.not_before.min(txn.now).as_microsecond());
         return Ok(());
     }
     let last = if run.ticket.is_none() { txn.tx.last_ticket(&pool.name)? } else { None };

@@ -11,6 +11,7 @@ mod laptop;
 mod pauses;
 mod pools;
 mod pruning;
+mod queue;
 mod results;
 mod sequels;
 mod sleep;

@@ -134,7 +134,8 @@ pub fn none_too_late(record: &Record, _: &Remains) -> Verdict {
 
 pub fn none_after_success(record: &Record, _: &Remains) -> Verdict {
     let mut done = BTreeMap::new();
-    for (index, start) in record.starts.iter().enumerate() {
+    for (index, start) in record.starts.iter().enumerate().filter(|(_, it)| it.run.queued.is_none())
+    {
         let run = &start.run;
         let key = (&run.job, run.local_slot.date());
         // Only the latest done marks outlast their rows.

@@ -6,6 +6,7 @@ mod chains;
 mod limits;
 mod orphans;
 mod progress;
+mod queue;
 mod quotas;
 mod slots;
 mod waits;
@@ -32,6 +33,9 @@ const CHECKS: &[(&str, Check)] = &[
     ("slots", slots::all_accounted_for),
     ("slots", slots::none_invented),
     ("slots", slots::history_agrees),
+    ("queue", queue::each_starts_as_asked),
+    ("queue", queue::in_order),
+    ("queue", queue::none_lost_or_added_twice),
     ("limits", limits::no_overlap),
     ("limits", limits::no_pool_exceeded),
     ("quotas", quotas::none_exceeded),

@@ -1,0 +1,239 @@
+//! Queued runs, and the long wait that they share with `after` runs.
+
+use offpeak_core::model::claims::Claims;
+use offpeak_core::model::job::{CatchUp, Job, Overlap};
+use offpeak_core::model::notice::Kind;
+use offpeak_core::model::period::Unit;
+use offpeak_core::model::policy::Policy;
+use offpeak_core::model::quota::Rules;
+use offpeak_core::model::run::Outcome;
+use offpeak_core::model::schedule::SkipDates;
+use offpeak_core::notice::delivery;
+use offpeak_core::quota::{self, Until};
+use offpeak_core::run::control;
+use offpeak_core::run::queue::Addition;
+
+use crate::laptop::*;
+
+/// With a quota `ai`, and a channel for notices.
+fn laptop(per_day: u64, jobs: impl Into<Vec<Job>>) -> Laptop {
+    let (mut policy, jobs) = (Policy::default(), jobs.into());
+    let timezone = "Asia/Tokyo".parse().ok();
+    let rules = Rules { per: [(Unit::Day, per_day)].into(), timezone, ..Rules::default() };
+    policy.quotas.rules.insert("ai".parse().unwrap(), rules);
+    policy.audience.channels.push("command".into());
+    policy.claims = Claims::new(&jobs, 0);
+    Laptop::with_policy("01 07:00", policy, jobs)
+}
+
+fn charged(job: Job) -> Job {
+    Job { quota: vec!["ai".parse().unwrap()], ..job }
+}
+
+impl Laptop {
+    /// `time` is empty for now.
+    fn add(&self, job: &Job, time: &str) {
+        let at = (!time.is_empty()).then(|| at(time));
+        self.queue(job, Addition { at, ..Addition::default() }).unwrap();
+        self.run_for(length("0s"));
+    }
+
+    fn hold_ai(&self, time: &str) {
+        let on = "ai".parse().unwrap();
+        self.transact(|txn| quota::hold(txn.tx, &txn.policy.quotas, &on, Until::For(length(time))))
+            .unwrap();
+    }
+
+    /// The numbers of the runs that started, in that order.
+    fn started(&self) -> Vec<i64> {
+        let mut runs = self.history().unwrap();
+        runs.sort_by_key(|run| run.started_at);
+        runs.iter().filter(|run| run.started_at.is_some()).map(|run| run.id).collect()
+    }
+
+    fn notice_kinds(&self) -> Vec<Kind> {
+        let backlogs = self.transact(|txn| Ok(delivery::backlogs(txn)?)).unwrap();
+        backlogs.iter().flat_map(|backlog| &backlog.notices).map(|notice| notice.kind).collect()
+    }
+}
+
+#[test]
+fn runs_go_by_their_time_and_then_by_their_arrival() {
+    let a = job("a", "");
+    let laptop = laptop(9, []);
+    (0..5).for_each(|_| laptop.cue("a", "10m", 0));
+    ["01 09:00", "01 08:00", "01 08:00", "", ""].into_iter().for_each(|time| laptop.add(&a, time));
+    laptop.until("01 12:00");
+    assert_eq!(laptop.started(), [4, 5, 2, 3, 1]);
+    assert_eq!(laptop.starts("a"), ["01 07:00", "01 07:10", "01 08:00", "01 08:10", "01 09:00"]);
+}
+
+#[test]
+fn a_time_that_passed_with_the_power_off_still_runs_with_no_gap_between_runs() {
+    let a = Job { catch_up: CatchUp::Never, ..job("a", "") };
+    let laptop = laptop(9, [a.clone()]);
+    (0..3).for_each(|_| laptop.add(&a, "02 03:00"));
+    laptop.off_until("20 12:00");
+    assert_eq!(laptop.starts("a"), ["20 12:00"; 3]);
+}
+
+#[test]
+fn no_wrong_clock_starts_a_run_before_its_time_or_changes_the_order() {
+    let a = job("a", "");
+    let laptop = laptop(9, [a.clone()]);
+    laptop.add(&a, "01 12:00");
+    laptop.set_clock(at("1970-01-02 00:00"));
+    laptop.run_for(length("1h"));
+    laptop.set_clock(at("01 08:00"));
+    (0..4).for_each(|_| laptop.cue("a", "1m", 0));
+    (0..2).for_each(|_| laptop.add(&a, ""));
+    laptop.set_clock(at("01 07:30"));
+    laptop.add(&a, "01 13:00");
+    laptop.add(&a, "");
+    laptop.until("01 11:59");
+    assert_eq!(laptop.starts("a").len(), 3);
+    assert_eq!(laptop.started().last(), Some(&5));
+}
+
+#[test]
+fn a_queued_run_neither_obeys_nor_satisfies_once_per_and_no_slot_replaces_it() {
+    let a = Job { once_per: Some(Unit::Day), overlap: Overlap::Queue, ..job("a", "08:00") };
+    let laptop = laptop(9, [a.clone()]);
+    ["", "01 09:00", "03 09:00"].into_iter().for_each(|time| laptop.add(&a, time));
+    laptop.until("03 12:00");
+    let starts = ["01 07:00", "01 08:00", "01 09:00", "02 08:00", "03 08:00", "03 09:00"];
+    assert_eq!(laptop.starts("a"), starts);
+}
+
+#[test]
+fn a_queued_run_waits_for_a_scheduled_one_of_a_job_that_skips_overlaps() {
+    let a = job("a", "08:00");
+    let laptop = laptop(9, [a.clone()]);
+    laptop.cue("a", "1h", 0);
+    laptop.add(&a, "01 08:30");
+    laptop.until("01 12:00");
+    assert_eq!(laptop.starts("a"), ["01 08:00", "01 09:00"]);
+}
+
+#[test]
+fn a_queued_run_waits_out_a_pause_quiet_hours_and_skip_dates() {
+    let dates = SkipDates::new(["2027-03-02", "2027-03-03"].map(|date| date.parse().unwrap()));
+    let a = quiet(job("a", ""), "00:00-06:00").with_skip_dates(dates);
+    let laptop = laptop(9, [a.clone()]);
+    laptop.transact(|txn| Ok(control::pause(txn, None, Some(at("01 10:00")), None)?)).unwrap();
+    ["", "02 12:00", "02 12:00"].into_iter().for_each(|time| laptop.add(&a, time));
+    laptop.until("05 00:00");
+    assert_eq!(laptop.starts("a"), ["01 10:00", "04 06:00", "04 06:00"]);
+}
+
+#[test]
+fn when_a_hold_ends_the_runs_of_several_jobs_start_in_order_within_their_pool() {
+    let [a, b] = ["a", "b"].map(|name| charged(pooled(job(name, ""), 1)));
+    let laptop = laptop(9, [a.clone(), b.clone()]);
+    laptop.hold_ai("5h");
+    for job in [&a, &a, &b, &a, &b] {
+        laptop.cue(job.name.as_str(), "10m", 0);
+        laptop.add(job, "");
+        laptop.run_for(length("1s"));
+    }
+    assert_eq!(laptop.processes().len(), 1);
+    laptop.until("01 12:45");
+    assert_eq!((laptop.started(), &*laptop.starts("a")[0]), (vec![1, 2, 3, 4, 5], "01 12:00"));
+}
+
+#[test]
+fn runs_that_may_overlap_start_in_order_as_seats_come_free() {
+    let a = Job { overlap: Overlap::Allow, ..pooled(job("a", ""), 2) };
+    let laptop = laptop(9, [a.clone()]);
+    ["30m", "10m", "10m", "10m"].into_iter().for_each(|takes| laptop.cue("a", takes, 0));
+    (0..4).for_each(|_| laptop.add(&a, "01 08:00"));
+    laptop.until("01 12:00");
+    assert_eq!(laptop.starts("a"), ["01 08:00", "01 08:00", "01 08:10", "01 08:20"]);
+    assert_eq!(laptop.started(), [1, 2, 3, 4]);
+}
+
+#[test]
+fn a_queue_that_moves_once_a_day_outlasts_seven_days() {
+    let a = charged(job("a", ""));
+    let laptop = laptop(1, [a.clone()]);
+    (0..9).for_each(|_| laptop.add(&a, ""));
+    laptop.until("09 00:00");
+    assert_eq!(laptop.starts("a")[7..], ["08 00:00", "09 00:00"]);
+    assert_eq!(laptop.notice_kinds(), []);
+}
+
+#[test]
+fn a_queue_that_cannot_move_gives_up_together_after_seven_days_and_each_run_is_reported() {
+    let a = Job { retries: 2, ..charged(job("a", "")) };
+    let laptop = laptop(9, [a.clone()]);
+    laptop.hold_ai("30d");
+    (0..3).for_each(|_| laptop.add(&a, ""));
+    laptop.until("08 06:59");
+    assert!(laptop.runs("a").iter().all(|run| run.outcome == Outcome::Pending));
+    laptop.until("08 07:00");
+    assert_eq!(laptop.notice_kinds(), [Kind::GaveUp; 3]);
+    assert!(laptop.rows("a").iter().all(|row| row.ends_with("failed quota")));
+}
+
+#[test]
+fn the_seven_days_count_awake_time_and_outlast_restarts_of_the_daemon() {
+    let next =
+        Job { after: Some("a".parse().unwrap()).into_iter().collect(), ..charged(job("next", "")) };
+    let leader = Job { followers: vec![next.name.clone()], ..job("a", "") };
+    let laptop = laptop(9, [leader, Job { overlap: Overlap::Queue, ..next }]);
+    laptop.hold_ai("60d");
+    laptop.run("a");
+    laptop.sleep_until("11 07:00");
+    for day in 12..=17 {
+        laptop.until(&format!("{day} 07:30"));
+        laptop.restart_daemon();
+    }
+    assert_eq!(laptop.rows("next"), ["01 07:00 pending quota"]);
+    laptop.until("18 12:00");
+    assert_eq!(laptop.rows("next"), ["01 07:00 failed quota"]);
+    assert_eq!(laptop.notice_kinds(), [Kind::GaveUp]);
+}
+
+#[test]
+fn a_queued_run_leaves_the_quota_to_a_higher_priority_and_takes_what_is_left() {
+    let vital = Job { priority: 1, ..charged(job("vital", "2027-03-01 20:00")) };
+    let a = charged(job("a", ""));
+    let laptop = laptop(2, [a.clone(), vital]);
+    (0..2).for_each(|_| laptop.add(&a, ""));
+    laptop.until("02 12:00");
+    assert_eq!(laptop.all_starts(), ["a 01 07:00", "vital 01 20:00", "a 02 00:00"]);
+}
+
+#[test]
+fn a_run_whose_job_is_removed_is_reported_but_a_slow_edit_is_waited_for() {
+    let [a, b] = ["a", "b"].map(|name| job(name, ""));
+    let laptop = laptop(9, [a.clone(), b.clone()]);
+    for job in [&a, &b] {
+        laptop.queue(job, Addition::default()).unwrap();
+    }
+    laptop.edit([]);
+    laptop.until("01 07:00:05");
+    laptop.edit([b]);
+    laptop.until("01 07:01");
+    assert_eq!(laptop.all_starts(), ["b 01 07:00:05"]);
+    assert_eq!(laptop.notice_kinds(), [Kind::GaveUp]);
+}
+
+/// Transactions are counted, not timed, so the answer is the same on every machine.
+#[test]
+fn a_run_of_a_long_queue_takes_no_more_transactions_than_one_of_a_short_queue() {
+    let transactions = |runs: u32| {
+        let a = job("a", "");
+        let (laptop, count) = (laptop(9, [a.clone()]), std::rc::Rc::new(std::cell::Cell::new(0)));
+        (0..runs).for_each(|_| _ = laptop.queue(&a, Addition::default()).unwrap());
+        let counter = count.clone();
+        laptop.meddle(move |_, _, _| {
+            counter.update(|count| count + 1);
+            None
+        });
+        laptop.until("01 07:00");
+        assert_eq!(laptop.starts("a").len(), runs as usize);
+        count.get()
+    };
+    assert!(transactions(300) <= 11 * transactions(30));
+}

@@ -1,0 +1,37 @@
+//! A queued run stays on the host that queued it.
+
+use offpeak_test_server::Server;
+
+use super::Host;
+use crate::queue::kills::{JOBS, drain_under_kills};
+use crate::sandbox::Background;
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_queue_drains_on_its_own_host_while_that_hosts_daemon_is_killed() {
+    let server = Server::start();
+    let [a, b] = ["a", "b"].map(|name| Host::new(name, &server.url(), JOBS));
+    let _bystander = Background::quiet(&mut b.command("daemon"));
+    drain_under_kills(&a, &|line| a.command(line));
+    assert!(a.column("history work", "host").iter().all(|host| host == "a"));
+    assert_eq!(b.read("record"), "");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_host_with_no_daemon_holds_up_no_other_and_any_host_can_cancel() {
+    let server = Server::start();
+    let jobs = "[jobs.j]\ncommand = 'cat >> got'";
+    let [a, b] = ["a", "b"].map(|name| Host::new(name, &server.url(), jobs));
+    let add = |host: &Host, line: &str| host.json(&format!("queue add j {line}"))["id"].clone();
+    let (first, second) = (add(&a, "--id one --input first"), add(&a, "--input second"));
+    assert_eq!(add(&b, "--id one --input other"), first);
+    let _daemon = b.spawn("daemon");
+    b.run(&format!("queue wait {}", add(&b, "--input third"))).expect(0);
+    assert_eq!(b.column("queue list", "host"), ["a", "a"]);
+
+    b.run(&format!("queue cancel {second}")).expect(0);
+    let _daemon = a.spawn("daemon");
+    b.run(&format!("queue wait {first}")).expect(0);
+    assert_eq!([a.read("got"), b.read("got")], ["first", "third"]);
+}
