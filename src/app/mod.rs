@@ -21,6 +21,7 @@ pub mod plan;
 pub mod queue;
 pub mod quota;
 pub mod reporter;
+pub mod result;
 pub mod retry;
 pub mod service;
 pub mod sources;

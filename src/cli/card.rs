@@ -1,14 +1,13 @@
 //! `offpeak card`.
 
-use std::num::NonZeroU32;
 use std::path::Path;
 use std::time::Duration;
 
+use offpeak_core::model::amount::Cost;
 use offpeak_core::model::card::{CardData, Source, State};
 use offpeak_core::model::duration;
 use offpeak_core::model::input::InputError;
 use offpeak_core::model::name::{CardId, QuotaRef};
-use offpeak_core::model::quota::Charge;
 use offpeak_core::quota::{Change, Request, When};
 
 use super::{show, times};
@@ -131,9 +130,9 @@ struct Add {
     #[arg(long, value_parser = times::day)]
     date: Option<When>,
 
-    /// How much of the quota it uses [default: 1]
-    #[arg(long, value_name = "N", value_parser = Charge::parse_cost)]
-    cost: Option<NonZeroU32>,
+    /// How much of the quota it uses: a count, or dollars [default: 1]
+    #[arg(long, value_name = "N")]
+    cost: Option<Cost>,
 
     /// JSON for the job, up to 64 KiB; @FILE reads a file, and @- stdin
     #[arg(long, value_name = "JSON", allow_negative_numbers = true)]

@@ -13,6 +13,7 @@ mod notify;
 mod queue;
 mod quota;
 mod report;
+mod result;
 mod retry;
 mod run;
 mod service;
@@ -70,6 +71,7 @@ commands! {
     Queue(queue::Args) => queue::run,
     Daemon(daemon::Args) => daemon::run,
     Wait(wait::Args) => wait::run,
+    Result(result::Args) => result::run,
     Status(report::StatusArgs) => report::status,
     Why(report::Why) => report::why,
     Logs(logs::Args) => logs::run,

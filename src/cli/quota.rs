@@ -1,15 +1,14 @@
 //! `offpeak quota`.
 
-use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::civil::Date;
+use offpeak_core::model::amount::Cost;
 use offpeak_core::model::card::Source;
 use offpeak_core::model::duration;
 use offpeak_core::model::name::{Account, CardId, QuotaRef};
-use offpeak_core::model::quota::Charge;
 use offpeak_core::model::schedule::parse_date;
 use offpeak_core::quota::{Record, Until, When};
 
@@ -55,7 +54,9 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
         }
         Action::Hold(args) => {
             let until = args.until.or(args.length.map(Until::For)).unwrap_or(Until::Lifted);
-            show(&quota::hold(globals, args.quota, until)?, globals)
+            let report = quota::hold(globals, args.quota, &until, args.extend)?;
+            report.warning().inspect(|warning| output::warn(warning));
+            show(&report, globals)
         }
         Action::Import(args) => import(args, globals),
         Action::Export(args) => export(args, globals),
@@ -108,9 +109,9 @@ struct RecordArgs {
     #[arg(long, value_name = "TIME", value_parser = times::past)]
     at: Option<When>,
 
-    /// How much of the quota it used
-    #[arg(long, value_name = "N", default_value = "1", value_parser = Charge::parse_cost)]
-    cost: NonZeroU32,
+    /// How much of the quota it used: a count, or dollars
+    #[arg(long, value_name = "N", default_value = "1")]
+    cost: Cost,
 
     /// The post's address or path, for `quota export`
     #[arg(long)]
@@ -120,12 +121,13 @@ struct RecordArgs {
 /// Stop all use until a time, when a provider says "come back later"
 ///
 /// Runs wait for the end of the hold if it comes within their queue_limit, and cards move past it.
-/// A new hold replaces the old one.
+/// A new hold replaces the old one, with a warning if it ends sooner.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   offpeak quota hold claude --until 15:00
   offpeak quota hold qiita/me --for 2h
+  offpeak quota hold claude --extend --until '3pm (Asia/Tokyo)'
   offpeak quota hold claude --lift")]
 #[command(group = clap::ArgGroup::new("end").required(true))]
 struct Hold {
@@ -133,7 +135,7 @@ struct Hold {
     #[arg(value_name = "QUOTA[/ACCOUNT]")]
     quota: QuotaRef,
 
-    /// An instant, or a date or time in the quota's zone; 15:00 or 3pm is the next one
+    /// An instant, @EPOCH, a date or time in the quota's zone, or a provider's words for it
     #[arg(long, group = "end", value_name = "TIME", value_parser = times::future)]
     until: Option<Until>,
 
@@ -144,6 +146,10 @@ struct Hold {
     /// End the hold now, and bring back the cards that it moved
     #[arg(long, group = "end")]
     lift: bool,
+
+    /// Never shorten a hold: one that ends later stays as it is
+    #[arg(long, conflicts_with = "lift")]
+    extend: bool,
 }
 
 /// Read an existing ledger of posts, in CSV, JSON or JSON Lines

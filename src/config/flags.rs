@@ -24,6 +24,14 @@ pub struct JobFlags {
     #[arg(long, value_name = "TIME")]
     day_starts: Option<String>,
 
+    /// When a week begins, such as Sun or "Thu 21:00" [default: Mon]
+    #[arg(long, value_name = "DAY")]
+    week_starts: Option<String>,
+
+    /// The day on which a month begins [default: 1]
+    #[arg(long, value_name = "N")]
+    month_starts: Option<String>,
+
     /// Wait until this URL or HOST:PORT is reachable; may be repeated
     #[arg(long, value_name = "TARGET")]
     needs: Vec<String>,
@@ -176,6 +184,8 @@ impl JobFlags {
         Ok(vec![
             ("once_per", one(&self.once_per)),
             ("day_starts", one(&self.day_starts)),
+            ("week_starts", one(&self.week_starts)),
+            ("month_starts", one(&self.month_starts)),
             ("needs", list(&self.needs)),
             ("wait_limit", one(&self.wait_limit)),
             ("only_if", one(&self.only_if)),

@@ -217,6 +217,24 @@ pub const KEYS: &[Key<Draft>] = &[
         },
     },
     Key {
+        name: "week_starts",
+        about: "When the job's week begins: a weekday, with or without a time. Default: Mon.",
+        shape: shape::text,
+        read: |draft, node, _| {
+            draft.job.calendar.week_starts = Some(value::parsed(node)?);
+            Ok(())
+        },
+    },
+    Key {
+        name: "month_starts",
+        about: "The day on which the job's month begins. Default: 1.",
+        shape: shape::day_of_month,
+        read: |draft, node, _| {
+            draft.job.calendar.month_starts = Some(value::number(node, 1..=31)?);
+            Ok(())
+        },
+    },
+    Key {
         name: "needs",
         about: "Destinations that must be reachable before it starts.",
         shape: shape::texts,
@@ -265,7 +283,7 @@ pub const KEYS: &[Key<Draft>] = &[
     Key {
         name: "quota",
         about: "Quotas charged at the start: a name, a list, or a table of costs.",
-        shape: || shape::either([shape::texts(), shape::named(shape::positive())]),
+        shape: || shape::either([shape::texts(), shape::named(shape::amount())]),
         read: read_charges,
     },
     Key {
@@ -499,8 +517,7 @@ fn read_charges(draft: &mut Draft, node: &Node, reader: &mut Reader) -> Read<()>
     for item in value::items(node) {
         match item.get_ref() {
             DeValue::Table(costs) => written.extend(costs.iter().map(|(name, cost)| {
-                let charge =
-                    Charge { to: value::name(name)?, cost: value::number(cost, value::POSITIVE)? };
+                let charge = Charge { to: value::name(name)?, cost: value::parsed(cost)? };
                 Ok((name.span(), charge))
             })),
             _ => written.push(value::parsed(item).map(|charge: Charge| (item.span(), charge))),
@@ -509,7 +526,7 @@ fn read_charges(draft: &mut Draft, node: &Node, reader: &mut Reader) -> Read<()>
     let mut seen = BTreeSet::new();
     draft.job.quota.clear();
     for entry in written {
-        let Some((span, charge)) = reader.keep(entry) else { continue };
+        let Some((span, mut charge)) = reader.keep(entry) else { continue };
         let usable = match seen.insert(charge.to.clone()) {
             true => known_quota(&charge.to, reader),
             false => Err(InputError::new(format!(
@@ -518,6 +535,13 @@ fn read_charges(draft: &mut Draft, node: &Node, reader: &mut Reader) -> Read<()>
             ))
             .with_hint("name it once, with a cost if a run uses more than 1")),
         };
+        let usable = usable.and_then(|()| {
+            // The unit of a quota whose file could not be read is not known.
+            if !reader.quotas_missing {
+                charge.cost = reader.policy.quotas.cost(&charge.to.quota, charge.cost)?;
+            }
+            Ok(())
+        });
         reader.keep(usable.map_err(|error| Problem::new(span, error).reference()));
         draft.job.quota.push(charge);
     }

@@ -123,6 +123,15 @@ pub mod shape {
         json!({ "type": "integer", "minimum": 1 })
     }
 
+    /// A count, or dollars.
+    pub fn amount() -> Value {
+        json!({ "type": "number", "minimum": 0 })
+    }
+
+    pub fn day_of_month() -> Value {
+        json!({ "type": "integer", "minimum": 1, "maximum": 31 })
+    }
+
     pub fn switch() -> Value {
         json!({ "type": "boolean" })
     }

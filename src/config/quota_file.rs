@@ -116,6 +116,8 @@ fn read_rules(
     for (name, raw) in &written {
         if key::find(quota_keys::KEYS, name.get_ref()).is_none() {
             reader.warnings.extend(other_keys::ignored_limit(name.get_ref(), raw, &place));
+        } else if name.get_ref() == "unit" && !other_keys::is_our_unit(raw) {
+            // Many files have a `unit` of their own, such as "posts".
         } else if ours.contains_key(name) {
             let message = format!("{} is given twice", text::quoted(name.get_ref()));
             reader.problems.push(value::refuse(name, message, "remove one of the two"));
@@ -135,8 +137,14 @@ fn read_rules(
     Some(rules)
 }
 
-/// The value of one of our keys. Only `rolling` is an object.
+/// The value of one of our keys. Only `rolling` is an object, or a list of them.
 fn read_value<'j>(json: &str, raw: &'j RawValue, reader: &mut Reader) -> Node<'j> {
+    let Some(items) = json::items(raw) else { return read_item(json, raw, reader) };
+    let items = items.into_iter().map(|item| read_item(json, item, reader));
+    Spanned::new(span(json, raw), DeValue::Array(items.collect()))
+}
+
+fn read_item<'j>(json: &str, raw: &'j RawValue, reader: &mut Reader) -> Node<'j> {
     let mut node = scalar(json, raw);
     if let Some(inner) = entries(json, raw) {
         if let Some(switch) = switch_off(&inner) {

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use jiff::civil::Date;
+use offpeak_core::model::amount::{Amount, Cost};
 use offpeak_core::model::card::{CardView, State};
 use offpeak_core::model::name::{Account, CardId, QuotaName};
 use offpeak_core::model::text;
@@ -28,7 +29,7 @@ pub struct CardJson<'a> {
     state: State,
     /// As it was typed, so that no number loses a digit.
     data: Option<&'a RawValue>,
-    cost: u32,
+    cost: Amount,
     pinned: bool,
     started_at: Option<String>,
     run: Option<i64>,
@@ -45,7 +46,7 @@ impl<'a> From<&'a CardView> for CardJson<'a> {
             due: due.map(|due| zone.rfc3339(due)),
             state: card.state,
             data: data.as_ref().and_then(|data| serde_json::from_str(data.as_str()).ok()),
-            cost: card.cost.get(),
+            cost: card.cost.amount(),
             pinned: card.pinned,
             started_at: card.started_at.map(|at| zone.rfc3339(at)),
             run: card.run,
@@ -138,7 +139,7 @@ fn detail(view: &CardView) -> String {
     let details = [
         view.due.is_none().then(|| "no room".into()),
         view.card.pinned.then(|| "pinned".into()),
-        (view.card.cost.get() > 1).then(|| format!("cost {}", view.card.cost)),
+        (view.card.cost != Cost::ONE).then(|| format!("cost {}", view.card.cost)),
         view.data.as_ref().map(|data| {
             let words: Vec<_> = data.as_str().split_whitespace().take(30).collect();
             text::printable(&words.join(" ")).into()
@@ -182,7 +183,7 @@ impl View for Story {
             ("due", view.due.filter(|_| card.state.is_waiting()).map(|due| view.zone.rfc3339(due))),
             ("waits", waits_because.clone()),
             ("pinned", card.pinned.then(|| "yes".into())),
-            ("cost", (card.cost.get() > 1).then(|| card.cost.to_string())),
+            ("cost", (card.cost != Cost::ONE).then(|| card.cost.to_string())),
             ("source", card.source.as_ref().map(|source| source.to_string())),
             ("data", view.data.as_ref().map(|data| data.as_str().lines().map(str::trim).collect())),
         ];

@@ -123,15 +123,16 @@ fn pool(pool: &PoolState) -> Value {
 }
 
 fn quota(outlook: &Outlook) -> Value {
-    let today = outlook.days.first();
+    let (today, unit) = (outlook.days.first(), outlook.rules.unit);
     json!({
         "quota": outlook.quota.quota,
         "account": outlook.quota.account,
         "rules": outlook.rules.to_string(),
+        "unit": unit,
         "today": outlook.today,
-        "used": today.map(|day| day.used),
-        "queued": today.map(|day| day.queued),
-        "free": today.map(|day| day.free),
+        "used": today.map(|day| unit.show(day.used)),
+        "queued": today.map(|day| unit.show(day.queued)),
+        "free": today.map(|day| unit.show(day.free)),
         "held_until": outlook.held_until.map(|at| outlook.zone.rfc3339(at)),
         "next_free": outlook.next_free.map(|at| outlook.zone.rfc3339(at)),
         "waiting": outlook.waiting,

@@ -97,6 +97,17 @@ pub fn warnings(recorded: &Recorded) -> impl Iterator<Item = String> {
     }))
 }
 
+impl HoldReport {
+    /// Two jobs that meet different limits would otherwise undo each other's holds unnoticed.
+    pub fn warning(&self) -> Option<String> {
+        let earlier = self.held.shortened_from.filter(|_| !self.was_lift)?;
+        let (on, earlier) = (&self.on, self.held.zone.rfc3339(earlier));
+        Some(format!(
+            "this shortens the hold on {on}, which was until {earlier}; --extend never shortens a hold"
+        ))
+    }
+}
+
 impl View for HoldReport {
     fn json(&self) -> impl Serialize {
         let Self { on, held, .. } = self;
@@ -142,13 +153,14 @@ impl View for Vec<Outlook> {
 }
 
 fn as_json(outlook: &Outlook) -> Value {
+    let unit = outlook.rules.unit;
     let day = |day: &Day| {
         let cards = day.cards.iter().map(|(id, state)| json!({"id": id, "state": state}));
         json!({
             "date": day.date,
-            "used": day.used,
-            "queued": day.queued,
-            "free": day.free,
+            "used": unit.show(day.used),
+            "queued": unit.show(day.queued),
+            "free": unit.show(day.free),
             "free_or_more": day.free_or_more,
             "cards": cards.collect::<Vec<_>>(),
         })
@@ -157,6 +169,7 @@ fn as_json(outlook: &Outlook) -> Value {
         "quota": outlook.quota.quota,
         "account": outlook.quota.account,
         "rules": outlook.rules.to_string(),
+        "unit": unit,
         "timezone": outlook.zone,
         "today": outlook.today,
         "held_until": outlook.held_until.map(|at| outlook.zone.rfc3339(at)),
@@ -171,13 +184,14 @@ fn as_json(outlook: &Outlook) -> Value {
 
 fn write_calendar(out: &mut dyn Write, outlook: &Outlook) -> io::Result<()> {
     let Outlook { quota, rules, zone, now, .. } = outlook;
-    let turn = rules.day_starts.map(|time| format!(", days from {}", time.strftime("%H:%M")));
-    writeln!(out, "{}: {rules} ({zone}{})", style::heading(quota), turn.unwrap_or_default())?;
+    writeln!(out, "{}: {rules} ({zone}{})", style::heading(quota), rules.period_starts())?;
 
     let mut calendar = Table::new(&["  DATE", "USED", "QUEUED", "FREE", "", "CARDS"]);
     let fullest = outlook.days.iter().map(|day| day.used + day.queued + day.free).max();
     for day in &outlook.days {
-        let count = |count: u64| if count == 0 { style::faint("-") } else { count.to_string() };
+        let count = |count: u64| {
+            if count == 0 { style::faint("-") } else { rules.unit.show(count).to_string() }
+        };
         let mark = if day.date == outlook.today { '>' } else { ' ' };
         calendar.row([
             format!("{mark} {}", day.date.strftime("%a %Y-%m-%d")),
@@ -215,7 +229,7 @@ fn write_calendar(out: &mut dyn Write, outlook: &Outlook) -> io::Result<()> {
 /// One mark for each use, or for a share of the fullest day. A count above 0 gets a mark.
 fn bar(day: &Day, fullest: u64) -> String {
     let marks = |mark: &str, count: u64| {
-        let scaled = (count * BAR_WIDTH + fullest / 2) / fullest.max(1);
+        let scaled = count.saturating_mul(BAR_WIDTH).saturating_add(fullest / 2) / fullest.max(1);
         mark.repeat(scaled.max(1).min(count) as usize)
     };
     if day.used + day.queued + day.free == 0 {

@@ -3,9 +3,12 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
+use offpeak_core::model::amount::Usd;
+use offpeak_core::model::card::Source;
 use offpeak_core::model::cause::{Reason, RunId};
 use offpeak_core::model::duration::rough;
 use offpeak_core::model::name::{CardId, HostName, JobName, PoolName, QuotaRef};
+use offpeak_core::model::result::Summary;
 use offpeak_core::model::run::{Origin, Outcome, Run};
 use offpeak_core::model::text::printable;
 use offpeak_core::model::zone::Zone;
@@ -16,6 +19,7 @@ use serde_json::json;
 use crate::app::dry_run::DryRun;
 use crate::app::log_reader::decode;
 use crate::app::logs::LogPart;
+use crate::app::result::Reported;
 use crate::base::output::style;
 use crate::base::output::table::Table;
 use crate::view::View;
@@ -33,6 +37,9 @@ pub struct RunView<'a> {
     outcome: Outcome,
     reason: Option<Reason>,
     detail: &'a str,
+    summary: Option<&'a Summary>,
+    cost_usd: Option<f64>,
+    source: Option<&'a Source>,
     attempt: u32,
     origin: Origin,
     host: &'a HostName,
@@ -60,6 +67,9 @@ impl<'a> RunView<'a> {
             outcome: run.outcome,
             reason: run.reason,
             detail: &run.detail,
+            summary: run.result.summary.as_ref(),
+            cost_usd: run.result.cost.map(Usd::dollars),
+            source: run.result.source.as_ref(),
             attempt: run.attempt,
             origin: run.origin,
             host: &run.host,
@@ -73,13 +83,26 @@ impl<'a> RunView<'a> {
     }
 }
 
-/// What a row of a table says of a run beside its outcome: its card, its attempt, and why.
+/// What a row of a table says of a run beside its outcome: its card, its attempt, why, and its result.
 pub fn detail(run: &Run) -> String {
     let card = run.card.as_ref().map(|(_, id)| format!("card {id}"));
     let attempt = (run.attempt > 1 && run.reason != Some(Reason::Retry))
         .then(|| format!("attempt {}", run.attempt));
     let detail = Some(printable(&run.detail).into_owned()).filter(|detail| !detail.is_empty());
-    [card, attempt, detail].into_iter().flatten().collect::<Vec<_>>().join("; ")
+    let cost = run.result.cost.map(|cost| cost.to_string());
+    let summary = run.result.summary.as_ref().map(|summary| summary.line(100));
+    [card, attempt, detail, cost, summary].into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+impl View for Reported {
+    fn json(&self) -> impl Serialize {
+        RunView::new(&self.run, &self.zone)
+    }
+
+    /// Nothing, because it would become part of the job's own output.
+    fn text(&self, _: &mut dyn Write) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 pub fn pause(pause: &offpeak_core::ports::records::Pause, zone: &Zone) -> serde_json::Value {

@@ -251,8 +251,8 @@ impl Screen<'_> {
             };
             table.row([
                 self.name(&quota.quota),
-                today.used.to_string(),
-                today.queued.to_string(),
+                quota.rules.unit.show(today.used).to_string(),
+                quota.rules.unit.show(today.queued).to_string(),
                 room,
                 quota.rules.to_string(),
             ]);

@@ -138,9 +138,15 @@ fn quotas(out: &mut Gauges, quotas: &[Outlook]) {
         });
         out.add(name, help, samples);
     };
-    add("quota_used", "Use on the quota's present date.", |it| Some(it.days.first()?.used as f64));
-    add("quota_queued", "Cards booked for that date.", |it| Some(it.days.first()?.queued as f64));
-    add("quota_free", "Room left on that date.", |it| Some(it.days.first()?.free as f64));
+    add("quota_used", "Use on the quota's present date.", |it| {
+        Some(it.rules.unit.show(it.days.first()?.used).to_f64())
+    });
+    add("quota_queued", "Cards booked for that date.", |it| {
+        Some(it.rules.unit.show(it.days.first()?.queued).to_f64())
+    });
+    add("quota_free", "Room left on that date.", |it| {
+        Some(it.rules.unit.show(it.days.first()?.free).to_f64())
+    });
     add("quota_held", "Whether the quota is on hold.", |it| flag(it.held_until.is_some()));
     add("cards_waiting", "Draft and queued cards.", |it| Some(it.waiting as f64));
     add("cards_unknown", "Cards that may have been posted.", |it| Some(it.unknown.len() as f64));

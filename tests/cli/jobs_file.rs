@@ -128,7 +128,10 @@ fn every_key_reaches_its_place() {
     assert_eq!(policy.quotas.zone.name(), "Asia/Tokyo");
     let rules: Vec<_> = policy.quotas.rules.values().collect();
     assert_eq!((rules[0].per[&Unit::Day], rules[0].usable(50)), (50, 45));
-    assert_eq!(rules[0].rolling.map(|rule| (rule.limit, rule.within)), Some((5, seconds(86_400))));
+    assert_eq!(
+        rules[0].rolling.first().map(|rule| (rule.limit, rule.within)),
+        Some((5, seconds(86_400)))
+    );
     assert_eq!(rules[1].min_gap, Some(seconds(60)));
     let hook = &settings.notify.webhooks[1];
     assert_eq!(hook.address, WebhookAddress::Env("HOOK".into()));

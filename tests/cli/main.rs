@@ -27,6 +27,7 @@ mod liveness;
 mod logs;
 mod man;
 mod manual;
+mod money;
 mod notify;
 mod ping;
 mod plan;

@@ -121,6 +121,79 @@ fn a_hold_moves_cards_and_lifting_it_brings_them_back() {
 }
 
 #[test]
+fn a_hold_is_shortened_only_with_a_warning_and_never_by_extend() {
+    let sandbox = limited("per_day = 1");
+    let hold = |flags: &str| {
+        let ran = sandbox.run(&format!("quota hold q {flags} --json")).expect(0);
+        (ran.json()["held_until"].clone(), ran.stderr)
+    };
+    let (long, _) = hold("--extend --for 5h");
+    for shorter in ["--for 1h", "--until 2020-01-01"] {
+        assert_eq!(hold(&format!("--extend {shorter}")), (long.clone(), String::new()));
+    }
+    let (longer, warning) = hold("--extend --for 6h");
+    assert!(instant(&longer) > instant(&long) && warning.is_empty());
+    let (short, warning) = hold("--for 1h");
+    assert!(instant(&short) < instant(&long));
+    assert!(
+        warning.contains(longer.as_str().unwrap()) && warning.contains("--extend"),
+        "{warning}"
+    );
+    assert_eq!(hold("--for 2h").1, "");
+    sandbox.run("quota hold q --extend --lift").expect(2);
+    assert_eq!(hold("--lift"), (Value::Null, String::new()));
+}
+
+#[test]
+fn a_hold_ends_when_a_provider_says() {
+    let sandbox = limited("per_day = 1");
+    let now = offpeak::os::clock::now().as_second() / 60 * 60;
+    let ahead = |minutes: i64| Timestamp::from_second(now + minutes * 60).unwrap();
+    let said = |at: Timestamp, form| at.in_tz("Asia/Kolkata").unwrap().strftime(form).to_string();
+    let local = |at: Timestamp, form| NOON.civil(at).strftime(form).to_string();
+    let (soon, later) = (ahead(200), ahead(3 * 1440));
+    for (words, meant) in [
+        (said(soon, "@%s"), soon),
+        (said(soon, "%-I:%M%P (%Q)"), soon),
+        (said(later, "%b %-d, %-I:%M%P (%Q)"), later),
+        (said(later, "Weekly limit reached · resets %b %-d at %-I:%M%P (%Q)"), later),
+        (local(later, "%a %-I:%M %p"), later),
+    ] {
+        let held = sandbox.json(&format!("quota hold q --until '{words}'"));
+        assert_eq!(instant(&held["held_until"]), meant, "{words}");
+    }
+    let just_now = local(ahead(-2), "%H:%M");
+    assert_eq!(
+        sandbox.json(&format!("quota hold q --until {just_now}"))["held_until"],
+        Value::Null
+    );
+    sandbox.run("quota hold q --until '3pm (Asia/Tokio)'").expect(2).says("`Asia/Tokyo`");
+    sandbox.run("quota hold q --until 2/9/2026").expect(2).says("more than one way");
+}
+
+#[test]
+fn weeks_and_months_begin_where_the_file_says() {
+    let sandbox = Sandbox::with_jobs(
+        "[quotas.q]\nper_week = 2\nweek_starts = 'Thu 21:00'\n[defaults]\ncommand = 'true'\n\
+         [jobs.charged]\nschedule = '22:00'\nquota = 'q'\n\
+         [jobs.weekly]\nschedule = '09:00'\nonce_per = 'week'\nweek_starts = 'Sun'\n\
+         [jobs.monthly]\nschedule = '09:00'\nonce_per = 'month'\nmonth_starts = 17",
+    );
+    let plan = sandbox.json("plan --from 2027-03-08 --days 11");
+    let days = |job: &str| {
+        let runs = plan["runs"].as_array().unwrap().iter().filter(|run| run["job"] == job);
+        Vec::from_iter(runs.filter_map(|run| run["start"].as_str()?.get(8..10))).join(" ")
+    };
+    assert_eq!(["charged", "weekly", "monthly"].map(days), ["08 09 11 12 18", "08 14", "08 17"]);
+    sandbox.run("quota show q").prints("2 per week (UTC, weeks from Thu 21:00)");
+    for (flag, words) in
+        [("--week-starts Sonday", "not a weekday"), ("--month-starts 32", "1 to 31")]
+    {
+        sandbox.run(&format!("run weekly {flag}")).expect(2).says(words);
+    }
+}
+
+#[test]
 fn words_and_times_of_day_are_read_in_the_quotas_own_calendar() {
     let sandbox = limited(&format!("per_day = 9\ntimezone = \"{}\"", *NOON));
     let far_away = |line: &str| sandbox.json(&format!("--timezone Pacific/Kiritimati {line}"));

@@ -141,15 +141,16 @@ fn just_before(instant: Timestamp) -> Timestamp {
 
 /// The most that one run may cost: its tightest limit, after headroom.
 fn largest_cost(rules: &Rules) -> Option<u64> {
-    let limits = rules.per.values().copied().chain(rules.rolling.map(|rule| rule.limit));
+    let limits = rules.per.values().copied().chain(rules.rolling.iter().map(|rule| rule.limit));
     limits.map(|limit| rules.usable(limit)).min()
 }
 
 fn charges(job: &Job, policy: &Policy, warnings: &mut Vec<Warning>) {
     for charge in &job.quota {
         let most = policy.quotas.rules.get(&charge.to.quota).and_then(largest_cost);
-        if let Some(most) = most.filter(|most| u64::from(charge.cost.get()) > *most) {
-            let (cost, to) = (charge.cost, &charge.to);
+        let unit = policy.quotas.unit(&charge.to.quota);
+        if let Some(most) = most.filter(|most| unit.of(charge.cost) > *most) {
+            let (cost, most, to) = (charge.cost, unit.show(most), &charge.to);
             let text = format!("can never start: it costs {cost}, and quota {to} allows {most}");
             warnings.push(Warning::about(
                 job,

@@ -290,7 +290,7 @@ fn random_policy(rng: &Rng) -> Policy {
         let per_day = (!rng.one_in(3)).then(|| (Unit::Day, limit()));
         let rolling = || Rolling { limit: limit(), within: rng.pick(&[6 * HOUR, DAY]) };
         Rules {
-            rolling: (per_day.is_none() || rng.one_in(4)).then(rolling),
+            rolling: Vec::from_iter((per_day.is_none() || rng.one_in(4)).then(rolling)),
             per: per_day.into_iter().collect(),
             min_gap: rng.one_in(4).then(|| rng.length(MINUTE, HOUR)),
             timezone: rng.pick(&ZONES).parse().ok(),

@@ -1,6 +1,7 @@
 //! The rows of quotas and cards. What a booking reads is always one range of an index.
 
 use jiff::Timestamp;
+use offpeak_core::model::amount::{Cost, Measure, Usd};
 use offpeak_core::model::card::{Card, CardData, Move, Source, State};
 use offpeak_core::model::error::StoreResult;
 use offpeak_core::model::name::{Account, CardId, QuotaName, QuotaRef};
@@ -18,8 +19,9 @@ text_columns!(State, Source, CardData);
 /// Rows in one INSERT. It saves a server's round trips, and its text is the same every time.
 const CHUNK: usize = 32;
 
-const USE_COLUMNS: &str = "id, used_at, cost, run, source, noted_at, also_at, contradicted_by";
-const CARD_COLUMNS: &str = "id, state, cost, ready, pinned, wanted, booked_date, booked_for, turn, \
+const USE_COLUMNS: &str =
+    "id, used_at, cost, millionths, run, source, noted_at, also_at, contradicted_by";
+const CARD_COLUMNS: &str = "id, state, cost, millionths, ready, pinned, wanted, booked_date, booked_for, turn, \
                             booked_at, changed_at, started_at, run, source, moves";
 const MOVE_COLUMNS: &str = "id, number, moved_at, state, booked_date, why";
 const NAMED: &str = "AND id = ?3";
@@ -43,11 +45,39 @@ fn account_key(to: &QuotaRef) -> &str {
     to.account.as_ref().map_or("", Account::as_str)
 }
 
+/// The column `cost`.
+impl ToValue for Cost {
+    fn to_value(&self) -> Value<'_> {
+        Value::Int(self.whole().min(u32::MAX.into()) as i64)
+    }
+}
+
+/// The column `millionths`.
+fn millionths(cost: &Cost) -> &dyn ToValue {
+    match cost {
+        Cost::Count(_) => &None::<Usd>,
+        Cost::Usd(usd) => usd,
+    }
+}
+
+fn read_cost(row: &mut Row<'_>) -> StoreResult<Cost> {
+    let count = Cost::Count(row.take()?);
+    Ok(row.take::<Option<Usd>>()?.map_or(count, Cost::Usd))
+}
+
+/// [`Measure::of`], in SQL.
+fn figure(unit: Measure) -> &'static str {
+    match unit {
+        Measure::Count => "cost",
+        Measure::Usd => "COALESCE(millionths, cost * 1000000)",
+    }
+}
+
 fn read_use(row: &mut Row<'_>) -> StoreResult<Use> {
     Ok(Use {
         id: row.take()?,
         at: row.take()?,
-        cost: row.take()?,
+        cost: read_cost(row)?,
         run: row.take()?,
         source: row.take()?,
         noted_at: row.take()?,
@@ -68,16 +98,26 @@ fn misdated_values(row: &Use) -> [&dyn ToValue; 2] {
     }
 }
 
-fn use_values(row: &Use) -> [&dyn ToValue; 8] {
+fn use_values(row: &Use) -> [&dyn ToValue; 9] {
     let [also_at, contradicted_by] = misdated_values(row);
-    [&row.id, &row.at, &row.cost, &row.run, &row.source, &row.noted_at, also_at, contradicted_by]
+    [
+        &row.id,
+        &row.at,
+        &row.cost,
+        millionths(&row.cost),
+        &row.run,
+        &row.source,
+        &row.noted_at,
+        also_at,
+        contradicted_by,
+    ]
 }
 
 fn read_card(row: &mut Row<'_>) -> StoreResult<Card> {
     Ok(Card {
         id: row.take()?,
         state: row.take()?,
-        cost: row.take()?,
+        cost: read_cost(row)?,
         ready: row.take()?,
         pinned: row.take()?,
         wanted: row.take()?,
@@ -93,11 +133,12 @@ fn read_card(row: &mut Row<'_>) -> StoreResult<Card> {
     })
 }
 
-fn card_values<'a>(card: &'a &Card) -> [&'a dyn ToValue; 15] {
+fn card_values<'a>(card: &'a &Card) -> [&'a dyn ToValue; 16] {
     [
         &card.id,
         &card.state,
         &card.cost,
+        millionths(&card.cost),
         &card.ready,
         &card.pinned,
         &card.wanted,
@@ -129,7 +170,7 @@ fn move_values(line: &Move) -> [&dyn ToValue; 6] {
 }
 
 /// Some columns, and their table.
-type Columns = (&'static str, &'static str);
+type Columns<'a> = (&'a str, &'a str);
 
 fn selection((columns, table): Columns, filter: &str) -> String {
     format!("SELECT {columns} FROM {table} WHERE quota = ?1 AND account = ?2 {filter}")
@@ -234,16 +275,23 @@ impl Ledger for Transaction<'_> {
         self.send_of(&hold.on, sql, &[&hold.since, &hold.until, &hold.also_since])
     }
 
-    fn used(&mut self, to: &QuotaRef, period: Period) -> StoreResult<u64> {
-        let total = ("CAST(COALESCE(SUM(cost), 0) AS BIGINT)", "uses");
+    fn used(&mut self, to: &QuotaRef, unit: Measure, period: Period) -> StoreResult<u64> {
+        let sum = format!("CAST(COALESCE(SUM({}), 0) AS BIGINT)", figure(unit));
+        let total = (&*sum, "uses");
         let filter = "AND used_at >= ?3 AND used_at < ?4";
         let totals = self
             .select_of(to, total, filter, &[&period.start, &period.end], |row| row.take::<u64>())?;
         Ok(totals.into_iter().sum())
     }
 
-    fn amounts(&mut self, to: &QuotaRef, since: Timestamp) -> StoreResult<Vec<(Timestamp, u64)>> {
-        let (amounts, filter) = (("used_at, cost", "uses"), "AND used_at >= ?3 ORDER BY used_at");
+    fn amounts(
+        &mut self,
+        to: &QuotaRef,
+        unit: Measure,
+        since: Timestamp,
+    ) -> StoreResult<Vec<(Timestamp, u64)>> {
+        let columns = format!("used_at, {}", figure(unit));
+        let (amounts, filter) = ((&*columns, "uses"), "AND used_at >= ?3 ORDER BY used_at");
         self.select_of(to, amounts, filter, &[&since], |row| Ok((row.take()?, row.take()?)))
     }
 
@@ -351,17 +399,20 @@ impl Ledger for Transaction<'_> {
     fn waiting(
         &mut self,
         to: &QuotaRef,
+        unit: Measure,
         due_by: Timestamp,
         pinned_by: Timestamp,
     ) -> StoreResult<Waiting> {
-        let sums =
+        let sums = format!(
             "CAST(COALESCE(SUM(CASE WHEN booked_for <= ?3 OR pinned <> 0 AND booked_for <= ?4
-                    THEN cost END), 0) AS BIGINT), MIN(booked_date), MAX(booked_at)";
+                    THEN {} END), 0) AS BIGINT), MIN(booked_date), MAX(booked_at)",
+            figure(unit)
+        );
         let read = |row: &mut Row<'_>| {
             Ok(Waiting { cost: row.take()?, first_date: row.take()?, last_booked_at: row.take()? })
         };
         let mut rows =
-            self.select_of(to, (sums, "cards"), WAITING, &[&due_by, &pinned_by], read)?;
+            self.select_of(to, (&sums, "cards"), WAITING, &[&due_by, &pinned_by], read)?;
         Ok(rows.pop().expect("a sum has one row"))
     }
 

@@ -27,6 +27,7 @@ const ALL: &[Migration] = &[
     migration!("0007_owed"),
     migration!("0008_queue"),
     migration!("0009_chains"),
+    migration!("0010_results"),
 ];
 
 /// The version of a store to which every step has been applied.

@@ -13,6 +13,7 @@ use offpeak_core::model::name::{HostName, JobName, PoolName};
 use offpeak_core::model::process::ProcessId;
 use offpeak_core::model::progress::Progress;
 use offpeak_core::model::queue::{Queued, RequestId};
+use offpeak_core::model::result::{RunResult, Summary};
 use offpeak_core::model::retrying::Retrying;
 use offpeak_core::model::run::{Origin, Outcome, Run};
 use offpeak_core::ports::records::{DoneMark, Event, EventKind, Filter, Held, Pause, Records};
@@ -20,7 +21,7 @@ use offpeak_core::ports::records::{DoneMark, Event, EventKind, Filter, Held, Pau
 use crate::transaction::Transaction;
 use crate::value::{Json, Row, ToValue, text_columns};
 
-text_columns!(Outcome, Reason, Origin, EventKind);
+text_columns!(Outcome, Reason, Origin, EventKind, Summary);
 
 /// In the order of [`read_run`] and [`with_columns`]: those that never change come first.
 const COLUMNS: &str = "queue_timed, queue_id, queue_card, request, generation, \
@@ -28,7 +29,8 @@ const COLUMNS: &str = "queue_timed, queue_id, queue_card, request, generation, \
     retrying, forced, acked_at, \
     follows, end_rules, \
     paced, outcome, reason, detail, notes, host, supervisor, heard_at, process, timeout_at, pool, \
-    ticket, card_quota, card_id, started_at, ended_at, took, exit_code, cause, daemon, progress";
+    ticket, card_quota, card_id, started_at, ended_at, took, exit_code, \
+    summary, cost, source, cause, daemon, progress";
 const FIXED_COLUMNS: usize = 10;
 
 fn read_run(row: &mut Row<'_>) -> StoreResult<Run> {
@@ -67,6 +69,7 @@ fn read_run(row: &mut Row<'_>) -> StoreResult<Run> {
         ended_at: row.take()?,
         took: row.take()?,
         exit_code: row.take()?,
+        result: RunResult { summary: row.take()?, cost: row.take()?, source: row.take()? },
         // `detail` stands in for a cause that a later release has added.
         cause: row.take::<Option<String>>()?.and_then(|json| serde_json::from_str(&json).ok()),
         daemon: row.take()?,
@@ -119,6 +122,9 @@ fn with_columns<T>(run: &Run, use_them: impl FnOnce(&[&dyn ToValue]) -> T) -> T 
         &run.ended_at,
         &run.took,
         &run.exit_code,
+        &run.result.summary,
+        &run.result.cost,
+        &run.result.source,
         &run.cause.as_ref().map(Json),
         &run.daemon,
         &(run.progress != Progress::default()).then_some(Json(&run.progress)),

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
+use offpeak_core::model::amount::Usd;
 use offpeak_core::model::error::{Fault, StoreError, StoreResult};
 use offpeak_core::model::name::{
     Account, CardId, HostName, JobName, PoolName, QuotaName, QuotaRef,
@@ -162,6 +163,9 @@ integer_column!(u64, |number| (*number).try_into().unwrap_or(i64::MAX), |number|
 integer_column!(NonZeroU32, |number| number.get().into(), |number| NonZeroU32::new(
     number.try_into().ok()?
 ));
+integer_column!(Usd, |usd| usd.millionths().try_into().unwrap_or(i64::MAX), |number| {
+    number.try_into().ok().map(Usd::from_millionths)
+});
 integer_column!(bool, |flag| (*flag).into(), |number| Some(number != 0));
 integer_column!(Timestamp, |instant| instant.as_microsecond(), |micros| {
     Timestamp::from_microsecond(micros).ok()

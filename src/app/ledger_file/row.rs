@@ -1,10 +1,8 @@
 //! What one row of a ledger means.
 
-use std::num::NonZeroU32;
-
+use offpeak_core::model::amount::{Cost, Measure};
 use offpeak_core::model::input::InputError;
 use offpeak_core::model::name::{Account, QuotaName, QuotaRef};
-use offpeak_core::model::quota::Charge;
 use offpeak_core::model::text;
 use offpeak_core::quota::Record;
 
@@ -50,12 +48,18 @@ fn filled(cell: &str) -> Option<&str> {
     Some(cell).filter(|cell| !cell.trim().is_empty())
 }
 
-/// Also as a spreadsheet or a data frame writes a whole number: `1,600` or `3.0`.
-fn parse_cost(cell: &str) -> Result<NonZeroU32, InputError> {
-    let whole = cell.strip_suffix(".0").or(cell.strip_suffix(".00")).unwrap_or(cell);
-    match whole.split(',').skip(1).all(|thousands| thousands.len() == 3) {
-        true => Charge::parse_cost(&whole.replace(',', "")),
-        false => Charge::parse_cost(cell),
+/// Also as a spreadsheet or a data frame writes a number: `1,600`, `3.0` or `$1,200.50`.
+fn parse_cost(cell: &str, unit: Measure) -> Result<Cost, InputError> {
+    let (whole, fraction) = cell.trim().split_once('.').unwrap_or((cell.trim(), "0"));
+    let has_thousands = whole.split(',').skip(1).all(|thousands| thousands.len() == 3);
+    let whole = if has_thousands { whole.replace(',', "") } else { whole.into() };
+    match unit {
+        Measure::Usd if !cell.contains('.') => whole.parse().map(Cost::Usd),
+        Measure::Usd => format!("{whole}.{fraction}").parse().map(Cost::Usd),
+        Measure::Count if matches!(fraction, "0" | "00") => whole.parse(),
+        // `1.000` may be one or a thousand.
+        Measure::Count => Err(InputError::new(format!("{} is not a cost", text::quoted(cell)))
+            .with_hint("write a whole number, or give the quota `unit = \"usd\"`")),
     }
 }
 
@@ -167,12 +171,13 @@ impl<'a> Row<'a> {
                     "format the column as text and fill it in again, or two posts may share an id",
                 ));
         }
+        let unit = reading.quotas.unit(&quota);
         Ok(Meaning::Use(Record {
             to: QuotaRef { quota, account },
             when: Some(parse_when(published_at)?),
             id: filled(self.id).map(str::parse).transpose()?,
             source: filled(self.source).map(str::parse).transpose()?,
-            cost: filled(self.cost).map_or(Ok(NonZeroU32::MIN), parse_cost)?,
+            cost: filled(self.cost).map_or(Ok(Cost::ONE), |cell| parse_cost(cell, unit))?,
         }))
     }
 }
@@ -194,10 +199,10 @@ mod tests {
     #[test]
     fn a_cost_is_read_unless_it_could_be_a_fraction() {
         for (cell, cost) in [("3", 3), ("3.0", 3), ("1,600", 1600), ("1,600.00", 1600)] {
-            assert_eq!(parse_cost(cell).unwrap().get(), cost);
+            assert_eq!(parse_cost(cell, Measure::Count).unwrap().whole(), cost);
         }
         for cell in ["1.5", "1,5", "1.000", "0.0"] {
-            assert!(parse_cost(cell).is_err(), "{cell}");
+            assert!(parse_cost(cell, Measure::Count).is_err(), "{cell}");
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use offpeak_core::model::amount::Amount;
 use offpeak_core::model::card::State;
 use offpeak_core::quota::Exported;
 
@@ -28,7 +29,7 @@ struct Line<'a> {
     published_at: String,
     id: Option<&'a str>,
     source: Option<&'a str>,
-    cost: u32,
+    cost: Amount,
     state: State,
 }
 
@@ -80,7 +81,7 @@ impl<W: Write> Writer<W> {
             // Use that came with no id is kept under its source.
             id: Some(spent.id.as_str()).filter(|id| Some(*id) != source),
             source,
-            cost: spent.cost.get(),
+            cost: spent.cost.amount(),
             state,
         };
         let is_first = std::mem::take(&mut self.is_empty);
@@ -94,7 +95,7 @@ impl<W: Write> Writer<W> {
                 &line.published_at,
                 line.id.unwrap_or_default(),
                 line.source.unwrap_or_default(),
-                &line.cost.to_string(),
+                &line.cost.plain(),
                 state.as_str(),
             ]),
             Format::Jsonl => {

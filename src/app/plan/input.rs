@@ -1,10 +1,10 @@
 //! The jobs and policy that a plan plays, with its assumptions applied.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU32;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use offpeak_core::model::amount::Cost;
 use offpeak_core::model::claims::Claims;
 use offpeak_core::model::clock::before;
 use offpeak_core::model::duration;
@@ -65,7 +65,7 @@ impl PlanInput {
             // A card that is always waiting costs what a charge does.
             if let Some(QuotaRef { quota, account }) = job.cards.take() {
                 let account = account.or_else(|| accounts.get(&quota).copied().cloned());
-                job.quota.push(Charge { to: QuotaRef { quota, account }, cost: NonZeroU32::MIN });
+                job.quota.push(Charge { to: QuotaRef { quota, account }, cost: Cost::ONE });
             }
             job
         };

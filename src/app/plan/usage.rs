@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use offpeak_core::model::amount::Measure;
 use offpeak_core::model::cause::Reason;
 use offpeak_core::model::clock::{after, before, between};
 use offpeak_core::model::duration::{DAY, MINUTE};
 use offpeak_core::model::job::Pool;
 use offpeak_core::model::name::{PoolName, QuotaRef};
-use offpeak_core::model::period::{Calendar, Period, Unit};
+use offpeak_core::model::period::{Period, Unit};
 use offpeak_core::model::quota::{Charge, Rules};
 use offpeak_core::model::run::Outcome;
 use offpeak_core::model::zone::Zone;
@@ -73,6 +74,7 @@ pub struct PoolUse<'a> {
 
 pub struct QuotaUse<'a> {
     pub quota: &'a QuotaRef,
+    pub unit: Measure,
     /// Over the whole plan.
     pub used: u64,
     pub limits: Vec<LimitUse>,
@@ -178,7 +180,11 @@ impl Plan {
         for run in &self.runs {
             let charges = self.charges_of(run);
             for charge in charges {
-                accounts.entry(&charge.to).or_default().uses.extend(uses(run, charge));
+                accounts.entry(&charge.to).or_default().uses.extend(uses(
+                    run,
+                    charge,
+                    quotas.unit(&charge.to.quota),
+                ));
             }
             if let Some(quota) = &run.short_quota {
                 let account = accounts.entry(quota).or_default();
@@ -192,14 +198,22 @@ impl Plan {
                 // A slot after the last day counts if it may have taken what one of ours is refused.
                 for run in &self.later {
                     let charges = self.charges_of(run).iter().filter(|charge| charge.to == *quota);
-                    let later = charges.flat_map(|charge| uses(run, charge));
+                    let later =
+                        charges.flat_map(|charge| uses(run, charge, quotas.unit(&charge.to.quota)));
                     all.extend(later.filter(|(at, _)| Some(at) <= last_refusal));
                 }
                 all.sort_unstable();
                 let rules = quotas.rules.get(&quota.quota);
                 let limits =
                     rules.map(|rules| limits(rules, &quotas.zone, &all)).unwrap_or_default();
-                QuotaUse { quota, used, limits, lost: refusals.len(), missed }
+                QuotaUse {
+                    quota,
+                    unit: quotas.unit(&quota.quota),
+                    used,
+                    limits,
+                    lost: refusals.len(),
+                    missed,
+                }
             });
         usage.collect()
     }
@@ -212,9 +226,13 @@ struct Account {
     missed: usize,
 }
 
-/// Every attempt that starts is charged.
-fn uses(run: &PlannedRun, charge: &Charge) -> impl Iterator<Item = (Timestamp, u64)> {
-    run.attempts().map(|attempt| (attempt.start, charge.cost.get().into()))
+/// Every attempt that starts is charged, and is taken to spend all that it reserves.
+fn uses(
+    run: &PlannedRun,
+    charge: &Charge,
+    unit: Measure,
+) -> impl Iterator<Item = (Timestamp, u64)> {
+    run.attempts().map(move |attempt| (attempt.start, unit.of(charge.cost)))
 }
 
 fn cost_of(uses: &[(Timestamp, u64)]) -> u64 {
@@ -223,15 +241,12 @@ fn cost_of(uses: &[(Timestamp, u64)]) -> u64 {
 
 /// `uses` is in time order.
 fn limits(rules: &Rules, zone: &Zone, uses: &[(Timestamp, u64)]) -> Vec<LimitUse> {
-    let calendar = Calendar {
-        zone: rules.timezone.as_ref().unwrap_or(zone).clone(),
-        day_starts: rules.day_starts.unwrap_or_default(),
-    };
+    let calendar = rules.calendar(zone);
     let by_calendar = rules.per.iter().map(|(unit, limit)| {
         let periods = uses.chunk_by(|one, next| calendar.period(*unit, one.0).contains(next.0));
         (Per::Calendar(*unit), *limit, periods.map(cost_of).max())
     });
-    let rolling = rules.rolling.map(|rule| {
+    let rolling = rules.rolling.iter().map(|rule| {
         let spans = uses.iter().enumerate().map(|(index, (start, _))| {
             let end = uses.partition_point(|(at, _)| *at < after(*start, rule.within));
             cost_of(&uses[index..end.max(index)])

@@ -91,12 +91,14 @@ pub struct HoldReport {
     pub was_lift: bool,
 }
 
-pub fn hold(globals: &Globals, on: QuotaRef, until: Until) -> Result<HoldReport> {
+/// With `extend`, a hold that already ends later stays as it is.
+pub fn hold(globals: &Globals, on: QuotaRef, until: &Until, extend: bool) -> Result<HoldReport> {
     let machine = LocalMachine::new(config::settings(globals)?)?;
     machine.settings.policy.quotas.get(&on.quota)?;
     let held = change_quota(&machine, &on.quota, |txn| {
         txn.wake_daemon();
-        quota::hold(txn.tx, &txn.policy.quotas, &on, until)
+        let hold = if extend { quota::extend_hold } else { quota::hold };
+        hold(txn.tx, &txn.policy.quotas, &on, until.clone())
     })?;
     Ok(HoldReport { on, held, was_lift: matches!(until, Until::Lifted) })
 }

@@ -1,6 +1,7 @@
 //! The user's own keys in the quota file that were probably meant to limit something.
 
 use offpeak_core::advice::{Kind, Warning};
+use offpeak_core::model::amount::Measure;
 use offpeak_core::model::text::json::{self, RawValue};
 use offpeak_core::model::text::{self, label};
 
@@ -30,6 +31,10 @@ pub fn switches_off(name: &str, value: &RawValue) -> bool {
     // As a status, 0 is as often a success.
     label::is_in(subject, STATUS) && is_off_word
         || label::is_in(subject, ON) && (is_off_word || says == Some(false))
+}
+
+pub fn is_our_unit(value: &RawValue) -> bool {
+    json::scalar(value).is_some_and(|word| word.parse::<Measure>().is_ok())
 }
 
 /// The warning for a key that is not ours, unless it is harmless. It never quotes the value.

@@ -85,12 +85,14 @@ fn quota(usage: &QuotaUse) -> Value {
             Per::Calendar(unit) => format!("per_{unit}"),
             Per::Rolling(_) => "rolling".into(),
         };
+        let [limit, usable, peak] = [limit, usable, peak].map(|it| usage.unit.show(*it));
         json!({ "rule": rule, "limit": limit, "usable": usable, "peak": peak })
     };
     json!({
         "quota": usage.quota.quota,
         "account": usage.quota.account,
-        "used": usage.used,
+        "unit": usage.unit,
+        "used": usage.unit.show(usage.used),
         "lost": usage.lost,
         "limits": usage.limits.iter().map(limit).collect::<Vec<_>>(),
     })

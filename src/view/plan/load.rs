@@ -133,10 +133,11 @@ impl PlanReport {
                     Per::Rolling(DAY) => "in any 24h".into(),
                     Per::Rolling(within) => format!("in any {}", exact(within)),
                 };
-                row(gauge(limit), format!("{} of {} {per}", limit.peak, limit.usable));
+                let [peak, usable] = [limit.peak, limit.usable].map(|it| usage.unit.show(it));
+                row(gauge(limit), format!("{peak} of {usable} {per}"));
             }
             if usage.limits.is_empty() {
-                row(String::new(), format!("{} used", usage.used));
+                row(String::new(), format!("{} used", usage.unit.show(usage.used)));
             }
             for (count, how) in [(usage.lost - usage.missed, "skipped"), (usage.missed, "missed")] {
                 if count > 0 {

@@ -3,6 +3,7 @@
 use jiff::ToSpan;
 use jiff::civil::Date;
 use maud::{Markup, html};
+use offpeak_core::model::amount::Measure;
 use offpeak_core::model::card::{CardView, State};
 use offpeak_core::model::text::{counted, printable};
 use offpeak_core::quota::{Day, Outlook, Story};
@@ -143,6 +144,10 @@ fn cell(outlook: &Outlook, day: &Day) -> Markup {
     let whole = outlook.days.iter().map(size).max().filter(|_| is_past).unwrap_or(size(day));
     let whole = whole.max(1) as f64;
     let share = |count: u64| format!("{:.1}%", count as f64 * 100.0 / whole);
+    let figure = |count: u64| match outlook.rules.unit {
+        Measure::Count => number(count),
+        money => money.show(count).to_string(),
+    };
     let starts_month = day.date.day() == 1 || outlook.days.first() == Some(day);
     let counts = [(day.used, "used"), (day.queued, "queued"), (day.free, "free")];
     html! {
@@ -155,7 +160,7 @@ fn cell(outlook: &Outlook, day: &Day) -> Markup {
             }
             p.counts {
                 @for (count, kind) in counts.iter().filter(|(count, _)| *count > 0) {
-                    span { (number(*count)) @if *kind == "free" && day.free_or_more { "+" } " " span { (kind) } } " "
+                    span { (figure(*count)) @if *kind == "free" && day.free_or_more { "+" } " " span { (kind) } } " "
                 }
             }
             ul {

@@ -27,6 +27,7 @@ pub fn show(page: &Page<'_>, id: RunId) -> Result<Option<Content>> {
         ("Due", Some(page.time(run.due, now))),
         ("Started", run.started_at.map(|at| page.time(at, now))),
         ("Took", run.took.map(|took| html! { (rough(took)) })),
+        ("Cost", run.result.cost.map(|cost| html! { (cost) })),
         ("Exit code", run.exit_code.map(|code| html! { (code) })),
         ("Host", Some(html! { bdi { (run.host) } })),
     ];

@@ -6,11 +6,12 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 
 use super::{Kind, Warning, just_before};
+use crate::model::amount::Measure;
 use crate::model::duration::DAY;
 use crate::model::job::{Job, Overlap};
 use crate::model::links::Links;
 use crate::model::name::{PoolName, QuotaRef};
-use crate::model::period::{Calendar, Unit};
+use crate::model::period::Unit;
 use crate::model::policy::Policy;
 use crate::model::quota::Rules;
 use crate::model::text::counted;
@@ -50,25 +51,25 @@ fn quota_demand<'a>(
     for (job, &daily_runs) in jobs.iter().zip(rates) {
         // A job with `cards` runs once for each card, however often its schedule looks for one.
         for charge in job.quota.iter().filter(|_| daily_runs > 0.0 && job.cards.is_none()) {
-            let claim = Claim { job, daily_runs, cost: charge.cost.get().into() };
+            let cost = policy.quotas.unit(&charge.to.quota).of(charge.cost) as f64;
+            let claim = Claim { job, daily_runs, cost };
             claims.entry(&charge.to).or_default().push(claim);
         }
     }
     let mut warnings = BTreeMap::new();
     for (quota, claims) in claims {
         let Some(rules) = policy.quotas.rules.get(&quota.quota) else { continue };
-        let excess =
-            on_average(&claims, rules).map(|(room, demand)| (room, figure(demand).to_string()));
+        let excess = on_average(&claims, rules)
+            .map(|(unit, room, demand)| (amount(unit, room), amount(unit, demand)));
         let excess = excess.or_else(|| {
             let (room, demand, date) = on_one_day(&claims, rules, &policy.quotas.zone, now)?;
-            Some((room, format!("{demand} on {date}")))
+            Some((amount(rules.unit, room), format!("{} on {date}", amount(rules.unit, demand))))
         });
         let Some((room, demand)) = excess else { continue };
         let who = match &claims[..] {
             [only] => format!("{} is", only.job.name),
             _ => format!("{} jobs are", claims.len()),
         };
-        let room = figure(room);
         let message =
             format!("quota {quota} allows {room} a day, but {who} scheduled to use {demand}");
         let hint = "schedule fewer runs, raise the limit, or rank the jobs with `priority`";
@@ -123,8 +124,17 @@ fn figure(number: f64) -> f64 {
     (number * scale).round() / scale
 }
 
+/// An estimate of money is given to the cent, unless it is less than a dollar.
+fn amount(unit: Measure, number: f64) -> String {
+    let step = if number < 1e6 { 1.0 } else { 1e4 };
+    match unit {
+        Measure::Count => figure(number).to_string(),
+        Measure::Usd => unit.show(((number / step).round() * step) as u64).to_string(),
+    }
+}
+
 /// The room and the demand in an average day, if the demand is more.
-fn on_average(claims: &[Claim], rules: &Rules) -> Option<(f64, f64)> {
+fn on_average(claims: &[Claim], rules: &Rules) -> Option<(Measure, f64, f64)> {
     // A limit counts cost, but `min_gap` counts starts.
     let limits = Rules { min_gap: None, ..rules.clone() };
     let gap = Rules { min_gap: rules.min_gap, ..Rules::default() };
@@ -132,8 +142,10 @@ fn on_average(claims: &[Claim], rules: &Rules) -> Option<(f64, f64)> {
     let starts = claims.iter().map(|claim| claim.daily_runs).sum();
     [(limits, cost), (gap, starts)]
         .into_iter()
-        .filter_map(|(rules, demand): (Rules, f64)| Some((rules.daily_capacity()?, demand)))
-        .find(|(room, demand)| *demand > room * SLACK)
+        .filter_map(|(rules, demand): (Rules, f64)| {
+            Some((rules.unit, rules.daily_capacity()?, demand))
+        })
+        .find(|(_, room, demand)| *demand > room * SLACK)
 }
 
 /// The first day of the coming week that is over its limit: a quiet weekend lowers the average,
@@ -145,10 +157,7 @@ fn on_one_day(
     now: Timestamp,
 ) -> Option<(f64, f64, Date)> {
     let room = rules.usable(*rules.per.get(&Unit::Day)?) as f64;
-    let calendar = Calendar {
-        zone: rules.timezone.as_ref().unwrap_or(zone).clone(),
-        day_starts: rules.day_starts.unwrap_or_default(),
-    };
+    let calendar = rules.calendar(zone);
     let mut day = calendar.period(Unit::Day, now);
     (0..7).find_map(|_| {
         day = calendar.period(Unit::Day, day.end);

@@ -1,7 +1,6 @@
 //! A card, and the states that it passes through.
 
 use std::fmt;
-use std::num::NonZeroU32;
 use std::str::FromStr;
 
 use jiff::Timestamp;
@@ -9,6 +8,7 @@ use jiff::civil::Date;
 use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 
+use crate::model::amount::Cost;
 use crate::model::input::InputError;
 use crate::model::name::{CardId, QuotaRef};
 use crate::model::text;
@@ -87,7 +87,7 @@ impl State {
 pub struct Card {
     pub id: CardId,
     pub state: State,
-    pub cost: NonZeroU32,
+    pub cost: Cost,
     /// Whether its content is finished. An expired card that comes back is a draft if not.
     pub ready: bool,
     pub pinned: bool,
@@ -189,6 +189,8 @@ impl fmt::Display for Source {
         f.write_str(&self.0)
     }
 }
+
+crate::serde_as_text!(Source);
 
 impl FromStr for Source {
     type Err = InputError;

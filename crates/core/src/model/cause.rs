@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use serde::{Deserialize, Serialize};
 
+use crate::model::amount::Measure;
 use crate::model::name::{HostName, JobName, PoolName, QuotaRef};
 use crate::model::period::Unit;
 use crate::model::process::Exit;
@@ -192,6 +193,8 @@ pub enum Cause {
     /// `reserved` names only the first few of `jobs`.
     Reserved {
         quota: QuotaRef,
+        #[serde(default)]
+        unit: Measure,
         left: u64,
         kept: u64,
         reserved: Vec<Reserved>,
@@ -201,6 +204,7 @@ pub enum Cause {
     OthersTurn {
         quota: QuotaRef,
         unit: Unit,
+        measure: Measure,
         left: u64,
         ahead: Vec<Reserved>,
         jobs: usize,

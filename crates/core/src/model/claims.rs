@@ -40,11 +40,6 @@ pub struct Claimant {
     pub busy_for: Option<Duration>,
 }
 
-pub fn cost_to(charges: &[Charge], to: &QuotaRef) -> u64 {
-    let charged = charges.iter().filter(|charge| charge.to == *to);
-    charged.map(|charge| u64::from(charge.cost.get())).sum()
-}
-
 /// The most jobs that take turns. Each start reads the turns of all of them.
 const MOST_IN_TURNS: usize = 1000;
 
@@ -139,7 +134,7 @@ impl Claims {
         let Some(own) = self.0.get(&job.name) else { return Vec::new() };
         (self.0.iter())
             .filter(|(_, other)| other.takes_turns && other.rank == own.rank)
-            .filter(|(_, other)| cost_to(&other.charges, to) > 0)
+            .filter(|(_, other)| other.charges.iter().any(|it| it.to == *to))
             // Its own followers would never run if it gave way to them.
             .filter(|(name, _)| self.chain(name).iter().all(|(leader, _)| **leader != job.name))
             .collect()
@@ -150,7 +145,7 @@ impl Claims {
         let inherited = self.0.get(&job.name).filter(|_| !job.followers.is_empty());
         let rank = inherited.map_or(job.priority, |own| own.rank.max(job.priority));
         let mut above: Vec<_> = (self.0.iter())
-            .filter(|(_, other)| other.rank > rank && cost_to(&other.charges, to) > 0)
+            .filter(|(_, other)| other.rank > rank && other.charges.iter().any(|it| it.to == *to))
             // Its own followers would never run if it gave way to them.
             .filter(|(name, _)| {
                 self.chain(name).iter().all(|(_, it)| !it.after.contains(&job.name))

@@ -14,6 +14,7 @@ use crate::model::error::StoreResult;
 use crate::model::job::Job;
 use crate::model::name::QuotaRef;
 use crate::model::process::Exit;
+use crate::model::result::RunResult;
 
 /// How a command ended, and the signal that told its supervisor to stop, if one did.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,6 +49,9 @@ pub struct Report {
     /// If one of these is on hold, another attempt waits for the hold and uses none of `retries`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub retry_if_held: Vec<QuotaRef>,
+    /// What the supervisor learned of the work. What the job itself reported takes precedence.
+    #[serde(default)]
+    pub result: RunResult,
 }
 
 /// The delay doubles with each attempt, up to an hour or the first delay, whichever is longer.
@@ -90,6 +94,7 @@ impl Report {
             is_join: false,
             retry_after: None,
             retry_if_held: Vec::new(),
+            result: RunResult::default(),
         }
     }
 

@@ -61,9 +61,7 @@ impl fmt::Display for Terms {
         if let Some(zone) = &rules.timezone {
             write!(f, ", in {zone}")?;
         }
-        if let Some(time) = rules.day_starts {
-            write!(f, ", from {}", time.strftime("%H:%M"))?;
-        }
+        f.write_str(&rules.period_starts())?;
         rules.horizon.map_or(Ok(()), |ahead| write!(f, ", {} ahead", duration::exact(ahead)))
     }
 }

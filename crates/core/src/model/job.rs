@@ -5,7 +5,6 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use jiff::civil::Time;
 use serde::{Deserialize, Serialize};
 
 use crate::model::chain::{Follower, Leaders};
@@ -102,7 +101,7 @@ impl Job {
             name,
             command,
             launch: Launch::default(),
-            calendar: Calendar { zone, day_starts: Time::midnight() },
+            calendar: Calendar::new(zone),
             timings: Vec::new(),
             after: Leaders::default(),
             followers: Vec::new(),

@@ -1,5 +1,6 @@
 //! Plain data: jobs, runs, cards, schedules, names, clocks and causes.
 
+pub mod amount;
 pub mod card;
 pub mod cause;
 pub mod chain;
@@ -21,6 +22,8 @@ pub mod process;
 pub mod progress;
 pub mod queue;
 pub mod quota;
+pub mod reset;
+pub mod result;
 pub mod retrying;
 pub mod run;
 pub mod schedule;

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::num::NonZeroU32;
 use std::str::FromStr;
 use std::time::Duration;
 
 use jiff::civil::Time;
 use serde::{Deserialize, Serialize};
 
+use crate::model::amount::{Cost, Measure, Usd};
 use crate::model::duration::{self, DAY};
 use crate::model::input::InputError;
 use crate::model::name::{QuotaName, QuotaRef};
-use crate::model::period::Unit;
+use crate::model::period::{Calendar, Unit, WeekStart};
 use crate::model::text;
 use crate::model::zone::Zone;
 
@@ -21,13 +21,19 @@ pub const DEFAULT_HORIZON: Duration = Duration::from_secs(90 * 86_400);
 /// One quota as written. Absent keys are `None` or empty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rules {
+    /// What every limit here is measured in.
+    #[serde(default)]
+    pub unit: Measure,
     pub per: BTreeMap<Unit, u64>,
-    pub rolling: Option<Rolling>,
+    #[serde(deserialize_with = "one_or_more")]
+    pub rolling: Vec<Rolling>,
     pub min_gap: Option<Duration>,
     pub headroom: Option<Headroom>,
     pub horizon: Option<Duration>,
     pub timezone: Option<Zone>,
     pub day_starts: Option<Time>,
+    pub week_starts: Option<WeekStart>,
+    pub month_starts: Option<i8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,10 +42,44 @@ pub struct Rolling {
     pub within: Duration,
 }
 
+/// Release 0.1.0 stored one rule, or null.
+fn one_or_more<'de, D: serde::Deserializer<'de>>(stored: D) -> Result<Vec<Rolling>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Stored {
+        List(Vec<Rolling>),
+        One(Option<Rolling>),
+    }
+    Ok(match Stored::deserialize(stored)? {
+        Stored::List(rules) => rules,
+        Stored::One(rule) => Vec::from_iter(rule),
+    })
+}
+
 impl Rules {
     /// Whether nothing here limits anything.
     pub fn is_empty(&self) -> bool {
-        self.per.is_empty() && self.rolling.is_none() && self.min_gap.is_none()
+        self.per.is_empty() && self.rolling.is_empty() && self.min_gap.is_none()
+    }
+
+    /// `zone` serves if the rules name none.
+    pub fn calendar(&self, zone: &Zone) -> Calendar {
+        Calendar {
+            zone: self.timezone.as_ref().unwrap_or(zone).clone(),
+            day_starts: self.day_starts.unwrap_or_default(),
+            week_starts: self.week_starts,
+            month_starts: self.month_starts,
+        }
+    }
+
+    /// Where its periods begin, if that is not the usual: `, days from 04:00, weeks from Sun`.
+    pub fn period_starts(&self) -> String {
+        let starts = [
+            self.day_starts.map(|time| format!(", days from {}", time.strftime("%H:%M"))),
+            self.week_starts.map(|start| format!(", weeks from {start}")),
+            self.month_starts.map(|day| format!(", months from day {day}")),
+        ];
+        starts.into_iter().flatten().collect()
     }
 
     /// What may be spent of `limit`, after headroom.
@@ -60,8 +100,10 @@ impl Rules {
                 Unit::Month => limit * 12.0 / 365.25,
             }
         });
-        let rolling =
-            self.rolling.map(|rule| self.usable(rule.limit) as f64 * times_a_day(rule.within));
+        let rolling = self
+            .rolling
+            .iter()
+            .map(|rule| self.usable(rule.limit) as f64 * times_a_day(rule.within));
         let rates = calendar.chain(rolling).chain(self.min_gap.map(times_a_day));
         rates.filter(|rate| rate.is_finite()).min_by(f64::total_cmp)
     }
@@ -72,26 +114,34 @@ impl Rules {
 
     /// How far `rolling` and `min_gap` look to either side of an instant.
     pub(crate) fn reach(&self) -> Duration {
-        self.rolling.map(|rule| rule.within).max(self.min_gap).unwrap_or_default()
+        self.rolling.iter().map(|rule| rule.within).chain(self.min_gap).max().unwrap_or_default()
     }
 
     /// Whether the time of day matters, and not the date alone.
     pub(crate) fn spaces_use(&self) -> bool {
-        !self.reach().is_zero() || self.per.keys().any(|unit| *unit < Unit::Day)
+        let splits_a_day = |unit: &Unit| match unit {
+            Unit::Week => self.week_starts.is_some_and(|start| start.time.is_some()),
+            unit => *unit < Unit::Day,
+        };
+        !self.reach().is_zero() || self.per.keys().any(splits_a_day)
     }
 }
 
 impl fmt::Display for Rules {
     /// `45 per day, 10m apart (10% kept back)`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let usable = |limit| self.unit.show(self.usable(limit));
         let calendar =
-            self.per.iter().map(|(unit, limit)| format!("{} per {unit}", self.usable(*limit)));
-        let rolling = self
-            .rolling
-            .map(|rule| format!("{} in any {}", self.usable(rule.limit), span(rule.within)));
+            self.per.iter().map(|(unit, limit)| format!("{} per {unit}", usable(*limit)));
+        let rolling = (self.rolling.iter())
+            .map(|rule| format!("{} in any {}", usable(rule.limit), span(rule.within)));
         let gap = self.min_gap.map(|gap| format!("{} apart", span(gap)));
         f.write_str(&calendar.chain(rolling).chain(gap).collect::<Vec<_>>().join(", "))?;
-        self.headroom.map_or(Ok(()), |headroom| write!(f, " ({headroom} kept back)"))
+        match self.headroom {
+            Some(Headroom::Count(kept)) => write!(f, " ({} kept back)", self.unit.show(kept)),
+            Some(share) => write!(f, " ({share} kept back)"),
+            None => Ok(()),
+        }
     }
 }
 
@@ -105,6 +155,7 @@ pub(crate) fn span(length: Duration) -> String {
 pub enum Headroom {
     /// In hundredths of a percent.
     Share(u16),
+    /// In the quota's measure.
     Count(u64),
 }
 
@@ -186,23 +237,40 @@ impl Quotas {
         }
         Ok(rules)
     }
+
+    pub fn unit(&self, name: &QuotaName) -> Measure {
+        self.rules.get(name).map(|rules| rules.unit).unwrap_or_default()
+    }
+
+    /// `cost` in the measure of the quota `name`. Refuses a fraction of a count.
+    pub fn cost(&self, name: &QuotaName, cost: Cost) -> Result<Cost, InputError> {
+        self.unit(name).cost(cost).ok_or_else(|| {
+            let (name, typed) = (text::quoted(name.as_str()), cost.amount().to_f64());
+            InputError::new(format!(
+                "`{typed}` is not a cost for the quota {name}, which counts uses"
+            ))
+            .with_hint("write a whole number, or give the quota `unit = \"usd\"`")
+        })
+    }
+
+    /// What `charges` take of `to`, in its measure.
+    pub fn cost_to(&self, charges: &[Charge], to: &QuotaRef) -> u64 {
+        let (unit, charged) = (self.unit(&to.quota), charges.iter().filter(|it| it.to == *to));
+        charged.map(|charge| unit.of(charge.cost)).sum()
+    }
+
+    /// The most that a run may spend and stay within what `charges` reserve of each `usd` quota.
+    pub fn reservation(&self, charges: &[Charge]) -> Option<Usd> {
+        let money = charges.iter().filter(|charge| self.unit(&charge.to.quota) == Measure::Usd);
+        money.map(|charge| Usd::from_millionths(self.cost_to(charges, &charge.to))).min()
+    }
 }
 
-/// `a`, `b/acct`, `a=3`.
+/// `a`, `b/acct`, `a=3`, `budget=0.50`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Charge {
     pub to: QuotaRef,
-    pub cost: NonZeroU32,
-}
-
-impl Charge {
-    /// Reads a cost: a whole number, at least 1.
-    pub fn parse_cost(typed: &str) -> Result<NonZeroU32, InputError> {
-        digits(text::fold(typed).trim()).ok_or_else(|| {
-            InputError::new(format!("{} is not a cost", text::quoted(typed)))
-                .with_hint(format!("write a whole number from 1 to {}", u32::MAX))
-        })
-    }
+    pub cost: Cost,
 }
 
 impl FromStr for Charge {
@@ -210,17 +278,17 @@ impl FromStr for Charge {
 
     fn from_str(typed: &str) -> Result<Self, InputError> {
         Ok(match typed.rsplit_once('=') {
-            Some((to, cost)) => Self { to: to.trim().parse()?, cost: Self::parse_cost(cost)? },
-            None => Self { to: typed.parse()?, cost: NonZeroU32::MIN },
+            Some((to, cost)) => Self { to: to.trim().parse()?, cost: cost.parse()? },
+            None => Self { to: typed.parse()?, cost: Cost::ONE },
         })
     }
 }
 
 impl fmt::Display for Charge {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.cost.get() {
-            1 => write!(f, "{}", self.to),
-            cost => write!(f, "{}={cost}", self.to),
+        match self.cost {
+            Cost::ONE => write!(f, "{}", self.to),
+            cost => write!(f, "{}={}", self.to, cost.amount().plain()),
         }
     }
 }
@@ -263,7 +331,7 @@ mod tests {
         assert_eq!(rules.daily_capacity(), None);
         rules.min_gap = Some(HOUR);
         assert_eq!(rules.daily_capacity(), Some(24.0));
-        rules.rolling = Some(Rolling { limit: 10, within: 2 * DAY });
+        rules.rolling = vec![Rolling { limit: 10, within: 2 * DAY }];
         assert_eq!(rules.daily_capacity(), Some(5.0));
         rules.per.insert(Unit::Week, 7);
         assert_eq!(rules.daily_capacity(), Some(1.0));
@@ -271,9 +339,21 @@ mod tests {
     }
 
     #[test]
+    fn the_rules_that_release_0_1_0_stored_are_read() {
+        let read = |rolling: &str| {
+            let stored = format!(r#"{{"per": {{}}, "rolling": {rolling}, "min_gap": null}}"#);
+            serde_json::from_str::<Rules>(&stored).unwrap()
+        };
+        assert_eq!(read("null"), Rules::default());
+        let one = read(r#"{"limit": 2, "within": {"secs": 3600, "nanos": 0}}"#);
+        assert_eq!(one.rolling, [Rolling { limit: 2, within: HOUR }]);
+        assert_eq!(read(&serde_json::to_string(&one.rolling).unwrap()), one);
+    }
+
+    #[test]
     fn a_charge_may_carry_a_cost() {
         assert_eq!("b/@Me=08".parse::<Charge>().unwrap().to_string(), "b/me=8");
-        for text in ["a=0", "a=", "a=-1", "a=1.5", "=3", "a=99999999999"] {
+        for text in ["a=0", "a=", "a=-1", "a=1,5", "=3", "a=99999999999"] {
             assert!(text.parse::<Charge>().is_err(), "{text}");
         }
     }

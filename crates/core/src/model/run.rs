@@ -18,6 +18,7 @@ use crate::model::job::EndRules;
 use crate::model::name::{CardId, HostName, JobName, PoolName, QuotaRef};
 use crate::model::period::Calendar;
 use crate::model::process::ProcessId;
+use crate::model::result::RunResult;
 use crate::model::schedule::Slot;
 
 crate::word_enum! {
@@ -135,6 +136,7 @@ pub struct Run {
     /// Awake time from spawn to exit.
     pub took: Option<Duration>,
     pub exit_code: Option<u8>,
+    pub result: RunResult,
 }
 
 impl Run {
@@ -186,6 +188,7 @@ impl Run {
             ended_at: None,
             took: None,
             exit_code: None,
+            result: RunResult::default(),
         }
     }
 

@@ -1,10 +1,9 @@
 //! The rows that the quota rules read and write.
 
-use std::num::NonZeroU32;
-
 use jiff::Timestamp;
 use jiff::civil::Date;
 
+use crate::model::amount::{Cost, Measure};
 use crate::model::card::{Card, CardData, Move, Source};
 use crate::model::error::StoreResult;
 use crate::model::name::{Account, CardId, JobName, QuotaName, QuotaRef};
@@ -26,7 +25,7 @@ pub struct Use {
     /// Unique within its quota and account. A card's use has the card's id.
     pub id: String,
     pub at: Timestamp,
-    pub cost: NonZeroU32,
+    pub cost: Cost,
     /// The run that was charged, and that a refund names.
     pub run: Option<i64>,
     pub source: Option<Source>,
@@ -126,9 +125,14 @@ pub trait Ledger: Fleet {
     fn put_hold(&mut self, hold: &Hold) -> StoreResult<()>;
 
     /// The total cost of the use in `period`.
-    fn used(&mut self, to: &QuotaRef, period: Period) -> StoreResult<u64>;
+    fn used(&mut self, to: &QuotaRef, unit: Measure, period: Period) -> StoreResult<u64>;
     /// The instant and cost of each use from `since` on, oldest first.
-    fn amounts(&mut self, to: &QuotaRef, since: Timestamp) -> StoreResult<Vec<(Timestamp, u64)>>;
+    fn amounts(
+        &mut self,
+        to: &QuotaRef,
+        unit: Measure,
+        since: Timestamp,
+    ) -> StoreResult<Vec<(Timestamp, u64)>>;
     fn uses(&mut self, to: &QuotaRef, query: UseQuery<'_>) -> StoreResult<Vec<Use>>;
     /// Where `run` was charged, and the id of each use.
     fn charges_of(&mut self, run: i64) -> StoreResult<Vec<(QuotaRef, String)>>;
@@ -152,6 +156,7 @@ pub trait Ledger: Fleet {
     fn waiting(
         &mut self,
         to: &QuotaRef,
+        unit: Measure,
         due_by: Timestamp,
         pinned_by: Timestamp,
     ) -> StoreResult<Waiting>;

@@ -86,10 +86,6 @@ impl Entry {
         }
     }
 
-    pub fn cost(&self) -> u64 {
-        self.card.cost.get().into()
-    }
-
     /// Adds a line to the card's history.
     pub fn tell(&mut self, now: Timestamp, why: impl Into<String>) {
         let date = self.stored().date;
@@ -202,7 +198,7 @@ impl<'a> AccountLedger<'a> {
                 entry.keep_stored_booking();
             }
             if let Some(at) = entry.card.started_at.filter(|_| entry.card.state.is_unsettled()) {
-                self.timeline.note_unsettled(at, entry.cost());
+                self.timeline.note_unsettled(at, self.locked.unit().of(entry.card.cost));
             }
         }
         self.rebook();
@@ -220,13 +216,14 @@ impl<'a> AccountLedger<'a> {
         edges.dedup();
         let mut amounts = Vec::new();
         for pair in edges.windows(2) {
-            amounts.push((pair[0], tx.used(&self.to, Period { start: pair[0], end: pair[1] })?));
+            let total = tx.used(&self.to, rules.unit, Period { start: pair[0], end: pair[1] })?;
+            amounts.extend((total > 0).then_some((pair[0], total)));
         }
-        amounts.extend(tx.amounts(&self.to, near)?);
+        amounts.extend(tx.amounts(&self.to, rules.unit, near)?);
         self.count_misdated_use(tx, rules, amounts.last().map(|(at, _)| *at))?;
         amounts.extend(&self.second_counts);
         amounts.sort();
-        for (at, cost) in amounts.into_iter().filter(|(_, cost)| *cost > 0) {
+        for (at, cost) in amounts {
             self.timeline.add_use(at, cost);
         }
         Ok(())
@@ -323,7 +320,7 @@ impl<'a> AccountLedger<'a> {
         let (locked, entry) = (self.locked, &self.entries[index]);
         let Card { id, state, date, .. } = &entry.card;
         let because = entry.obstacle.map_or(String::new(), |obstacle| {
-            format!(" ({})", obstacle.sentence(&self.to, &locked.calendar, locked.now))
+            format!(" ({})", obstacle.sentence(&self.to, locked))
         });
         let firm = |problem: String| Some(Refusal::firm(format!("card {id} {problem}")));
         match (state, entry.placed) {

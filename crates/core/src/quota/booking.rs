@@ -1,6 +1,5 @@
 //! Adding a card.
 
-use std::num::NonZeroU32;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -10,6 +9,7 @@ use super::Refusal;
 use super::account_ledger::{AccountLedger, Entry};
 use super::locked::LockedQuota;
 use super::record::When;
+use crate::model::amount::Cost;
 use crate::model::card::{Card, CardData, CardView, State};
 use crate::model::duration;
 use crate::model::error::CoreResult;
@@ -24,7 +24,7 @@ pub struct Request {
     pub id: CardId,
     /// The first date that will do; today if there is none.
     pub date: Option<Date>,
-    pub cost: Option<NonZeroU32>,
+    pub cost: Option<Cost>,
     pub data: Option<CardData>,
     /// How long after that first date it may go.
     pub within: Option<Duration>,
@@ -66,6 +66,7 @@ pub fn add_card(
     request: &Request,
 ) -> CoreResult<Result<Booked, Refusal>> {
     let horizon = quotas.get(&request.to.quota)?.horizon();
+    request.cost.map(|cost| quotas.cost(&request.to.quota, cost)).transpose()?;
     let locked = LockedQuota::open_for(tx, quotas, &request.to)?;
     let mut ledger = AccountLedger::open(tx, &locked, &request.to)?;
     if let Some(index) = ledger.find(tx, &request.id)? {
@@ -99,7 +100,7 @@ fn check_same(tx: &mut dyn Ledger, card: &Card, request: &Request) -> CoreResult
         InputError::new(format!("card {} of {} was added with {what}", card.id, request.to))
             .with_hint("give new work a new id; `offpeak card ready --data` changes a card's data")
     };
-    if request.cost.is_some_and(|cost| cost != card.cost) {
+    if request.cost.is_some_and(|cost| cost.usd() != card.cost.usd()) {
         return Err(differs(format!("a cost of {}", card.cost)).into());
     }
     if let Some(data) = &request.data {
@@ -139,9 +140,9 @@ fn first_opening(
     if request.pin {
         bound = bound.min((locked.last_instant_of(date), format!("on {date}")));
     }
-    let cost = request.cost.map_or(1, |cost| cost.get().into());
+    let cost = locked.unit().of(request.cost.unwrap_or(Cost::ONE));
     let obstacle = ledger.timeline.obstacle(from, cost);
-    let passed_over = obstacle.map(|obstacle| obstacle.clause(&locked.calendar, locked.now));
+    let passed_over = obstacle.map(|obstacle| obstacle.clause(locked));
     let (last, bound_words) = bound;
     match ledger.timeline.earliest(from, Timestamp::MAX, cost) {
         Some(at) if at <= last => Ok((at, passed_over)),
@@ -157,10 +158,11 @@ fn first_opening(
 fn new_card(ledger: &AccountLedger, request: &Request, at: Timestamp) -> Card {
     let locked = ledger.locked;
     let date = locked.calendar.date_of(at);
+    let cost = request.cost.unwrap_or(Cost::ONE);
     Card {
         id: request.id.clone(),
         state: if request.draft { State::Draft } else { State::Queued },
-        cost: request.cost.unwrap_or(NonZeroU32::MIN),
+        cost: locked.unit().cost(cost).unwrap_or(cost),
         ready: !request.draft,
         pinned: request.pin,
         wanted: if request.pin { Some(date) } else { request.date },

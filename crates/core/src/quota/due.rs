@@ -42,7 +42,7 @@ impl<'a> AccountLedger<'a> {
         // Only a pinned card can go ahead of one that is due, and only if one rule counts both.
         let ends = rules.per.keys().map(|unit| locked.calendar.period(*unit, locked.now).end);
         let near = ends.fold(after(locked.now, rules.reach()), Timestamp::max);
-        let waiting = tx.waiting(&self.to, locked.now, near)?;
+        let waiting = tx.waiting(&self.to, rules.unit, locked.now, near)?;
         Ok(self.timeline.obstacle(locked.now, waiting.cost).is_none()
             && waiting.first_date.is_none_or(|date| date >= locked.today)
             && waiting.last_booked_at.is_none_or(|at| at <= locked.now)

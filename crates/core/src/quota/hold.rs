@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use jiff::civil::Time;
 
 use super::account_ledger::{AccountLedger, Entry};
 use super::locked::LockedQuota;
@@ -12,14 +11,15 @@ use crate::model::clock::after;
 use crate::model::error::{CoreError, CoreResult};
 use crate::model::name::QuotaRef;
 use crate::model::quota::Quotas;
+use crate::model::reset::Reset;
 use crate::model::zone::Zone;
 use crate::ports::ledger::{Hold, Ledger};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Until {
     At(When),
-    /// The next time that the quota's clock shows this.
-    Next(Time),
+    /// As a provider puts it. With no zone, it is on the quota's clock.
+    Reset(Reset),
     For(Duration),
     /// Ends the hold. Without an account, it ends those of every account too.
     Lifted,
@@ -30,6 +30,8 @@ pub struct Held {
     /// When use may go on, if it is held at all. A hold on the whole quota outlasts an account's.
     pub until: Option<Timestamp>,
     pub was_held: bool,
+    /// The end of the hold that this one replaced, if that was later.
+    pub shortened_from: Option<Timestamp>,
     pub zone: Zone,
 }
 
@@ -51,19 +53,36 @@ pub fn held_until(
 
 /// Replaces the hold on `on`. If that shortens it, the cards that it pushed back return.
 pub fn hold(tx: &mut dyn Ledger, quotas: &Quotas, on: &QuotaRef, until: Until) -> CoreResult<Held> {
+    set_hold(tx, quotas, on, until, false)
+}
+
+/// As [`hold`], but a hold that already ends later stays as it is.
+pub fn extend_hold(
+    tx: &mut dyn Ledger,
+    quotas: &Quotas,
+    on: &QuotaRef,
+    until: Until,
+) -> CoreResult<Held> {
+    set_hold(tx, quotas, on, until, true)
+}
+
+fn set_hold(
+    tx: &mut dyn Ledger,
+    quotas: &Quotas,
+    on: &QuotaRef,
+    until: Until,
+    only_extends: bool,
+) -> CoreResult<Held> {
     quotas.get(&on.quota)?;
     let locked = LockedQuota::open(tx, quotas, &on.quota)?;
     if on.account.is_some() {
         locked.check_form(tx, on)?;
     }
     let (now, zone) = (locked.now, &locked.calendar.zone);
-    let end = match until {
+    let asked = match &until {
         Until::At(when) => when.instant(&locked),
-        Until::For(length) => after(now, length),
-        Until::Next(time) => match locked.showing(time, 0) {
-            today if today > now => today,
-            _ => locked.showing(time, 1),
-        },
+        Until::For(length) => after(now, *length),
+        Until::Reset(reset) => When::Instant(reset.instant(now, zone)).instant(&locked),
         Until::Lifted => now,
     };
     let lifts_all = until == Until::Lifted && on.account.is_none();
@@ -76,6 +95,9 @@ pub fn hold(tx: &mut dyn Ledger, quotas: &Quotas, on: &QuotaRef, until: Until) -
             also_since: None,
         })
         .collect();
+    let later_end =
+        standing.iter().map(|hold| hold.until).max().filter(|end| *end > asked.max(now));
+    let end = later_end.filter(|_| only_extends).unwrap_or(asked);
     for hold in &standing {
         tx.put_hold(&Hold { until: end, ..hold.clone() })?;
     }
@@ -99,5 +121,6 @@ pub fn hold(tx: &mut dyn Ledger, quotas: &Quotas, on: &QuotaRef, until: Until) -
         AccountLedger::open_with(tx, &locked, &to, free)?.save(tx)?;
     }
     let was_held = standing.iter().any(|hold| hold.until > now);
-    Ok(Held { until: locked.held_until(on), was_held, zone: zone.clone() })
+    let shortened_from = later_end.filter(|_| !only_extends);
+    Ok(Held { until: locked.held_until(on), was_held, shortened_from, zone: zone.clone() })
 }

@@ -90,6 +90,26 @@ pub fn change_card(
     Ok(Ok(Changed { view: ledger.view(tx, index)?, already, was_edited }))
 }
 
+/// Notes where `run` posted the card that it started, so that a ledger's row for it counts once.
+pub fn set_card_source(
+    tx: &mut dyn Ledger,
+    quotas: &Quotas,
+    to: &QuotaRef,
+    id: &CardId,
+    run: i64,
+    source: &Source,
+) -> CoreResult<()> {
+    let locked = LockedQuota::open(tx, quotas, &to.quota)?;
+    let mut ledger = AccountLedger::without_cards(tx, &locked, to)?;
+    let Some(index) = ledger.find(tx, id)? else { return Ok(()) };
+    if ledger.entries[index].card.run == Some(run) && ledger.take_source(tx, index, source)? {
+        ledger.entries[index].tell(locked.now, format!("given its source by run {run}"));
+        ledger.save(tx)?;
+        ledger.write_use(tx, index)?;
+    }
+    Ok(())
+}
+
 fn not_allowed(card: &Card, change: &Change) -> InputError {
     let goal = match change {
         Change::Ready(Some(_)) => "given new data",
@@ -177,6 +197,26 @@ impl AccountLedger<'_> {
         Ok(true)
     }
 
+    /// Gives the card its source, in memory, and says whether that is a change.
+    fn take_source(
+        &mut self,
+        tx: &mut dyn Ledger,
+        index: usize,
+        source: &Source,
+    ) -> CoreResult<bool> {
+        let card = &mut self.entries[index].card;
+        if card.source.replace(source.clone()).as_ref() == Some(source) {
+            return Ok(false);
+        }
+        // The user's ledger may have been imported between the post and this call.
+        let imported = tx.uses(&self.to, UseQuery::Named(source.as_str()))?.pop();
+        let is_twin = imported.is_some_and(|row| row.source.as_ref() == Some(source));
+        if is_twin && card.id.as_str() != source.as_str() {
+            tx.drop_use(&self.to, source.as_str())?;
+        }
+        Ok(true)
+    }
+
     fn finish(
         &mut self,
         tx: &mut dyn Ledger,
@@ -185,21 +225,12 @@ impl AccountLedger<'_> {
         force: bool,
         why: &str,
     ) -> CoreResult<bool> {
+        let is_new = source.map_or(Ok(false), |source| self.take_source(tx, index, source))?;
         let entry = &mut self.entries[index];
-        let new_source = source.filter(|source| entry.card.source.as_ref() != Some(source));
-        if let Some(source) = new_source {
-            entry.card.source = Some(source.clone());
-            // The user's ledger may have been imported between the post and this call.
-            let imported = tx.uses(&self.to, UseQuery::Named(source.as_str()))?.pop();
-            let is_twin = imported.is_some_and(|row| row.source.as_ref() == Some(source));
-            if is_twin && entry.card.id.as_str() != source.as_str() {
-                tx.drop_use(&self.to, source.as_str())?;
-            }
-        }
         if entry.card.state != State::Done {
             return self.advance(tx, index, if force { Step::Vouch } else { Step::Finish }, why);
         }
-        if new_source.is_some() {
+        if is_new {
             entry.tell(self.locked.now, format!("given its source {why}"));
             self.save(tx)?;
             self.write_use(tx, index)?;
@@ -210,8 +241,11 @@ impl AccountLedger<'_> {
     /// Books an expired card as if it were new, and without its pin.
     fn revive(&mut self, tx: &mut dyn Ledger, index: usize, why: &str) -> CoreResult<bool> {
         let (locked, turn) = (self.locked, self.next_turn());
-        let opening =
-            self.timeline.earliest(locked.now, Timestamp::MAX, self.entries[index].cost());
+        let opening = self.timeline.earliest(
+            locked.now,
+            Timestamp::MAX,
+            locked.unit().of(self.entries[index].card.cost),
+        );
         let card = &mut self.entries[index].card;
         (card.at, card.turn, card.booked_at) = (opening.unwrap_or(locked.now), turn, locked.now);
         (card.date, card.pinned) = (locked.calendar.date_of(card.at), false);

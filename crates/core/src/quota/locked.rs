@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::civil::{Date, Time};
 use jiff::{Timestamp, ToSpan};
 
+use crate::model::amount::Measure;
 use crate::model::clock::{after, before};
 use crate::model::duration::DAY;
 use crate::model::error::CoreResult;
@@ -83,10 +84,8 @@ impl<'a> LockedQuota<'a> {
             None => (quotas.zone.clone(), Vec::new()),
         };
         accounts.sort();
-        let calendar = Calendar {
-            zone: rules.and_then(|rules| rules.timezone.clone()).unwrap_or(kept_zone),
-            day_starts: rules.and_then(|rules| rules.day_starts).unwrap_or(Time::midnight()),
-        };
+        let calendar =
+            rules.map_or_else(|| Calendar::new(kept_zone.clone()), |it| it.calendar(&kept_zone));
         let (today, holds) = (calendar.date_of(now), tx.holds(&name)?);
         Ok(Self { name, rules, calendar, now, today, accounts, holds, standing })
     }
@@ -104,6 +103,10 @@ impl<'a> LockedQuota<'a> {
             }
         }
         Ok(())
+    }
+
+    pub fn unit(&self) -> Measure {
+        self.rules.map(|rules| rules.unit).unwrap_or_default()
     }
 
     /// Every account that has been used.

@@ -17,6 +17,7 @@ mod rebook;
 mod record;
 
 mod runs;
+mod settlement;
 mod timeline;
 mod upkeep;
 mod wrong_clock;
@@ -25,14 +26,15 @@ use jiff::Timestamp;
 
 pub use self::allowance::{Allowance, allowances};
 pub use self::booking::{Booked, Request, add_card, date_of};
-pub use self::hold::{Held, Until, held_until, hold};
-pub use self::life::{Change, Changed, change_card};
+pub use self::hold::{Held, Until, extend_hold, held_until, hold};
+pub use self::life::{Change, Changed, change_card, set_card_source};
 pub use self::outlook::{Day, Outlook, Story, list_cards, outlook, show_card};
 pub use self::record::{Exported, Importer, Namesake, Record, Recorded, When, export};
 pub use self::runs::{
-    CardRef, NextCard, Settlement, charge, next_card, next_room, refund, room, settle_card,
-    start_card, unknown_card,
+    CardRef, NextCard, Settlement, charge, next_card, next_room, room, settle_card, start_card,
+    unknown_card,
 };
+pub use self::settlement::{raise_reservations, refund, settle_cost};
 pub use self::upkeep::{Swept, prune, sweep};
 use crate::model::card::Move;
 

@@ -38,6 +38,7 @@ pub struct Outlook {
     pub days: Vec<Day>,
 }
 
+/// Its figures are in the quota's measure.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Day {
     pub date: Date,
@@ -155,8 +156,8 @@ impl AccountLedger<'_> {
             self.timeline.free(start.max(locked.now), locked.last_instant_of(date));
         Ok(Day {
             date,
-            used: tx.used(&self.to, period)? + again,
-            queued: waiting.map(Entry::cost).sum(),
+            used: tx.used(&self.to, locked.unit(), period)? + again,
+            queued: waiting.map(|entry| locked.unit().of(entry.card.cost)).sum(),
             free,
             free_or_more,
             cards: open.map(|entry| (entry.card.id.clone(), entry.card.state)).collect(),

@@ -94,7 +94,7 @@ impl AccountLedger<'_> {
         };
         Wish {
             entry: index,
-            cost: entry.cost(),
+            cost: self.locked.unit().of(entry.card.cost),
             from: from.max(locked.now),
             last: card.pinned.then(|| locked.last_instant_of(card.date)),
             goes_first: card.pinned && !spaced,
@@ -127,7 +127,7 @@ impl AccountLedger<'_> {
             ahead = Some((card.at, card.turn));
             if date != was && is_stored {
                 let missed = (was < locked.today).then(|| "its date had passed".to_string());
-                let obstacle = wish.obstacle.map(|full| full.clause(&locked.calendar, locked.now));
+                let obstacle = wish.obstacle.map(|full| full.clause(self.locked));
                 let why = match entry.freed {
                     Some(why) => why.into(),
                     None => missed.into_iter().chain(obstacle).collect::<Vec<_>>().join("; "),

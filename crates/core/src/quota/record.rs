@@ -1,7 +1,6 @@
 //! Records use that was made elsewhere, and exports the whole ledger.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::num::NonZeroU32;
 
 use jiff::civil::{Date, DateTime, Time};
 use jiff::{Timestamp, ToSpan};
@@ -9,6 +8,7 @@ use jiff::{Timestamp, ToSpan};
 use super::account_ledger::AccountLedger;
 use super::locked::{LockedQuota, mixed_forms};
 use super::outlook::select;
+use crate::model::amount::Cost;
 use crate::model::card::{Source, State};
 use crate::model::clock::after;
 use crate::model::duration::DAY;
@@ -60,7 +60,7 @@ pub struct Record {
     pub source: Option<Source>,
     /// Now, if there is none.
     pub when: Option<When>,
-    pub cost: NonZeroU32,
+    pub cost: Cost,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -112,6 +112,7 @@ impl Recorded {
 
 /// Takes any number of records within one transaction, holding few of them in memory.
 pub struct Importer<'a> {
+    quotas: &'a Quotas,
     locked_quotas: BTreeMap<QuotaName, LockedQuota<'a>>,
     accounts: BTreeMap<QuotaRef, Intake>,
     offered: u64,
@@ -136,6 +137,7 @@ impl<'a> Importer<'a> {
         let locked_quotas =
             locked_quotas.into_iter().map(|locked| (locked.name.clone(), locked)).collect();
         Ok(Self {
+            quotas,
             locked_quotas,
             accounts: BTreeMap::new(),
             offered: 0,
@@ -151,6 +153,7 @@ impl<'a> Importer<'a> {
                 .with_hint("import the file again when nothing is writing to it")
         })?;
         let at = instant_of(when, locked)?;
+        let cost = self.quotas.cost(&to.quota, cost)?;
         let names = [id.as_ref().map(CardId::as_str), source.as_ref().map(Source::as_str)];
         let id = names.into_iter().flatten().next().map(str::to_owned).ok_or_else(|| {
             InputError::new("there is neither an id nor a source")

@@ -1,13 +1,13 @@
 //! What a supervised run asks of its quotas and cards.
 
 use std::collections::{BTreeMap, HashSet};
-use std::num::NonZeroU32;
 
 use jiff::Timestamp;
 
 use super::Refusal;
 use super::account_ledger::{AccountLedger, Entry};
 use super::locked::{LockedQuota, mixed_forms};
+use crate::model::amount::Cost;
 use crate::model::card::{State, Step};
 use crate::model::error::CoreResult;
 use crate::model::name::{CardId, QuotaRef};
@@ -46,17 +46,14 @@ impl AccountLedger<'_> {
     }
 
     /// Why `cost` cannot be spent now.
-    fn refuse_charge(&self, cost: u64) -> Option<Refusal> {
-        let locked = self.locked;
+    fn refuse_charge(&self, cost: Cost) -> Option<Refusal> {
+        let (locked, cost) = (self.locked, self.locked.unit().of(cost));
         let obstacle = self.timeline.obstacle(locked.now, cost)?;
         let opens_at = match obstacle.is_worth_waiting() {
             true => self.timeline.earliest(locked.now, Timestamp::MAX, cost),
             false => None,
         };
-        Some(Refusal {
-            message: obstacle.sentence(&self.to, &locked.calendar, locked.now),
-            opens_at,
-        })
+        Some(Refusal { message: obstacle.sentence(&self.to, locked), opens_at })
     }
 }
 
@@ -83,10 +80,10 @@ fn books_for<'a>(
     tx: &mut dyn Ledger,
     locked_quotas: &'a [LockedQuota<'a>],
     charges: &[Charge],
-) -> CoreResult<Vec<(AccountLedger<'a>, NonZeroU32)>> {
-    let mut costs: BTreeMap<&QuotaRef, NonZeroU32> = BTreeMap::new();
+) -> CoreResult<Vec<(AccountLedger<'a>, Cost)>> {
+    let mut costs: BTreeMap<&QuotaRef, Cost> = BTreeMap::new();
     for Charge { to, cost } in charges {
-        costs.entry(to).and_modify(|sum| *sum = sum.saturating_add(cost.get())).or_insert(*cost);
+        costs.entry(to).and_modify(|sum| *sum = *sum + *cost).or_insert(*cost);
     }
     let mut books = Vec::new();
     for locked in locked_quotas {
@@ -99,9 +96,8 @@ fn books_for<'a>(
 }
 
 /// The refusal that lasts longest.
-fn worst_refusal(books: &[(AccountLedger, NonZeroU32)]) -> Option<Refusal> {
-    let refusals =
-        books.iter().filter_map(|(ledger, cost)| ledger.refuse_charge(cost.get().into()));
+fn worst_refusal(books: &[(AccountLedger, Cost)]) -> Option<Refusal> {
+    let refusals = books.iter().filter_map(|(ledger, cost)| ledger.refuse_charge(*cost));
     refusals.max_by_key(|refusal| refusal.opens_at.unwrap_or(Timestamp::MAX))
 }
 
@@ -125,7 +121,11 @@ pub fn next_room(
     let locked_quotas = desks_for(tx, quotas, charges)?;
     let books = books_for(tx, &locked_quotas, charges)?;
     Ok(books.iter().try_fold(Timestamp::MIN, |latest, (ledger, cost)| {
-        let room = ledger.timeline.earliest(ledger.locked.now, Timestamp::MAX, cost.get().into());
+        let room = ledger.timeline.earliest(
+            ledger.locked.now,
+            Timestamp::MAX,
+            ledger.locked.unit().of(*cost),
+        );
         Some(latest.max(room?))
     }))
 }
@@ -149,6 +149,7 @@ pub fn charge(
     let earlier = tx.charges_of(run)?.len();
     for (ledger, cost) in books {
         let now = ledger.locked.now;
+        let cost = quotas.cost(&ledger.to.quota, cost)?;
         // The instant keeps the id unique when a ledger is carried to another store.
         let id = format!("run-{run}-{earlier}-{}", now.as_microsecond());
         let run = Some(run);
@@ -158,19 +159,6 @@ pub fn charge(
         tx.add_uses(&ledger.to, &[spent])?;
     }
     Ok(Ok(()))
-}
-
-/// Takes back what `run` was charged. Works for a quota that is no longer in `quotas`.
-pub fn refund(tx: &mut dyn Ledger, quotas: &Quotas, run: i64) -> CoreResult<()> {
-    let charged = tx.charges_of(run)?;
-    for locked in LockedQuota::open_all(tx, quotas, charged.iter().map(|(to, _)| to.quota.clone()))?
-    {
-        for (to, id) in charged.iter().filter(|(to, _)| to.quota == locked.name) {
-            tx.drop_use(to, id)?;
-            AccountLedger::open(tx, &locked, to)?.save(tx)?;
-        }
-    }
-    Ok(())
 }
 
 /// The first due card of `source` (a bare name serves every account), or the one named `only`,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::obstacle::{Obstacle, Tally};
+use crate::model::amount::Measure;
 use crate::model::clock::{after, before};
 use crate::model::period::{Calendar, Period, Unit};
 use crate::model::quota::{Rolling, Rules};
@@ -15,7 +16,8 @@ pub(super) struct Timeline {
     calendar: Calendar,
     /// The longest unit comes first, since it rules out the most time.
     counters: Vec<Counter>,
-    rolling: Option<Rolling>,
+    rolling: Vec<Rolling>,
+    unit: Measure,
     gap: Option<Duration>,
     held_until: Option<Timestamp>,
     /// In time order. Empty unless `rolling` or `gap` needs them.
@@ -44,10 +46,13 @@ impl Timeline {
             limit: rules.usable(*limit),
             tallies: BTreeMap::new(),
         });
+        let rolling =
+            rules.rolling.iter().map(|rule| Rolling { limit: rules.usable(rule.limit), ..*rule });
         Self {
             calendar,
             counters: counters.collect(),
-            rolling: rules.rolling.map(|rule| Rolling { limit: rules.usable(rule.limit), ..rule }),
+            rolling: rolling.collect(),
+            unit: rules.unit,
             gap: rules.min_gap.filter(|gap| !gap.is_zero()),
             held_until,
             marks: Vec::new(),
@@ -82,7 +87,7 @@ impl Timeline {
     }
 
     fn mark(&mut self, at: Timestamp, cost: u64) {
-        if self.rolling.is_none() && self.gap.is_none() {
+        if self.rolling.is_empty() && self.gap.is_none() {
             return;
         }
         let index = self.marks_up_to(at);
@@ -127,13 +132,16 @@ impl Timeline {
             .or_else(|| {
                 self.held_until.filter(|end| at < *end).map(|until| Obstacle::Held { until })
             })
-            .or_else(|| self.full_span(at, cost))
+            .or_else(|| {
+                let full = self.rolling.iter().filter_map(|rule| self.full_span(*rule, at, cost));
+                full.max_by_key(|obstacle| obstacle.clears())
+            })
             .or_else(|| self.near_neighbour(at))
     }
 
     fn too_dear(&self, cost: u64) -> Option<Obstacle> {
         let calendar = self.counters.iter().map(|counter| (counter.limit, Some(counter.unit)));
-        let mut limits = calendar.chain(self.rolling.map(|rule| (rule.limit, None)));
+        let mut limits = calendar.chain(self.rolling.iter().map(|rule| (rule.limit, None)));
         let (limit, unit) = limits.find(|(limit, _)| cost > *limit)?;
         Some(Obstacle::TooDear { cost, limit, unit })
     }
@@ -149,8 +157,7 @@ impl Timeline {
         })
     }
 
-    fn full_span(&self, at: Timestamp, cost: u64) -> Option<Obstacle> {
-        let rule = self.rolling?;
+    fn full_span(&self, rule: Rolling, at: Timestamp, cost: u64) -> Option<Obstacle> {
         let (load, last) = self.fullest_span(at, rule.within);
         let allowed = rule.limit.saturating_sub(cost);
         if load <= allowed {
@@ -189,7 +196,7 @@ impl Timeline {
         let mut left = Vec::from_iter(periods.map(|(counter, period, tally)| {
             (counter.unit, period, counter.limit.saturating_sub(tally.total()))
         }));
-        if self.rolling.is_some() {
+        if !self.rolling.is_empty() {
             let day = self.calendar.period(Unit::Day, at);
             // A gap counts starts, and not cost.
             let ungapped = Self { gap: None, ..self.clone() };
@@ -199,7 +206,7 @@ impl Timeline {
         left
     }
 
-    /// How many more uses of cost 1 fit from `from` to `last`, and whether counting stopped early.
+    /// How much more fits from `from` to `last`, and whether counting stopped early.
     pub fn free(&self, from: Timestamp, last: Timestamp) -> (u64, bool) {
         // More than a day's minutes, and few enough to be quick when `min_gap` is a second.
         const MOST_STEPS: usize = 2000;
@@ -208,10 +215,14 @@ impl Timeline {
             let Some(at) = filled.earliest(from, last, 1) else { return (free, false) };
             let calendar =
                 filled.periods(at).map(|(counter, _, tally)| counter.limit - tally.total());
-            let rolling =
-                filled.rolling.map(|rule| rule.limit - filled.fullest_span(at, rule.within).0);
-            let fits = calendar.chain(rolling).chain(filled.gap.map(|_| 1)).min();
-            let batch = fits.unwrap_or(u64::MAX).min(u64::from(u32::MAX));
+            let rolling = filled
+                .rolling
+                .iter()
+                .map(|rule| rule.limit - filled.fullest_span(at, rule.within).0);
+            // One start may spend any amount of money.
+            let gap = filled.gap.filter(|_| self.unit == Measure::Count).map(|_| 1);
+            let most = if self.unit == Measure::Count { u32::MAX.into() } else { 1 << 50 };
+            let batch = calendar.chain(rolling).chain(gap).fold(most, u64::min);
             filled.add_booking(at, batch);
             (from, free) = (at, free + batch);
         }

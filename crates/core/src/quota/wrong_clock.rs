@@ -127,7 +127,7 @@ impl AccountLedger<'_> {
             let recent = ahead.iter().filter(|row| {
                 soon < row.noted_at && row.noted_at <= suspect && row.misdated.is_none()
             });
-            self.second_counts.extend(recent.map(|row| (locked.now, u64::from(row.cost.get()))));
+            self.second_counts.extend(recent.map(|row| (locked.now, rules.unit.of(row.cost))));
         }
 
         // The clock was behind the store when these were made. If it has jumped forward since, they
@@ -145,8 +145,7 @@ impl AccountLedger<'_> {
 
         let stored = tx.uses(to, UseQuery::AlsoFrom(locked.sight(rules, locked.now)))?;
         for row in stored.iter().chain(&self.changed_use) {
-            self.second_counts
-                .extend(locked.also_at(row).map(|at| (at, u64::from(row.cost.get()))));
+            self.second_counts.extend(locked.also_at(row).map(|at| (at, rules.unit.of(row.cost))));
         }
         Ok(())
     }

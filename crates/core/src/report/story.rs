@@ -6,6 +6,7 @@ use super::Scene;
 use crate::model::clock::between;
 use crate::model::duration::{SECOND, rough};
 use crate::model::error::StoreResult;
+use crate::model::result::{RunResult, Summary};
 use crate::model::run::{Note, Origin, Outcome, Run};
 use crate::model::text::printable;
 use crate::ports::transaction::Transaction;
@@ -21,8 +22,21 @@ pub fn of(txn: &mut Transaction<'_>, scene: &Scene<'_>, run: &Run) -> StoreResul
         story.insert(place, Note::new(at, start(txn, run, at)?));
     }
     story.extend(run.ended_at.map(|at| Note::new(at, printable(&run.verdict()))));
+    let last = story.last().map_or(run.due, |note| note.at);
+    story.extend(result(run).map(|text| Note::new(last, text)));
     story.extend(run.acked_at.map(|at| Note::new(at, "acknowledged with `offpeak ack`")));
     Ok(story)
+}
+
+fn result(run: &Run) -> impl Iterator<Item = String> {
+    let RunResult { summary, cost, source } = &run.result;
+    let so_far = if run.is_open() { " so far" } else { "" };
+    let lines = [
+        summary.as_ref().map(|it| format!("summary: {}", it.line(Summary::MOST_CHARACTERS))),
+        cost.map(|cost| format!("cost{so_far}: {cost}")),
+        source.as_ref().map(|source| format!("source: {source}")),
+    ];
+    lines.into_iter().flatten()
 }
 
 fn beginning(scene: &Scene<'_>, run: &Run, now: Timestamp) -> String {

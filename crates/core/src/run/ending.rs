@@ -34,6 +34,7 @@ pub fn record(
 
 pub(super) fn end(txn: &mut Transaction<'_>, run: &mut Run, report: &Report) -> CoreResult<()> {
     if run.started_at.is_some() {
+        run.result = std::mem::take(&mut run.result).or(report.result.clone());
         let story = if report.detail.is_empty() { report.outcome.as_str() } else { &report.detail };
         apply_effect(txn, run, report.effect, &format!("run {}: {story}", run.id))?;
     }
@@ -56,7 +57,8 @@ impl From<Effect> for Settlement {
     }
 }
 
-/// Settles the run's card, and gives its quota back if nothing happened.
+/// Settles the run's card and its cost, and gives its quota back if nothing happened. Money that
+/// it reported is spent whatever the effect.
 pub(super) fn apply_effect(
     txn: &mut Transaction<'_>,
     run: &Run,
@@ -64,7 +66,12 @@ pub(super) fn apply_effect(
     why: &str,
 ) -> CoreResult<()> {
     let quotas = &txn.policy.quotas;
-    if effect == Effect::NothingHappened {
+    let did_nothing = effect == Effect::NothingHappened;
+    if let Some(spent) = run.result.cost {
+        if quota::settle_cost(txn.tx, quotas, run.id, spent, did_nothing)? {
+            txn.wake_daemon();
+        }
+    } else if did_nothing {
         quota::refund(txn.tx, quotas, run.id)?;
     }
     if let Some((quota, card)) = &run.card {

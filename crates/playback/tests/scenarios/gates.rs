@@ -100,7 +100,7 @@ fn only_if_is_asked_after_the_network_and_a_no_spends_nothing() {
 #[test]
 fn a_rolling_quota_delays_a_run_by_a_moment_and_does_not_lose_the_day() {
     let mut policy = Policy::default();
-    let rolling = Some(Rolling { limit: 1, within: length("24h") });
+    let rolling = vec![Rolling { limit: 1, within: length("24h") }];
     policy.quotas.rules.insert("q".parse().unwrap(), Rules { rolling, ..Rules::default() });
     let daily = Job { quota: vec!["q".parse().unwrap()], only_if: check(), ..job("a", "08:00") };
     let laptop = Laptop::with_policy("01 07:00", policy, [daily]);

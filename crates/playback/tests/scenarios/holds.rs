@@ -32,7 +32,7 @@ fn limited(job: Job, hold: &str) -> Laptop {
 fn set_hold(laptop: &Laptop, until: Until) {
     let held = laptop.transact(|txn| {
         txn.wake_daemon();
-        quota::hold(txn.tx, &txn.policy.quotas, &"q".parse().unwrap(), until)
+        quota::hold(txn.tx, &txn.policy.quotas, &"q".parse().unwrap(), until.clone())
     });
     held.unwrap();
 }

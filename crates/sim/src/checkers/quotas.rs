@@ -20,7 +20,7 @@ pub fn rules<'a>(record: &'a Record, quota: &str) -> &'a Rules {
 pub fn charge(start: &Start, quota: &str) -> u64 {
     match quota {
         SITE => start.card().is_some().into(),
-        _ => start.spec.job.quota.iter().map(|charge| u64::from(charge.cost.get())).sum(),
+        _ => start.spec.job.quota.iter().map(|charge| charge.cost.whole()).sum(),
     }
 }
 
@@ -43,7 +43,7 @@ pub fn broken_rule(
     let today = total(&|other| zone.to_datetime(other).date() == zone.to_datetime(at).date());
     if rules.per.values().any(|limit| today + cost > *limit) {
         Some("per_day")
-    } else if rules.rolling.is_some_and(|rule| within(rule.within) + cost > rule.limit) {
+    } else if rules.rolling.iter().any(|rule| within(rule.within) + cost > rule.limit) {
         Some("rolling")
     } else {
         rules.min_gap.filter(|gap| within(*gap) > 0).map(|_| "min_gap")
@@ -110,7 +110,7 @@ pub fn holds_are_obeyed(record: &Record, _: &Remains) -> Verdict {
 /// On a calm day, no scheduled job is short of a daily quota that a lower priority spent.
 pub fn priority_is_served(record: &Record, remains: &Remains) -> Verdict {
     let rules = rules(record, API);
-    let (Some(limit), None, None) = (rules.per.values().next(), rules.rolling, rules.min_gap)
+    let (Some(limit), [], None) = (rules.per.values().next(), &rules.rolling[..], rules.min_gap)
     else {
         return Ok(());
     };
@@ -132,7 +132,7 @@ pub fn priority_is_served(record: &Record, remains: &Remains) -> Verdict {
         };
         let (lower, others): (Vec<_>, Vec<_>) = that_day.partition(is_lower);
         let sum = |starts: &[&Start]| starts.iter().map(|start| spent(start, API)).sum::<u64>();
-        let would_have_fitted = sum(&others) + u64::from(cost.cost.get()) <= *limit;
+        let would_have_fitted = sum(&others) + cost.cost.whole() <= *limit;
         let is_highest = record.file().specs.iter().all(|it| it.job.priority <= job.priority);
         require(sum(&lower) == 0 || !would_have_fitted || !is_highest, || {
             format!("run {} of {} was short of what a lower priority spent", row.id, row.job)

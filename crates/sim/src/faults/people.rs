@@ -81,7 +81,8 @@ impl Story<'_> {
     fn set_hold(&self, name: &str, until: Until) {
         self.stage.say(self.world, format_args!("offpeak quota hold {name} {until:?}"));
         let on = name.parse().unwrap();
-        let held = self.world.transact(|txn| quota::hold(txn.tx, &txn.policy.quotas, &on, until));
+        let held =
+            self.world.transact(|txn| quota::hold(txn.tx, &txn.policy.quotas, &on, until.clone()));
         let record = &mut *self.stage.record.borrow_mut();
         lift(&mut record.holds, Some(name), self.stage.moment(self.world));
         if held.expect(SOUND_STORE).was_held && name == SITE {

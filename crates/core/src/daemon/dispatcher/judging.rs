@@ -7,7 +7,6 @@ use super::jobs::{EDIT_TAKES, Found};
 use super::{Dispatcher, Tick};
 use crate::daemon::probes::Reach;
 use crate::daemon::wait_list::{Entry, Line, Place};
-use crate::model::claims::cost_to;
 use crate::model::clock::{Awake, between};
 use crate::model::duration::{HOUR, MINUTE, SECOND, rough};
 use crate::model::job::{Job, Overlap};
@@ -260,7 +259,7 @@ impl Dispatcher {
                 let charged = job
                     .quota
                     .iter()
-                    .map(|it| (Line::Quota(it.to.clone(), cost_to(&job.quota, &it.to)), 0));
+                    .map(|it| (Line::Quota(it.to.clone(), it.cost.usd().millionths()), 0));
                 let is_paced = run.paced && !txn.policy.catch_up_gap.is_zero();
                 let lines =
                     charged.chain(is_paced.then(|| (Line::CatchUpGap, run.due.as_microsecond())));
@@ -399,7 +398,14 @@ fn wait_of(job: &Job, run: &Run, waiting: &Waiting, awake: Awake, now: jiff::Tim
             line(Line::Pool(pool.clone()), run.ticket.unwrap_or(i64::MAX), None)
         }
         Wait::Quota(shortage) => match &shortage.quota {
-            Some(to) => line(Line::Quota(to.clone(), cost_to(&job.quota, to)), 0, None),
+            Some(to) => {
+                let charge = job.quota.iter().find(|charge| charge.to == *to);
+                line(
+                    Line::Quota(to.clone(), charge.map_or(0, |it| it.cost.usd().millionths())),
+                    0,
+                    None,
+                )
+            }
             None => line(Line::Cards(job.name.clone()), 0, None),
         },
         Wait::CatchUpGap(_) => line(Line::CatchUpGap, run.due.as_microsecond(), None),

@@ -31,7 +31,8 @@ impl Display for Cause {
             Self::SlotDone => f.write_str("verify found that the interrupted attempt had done the work"),
             Self::OnlyIf(exit) => write!(f, "only_if {exit}"),
             Self::NoRoom(shortage) => f.write_str(&shortage.message),
-            Self::Reserved { quota, left, kept, reserved, jobs } => {
+            Self::Reserved { quota, unit, left, kept, reserved, jobs } => {
+                let (left, kept) = (unit.show(*left), unit.show(*kept));
                 let names = joined(reserved);
                 write!(f, "{quota} has {left} left today, and keeps {kept} for higher priority: {names}")?;
                 match jobs - reserved.len() {
@@ -39,7 +40,8 @@ impl Display for Cause {
                     more => write!(f, " and {more} more"),
                 }
             }
-            Self::OthersTurn { quota, unit, left, ahead, jobs } => {
+            Self::OthersTurn { quota, unit, measure, left, ahead, jobs } => {
+                let left = measure.show(*left);
                 let period = if *unit == Unit::Day { "today".into() } else { format!("this {unit}") };
                 write!(f, "{quota} has {left} left {period}, and it is the turn of {}", joined(ahead))?;
                 match jobs - ahead.len() {

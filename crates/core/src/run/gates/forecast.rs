@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::{Answer, GATES, Query};
 use crate::model::card::State;
 use crate::model::cause::Cause;
-use crate::model::claims::{Claimant, Claims, cost_to};
+use crate::model::claims::{Claimant, Claims};
 use crate::model::clock::{after, before, between};
 use crate::model::cursor::Cursor;
 use crate::model::duration::SECOND;
@@ -196,7 +196,7 @@ impl Forecast<'_, '_> {
             let Some(rules) = self.txn.policy.quotas.rules.get(&charge.to.quota) else { continue };
             spaced = spaced.min(starts_that_fit(self.txn.now, self.day.end, rules.min_gap));
             if let Some(limit) = rules.per.get(&Unit::Day).filter(|_| job.charges.len() > 1) {
-                let runs = rules.usable(*limit) / cost_to(&job.charges, &charge.to);
+                let runs = rules.usable(*limit) / rules.unit.of(charge.cost);
                 daily = Some(daily.map_or(runs, |daily| daily.min(runs)));
             }
         }

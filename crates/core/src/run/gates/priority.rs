@@ -8,11 +8,10 @@ use jiff::ToSpan;
 
 use super::forecast::Forecast;
 use crate::model::cause::{Cause, Reserved};
-use crate::model::claims::cost_to;
 use crate::model::error::CoreResult;
 use crate::model::job::Job;
 use crate::model::name::QuotaRef;
-use crate::model::period::{Calendar, Period};
+use crate::model::period::Period;
 use crate::model::quota::{Charge, Quotas, Rules};
 use crate::ports::transaction::Transaction;
 use crate::quota;
@@ -30,13 +29,12 @@ fn remainder(txn: &mut Transaction<'_>, to: &QuotaRef) -> CoreResult<Option<Rema
     if rules.is_empty() {
         return Ok(None);
     }
-    let day_starts = rules.day_starts.unwrap_or_default();
     let zone = txn.policy.quotas.zone.clone();
     let limits = Quotas { rules: [(to.quota.clone(), rules)].into(), zone };
     let outlooks = quota::outlook(txn.tx, &limits, Some(to), None, 1)?;
     Ok(outlooks.into_iter().find(|outlook| outlook.quota == *to).and_then(|outlook| {
         let today = outlook.days.first().filter(|today| !today.free_or_more)?;
-        let calendar = Calendar { zone: outlook.zone, day_starts };
+        let calendar = outlook.rules.calendar(&outlook.zone);
         let start = calendar.start_of(today.date);
         let end = calendar.start_of(today.date.saturating_add(1.day()));
         Some(Remainder { left: today.free, day: Period { start, end } })
@@ -50,18 +48,18 @@ pub fn day_end(txn: &mut Transaction<'_>, to: &QuotaRef) -> CoreResult<Option<ji
 /// Why `job` must leave a quota to others now, if it must.
 pub fn objection(txn: &mut Transaction<'_>, job: &Job) -> CoreResult<Option<Cause>> {
     const NAMED: usize = 3;
-    let claims = &txn.policy.claims;
+    let (claims, quotas) = (&txn.policy.claims, &txn.policy.quotas);
     for Charge { to, .. } in &job.quota {
         let above = claims.above(job, to);
         if above.is_empty() {
             continue;
         }
         let Some(Remainder { left, day }) = remainder(txn, to)? else { continue };
-        let (cost, mut kept, mut kept_for) = (cost_to(&job.quota, to), 0, Vec::new());
+        let (cost, mut kept, mut kept_for) = (quotas.cost_to(&job.quota, to), 0, Vec::new());
         let mut forecast = Forecast { txn, claims, day };
         for (name, claimant) in above {
             // Nothing is kept for a run that could not be paid for anyway.
-            let each = cost_to(&claimant.charges, to);
+            let each = quotas.cost_to(&claimant.charges, to);
             let coming = forecast.of(name, (left - kept) / each)?;
             if coming.runs > 0 {
                 kept += coming.runs * each;
@@ -77,7 +75,8 @@ pub fn objection(txn: &mut Transaction<'_>, job: &Job) -> CoreResult<Option<Caus
             first: coming.first.map(|first| job.zone().local(first, txn.now)),
         });
         let (reserved, jobs) = (named.collect(), kept_for.len());
-        return Ok(Some(Cause::Reserved { quota: to.clone(), left, kept, reserved, jobs }));
+        let unit = quotas.unit(&to.quota);
+        return Ok(Some(Cause::Reserved { quota: to.clone(), unit, left, kept, reserved, jobs }));
     }
     Ok(None)
 }

@@ -9,7 +9,7 @@ use crate::model::cause::{Cause, Wait};
 use crate::model::clock::{self, after, before};
 use crate::model::duration::DAY;
 use crate::model::error::CoreResult;
-use crate::model::period::{Unit, dates_around};
+use crate::model::period::Unit;
 use crate::model::run::{Origin, Outcome, Run};
 use crate::model::zone::Zone;
 use crate::ports::records::{DoneMark, Filter, Pause};
@@ -132,9 +132,9 @@ pub fn done(Query { txn, job, run, forecast_at, .. }: &mut Query<'_, '_>) -> Cor
         .done_marks(&job.name)?
         .into_iter()
         .filter(|mark| job.cards.is_none() || mark.slot != run.slot);
-    let first_date = |slot| dates_around(unit, job.calendar.date_of_civil(slot)).0;
+    let start_of = |slot| job.calendar.first_civil(unit, slot);
     let success = successes.iter().map(DoneMark::of).chain(pruned).find(|success| match by_date {
-        true => first_date(success.local_slot) == first_date(run.local_slot),
+        true => start_of(success.local_slot) == start_of(run.local_slot),
         false => period.contains(success.slot),
     });
     success.map_or(Ok(Answer::Open), |success| {

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::forecast::Forecast;
 use crate::model::cause::{Cause, Reserved};
-use crate::model::claims::{Claimant, cost_to};
+use crate::model::claims::Claimant;
 use crate::model::error::CoreResult;
 use crate::model::job::Job;
 use crate::model::name::{JobName, QuotaRef};
@@ -55,8 +55,9 @@ fn objection_in(
     to: &QuotaRef,
     allowance: &Allowance,
 ) -> CoreResult<Option<Cause>> {
-    let (claims, now, cost) = (&txn.policy.claims, txn.now, cost_to(&job.quota, to));
-    let each = |claimant: &Claimant| cost_to(&claimant.charges, to);
+    let quotas = &txn.policy.quotas;
+    let (claims, now, cost) = (&txn.policy.claims, txn.now, quotas.cost_to(&job.quota, to));
+    let each = |claimant: &Claimant| quotas.cost_to(&claimant.charges, to);
     let have_room = |others: &[(&JobName, &Claimant)], left: u64| {
         others.iter().map(|(_, other)| each(other)).sum::<u64>() + cost <= left
     };
@@ -97,5 +98,6 @@ fn objection_in(
     let jobs = served.len();
     served.truncate(NAMED);
     let (quota, unit, left) = (to.clone(), allowance.unit, allowance.left);
-    Ok(Some(Cause::OthersTurn { quota, unit, left, ahead: served, jobs }))
+    let measure = quotas.unit(&to.quota);
+    Ok(Some(Cause::OthersTurn { quota, unit, measure, left, ahead: served, jobs }))
 }

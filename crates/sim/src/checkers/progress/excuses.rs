@@ -59,7 +59,7 @@ fn chain<'a>(file: &'a File, spec: &'a Spec) -> std::vec::IntoIter<&'a Spec> {
 /// With what has been spent, and all that jobs of a higher priority may still ask for that day.
 fn is_short_of_quota(record: &Record, remains: &Remains, spec: &Spec, at: Timestamp) -> bool {
     let file = record.file();
-    let cost = |spec: &Spec| spec.job.quota.iter().map(|it| u64::from(it.cost.get())).sum::<u64>();
+    let cost = |spec: &Spec| spec.job.quota.iter().map(|it| it.cost.whole()).sum::<u64>();
 
     let zone = file.zone_of(API);
     let midnight =

@@ -59,7 +59,7 @@ fn the_same_id_is_the_same_card_for_good() {
     site.go_to("2027-09-07T09:00Z");
     site.write(|tx, quotas| quota::prune(tx, quotas, at("2027-06-01T00:00Z"))).unwrap();
     assert!(site.add(card("a")).existing);
-    for other in [with("{}"), Request { cost: 2.try_into().ok(), ..card("a") }] {
+    for other in [with("{}"), Request { cost: "2".parse().ok(), ..card("a") }] {
         assert!(matches!(site.try_add(other), Err(CoreError::Input(_))));
     }
     assert_eq!(site.board(), "a done 09-07");

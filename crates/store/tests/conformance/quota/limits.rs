@@ -47,6 +47,33 @@ fn a_day_turns_at_day_starts() {
 }
 
 #[test]
+fn a_week_and_a_month_turn_where_the_rules_say() {
+    let mut site = Site::new("09-10 10:00", "week=1 week_starts=Thu_21:00");
+    site.add(card("a"));
+    let second = site.add(card("b"));
+    assert_eq!(second.view.due, Some(at("09-10 21:00")));
+    assert!(second.passed_over.unwrap().starts_with("the week from 2026-09-03 21:00 is full"));
+    site.post("a");
+    assert!(matches!(site.next_card(), NextCard::Refused(_)));
+    site.go_to("09-10 21:00");
+    site.post("b");
+
+    let mut site = Site::new("09-10 10:00", "month=1 month_starts=17");
+    site.charge("q").unwrap();
+    assert!(site.charge("q").unwrap_err().message.contains("the month from 2026-08-17"));
+    assert_eq!(site.add(card("a")).view.due, Some(at("09-17 00:00")));
+}
+
+#[test]
+fn every_rolling_rule_holds_at_once() {
+    let mut site = Site::new("09-07 10:00", "rolling=2/5h rolling=3/7d");
+    let booked = ["a", "b", "c", "d", "e", "f"].map(|id| site.add(card(id)).view.due.unwrap());
+    let expected = ["07 10:00", "07 10:00", "07 15:00", "14 10:00", "14 10:00", "14 15:00"];
+    assert_eq!(booked, expected.map(|time| at(&format!("09-{time}"))));
+    assert!(site.charge("q").unwrap_err().message.ends_with("of 3 in any 7d"));
+}
+
+#[test]
 fn every_calendar_rule_holds_at_once() {
     let mut site = Site::new("09-24 10:30", "hour=1 day=2 week=3 month=5");
     let mut due = |id| site.add(card(id)).view.due.unwrap();
@@ -118,7 +145,7 @@ fn headroom_and_costs_count() {
     let refusal = site.charge("q=3").unwrap_err();
     assert_eq!(refusal.message, "q is too full for 2026-09-07: 43 done + 0 queued of 45 per day");
     site.charge("q=2").unwrap();
-    let dear = Request { cost: 46.try_into().ok(), ..card("dear") };
+    let dear = Request { cost: "46".parse().ok(), ..card("dear") };
     assert!(site.try_add(dear).unwrap().unwrap_err().message.contains("a cost of 46 never fits"));
 }
 
@@ -148,7 +175,7 @@ fn a_run_leaves_queued_cards_their_room() {
 #[test]
 fn a_hold_makes_every_job_wait_until_it_ends() {
     let mut site = Site::new("09-07 11:00", "day=50");
-    site.hold("q", Until::Next("15:00".parse().unwrap()));
+    site.hold("q", Until::Reset("15:00".parse().unwrap()));
     for account in ["q/a", "q/b"] {
         let refusal = site.charge(account).unwrap_err();
         assert_eq!(refusal.message, format!("{account} is on hold until 15:00"));

@@ -10,6 +10,7 @@ mod model;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use offpeak_core::model::amount::Cost;
 use offpeak_core::model::card::CardView;
 use offpeak_core::model::duration;
 use offpeak_core::model::error::CoreResult;
@@ -41,13 +42,16 @@ pub fn rules(written: &str) -> Rules {
         match key {
             "rolling" => {
                 let (limit, within) = value.split_once('/').unwrap();
-                rules.rolling =
-                    Some(Rolling { limit: limit.parse().unwrap(), within: length(within) });
+                rules
+                    .rolling
+                    .push(Rolling { limit: limit.parse().unwrap(), within: length(within) });
             }
             "gap" => rules.min_gap = Some(length(value)),
             "horizon" => rules.horizon = Some(length(value)),
             "headroom" => rules.headroom = Some(value.parse().unwrap()),
             "zone" => rules.timezone = Some(value.parse().unwrap()),
+            "week_starts" => rules.week_starts = Some(value.replace('_', " ").parse().unwrap()),
+            "month_starts" => rules.month_starts = Some(value.parse().unwrap()),
             "starts" => rules.day_starts = Some(value.parse().unwrap()),
             unit => drop(rules.per.insert(unit.parse().unwrap(), value.parse().unwrap())),
         }
@@ -79,7 +83,7 @@ pub fn card_on(id: &str, date: &str) -> Request {
 
 pub fn record(id: &str, instant: Timestamp) -> Record {
     let (id, when) = (Some(id.parse().unwrap()), Some(When::Instant(instant)));
-    Record { to: q(), id, source: None, when, cost: std::num::NonZeroU32::MIN }
+    Record { to: q(), id, source: None, when, cost: Cost::ONE }
 }
 
 impl Site {
@@ -223,7 +227,8 @@ impl Site {
     }
 
     pub fn hold(&mut self, on: &str, until: Until) {
-        self.write(|tx, quotas| quota::hold(tx, quotas, &on.parse().unwrap(), until)).unwrap();
+        self.write(|tx, quotas| quota::hold(tx, quotas, &on.parse().unwrap(), until.clone()))
+            .unwrap();
     }
 
     pub fn sweep(&mut self) -> Vec<CardRef> {
@@ -253,7 +258,7 @@ impl Site {
         self.read(|tx, quotas| {
             let mut uses = Vec::new();
             let exported: CoreResult<()> = quota::export(tx, quotas, Some(&q()), &mut |row| {
-                uses.push((row.spent.id.clone(), row.spent.at, row.spent.cost.get().into()));
+                uses.push((row.spent.id.clone(), row.spent.at, row.spent.cost.whole()));
                 Ok(())
             });
             exported.map(|()| uses)

@@ -68,7 +68,7 @@ impl Model {
         let waiting = self.cards.iter().filter(|view| view.card.state.is_waiting());
         let booking = |view: &CardView| {
             let at = view.due?.as_microsecond().max(self.now());
-            Some(Spend { at, cost: view.card.cost.get().into() })
+            Some(Spend { at, cost: view.card.cost.whole() })
         };
         waiting.filter_map(booking).collect()
     }
@@ -102,7 +102,7 @@ impl Model {
         let day = day_number(self.now()) + ahead;
         let request = Request {
             date: Some(jiff::civil::date(1970, 1, 1) + day.days()),
-            cost: cost.try_into().ok(),
+            cost: cost.to_string().parse().ok(),
             pin: self.rng.u8(..6) == 0,
             draft: self.rng.u8(..5) == 0,
             ..card(&id)
@@ -122,7 +122,7 @@ impl Model {
         if let NextCard::Due(_) = self.site.next_card() {
             let (work, run) = self.site.start_next();
             let view = self.cards.iter().find(|view| view.card.id == work.id).unwrap();
-            self.spend(work.id.to_string(), view.card.cost.get().into(), &[]);
+            self.spend(work.id.to_string(), view.card.cost.whole(), &[]);
             self.running.push((work, run));
         }
     }
@@ -142,7 +142,7 @@ impl Model {
         let id = before.card.id.to_string();
         if let Ok(Ok(_)) = self.site.try_change(&id, change.clone()) {
             match change {
-                Change::Start => self.spend(id, before.card.cost.get().into(), &[]),
+                Change::Start => self.spend(id, before.card.cost.whole(), &[]),
                 Change::Requeue | Change::Cancel => {
                     assert_ne!(before.card.state, State::Done);
                     self.spent.remove(&id);
