@@ -1,31 +1,92 @@
 //! Booking, changing and reading cards. A broken jobs file must not hide cards or keep a post from
 //! being recorded, so those operations fall back on the daemon's saved copy.
 
+use offpeak_core::advice::publishing::{self, NoSlot};
 use offpeak_core::model::card::{CardView, State};
+use offpeak_core::model::input::InputError;
+use offpeak_core::model::job::Job;
 use offpeak_core::model::name::{CardId, QuotaRef};
-use offpeak_core::quota::{self, Booked, Change, Changed, NextCard, Refusal, Request, Story, When};
+use offpeak_core::model::{schedule, text};
+use offpeak_core::quota::{
+    self, Booked, Change, Changed, Moved, NextCard, Rebooking, Refusal, Request, Story, Wanted,
+    When,
+};
 
+use super::moment::{days_from_today, time_of_day};
 use super::quota::{change_quota, open_to_read, recover_runs};
 use crate::base::failure::{Failure, Kind, Result};
-use crate::config;
+use crate::base::ledger_file::parse_when;
 use crate::config::globals::Globals;
+use crate::config::{self, Config};
 use crate::runtime::machine::LocalMachine;
 
 fn no_room(refusal: Refusal) -> Failure {
     Failure::new(Kind::NoRoom, refusal.message)
 }
 
-/// Books a card. `day` is resolved in the quota's calendar, and replaces `request.date`.
-pub fn add(globals: &Globals, mut request: Request, day: Option<When>) -> Result<Booked> {
-    let machine = LocalMachine::new(config::settings(globals)?)?;
+/// Reads `2026-12-24`, `tomorrow`, either with a time of day, a time of day alone, or an instant.
+pub fn parse_date(typed: &str) -> Result<Wanted, InputError> {
+    let folded = text::fold(typed);
+    let whole = folded.trim();
+    let (day, time) = whole.split_once(' ').map_or((whole, None), |(day, it)| (day, Some(it)));
+    let time = time.map(|time| time_of_day(time.trim()));
+    Ok(match (days_from_today(day), schedule::parse_date(day), time) {
+        (Some(days), _, None) => Wanted::FromToday(days, None),
+        (Some(days), _, Some(Some(time))) => Wanted::FromToday(days, Some(time)),
+        (_, Ok(date), None) => Wanted::Date(date),
+        (_, Ok(date), Some(Some(time))) => Wanted::Civil(date.to_datetime(time)),
+        _ => match time_of_day(whole).ok_or_else(|| parse_when(whole)) {
+            Ok(time) => Wanted::Next(time),
+            Err(Ok(When::Date(date))) => Wanted::Date(date),
+            Err(Ok(When::Civil(civil))) => Wanted::Civil(civil),
+            Err(Ok(When::Instant(instant))) => Wanted::Instant(instant),
+            Err(Err(error)) if whole.contains(':') => return Err(error),
+            Err(_) => Wanted::Date(schedule::parse_date(typed)?),
+        },
+    })
+}
+
+/// The result of `card add` or `card move`.
+pub struct Booking<T = Booked> {
+    pub result: T,
+    pub no_slot: Option<NoSlot>,
+}
+
+fn no_slot(publishers: &[Job], Booked { view, day, existing, .. }: &Booked) -> Option<NoSlot> {
+    publishing::no_slot(publishers, view, *day).filter(|_| !existing)
+}
+
+/// Books a card. `wanted` is resolved in the quota's calendar, and replaces `request.date`.
+pub fn add(globals: &Globals, mut request: Request, wanted: Option<Wanted>) -> Result<Booking> {
+    let Config { settings, jobs } = config::with_publishers(globals)?;
+    let machine = LocalMachine::new(settings)?;
     let (quotas, name) = (&machine.settings.policy.quotas, request.to.quota.clone());
     quotas.get(&name)?;
     let booked = change_quota(&machine, &name, |txn| {
-        request.date =
-            day.map(|day| quota::date_of(txn.tx, quotas, &request.to, day)).transpose()?;
+        let wanted = wanted.map(|wanted| wanted.resolve(txn.tx, quotas, &name)).transpose()?;
+        (request.date, request.not_before) = (wanted.map(|it| it.0), wanted.and_then(|it| it.1));
         quota::add_card(txn.tx, quotas, &request)
     })?;
-    booked.map_err(no_room)
+    let result = booked.map_err(no_room)?;
+    Ok(Booking { no_slot: no_slot(&jobs, &result), result })
+}
+
+/// Books a waiting card again.
+pub fn move_card(
+    globals: &Globals,
+    to: &QuotaRef,
+    id: &CardId,
+    rebooking: Rebooking,
+) -> Result<Booking<Moved>> {
+    let Config { settings, jobs } = config::with_publishers(globals)?;
+    let machine = LocalMachine::new(settings)?;
+    machine.settings.policy.quotas.get(&to.quota)?;
+    let moved = change_quota(&machine, &to.quota, |txn| {
+        txn.wake_daemon();
+        quota::move_card(txn.tx, &txn.policy.quotas, to, id, rebooking)
+    })?;
+    let result = moved.map_err(no_room)?;
+    Ok(Booking { no_slot: no_slot(&jobs, &result.booked), result })
 }
 
 pub fn change(

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use offpeak_core::model::cause::RunId;
-use offpeak_core::model::name::JobName;
+use offpeak_core::model::name::{CardId, JobName};
 use offpeak_core::model::run::{Outcome, Run};
+use offpeak_core::model::text::quoted;
 use offpeak_core::ports::records::Filter;
 use offpeak_core::ports::transaction::Machine;
 use offpeak_core::report::When;
@@ -46,6 +47,23 @@ pub fn choose_run(
             Some(explanation.subject.clone().map_err(absent)?)
         }
         (None, None) => latest_with_output(machine, job)?,
+    })
+}
+
+/// The latest run that had the card, of `job` or of any job.
+pub fn run_of_card(
+    machine: &LocalMachine,
+    globals: &Globals,
+    job: Option<&JobName>,
+    card: &CardId,
+) -> Result<Run> {
+    job.map(|job| jobs::require_known(machine, globals, job)).transpose()?;
+    let filter = Filter { job: job.cloned(), card: Some(card.clone()), ..Filter::default() };
+    let runs = machine.look(|txn| Ok(txn.tx.runs(&filter)?))?;
+    runs.into_iter().max_by_key(|run| (run.started_at, run.id)).ok_or_else(|| {
+        let of_job = job.map(|job| format!(" of {job}")).unwrap_or_default();
+        Failure::input(format!("no run{of_job} has had the card {}", quoted(card.as_str())))
+            .with_hint("`offpeak card list` shows the cards, and `card show` the story of one")
     })
 }
 

@@ -11,7 +11,6 @@ pub mod dry_run;
 pub mod history;
 pub mod jobs;
 pub mod jobs_file;
-pub mod ledger_file;
 pub mod log_reader;
 pub mod logs;
 pub mod migrate;

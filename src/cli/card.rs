@@ -8,13 +8,14 @@ use offpeak_core::model::card::{CardData, Source, State};
 use offpeak_core::model::duration;
 use offpeak_core::model::input::InputError;
 use offpeak_core::model::name::{CardId, QuotaRef};
-use offpeak_core::quota::{Change, Request, When};
+use offpeak_core::quota::{Change, Rebooking, Request, Wanted};
 
-use super::{show, times};
+use super::show;
 use crate::app::card;
 use crate::base::failure::{Result, Status};
 use crate::base::{files, output};
 use crate::config::globals::Globals;
+use crate::view;
 
 /// Book work against a quota, and follow it until it is done
 ///
@@ -34,6 +35,7 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     Add(Add),
+    Move(Move),
     Ready(Ready),
     Start(Start),
     Done(Done),
@@ -58,8 +60,17 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
             draft,
         }) => {
             let data = read_data(data.as_deref())?;
-            let request = Request { to, id, date: None, cost, data, within, pin, draft };
-            show(&card::add(globals, request, date)?, globals)
+            let request = Request { cost, data, within, pin, draft, ..Request::new(to, id) };
+            let booking = card::add(globals, request, date)?;
+            view::card::warnings(&booking.result, &booking.no_slot).iter().for_each(output::warn);
+            show(&booking, globals)
+        }
+        Action::Move(Move { card: Named { quota, id }, date, pin, first }) => {
+            let moved = card::move_card(globals, &quota, &id, Rebooking { date, pin, first })?;
+            view::card::warnings(&moved.result.booked, &moved.no_slot)
+                .iter()
+                .for_each(output::warn);
+            show(&moved, globals)
         }
         Action::Ready(Ready { card, data }) => {
             change(card, Change::Ready(read_data(data.as_deref())?), None)
@@ -126,9 +137,9 @@ struct Add {
     #[command(flatten)]
     card: Named,
 
-    /// The first date that will do, or `tomorrow` [default: today]
-    #[arg(long, value_parser = times::day)]
-    date: Option<When>,
+    /// The first date that will do, or `tomorrow`, with a time of day if you like [default: today]
+    #[arg(long, value_parser = card::parse_date)]
+    date: Option<Wanted>,
 
     /// How much of the quota it uses: a count, or dollars [default: 1]
     #[arg(long, value_name = "N")]
@@ -149,6 +160,34 @@ struct Add {
     /// Hold the date while the content is written; `card ready` lets it start
     #[arg(long)]
     draft: bool,
+}
+
+/// Book a waiting card again: for another date, or at the head of the queue
+///
+/// It takes the first date that has room, as a new card would, and keeps a pin only with --pin. No
+/// other card moves unless you give --first. If it cannot be moved, the exit code is 3 and nothing
+/// changes.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  offpeak card move qiita/me --id post-42 --first
+  offpeak card move qiita/me --id post-42 --date 'tomorrow 18:00'
+  offpeak card move qiita/me --id advent --date 2026-12-24 --pin --first")]
+struct Move {
+    #[command(flatten)]
+    card: Named,
+
+    /// The first date that will do, with a time of day if you like [default: today; with --pin alone, its own]
+    #[arg(long, value_parser = card::parse_date)]
+    date: Option<Wanted>,
+
+    /// That very date or nothing; the card expires if it misses it
+    #[arg(long)]
+    pin: bool,
+
+    /// Go ahead of the unpinned cards from that date on; they slide
+    #[arg(long)]
+    first: bool,
 }
 
 /// Let a draft start

@@ -2,7 +2,7 @@ use std::io::{self, IsTerminal};
 
 use anstream::adapter::StripBytes;
 use offpeak_core::model::cause::RunId;
-use offpeak_core::model::name::JobName;
+use offpeak_core::model::name::{CardId, JobName};
 use offpeak_core::model::run::Run;
 use offpeak_core::model::text;
 use offpeak_core::model::zone::Zone;
@@ -27,12 +27,13 @@ Examples:
   offpeak logs write-article
   offpeak logs write-article -f
   offpeak logs publish --at yesterday -n 20
+  offpeak logs --card post-42
   offpeak logs publish --run 1204 --json")]
 pub struct Args {
-    #[arg(value_name = "JOB")]
-    job: JobName,
+    #[arg(value_name = "JOB", required_unless_present = "card")]
+    job: Option<JobName>,
 
-    /// Go on printing, into the job's later runs; with --run or --at, until that run ends
+    /// Go on printing, into the job's later runs; with --run, --at or --card, until that run ends
     #[arg(short, long)]
     follow: bool,
 
@@ -47,14 +48,25 @@ pub struct Args {
     /// The run at this time: a time of day, a date, an instant, or a duration ago
     #[arg(long, value_name = "TIME", conflicts_with = "run")]
     at: Option<Moment>,
+
+    /// The latest run that wrote or posted this card; JOB is then optional
+    #[arg(long, value_name = "ID", conflicts_with_all = ["run", "at"])]
+    card: Option<CardId>,
 }
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     let (machine, warning) = reporter::open_store(globals)?;
     warning.iter().for_each(output::warn);
-    let (job, zone) = (&args.job, machine.settings.zone.clone());
-    let first = logs::choose_run(&machine, globals, job, args.run, args.at.as_ref())?;
-    let goes_on = args.follow && args.run.is_none() && args.at.is_none();
+    let (job, id) = match (&args.card, args.job) {
+        (Some(card), job) => {
+            let run = logs::run_of_card(&machine, globals, job.as_ref(), card)?;
+            (run.job, Some(run.id))
+        }
+        (None, job) => (job.expect("clap requires a job or a card"), args.run),
+    };
+    let (job, zone) = (&job, machine.settings.zone.clone());
+    let first = logs::choose_run(&machine, globals, job, id, args.at.as_ref())?;
+    let goes_on = args.follow && id.is_none() && args.at.is_none();
     let mut printer =
         Printer { zone, json: globals.json, strip: StripBytes::new(), unsent: Vec::new() };
     match &first {

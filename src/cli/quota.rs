@@ -13,10 +13,10 @@ use offpeak_core::model::schedule::parse_date;
 use offpeak_core::quota::{Record, Until, When};
 
 use super::{show, times};
-use crate::app::ledger_file::{Defaults, Format, NamedColumn, StatusWord, Writer};
 use crate::app::quota::import::{self, ImportEvent, ImportRequest};
 use crate::app::quota::{self};
 use crate::base::failure::{Result, SUCCESS, Status};
+use crate::base::ledger_file::{Defaults, Format, NamedColumn, StatusWord, Writer};
 use crate::base::output;
 use crate::config::globals::Globals;
 use crate::view;

@@ -64,7 +64,7 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = duration::parse, num_args = 0..=1)]
     settle: Option<Option<Duration>>,
 
-    /// Take only this one of the job's cards; exit 3 if it may not start now
+    /// Take only this one of the job's cards or drafts; exit 3 if it may not start now
     #[arg(long, value_name = "ID")]
     card: Option<CardId>,
 
@@ -117,9 +117,9 @@ pub(super) fn run_slot(args: Args, slot: Slot, globals: &Globals) -> Result<Stat
             (settings, job, None, None)
         }
     };
-    if args.card.is_some() && job.cards.is_none() {
+    if args.card.is_some() && !job.takes_cards() {
         return Err(Failure::input("--card names one of a job's cards, but this job takes none")
-            .with_hint("add --cards QUOTA"));
+            .with_hint("add --cards QUOTA, or --drafts QUOTA"));
     }
     let earlier = std::env::var_os(WAITED_VARIABLE).map(|text| text.to_string_lossy().into_owned());
     let waited = Budget::new(job.wait_limit, earlier.as_deref())?.spent;

@@ -2,18 +2,13 @@
 
 use offpeak_core::model::input::InputError;
 use offpeak_core::model::reset::Reset;
-use offpeak_core::model::schedule::parse_date;
 use offpeak_core::quota::{Until, When};
 
-use crate::app::ledger_file::parse_when;
 use crate::app::moment::{days_from_today, time_of_day};
+use crate::base::ledger_file::parse_when;
 
 fn named_day(typed: &str) -> Option<When> {
     days_from_today(typed).map(When::FromToday)
-}
-
-pub fn day(typed: &str) -> Result<When, InputError> {
-    named_day(typed).map_or_else(|| parse_date(typed).map(When::Date), Ok)
 }
 
 pub fn past(typed: &str) -> Result<When, InputError> {

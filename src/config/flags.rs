@@ -56,9 +56,17 @@ pub struct JobFlags {
     #[arg(long, value_name = "NAME[/ACCOUNT][=COST]")]
     quota: Vec<String>,
 
-    /// Run once for each due card of this quota
+    /// Run once for each due card of this quota; may be repeated
     #[arg(long, value_name = "NAME[/ACCOUNT]")]
-    cards: Option<String>,
+    cards: Vec<String>,
+
+    /// Run once for each draft of this quota, which a success makes ready; may be repeated
+    #[arg(long, value_name = "NAME[/ACCOUNT]")]
+    drafts: Vec<String>,
+
+    /// Believe --verify that a post is not there only this long after its start [default: 0]
+    #[arg(long, value_name = "DURATION")]
+    visible_after: Option<String>,
 
     /// End the job after this much awake time
     #[arg(long, value_name = "DURATION")]
@@ -192,7 +200,9 @@ impl JobFlags {
             ("pool", one(&self.pool)),
             ("queue_limit", one(&self.queue_limit)),
             ("quota", list(&self.quota)),
-            ("cards", one(&self.cards)),
+            ("cards", list(&self.cards)),
+            ("drafts", list(&self.drafts)),
+            ("visible_after", one(&self.visible_after)),
             ("timeout", one(&self.timeout)),
             ("idle_timeout", one(&self.idle_timeout)),
             ("grace", one(&self.grace)),

@@ -288,12 +288,28 @@ pub const KEYS: &[Key<Draft>] = &[
     },
     Key {
         name: "cards",
-        about: "Run once for each due card of this quota.",
-        shape: shape::text,
+        about: "Run once for each due card of these quotas.",
+        shape: shape::texts,
         read: |draft, node, reader| {
-            let source: QuotaRef = value::parsed(node)?;
-            known_quota(&source, reader).map_err(|error| Problem::at(node, error).reference())?;
-            draft.job.cards = Some(source);
+            draft.job.cards = read_sources(node, reader);
+            refuse_two_lanes(&draft.job, node)
+        },
+    },
+    Key {
+        name: "drafts",
+        about: "Run once for each draft of these quotas; a success makes its card ready.",
+        shape: shape::texts,
+        read: |draft, node, reader| {
+            draft.job.drafts = read_sources(node, reader);
+            refuse_two_lanes(&draft.job, node)
+        },
+    },
+    Key {
+        name: "visible_after",
+        about: "How long after a card's start `verify` is believed that it is not there. Default: 0.",
+        shape: shape::duration,
+        read: |draft, node, _| {
+            draft.job.visible_after = value::duration(node)?;
             Ok(())
         },
     },
@@ -510,6 +526,29 @@ fn known_quota(used: &QuotaRef, reader: &Reader) -> Result<(), InputError> {
         }
         _ => quotas.get(&used.quota).map(drop),
     }
+}
+
+/// The quotas of `cards` or `drafts`.
+fn read_sources(node: &Node, reader: &mut Reader) -> Vec<QuotaRef> {
+    let mut earlier = Vec::<QuotaRef>::new();
+    reader.each(node, |reader, item| {
+        let source: QuotaRef = value::parsed(item)?;
+        known_quota(&source, reader).map_err(|error| Problem::at(item, error).reference())?;
+        if let Some(other) = earlier.iter().find(|it| it.covers(&source) || source.covers(it)) {
+            let message = format!("`{other}` and `{source}` name the same cards");
+            return Err(value::refuse(item, message, "a bare name serves every account: keep one"));
+        }
+        earlier.push(source.clone());
+        Ok(source)
+    })
+}
+
+fn refuse_two_lanes(job: &Job, node: &Node) -> Read<()> {
+    if job.cards.is_empty() || job.drafts.is_empty() {
+        return Ok(());
+    }
+    let hint = "write the drafts in one job, and post the cards in another";
+    Err(value::refuse(node, "a job cannot have both `cards` and `drafts`", hint))
 }
 
 fn read_charges(draft: &mut Draft, node: &Node, reader: &mut Reader) -> Read<()> {

@@ -162,6 +162,16 @@ pub fn settings(globals: &Globals) -> Result<Settings> {
     Ok(look_up(globals, None)?.0)
 }
 
+/// As [`settings`], with the jobs that post cards. Never places windows.
+pub fn with_publishers(globals: &Globals) -> Result<Config> {
+    if let Some((settings, _)) = nested::look_up(globals, None)? {
+        return Ok(Config { jobs: saved::publishers(&settings.state_dir)?, settings });
+    }
+    let Resolved { settings, mut jobs, .. } = read(globals)?;
+    jobs.retain(|job| !job.cards.is_empty());
+    Ok(Config { settings, jobs })
+}
+
 /// As [`settings`], for a command that only reports or stops. If the jobs file has an error, this
 /// says so and uses the daemon's saved copy: a broken edit must not hide what is running.
 pub fn settings_or_saved(globals: &Globals) -> Result<Settings> {

@@ -91,10 +91,23 @@ pub fn read(state_dir: &Path) -> Result<Option<Config>> {
     }
 }
 
+/// The jobs that have `cards`. No other job is parsed.
+pub(super) fn publishers(state_dir: &Path) -> Result<Vec<Job>> {
+    // Within a string the quotes would be escaped, and a job with no `cards` leaves the key out.
+    let read = File::open(path(state_dir))
+        .and_then(|file| decode_some(&file, |line| line.contains("\"cards\":")));
+    Ok(read.map_err(|error| unreadable(state_dir, &error))?.jobs)
+}
+
 fn decode_all(file: &File) -> io::Result<Config> {
+    decode_some(file, |_| true)
+}
+
+fn decode_some(file: &File, is_wanted: impl Fn(&str) -> bool) -> io::Result<Config> {
     let mut file = BufReader::with_capacity(1 << 16, file);
     let (settings, lists) = header(&mut file)?;
-    let jobs = file.lines().map(|line| decode_job(&line?, &lists)).collect::<io::Result<_>>()?;
+    let lines = file.lines().filter(|line| line.as_deref().map_or(true, &is_wanted));
+    let jobs = lines.map(|line| decode_job(&line?, &lists)).collect::<io::Result<_>>()?;
     Ok(Config { settings, jobs })
 }
 

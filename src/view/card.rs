@@ -3,14 +3,17 @@
 use std::io::{self, Write};
 
 use jiff::civil::Date;
+use offpeak_core::advice::publishing::NoSlot;
 use offpeak_core::model::amount::{Amount, Cost};
-use offpeak_core::model::card::{CardView, State};
-use offpeak_core::model::name::{Account, CardId, QuotaName};
+use offpeak_core::model::card::{Card, CardView, State};
+use offpeak_core::model::name::{Account, CardId, JobName, QuotaName};
 use offpeak_core::model::text;
-use offpeak_core::quota::{Booked, Change, Changed, Story};
+use offpeak_core::quota::{Booked, Change, Changed, Mismatch, Moved, Story};
+use offpeak_core::report::word;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use crate::app::card::Booking;
 use crate::base::output::prose::{self, wrapped};
 use crate::base::output::style;
 use crate::base::output::table::{self, Table};
@@ -61,30 +64,123 @@ struct Added<'a> {
     card: CardJson<'a>,
     existing: bool,
     passed_over: Option<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct MovedJson<'a> {
+    #[serde(flatten)]
+    card: CardJson<'a>,
+    moved_from: Date,
+    cards_moved: usize,
+    passed_over: Option<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+}
+
+/// What a booking did not do, though it succeeded.
+pub fn warnings(Booked { view, mismatches, .. }: &Booked, no_slot: &Option<NoSlot>) -> Vec<String> {
+    let Card { id, state, date, pinned, .. } = &view.card;
+    let command = |verb| {
+        format!(
+            "`offpeak card {verb} {} --id {}`",
+            word(&view.quota.to_string()),
+            word(id.as_str())
+        )
+    };
+    let moves = match state.is_waiting() {
+        true => format!("; {} books it again", command("move")),
+        false => String::new(),
+    };
+    let mismatch = |mismatch: &Mismatch| match mismatch {
+        Mismatch::Ended if *state == State::Expired => {
+            format!(
+                "card {id} has expired, and will not go out; {} books it again",
+                command("requeue")
+            )
+        }
+        Mismatch::Ended => {
+            format!("card {id} was cancelled, and will not go out; to post it, give it a new id")
+        }
+        Mismatch::Date(asked, time) => {
+            let time = time.map(|time| view.zone.civil(time).strftime(" at %H:%M").to_string());
+            let (time, stands) = (time.unwrap_or_default(), state_and_date(view));
+            format!("card {id} was not booked for {asked}{time}: it is already {stands}{moves}")
+        }
+        Mismatch::Pin if *pinned => format!("card {id} is still pinned to {date}{moves}"),
+        Mismatch::Pin => format!("card {id} is still not pinned{moves}"),
+        Mismatch::Draft => {
+            format!("card {id} is still a draft; {} lets it start", command("ready"))
+        }
+    };
+    let unserved = |NoSlot { publishers, next }: &NoSlot| {
+        let names = text::listed(publishers.iter().map(JobName::as_str));
+        let fate = match next {
+            _ if *pinned => format!("expire; {} books it again", command("move")),
+            Some(next) => format!("wait until {}", view.zone.civil(*next).strftime("%a %F %H:%M")),
+            None => "not go out".into(),
+        };
+        let (quota, date) = (&view.quota, date.strftime("%a %F"));
+        format!(
+            "no job that publishes {quota} ({names}) has a slot left on {date}, so card {id} will {fate}"
+        )
+    };
+    mismatches.iter().map(mismatch).chain(no_slot.iter().map(unserved)).collect()
 }
 
 /// A card that `card add` booked, or found.
-impl View for Booked {
+impl View for Booking {
     fn json(&self) -> impl Serialize {
-        let passed_over = self.passed_over.as_deref();
-        Added { card: (&self.view).into(), existing: self.existing, passed_over }
+        let Booked { view, existing, passed_over, .. } = &self.result;
+        let (passed_over, warnings) =
+            (passed_over.as_deref(), warnings(&self.result, &self.no_slot));
+        Added { card: view.into(), existing: *existing, passed_over, warnings }
     }
 
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
-        let Self { view, existing, passed_over } = self;
+        let Booked { view, existing, .. } = &self.result;
         let id = &view.card.id;
         if *existing {
             return writeln!(out, "card {id} exists already: it is {}", state_and_date(view));
         }
-        writeln!(
-            out,
-            "card {id} {} {}{}{}",
-            if view.card.pinned { "pinned to" } else { "booked for" },
-            booking(view),
-            if view.card.state == State::Draft { " as a draft" } else { "" },
-            passed_over.as_ref().map_or(String::new(), |why| format!(" ({why})"))
-        )
+        writeln!(out, "card {id} {}", placement(&self.result))
     }
+}
+
+impl View for Booking<Moved> {
+    fn json(&self) -> impl Serialize {
+        let Moved { booked, from, slid } = &self.result;
+        MovedJson {
+            card: (&booked.view).into(),
+            moved_from: *from,
+            cards_moved: *slid,
+            passed_over: booked.passed_over.as_deref(),
+            warnings: warnings(booked, &self.no_slot),
+        }
+    }
+
+    fn text(&self, out: &mut dyn Write) -> io::Result<()> {
+        let Moved { booked, from, slid } = &self.result;
+        let Card { id, date, .. } = &booked.view.card;
+        let was = if from == date { String::new() } else { format!("; it was for {from}") };
+        let others = match slid {
+            0 => String::new(),
+            _ => format!("; {} moved later", text::counted(*slid, "other card")),
+        };
+        writeln!(out, "card {id} {}{was}{others}", placement(booked))
+    }
+}
+
+/// `booked for 2026-09-03 as a draft (2026-09-02 is full: …)`
+fn placement(Booked { view, passed_over, .. }: &Booked) -> String {
+    format!(
+        "{} {}{}{}",
+        if view.card.pinned { "pinned to" } else { "booked for" },
+        booking(view),
+        if view.card.state == State::Draft { " as a draft" } else { "" },
+        passed_over.as_ref().map_or(String::new(), |why| format!(" ({why})"))
+    )
 }
 
 impl View for (&Change, Changed) {

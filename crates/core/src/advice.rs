@@ -1,6 +1,7 @@
 //! Warnings about a jobs file that is valid but unlikely to work as intended.
 
 mod demand;
+pub mod publishing;
 pub mod takes;
 
 use std::collections::BTreeSet;
@@ -12,7 +13,7 @@ use serde::Serialize;
 pub use self::demand::short_quotas;
 use crate::model::duration;
 use crate::model::job::{Job, Overlap};
-use crate::model::name::{JobName, QuotaRef};
+use crate::model::name::JobName;
 use crate::model::policy::Policy;
 use crate::model::quota::Rules;
 use crate::model::schedule::Timing;
@@ -29,6 +30,8 @@ crate::word_enum! {
         QuotaAccounts = "quota_accounts",
         QuotaTwice = "quota_twice",
         QuotaNoRule = "quota_no_rule",
+        VisibleAfter = "visible_after",
+        Ledger = "ledger",
         PoolDemand = "pool_demand",
         PoolNoTimeout = "pool_no_timeout",
         Placement = "placement",
@@ -106,6 +109,7 @@ pub fn of_job(job: &Job, policy: &Policy, now: Timestamp) -> Vec<Warning> {
     let mut warnings: Vec<_> = job.timings.iter().filter_map(|it| schedule(job, it, now)).collect();
     lengths(job, now, &mut warnings);
     charges(job, policy, &mut warnings);
+    warnings.extend(publishing::unused_visible_after(job));
     warnings
 }
 
@@ -119,7 +123,7 @@ fn quotas_as_written(jobs: &[Job], policy: &Policy, warnings: &mut Vec<Warning>)
         ));
     }
     let charged = || jobs.iter().flat_map(|job| &job.quota).map(|charge| &charge.to);
-    let used = charged().chain(jobs.iter().filter_map(|job| job.cards.as_ref()));
+    let used = charged().chain(jobs.iter().flat_map(|job| job.cards.iter().chain(&job.drafts)));
     let with_account: BTreeSet<_> =
         used.filter(|to| to.account.is_some()).map(|to| &to.quota).collect();
     let without: BTreeSet<_> =
@@ -159,10 +163,7 @@ fn charges(job: &Job, policy: &Policy, warnings: &mut Vec<Warning>) {
                 "lower the cost or the headroom, or raise the limit",
             ));
         }
-        let same = |cards: &QuotaRef| {
-            cards.quota == charge.to.quota && (cards.account.is_none() || *cards == charge.to)
-        };
-        if job.cards.as_ref().is_some_and(same) {
+        if job.cards.iter().chain(&job.drafts).any(|cards| cards.covers(&charge.to)) {
             let text = format!("uses quota {} twice for each card", charge.to);
             warnings.push(Warning::about(
                 job,

@@ -286,7 +286,7 @@ impl Story<'_> {
         self.stage.record.borrow_mut().calm_from = world.now() + 2 * DAY;
         self.run_for(5 * DAY);
         let can_verify =
-            self.file.specs.iter().any(|it| it.job.cards.is_some() && it.job.verify.is_some());
+            self.file.specs.iter().any(|it| !it.job.cards.is_empty() && it.job.verify.is_some());
         let is_owed = |it: &CardView| {
             it.card.state == State::Queued || it.card.state == State::Unknown && can_verify
         };

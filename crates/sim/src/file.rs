@@ -157,7 +157,7 @@ impl File {
                     }
                 }
                 2 | 3 => {
-                    (spec.job.cards, spec.job.quota) = (SITE.parse().ok(), Vec::new());
+                    (spec.job.cards, spec.job.quota) = (vec![SITE.parse().unwrap()], Vec::new());
                     spec.times.beats = vec![file.daily(rng)];
                 }
                 _ => {
@@ -233,7 +233,7 @@ impl File {
             _ if !spec.is_listed => spec.is_listed = true,
             1 => (spec.is_listed, spec.times.edition) = (false, spec.times.edition + 1),
             2 => change_manners(rng, &mut spec.job),
-            _ if spec.job.cards.is_none() => self.reschedule(rng, &mut spec),
+            _ if spec.job.cards.is_empty() => self.reschedule(rng, &mut spec),
             _ => {}
         }
         self.specs[index] = Rc::new(spec);

@@ -22,7 +22,7 @@ const CHUNK: usize = 32;
 const USE_COLUMNS: &str =
     "id, used_at, cost, millionths, run, source, noted_at, also_at, contradicted_by";
 const CARD_COLUMNS: &str = "id, state, cost, millionths, ready, pinned, wanted, booked_date, booked_for, turn, \
-                            booked_at, changed_at, started_at, run, source, moves";
+                            booked_at, changed_at, started_at, run, not_before, source, moves";
 const MOVE_COLUMNS: &str = "id, number, moved_at, state, booked_date, why";
 const NAMED: &str = "AND id = ?3";
 const OPEN: &str = "AND state IN ('draft', 'queued', 'started', 'unknown')";
@@ -128,6 +128,7 @@ fn read_card(row: &mut Row<'_>) -> StoreResult<Card> {
         changed_at: row.take()?,
         started_at: row.take()?,
         run: row.take()?,
+        not_before: row.take()?,
         source: row.take()?,
         moves: row.take()?,
     })
@@ -149,6 +150,7 @@ fn card_values<'a>(card: &'a &Card) -> [&'a dyn ToValue; 16] {
         &card.changed_at,
         &card.started_at,
         &card.run,
+        &card.not_before,
         &card.source,
         &card.moves,
     ]

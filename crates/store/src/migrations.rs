@@ -28,6 +28,7 @@ const ALL: &[Migration] = &[
     migration!("0008_queue"),
     migration!("0009_chains"),
     migration!("0010_results"),
+    migration!("0011_publishing"),
 ];
 
 /// The version of a store to which every step has been applied.

@@ -62,8 +62,9 @@ impl PlanInput {
         let for_plan = |job: &Job| {
             let mut job = Job { hosts: Vec::new(), stale_after: None, ..job.clone() };
             job.timings.retain(|timing| !timing.schedule().is_reboot());
-            // A card that is always waiting costs what a charge does.
-            if let Some(QuotaRef { quota, account }) = job.cards.take() {
+            // A card that is always waiting costs what a charge does. A draft costs nothing more.
+            job.drafts.clear();
+            for QuotaRef { quota, account } in std::mem::take(&mut job.cards) {
                 let account = account.or_else(|| accounts.get(&quota).copied().cloned());
                 job.quota.push(Charge { to: QuotaRef { quota, account }, cost: Cost::ONE });
             }
@@ -83,7 +84,7 @@ impl PlanInput {
             policy: Policy { claims, keep: duration::LONGEST, ..settings.policy.clone() },
             jobs: played,
             queue,
-            with_cards: names(&|job| is_played(job) && job.cards.is_some()),
+            with_cards: names(&|job| is_played(job) && job.takes_cards()),
             elsewhere: names(&|job| !is_played(job)),
             at_boot: names(&|job| {
                 is_played(job) && job.timings.iter().any(|timing| timing.schedule().is_reboot())

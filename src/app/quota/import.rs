@@ -9,9 +9,9 @@ use offpeak_core::model::input::InputError;
 use offpeak_core::model::text::{counted, quoted};
 use offpeak_core::quota::{Importer, Recorded};
 
-use crate::app::ledger_file::{Defaults, LedgerFile, Meaning, NamedColumn, Reading, StatusWord};
 use crate::app::store::change_or_try;
 use crate::base::failure::{Failure, Result};
+use crate::base::ledger_file::{Defaults, LedgerFile, Meaning, NamedColumn, Reading, StatusWord};
 use crate::base::output::style;
 use crate::config;
 use crate::config::globals::Globals;

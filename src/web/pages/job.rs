@@ -6,6 +6,7 @@ use maud::{Markup, html};
 use offpeak_core::model::duration::{exact, rough};
 use offpeak_core::model::job::Job;
 use offpeak_core::model::name::JobName;
+use offpeak_core::model::name::QuotaRef;
 use offpeak_core::model::run::{Origin, Run};
 use offpeak_core::model::text::printable;
 
@@ -71,12 +72,16 @@ pub fn show(
 
 fn facts(page: &Page<'_>, job: &Job, next: Option<Timestamp>, now: Timestamp) -> Markup {
     let quotas = job.quota.iter().map(|charge| charge.to.to_string());
+    let listed = |sources: &[QuotaRef]| {
+        sources.iter().map(ToString::to_string).reduce(|all, next| format!("{all}, {next}"))
+    };
     let gates = [
         ("Time zone", (job.zone() != page.zone()).then(|| job.zone().to_string())),
         ("Once per", job.once_per.map(|unit| unit.to_string())),
         ("Pool", job.pool.as_ref().map(|pool| format!("{} (size {})", pool.name, pool.size))),
         ("Quota", quotas.reduce(|all, next| format!("{all}, {next}"))),
-        ("Cards of", job.cards.as_ref().map(ToString::to_string)),
+        ("Cards of", listed(&job.cards)),
+        ("Drafts of", listed(&job.drafts)),
         ("Timeout", job.timeout.map(exact)),
         ("Idle timeout", job.idle_timeout.map(exact)),
         ("Retries", (job.retries > 0).then(|| job.retries.to_string())),

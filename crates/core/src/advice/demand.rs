@@ -50,7 +50,7 @@ fn quota_demand<'a>(
     let mut claims: BTreeMap<&QuotaRef, Vec<Claim>> = BTreeMap::new();
     for (job, &daily_runs) in jobs.iter().zip(rates) {
         // A job with `cards` runs once for each card, however often its schedule looks for one.
-        for charge in job.quota.iter().filter(|_| daily_runs > 0.0 && job.cards.is_none()) {
+        for charge in job.quota.iter().filter(|_| daily_runs > 0.0 && !job.takes_cards()) {
             let cost = policy.quotas.unit(&charge.to.quota).of(charge.cost) as f64;
             let claim = Claim { job, daily_runs, cost };
             claims.entry(&charge.to).or_default().push(claim);

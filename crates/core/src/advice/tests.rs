@@ -91,7 +91,7 @@ fn quotas_that_cannot_be_used_as_written_are_named() {
         said(&[job("a", &[], &["q"]), job("b", &[], &["q/me"])], per(Unit::Day, 1)),
         ["quota q is used with an account and without; only one can work"]
     );
-    let both = Job { cards: Some("q".parse().unwrap()), ..job("a", &["@hourly"], &["q"]) };
+    let both = Job { cards: vec!["q".parse().unwrap()], ..job("a", &["@hourly"], &["q"]) };
     assert_eq!(said(&[both], per(Unit::Day, 1)), ["a uses quota q twice for each card"]);
 }
 

@@ -29,7 +29,7 @@ fn terms_of_policy(policy: &Policy) -> impl Iterator<Item = (Subject, Terms)> {
 pub fn terms_of_job(policy: &Policy, job: &Job) -> Vec<(Subject, Terms)> {
     let pool =
         job.pool.iter().map(|pool| (Subject::Pool(pool.name.clone()), Terms::Seats(pool.size)));
-    let quotas = job.quota.iter().map(|charge| &charge.to).chain(&job.cards).filter_map(|used| {
+    let quotas = job.spends().filter_map(|used| {
         let rules = policy.quotas.get(&used.quota).ok()?;
         Some((Subject::Quota(used.quota.clone()), Terms::Rules(rules.clone())))
     });

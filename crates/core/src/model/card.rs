@@ -93,6 +93,8 @@ pub struct Card {
     pub pinned: bool,
     /// The first date that was asked for.
     pub wanted: Option<Date>,
+    /// The time of day that was asked for with that date.
+    pub not_before: Option<Timestamp>,
     pub date: Date,
     /// The instant that it was last booked for. It does not start earlier.
     pub at: Timestamp,

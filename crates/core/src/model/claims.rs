@@ -35,7 +35,10 @@ pub struct Claimant {
     pub once_per: Option<Unit>,
     pub catch_up: CatchUp,
     quiet_hours: QuietHours,
-    pub cards: Option<QuotaRef>,
+    #[serde(deserialize_with = "QuotaRef::list")]
+    pub cards: Vec<QuotaRef>,
+    #[serde(default)]
+    pub drafts: Vec<QuotaRef>,
     /// How long a run keeps the job's next from starting.
     pub busy_for: Option<Duration>,
 }
@@ -178,6 +181,7 @@ impl Claimant {
             catch_up: job.catch_up,
             quiet_hours: job.quiet_hours.clone(),
             cards: job.cards.clone(),
+            drafts: job.drafts.clone(),
             busy_for: job.takes.filter(|_| job.overlap != Overlap::Allow),
         }
     }

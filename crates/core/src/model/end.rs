@@ -60,20 +60,25 @@ fn retry_delay(job: &Job, run: &Run) -> Option<Duration> {
     (run.retries_used() < job.retries).then(|| doubled.min(job.retry_delay.max(HOUR)))
 }
 
+/// A writer's run has a card too, but posts nothing.
+fn is_a_post(job: &Job, run: &Run) -> bool {
+    run.card.is_some() && !job.writes_drafts()
+}
+
 /// `verify` judges a job that exited 0. For a card it is also asked after a failure, because the
 /// post may have gone out.
-pub fn wants_verify(run: &Run, finish: &Finish) -> bool {
+pub fn wants_verify(job: &Job, run: &Run, finish: &Finish) -> bool {
     let never_began = matches!(finish.exit, Exit::NotFound(_) | Exit::CannotRun(_));
-    let may_have_posted = run.card.is_some() && !never_began && finish.exit != Exit::TRY_LATER;
+    let may_have_posted = is_a_post(job, run) && !never_began && finish.exit != Exit::TRY_LATER;
     run.end_rules.is_success(&finish.exit) || may_have_posted && finish.stopped_by.is_none()
 }
 
-/// What an answer of `verify` says about work whose job did or did not claim success. A job that
-/// exited 0 is never run again because of `verify`: the site may only be slow to show the post.
-pub fn verified_effect(verify: &Exit, job_succeeded: bool) -> Effect {
+/// What an answer of `verify` says about the work. "It is not there" is not believed while the site
+/// may only be slow to show the post: after the job exited 0, and within `visible_after`.
+pub fn verified_effect(verify: &Exit, may_be_hidden: bool) -> Effect {
     match *verify {
         Exit::SUCCESS => Effect::Done,
-        Exit::TRY_LATER if !job_succeeded => Effect::NothingHappened,
+        Exit::TRY_LATER if !may_be_hidden => Effect::NothingHappened,
         _ => Effect::Unknown,
     }
 }
@@ -140,7 +145,7 @@ impl Report {
 
     /// The report to record if the supervisor is lost now, after the job has exited.
     pub fn of_exit(job: &Job, run: &Run, finish: &Finish, took: Duration) -> Self {
-        if job.verify.is_none() || !wants_verify(run, finish) {
+        if job.verify.is_none() || !wants_verify(job, run, finish) {
             return Self::of_finish(job, run, finish, None, took);
         }
         let exited = Run { exit_code: Some(finish.exit.code()), took: Some(took), ..run.clone() };
@@ -156,7 +161,9 @@ impl Report {
     ) -> Self {
         let exit = run.end_rules.judged(&finish.exit);
         let effect = match (exit, verify) {
-            (_, Some(verify)) => verified_effect(&verify.exit, *exit == Exit::SUCCESS),
+            (_, Some(verify)) => {
+                verified_effect(&verify.exit, *exit == Exit::SUCCESS || took < job.visible_after)
+            }
             (&Exit::SUCCESS, None) => Effect::Done,
             (&Exit::TRY_LATER | Exit::NotFound(_) | Exit::CannotRun(_), None) => {
                 Effect::NothingHappened
@@ -178,7 +185,7 @@ impl Report {
             timeout: job.timeout.unwrap_or(took),
             stopped_by,
             verify: verify.map(|verify| verify.exit.clone()),
-            card: run.card.as_ref().map(|_| effect),
+            card: is_a_post(job, run).then_some(effect),
         });
         // Whether a card job has anything to try again is known only once its last card has run.
         let may_retry = stopped_by.is_none() && (!has_succeeded || run.card.is_some());

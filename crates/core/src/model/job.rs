@@ -72,8 +72,15 @@ pub struct Job {
     pub queue_limit: Option<Duration>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub quota: Vec<Charge>,
+    /// The quotas whose due cards it posts.
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "QuotaRef::list")]
+    pub cards: Vec<QuotaRef>,
+    /// The quotas whose drafts it writes. No job has both these and `cards`.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub cards: Option<QuotaRef>,
+    pub drafts: Vec<QuotaRef>,
+    /// How long after a card's start `verify` is believed that the post is not there.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub visible_after: Duration,
     #[serde(default, skip_serializing_if = "is_default")]
     pub timeout: Option<Duration>,
     /// Awake time with no activity in its output, after which it is ended.
@@ -120,7 +127,9 @@ impl Job {
             pool: None,
             queue_limit: None,
             quota: Vec::new(),
-            cards: None,
+            cards: Vec::new(),
+            drafts: Vec::new(),
+            visible_after: Duration::ZERO,
             timeout: None,
             idle_timeout: None,
             end_rules: EndRules::default(),
@@ -136,6 +145,20 @@ impl Job {
     pub fn with_skip_dates(self, dates: SkipDates) -> Self {
         let timings = self.timings.into_iter().map(|timing| timing.with_skip_dates(dates.clone()));
         Self { timings: timings.collect(), skip_dates: dates, ..self }
+    }
+
+    /// Whether it runs once for each card or draft.
+    pub fn takes_cards(&self) -> bool {
+        !self.cards.is_empty() || self.writes_drafts()
+    }
+
+    pub fn writes_drafts(&self) -> bool {
+        !self.drafts.is_empty()
+    }
+
+    /// The quotas that its starts are counted against: those of `quota`, and those of `cards`.
+    pub fn spends(&self) -> impl Iterator<Item = &QuotaRef> {
+        self.quota.iter().map(|charge| &charge.to).chain(&self.cards)
     }
 
     pub fn zone(&self) -> &Zone {

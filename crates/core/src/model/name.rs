@@ -106,6 +106,27 @@ pub struct QuotaRef {
     pub account: Option<Account>,
 }
 
+impl QuotaRef {
+    /// Whether it names `to`. A bare name stands for every account.
+    pub fn covers(&self, to: &Self) -> bool {
+        self.quota == to.quota && (self.account.is_none() || self.account == to.account)
+    }
+
+    /// Reads a list, or the single name that release 0.1.0 saved.
+    pub(crate) fn list<'de, D: serde::Deserializer<'de>>(saved: D) -> Result<Vec<Self>, D::Error> {
+        #[derive(serde::Deserialize)]
+        #[serde(untagged)]
+        enum Saved {
+            List(Vec<QuotaRef>),
+            One(Option<QuotaRef>),
+        }
+        Ok(match serde::Deserialize::deserialize(saved)? {
+            Saved::List(list) => list,
+            Saved::One(one) => Vec::from_iter(one),
+        })
+    }
+}
+
 impl FromStr for QuotaRef {
     type Err = InputError;
 

@@ -61,7 +61,7 @@ fn is_overlap_skip(run: &Run) -> bool {
 fn trouble(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<Option<Notice>> {
     if let Some((quota, id)) = &run.card {
         let card = txn.tx.cards(quota, CardQuery::Named(id))?.pop();
-        if card.is_some_and(|card| card.state == State::Unknown)
+        if card.is_some_and(|card| card.state == State::Unknown && card.run == Some(run.id))
             && txn.policy.audience.wants(Kind::UnknownCard)
         {
             let notice = about_card(txn, quota, id, &format!("{} {}", run.job, run.verdict()));

@@ -330,7 +330,10 @@ impl<'a> AccountLedger<'a> {
                 firm(format!("is booked for {date}{because}"))
             }
             (State::Queued, Some(placed)) => {
-                let in_the_way = entry.obstacle.or_else(|| self.timeline.obstacle(locked.now, 1));
+                // A card that waits for its own time of day fills the day itself.
+                let is_early = entry.card.not_before.is_some_and(|time| locked.now < time);
+                let at_present = || self.timeline.obstacle(locked.now, 1).filter(|_| !is_early);
+                let in_the_way = entry.obstacle.or_else(at_present);
                 Some(Refusal {
                     message: format!(
                         "card {id} is not due until {}{because}",

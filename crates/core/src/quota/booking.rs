@@ -8,13 +8,14 @@ use jiff::civil::Date;
 use super::Refusal;
 use super::account_ledger::{AccountLedger, Entry};
 use super::locked::LockedQuota;
-use super::record::When;
+use super::timeline::Timeline;
 use crate::model::amount::Cost;
 use crate::model::card::{Card, CardData, CardView, State};
 use crate::model::duration;
 use crate::model::error::CoreResult;
 use crate::model::input::InputError;
 use crate::model::name::{CardId, QuotaRef};
+use crate::model::period::{Period, Unit};
 use crate::model::quota::Quotas;
 use crate::ports::ledger::{Ledger, StoredData, Use, UseQuery};
 
@@ -24,6 +25,8 @@ pub struct Request {
     pub id: CardId,
     /// The first date that will do; today if there is none.
     pub date: Option<Date>,
+    /// The first instant of that date that will do.
+    pub not_before: Option<Timestamp>,
     pub cost: Option<Cost>,
     pub data: Option<CardData>,
     /// How long after that first date it may go.
@@ -35,7 +38,17 @@ pub struct Request {
 impl Request {
     /// A ready card of cost 1, for the first open date.
     pub fn new(to: QuotaRef, id: CardId) -> Self {
-        Self { to, id, date: None, cost: None, data: None, within: None, pin: false, draft: false }
+        Self {
+            to,
+            id,
+            date: None,
+            not_before: None,
+            cost: None,
+            data: None,
+            within: None,
+            pin: false,
+            draft: false,
+        }
     }
 }
 
@@ -46,17 +59,44 @@ pub struct Booked {
     pub existing: bool,
     /// What kept it from the first date: `2026-09-02 is full: 1 done + 0 queued of 1 per day`.
     pub passed_over: Option<String>,
+    /// The card's date, in the quota's calendar.
+    pub day: Period,
+    /// How a card that was there already is not what the request asked for.
+    pub mismatches: Vec<Mismatch>,
 }
 
-/// The date that `when` falls on, in the quota's calendar.
-pub fn date_of(
-    tx: &mut dyn Ledger,
-    quotas: &Quotas,
-    to: &QuotaRef,
-    when: When,
-) -> CoreResult<Date> {
-    let locked = LockedQuota::open(tx, quotas, &to.quota)?;
-    Ok(locked.calendar.date_of(when.instant(&locked)))
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mismatch {
+    /// It was cancelled or has expired, so it will not go out.
+    Ended,
+    /// With what was asked for.
+    Date(Date, Option<Timestamp>),
+    Pin,
+    /// It is a draft, and a ready card was asked for.
+    Draft,
+}
+
+impl Booked {
+    pub(super) fn new(locked: &LockedQuota, view: CardView, passed_over: Option<String>) -> Self {
+        let day = locked.calendar.period(Unit::Day, locked.calendar.start_of(view.card.date));
+        Self { view, existing: false, passed_over, day, mismatches: Vec::new() }
+    }
+}
+
+/// A script that is run again finds no mismatch, though its card has slid, been written or gone out.
+fn mismatches(card: &Card, request: &Request) -> Vec<Mismatch> {
+    if matches!(card.state, State::Cancelled | State::Expired) {
+        return vec![Mismatch::Ended];
+    }
+    let is_other = |date: &Date| {
+        card.wanted != Some(*date) && card.date != *date || card.not_before != request.not_before
+    };
+    let found = [
+        request.date.filter(is_other).map(|date| Mismatch::Date(date, request.not_before)),
+        (card.state.is_waiting() && card.pinned != request.pin).then_some(Mismatch::Pin),
+        (card.state == State::Draft && !request.draft).then_some(Mismatch::Draft),
+    ];
+    found.into_iter().flatten().collect()
 }
 
 /// Books the first open date, and moves no other card to do so.
@@ -72,13 +112,15 @@ pub fn add_card(
     if let Some(index) = ledger.find(tx, &request.id)? {
         check_same(tx, &ledger.entries[index].card, request)?;
         ledger.save(tx)?;
-        return Ok(Ok(Booked { view: ledger.view(tx, index)?, existing: true, passed_over: None }));
+        let found = Booked::new(&locked, ledger.view(tx, index)?, None);
+        let mismatches = mismatches(&found.view.card, request);
+        return Ok(Ok(Booked { existing: true, mismatches, ..found }));
     }
     let recorded = tx.uses(&request.to, UseQuery::Named(request.id.as_str()))?.pop();
     let existing = recorded.is_some();
     let (entry, passed_over) = match recorded {
         Some(recorded) => (already_done(&ledger, request, recorded), None),
-        None => match first_opening(&ledger, request, horizon) {
+        None => match first_opening(&locked, &ledger.timeline, request, horizon) {
             Ok((at, passed_over)) => (booked(&ledger, request, at, &passed_over), passed_over),
             Err(refusal) => return ledger.save(tx).map(|()| Err(refusal)),
         },
@@ -91,7 +133,7 @@ pub fn add_card(
         let stored = StoredData { first: Some(data.clone()), current: data.clone() };
         tx.put_card_data(&request.to, &request.id, &stored)?;
     }
-    Ok(Ok(Booked { view, existing, passed_over }))
+    Ok(Ok(Booked { existing, ..Booked::new(&locked, view, passed_over) }))
 }
 
 /// One id for two pieces of work would lose the second with no error.
@@ -114,20 +156,20 @@ fn check_same(tx: &mut dyn Ledger, card: &Card, request: &Request) -> CoreResult
 }
 
 /// The instant to book, and what blocked the first date.
-fn first_opening(
-    ledger: &AccountLedger,
+pub(super) fn first_opening(
+    locked: &LockedQuota,
+    timeline: &Timeline,
     request: &Request,
     horizon: Duration,
 ) -> Result<(Timestamp, Option<String>), Refusal> {
-    let locked = ledger.locked;
     let refuse = |problem: String| {
-        Refusal::firm(format!("card {} cannot be booked on {}: {problem}", request.id, ledger.to))
+        Refusal::firm(format!("card {} cannot be booked on {}: {problem}", request.id, request.to))
     };
     let date = request.date.unwrap_or(locked.today);
     if request.pin && date < locked.today {
         return Err(refuse(format!("{date} has passed")));
     }
-    let from = locked.calendar.start_of(date).max(locked.now);
+    let from = request.not_before.unwrap_or(locked.calendar.start_of(date)).max(locked.now);
     let horizon_words = format!("the quota's horizon of {}", duration::exact(horizon));
     let mut bound = (locked.within(locked.now, horizon), format!("within {horizon_words}"));
     if from > bound.0 {
@@ -141,10 +183,10 @@ fn first_opening(
         bound = bound.min((locked.last_instant_of(date), format!("on {date}")));
     }
     let cost = locked.unit().of(request.cost.unwrap_or(Cost::ONE));
-    let obstacle = ledger.timeline.obstacle(from, cost);
+    let obstacle = timeline.obstacle(from, cost);
     let passed_over = obstacle.map(|obstacle| obstacle.clause(locked));
     let (last, bound_words) = bound;
-    match ledger.timeline.earliest(from, Timestamp::MAX, cost) {
+    match timeline.earliest(from, Timestamp::MAX, cost) {
         Some(at) if at <= last => Ok((at, passed_over)),
         Some(at) => Err(refuse(format!(
             "no room {bound_words} ({}); the first open date is {}",
@@ -166,6 +208,7 @@ fn new_card(ledger: &AccountLedger, request: &Request, at: Timestamp) -> Card {
         ready: !request.draft,
         pinned: request.pin,
         wanted: if request.pin { Some(date) } else { request.date },
+        not_before: request.not_before,
         date,
         at,
         turn: ledger.next_turn(),

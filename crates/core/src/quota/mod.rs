@@ -7,10 +7,12 @@
 mod account_ledger;
 mod allowance;
 mod booking;
+mod drafts;
 mod due;
 mod hold;
 mod life;
 mod locked;
+mod moving;
 mod obstacle;
 mod outlook;
 mod rebook;
@@ -20,14 +22,17 @@ mod runs;
 mod settlement;
 mod timeline;
 mod upkeep;
+mod wanted;
 mod wrong_clock;
 
 use jiff::Timestamp;
 
 pub use self::allowance::{Allowance, allowances};
-pub use self::booking::{Booked, Request, add_card, date_of};
+pub use self::booking::{Booked, Mismatch, Request, add_card};
+pub use self::drafts::{Claim, claim_draft, is_draft, next_draft, release_draft};
 pub use self::hold::{Held, Until, extend_hold, held_until, hold};
 pub use self::life::{Change, Changed, change_card, set_card_source};
+pub use self::moving::{Moved, Rebooking, move_card};
 pub use self::outlook::{Day, Outlook, Story, list_cards, outlook, show_card};
 pub use self::record::{Exported, Importer, Namesake, Record, Recorded, When, export};
 pub use self::runs::{
@@ -36,6 +41,7 @@ pub use self::runs::{
 };
 pub use self::settlement::{raise_reservations, refund, settle_cost};
 pub use self::upkeep::{Swept, prune, sweep};
+pub use self::wanted::Wanted;
 use crate::model::card::Move;
 
 /// Why there is no room now.

@@ -95,7 +95,7 @@ impl AccountLedger<'_> {
         Wish {
             entry: index,
             cost: self.locked.unit().of(entry.card.cost),
-            from: from.max(locked.now),
+            from: from.max(locked.now).max(card.not_before.unwrap_or(from)),
             last: card.pinned.then(|| locked.last_instant_of(card.date)),
             goes_first: card.pinned && !spaced,
             placed: None,

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
+use jiff::civil::Date;
 
 use super::Refusal;
 use super::account_ledger::{AccountLedger, Entry};
 use super::locked::{LockedQuota, mixed_forms};
 use crate::model::amount::Cost;
-use crate::model::card::{State, Step};
+use crate::model::card::{Card, State, Step};
 use crate::model::error::CoreResult;
 use crate::model::name::{CardId, QuotaRef};
 use crate::model::quota::{Charge, Quotas};
@@ -19,6 +20,9 @@ use crate::ports::ledger::{Attempt, CardQuery, Ledger, Use};
 pub struct CardRef {
     pub quota: QuotaRef,
     pub id: CardId,
+    /// The date that it is booked for, or started on.
+    pub date: Date,
+    pub started_at: Option<Timestamp>,
     pub data: Option<String>,
 }
 
@@ -29,6 +33,25 @@ pub enum NextCard {
     Refused(Refusal),
     /// No card is due. The text says what there is instead.
     None(String),
+}
+
+impl NextCard {
+    /// The answer for two quotas together: a card that is due, or else the refusal that ends first.
+    pub fn or(self, other: Self) -> Self {
+        let end = |refusal: &Refusal| refusal.opens_at.unwrap_or(Timestamp::MAX);
+        match (self, other) {
+            (due @ Self::Due(_), _) | (_, due @ Self::Due(_)) => due,
+            (Self::Refused(one), Self::Refused(other)) if end(&one) == end(&other) => {
+                let message = format!("{}; {}", one.message, other.message);
+                Self::Refused(Refusal { message, ..one })
+            }
+            (Self::Refused(one), Self::Refused(other)) => {
+                Self::Refused(std::cmp::min_by_key(one, other, end))
+            }
+            (refused @ Self::Refused(_), _) | (_, refused @ Self::Refused(_)) => refused,
+            (Self::None(one), Self::None(other)) => Self::None(format!("{one}; {other}")),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +65,8 @@ impl AccountLedger<'_> {
     pub(super) fn work(&self, tx: &mut dyn Ledger, index: usize) -> CoreResult<CardRef> {
         let view = self.view(tx, index)?;
         let data = view.data.map(|data| data.as_str().to_owned());
-        Ok(CardRef { quota: view.quota, id: view.card.id, data })
+        let Card { id, date, started_at, .. } = view.card;
+        Ok(CardRef { quota: view.quota, id, date, started_at, data })
     }
 
     /// Why `cost` cannot be spent now.

@@ -212,6 +212,8 @@ pub fn explain_run(
         if state == State::Unknown {
             context.push(format!("card {card} still counts, and is not run again by itself"));
             next_step = Some(next_step::settle(&quota.to_string(), card));
+        } else if state == State::Draft {
+            context.push(format!("card {card} is still a draft, for a later run to write"));
         } else if run.outcome != Outcome::Succeeded {
             context.push(format!("card {card} is {state} now"));
         }

@@ -99,8 +99,7 @@ pub fn after_run(run: &Run, job: Option<&Job>) -> Option<String> {
             key("queue_limit", job.and_then(|job| job.queue_limit))
         ),
         Reason::Quota => {
-            let charged =
-                job.map(|job| job.quota.iter().map(|charge| &charge.to).chain(&job.cards));
+            let charged = job.map(Job::spends);
             let only = charged.map(Vec::from_iter).filter(|quotas| quotas.len() == 1);
             let quota = only.map(|only| format!(" {}", word(&only[0].to_string())));
             format!("`offpeak quota show{}` says when there is room", quota.unwrap_or_default())

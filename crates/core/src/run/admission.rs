@@ -33,7 +33,7 @@ pub enum Next {
 }
 
 pub fn locks(job: &Job) -> Vec<Lock> {
-    let quotas = job.quota.iter().map(|charge| &charge.to).chain(&job.cards);
+    let quotas = job.spends().chain(&job.drafts);
     let mut locks = vec![Lock::Job(job.name.clone())];
     locks.extend(job.pool.iter().map(|pool| Lock::Pool(pool.name.clone())));
     locks.extend(quotas.map(|used| Lock::Quota(used.quota.clone())));
@@ -130,8 +130,9 @@ pub fn start(
         // The next in the job's queue waits for this start.
         txn.wake_daemon();
     }
+    let take = if job.writes_drafts() { quota::claim_draft } else { quota::start_card };
     if let Some(card) = card
-        && let Err(refusal) = quota::start_card(txn.tx, quotas, card, run.id)?
+        && let Err(refusal) = take(txn.tx, quotas, card, run.id)?
     {
         quota::refund(txn.tx, quotas, run.id)?;
         return Ok(Err(refusal));
@@ -165,12 +166,10 @@ pub fn record_and_go_on(
     if let Some(next) = ending::retry_after_hold(txn, run, report)? {
         return Ok(Some(next));
     }
-    if let Some(source) =
-        job.cards.as_ref().filter(|_| run.card.is_some() && only_card.or(run.only_card()).is_none())
-    {
+    if run.card.is_some() && only_card.or(run.only_card()).is_none() {
         let mut next =
             Run { ticket: run.ticket, supervisor: run.supervisor.clone(), ..run.sibling(txn.now) };
-        let has_more = match gates::next_card(txn, source, &next, None)? {
+        let has_more = match gates::next_card(txn, job, &next, None)? {
             NextCard::Due(_) => true,
             NextCard::Refused(Refusal { opens_at: Some(opens_at), .. }) => {
                 between(txn.now, opens_at)

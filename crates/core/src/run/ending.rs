@@ -1,5 +1,7 @@
 //! Records a run's end, and what follows from it: refunds, cards, retries and `after` runs.
 
+use jiff::Timestamp;
+
 use super::{chains, limits};
 use crate::model::end::{Report, verified_effect};
 
@@ -75,7 +77,11 @@ pub(super) fn apply_effect(
         quota::refund(txn.tx, quotas, run.id)?;
     }
     if let Some((quota, card)) = &run.card {
-        quota::settle_card(txn.tx, quotas, quota, card, run.id, effect.into(), why)?;
+        let was_posting =
+            quota::settle_card(txn.tx, quotas, quota, card, run.id, effect.into(), why)?;
+        if !was_posting {
+            quota::release_draft(txn.tx, quotas, (quota, card), effect == Effect::Done, why)?;
+        }
     }
     Ok(())
 }
@@ -117,21 +123,27 @@ pub(super) fn retry_after_hold(
     Ok(None)
 }
 
+/// Only a card that went back in the queue, or a draft that is still one, may be tried again.
+fn has_a_card_left(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<bool> {
+    let tried = txn.tx.runs(&Filter::slot(&run.job, run.slot))?;
+    for other in tried.iter().filter(|other| other.attempt == run.attempt) {
+        let is_draft = other.card.as_ref().map(|(to, id)| quota::is_draft(txn.tx, to, id));
+        if other.outcome == Outcome::Deferred || is_draft.transpose()? == Some(true) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 pub(super) fn retry(
     txn: &mut Transaction<'_>,
     run: &Run,
     report: &Report,
 ) -> StoreResult<Option<Run>> {
     let Some(delay) = report.retry_after else { return Ok(None) };
-    if run.card.is_some() && report.effect != Effect::NothingHappened {
-        // Only a card that went back in the queue may be tried again.
-        let tried = txn.tx.runs(&Filter::slot(&run.job, run.slot))?;
-        if !tried
-            .iter()
-            .any(|other| other.attempt == run.attempt && other.outcome == Outcome::Deferred)
-        {
-            return Ok(None);
-        }
+    if run.card.is_some() && report.effect != Effect::NothingHappened && !has_a_card_left(txn, run)?
+    {
+        return Ok(None);
     }
     if is_superseded(txn, run)? {
         return Ok(None);
@@ -158,12 +170,12 @@ pub struct UnverifiedRun {
     pub card: Option<CardRef>,
 }
 
-/// Acts on what `verify` now says about earlier work. Gives a note for the asking run's history.
+/// Acts on what `verify`, begun at `asked_at`, says about earlier work. Gives a note for the asking run's history.
 pub fn resolve(
     txn: &mut Transaction<'_>,
     job: &Job,
     doubt: &UnverifiedRun,
-    verify: &Exit,
+    (verify, asked_at): (&Exit, Timestamp),
 ) -> CoreResult<String> {
     let mut earlier = txn.tx.run(doubt.run)?;
     if let Some(other) = earlier.as_ref().filter(|earlier| earlier.job != job.name) {
@@ -173,8 +185,11 @@ pub fn resolve(
     let claimed_success = earlier.as_ref().map_or(doubt.run != 0, |earlier| {
         earlier.exit_code.is_some_and(|code| earlier.end_rules.is_success(&Exit::Code(code)))
     });
-    let effect = verified_effect(verify, claimed_success);
-    let answer = format!("verify {verify}");
+    let started_at = doubt.card.as_ref().and_then(|card| card.started_at);
+    let is_early = started_at.is_some_and(|start| between(start, asked_at) < job.visible_after);
+    let effect = verified_effect(verify, claimed_success || is_early);
+    let early = if is_early && *verify == Exit::TRY_LATER { " within `visible_after`" } else { "" };
+    let answer = format!("verify {verify}{early}");
     if let Some(card) = doubt.card.as_ref().filter(|_| effect != Effect::Unknown) {
         let quotas = &txn.policy.quotas;
         quota::settle_card(

@@ -1,6 +1,7 @@
 //! The table of gates, in their order. A gate only looks; admission, the daemon, the dry run and the
 //! forecast for priorities all read this table, and each acts on the answers in its own way.
 
+mod cards;
 mod checks;
 mod forecast;
 mod lines;
@@ -14,8 +15,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+pub use self::cards::next_card;
 pub use self::lines::seat_wait;
-pub use self::quota::{next_card, refused};
+pub use self::quota::refused;
 pub use self::times::pause_cause;
 use super::ending::UnverifiedRun;
 use crate::model::cause::{Cause, Wait};
@@ -79,8 +81,7 @@ pub static GATES: [Gate; 16] = [
         let names: Vec<_> = query.job.quota.iter().map(|charge| charge.to.to_string()).collect();
         (!names.is_empty()).then(|| format!("room in {}", names.join(", ")))
     }),
-    Gate::new("card", quota::card)
-        .saying(|query| query.card.as_ref().map(|card| format!("card {} is due", card.id))),
+    Gate::new("card", cards::card).saying(cards::when_open),
     Gate::new("catch_up", lines::catch_up_gap),
     Gate::new("recheck", checks::recheck),
 ];

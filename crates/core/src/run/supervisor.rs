@@ -112,7 +112,7 @@ type Flow = std::ops::ControlFlow<()>;
 
 impl<H: Host> Supervisor<'_, H> {
     async fn work(&mut self) -> CoreResult<()> {
-        let uses_quota = self.job.cards.is_some() || !self.job.quota.is_empty();
+        let uses_quota = self.job.takes_cards() || !self.job.quota.is_empty();
         if uses_quota && self.options.dispatched.is_none() {
             // There may be no daemon to do it.
             let sweep = crate::notice::sweep_cards;

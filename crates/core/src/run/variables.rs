@@ -25,6 +25,8 @@ pub fn of(job: &Job, run: &Run, card: Option<&CardRef>, waited: Duration) -> Var
         ("OFFPEAK_ATTEMPT", run.attempt.to_string()),
         (WAITED_VARIABLE, waited_seconds(waited).to_string()),
         ("OFFPEAK_CARD_ID", of_card(|card| Some(card.id.to_string()))),
+        ("OFFPEAK_CARD_QUOTA", of_card(|card| Some(card.quota.quota.to_string()))),
+        ("OFFPEAK_CARD_DATE", of_card(|card| Some(card.date.to_string()))),
         (
             "OFFPEAK_CARD_ACCOUNT",
             of_card(|card| card.quota.account.as_ref().map(ToString::to_string)),

@@ -15,7 +15,7 @@ fn one_boot_in_2098_is_reported_and_schedules_done_marks_and_cards_recover() {
     let rules = Rules { per: [(Unit::Day, 1)].into(), timezone, ..Rules::default() };
     policy.quotas.rules.insert("site".parse().unwrap(), rules);
     let daily = Job { once_per: Some(Unit::Day), ..job("a", "08:00 + 13:00") };
-    let poster = Job { cards: "site".parse().ok(), ..job("post", "14:00") };
+    let poster = Job { cards: vec!["site".parse().unwrap()], ..job("post", "14:00") };
     let laptop = Laptop::with_policy("01 07:00", policy, [daily, poster]);
     for id in ["one", "two", "three"] {
         let request = Request::new("site".parse().unwrap(), id.parse().unwrap());

@@ -87,7 +87,7 @@ fn a_hold_that_is_over_before_the_exit_gives_no_attempt() {
 
 #[test]
 fn every_card_goes_out_once_after_the_hold() {
-    let laptop = limited(Job { cards: "q".parse().ok(), ..job("a", "08:00") }, "2h");
+    let laptop = limited(Job { cards: vec!["q".parse().unwrap()], ..job("a", "08:00") }, "2h");
     laptop.until("01 20:00");
     let tried =
         laptop.runs("a").into_iter().map(|run| format!("{} {}", run.card.unwrap().1, run.outcome));

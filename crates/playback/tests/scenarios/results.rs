@@ -14,7 +14,8 @@ fn in_verify() -> Laptop {
     let mut policy = Policy::default();
     let rules = Rules { per: [(Unit::Day, 5)].into(), ..Rules::default() };
     policy.quotas.rules.insert("site".parse().unwrap(), rules);
-    let post = Job { cards: "site".parse().ok(), verify: check(), ..job("post", "08:00") };
+    let post =
+        Job { cards: vec!["site".parse().unwrap()], verify: check(), ..job("post", "08:00") };
     let laptop = Laptop::with_policy("01 07:00", policy, [post]).watchful();
     let request = Request::new("site".parse().unwrap(), "one".parse().unwrap());
     laptop.transact(|txn| quota::add_card(txn.tx, &txn.policy.quotas, &request)).unwrap().unwrap();

@@ -106,7 +106,7 @@ pub fn none_too_late(record: &Record, _: &Remains) -> Verdict {
             CatchUp::Within(limit) => limit,
             CatchUp::Never => MINUTE,
         };
-        if job.cards.is_some() || start.began.steps != start.supervised_from.steps {
+        if !job.cards.is_empty() || start.began.steps != start.supervised_from.steps {
             continue;
         }
         // Time for which a supervisor sat with the run, awake, is waiting and not lateness.

@@ -87,7 +87,7 @@ pub fn calm_slots_start(record: &Record, remains: &Remains) -> Verdict {
 
 pub fn cards_go_out(record: &Record, remains: &Remains) -> Verdict {
     let specs = &record.file().specs;
-    let can_verify = specs.iter().any(|it| it.job.cards.is_some() && it.job.verify.is_some());
+    let can_verify = specs.iter().any(|it| !it.job.cards.is_empty() && it.job.verify.is_some());
     remains.cards.iter().try_for_each(|view| {
         let (id, state) = (&view.card.id, view.card.state);
         let is_posted = record.is_posted(id.as_str());

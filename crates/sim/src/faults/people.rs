@@ -120,7 +120,7 @@ impl Story<'_> {
     /// Books a new card, or one of the earlier ones again.
     pub(super) fn book_card(&self) {
         let (rng, at) = (self.rng, self.stage.moment(self.world));
-        if self.file.specs.iter().all(|spec| spec.job.cards.is_none())
+        if self.file.specs.iter().all(|spec| spec.job.cards.is_empty())
             || self.waiting_cards().len() >= MOST_WAITING
         {
             return;

@@ -87,6 +87,9 @@ impl Display for Cause {
                     None => "",
                     Some(Effect::Done) => "; the card is done",
                     Some(Effect::NothingHappened) => "; the card is back in the queue",
+                    Some(Effect::Unknown) if *verify == Some(Exit::TRY_LATER) => {
+                        "; the card may have been posted, and not be visible yet"
+                    }
                     Some(Effect::Unknown) => "; the card may have been posted",
                 })
             }

@@ -32,17 +32,19 @@ pub fn network(Query { job, progress, .. }: &mut Query<'_, '_>) -> CoreResult<An
 /// Asks about earlier work that may or may not have been done.
 pub fn verify(query: &mut Query<'_, '_>) -> CoreResult<Answer> {
     let Query { txn, job, run, progress, only_card, .. } = query;
-    let doubt = match &job.cards {
-        _ if job.verify.is_none() => None,
-        Some(source) => {
+    let doubt = match job.takes_cards() {
+        // A draft whose writer was cut off may be half written, so it is written again.
+        _ if job.verify.is_none() || job.writes_drafts() => None,
+        true => {
             let is_wanted = |to: &QuotaRef, id: &CardId, run| {
                 only_card.is_none_or(|only| only == id)
                     && !progress.verified.contains(&(run, Some((to.clone(), id.clone()))))
             };
-            let unknown = quota::unknown_card(txn.tx, &txn.policy.quotas, source, is_wanted)?;
+            let of = |source| quota::unknown_card(txn.tx, &txn.policy.quotas, source, is_wanted);
+            let unknown = job.cards.iter().map(of).find_map(Result::transpose).transpose()?;
             unknown.map(|(card, run)| UnverifiedRun { run, card: Some(card) })
         }
-        None => {
+        false => {
             let earlier = match run.retrying.by_hand {
                 Some(_) => Filter::slot(&job.name, run.slot),
                 // The slots after a queued run's are those of the runs that wait behind it.

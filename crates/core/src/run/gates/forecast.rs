@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Answer, GATES, Query};
-use crate::model::card::State;
+use crate::model::card::{Card, State};
 use crate::model::cause::Cause;
 use crate::model::claims::{Claimant, Claims};
 use crate::model::clock::{after, before, between};
@@ -103,10 +103,14 @@ impl Forecast<'_, '_> {
                     self.following(subject, (handed_down + pending.len() as u64).min(most))?
                 }
             };
-            if let Some(source) =
-                job.cards.as_ref().filter(|_| coming.runs + running.len() as u64 > 0)
-            {
-                coming.runs = self.cards_due(source)?;
+            let takes_cards = !job.cards.is_empty() || !job.drafts.is_empty();
+            if takes_cards && coming.runs + running.len() as u64 > 0 {
+                let end = self.day.end;
+                let is_due = |card: &Card| card.state == State::Queued && card.at < end;
+                let drafts = self.count_cards(&job.drafts, |card| card.state == State::Draft)?;
+                // A draft that is being written has been paid for.
+                coming.runs = self.count_cards(&job.cards, is_due)?
+                    + drafts.saturating_sub(running.len() as u64);
             }
             coming.runs = coming.runs.min(most).min(self.allowed_by_quotas(name, job)?);
             successes.insert(name, coming.runs + running.len() as u64);
@@ -174,19 +178,24 @@ impl Forecast<'_, '_> {
         Ok(Coming { runs, first: None })
     }
 
-    /// A job with `cards` runs once for each, however often its schedule looks for one.
-    fn cards_due(&mut self, source: &QuotaRef) -> CoreResult<u64> {
-        let known = self.txn.tx.known(&source.quota)?;
-        let mut due = 0;
-        for account in known.into_iter().flat_map(|known| known.accounts) {
-            if source.account.is_none() || source.account == account {
+    /// A job with `cards` or `drafts` runs once for each, however often its schedule looks for one.
+    fn count_cards(
+        &mut self,
+        sources: &[QuotaRef],
+        counts: impl Fn(&Card) -> bool,
+    ) -> CoreResult<u64> {
+        let mut count = 0;
+        for source in sources {
+            let known = self.txn.tx.known(&source.quota)?;
+            for account in known.into_iter().flat_map(|known| known.accounts) {
                 let to = QuotaRef { quota: source.quota.clone(), account };
-                let cards = self.txn.tx.cards(&to, CardQuery::Open)?;
-                let queued = cards.iter().filter(|card| card.state == State::Queued);
-                due += queued.filter(|card| card.at < self.day.end).count() as u64;
+                if source.covers(&to) {
+                    let cards = self.txn.tx.cards(&to, CardQuery::Open)?;
+                    count += cards.into_iter().filter(&counts).count() as u64;
+                }
             }
         }
-        Ok(due)
+        Ok(count)
     }
 
     /// An hourly job that also spends a quota of one a day will run once.

@@ -1,14 +1,12 @@
-//! The gates of quotas and cards.
+//! The gates of quotas.
 
 use super::{Answer, Query, priority, skip, turns};
 use crate::fleet::agreement;
 use crate::model::cause::{Cause, Shortage, Wait};
 use crate::model::error::CoreResult;
-use crate::model::name::{CardId, QuotaRef};
-use crate::model::run::{Outcome, Run};
-use crate::ports::ledger::Attempt;
-use crate::ports::transaction::Transaction;
-use crate::quota::{self, NextCard, Refusal};
+use crate::model::name::QuotaRef;
+use crate::model::run::Outcome;
+use crate::quota::{self, Refusal};
 
 /// It is an error if this host's quotas or pool differ from the database's.
 pub fn agreement(query: &mut Query<'_, '_>) -> CoreResult<Answer> {
@@ -59,25 +57,4 @@ fn wait_for_priority(txn: &mut Transaction<'_>, cause: &Cause) -> CoreResult<Ans
     let quota = cause.short_quota().cloned();
     let until = quota.as_ref().map(|to| priority::day_end(txn, to)).transpose()?.flatten();
     Ok(Answer::Wait(Wait::Priority(Shortage { quota, message: cause.to_string() }), until))
-}
-
-pub fn card(query: &mut Query<'_, '_>) -> CoreResult<Answer> {
-    let Some(source) = &query.job.cards else { return Ok(Answer::Open) };
-    match next_card(query.txn, source, query.run, query.only_card)? {
-        NextCard::Due(card) => query.card = Some(card),
-        NextCard::Refused(refusal) => return Ok(refused(refusal, None)),
-        NextCard::None(message) => return skip(Cause::NoCard(message)),
-    }
-    Ok(Answer::Open)
-}
-
-/// The first card that is due and has not been tried in this attempt.
-pub fn next_card(
-    txn: &mut Transaction<'_>,
-    source: &QuotaRef,
-    run: &Run,
-    only: Option<&CardId>,
-) -> CoreResult<NextCard> {
-    let attempt = Attempt { job: &run.job, slot: run.slot, number: run.attempt };
-    quota::next_card(txn.tx, &txn.policy.quotas, source, only, Some(attempt))
 }

@@ -89,7 +89,7 @@ pub fn done(Query { txn, job, run, forecast_at, .. }: &mut Query<'_, '_>) -> Cor
     if run.forced {
         return Ok(Answer::Open);
     }
-    if run.is_by_hand() && job.cards.is_none() {
+    if run.is_by_hand() && !job.takes_cards() {
         let is_confirmed = |earlier: &Run| {
             earlier.attempt + 1 == run.attempt
                 && matches!(earlier.cause, Some(Cause::VerifiedLater(_)))
@@ -123,7 +123,7 @@ pub fn done(Query { txn, job, run, forecast_at, .. }: &mut Query<'_, '_>) -> Cor
         through: Some(after(period.end, margin)),
         outcomes,
         // The cards of one slot are one piece of work.
-        except_slot: job.cards.as_ref().map(|_| run.slot),
+        except_slot: job.takes_cards().then_some(run.slot),
         except_queued: true,
         ..Filter::job(&job.name)
     })?;
@@ -131,7 +131,7 @@ pub fn done(Query { txn, job, run, forecast_at, .. }: &mut Query<'_, '_>) -> Cor
         .tx
         .done_marks(&job.name)?
         .into_iter()
-        .filter(|mark| job.cards.is_none() || mark.slot != run.slot);
+        .filter(|mark| !job.takes_cards() || mark.slot != run.slot);
     let start_of = |slot| job.calendar.first_civil(unit, slot);
     let success = successes.iter().map(DoneMark::of).chain(pruned).find(|success| match by_date {
         true => start_of(success.local_slot) == start_of(run.local_slot),

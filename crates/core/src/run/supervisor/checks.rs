@@ -57,14 +57,15 @@ impl<H: Host> Supervisor<'_, H> {
     pub(super) async fn ask_verify(&mut self, run: &Run, doubt: UnverifiedRun) -> CoreResult<()> {
         let Some(command) = &self.job.verify else { return Ok(()) };
         // It is asked about the earlier run, so it gets that run's slot and date.
-        let earlier = self.with_run(self.patience(), |txn, _| Ok(txn.tx.run(doubt.run)?)).await?;
-        let subject = earlier.and_then(|(_, earlier)| earlier);
+        let earlier =
+            self.with_run(self.patience(), |txn, _| Ok((txn.tx.run(doubt.run)?, txn.now)));
+        let Some((_, (subject, asked_at))) = earlier.await? else { return Ok(()) };
         let variables = self.variables(subject.as_ref().unwrap_or(run), doubt.card.as_ref());
         let finish =
             self.host.check(run, command, variables, self.job.end_rules.verify_timeout).await;
         if finish.stopped_by.is_none() {
             let resolve = |txn: &mut Transaction<'_>, _: &mut Run| {
-                ending::resolve(txn, self.job, &doubt, &finish.exit)
+                ending::resolve(txn, self.job, &doubt, (&finish.exit, asked_at))
             };
             let note = self.with_run(self.patience(), resolve).await?;
             self.notes.extend(note.map(|(_, note)| note));

@@ -42,7 +42,7 @@ impl<H: Host> Supervisor<'_, H> {
         let (took, slept) = (took(), self.machine.reading().slept_since(&started));
 
         let verify = match &self.job.verify {
-            Some(command) if end::wants_verify(&run, &finish) => {
+            Some(command) if end::wants_verify(self.job, &run, &finish) => {
                 // A job that exited 0 must never start again, whatever `verify` says later. The
                 // file needs no lock, and the row is for other hosts.
                 loop {

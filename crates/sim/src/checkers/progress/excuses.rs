@@ -16,13 +16,13 @@ pub fn any(record: &Record, remains: &Remains, spec: &Spec, slot: Timestamp) -> 
     };
     // One that still waits needs a reason that is true now.
     let ended = row.ended_at.unwrap_or(remains.now);
-    let has_limits = spec.job.cards.is_some() || !spec.job.quota.is_empty();
+    let has_limits = !spec.job.cards.is_empty() || !spec.job.quota.is_empty();
     has_limits && record.was_spent_early(ended)
         || is_on_a_skip_date(spec, ended)
         || met_another_slot(remains, spec, slot, ended)
         || spec.job.once_per.is_some() && is_done(record, remains, spec, slot)
         || !spec.job.quota.is_empty() && is_short_of_quota(record, remains, spec, ended)
-        || spec.job.cards.is_some() && !has_a_card_due(record, ended)
+        || !spec.job.cards.is_empty() && !has_a_card_due(record, ended)
 }
 
 fn is_on_a_skip_date(spec: &Spec, at: Timestamp) -> bool {
@@ -77,7 +77,7 @@ fn is_short_of_quota(record: &Record, remains: &Remains, spec: &Spec, at: Timest
         for first in chain(file, other).filter(|it| it.job.after.is_empty()) {
             // A window, jitter and quiet hours put a start up to five hours after its slot.
             let slots = first.slots(at - 5 * HOUR, midnight + 5 * HOUR);
-            let each = if first.job.cards.is_some() { 3 } else { 1 };
+            let each = if !first.job.cards.is_empty() { 3 } else { 1 };
             let is_older = |row: &&Run| {
                 chain(file, other).any(|it| it.job.name == row.job)
                     && row.slot <= at - 5 * HOUR

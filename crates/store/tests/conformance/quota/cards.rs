@@ -223,7 +223,8 @@ fn only_an_outside_workers_start_goes_stale() {
     site.add_all("by-run by-worker");
     site.start_next();
     let worker = site.change("by-worker", Change::Start);
-    let work = quota::CardRef { quota: q(), id: worker.card.id, data: None };
+    let (date, started_at) = (worker.card.date, worker.card.started_at);
+    let work = quota::CardRef { quota: q(), id: worker.card.id, date, started_at, data: None };
     site.go_to("09-07 09:59");
     assert!(site.sweep().is_empty() && !site.settle(&(work.clone(), 0), Settlement::Requeue));
 
