@@ -16,6 +16,7 @@ use offpeak_core::run::recovery;
 
 use crate::app::jobs;
 use crate::app::moment::Moment;
+use crate::app::selection::Selection;
 use crate::base::failure::{Failure, Kind, Result};
 use crate::config;
 use crate::config::globals::Globals;
@@ -24,15 +25,18 @@ use crate::os::identity::{self, Signal};
 use crate::runtime::machine::LocalMachine;
 
 pub struct Paused {
-    pub pause: Pause,
+    /// Never empty.
+    pub pauses: Vec<Pause>,
+    /// Whether several jobs were asked for, which makes the JSON a list.
+    pub is_plural: bool,
     pub zone: Zone,
-    pub warning: Option<String>,
+    pub warnings: Vec<String>,
 }
 
-/// Pauses `job`, or every job, until a time, for a `length`, or until it is resumed.
+/// Pauses the `chosen` jobs, or every job, until a time, for a `length`, or until it is resumed.
 pub fn pause(
     globals: &Globals,
-    job: Option<&JobName>,
+    chosen: &Selection,
     until: Option<Moment>,
     length: Option<Duration>,
     note: Option<&str>,
@@ -45,17 +49,28 @@ pub fn pause(
             .with_hint("give a later --until"));
     }
     // A name that has never run may be paused ahead of its first `offpeak run`.
-    let warning = match job.map(|job| jobs::require_known(&machine, globals, job)) {
-        Some(Err(unknown)) if machine.settings.file.is_some() => return Err(unknown),
-        Some(Err(unknown)) => Some(unknown.message),
-        _ => None,
-    };
-    let locks = Vec::from_iter(job.cloned().map(Lock::Job));
-    let pause = machine.change(&locks, |txn| {
+    let mut warnings = Vec::new();
+    for name in &chosen.names {
+        match jobs::require_known(&machine, globals, name) {
+            Err(unknown) if machine.settings.file.is_some() => return Err(unknown),
+            known => warnings.extend(known.err().map(|unknown| unknown.message)),
+        }
+    }
+    let names = chosen.expand(&machine, globals)?;
+    let pauses = machine.change(&locks_of(&names), |txn| {
         let until = until.or(length.map(|length| after(txn.now, length)));
-        Ok(control::pause(txn, job, until, note)?)
+        each_or_all(&names).map(|job| Ok(control::pause(txn, job, until, note)?)).collect()
     })?;
-    Ok(Paused { pause, zone: zone.clone(), warning })
+    Ok(Paused { pauses, is_plural: chosen.is_plural(), zone: zone.clone(), warnings })
+}
+
+fn locks_of(names: &[JobName]) -> Vec<Lock> {
+    names.iter().cloned().map(Lock::Job).collect()
+}
+
+/// Each of `names`, or if there is none, the `None` that stands for every job.
+fn each_or_all(names: &[JobName]) -> impl Iterator<Item = Option<&JobName>> {
+    names.iter().map(Some).chain(names.is_empty().then_some(None))
 }
 
 pub struct Resumed {
@@ -64,18 +79,24 @@ pub struct Resumed {
     pub warning: Option<String>,
 }
 
-/// Lifts the pause of `job`, or every pause.
-pub fn resume(globals: &Globals, job: Option<&JobName>) -> Result<Resumed> {
+/// Lifts the pauses of the `chosen` jobs, or every pause.
+pub fn resume(globals: &Globals, chosen: &Selection) -> Result<Resumed> {
     let machine = LocalMachine::new(config::settings_or_saved(globals)?)?;
+    let pauses = machine.look(|txn| Ok(txn.tx.pauses()?))?;
+    let is_paused = |name| pauses.iter().any(|pause| pause.job.as_ref() == Some(name));
+    for name in chosen.names.iter().filter(|name| !is_paused(*name)) {
+        jobs::require_known(&machine, globals, name)?;
+    }
+    let names = chosen.expand(&machine, globals)?;
     let (lifted, all_stay_paused) = machine.change(&[], |txn| {
-        let lifted = control::resume(txn, job)?;
+        let mut lifted = Vec::new();
+        for job in each_or_all(&names) {
+            lifted.extend(control::resume(txn, job)?);
+        }
         txn.wake_daemon();
         let covers_all = |pause: &Pause| pause.job.is_none() && pause.is_in_force(txn.now);
         Ok((lifted, txn.tx.pauses()?.iter().any(covers_all)))
     })?;
-    if let Some(job) = job.filter(|_| lifted.is_empty()) {
-        jobs::require_known(&machine, globals, job)?;
-    }
     let warning = "every job is still paused; `offpeak resume` with no name lifts that";
     Ok(Resumed {
         lifted,
@@ -85,18 +106,21 @@ pub fn resume(globals: &Globals, job: Option<&JobName>) -> Result<Resumed> {
 }
 
 pub struct Stopped {
-    pub job: JobName,
+    pub jobs: Vec<JobName>,
     pub runs: Vec<Run>,
     pub zone: Zone,
     /// Set if one of the runs could not be stopped.
     pub failure: Option<Failure>,
 }
 
-/// Ends the open runs of `job`, and waits until their ends are recorded.
-pub fn stop(globals: &Globals, job: JobName) -> Result<Stopped> {
+/// Ends the open runs of the `chosen` jobs, and waits until their ends are recorded.
+pub fn stop(globals: &Globals, chosen: &Selection) -> Result<Stopped> {
     let machine = LocalMachine::new(config::settings_or_saved(globals)?)?;
-    jobs::require_known(&machine, globals, &job)?;
-    let stopped = machine.change(&[Lock::Job(job.clone())], |txn| control::stop(txn, &job))?;
+    let jobs = chosen.resolve(&machine, globals)?;
+    let stopped = machine.change(&locks_of(&jobs), |txn| {
+        let each = jobs.iter().map(|job| control::stop(txn, job));
+        Ok(each.collect::<Result<Vec<_>, _>>()?.concat())
+    })?;
     let mut awaited = Vec::new();
     for (run, stopping) in &stopped {
         match stopping {
@@ -127,7 +151,7 @@ pub fn stop(globals: &Globals, job: JobName) -> Result<Stopped> {
         Failure::new(Kind::Failed, format!("run {} is still running on {}", run.id, run.host))
             .with_hint("stop it on that host, as the user who started it")
     });
-    Ok(Stopped { job, runs, zone: machine.settings.zone, failure })
+    Ok(Stopped { jobs, runs, zone: machine.settings.zone, failure })
 }
 
 fn read(machine: &LocalMachine, ids: &[RunId]) -> Result<Vec<Run>> {

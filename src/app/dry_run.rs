@@ -6,7 +6,7 @@ use offpeak_core::model::job::{EndRules, Job};
 use offpeak_core::model::name::JobName;
 use offpeak_core::ports::transaction::Transaction;
 use offpeak_core::run::dry_run::{self, Call, GateResult, Would};
-use offpeak_core::run::{admission, variables};
+use offpeak_core::run::{admission, renames, variables};
 
 use crate::base::failure::{Failure, Result};
 use crate::os::signals::Signals;
@@ -38,7 +38,11 @@ pub fn try_gates(
         store.dry_run(|tx| {
             let mut txn =
                 Transaction::new(tx, machine, &machine.settings.policy, &admission::locks(job))?;
-            dry_run::ask(&mut txn, job, call)
+            if let Some(file) = &machine.settings.names {
+                renames::reconcile_in(&mut txn, &file.names, false)?;
+            }
+            let job = job.named(&renames::follow(&mut txn, &job.name)?);
+            dry_run::ask(&mut txn, &job, call)
         })
     })?;
     let check = |command: &_| -> Result<_> {

@@ -24,6 +24,12 @@ pub fn require_known(machine: &LocalMachine, globals: &Globals, name: &JobName) 
     if written.iter().any(|job| job.name == *name) {
         return Ok(());
     }
+    if let Some(new) = machine.look(|txn| Ok(txn.tx.renamed_to(name)?))? {
+        let (old, new) = (text::quoted(name.as_str()), text::quoted(new.as_str()));
+        return Err(
+            Failure::input(format!("{old} was renamed to {new}")).with_hint("use its new name")
+        );
+    }
     let recent = machine
         .look(|txn| Ok(txn.tx.runs(&Filter { latest: Some(500), ..Filter::default() })?))?;
     let known = written.iter().map(|job| &job.name).chain(recent.iter().map(|run| &run.job));

@@ -25,10 +25,7 @@ pub const SAMPLE_NAME: &str = "job";
 
 /// Writes the starter file, and returns its path.
 pub fn init(globals: &Globals) -> Result<PathBuf> {
-    let file = config::jobs_file(globals)?.ok_or_else(|| {
-        Failure::input("there is no home directory to keep the jobs file in")
-            .with_hint("set HOME, or give --config")
-    })?;
+    let file = super::job_edit::file(globals)?;
     create(&file).map_err(|error| match error.kind() {
         ErrorKind::AlreadyExists if file.symlink_metadata().is_ok() => {
             Failure::input(format!("{} already exists, and is left as it is", file.display()))

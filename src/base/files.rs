@@ -178,6 +178,14 @@ fn is_being_written(file: &File, path: &Path) -> bool {
     !is_handed_over && writers::exist(file, path).unwrap_or_else(is_fresh)
 }
 
+/// Where the kernel cannot report writers, dates a finished file back, so that no reader waits.
+pub fn mark_finished(file: &File, path: &Path) -> io::Result<()> {
+    match writers::exist(&File::open(path)?, path) {
+        Some(_) => Ok(()),
+        None => file.set_modified(file.metadata()?.modified()? - QUIET),
+    }
+}
+
 /// The time since a file was last written. `None` if that is in the future.
 pub fn age(file: &Metadata) -> Option<Duration> {
     let written = Timestamp::new(file.mtime(), file.mtime_nsec() as i32).ok()?;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use offpeak_core::model::duration;
 use offpeak_core::model::name::{HostName, JobName};
 
+use super::selection::Jobs;
 use super::show;
 use crate::app::control;
 use crate::app::moment::Moment;
@@ -12,7 +13,7 @@ use crate::base::failure::{Result, SUCCESS, Status};
 use crate::base::output;
 use crate::config::globals::Globals;
 
-/// Skip a job's runs, or every job's, until they are resumed
+/// Skip the runs of some jobs, or of all, until they are resumed
 ///
 /// Each slot in the pause is recorded as skipped, and is not caught up. A run that has already
 /// started goes on; `offpeak stop` ends it.
@@ -20,15 +21,15 @@ use crate::config::globals::Globals;
 #[command(after_help = "\
 Examples:
   offpeak pause publish --for 2d --note 'site is being moved'
+  offpeak pause --match 'blog-*' backup
   offpeak pause --until 2027-01-04
   offpeak resume publish")]
 pub struct Pause {
-    /// The job [default: every job]
-    #[arg(value_name = "JOB")]
-    job: Option<JobName>,
+    #[command(flatten)]
+    jobs: Jobs,
 
     /// Every job, which is also what no name means
-    #[arg(long, conflicts_with = "job")]
+    #[arg(long, conflicts_with = "jobs")]
     all: bool,
 
     /// Resume after this long
@@ -44,49 +45,50 @@ pub struct Pause {
     note: Option<String>,
 }
 
-pub fn pause(Pause { job, until, length, note, .. }: Pause, globals: &Globals) -> Result<Status> {
-    let paused = control::pause(globals, job.as_ref(), until, length, note.as_deref())?;
-    paused.warning.iter().for_each(output::warn);
+pub fn pause(Pause { jobs, until, length, note, .. }: Pause, globals: &Globals) -> Result<Status> {
+    let paused = control::pause(globals, &jobs.into(), until, length, note.as_deref())?;
+    paused.warnings.iter().for_each(output::warn);
     show(&paused, globals)
 }
 
-/// Lift a job's pause, or every pause
+/// Lift the pauses of some jobs, or every pause
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   offpeak resume publish
   offpeak resume")]
 pub struct Resume {
-    /// The job [default: every pause is lifted]
-    #[arg(value_name = "JOB")]
-    job: Option<JobName>,
+    #[command(flatten)]
+    jobs: Jobs,
 
     /// Every pause, which is also what no name means
-    #[arg(long, conflicts_with = "job")]
+    #[arg(long, conflicts_with = "jobs")]
     all: bool,
 }
 
 pub fn resume(args: Resume, globals: &Globals) -> Result<Status> {
-    let resumed = control::resume(globals, args.job.as_ref())?;
+    let resumed = control::resume(globals, &args.jobs.into())?;
     resumed.warning.iter().for_each(output::warn);
     show(&resumed, globals)
 }
 
-/// End a job's present runs, whether they are running or waiting
+/// End the present runs of some jobs, running or waiting
 ///
 /// A running job gets TERM, five seconds, and then KILL. It is not retried. Later slots run as
 /// usual; `offpeak pause` prevents that.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  offpeak stop write-article")]
+  offpeak stop write-article
+  offpeak stop --match 'blog-*'")]
+#[command(mut_group("jobs", |group| group.required(true)))]
 pub struct Stop {
-    #[arg(value_name = "JOB")]
-    job: JobName,
+    #[command(flatten)]
+    jobs: Jobs,
 }
 
 pub fn stop(args: Stop, globals: &Globals) -> Result<Status> {
-    let stopped = control::stop(globals, args.job)?;
+    let stopped = control::stop(globals, &args.jobs.into())?;
     show(&stopped, globals)?;
     stopped.failure.map_or(Ok(SUCCESS), Err)
 }

@@ -6,6 +6,8 @@ mod completion;
 mod control;
 mod daemon;
 mod doctor;
+mod help;
+mod job;
 mod jobs_file;
 mod logs;
 mod man;
@@ -16,6 +18,7 @@ mod report;
 mod result;
 mod retry;
 mod run;
+mod selection;
 mod service;
 mod sources;
 mod store;
@@ -27,7 +30,7 @@ mod web;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::base::failure::{Result, SUCCESS, Status};
 use crate::base::{files, output};
@@ -65,6 +68,7 @@ macro_rules! commands {
 
 commands! {
     Init(jobs_file::Init) => jobs_file::init,
+    Job(job::Args) => job::run,
     Check(jobs_file::Check) => jobs_file::check,
     Plan(jobs_file::Plan) => jobs_file::plan,
     Run(run::Args) => run::run,
@@ -112,7 +116,11 @@ impl Command {
 
 pub fn main() -> ExitCode {
     os::signals::survive_file_size_limit();
-    let cli = Cli::try_parse().unwrap_or_else(|error| exit_with(&error));
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        // The groups take time to lay out, which a command that parses does not spend.
+        let grouped = help::grouped(Cli::command()).try_get_matches();
+        exit_with(&grouped.err().unwrap_or(error))
+    });
     if cli.command.only_reports() {
         files::accept_open_files();
     }

@@ -117,6 +117,9 @@ pub(super) fn run_slot(args: Args, slot: Slot, globals: &Globals) -> Result<Stat
             (settings, job, None, None)
         }
     };
+    if job.name != args.job && output::is_watched() {
+        output::warn(format_args!("{} has been renamed to {}", args.job, job.name));
+    }
     if args.card.is_some() && !job.takes_cards() {
         return Err(Failure::input("--card names one of a job's cards, but this job takes none")
             .with_hint("add --cards QUOTA, or --drafts QUOTA"));

@@ -188,7 +188,7 @@ impl JobFlags {
         self.env.iter().any(|flag| flag.split_once('=').is_some_and(|(given, _)| given == name))
     }
 
-    fn as_keys(&self) -> Result<Vec<(&'static str, Option<Node<'_>>)>> {
+    pub(super) fn as_keys(&self) -> Result<Vec<(&'static str, Option<Node<'_>>)>> {
         Ok(vec![
             ("once_per", one(&self.once_per)),
             ("day_starts", one(&self.day_starts)),

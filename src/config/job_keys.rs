@@ -51,6 +51,24 @@ impl Draft {
 
 pub const KEYS: &[Key<Draft>] = &[
     Key {
+        name: "description",
+        about: "What the job is for.",
+        shape: shape::text,
+        read: |draft, node, _| {
+            draft.job.description = Some(value::text(node)?.into());
+            Ok(())
+        },
+    },
+    Key {
+        name: "was",
+        about: "Its earlier names, oldest first. Their history, pause and times carry over.",
+        shape: shape::texts,
+        read: |draft, node, reader| {
+            draft.job.was = reader.each(node, |_, item| value::parsed(item));
+            Ok(())
+        },
+    },
+    Key {
         name: "command",
         about: "What runs: a string runs in a shell, a list is an argv.",
         shape: shape::command,

@@ -15,7 +15,7 @@ use super::job_keys::{Draft, KEYS};
 use super::problem::Problem;
 use super::reader::Reader;
 use super::value::{self, Name, Node};
-use super::{key, top_keys};
+use super::{former_names, key, top_keys};
 
 const MAX_JOBS: usize = 50_000;
 /// Each job gets its own copy of `[defaults]`, in memory and in the daemon's saved copy.
@@ -57,6 +57,7 @@ pub fn read(document: &DeTable, zone: &Zone, salt: Option<&str>, reader: &mut Re
         draft.job.name = job_name;
         jobs.push(bind_schedules(draft, salt));
     }
+    former_names::check(&jobs, places.iter().map(|place| place.name), reader);
     chains::link(&mut jobs, &places, reader);
     jobs
 }
@@ -77,6 +78,8 @@ impl<'n, 'a> Defaults<'n, 'a> {
         let mut filled = blank.clone();
         key::read_table(KEYS, table, &mut filled, reader);
         refuse_two_triggers(table, reader);
+        former_names::refuse_as_default(table, reader);
+        filled.job.was.clear();
         Self { table, blank, filled, reduced: HashMap::new() }
     }
 
@@ -193,7 +196,7 @@ fn bind_schedules(mut draft: Draft, salt: Option<&str>) -> Job {
     let job = &mut draft.job;
     job.timings.reserve_exact(draft.schedules.len());
     for schedule in draft.schedules.drain(..) {
-        let timing = Timing::new(schedule, &job.name, salt, job.zone().clone());
+        let timing = Timing::new(schedule, job.first_name(), salt, job.zone().clone());
         job.timings.push(timing.with_jitter(draft.jitter).with_skip_dates(job.skip_dates.clone()));
     }
     draft.into_job()

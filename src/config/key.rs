@@ -33,6 +33,12 @@ pub fn find<'k, T>(keys: &'k [Key<T>], name: &str) -> Option<&'k Key<T>> {
     keys.iter().find(|key| key.name == name)
 }
 
+/// The key that another scheduler calls `plain`.
+pub fn synonym<T>(keys: &[Key<T>], plain: &str) -> Option<&'static str> {
+    let known = SYNONYMS.iter().filter(|(_, theirs)| theirs.contains(&plain));
+    known.map(|(ours, _)| *ours).find(|ours| find(keys, ours).is_some())
+}
+
 pub fn read_table<T>(keys: &[Key<T>], table: &DeTable, into: &mut T, reader: &mut Reader) {
     for (name, node) in table {
         read_entry(keys, name, node, into, reader);
@@ -51,28 +57,24 @@ fn unknown<T>(keys: &[Key<T>], name: &Name, node: &Node, reader: &Reader) -> Pro
     let typed: &str = name.get_ref();
     let names = || keys.iter().map(|key| key.name);
     let plain = text::fold(typed).to_lowercase().replace('-', "_");
-    let synonym = SYNONYMS
-        .iter()
-        .find(|(ours, theirs)| theirs.contains(&&*plain) && find(keys, ours).is_some());
     let at_top = find(keys, "jobs").is_some();
     let in_job = find(keys, "schedule").is_some();
-    let otherwise = if let Some(meant) =
-        synonym.map(|(ours, _)| *ours).or(names().find(|name| *name == plain))
-    {
-        format!("did you mean `{meant}`?")
-    } else if reader.top_keys.contains(&typed) {
-        "it belongs at the top of the file, before the first [table]".into()
-    } else if at_top && reader.job_keys.contains(&typed) {
-        "it belongs under [jobs.NAME] or [defaults]".into()
-    } else if at_top && node.get_ref().is_table() {
-        "a job's table is written [jobs.NAME]".into()
-    } else if in_job && node.get_ref().is_table() {
-        r#"a name with a dot in it needs quotes: [jobs."a.b"]"#.into()
-    } else if at_top || in_job {
-        "`offpeak schema` lists every key".into()
-    } else {
-        format!("use one of: {}", names().collect::<Vec<_>>().join(", "))
-    };
+    let otherwise =
+        if let Some(meant) = synonym(keys, &plain).or(names().find(|name| *name == plain)) {
+            format!("did you mean `{meant}`?")
+        } else if reader.top_keys.contains(&typed) {
+            "it belongs at the top of the file, before the first [table]".into()
+        } else if at_top && reader.job_keys.contains(&typed) {
+            "it belongs under [jobs.NAME] or [defaults]".into()
+        } else if at_top && node.get_ref().is_table() {
+            "a job's table is written [jobs.NAME]".into()
+        } else if in_job && node.get_ref().is_table() {
+            r#"a name with a dot in it needs quotes: [jobs."a.b"]"#.into()
+        } else if at_top || in_job {
+            "`offpeak schema` lists every key".into()
+        } else {
+            format!("use one of: {}", names().collect::<Vec<_>>().join(", "))
+        };
     Problem::at(name, reader.unknown("key", typed, names(), &otherwise))
 }
 

@@ -2,7 +2,9 @@
 
 mod chains;
 mod diagnostic;
+pub mod edit;
 mod flags;
+mod former_names;
 pub mod globals;
 mod holidays;
 mod in_force;
@@ -29,6 +31,7 @@ mod value;
 
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use offpeak_core::model::claims::Claims;
 use offpeak_core::model::job::{Command, Job};
@@ -43,13 +46,14 @@ use serde::{Deserialize, Serialize};
 
 pub use self::diagnostic::{Diagnostic, Errors};
 pub use self::flags::JobFlags;
+pub use self::former_names::FileNames;
 pub use self::in_force::{InForce, in_force, last_good_copy};
 pub use self::nested::{nested_env, supervisor_env};
 pub use self::notify::{Medium, Notify, Webhook, WebhookAddress, WebhookFormat};
 pub use self::paths::{jobs_file, with_absolute_paths};
 pub use self::queued::{QueuedJob, job_over, queued_job};
 use self::resolve::{Resolved, resolve};
-pub use self::review::review;
+pub use self::review::{review, review_bytes};
 pub use self::supervisor_database::{SUPERVISOR_DATABASE, supervised_env};
 pub use self::top_keys::schema;
 pub use self::value::{database_address, database_url, shell_words};
@@ -76,6 +80,9 @@ pub struct Settings {
     pub avoid: Vec<Schedule>,
     pub policy: Policy,
     pub notify: Notify,
+    /// `None` with no jobs file, and in the daemon's saved copy.
+    #[serde(skip)]
+    pub names: Option<Arc<FileNames>>,
 }
 
 impl fmt::Debug for Settings {
@@ -95,6 +102,12 @@ impl fmt::Debug for Settings {
 }
 
 impl Settings {
+    /// Whether both come from one jobs file, by whatever links.
+    pub fn is_of_same_file(&self, other: &Self) -> bool {
+        let real = |settings: &Self| settings.file.as_ref()?.canonicalize().ok();
+        self.file == other.file || real(self).is_some_and(|file| Some(file) == real(other))
+    }
+
     fn place(&self, jobs: &mut [Job]) -> Vec<placement::Shortfall> {
         placement::place(jobs, &self.avoid, &self.zone)
     }
@@ -229,7 +242,9 @@ fn look_up(globals: &Globals, name: Option<&JobName>) -> Result<(Settings, Optio
         return Ok(found);
     }
     let Resolved { settings, jobs, .. } = read(globals)?;
-    Ok((settings, jobs.into_iter().find(|job| Some(&job.name) == name)))
+    // A crontab may still call a job by its old name.
+    let is_meant = |job: &Job| name.is_some_and(|name| job.name == *name || job.was.contains(name));
+    Ok((settings, jobs.into_iter().find(is_meant)))
 }
 
 fn no_such_job(globals: &Globals, settings: &Settings, name: &JobName) -> Failure {

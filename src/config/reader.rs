@@ -109,7 +109,10 @@ impl Reader {
             )
             .with_hint("name fewer lists, or shorter ones"));
         }
-        let bytes = files::read_bytes(path)?;
+        self.decode_file(path, files::read_bytes(path)?)
+    }
+
+    pub fn decode_file(&mut self, path: &Path, bytes: Vec<u8>) -> Result<String, InputError> {
         self.source_bytes += bytes.len();
         let (text, warning) = files::decode(path, &bytes)?;
         self.warnings.extend(warning);

@@ -16,7 +16,7 @@ const PLAIN_KEYS: &str = "after avoid cards catch_up catch_up_gap day_starts des
     headroom horizon hosts jitter keep limit min_gap month_starts mute once_per overlap per_day per_hour \
     per_minute per_month per_week pool priority queue_limit quiet_hours quota quota_file retries \
     retry_delay rolling schedule settle shell size skip_dates state_dir takes timeout timezone \
-    unit user wait_limit week_starts within";
+    unit user wait_limit was week_starts within";
 
 /// A line's position in the TOML syntax.
 #[derive(Clone, Copy, Debug, PartialEq)]

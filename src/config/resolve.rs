@@ -9,13 +9,16 @@ use offpeak_core::model::claims::Claims;
 use offpeak_core::model::input::InputError;
 use offpeak_core::model::job::Job;
 use offpeak_core::model::policy::Policy;
+use offpeak_core::model::rename::Names;
 use toml::de::DeTable;
 
 use super::diagnostic::{self, Diagnostic, Errors};
+use super::former_names::FileNames;
 use super::problem::Problem;
 use super::reader::{Reader, Source};
 use super::top_keys::{self, Top};
 use super::{Settings, job_keys, jobs, key, paths, quota_file, recovery, syntax, value};
+use crate::base::files::Version;
 use crate::config::globals::Globals;
 use crate::os;
 
@@ -32,12 +35,23 @@ pub struct Resolved {
 }
 
 pub fn resolve(globals: &Globals) -> Result<Resolved, Errors> {
-    let file = existing_jobs_file(globals)?;
+    resolve_bytes(globals, None)
+}
+
+/// As [`resolve`], with `bytes` in place of what the jobs file holds.
+pub fn resolve_bytes(globals: &Globals, bytes: Option<&[u8]>) -> Result<Resolved, Errors> {
+    let file =
+        if bytes.is_some() { paths::jobs_file(globals) } else { existing_jobs_file(globals) }?;
+    let version = file.as_deref().and_then(Version::of);
     let base = file.as_deref().and_then(Path::parent).unwrap_or(Path::new("/"));
     let mut reader = Reader::new(base.into(), Policy::default());
     reader.top_keys = top_keys::KEYS.iter().map(|key| key.name).collect();
     reader.job_keys = job_keys::KEYS.iter().map(|key| key.name).collect();
-    let typed = file.as_deref().map(|file| reader.read_file(file)).transpose()?.unwrap_or_default();
+    let typed = match (&file, bytes) {
+        (Some(file), Some(bytes)) => reader.decode_file(file, bytes.into())?,
+        (Some(file), None) => reader.read_file(file)?,
+        (None, _) => String::new(),
+    };
 
     let (repaired, valid);
     let (text, document) = match DeTable::parse(&typed) {
@@ -73,6 +87,7 @@ pub fn resolve(globals: &Globals) -> Result<Resolved, Errors> {
     let state_dir = paths::option(&globals.state_dir)?.or(top.state_dir);
     reader.policy.audience = top.notify.audience(file.as_deref());
     let settings = Settings {
+        names: file.is_some().then(|| FileNames { names: Names::of(&jobs), version }.into()),
         file,
         sources: reader.sources.iter().map(|source| source.path.clone()).collect(),
         state_dir: state_dir.map_or_else(paths::default_state_dir, Ok)?,

@@ -9,7 +9,7 @@ use offpeak_core::model::job::{Command, Job};
 use offpeak_core::model::name::JobName;
 use offpeak_core::model::text;
 
-use super::resolve::{Resolved, resolve};
+use super::resolve::{Resolved, resolve_bytes};
 use super::{Config, Errors, value};
 use crate::config::globals::Globals;
 use crate::os;
@@ -23,7 +23,17 @@ const MOST_NAMES: usize = 5;
 
 /// The whole file as [`super::load`] gives it, and what cannot work in it.
 pub fn review(globals: &Globals, now: Timestamp) -> Result<(Config, Vec<Warning>), Errors> {
-    let Resolved { settings, mut jobs, mut warnings, holiday_lists, .. } = resolve(globals)?;
+    review_bytes(globals, None, now)
+}
+
+/// As [`review`], with `bytes` in place of what the jobs file holds.
+pub fn review_bytes(
+    globals: &Globals,
+    bytes: Option<&[u8]>,
+    now: Timestamp,
+) -> Result<(Config, Vec<Warning>), Errors> {
+    let Resolved { settings, mut jobs, mut warnings, holiday_lists, .. } =
+        resolve_bytes(globals, bytes)?;
     let shortfalls = settings.place(&mut jobs);
     warnings.extend(shortfalls.into_iter().map(Warning::from));
     warnings.extend(advice::review(&jobs, &settings.policy, now));

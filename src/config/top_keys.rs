@@ -172,7 +172,7 @@ pub fn schema() -> Value {
 }
 
 /// In a job, `false` also switches off a key of `[defaults]`.
-fn job_shape() -> Value {
+pub(super) fn job_shape() -> Value {
     let mut job = shape::table(job_keys::KEYS);
     for key in job_keys::KEYS {
         let mut shape = shape::either([(key.shape)(), json!({ "const": false })]);

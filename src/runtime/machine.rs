@@ -1,6 +1,6 @@
 //! This machine and its store, as the core's rules see them.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::fs::File;
 use std::path::Path;
 use std::pin::pin;
@@ -17,12 +17,13 @@ use offpeak_core::model::run::Run;
 use offpeak_core::ports::locks::Lock;
 use offpeak_core::ports::records::Tx;
 use offpeak_core::ports::transaction::{Identity, Machine, Transaction, look};
-use offpeak_core::run::recovery;
+use offpeak_core::run::{recovery, renames};
 use offpeak_core::write_path::transact;
 use offpeak_store::Store;
 
 use crate::base::failure::{Failure, Result};
-use crate::config::Settings;
+use crate::base::files::Version;
+use crate::config::{Settings, saved};
 use crate::os::presence::Presence;
 use crate::os::{clock, host, identity};
 use crate::runtime::outbox;
@@ -41,6 +42,7 @@ pub struct LocalMachine {
     presence: OnceCell<Presence>,
     /// Shows other containers that this process lives.
     own_lock: OnceCell<Option<File>>,
+    has_reconciled: Cell<bool>,
 }
 
 impl LocalMachine {
@@ -62,6 +64,7 @@ impl LocalMachine {
             identity,
             open_store: if may_create { stores::open } else { stores::open_to_look },
             own_lock: OnceCell::new(),
+            has_reconciled: Cell::new(false),
             store: RefCell::new(None),
             presence: OnceCell::new(),
         })
@@ -102,6 +105,25 @@ impl LocalMachine {
         work: impl FnMut(&mut Transaction<'_>) -> CoreResult<T>,
     ) -> CoreResult<T> {
         look(self, &self.settings.policy, work)
+    }
+
+    /// Carries over the renames of the jobs file. The first use of the store does this, so that `was`
+    /// needs no daemon. A daemon alone takes a rename back, and no other file renames its jobs.
+    pub fn reconcile_names(&self) -> CoreResult<()> {
+        let Some(file) = &self.settings.names else { return Ok(()) };
+        if self.has_reconciled.replace(true) {
+            return Ok(());
+        }
+        let has_daemon = self.has_daemon();
+        let is_daemons =
+            || saved::settings(self.state_dir()).is_ok_and(|it| it.is_of_same_file(&self.settings));
+        if has_daemon && (file.names.former.is_empty() || !is_daemons()) {
+            return Ok(());
+        }
+        let is_unchanged = || self.settings.file.as_deref().and_then(Version::of) == file.version;
+        let may_withdraw = || !has_daemon && is_unchanged();
+        renames::reconcile(self, &self.settings.policy, &file.names, &may_withdraw)
+            .inspect_err(|_| self.has_reconciled.set(false))
     }
 
     /// Recovers every run whose owner is gone, so that a report does not show it as running.
@@ -163,10 +185,12 @@ impl Machine for LocalMachine {
     }
 
     fn transact(&self, work: &mut dyn FnMut(&mut dyn Tx) -> CoreResult<()>) -> CoreResult<()> {
+        self.reconcile_names()?;
         self.with_store(|store| store.write(|tx| work(tx)))
     }
 
     fn read(&self, work: &mut dyn FnMut(&mut dyn Tx) -> CoreResult<()>) -> CoreResult<()> {
+        self.reconcile_names()?;
         self.with_store(|store| store.read(|tx| work(tx)))
     }
 

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use offpeak_core::model::name::JobName;
 use serde::Serialize;
+use serde_json::json;
 
 use super::run;
 use crate::app::control::{Paused, Released, Resumed, Stopped};
@@ -11,15 +12,21 @@ use crate::view::View;
 
 impl View for Paused {
     fn json(&self) -> impl Serialize {
-        run::pause(&self.pause, &self.zone)
+        let each = self.pauses.iter().map(|pause| json!(run::pause(pause, &self.zone)));
+        let mut each: Vec<_> = each.collect();
+        if self.is_plural { each.into() } else { each.remove(0) }
     }
 
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
-        let Self { pause, zone, .. } = self;
-        let who = pause.job.as_ref().map_or("every job", JobName::as_str);
-        let until =
-            pause.until.map_or("`offpeak resume`".into(), |until| zone.brief(until, pause.since));
-        writeln!(out, "{who} is paused until {until}")
+        self.pauses.iter().try_for_each(|pause| {
+            let who = pause.job.as_ref().map_or("every job", JobName::as_str);
+            let until = pause.until.map(|until| self.zone.brief(until, pause.since));
+            writeln!(
+                out,
+                "{who} is paused until {}",
+                until.as_deref().unwrap_or("`offpeak resume`")
+            )
+        })
     }
 }
 
@@ -44,8 +51,8 @@ impl View for Stopped {
     }
 
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
-        if self.runs.is_empty() {
-            writeln!(out, "{} is not running", self.job)?;
+        for job in self.jobs.iter().filter(|job| self.runs.iter().all(|run| run.job != **job)) {
+            writeln!(out, "{job} is not running")?;
         }
         self.runs.iter().try_for_each(|run| writeln!(out, "{}", run.sentence()))
     }

@@ -2,9 +2,11 @@
 
 use std::io::{self, Write};
 
-use offpeak_core::advice;
+use jiff::Timestamp;
+use offpeak_core::advice::{self, Warning};
 use offpeak_core::model::job::Job;
 use offpeak_core::model::text::{self, counted};
+use offpeak_core::model::zone::Zone;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -18,6 +20,36 @@ fn schedules(job: &Job) -> Vec<String> {
     job.timings.iter().map(|timing| timing.schedule().to_string()).collect()
 }
 
+pub(super) fn job_json(job: &Job, next: Option<Timestamp>) -> Value {
+    json!({
+        "name": job.name,
+        "schedule": schedules(job),
+        "after": job.after,
+        "timezone": job.zone(),
+        "next": next.map(|start| job.zone().rfc3339(start)),
+    })
+}
+
+pub(super) fn start_text(start: Timestamp, zone: &Zone) -> String {
+    let start = zone.civil(start);
+    let form = if start.second() == 0 { "%a %Y-%m-%d %H:%M" } else { "%a %Y-%m-%d %H:%M:%S" };
+    start.strftime(form).to_string()
+}
+
+/// What starts the job, for a reader whose times are in `zone`.
+pub(super) fn trigger_text(job: &Job, zone: &Zone) -> String {
+    match &job.after {
+        Some(leader) => format!("after {leader}"),
+        None if job.timings.is_empty() => "only by `offpeak run`".into(),
+        None if job.zone() != zone => format!("{} ({})", schedules(job).join("; "), job.zone()),
+        None => schedules(job).join("; "),
+    }
+}
+
+pub(super) fn warning_text(Warning { message, hint, .. }: &Warning) -> String {
+    format!("{} {message}\n   {} {hint}", style::caution("warning:"), style::accent("hint:"))
+}
+
 /// What `check --json` prints for a file with errors.
 pub fn errors(errors: &Errors) -> Value {
     json!({ "ok": false, "errors": errors.0, "warnings": [], "jobs": [] })
@@ -28,15 +60,7 @@ impl View for Checked {
     fn json(&self) -> impl Serialize {
         let &Self { config: Config { ref settings, ref jobs }, ref warnings, ref unplayed, now } =
             self;
-        let job = |job: &Job| {
-            json!({
-                "name": job.name,
-                "schedule": schedules(job),
-                "after": job.after,
-                "timezone": job.zone(),
-                "next": advice::next_start(job, now).map(|start| job.zone().rfc3339(start)),
-            })
-        };
+        let job = |job| job_json(job, advice::next_start(job, now));
         json!({
             "ok": true,
             "errors": [],
@@ -79,20 +103,9 @@ impl View for Checked {
         }
         let mut rows = Table::new(&["JOB", "NEXT START", "SCHEDULE"]);
         for job in jobs {
-            let next = advice::next_start(job, now).map_or("-".into(), |start| {
-                let start = settings.zone.civil(start);
-                let form =
-                    if start.second() == 0 { "%a %Y-%m-%d %H:%M" } else { "%a %Y-%m-%d %H:%M:%S" };
-                start.strftime(form).to_string()
-            });
-            let mut when = match (job.after.is_empty(), job.timings.is_empty()) {
-                (false, _) => format!("after {}", job.after),
-                (true, true) => "only by `offpeak run`".into(),
-                (true, false) => schedules(job).join("; "),
-            };
-            if !job.timings.is_empty() && *job.zone() != settings.zone {
-                when = format!("{when} ({})", job.zone());
-            }
+            let next = advice::next_start(job, now);
+            let next = next.map_or("-".into(), |start| start_text(start, &settings.zone));
+            let when = trigger_text(job, &settings.zone);
             rows.row([
                 table::clip(job.name.as_str(), 40),
                 next,
@@ -103,11 +116,7 @@ impl View for Checked {
     }
 
     fn notes(&self) -> Vec<String> {
-        let (label, hint) = (style::caution("warning:"), style::accent("hint:"));
-        self.warnings
-            .iter()
-            .map(|it| format!("{label} {}\n   {hint} {}", it.message, it.hint))
-            .collect()
+        self.warnings.iter().map(warning_text).collect()
     }
 }
 

@@ -6,6 +6,7 @@ pub mod card;
 mod chart;
 mod control;
 mod doctor;
+mod job;
 pub mod jobs_file;
 pub mod json;
 mod notify;

@@ -41,7 +41,7 @@ impl Daemon {
 }
 
 #[track_caller]
-fn await_journal(sandbox: &Sandbox, words: &str) {
+pub fn await_journal(sandbox: &Sandbox, words: &str) {
     eventually(&format!("the journal says {words:?}"), || sandbox.read("journal").contains(words));
 }
 

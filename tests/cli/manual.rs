@@ -48,6 +48,7 @@ fn follow(page: &str) -> String {
 fn the_guides_can_be_followed() {
     for (page, sign) in [
         ("docs/getting-started.md", "succeeded"),
+        ("docs/managing-jobs.md", "renamed backup to nightly-backup"),
         ("docs/runs.md", "would be skipped"),
         ("docs/recipes/under-cron.md", "already done"),
         ("docs/recipes/nightly-agents.md", "update-dependencies"),

@@ -12,6 +12,7 @@ mod migrations;
 mod postgres;
 mod queue;
 mod records;
+mod renames;
 mod sqlite;
 mod transaction;
 mod turns;

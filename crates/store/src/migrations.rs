@@ -29,6 +29,7 @@ const ALL: &[Migration] = &[
     migration!("0009_chains"),
     migration!("0010_results"),
     migration!("0011_publishing"),
+    migration!("0012_renames"),
 ];
 
 /// The version of a store to which every step has been applied.

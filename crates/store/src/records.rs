@@ -23,6 +23,9 @@ use crate::value::{Json, Row, ToValue, text_columns};
 
 text_columns!(Outcome, Reason, Origin, EventKind, Summary);
 
+/// The columns that saving a run never writes.
+const READ_ONLY: &str = "id, first_name";
+
 /// In the order of [`read_run`] and [`with_columns`]: those that never change come first.
 const COLUMNS: &str = "queue_timed, queue_id, queue_card, request, generation, \
     job, slot, attempt, slots, last_slot, due, origin, local_slot, not_before, \
@@ -36,6 +39,7 @@ const FIXED_COLUMNS: usize = 10;
 fn read_run(row: &mut Row<'_>) -> StoreResult<Run> {
     Ok(Run {
         id: row.take()?,
+        first_name: row.take()?,
         queued: read_queued(row)?,
         generation: row.take()?,
         job: row.take()?,
@@ -183,12 +187,12 @@ fn conditions(filter: &Filter) -> (String, Vec<&dyn ToValue>) {
 }
 
 impl Transaction<'_> {
-    pub(crate) fn runs_where(
-        &mut self,
-        clause: &str,
-        params: &[&dyn ToValue],
-    ) -> StoreResult<Vec<Run>> {
-        self.query(&format!("SELECT id, {COLUMNS} FROM runs WHERE {clause}"), params, read_run)
+    pub(crate) fn runs_where(&mut self, clause: &str, params: &[&dyn ToValue]) -> StoreResult<Vec<Run>> {
+        self.query(
+            &format!("SELECT {READ_ONLY}, {COLUMNS} FROM runs WHERE {clause}"),
+            params,
+            read_run,
+        )
     }
 }
 
@@ -312,7 +316,8 @@ impl Records for Transaction<'_> {
             newest.into_iter().rev().for_each(visit);
             return Ok(());
         }
-        let sql = format!("SELECT id, {COLUMNS} FROM runs WHERE {clause} ORDER BY slot, id");
+        let sql =
+            format!("SELECT {READ_ONLY}, {COLUMNS} FROM runs WHERE {clause} ORDER BY slot, id");
         self.each(&sql, &params, |row| read_run(row).map(&mut *visit))
     }
 

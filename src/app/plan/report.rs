@@ -80,17 +80,20 @@ fn wrong_takes(Config { settings, jobs }: &Config) -> Result<Vec<Warning>> {
     if jobs.is_empty() || !has_store {
         return Ok(Vec::new());
     }
-    Ok(LocalMachine::to_look(settings.clone())?.look(|txn| {
-        let mut warnings = Vec::new();
-        for job in &jobs {
-            let successes = txn.tx.runs(&Filter {
-                outcomes: vec![Outcome::Succeeded],
-                latest: Some(advice::takes::SAMPLE),
-                ..Filter::job(&job.name)
-            })?;
-            let took = successes.iter().filter_map(|run| run.took).collect();
-            warnings.extend(advice::takes::review(job, took));
-        }
-        Ok(warnings)
-    })?)
+    // A plan records nothing, not even a rename.
+    Ok(LocalMachine::to_look(crate::config::Settings { names: None, ..settings.clone() })?.look(
+        |txn| {
+            let mut warnings = Vec::new();
+            for job in &jobs {
+                let successes = txn.tx.runs(&Filter {
+                    outcomes: vec![Outcome::Succeeded],
+                    latest: Some(advice::takes::SAMPLE),
+                    ..Filter::job(&job.name)
+                })?;
+                let took = successes.iter().filter_map(|run| run.took).collect();
+                warnings.extend(advice::takes::review(job, took));
+            }
+            Ok(warnings)
+        },
+    )?)
 }

@@ -52,13 +52,15 @@ impl Host for Daemon<'_> {
 
     fn loaded(&mut self, file: &JobsFile, is_start: bool) -> Result<(), RoundError> {
         let (jobs, settings) = (counted(file.jobs.len() as u64, "job"), &self.machine.settings);
+        let changes = std::mem::take(&mut self.changes);
         if is_start {
             (self.has_started, self.store_files) = (true, StoreFiles::of(settings));
             let path = settings.file.as_deref().unwrap_or(&settings.state_dir);
-            self.journal.write(format_args!("started: {jobs} from {}", path.display()));
+            self.journal.write(format_args!("started: {jobs} from {}{changes}", path.display()));
         } else {
-            self.journal.write(format_args!("reloaded: {jobs}"));
+            self.journal.write(format_args!("reloaded: {jobs}{changes}"));
         }
+        changes.warnings().for_each(|text| self.journal.write(format_args!("warning: {text}")));
         self.edits.set_in_store(false);
         if !self.edits.is_refused() {
             self.machine.change(&[], |txn| Ok(notice::file_in_force(txn)?))?;

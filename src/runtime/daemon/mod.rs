@@ -13,6 +13,7 @@ mod upkeep;
 use std::rc::Rc;
 use std::time::Duration;
 
+use offpeak_core::daemon::changes::Changes;
 use offpeak_core::daemon::{JobsFile, serve};
 use offpeak_core::model::clock::Awake;
 use offpeak_core::model::error::CoreError;
@@ -56,6 +57,7 @@ pub fn run(globals: &Globals, length: Option<Duration>) -> Result<()> {
         loaded: Some(config),
         file: Rc::default(),
         saved: None,
+        changes: Changes::default(),
         store_generation: 0,
         is_upgrading: false,
         streams: Streams::new(machine.identity().process.clone()),
@@ -101,6 +103,8 @@ struct Daemon<'a> {
     loaded: Option<Config>,
     /// The copy of the file in force. `None` until one has been written.
     saved: Option<saved::Written>,
+    /// How the file in force differs from the one before it, until the journal has that.
+    changes: Changes,
     /// Whether the store has ever taken in a file.
     has_started: bool,
     is_upgrading: bool,

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use offpeak_core::daemon::JobsFile;
+use offpeak_core::daemon::changes::Changes;
 use offpeak_core::model::error::CoreResult;
 use offpeak_core::notice;
 use offpeak_core::ports::records::EventKind;
@@ -145,6 +146,13 @@ impl Daemon<'_> {
 
     pub(super) fn put_loaded_in_force(&mut self) -> Result<(), RoundError> {
         let Some(config) = &self.loaded else { return Ok(()) };
+        self.changes = match self.saved {
+            Some(_) => Changes::between(&self.file.jobs, &config.jobs),
+            None => match saved::read(&config.settings.state_dir) {
+                Ok(Some(last)) => Changes::between(&last.jobs, &config.jobs),
+                _ => Changes::default(),
+            },
+        };
         // Before anything is dispatched: supervisors read the saved copy.
         self.saved = Some(saved::write(config).map_err(RoundError::Passing)?);
         if config.settings.database != self.machine.settings.database {

@@ -58,7 +58,8 @@ fn names(state_dir: &Path, run: &Run) -> LogNames {
 /// Tells a run from others with its number: the FNV-1a hash of columns that never change. It is in
 /// the names of stored files, so it must stay as it is.
 pub fn tag(run: &Run) -> String {
-    let key = format!("{} {} {} {}", run.slot.as_microsecond(), run.origin, run.attempt, run.job);
+    let job = run.first_name.as_ref().unwrap_or(&run.job);
+    let key = format!("{} {} {} {job}", run.slot.as_microsecond(), run.origin, run.attempt);
     let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
     format!("{:016x}", key.bytes().fold(0xcbf2_9ce4_8422_2325, step))
 }

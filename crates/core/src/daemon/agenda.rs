@@ -11,9 +11,9 @@ use jiff::Timestamp;
 
 use self::owed::Owed;
 use crate::model::cause::{Absence, Cause};
-use crate::model::clock::{between, is_from_a_wrong_clock};
+use crate::model::clock::{after, between, is_from_a_wrong_clock};
 use crate::model::cursor::{Cursor, Entry};
-use crate::model::duration::DAY;
+use crate::model::duration::{DAY, MINUTE};
 use crate::model::end::Report;
 use crate::model::error::CoreResult;
 use crate::model::error::StoreResult;
@@ -32,9 +32,16 @@ const MOST_LISTED: u64 = 12;
 pub struct Standing {
     pub next_due: Option<Timestamp>,
     seen: Timestamp,
+    /// Whether a newer jobs file has renamed the job. It then has no slots under this name.
+    pub is_renamed: bool,
 }
 
 impl Standing {
+    /// It is looked at again, because the rename may be undone.
+    fn renamed(now: Timestamp) -> Self {
+        Self { next_due: Some(after(now, MINUTE)), seen: Timestamp::MIN, is_renamed: true }
+    }
+
     /// When the job's cursor last moved.
     pub fn seen(&self) -> Timestamp {
         self.seen
@@ -67,6 +74,9 @@ impl Agenda<'_, '_> {
     pub fn adopt(&mut self, job: &Job, daemon_is_starting: bool) -> CoreResult<Standing> {
         let (now, me) = (self.txn.now, self.txn.me());
         let stored = self.txn.tx.cursor(self.job)?;
+        if stored.is_none() && self.txn.tx.renamed_to(self.job)?.is_some() {
+            return Ok(Standing::renamed(now));
+        }
         let mut cursor = stored.clone().unwrap_or(Cursor {
             entries: Vec::new(),
             catch_up: job.catch_up,
@@ -116,7 +126,10 @@ impl Agenda<'_, '_> {
     /// Gives every slot that has fallen due its row.
     pub fn claim(&mut self) -> CoreResult<Standing> {
         let Some(mut cursor) = self.txn.tx.cursor(self.job)? else {
-            return Ok(Standing { next_due: None, seen: self.txn.now });
+            return Ok(match self.txn.tx.renamed_to(self.job)? {
+                Some(_) => Standing::renamed(self.txn.now),
+                None => Standing { next_due: None, seen: self.txn.now, is_renamed: false },
+            });
         };
         if self.mend_clock(&mut cursor)? | self.claim_owed(&mut cursor)? {
             self.txn.tx.set_cursor(self.job, Some(&cursor))?;
@@ -238,6 +251,6 @@ impl Agenda<'_, '_> {
 
 impl Cursor {
     fn standing(&self) -> Standing {
-        Standing { next_due: self.next_due(), seen: self.seen }
+        Standing { next_due: self.next_due(), seen: self.seen, is_renamed: false }
     }
 }

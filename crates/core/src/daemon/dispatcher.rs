@@ -4,6 +4,7 @@
 mod holding;
 mod jobs;
 mod judging;
+mod renaming;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -114,7 +115,8 @@ impl Dispatcher {
         let latest = self.jobs.iter().max_by_key(|(_, standing)| standing.seen());
         let Some((job, standing)) = latest else { return Ok(false) };
         look(machine, &self.file.policy, |txn| {
-            Ok(standing.is_ahead_of(txn.tx.cursor(job)?.as_ref()))
+            Ok(standing.is_ahead_of(txn.tx.cursor(job)?.as_ref())
+                && txn.tx.renamed_to(job)?.is_none())
         })
     }
 
@@ -130,12 +132,15 @@ impl Dispatcher {
         self.probes.reset();
         self.membership.send_heartbeat_soon();
         self.look_at_all_again();
+        self.reconcile_names(machine)?;
         let adopt =
             |agenda: &mut Agenda<'_, '_>, job: &&Job| agenda.adopt(job, kind == EventKind::Started);
-        self.jobs = self.each_agenda(machine, &here, |job| &job.name, adopt)?.into_iter().collect();
+        let adopted = self.each_agenda(machine, &here, |job| &job.name, adopt)?;
+        self.report_renamed(&adopted);
+        self.jobs = adopted.into_iter().collect();
         let mut gone = transact(machine, &file.policy, &[], |txn| {
             txn.add_event(kind, txn.now, crate::model::text::counted(here.len(), "job"))?;
-            Ok(txn.tx.jobs_with_cursors()?)
+            Ok(renaming::jobs_to_keep_or_forget(txn, &file)?)
         })?;
         self.review_joins(machine)?;
         gone.retain(|job| !self.jobs.contains_key(job));
@@ -302,7 +307,12 @@ impl Dispatcher {
         self.watching_since = Some(watching_since);
         let due = self.jobs.iter().filter(|(_, standing)| standing.needs_claim(now));
         let due: Vec<JobName> = due.map(|(job, _)| job.clone()).collect();
+        if due.iter().any(|job| self.jobs[job].is_renamed) {
+            // The edit has not come, so the file in force decides.
+            self.reconcile_names(machine)?;
+        }
         let claimed = self.each_agenda(machine, &due, |job| job, |agenda, _| agenda.claim())?;
+        self.report_renamed(&claimed);
         self.jobs.extend(claimed);
         self.absence = Absence::Unknown;
         Ok(())

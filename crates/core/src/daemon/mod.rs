@@ -1,6 +1,7 @@
 //! The daemon's rules, and its loop.
 
 pub mod agenda;
+pub mod changes;
 pub mod dispatcher;
 mod membership;
 pub mod probes;

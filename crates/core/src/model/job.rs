@@ -1,5 +1,6 @@
 //! A job: a named command and its gates, with every default filled in.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -28,6 +29,11 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub name: JobName,
+    /// The names that it has had, oldest first. Its own is among them if it was renamed back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub was: Vec<JobName>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub description: Option<String>,
     pub command: Command,
     #[serde(default, skip_serializing_if = "is_default")]
     pub launch: Launch,
@@ -106,6 +112,8 @@ impl Job {
     pub fn new(name: JobName, command: Command, zone: Zone) -> Self {
         Self {
             name,
+            was: Vec::new(),
+            description: None,
             command,
             launch: Launch::default(),
             calendar: Calendar::new(zone),
@@ -159,6 +167,23 @@ impl Job {
     /// The quotas that its starts are counted against: those of `quota`, and those of `cards`.
     pub fn spends(&self) -> impl Iterator<Item = &QuotaRef> {
         self.quota.iter().map(|charge| &charge.to).chain(&self.cards)
+    }
+
+    pub fn former_names(&self) -> impl Iterator<Item = &JobName> {
+        self.was.iter().filter(|old| **old != self.name)
+    }
+
+    /// The name that decides its hashed times, so that a rename moves none of them.
+    pub fn first_name(&self) -> &JobName {
+        self.was.first().unwrap_or(&self.name)
+    }
+
+    /// The job under the name that the store has for it, which a rename may have changed.
+    pub fn named(&self, name: &JobName) -> Cow<'_, Self> {
+        match *name == self.name {
+            true => Cow::Borrowed(self),
+            false => Cow::Owned(Self { name: name.clone(), ..self.clone() }),
+        }
     }
 
     pub fn zone(&self) -> &Zone {

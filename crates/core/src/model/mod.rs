@@ -22,6 +22,7 @@ pub mod process;
 pub mod progress;
 pub mod queue;
 pub mod quota;
+pub mod rename;
 pub mod reset;
 pub mod result;
 pub mod retrying;

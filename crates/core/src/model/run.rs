@@ -82,6 +82,8 @@ impl Note {
 pub struct Run {
     pub id: RunId,
     pub job: JobName,
+    /// The name that its job had when the run was made, if the job has been renamed since.
+    pub first_name: Option<JobName>,
     pub slot: Timestamp,
     /// The slot on the wall clock where it was, so that a move of zone cannot change its date.
     pub local_slot: DateTime,
@@ -153,6 +155,7 @@ impl Run {
         Self {
             id: Self::UNSAVED,
             job,
+            first_name: None,
             slot: slot.at,
             local_slot,
             due: slot.due,

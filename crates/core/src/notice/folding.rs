@@ -9,6 +9,7 @@ use crate::model::clock::is_from_a_wrong_clock;
 use crate::model::clock::{after, between};
 use crate::model::duration::{DAY, HOUR, MINUTE};
 use crate::model::error::StoreResult;
+use crate::model::name::JobName;
 use crate::model::notice::Streak;
 use crate::model::notice::{Kind, Notice, Route};
 use crate::ports::transaction::Transaction;
@@ -17,6 +18,16 @@ use crate::ports::transaction::Transaction;
 const GAPS: [u32; 4] = [10, 60, 6 * 60, 24 * 60];
 /// A problem that returns more often than this is flapping, and is reported once an hour.
 const PROMPT_RELAPSES: u32 = 2;
+
+/// The words that a job's name follows in a topic.
+const JOB_TOPICS: [&str; 5] = ["result", "missed", "overlap", "starved", "stale"];
+
+/// Lets a renamed job's problems count as repeats of those under its old name, and recover.
+pub fn rename_topics(txn: &mut Transaction<'_>, old: &JobName, new: &JobName) -> StoreResult<()> {
+    txn.tx.lock(&LOCK)?;
+    let mut rename = |word| txn.tx.move_topic(&format!("{word} {old}"), &format!("{word} {new}"));
+    JOB_TOPICS.into_iter().try_for_each(&mut rename)
+}
 
 impl Streak {
     fn healthy(now: Timestamp) -> Self {

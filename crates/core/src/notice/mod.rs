@@ -16,6 +16,7 @@ pub use self::events::{
     sweep_cards,
 };
 pub(crate) use self::events::{is_third_overlap, of_event, of_runs};
+pub(crate) use self::folding::rename_topics;
 use crate::ports::locks::Lock;
 
 /// Taken after every other lock, and only by a transaction that raises a notice.

@@ -7,5 +7,6 @@ pub mod locks;
 pub mod mailbox;
 pub mod queue;
 pub mod records;
+pub mod renames;
 pub mod transaction;
 pub mod turns;

@@ -15,6 +15,7 @@ use crate::ports::ledger::Ledger;
 use crate::ports::locks::Locks;
 use crate::ports::mailbox::Mailbox;
 use crate::ports::queue::QueueRecords;
+use crate::ports::renames::Renames;
 use crate::ports::turns::Turns;
 
 /// A whole transaction.
@@ -130,7 +131,7 @@ pub enum Held<'a> {
     },
 }
 
-pub trait Records: Turns + QueueRecords + Joins + Locks {
+pub trait Records: Turns + QueueRecords + Joins + Locks + Renames {
     /// Lets this transaction return before it is on disk, because losing it in a power cut is
     /// harmless. A later durable transaction makes it durable too.
     fn skip_sync(&mut self);

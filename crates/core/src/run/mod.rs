@@ -10,6 +10,7 @@ pub mod limits;
 pub mod queue;
 pub mod recovery;
 pub mod redo;
+pub mod renames;
 pub mod results;
 pub mod supervisor;
 mod turns;

@@ -16,7 +16,7 @@ pub fn of(job: &Job, run: &Run, card: Option<&CardRef>, waited: Duration) -> Var
     let of_card = |read: fn(&CardRef) -> Option<String>| card.and_then(read).unwrap_or_default();
     let leader = run.follows.as_ref().map(|follows| &follows.last);
     let mut variables = vec![
-        ("OFFPEAK_JOB", job.name.to_string()),
+        ("OFFPEAK_JOB", run.job.to_string()),
         ("OFFPEAK_RUN_ID", run.id.to_string()),
         ("OFFPEAK_SLOT", job.zone().rfc3339(run.slot)),
         ("OFFPEAK_DATE", run.date(&job.calendar).to_string()),

@@ -12,6 +12,7 @@ mod pauses;
 mod pools;
 mod pruning;
 mod queue;
+mod renames;
 mod results;
 mod sequels;
 mod sleep;

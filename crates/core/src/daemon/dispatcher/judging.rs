@@ -10,6 +10,7 @@ use crate::daemon::wait_list::{Entry, Line, Place};
 use crate::model::clock::{Awake, between};
 use crate::model::duration::{HOUR, MINUTE, SECOND, rough};
 use crate::model::job::{Job, Overlap};
+use crate::model::name::JobName;
 use crate::network as deadline;
 
 use crate::model::cause::{Cause, Reason, RunId, Wait};
@@ -23,7 +24,7 @@ use crate::ports::transaction::{Machine, Transaction};
 use crate::run::admission::{self, Next};
 use crate::run::gates::Query;
 use crate::run::limits::{self, ON_TIME, Waiting};
-use crate::run::{ending, recovery};
+use crate::run::{ending, recovery, renames};
 use crate::write_path::transact;
 
 /// The most runs that one transaction looks at, so that other writers soon get in.
@@ -37,6 +38,8 @@ const ADOPTION_TAKES: Duration = recovery::HEARTBEAT.saturating_mul(2);
 enum Ruling {
     /// It has ended, or is another's.
     Gone,
+    /// Its job has this name now, and it is looked at again under that name's lock.
+    Renamed(JobName),
     /// It is not at the gates: its time has not come, or its turn among the late runs.
     Early(Place),
     Waits(Place),
@@ -54,9 +57,11 @@ struct Taken {
 }
 
 /// In a fleet a job that is not here may be another host's, whose daemon may not have started yet.
+/// On any store it may be the new name of a job, in an edit that this daemon has yet to read.
 pub(super) fn may_be_anothers(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<bool> {
     let is_shared = txn.me().shares_store && run.origin != Origin::Queue;
-    Ok(is_shared && (run.origin == Origin::After || txn.tx.cursor(&run.job)?.is_some()))
+    Ok(is_shared && (run.origin == Origin::After || txn.tx.cursor(&run.job)?.is_some())
+        || renames::is_new_name(txn, &run.job)?)
 }
 
 fn timer(at: Awake) -> Place {
@@ -94,6 +99,10 @@ impl Dispatcher {
                     rulings.push((id, (None, 0), Ruling::Gone));
                     continue;
                 };
+                if run.job != entry.job {
+                    rulings.push((id, (None, 0), Ruling::Renamed(run.job)));
+                    continue;
+                }
                 let stored = run.clone();
                 let ruling = self.rule(txn, (entry, &jobs[&id]), &mut run, &mut taken)?;
                 if run.is_open() {
@@ -293,6 +302,11 @@ impl Dispatcher {
     ) -> Vec<Run> {
         let awake = self.last_seen.awake;
         let Some(entry) = self.waiting.get_mut(id) else { return Vec::new() };
+        if let Ruling::Renamed(name) = ruling {
+            entry.job = name;
+            self.waiting.make_due(id);
+            return Vec::new();
+        }
 
         (entry.reason, entry.rank, entry.since, entry.slept) = (reason, rank, awake, None);
         entry.is_at_the_gates = !matches!(ruling, Ruling::Early(_));
@@ -306,7 +320,7 @@ impl Dispatcher {
         match ruling {
             // It stays for as long as its supervisor, which may hand it back.
             Ruling::Gone if entry.supervisors > 0 => self.waiting.put(id, Place::default()),
-            Ruling::Gone => self.waiting.remove(id),
+            Ruling::Gone | Ruling::Renamed(_) => self.waiting.remove(id),
             Ruling::Early(place) | Ruling::Waits(place) => self.waiting.put(id, place),
             Ruling::AwaitsNetwork(mut place) => {
                 // With no time left it waits only for a verdict, which another run may have had already.
@@ -347,7 +361,7 @@ impl Dispatcher {
         };
         run.progress.spend(entry.reason, awake.since(entry.since));
         let waiting = match admission::decide(&mut Query::new(txn, job, &run, &run.progress)) {
-            Ok(Next::Wait(waiting)) if run.daemon.is_some() => waiting,
+            Ok(Next::Wait(waiting)) if run.daemon.is_some() && run.job == job.name => waiting,
             Err(error @ CoreError::Store(_)) => return Err(error),
             _ => return Ok(None),
         };

@@ -64,8 +64,8 @@ impl<H: Host> Supervisor<'_, H> {
         let finish =
             self.host.check(run, command, variables, self.job.end_rules.verify_timeout).await;
         if finish.stopped_by.is_none() {
-            let resolve = |txn: &mut Transaction<'_>, _: &mut Run| {
-                ending::resolve(txn, self.job, &doubt, (&finish.exit, asked_at))
+            let resolve = |txn: &mut Transaction<'_>, run: &mut Run| {
+                ending::resolve(txn, &self.job.named(&run.job), &doubt, (&finish.exit, asked_at))
             };
             let note = self.with_run(self.patience(), resolve).await?;
             self.notes.extend(note.map(|(_, note)| note));

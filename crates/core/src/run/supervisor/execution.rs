@@ -134,7 +134,7 @@ impl<H: Host> Supervisor<'_, H> {
                     .find(|next| txn.me().supervises(next)));
             }
             note.iter().for_each(|note| run.note(txn.now, note));
-            admission::record_and_go_on(txn, self.job, run, report, only_card)
+            admission::record_and_go_on(txn, &self.job.named(&run.job), run, report, only_card)
         };
 
         let dated = self.dated(run, report.clone(), started);

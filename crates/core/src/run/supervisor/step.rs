@@ -81,7 +81,7 @@ impl<H: Host> Supervisor<'_, H> {
         progress: &Progress,
         was_late: bool,
     ) -> CoreResult<Step> {
-        let (job, now, stored) = (self.job, txn.now, run.clone());
+        let (job, now, stored) = (&*self.job.named(&run.job), txn.now, run.clone());
         run.end_rules.clone_from(&job.end_rules);
         self.notes.iter().for_each(|note| run.note(now, note));
         if between(run.heard_at, now) >= recovery::HEARTBEAT || run.heard_at > now {

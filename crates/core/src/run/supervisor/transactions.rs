@@ -7,8 +7,9 @@ use crate::model::duration::SECOND;
 use crate::model::error::Fault;
 use crate::model::error::{CoreError, CoreResult};
 use crate::model::run::Run;
+use crate::ports::locks::Lock;
 use crate::ports::transaction::Transaction;
-use crate::run::{admission, gates};
+use crate::run::{admission, gates, renames};
 use crate::write_path::transact;
 
 impl<H: Host> Supervisor<'_, H> {
@@ -62,19 +63,27 @@ impl<H: Host> Supervisor<'_, H> {
                 run.heard_at = txn.now;
                 txn.tx.skip_sync();
                 txn.save(&mut run)?;
-                Ok(!gates::Query::new(txn, self.job, &run, &self.progress).is_paused()?)
+                let job = self.job.named(&run.job);
+                Ok(!gates::Query::new(txn, &job, &run, &self.progress).is_paused()?)
             });
         still_wanted.unwrap_or(true)
     }
 
     fn find_run(&self, txn: &mut Transaction<'_>) -> CoreResult<Option<Run>> {
         Ok(match self.id {
-            Some(id) => txn.tx.run(id)?.filter(|run| run.job == self.job.name),
+            Some(id) => match txn.tx.run(id)? {
+                // Its job has been renamed, so the lock that counts is another.
+                Some(run) if run.job != self.job.name && txn.me().supervises(&run) => {
+                    txn.tx.lock(&[Lock::Job(run.job)])?;
+                    txn.tx.run(id)?
+                }
+                found => found.filter(|run| run.job == self.job.name),
+            },
             None => {
-                let open = txn.tx.open_runs(Some(&self.job.name))?;
+                let job = self.job.named(&renames::follow(txn, &self.job.name)?);
+                let open = txn.tx.open_runs(Some(&job.name))?;
                 let already_stored = open.into_iter().find(|run| txn.me().supervises(run));
-                let run =
-                    already_stored.map_or_else(|| admission::called_now(txn, self.job), Ok)?;
+                let run = already_stored.map_or_else(|| admission::called_now(txn, &job), Ok)?;
                 Some(Run { forced: self.options.force, ..run })
             }
         })
