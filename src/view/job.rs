@@ -195,7 +195,7 @@ impl View for ShownJob {
         }
         writeln!(out, "{}", starts_text(&self.upcoming))?;
         if !job.followers.is_empty() {
-            let names: Vec<_> = job.followers.iter().map(|name| name.as_str()).collect();
+            let names: Vec<_> = job.followers.iter().map(|it| it.name().as_str()).collect();
             writeln!(out, "followed by {}", names.join(", "))?;
         }
         Ok(())

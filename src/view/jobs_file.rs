@@ -38,11 +38,11 @@ pub(super) fn start_text(start: Timestamp, zone: &Zone) -> String {
 
 /// What starts the job, for a reader whose times are in `zone`.
 pub(super) fn trigger_text(job: &Job, zone: &Zone) -> String {
-    match &job.after {
-        Some(leader) => format!("after {leader}"),
-        None if job.timings.is_empty() => "only by `offpeak run`".into(),
-        None if job.zone() != zone => format!("{} ({})", schedules(job).join("; "), job.zone()),
-        None => schedules(job).join("; "),
+    match job.timings.is_empty() {
+        _ if !job.after.is_empty() => format!("after {}", job.after),
+        true => "only by `offpeak run`".into(),
+        false if job.zone() != zone => format!("{} ({})", schedules(job).join("; "), job.zone()),
+        false => schedules(job).join("; "),
     }
 }
 

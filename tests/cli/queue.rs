@@ -310,7 +310,10 @@ fn a_request_is_pruned_with_its_run_and_never_before() {
     for path in requests(&sandbox) {
         let name = format!("state/queue/{day}/{}", path.file_name().unwrap().display());
         let moved = sandbox.write(&name, fs::read(&path).unwrap());
-        fs::File::open(moved).unwrap().set_modified(then.into()).unwrap();
+        fs::File::open(moved)
+            .unwrap()
+            .set_modified(std::time::UNIX_EPOCH + then.as_duration().unsigned_abs())
+            .unwrap();
         fs::remove_file(path).unwrap();
     }
     sandbox.run("prune").expect(0);

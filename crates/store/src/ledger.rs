@@ -134,7 +134,7 @@ fn read_card(row: &mut Row<'_>) -> StoreResult<Card> {
     })
 }
 
-fn card_values<'a>(card: &'a &Card) -> [&'a dyn ToValue; 16] {
+fn card_values<'a>(card: &'a &Card) -> [&'a dyn ToValue; 17] {
     [
         &card.id,
         &card.state,

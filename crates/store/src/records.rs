@@ -187,7 +187,11 @@ fn conditions(filter: &Filter) -> (String, Vec<&dyn ToValue>) {
 }
 
 impl Transaction<'_> {
-    pub(crate) fn runs_where(&mut self, clause: &str, params: &[&dyn ToValue]) -> StoreResult<Vec<Run>> {
+    pub(crate) fn runs_where(
+        &mut self,
+        clause: &str,
+        params: &[&dyn ToValue],
+    ) -> StoreResult<Vec<Run>> {
         self.query(
             &format!("SELECT {READ_ONLY}, {COLUMNS} FROM runs WHERE {clause}"),
             params,

@@ -24,6 +24,8 @@ const COLUMNS: &[Column] = &[
     Column { table: "done_marks", name: "job", key: Some(&["slot"]) },
     Column { table: "letters", name: "job", key: None },
     Column { table: "turns", name: "job", key: Some(&[]) },
+    Column { table: "join_marks", name: "job", key: Some(&["leader"]) },
+    Column { table: "join_marks", name: "leader", key: Some(&["job"]) },
 ];
 
 const TOPICS: &[Column] = &[

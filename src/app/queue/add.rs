@@ -130,7 +130,7 @@ fn checked(
         return Err(Failure::input("the input is larger than 1 MiB, which is the limit")
             .with_hint("put it in a file, and give the job that file's name"));
     }
-    if new.card.is_some() && job.cards.is_none() {
+    if new.card.is_some() && !job.takes_cards() {
         return Err(Failure::input("--card names one of a job's cards, but this job takes none")
             .with_hint("add --cards QUOTA"));
     }

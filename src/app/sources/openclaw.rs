@@ -53,7 +53,7 @@ fn rows(path: &Path) -> rusqlite::Result<Vec<String>> {
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
     let database = Connection::open_with_flags(format!("file:{name}?immutable={at_rest}"), flags)?;
     let mut query = database.prepare("SELECT * FROM cron_jobs LIMIT 50001")?;
-    let names: Vec<String> = query.column_names().into_iter().map(String::from).collect();
+    let names: Vec<String> = query.column_names().map(String::from).collect();
     let object = |row: &rusqlite::Row| {
         let mut columns = Map::new();
         for (index, name) in names.iter().enumerate() {

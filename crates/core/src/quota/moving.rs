@@ -139,11 +139,12 @@ fn with_cards<'e>(
 ) -> Timeline {
     for entry in entries {
         let Card { state, pinned, date, started_at, .. } = entry.card;
+        let cost = locked.unit().of(entry.card.cost);
         match (entry.placed, started_at) {
-            (_, Some(at)) if state.is_unsettled() => timeline.note_unsettled(at, entry.cost()),
-            (Some(at), _) => timeline.add_booking(at, entry.cost()),
+            (_, Some(at)) if state.is_unsettled() => timeline.note_unsettled(at, cost),
+            (Some(at), _) => timeline.add_booking(at, cost),
             _ if state.is_waiting() && pinned => {
-                timeline.keep_date(locked.calendar.start_of(date).max(locked.now), entry.cost());
+                timeline.keep_date(locked.calendar.start_of(date).max(locked.now), cost);
             }
             _ => {}
         }

@@ -5,6 +5,7 @@
 
 use jiff::civil::Date;
 
+use super::renames;
 use crate::model::cause::Reason;
 use crate::model::chain::{Follower, Follows, JoinMark, Leaders, Success};
 use crate::model::error::StoreResult;
@@ -23,6 +24,8 @@ pub(super) fn follow(
     date: Date,
     followers: &[Follower],
 ) -> StoreResult<()> {
+    let followers: Vec<_> =
+        followers.iter().map(|it| under_current_names(txn, it)).collect::<StoreResult<_>>()?;
     let joins = followers.iter().filter(|follower| matches!(follower, Follower::Join { .. }));
     let locks: Vec<_> = joins.map(|join| Lock::Join(join.name().clone())).collect();
     if !locks.is_empty() {
@@ -35,7 +38,7 @@ pub(super) fn follow(
         local_slot: run.local_slot,
         marked_at: txn.now,
     };
-    for follower in followers {
+    for follower in &followers {
         match follower {
             Follower::Sole(job) => make_run(txn, job, mark.clone(), Vec::new(), run.generation)?,
             Follower::Join { job, leaders } => {
@@ -51,6 +54,14 @@ pub(super) fn follow(
         }
     }
     Ok(())
+}
+
+/// A run keeps the names that its followers had at its start, and a rename may have changed them.
+fn under_current_names(txn: &mut Transaction<'_>, follower: &Follower) -> StoreResult<Follower> {
+    let job = renames::current(txn, follower.name())?;
+    let Follower::Join { leaders, .. } = follower else { return Ok(Follower::Sole(job)) };
+    let leaders = leaders.iter().map(|it| renames::current(txn, it)).collect::<StoreResult<_>>()?;
+    Ok(Follower::Join { job, leaders })
 }
 
 /// The successes of `leaders` that count towards the next run of `job`, oldest first.

@@ -179,7 +179,10 @@ fn a_queue_that_cannot_move_gives_up_together_after_seven_days_and_each_run_is_r
 fn the_seven_days_count_awake_time_and_outlast_restarts_of_the_daemon() {
     let next =
         Job { after: Some("a".parse().unwrap()).into_iter().collect(), ..charged(job("next", "")) };
-    let leader = Job { followers: vec![next.name.clone()], ..job("a", "") };
+    let leader = Job {
+        followers: vec![offpeak_core::model::chain::Follower::Sole(next.name.clone())],
+        ..job("a", "")
+    };
     let laptop = laptop(9, [leader, Job { overlap: Overlap::Queue, ..next }]);
     laptop.hold_ai("60d");
     laptop.run("a");

@@ -6,6 +6,7 @@ use crate::model::cause::{Cause, Shortage, Wait};
 use crate::model::error::CoreResult;
 use crate::model::name::QuotaRef;
 use crate::model::run::Outcome;
+use crate::ports::transaction::Transaction;
 use crate::quota::{self, Refusal};
 
 /// It is an error if this host's quotas or pool differ from the database's.
