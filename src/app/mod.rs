@@ -6,6 +6,7 @@ pub mod card;
 pub mod control;
 pub mod dashboard;
 pub mod day;
+pub mod digest;
 pub mod doctor;
 pub mod dry_run;
 pub mod history;

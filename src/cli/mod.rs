@@ -5,6 +5,7 @@ mod card;
 mod completion;
 mod control;
 mod daemon;
+mod digest;
 mod doctor;
 mod help;
 mod job;
@@ -77,6 +78,7 @@ commands! {
     Wait(wait::Args) => wait::run,
     Result(result::Args) => result::run,
     Status(report::StatusArgs) => report::status,
+    Digest(digest::Args) => digest::run,
     Why(report::Why) => report::why,
     Logs(logs::Args) => logs::run,
     History(report::History) => report::history,

@@ -5,6 +5,7 @@ pub mod audit;
 pub mod card;
 mod chart;
 mod control;
+pub mod digest;
 mod doctor;
 mod job;
 pub mod jobs_file;

@@ -13,6 +13,7 @@ mod control;
 mod corpus;
 mod corpus_instants;
 mod daemon;
+mod digest;
 mod doctor;
 mod end_rules;
 mod hardship;

@@ -377,6 +377,9 @@ impl Ledger for Transaction<'_> {
             CardQuery::ExpiredAfter(instant) => {
                 select("AND state = 'expired' AND changed_at > ?3", &[&instant])
             }
+            CardQuery::DoneSince(instant) => {
+                select("AND state = 'done' AND changed_at >= ?3", &[&instant])
+            }
             CardQuery::Open => select(OPEN, &[]),
             CardQuery::Unsettled => select("AND state IN ('started', 'unknown')", &[]),
             CardQuery::FirstDue { now, only, untried_in } => {

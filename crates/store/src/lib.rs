@@ -4,6 +4,7 @@
 
 mod copy;
 mod driver;
+mod endings;
 mod fleet;
 mod joins;
 mod ledger;

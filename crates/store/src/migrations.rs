@@ -30,6 +30,7 @@ const ALL: &[Migration] = &[
     migration!("0010_results"),
     migration!("0011_publishing"),
     migration!("0012_renames"),
+    migration!("0013_digest"),
 ];
 
 /// The version of a store to which every step has been applied.

@@ -219,6 +219,7 @@ fn concerns(reporter: &Reporter) -> Vec<DoctorFinding> {
             | Topic::Failed
             | Topic::Stale
             | Topic::Starved
+            | Topic::Trimmed
             | Topic::Missed
             | Topic::Overlap => return None,
         };

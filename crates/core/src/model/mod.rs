@@ -16,6 +16,7 @@ pub mod job;
 pub mod links;
 pub mod name;
 pub mod notice;
+pub mod outline;
 pub mod period;
 pub mod policy;
 pub mod process;

@@ -111,6 +111,7 @@ pub enum CardQuery<'a> {
         untried_in: Option<Attempt<'a>>,
     },
     ExpiredAfter(Timestamp),
+    DoneSince(Timestamp),
 }
 
 /// The store implements this on its transaction. It holds no rule: it reads and writes rows.

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{JobState, Keeper, Open, Overview, Scene, depends_on_this_host, next_step, word};
+use super::{
+    JobState, Keeper, Open, Overview, Scene, depends_on_this_host, next_step, story, word,
+};
 use crate::fleet::{agreement, hosts};
 use crate::model::cause::{Reason, RunId};
 use crate::model::clock::{before, between};
@@ -39,8 +41,8 @@ crate::word_enum! {
         /// This host's quota or pool differs from the database's.
         Dispute = "dispute",
         /// Two machines use this host's name.
-HostClash = "host_clash",
-/// A run is open on a host that has gone silent.
+        HostClash = "host_clash",
+        /// A run is open on a host that has gone silent.
         Stranded = "stranded",
         UnknownCard = "unknown_card",
         Undelivered = "undelivered",
@@ -52,6 +54,8 @@ HostClash = "host_clash",
         ExpiredCard = "expired_card",
         Missed = "missed",
         Overlap = "overlap",
+        /// A quota had no room for a slot. Only the digest lists it.
+        Trimmed = "trimmed",
     }
 }
 
@@ -310,13 +314,7 @@ fn of_job(
         if open().any(|next| next.slot == run.slot && next.attempt > run.attempt) {
             return Ok(None);
         }
-        let time = scene.zone.brief(run.ended_at.unwrap_or(run.due), now);
-        let verb = match run.outcome {
-            Outcome::TimedOut => "timed out",
-            Outcome::Interrupted => "was interrupted",
-            _ => "failed",
-        };
-        let what = format!("{verb} at {time}: {}", printable(&run.detail));
+        let what = story::loss(run, scene.zone, now);
         return Ok(about(run, Level::Error, Topic::Failed, what));
     }
     let Some(run) = &job.last else { return Ok(None) };
@@ -324,7 +322,7 @@ fn of_job(
         // The catch-up that took its place may be under way.
         let is_made_up = run.reason == Some(Reason::Superseded) && open().next().is_some()
             || open().any(|next| next.started_at.is_some() || next.slot == run.last_slot);
-        let what = format!("missed {}: {}", scene.zone.brief(run.due, now), printable(&run.detail));
+        let what = story::loss(run, scene.zone, now);
         return Ok(about(run, Level::Warning, Topic::Missed, what).filter(|_| !is_made_up));
     }
     if is_third_overlap(txn, run)? {

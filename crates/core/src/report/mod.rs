@@ -1,6 +1,7 @@
 //! What the store says, put together for a person. Everything here only reads.
 
 mod concern;
+mod digest;
 mod explanation;
 mod next_step;
 mod overview;
@@ -12,6 +13,7 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 
 pub use self::concern::{Concern, Level, Topic};
+pub use self::digest::{Digest, LeftOut, Problem, Work, digest};
 pub use self::explanation::{Cause, Explanation, When, explain, explain_run};
 pub use self::next_step::settle as settle_card;
 pub use self::overview::{JobState, Keeper, Open, Overview, PoolState, overview};

@@ -9,6 +9,7 @@ use crate::model::error::StoreResult;
 use crate::model::result::{RunResult, Summary};
 use crate::model::run::{Note, Origin, Outcome, Run};
 use crate::model::text::printable;
+use crate::model::zone::Zone;
 use crate::ports::transaction::Transaction;
 
 pub fn of(txn: &mut Transaction<'_>, scene: &Scene<'_>, run: &Run) -> StoreResult<Vec<Note>> {
@@ -98,4 +99,18 @@ pub fn summary(run: &Run, now: Timestamp) -> String {
     };
     let card = run.card.as_ref().map(|(_, card)| format!("(card {card}) "));
     format!("{}{}", card.unwrap_or_default(), printable(&verdict))
+}
+
+/// `failed at 02:14: it exited 1`, for a run that did not do its work.
+pub fn loss(run: &Run, zone: &Zone, now: Timestamp) -> String {
+    let ended = run.ended_at.unwrap_or(run.due);
+    let (verb, at) = match run.outcome {
+        Outcome::Missed => ("missed", run.due),
+        Outcome::Skipped => ("was skipped at", ended),
+        Outcome::Deferred => ("was deferred at", ended),
+        Outcome::TimedOut => ("timed out at", ended),
+        Outcome::Interrupted => ("was interrupted at", ended),
+        _ => ("failed at", ended),
+    };
+    format!("{verb} {}: {}", zone.brief(at, now), printable(&run.detail))
 }

@@ -1,0 +1,225 @@
+//! Everything since a given time, problems first. A slot counts once, by its last attempt.
+
+mod outline;
+mod tally;
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use self::tally::{Group, Slots, Tally};
+use super::{Concern, Level, Overview, Scene, Topic, next_step, story, word};
+use crate::model::amount::Usd;
+use crate::model::card::CardView;
+use crate::model::cause::RunId;
+use crate::model::clock::between;
+use crate::model::error::StoreResult;
+use crate::model::run::{Outcome, Run};
+use crate::model::zone::Zone;
+use crate::ports::ledger::CardQuery;
+use crate::ports::records::{EventKind, Pause};
+use crate::ports::transaction::Transaction;
+use crate::quota::Outlook;
+
+/// The longest that a list may be. The counts cover everything.
+pub const MOST_LISTED: usize = 1000;
+
+#[derive(Clone, Debug)]
+pub struct Digest {
+    pub since: Timestamp,
+    pub until: Timestamp,
+    pub zone: Zone,
+    /// The slots that ended in the span, and the runs that are open. It has every outcome.
+    pub counts: BTreeMap<Outcome, u64>,
+    /// What needs a person, and then the other work that was not done, the latest first.
+    pub problems: Vec<Problem>,
+    /// The latest successes, in the order of their ends.
+    pub done: Vec<Run>,
+    /// The successes of each job, and of each queued run, in the order of their ends.
+    pub work: Vec<Work>,
+    /// The running runs, and then the waiting ones.
+    pub waiting: Vec<Run>,
+    /// The cards that were posted in the span, and those that may have been.
+    pub cards: Vec<CardView>,
+    /// What every attempt reported, also those that failed or are still running.
+    pub cost: Option<Usd>,
+    pub quotas: Vec<Outlook>,
+    pub pauses: Vec<Pause>,
+    /// How long this machine slept, as far as its daemon saw.
+    pub slept: Duration,
+    pub left_out: LeftOut,
+}
+
+/// How many entries each list lacks, because it would be longer than [`MOST_LISTED`].
+#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
+pub struct LeftOut {
+    pub problems: u64,
+    pub done: u64,
+    #[serde(skip)]
+    pub work: u64,
+    pub waiting: u64,
+    pub cards: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Problem {
+    pub concern: Concern,
+    /// Whether `status` shows it too.
+    pub needs_attention: bool,
+    /// The latest run that it is about.
+    pub run: Option<Run>,
+    /// How many slots ended in this way in the span.
+    pub count: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Work {
+    pub latest: Run,
+    pub count: u64,
+    /// With the attempts that did not succeed.
+    pub cost: Option<Usd>,
+}
+
+/// Keeps the first [`MOST_LISTED`], and says how many that left out.
+fn cut<T>(list: &mut Vec<T>) -> u64 {
+    let left_out = list.len().saturating_sub(MOST_LISTED);
+    list.truncate(MOST_LISTED);
+    left_out as u64
+}
+
+pub fn digest(
+    txn: &mut Transaction<'_>,
+    scene: &Scene<'_>,
+    overview: Overview,
+    since: Timestamp,
+) -> StoreResult<Digest> {
+    let mut tally = Tally::default();
+    overview.open.iter().for_each(|open| tally.add((&open.run).into()));
+    txn.tx.each_ending(since, &mut |ending| tally.add(ending))?;
+
+    let groups = || tally.groups.values();
+    let mut work = Vec::from_iter(groups().filter_map(|group| Some((group.done?, group))));
+    work.sort_by_key(|(slots, _)| slots.rank);
+    let mut losses = Vec::from_iter(groups().flat_map(|group| group.lost.iter().copied()));
+    losses.sort_by_key(|(_, slots)| slots.rank);
+    let mut left_out =
+        LeftOut { work: cut(&mut work), problems: cut(&mut losses), ..LeftOut::default() };
+
+    let latest = work.iter().map(|it| it.0.latest).chain(losses.iter().map(|it| it.1.latest));
+    let concerned = overview.concerns.iter().take(MOST_LISTED).filter_map(|it| it.cleared_by);
+    let ids = Vec::from_iter(latest.chain(concerned).chain(tally.successes.iter().copied()));
+    let runs = HashMap::from_iter(txn.tx.runs_numbered(&ids)?.into_iter().map(|it| (it.id, it)));
+    let run = |id: &RunId| runs.get(id).cloned();
+    let as_work = |(slots, group): &(Slots, &Group)| {
+        Some(Work { latest: run(&slots.latest)?, count: slots.count, cost: group.cost })
+    };
+
+    let mut problems = problems(scene, &overview, losses, &runs);
+    let mut cards = posted(txn, &overview.quotas, since)?;
+    let mut waiting = Vec::from_iter(overview.open.into_iter().map(|open| open.run));
+    left_out.problems += cut(&mut problems);
+    left_out.done = tally.counts[&Outcome::Succeeded].saturating_sub(tally.successes.len() as u64);
+    left_out.waiting = cut(&mut waiting);
+    left_out.cards = cut(&mut cards);
+    for view in &mut cards {
+        let data = txn.tx.card_data(&view.quota, Some(&view.card.id))?.pop();
+        view.data = data.map(|(_, data)| data.current);
+    }
+    let sleeps = overview.daemon.events.iter().filter(|event| event.kind == EventKind::Sleep);
+    Ok(Digest {
+        since,
+        until: txn.now,
+        zone: scene.zone.clone(),
+        problems,
+        done: tally.successes.iter().rev().filter_map(run).collect(),
+        work: work.iter().rev().filter_map(as_work).collect(),
+        waiting,
+        cards,
+        slept: sleeps.map(|it| between(it.began_at.max(since), it.ended_at.min(txn.now))).sum(),
+        quotas: overview.quotas,
+        pauses: overview.pauses,
+        cost: tally.cost,
+        counts: tally.counts,
+        left_out,
+    })
+}
+
+fn problems(
+    scene: &Scene<'_>,
+    overview: &Overview,
+    mut losses: Vec<(Topic, Slots)>,
+    runs: &HashMap<RunId, Run>,
+) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for concern in &overview.concerns {
+        let run = concern.cleared_by.and_then(|id| runs.get(&id));
+        let same = losses.iter().position(|(_, slots)| Some(slots.latest) == concern.cleared_by);
+        let count = same.map_or(0, |index| losses.remove(index).1.count);
+        let mut concern = concern.clone();
+        if let Some(run) = run.filter(|_| concern.kind != Topic::Starved) {
+            concern.next_step = fix(scene, overview, run);
+        }
+        problems.push(Problem { concern, needs_attention: true, run: run.cloned(), count });
+    }
+    problems.extend(losses.into_iter().filter_map(|(kind, slots)| {
+        let run = runs.get(&slots.latest)?;
+        let concern = Concern {
+            level: Level::Warning,
+            kind,
+            job: Some(run.job.clone()),
+            message: format!("{} {}", run.job, story::loss(run, scene.zone, overview.now)),
+            next_step: fix(scene, overview, run),
+            cleared_by: None,
+        };
+        Some(Problem {
+            concern,
+            needs_attention: false,
+            run: Some(run.clone()),
+            count: slots.count,
+        })
+    }));
+    problems
+}
+
+/// The commands that show what went wrong in a run, and that do its work again.
+fn fix(scene: &Scene<'_>, overview: &Overview, run: &Run) -> String {
+    let command = |verb| format!("`offpeak {verb} {} --run {}`", word(run.job.as_str()), run.id);
+    let look = command(if run.started_at.is_some() { "logs" } else { "why" });
+    let state = overview.jobs.binary_search_by(|job| job.name.cmp(&run.job)).ok();
+    let success = state.and_then(|index| overview.jobs[index].last_success.as_ref());
+    if run.queued.is_none() && success.is_some_and(|success| success.slot > run.slot) {
+        return format!("none, it has succeeded since; see {look}");
+    }
+    let unknown = run.card.as_ref().filter(|(quota, id)| {
+        overview.quotas.iter().any(|it| it.quota == *quota && it.unknown.contains(id))
+    });
+    match unknown {
+        Some((quota, id)) => next_step::settle(&quota.to_string(), id),
+        // The store holds no command, so only its caller can run a standalone job again.
+        None if scene.job(&run.job).is_none() && run.request().is_none() => look,
+        None if run.started_at.is_some() => format!("{look}, then {}", command("retry")),
+        None => command("retry"),
+    }
+}
+
+fn posted(
+    txn: &mut Transaction<'_>,
+    accounts: &[Outlook],
+    since: Timestamp,
+) -> StoreResult<Vec<CardView>> {
+    let mut views = Vec::new();
+    for Outlook { quota, zone, .. } in accounts {
+        for query in [CardQuery::Unsettled, CardQuery::DoneSince(since)] {
+            views.extend(txn.tx.cards(quota, query)?.into_iter().map(|card| CardView {
+                quota: quota.clone(),
+                due: Some(card.at),
+                card,
+                data: None,
+                zone: zone.clone(),
+            }));
+        }
+    }
+    views.sort_by_key(|view| (!view.card.state.is_unsettled(), view.card.changed_at));
+    Ok(views)
+}
