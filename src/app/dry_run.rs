@@ -10,9 +10,9 @@ use offpeak_core::run::{admission, renames, variables};
 
 use crate::base::failure::{Failure, Result};
 use crate::os::signals::Signals;
-use crate::runtime::child;
 use crate::runtime::machine::LocalMachine;
 use crate::runtime::run::JobEnv;
+use crate::runtime::{agent, child};
 
 pub struct DryRun {
     pub job: JobName,
@@ -34,6 +34,7 @@ pub fn try_gates(
     job_env: &JobEnv,
     call: Call<'_>,
 ) -> Result<DryRun> {
+    let job = &agent::with_default_needs(job);
     let rehearsed = machine.with_store(|store| {
         store.dry_run(|tx| {
             let mut txn =

@@ -1,6 +1,8 @@
 use std::io::{self, IsTerminal};
 
 use anstream::adapter::StripBytes;
+use offpeak_core::agent::Transcript;
+use offpeak_core::model::agent::Client;
 use offpeak_core::model::cause::RunId;
 use offpeak_core::model::name::{CardId, JobName};
 use offpeak_core::model::run::Run;
@@ -20,7 +22,8 @@ use crate::view::run::LogView;
 
 /// Print what a job's latest run wrote
 ///
-/// A pipe or a file gets the very bytes. On a terminal, escape sequences are left out.
+/// A pipe or a file gets the very bytes. On a terminal, escape sequences are left out, and an
+/// agent's stream is shown as a transcript.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -67,8 +70,13 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     let (job, zone) = (&job, machine.settings.zone.clone());
     let first = logs::choose_run(&machine, globals, job, id, args.at.as_ref())?;
     let goes_on = args.follow && id.is_none() && args.at.is_none();
-    let mut printer =
-        Printer { zone, json: globals.json, strip: StripBytes::new(), unsent: Vec::new() };
+    let mut printer = Printer {
+        zone,
+        json: globals.json,
+        strip: StripBytes::new(),
+        unsent: Vec::new(),
+        transcript: None,
+    };
     match &first {
         Some(run) if args.follow => logs::follow_run(&machine, run, args.lines, &mut printer)?,
         Some(run) => printer.print(logs::read(&machine, run)?, args.lines)?,
@@ -92,11 +100,15 @@ struct Printer {
     strip: StripBytes,
     /// In JSON, the start of a line whose end has not been written yet.
     unsent: Vec<u8>,
+    /// For the agent's run that is being followed.
+    transcript: Option<Transcript>,
 }
 
 impl Printer {
     fn print(&mut self, log: LogPart<'_>, lines: Option<usize>) -> Result<()> {
-        let shown = last_lines(&log.bytes, lines.unwrap_or(usize::MAX));
+        let transcript = self.transcribed(log.run).map(|it| Transcript::of(it, &log.bytes));
+        let bytes = transcript.as_ref().map_or(&log.bytes[..], String::as_bytes);
+        let shown = last_lines(bytes, lines.unwrap_or(usize::MAX));
         if self.json {
             return output::json(&LogView::new(
                 &LogPart { bytes: shown.into(), ..log },
@@ -105,6 +117,11 @@ impl Printer {
         }
         self.announce(log.run, if log.bytes.is_empty() { "; no output" } else { "" });
         self.write_text(shown)
+    }
+
+    /// The client whose stream a person is to read.
+    fn transcribed(&self, run: &Run) -> Option<Client> {
+        run.client().filter(|_| !self.json && io::stdout().is_terminal())
     }
 
     fn write_text(&mut self, bytes: &[u8]) -> Result<()> {
@@ -127,11 +144,18 @@ impl Printer {
 impl Follower for Printer {
     fn begin(&mut self, run: &Run, is_here: bool) {
         self.unsent.clear();
+        self.transcript = None;
         self.announce(run, &if is_here { String::new() } else { format!("; see {}", run.host) });
     }
 
     /// In JSON, one object a line: for each batch of whole lines, and for the run's end.
     fn write(&mut self, part: LogPart<'_>) -> Result<()> {
+        if let Some(client) = self.transcribed(part.run) {
+            let transcript = self.transcript.get_or_insert_with(|| Transcript::new(client));
+            let mut text = transcript.feed(&part.bytes);
+            text.extend((!part.run.is_open()).then(|| transcript.finish()));
+            return self.write_text(text.as_bytes());
+        }
         if !self.json {
             return self.write_text(&part.bytes);
         }

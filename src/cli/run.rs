@@ -124,6 +124,10 @@ pub(super) fn run_slot(args: Args, slot: Slot, globals: &Globals) -> Result<Stat
         return Err(Failure::input("--card names one of a job's cards, but this job takes none")
             .with_hint("add --cards QUOTA, or --drafts QUOTA"));
     }
+    if job.agent.as_ref().is_some_and(|agent| agent.lacks_prompt()) && input.is_none() {
+        return Err(Failure::input(format!("{} has no prompt", job.name))
+            .with_hint("give one with --prompt or --prompt-file"));
+    }
     let earlier = std::env::var_os(WAITED_VARIABLE).map(|text| text.to_string_lossy().into_owned());
     let waited = Budget::new(job.wait_limit, earlier.as_deref())?.spent;
     let job_env =

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use offpeak_core::model::input::InputError;
 use offpeak_core::model::job::Job;
 use offpeak_core::model::policy::Policy;
 use toml::Spanned;
@@ -16,6 +17,26 @@ use crate::base::failure::{Failure, Result};
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Gates (each overrides the job key of the same name)")]
 pub struct JobFlags {
+    /// Run this coding agent: claude, codex or gemini, with or without /ACCOUNT
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+
+    /// What the agent is told to do
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    prompt: Option<String>,
+
+    /// Read the prompt from this file at the start, which keeps it off the command line
+    #[arg(long, value_name = "FILE")]
+    prompt_file: Option<String>,
+
+    /// One more argument for the agent's client; may be repeated
+    #[arg(long, value_name = "WORD", allow_hyphen_values = true)]
+    agent_arg: Vec<String>,
+
+    /// How often a session that was cut off is continued [default: 3; with a command, 0]
+    #[arg(long, value_name = "N")]
+    resumes: Option<String>,
+
     /// Skip the run if one has succeeded this hour, day, week or month
     #[arg(long, value_name = "PERIOD")]
     once_per: Option<String>,
@@ -159,12 +180,14 @@ impl JobFlags {
             let read = (key.read)(&mut draft, node, &mut reader);
             reader.keep(read);
             if let Some(problem) = reader.problems.drain(..).next() {
-                let mut failure = Failure::from(problem.error);
-                failure.message = format!("{}: {}", flag_name(key.name), failure.message);
-                return Err(failure);
+                return Err(failure_of(key.name, problem.error));
             }
         }
-        let job = draft.into_job();
+        let is_given = |key: &str| given.iter().any(|(name, node)| *name == key && node.is_some());
+        if let Some((key, error)) = draft.agent.misfit(&draft.job, is_given) {
+            return Err(failure_of(key, error));
+        }
+        let job = draft.into_job(&policy.quotas);
         let dates = job.skip_dates.clone();
         Ok(job.with_skip_dates(dates))
     }
@@ -180,6 +203,10 @@ impl JobFlags {
         self.as_keys().map_or(true, |keys| keys.iter().any(is_given))
     }
 
+    pub(super) fn mention_an_agent(&self) -> bool {
+        self.agent.is_some() || self.prompt.is_some() || self.prompt_file.is_some()
+    }
+
     pub(super) fn sets_dir(&self) -> bool {
         self.dir.is_some()
     }
@@ -190,6 +217,11 @@ impl JobFlags {
 
     pub(super) fn as_keys(&self) -> Result<Vec<(&'static str, Option<Node<'_>>)>> {
         Ok(vec![
+            ("agent", one(&self.agent)),
+            ("prompt", one(&self.prompt)),
+            ("prompt_file", one(&self.prompt_file)),
+            ("agent_args", list(&self.agent_arg)),
+            ("resumes", one(&self.resumes)),
             ("once_per", one(&self.once_per)),
             ("day_starts", one(&self.day_starts)),
             ("week_starts", one(&self.week_starts)),
@@ -225,9 +257,16 @@ impl JobFlags {
     }
 }
 
+fn failure_of(key: &str, error: InputError) -> Failure {
+    let mut failure = Failure::from(error);
+    failure.message = format!("{}: {}", flag_name(key), failure.message);
+    failure
+}
+
 fn flag_name(key: &str) -> String {
     match key {
         "wait_limit" => "--wait-limit (or OFFPEAK_WAIT_LIMIT)".into(),
+        "agent_args" => "--agent-arg".into(),
         _ => format!("--{}", key.replace('_', "-")),
     }
 }

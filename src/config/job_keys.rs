@@ -4,16 +4,18 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use offpeak_core::advice::{Kind, Warning};
+use offpeak_core::model::agent::Prompt;
 use offpeak_core::model::input::InputError;
 use offpeak_core::model::job::{CatchUp, Job, Overlap, Pool, expects_expansion};
 use offpeak_core::model::name::{JobName, PoolName, QuotaRef};
 use offpeak_core::model::period::Unit;
-use offpeak_core::model::quota::Charge;
+use offpeak_core::model::quota::{Charge, Quotas};
 use offpeak_core::model::schedule::{QuietHours, Schedule};
 use offpeak_core::model::text;
 use serde_json::json;
 use toml::de::DeValue;
 
+use super::agent_keys::AgentKeys;
 use super::holidays;
 use super::key::{Key, shape};
 use super::problem::Problem;
@@ -31,16 +33,19 @@ pub struct Draft {
     pub job: Job,
     pub schedules: Vec<Schedule>,
     pub jitter: Duration,
+    pub agent: AgentKeys,
 }
 
 impl Draft {
-    pub fn of(job: Job) -> Self {
-        Self { job, schedules: Vec::new(), jitter: Duration::ZERO }
+    pub fn of(mut job: Job) -> Self {
+        let agent = AgentKeys::take_from(&mut job);
+        Self { job, schedules: Vec::new(), jitter: Duration::ZERO, agent }
     }
 
     /// The job, with the defaults that depend on other keys filled in.
-    pub fn into_job(self) -> Job {
+    pub fn into_job(self, quotas: &Quotas) -> Job {
         let mut job = self.job;
+        self.agent.put_in(&mut job, quotas);
         // Skipping would lose the work of a fallback slot, or the run owed to a success.
         if !job.overlap_chosen && (job.once_per.is_some() || !job.after.is_empty()) {
             job.overlap = Overlap::Queue;
@@ -74,6 +79,60 @@ pub const KEYS: &[Key<Draft>] = &[
         shape: shape::command,
         read: |draft, node, reader| {
             draft.job.command = reader.command(node)?;
+            Ok(())
+        },
+    },
+    Key {
+        name: "agent",
+        about: "The coding agent that it runs: claude, codex or gemini, with or without /ACCOUNT.",
+        shape: shape::text,
+        read: |draft, node, _| {
+            // A flag replaces the file's agent, and with it the charge to that one's quota.
+            let earlier = draft.agent.name.replace(value::parsed(node)?);
+            if let Some(earlier) = earlier.filter(|it| Some(it) != draft.agent.name.as_ref()) {
+                draft.job.quota.retain(|charge| charge.to != earlier.quota());
+            }
+            Ok(())
+        },
+    },
+    Key {
+        name: "prompt",
+        about: "What the agent is told to do. A queued run's input follows it.",
+        shape: shape::text,
+        read: |draft, node, _| {
+            let text = value::filled(node, "prompt").map_err(Problem::secret)?;
+            draft.agent.prompt = Some(Prompt::Text(text.into()));
+            Ok(())
+        },
+    },
+    Key {
+        name: "prompt_file",
+        about: "A file that holds the prompt, read at each run.",
+        shape: shape::text,
+        read: |draft, node, reader| {
+            draft.agent.prompt = Some(Prompt::File(reader.path(node)?));
+            Ok(())
+        },
+    },
+    Key {
+        name: "agent_args",
+        about: "More arguments for the agent's client, such as its model or its permissions.",
+        shape: || json!({ "type": "array", "items": shape::text_or_count() }),
+        read: |draft, node, reader| {
+            if !node.get_ref().is_array() {
+                let hint = r#"give each word apart, like ["--model", "sonnet"]"#;
+                return Err(value::wrong_kind(node, "a list", hint));
+            }
+            draft.agent.args = reader.each(node, |_, item| Ok(value::text(item)?.into()));
+            Ok(())
+        },
+    },
+    Key {
+        name: "resumes",
+        about: "How often a session that was cut off is continued. Default: 3; with a command, 0.",
+        shape: shape::count,
+        read: |draft, node, _| {
+            draft.agent.resumes = Some(value::number(node, 0..=MAX_RETRIES)?);
             Ok(())
         },
     },
@@ -258,6 +317,7 @@ pub const KEYS: &[Key<Draft>] = &[
         shape: shape::texts,
         read: |draft, node, reader| {
             draft.job.needs = reader.each(node, |_, item| value::parsed(item));
+            draft.agent.has_own_needs = true;
             Ok(())
         },
     },

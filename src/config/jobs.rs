@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use offpeak_core::model::chain::Leaders;
-use offpeak_core::model::job::{Command, Job};
+use offpeak_core::model::job::Job;
 use offpeak_core::model::name::JobName;
 use offpeak_core::model::schedule::Timing;
 use offpeak_core::model::text;
@@ -15,7 +15,7 @@ use super::job_keys::{Draft, KEYS};
 use super::problem::Problem;
 use super::reader::Reader;
 use super::value::{self, Name, Node};
-use super::{former_names, key, top_keys};
+use super::{agent_keys, former_names, key, top_keys};
 
 const MAX_JOBS: usize = 50_000;
 /// Each job gets its own copy of `[defaults]`, in memory and in the daemon's saved copy.
@@ -55,7 +55,7 @@ pub fn read(document: &DeTable, zone: &Zone, salt: Option<&str>, reader: &mut Re
         let after = table.get("after").or(defaults.table.get("after"));
         places.push(Place { name, after });
         draft.job.name = job_name;
-        jobs.push(bind_schedules(draft, salt));
+        jobs.push(bind_schedules(draft, salt).into_job(&reader.policy.quotas));
     }
     former_names::check(&jobs, places.iter().map(|place| place.name), reader);
     chains::link(&mut jobs, &places, reader);
@@ -73,7 +73,7 @@ struct Defaults<'n, 'a> {
 impl<'n, 'a> Defaults<'n, 'a> {
     fn read(table: &'n DeTable<'a>, zone: &Zone, reader: &mut Reader) -> Self {
         let name = "defaults".parse().expect("a plain word is a name");
-        let mut blank = Draft::of(Job::new(name, Command::Shell(String::new()), zone.clone()));
+        let mut blank = Draft::of(Job::new(name, agent_keys::no_command(), zone.clone()));
         blank.job.launch.dir = Some(reader.base.clone());
         let mut filled = blank.clone();
         key::read_table(KEYS, table, &mut filled, reader);
@@ -151,7 +151,25 @@ impl<'n, 'a> Defaults<'n, 'a> {
             draft.job.after = Leaders::default();
         }
         refuse_two_triggers(table, reader);
-        if !table.contains_key("command") && !self.table.contains_key("command") {
+        let has = |key| trigger(table, key).is_some();
+        let inherits = |key| has(key) || !table.contains_key(key) && self.table.contains_key(key);
+        // An agent that could not be read has been reported.
+        let misfit = draft.agent.misfit(&draft.job, |key| trigger(table, key).is_some());
+        if let Some((key, error)) =
+            misfit.filter(|_| inherits("agent") == draft.agent.name.is_some())
+        {
+            reader.problems.extend(table.get(key).map(|node| Problem::at(node, error).secret()));
+        }
+        let has_command = table.contains_key("command") || self.table.contains_key("command");
+        let has_work = has_command || inherits("prompt") || inherits("prompt_file");
+        if inherits("agent")
+            && !has_work
+            && (!draft.schedules.is_empty() || !draft.job.after.is_empty())
+        {
+            let message = format!("job {} has no prompt", text::quoted(job.get_ref()));
+            let hint = "add `prompt` or `prompt_file`; only a queued run can bring its own";
+            reader.problems.push(value::refuse(job, message, hint).absence());
+        } else if !inherits("agent") && !has_command && !has("prompt") && !has("prompt_file") {
             let message = format!("job {} has no command", text::quoted(job.get_ref()));
             reader
                 .problems
@@ -192,12 +210,12 @@ fn refuse_two_triggers(table: &DeTable, reader: &mut Reader) {
     }
 }
 
-fn bind_schedules(mut draft: Draft, salt: Option<&str>) -> Job {
+fn bind_schedules(mut draft: Draft, salt: Option<&str>) -> Draft {
     let job = &mut draft.job;
     job.timings.reserve_exact(draft.schedules.len());
     for schedule in draft.schedules.drain(..) {
         let timing = Timing::new(schedule, job.first_name(), salt, job.zone().clone());
         job.timings.push(timing.with_jitter(draft.jitter).with_skip_dates(job.skip_dates.clone()));
     }
-    draft.into_job()
+    draft
 }

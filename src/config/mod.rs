@@ -1,5 +1,6 @@
 //! The jobs file, merged with the flags and the environment.
 
+mod agent_keys;
 mod chains;
 mod diagnostic;
 pub mod edit;
@@ -224,6 +225,9 @@ fn under_flags(
         (Some(job), None) => job,
         (Some(job), Some(command)) => Job { command, ..job },
         (None, Some(command)) => Job::new(name.clone(), command, settings.zone.clone()),
+        (None, None) if flags.mention_an_agent() => {
+            Job::new(name.clone(), agent_keys::no_command(), settings.zone.clone())
+        }
         (None, None) => return Err(no_such_job(globals, &settings, name)),
     };
     let job = flags.apply(job, &settings.policy)?;

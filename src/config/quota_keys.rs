@@ -89,6 +89,15 @@ pub const KEYS: &[Key<Rules>] = &[
         },
     },
     Key {
+        name: "max_share",
+        about: "For an agent's quota: start nothing once this much of an allowance is used.",
+        shape: shape::text,
+        read: |rules, node, _| {
+            rules.max_share = Some(value::parsed(node)?);
+            Ok(())
+        },
+    },
+    Key {
         name: "horizon",
         about: "How far ahead cards are booked. Default: 90d.",
         shape: shape::duration,

@@ -12,9 +12,9 @@ use super::syntax::{self, Statement, is_header, string_length};
 use super::{job_keys, notify, quota_keys, top_keys};
 
 /// Keys whose values are never secret. A typo for one of them counts too.
-const PLAIN_KEYS: &str = "after avoid cards catch_up catch_up_gap day_starts desktop dir env_file \
-    headroom horizon hosts jitter keep limit min_gap month_starts mute once_per overlap per_day per_hour \
-    per_minute per_month per_week pool priority queue_limit quiet_hours quota quota_file retries \
+const PLAIN_KEYS: &str = "after agent avoid cards catch_up catch_up_gap day_starts desktop dir env_file \
+    headroom horizon hosts jitter keep limit max_share min_gap month_starts mute once_per overlap per_day per_hour \
+    per_minute per_month per_week pool priority queue_limit quiet_hours quota quota_file resumes retries \
     retry_delay rolling schedule settle shell size skip_dates state_dir takes timeout timezone \
     unit user wait_limit was week_starts within";
 

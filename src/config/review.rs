@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::{Timestamp, ToSpan};
 use offpeak_core::advice::{self, Kind, Warning};
+use offpeak_core::model::agent::Prompt;
 use offpeak_core::model::job::{Command, Job};
 use offpeak_core::model::name::JobName;
 use offpeak_core::model::text;
@@ -167,6 +168,11 @@ impl<'a> Paths<'a> {
             if self.is_dir(file) != Some(false) {
                 self.lacks(job, "env_file", file);
             }
+        }
+        if let Some(Prompt::File(file)) = job.agent.as_ref().and_then(|it| it.prompt.as_ref())
+            && self.is_dir(file) != Some(false)
+        {
+            self.lacks(job, "prompt_file", file);
         }
         let shell = job.launch.shell.as_deref().map(value::shell_words).unwrap_or_default();
         let commands = [Some(&job.command), job.only_if.as_ref(), job.verify.as_ref()];

@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
+use offpeak_core::model::agent::Client;
 use offpeak_core::model::input::InputError;
 use offpeak_core::model::name::{PoolName, QuotaName};
 use offpeak_core::model::schedule::Schedule;
@@ -236,6 +237,12 @@ fn read_quotas(_: &mut Top, node: &Node, reader: &mut Reader) -> Read<()> {
         let table = value::table(node, "[quotas.NAME], with `per_day = 1` below it");
         let Some(table) = reader.keep(table) else { continue };
         let rules = quota_keys::read(table, reader);
+        if let Some(share) = table.get("max_share")
+            && value::name(name).is_ok_and(|quota| Client::of_quota(&quota).is_none())
+        {
+            let hint = "put it under [quotas.claude] or [quotas.codex]; here, use `headroom`";
+            reader.problems.push(value::refuse(share, "only an agent's quota has a share", hint));
+        }
         if let Some(quota) = reader.keep(value::name::<QuotaName>(name))
             && reader.policy.quotas.rules.insert(quota, rules).is_some()
         {

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
+use offpeak_core::model::agent_run::StreamReport;
 use offpeak_core::model::clock::Reading;
 use offpeak_core::model::end::Report;
 use offpeak_core::model::error::CoreResult;
@@ -26,9 +27,9 @@ use crate::base::files::Version;
 use crate::config::{Settings, saved};
 use crate::os::presence::Presence;
 use crate::os::{clock, host, identity};
-use crate::runtime::outbox;
 use crate::runtime::requests::Request;
 use crate::runtime::stores;
+use crate::runtime::{agent, log_names, outbox};
 
 /// The key of the lock that a daemon holds.
 pub const DAEMON_KEY: i64 = 0;
@@ -229,6 +230,10 @@ impl Machine for LocalMachine {
                 format!("cannot read the kept result of run {}: {error}", run.id),
             )
         })
+    }
+
+    fn logged_stream(&self, run: &Run) -> Option<StreamReport> {
+        agent::stream_in_log(run.agent.as_ref()?, &log_names::owned_file(self.state_dir(), run)?)
     }
 
     fn queued_job(&self, request: &RequestId, written: Option<&Job>) -> CoreResult<Option<Job>> {

@@ -1,9 +1,11 @@
 //! The daemon, the supervisor, child processes, probes, notice delivery and opening the store.
 
+pub mod agent;
 pub mod child;
 pub mod daemon;
 pub mod fleet;
 pub mod housekeeping;
+mod log_names;
 pub mod machine;
 pub mod notify;
 pub mod outbox;

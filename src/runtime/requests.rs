@@ -33,7 +33,7 @@ pub enum Definition {
 }
 
 /// The tables of a job whose entries are changed one by one.
-const MERGED: [&str; 2] = ["launch", "env"];
+const MERGED: [&str; 3] = ["launch", "env", "agent"];
 
 fn keys_of(job: &Job) -> serde_json::Result<Map<String, Value>> {
     serde_json::from_value(serde_json::to_value(job)?)
@@ -158,7 +158,8 @@ impl Request {
             if file.get_ref().metadata()?.len() != length {
                 return Err(damaged());
             }
-            let job = definition.into_job(written).map_err(|_| damaged())?;
+            let mut job = definition.into_job(written).map_err(|_| damaged())?;
+            job.iter_mut().for_each(super::agent::set_default_needs);
             Ok(Self { job, input: input_bytes.map(|_| file), path: path.clone() })
         };
         open().map_err(|error| unreadable(&path, &error))

@@ -24,6 +24,7 @@ impl View for DoctorReport {
             "jobs_file": examination.jobs_file,
             "state_dir": examination.state_dir,
             "checked": examination.checked,
+            "clients": examination.clients,
             "findings": examination.findings,
         })
     }
@@ -39,6 +40,9 @@ impl View for DoctorReport {
         if let Some(state_dir) = state_dir {
             writeln!(out, "jobs file    {}", jobs_file.as_deref().unwrap_or("none"))?;
             writeln!(out, "state        {state_dir}")?;
+        }
+        for client in &self.examination.clients {
+            writeln!(out, "{:13}{}", client.agent, client.version)?;
         }
         for finding in findings {
             write!(out, "\n{}", paragraph(finding))?;

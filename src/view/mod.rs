@@ -1,6 +1,7 @@
 //! Text and JSON for the results of `app`, shared by the front ends. Scripts rely on the JSON fields.
 
 mod ack;
+pub mod agent;
 pub mod audit;
 pub mod card;
 mod chart;

@@ -10,7 +10,7 @@ use offpeak_core::model::duration::rough;
 use offpeak_core::model::name::{CardId, HostName, JobName, PoolName, QuotaRef};
 use offpeak_core::model::result::Summary;
 use offpeak_core::model::run::{Origin, Outcome, Run};
-use offpeak_core::model::text::printable;
+use offpeak_core::model::text::{counted, printable};
 use offpeak_core::model::zone::Zone;
 use offpeak_core::run::dry_run::{GateResult, Would};
 use serde::Serialize;
@@ -23,6 +23,7 @@ use crate::app::result::Reported;
 use crate::base::output::style;
 use crate::base::output::table::Table;
 use crate::view::View;
+use crate::view::agent::AgentView;
 
 /// A run in JSON. Scripts rely on these fields.
 #[derive(Serialize)]
@@ -40,6 +41,7 @@ pub struct RunView<'a> {
     summary: Option<&'a Summary>,
     cost_usd: Option<f64>,
     source: Option<&'a Source>,
+    agent: Option<AgentView<'a>>,
     attempt: u32,
     origin: Origin,
     host: &'a HostName,
@@ -70,6 +72,7 @@ impl<'a> RunView<'a> {
             summary: run.result.summary.as_ref(),
             cost_usd: run.result.cost.map(Usd::dollars),
             source: run.result.source.as_ref(),
+            agent: run.agent.as_deref().map(AgentView::new),
             attempt: run.attempt,
             origin: run.origin,
             host: &run.host,
@@ -91,7 +94,13 @@ pub fn detail(run: &Run) -> String {
     let detail = Some(printable(&run.detail).into_owned()).filter(|detail| !detail.is_empty());
     let cost = run.result.cost.map(|cost| cost.to_string());
     let summary = run.result.summary.as_ref().map(|summary| summary.line(100));
-    [card, attempt, detail, cost, summary].into_iter().flatten().collect::<Vec<_>>().join("; ")
+    let denied = run.agent.as_ref().map(|agent| agent.denied).filter(|count| *count > 0);
+    let denied = denied.map(|count| format!("{} refused", counted(count, "tool call")));
+    [card, attempt, detail, denied, cost, summary]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join("; ")
 }
 
 impl View for Reported {

@@ -30,7 +30,7 @@ pub struct Screen<'a> {
 impl Screen<'_> {
     pub fn render(&self) -> String {
         let above = [self.heading(), self.attention(), self.open_runs()];
-        let below = [self.pools(), self.quotas(), self.hosts()];
+        let below = [self.pools(), self.agents(), self.quotas(), self.hosts()];
         let height = |part: &String| if part.is_empty() { 0 } else { part.lines().count() + 1 };
         // The table's heading, its last line, and the shell's prompt.
         let taken = above.iter().chain(&below).map(height).sum::<usize>() + 3;
@@ -233,11 +233,21 @@ impl Screen<'_> {
         self.fitted(table) + &rest
     }
 
-    fn quotas(&self) -> String {
-        if self.overview.quotas.is_empty() {
+    fn agents(&self) -> String {
+        if self.overview.agents.is_empty() {
             return String::new();
         }
-        let mut quotas: Vec<&Outlook> = self.overview.quotas.iter().collect();
+        let (shown, rest) = self.some(&self.overview.agents, 10, "agent");
+        self.fitted(super::agent::table(shown, |instant| self.time(instant))) + &rest
+    }
+
+    fn quotas(&self) -> String {
+        // One with no rule is an agent's.
+        let mut quotas =
+            Vec::from_iter(self.overview.quotas.iter().filter(|it| !it.rules.is_empty()));
+        if quotas.is_empty() {
+            return String::new();
+        }
         let has_room = |quota: &Outlook| quota.next_free.is_some_and(|at| at <= quota.now);
         quotas.sort_by_key(|quota| (quota.held_until.is_none(), has_room(quota)));
         let (shown, rest) = self.some(&quotas, 10, "quota");

@@ -4,6 +4,9 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
+use offpeak_core::agent::Transcript;
+use offpeak_core::model::agent::Client;
+
 use crate::app::log_reader::decode;
 
 /// A page shows between one and two of these. Its start moves in steps, so that what somebody is
@@ -17,23 +20,40 @@ pub struct Excerpt {
     pub is_cut: bool,
 }
 
-pub fn whole(path: Option<&Path>) -> io::Result<Excerpt> {
-    read(path, |_| 0)
+pub fn whole(path: Option<&Path>, client: Option<Client>) -> io::Result<Excerpt> {
+    read(path, client, |_| 0)
 }
 
-pub fn end(path: Option<&Path>) -> io::Result<Excerpt> {
-    read(path, |size| (size / STEP).saturating_sub(1) * STEP)
+pub fn end(path: Option<&Path>, client: Option<Client>) -> io::Result<Excerpt> {
+    read(path, client, |size| (size / STEP).saturating_sub(1) * STEP)
 }
 
-fn read(path: Option<&Path>, start: impl FnOnce(u64) -> u64) -> io::Result<Excerpt> {
+/// The stream of a `client` is given as a transcript.
+fn read(
+    path: Option<&Path>,
+    client: Option<Client>,
+    start: impl FnOnce(u64) -> u64,
+) -> io::Result<Excerpt> {
     let Some(path) = path else { return Ok(Excerpt::default()) };
     let mut file = match File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Excerpt::default()),
         opened => opened?,
     };
-    let is_cut = file.seek(SeekFrom::Start(start(file.metadata()?.len())))? > 0;
     let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes)?;
+    let from = match client {
+        // A line of a stream cannot be read from its middle.
+        Some(client) => {
+            file.read_to_end(&mut bytes)?;
+            bytes = Transcript::of(client, &bytes).into();
+            bytes.drain(..start(bytes.len() as u64) as usize).len() as u64
+        }
+        None => {
+            let from = file.seek(SeekFrom::Start(start(file.metadata()?.len())))?;
+            file.read_to_end(&mut bytes)?;
+            from
+        }
+    };
+    let is_cut = from > 0;
     let line = bytes.iter().take(1024).position(|byte| *byte == b'\n').map(|end| end + 1);
     let letter = || bytes.iter().position(|byte| byte & 0xc0 != 0x80);
     let skip = line.or_else(letter).filter(|_| is_cut).unwrap_or(0);
@@ -75,7 +95,7 @@ mod tests {
     fn the_end_of_a_long_line_begins_at_a_letter() {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "記".repeat(100_000) + "!").unwrap();
-        let Excerpt { text, is_cut } = end(Some(file.path())).unwrap();
+        let Excerpt { text, is_cut } = end(Some(file.path()), None).unwrap();
         assert!(is_cut && text.len() < 2 * STEP as usize);
         assert_eq!(text.trim_start_matches('記'), "!");
     }

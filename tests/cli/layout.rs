@@ -13,7 +13,7 @@ const CORE: &[&str] = &[
     "daemon",
     "run",
     "write_path",
-    "quota placement network notice fleet",
+    "quota placement agent network notice fleet",
     "ports",
     "model",
 ];

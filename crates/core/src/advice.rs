@@ -114,7 +114,8 @@ pub fn of_job(job: &Job, policy: &Policy, now: Timestamp) -> Vec<Warning> {
 }
 
 fn quotas_as_written(jobs: &[Job], policy: &Policy, warnings: &mut Vec<Warning>) {
-    for name in policy.quotas.rules.keys().filter(|name| policy.quotas.get(name).is_err()) {
+    for name in policy.quotas.rules.keys().filter(|name| policy.quotas.get_or_agents(name).is_err())
+    {
         let message = format!("quota {name} has no rule, so using it is an error");
         warnings.push(Warning::new(
             Kind::QuotaNoRule,

@@ -4,6 +4,7 @@
 //! simulator all drive this same code.
 
 pub mod advice;
+pub mod agent;
 pub mod daemon;
 pub mod fleet;
 pub mod network;

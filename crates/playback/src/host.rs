@@ -86,7 +86,7 @@ impl VirtualHost {
         self.me.is_nudged.take();
         let stopped_by = self.stop_signal().filter(|_| child.is_alive());
         world.end(child, stopped_by.map_or(Exit::TimedOut, Exit::Signal));
-        Finish { exit: child.exit.borrow().clone().expect("it has just been ended"), stopped_by }
+        Finish::new(child.exit.borrow().clone().expect("it has just been ended"), stopped_by)
     }
 }
 

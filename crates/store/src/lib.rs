@@ -2,6 +2,7 @@
 //!
 //! Each query is written once, in SQL that both databases accept, on top of a small [`Driver`].
 
+mod agents;
 mod copy;
 mod driver;
 mod endings;

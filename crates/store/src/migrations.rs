@@ -31,6 +31,7 @@ const ALL: &[Migration] = &[
     migration!("0011_publishing"),
     migration!("0012_renames"),
     migration!("0013_digest"),
+    migration!("0014_agents"),
 ];
 
 /// The version of a store to which every step has been applied.

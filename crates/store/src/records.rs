@@ -33,7 +33,7 @@ const COLUMNS: &str = "queue_timed, queue_id, queue_card, request, generation, \
     follows, end_rules, \
     paced, outcome, reason, detail, notes, host, supervisor, heard_at, process, timeout_at, pool, \
     ticket, card_quota, card_id, started_at, ended_at, took, exit_code, \
-    summary, cost, source, cause, daemon, progress";
+    summary, cost, source, agent, cause, daemon, progress";
 const FIXED_COLUMNS: usize = 10;
 
 fn read_run(row: &mut Row<'_>) -> StoreResult<Run> {
@@ -74,6 +74,7 @@ fn read_run(row: &mut Row<'_>) -> StoreResult<Run> {
         took: row.take()?,
         exit_code: row.take()?,
         result: RunResult { summary: row.take()?, cost: row.take()?, source: row.take()? },
+        agent: row.take::<Option<Json<_>>>()?.map(|json| json.0),
         // `detail` stands in for a cause that a later release has added.
         cause: row.take::<Option<String>>()?.and_then(|json| serde_json::from_str(&json).ok()),
         daemon: row.take()?,
@@ -129,6 +130,7 @@ fn with_columns<T>(run: &Run, use_them: impl FnOnce(&[&dyn ToValue]) -> T) -> T 
         &run.result.summary,
         &run.result.cost,
         &run.result.source,
+        &run.agent.as_ref().map(Json),
         &run.cause.as_ref().map(Json),
         &run.daemon,
         &(run.progress != Progress::default()).then_some(Json(&run.progress)),

@@ -4,6 +4,7 @@
 //! variables, so that PATH, proxies, certificates and zones are read by the code that will read
 //! them at night.
 
+mod agents;
 mod cron;
 mod daemon;
 mod destinations;
@@ -24,6 +25,7 @@ use offpeak_core::ports::transaction::Machine;
 use offpeak_core::report::{self, Level, Topic};
 use serde::{Deserialize, Serialize};
 
+use self::agents::{ClientVersion, Clients};
 use self::environment::Environment;
 pub use self::environment::{Caller, Origin};
 use crate::app::reporter::Reporter;
@@ -32,6 +34,7 @@ use crate::base::failure::{Failure, Result};
 use crate::config;
 use crate::config::globals::Globals;
 use crate::os::clock;
+use crate::runtime::agent;
 
 offpeak_core::word_enum! {
     /// The subject of a check.
@@ -99,6 +102,7 @@ pub struct Examination {
     /// Empty but for the jobs file, if not even its settings can be read.
     pub checked: Vec<Check>,
     pub findings: Vec<DoctorFinding>,
+    pub clients: Vec<ClientVersion>,
 }
 
 pub struct DoctorReport {
@@ -156,10 +160,14 @@ pub fn examine_here(globals: &Globals, caller: &Caller, offline: bool) -> Examin
     findings.extend(advice(globals));
     findings.extend(concerns(&reporter));
     let mut destinations = destinations::Destinations::default();
+    let mut clients = Clients::default();
     for job in jobs {
         let (prepared, found) = programs::of_job(job, caller);
         findings.extend(found);
-        prepared.inspect(|prepared| destinations.add(job, prepared));
+        if let Some(prepared) = &prepared {
+            destinations.add(&agent::with_default_needs(job), prepared);
+            findings.extend(clients.examine(job, prepared));
+        }
     }
     findings.extend(programs::of_notices(settings, caller));
     if !offline {
@@ -181,6 +189,7 @@ pub fn examine_here(globals: &Globals, caller: &Caller, offline: bool) -> Examin
         state_dir: Some(shown(&settings.state_dir)),
         zone: Some(settings.zone.clone()),
         checked: Check::ALL.iter().copied().filter(is_checked).collect(),
+        clients: clients.versions(),
         findings,
     }
 }
@@ -212,6 +221,7 @@ fn concerns(reporter: &Reporter) -> Vec<DoctorFinding> {
             Topic::NoDaemon | Topic::StalledDaemon => (Check::Daemon, concern.level),
             Topic::BrokenEdit if reporter.problem.is_none() => (Check::JobsFile, concern.level),
             Topic::Dispute | Topic::HostClash | Topic::Stranded => (Check::Store, concern.level),
+            Topic::Auth => (Check::Commands, concern.level),
             Topic::UnknownCard => (Check::Store, Level::Warning),
             Topic::Undelivered => (Check::Notices, concern.level),
             Topic::BrokenEdit

@@ -130,6 +130,11 @@ fn checked(
         return Err(Failure::input("the input is larger than 1 MiB, which is the limit")
             .with_hint("put it in a file, and give the job that file's name"));
     }
+    let has_input = new.input.as_ref().is_some_and(|input| !input.trim_ascii().is_empty());
+    if job.agent.as_ref().is_some_and(|agent| agent.lacks_prompt()) && !has_input {
+        return Err(Failure::input(format!("{} has no prompt", job.name))
+            .with_hint("give one with --input or --prompt"));
+    }
     if new.card.is_some() && !job.takes_cards() {
         return Err(Failure::input("--card names one of a job's cards, but this job takes none")
             .with_hint("add --cards QUOTA"));

@@ -4,8 +4,9 @@ mod add;
 mod at;
 mod wait;
 
+use offpeak_core::model::agent::Prompt;
 use offpeak_core::model::cause::{Reason, RunId};
-use offpeak_core::model::job::Command;
+use offpeak_core::model::job::{Command, Job};
 use offpeak_core::model::name::JobName;
 use offpeak_core::model::run::{Outcome, Run};
 use offpeak_core::model::zone::Zone;
@@ -64,7 +65,12 @@ impl Listed {
     pub fn excerpt(&self, run: &Run) -> Option<String> {
         const BYTES: usize = 200;
         let mut request = Request::open(self.machine.state_dir(), run.request()?, None).ok()?;
-        Some(match (request.input(BYTES).ok()?, request.job.map(|job| job.command)) {
+        let input = request.input(BYTES).ok()?;
+        let work = |job: Job| match job.agent.and_then(|agent| agent.prompt) {
+            Some(Prompt::Text(text)) => Command::Shell(text),
+            _ => job.command,
+        };
+        Some(match (input, request.job.map(work)) {
             (Some(input), _) => String::from_utf8_lossy(&input).into_owned(),
             (None, Some(Command::Shell(text))) => text,
             (None, Some(Command::Argv(words))) => {

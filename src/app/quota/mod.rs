@@ -94,7 +94,7 @@ pub struct HoldReport {
 /// With `extend`, a hold that already ends later stays as it is.
 pub fn hold(globals: &Globals, on: QuotaRef, until: &Until, extend: bool) -> Result<HoldReport> {
     let machine = LocalMachine::new(config::settings(globals)?)?;
-    machine.settings.policy.quotas.get(&on.quota)?;
+    machine.settings.policy.quotas.get_or_agents(&on.quota)?;
     let held = change_quota(&machine, &on.quota, |txn| {
         txn.wake_daemon();
         let hold = if extend { quota::extend_hold } else { quota::hold };

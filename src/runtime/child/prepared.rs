@@ -36,6 +36,20 @@ impl Prepared {
         self.variables.iter()
     }
 
+    pub fn variable(&self, name: &str) -> Option<&OsStr> {
+        self.variables.get(OsStr::new(name)).map(|value| &**value)
+    }
+
+    /// One variable of the environment that `launch` would have. A file with a fault is passed over.
+    pub fn variable_of(launch: &Launch, name: &str) -> Option<String> {
+        let in_files = || {
+            let files = launch.env_files.iter().filter_map(|path| env_file::read(path).ok());
+            files.flat_map(|file| file.variables).rfind(|it| it.name == name)
+        };
+        let own = launch.env.get(name).cloned().or_else(|| in_files().map(|it| it.value));
+        own.or_else(|| std::env::var(name).ok())
+    }
+
     /// The shell of a command that is text, with its options.
     pub fn shell(&self) -> &[String] {
         &self.shell

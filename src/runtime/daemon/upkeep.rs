@@ -162,7 +162,8 @@ impl Daemon<'_> {
             // The new machine must show that the daemon is there before it has a run to take.
             self.machine.register().map_err(|error| RoundError::Passing(error.into()))?;
         }
-        let Some(Config { settings, jobs }) = self.loaded.take() else { return Ok(()) };
+        let Some(Config { settings, mut jobs }) = self.loaded.take() else { return Ok(()) };
+        jobs.iter_mut().for_each(crate::runtime::agent::set_default_needs);
         self.file = Rc::new(JobsFile { policy: settings.policy.clone(), jobs });
         self.journal.zone = settings.zone.clone();
         self.machine.settings = settings;

@@ -25,8 +25,8 @@ use crate::os::{clock, identity};
 use crate::runtime::child::{self, Ended, Io, Log, Output, Prepared, RunLimits};
 use crate::runtime::machine::LocalMachine;
 use crate::runtime::notify::ping::Pinger;
-use crate::runtime::outbox;
 use crate::runtime::probe::{self, End, Limits, Line};
+use crate::runtime::{agent, outbox};
 
 /// The environment of a job's commands.
 pub struct JobEnv {
@@ -138,7 +138,7 @@ impl<'a> LocalHost<'a> {
 
     fn finish(&self, ended: Ended) -> Finish {
         self.stopped_by.update(|earlier| earlier.or(ended.stopped_by));
-        Finish { exit: ended.exit, stopped_by: ended.stopped_by.map(number) }
+        Finish::new(ended.exit, ended.stopped_by.map(number))
     }
 }
 
@@ -210,10 +210,24 @@ impl Host for LocalHost<'_> {
         outbox::reserve(self.machine.state_dir());
         let mut log = self.take_log(run);
         let env = self.job_env.env(variables);
+        let stream = self.job.agent.as_ref().map(|agent| agent::Stream::new(agent, run));
+        let finish = |ended: Ended| {
+            let read = stream.as_ref().zip(self.job_env.prepared().ok());
+            let stream = read.map(|(stream, prepared)| stream.report(&ended.exit, prepared).into());
+            Finish { stream, ..self.finish(ended) }
+        };
         let ended = async {
             let prepared = self.job_env.prepared()?;
-            let (command, locks_in) = (&self.job.command, Some(self.machine.state_dir()));
-            let input = self.job_env.input.as_deref();
+            let (input, quotas) =
+                (self.job_env.input.as_deref(), &self.machine.settings.policy.quotas);
+            let call =
+                self.job.agent.as_ref().map(|it| agent::call((self.job, it), run, quotas, input));
+            let call = call.transpose()?;
+            let (command, input) = match &call {
+                Some((command, stdin)) => (command, Some(stdin.as_slice())),
+                None => (&self.job.command, input),
+            };
+            let (mut reader, locks_in) = (stream.as_ref(), Some(self.machine.state_dir()));
             let stdin =
                 input.map(|it| child::stdin_of(it, self.machine.state_dir())).transpose()?;
             let held = child::spawn_held(
@@ -221,19 +235,19 @@ impl Host for LocalHost<'_> {
                 command,
                 &env,
                 (self.io, stdin),
-                Output { log: Some(&mut log), reader: None },
+                Output { log: Some(&mut log), reader: reader.as_mut().map(|it| it as _) },
                 locks_in,
             )?;
             if !may_begin(held.id().clone()).await || self.stop_signal().is_some() {
                 return Ok(None);
             }
             self.machine.rest();
-            let exited = |ended: &Ended| exited(&self.finish(ended.clone()));
+            let exited = |ended: &Ended| exited(&finish(ended.clone()));
             Ok(Some(held.release()?.wait(&RunLimits::of(self.job), &self.signals, &exited)))
         };
         let ended = ended.await.unwrap_or_else(|exit| Some(Ended { exit, stopped_by: None }));
         self.log.replace(Some((run.id, log)));
-        ended.map(|ended| self.finish(ended))
+        ended.map(finish)
     }
 
     async fn end_tree(&self, job: &ProcessId, grace: Duration) {

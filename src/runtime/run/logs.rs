@@ -17,7 +17,8 @@ use offpeak_core::ports::transaction::Machine;
 
 pub use self::pruning::prune;
 use crate::base::files;
-use crate::os::capped_file::LogNames;
+pub use crate::runtime::log_names::tag;
+use crate::runtime::log_names::{names, owned_file};
 use crate::runtime::machine::LocalMachine;
 
 /// The name to give to `Log::new`, which writes to `ID.log` instead whenever that is free.
@@ -40,28 +41,10 @@ fn file_of(machine: &LocalMachine, run: &Run) -> Option<PathBuf> {
         return None;
     }
     let names = names(machine.state_dir(), run);
-    if names.tagged.exists() {
-        return Some(names.tagged);
-    }
-    let is_own = match names.owner() {
-        Some(owner) => owner == Path::new(&tag(run)),
-        None => may_have_written(machine, run, &names.plain),
-    };
-    is_own.then_some(names.plain)
-}
-
-fn names(state_dir: &Path, run: &Run) -> LogNames {
-    let day = run.slot.strftime("%Y-%m-%d");
-    LogNames::of(state_dir.join(format!("logs/{day}/{}.{}.log", run.id, tag(run))))
-}
-
-/// Tells a run from others with its number: the FNV-1a hash of columns that never change. It is in
-/// the names of stored files, so it must stay as it is.
-pub fn tag(run: &Run) -> String {
-    let job = run.first_name.as_ref().unwrap_or(&run.job);
-    let key = format!("{} {} {} {job}", run.slot.as_microsecond(), run.origin, run.attempt);
-    let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    format!("{:016x}", key.bytes().fold(0xcbf2_9ce4_8422_2325, step))
+    owned_file(machine.state_dir(), run).or_else(|| {
+        let is_own = names.owner().is_none() && may_have_written(machine, run, &names.plain);
+        is_own.then_some(names.plain)
+    })
 }
 
 /// Judges a log that has no recorded owner.

@@ -22,6 +22,7 @@ pub fn supervise(
     io: Io,
     options: Options,
 ) -> Result<Vec<Run>> {
+    let job = &super::agent::with_default_needs(job);
     let host = host::LocalHost::new(machine, job, job_env, io)?;
     let heartbeat = HostHeartbeat::begin(machine, job)?;
     let ended = block_on(supervisor::supervise(&host, &machine.settings.policy, job, options));

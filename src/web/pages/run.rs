@@ -71,7 +71,7 @@ pub fn account(page: &Page<'_>, explanation: &Explanation) -> Markup {
 
 pub fn log(page: &Page<'_>, run: &Run, now: Timestamp) -> Markup {
     let machine = &page.reporter.machine;
-    let excerpt = log::end(logs::find(machine, run).as_deref());
+    let excerpt = log::end(logs::find(machine, run).as_deref(), run.client());
     html! {
         section.panel #log {
             @let has_text = excerpt.as_ref().is_ok_and(|excerpt| !excerpt.text.is_empty());
@@ -95,7 +95,7 @@ pub fn log(page: &Page<'_>, run: &Run, now: Timestamp) -> Markup {
 
 pub fn whole_log(page: &Page<'_>, id: RunId) -> Result<Option<Reply>> {
     let Some(run) = page.reporter.look(|txn, _| Ok(txn.tx.run(id)?))? else { return Ok(None) };
-    let log = log::whole(logs::find(&page.reporter.machine, &run).as_deref());
+    let log = log::whole(logs::find(&page.reporter.machine, &run).as_deref(), run.client());
     let log = log.map_err(|error| Failure::cannot("read the log", error))?;
     Ok(Some(Reply::text(StatusCode::OK, log.text)))
 }

@@ -69,7 +69,7 @@ impl Changes {
 }
 
 fn does_the_same(old: &Job, new: &Job) -> bool {
-    old.command == new.command && old.launch == new.launch
+    old.command == new.command && old.agent == new.agent && old.launch == new.launch
 }
 
 fn has_same_schedule(old: &Job, new: &Job) -> bool {

@@ -8,6 +8,8 @@ use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use serde::{Deserialize, Serialize};
 
+use crate::model::agent::AgentName;
+use crate::model::agent_run::{AgentFailure, FailureKind};
 use crate::model::amount::Measure;
 use crate::model::name::{HostName, JobName, PoolName, QuotaRef};
 use crate::model::period::Unit;
@@ -34,6 +36,14 @@ crate::word_enum! {
         Verify = "verify",
         Timeout = "timeout",
         Idle = "idle",
+        /// An agent reported an error, or gave no answer.
+        Agent = "agent",
+        /// An agent's allowance is used up.
+        Limit = "limit",
+        /// An agent's provider is overloaded or out of reach.
+        Provider = "provider",
+        /// An agent has a bad login, or no credit.
+        Auth = "auth",
         Retry = "retry",
         CatchUp = "catch_up",
         Superseded = "superseded",
@@ -252,6 +262,13 @@ pub enum Cause {
         verify: Option<Exit>,
         card: Option<Effect>,
     },
+    /// The agent's stream says that it failed, whatever the job's exit.
+    Agent {
+        name: AgentName,
+        failure: AgentFailure,
+        verify: Option<Exit>,
+        card: Option<Effect>,
+    },
     /// With what the run said when it was interrupted.
     VerifiedLater(String),
 }
@@ -314,6 +331,14 @@ impl Cause {
 
             Self::SlotAhead | Self::SlotPruned | Self::ClockUnset => Reason::Clock,
             Self::StoppedBeforeStart { .. } => Reason::Stopped,
+            Self::Agent { failure, .. } => match failure.kind {
+                FailureKind::Limit => Reason::Limit,
+                FailureKind::Provider => Reason::Provider,
+                FailureKind::Auth => Reason::Auth,
+                FailureKind::Error | FailureKind::EmptyAnswer | FailureKind::SessionLost => {
+                    Reason::Agent
+                }
+            },
             Self::LostBeforeStart => Reason::Crash,
             Self::Lost { loss, .. } => match loss {
                 Loss::SupervisorKilled | Loss::InVerify | Loss::MachineDown => Reason::Crash,
@@ -329,6 +354,13 @@ impl Cause {
             Self::Exited { exit: Exit::SUCCESS, .. } | Self::VerifiedLater(_) => Reason::Verify,
             Self::Exited { .. } => return None,
         })
+    }
+
+    pub fn agent_failure(&self) -> Option<&AgentFailure> {
+        match self {
+            Self::Agent { failure, .. } => Some(failure),
+            _ => None,
+        }
     }
 
     pub fn absence(&self) -> Option<Absence> {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cause::{Cause, Effect, Loss, Reason};
 use super::run::{Outcome, Run};
+use crate::model::agent_run::{AgentFailure, FailureKind, StreamReport};
 use crate::model::chain::Follower;
 use crate::model::duration::HOUR;
 use crate::model::error::StoreResult;
@@ -21,6 +22,36 @@ use crate::model::result::RunResult;
 pub struct Finish {
     pub exit: Exit,
     pub stopped_by: Option<u8>,
+    /// What an agent's job printed.
+    pub stream: Option<Box<StreamReport>>,
+}
+
+impl Finish {
+    pub fn new(exit: Exit, stopped_by: Option<u8>) -> Self {
+        Self { exit, stopped_by, stream: None }
+    }
+
+    /// The failure in an agent's stream, unless offpeak ended the job, or a script answered an error
+    /// with "try later".
+    fn agent_failure(&self) -> Option<&AgentFailure> {
+        let has_ended_itself =
+            matches!(self.exit, Exit::Code(_) | Exit::Signal(_)) && self.stopped_by.is_none();
+        let failure = self.stream.as_ref()?.failure().filter(|_| has_ended_itself)?;
+        (failure.kind.is_refusal() || self.exit != Exit::TRY_LATER).then_some(failure)
+    }
+
+    /// The exit as the rules see it. A client that was refused before any answer has done nothing,
+    /// which is not known of a script.
+    fn judged<'a>(&'a self, job: &Job, run: &Run) -> &'a Exit {
+        let Some(failure) = self.agent_failure() else { return run.end_rules.judged(&self.exit) };
+        let was_refused = failure.kind.is_refusal() || failure.kind == FailureKind::SessionLost;
+        let is_unused = job.agent.as_ref().is_some_and(|agent| !agent.is_script)
+            && self.stream.as_ref().is_some_and(|stream| !stream.has_work);
+        match was_refused && (is_unused || self.exit == Exit::TRY_LATER) {
+            true => &Exit::TRY_LATER,
+            false => &Exit::Code(1),
+        }
+    }
 }
 
 /// All that is needed to record a run's end, so that it can be kept and recorded later.
@@ -52,6 +83,8 @@ pub struct Report {
     /// What the supervisor learned of the work. What the job itself reported takes precedence.
     #[serde(default)]
     pub result: RunResult,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stream: Option<Box<StreamReport>>,
 }
 
 /// The delay doubles with each attempt, up to an hour or the first delay, whichever is longer.
@@ -69,8 +102,10 @@ fn is_a_post(job: &Job, run: &Run) -> bool {
 /// post may have gone out.
 pub fn wants_verify(job: &Job, run: &Run, finish: &Finish) -> bool {
     let never_began = matches!(finish.exit, Exit::NotFound(_) | Exit::CannotRun(_));
-    let may_have_posted = is_a_post(job, run) && !never_began && finish.exit != Exit::TRY_LATER;
-    run.end_rules.is_success(&finish.exit) || may_have_posted && finish.stopped_by.is_none()
+    let exit = finish.judged(job, run);
+    let may_have_posted =
+        is_a_post(job, run) && !never_began && ![exit, &finish.exit].contains(&&Exit::TRY_LATER);
+    *exit == Exit::SUCCESS || may_have_posted && finish.stopped_by.is_none()
 }
 
 /// What an answer of `verify` says about the work. "It is not there" is not believed while the site
@@ -100,6 +135,7 @@ impl Report {
             retry_after: None,
             retry_if_held: Vec::new(),
             result: RunResult::default(),
+            stream: None,
         }
     }
 
@@ -109,6 +145,19 @@ impl Report {
         run.end(self.outcome, words, self.ended_at.unwrap_or(now))?;
         (run.exit_code, run.took) = (self.exit_code, self.took);
         Ok(())
+    }
+
+    /// With what an agent's stream said.
+    pub fn with_stream(self, stream: Option<Box<StreamReport>>) -> Self {
+        let Some(said) = &stream else { return self };
+        let result =
+            RunResult { summary: said.result_summary(), cost: said.usage.cost, source: None };
+        Self { result, stream, ..self }
+    }
+
+    /// Whether an agent was cut off at a card that may have been posted.
+    pub fn is_unsettled_post(&self) -> bool {
+        matches!(self.cause, Some(Cause::Agent { card: Some(Effect::Done | Effect::Unknown), .. }))
     }
 
     pub fn unstarted(outcome: Outcome, cause: Cause) -> Self {
@@ -149,7 +198,7 @@ impl Report {
             return Self::of_finish(job, run, finish, None, took);
         }
         let exited = Run { exit_code: Some(finish.exit.code()), took: Some(took), ..run.clone() };
-        Self::lost(&exited, Loss::InVerify)
+        Self::lost(&exited, Loss::InVerify).with_stream(finish.stream.clone())
     }
 
     pub fn of_finish(
@@ -159,7 +208,7 @@ impl Report {
         verify: Option<&Finish>,
         took: Duration,
     ) -> Self {
-        let exit = run.end_rules.judged(&finish.exit);
+        let (exit, failure) = (finish.judged(job, run), finish.agent_failure());
         let effect = match (exit, verify) {
             (_, Some(verify)) => {
                 verified_effect(&verify.exit, *exit == Exit::SUCCESS || took < job.visible_after)
@@ -171,26 +220,41 @@ impl Report {
             _ => Effect::Unknown,
         };
         let stopped_by = finish.stopped_by.or(verify.and_then(|verify| verify.stopped_by));
+        let is_passing =
+            |it: &AgentFailure| matches!(it.kind, FailureKind::Limit | FailureKind::Provider);
         let outcome = match *exit {
             Exit::SUCCESS if effect == Effect::Done => Outcome::Succeeded,
             Exit::TimedOut | Exit::Idle(_) => Outcome::TimedOut,
+            _ if failure.is_some_and(is_passing) => Outcome::Deferred,
+            _ if failure.is_some() => Outcome::Failed,
             Exit::TRY_LATER => Outcome::Deferred,
             _ if stopped_by.is_some() => Outcome::Interrupted,
             _ => Outcome::Failed,
         };
         let has_succeeded = outcome == Outcome::Succeeded;
-        let cause = (!has_succeeded).then(|| Cause::Exited {
-            exit: finish.exit.clone(),
-            counts_as_success: *exit == Exit::SUCCESS,
-            timeout: job.timeout.unwrap_or(took),
-            stopped_by,
-            verify: verify.map(|verify| verify.exit.clone()),
-            card: is_a_post(job, run).then_some(effect),
+        let (verify, card) =
+            (verify.map(|it| it.exit.clone()), is_a_post(job, run).then_some(effect));
+        let cause = (!has_succeeded).then(|| match job.agent.as_ref().zip(failure) {
+            Some((agent, failure)) => {
+                Cause::Agent { name: agent.name.clone(), failure: failure.clone(), verify, card }
+            }
+            None => Cause::Exited {
+                exit: finish.exit.clone(),
+                counts_as_success: *exit == Exit::SUCCESS,
+                timeout: job.timeout.unwrap_or(took),
+                stopped_by,
+                verify,
+                card,
+            },
         });
         // Whether a card job has anything to try again is known only once its last card has run.
         let may_retry = stopped_by.is_none() && (!has_succeeded || run.card.is_some());
         let charged = job.quota.iter().map(|charge| &charge.to);
         let quotas = charged.chain(run.card.iter().map(|(quota, _)| quota)).cloned();
+        let quotas = quotas.chain(job.agent.iter().map(|agent| agent.name.quota()));
+        // An agent that was cut off goes by its `resumes`.
+        let waits_for_holds =
+            may_retry && outcome == Outcome::Deferred && finish.exit == Exit::TRY_LATER;
         Self {
             effect,
             exit_code: Some(finish.exit.code()),
@@ -199,8 +263,8 @@ impl Report {
             is_join: job.after.is_join(),
             followers: if has_succeeded { job.followers.clone() } else { Vec::new() },
             retry_after: retry_delay(job, run).filter(|_| may_retry),
-            retry_if_held: quotas.filter(|_| may_retry && outcome == Outcome::Deferred).collect(),
-            ..Self::new(outcome, cause)
+            retry_if_held: quotas.filter(|_| waits_for_holds).collect(),
+            ..Self::new(outcome, cause).with_stream(finish.stream.clone())
         }
     }
 }
@@ -212,7 +276,8 @@ pub fn exit_status(runs: &[Run], skip_exit: u8, names_a_card: bool) -> u8 {
         (Outcome::Skipped, Some(Reason::Quota | Reason::NoCard)) if names_a_card => 3,
         (Outcome::Skipped | Outcome::Missed, _) => skip_exit,
         (_, Some(Reason::Config)) => 2,
-        (_, Some(Reason::Verify)) => 1,
+        (Outcome::Deferred, _) => Exit::TRY_LATER.code(),
+        (_, Some(Reason::Verify | Reason::Agent | Reason::Auth)) => 1,
         _ => run.exit_code.filter(|code| *code != 0).unwrap_or(1),
     };
     let is_skip = |run: &Run| matches!(run.outcome, Outcome::Skipped | Outcome::Missed);

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::agent::Agent;
 use crate::model::chain::{Follower, Leaders};
 use crate::model::duration::MINUTE;
 use crate::model::name::{HostName, JobName, PoolName, QuotaRef};
@@ -35,6 +36,8 @@ pub struct Job {
     #[serde(default, skip_serializing_if = "is_default")]
     pub description: Option<String>,
     pub command: Command,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub agent: Option<Box<Agent>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub launch: Launch,
     pub calendar: Calendar,
@@ -115,6 +118,7 @@ impl Job {
             was: Vec::new(),
             description: None,
             command,
+            agent: None,
             launch: Launch::default(),
             calendar: Calendar::new(zone),
             timings: Vec::new(),

@@ -1,5 +1,8 @@
 //! Plain data: jobs, runs, cards, schedules, names, clocks and causes.
 
+pub mod agent;
+pub mod agent_run;
+pub mod agent_state;
 pub mod amount;
 pub mod card;
 pub mod cause;

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use jiff::civil::Time;
 use serde::{Deserialize, Serialize};
 
+use crate::model::agent::{Client, Share};
 use crate::model::amount::{Cost, Measure, Usd};
 use crate::model::duration::{self, DAY};
 use crate::model::input::InputError;
@@ -34,6 +36,9 @@ pub struct Rules {
     pub day_starts: Option<Time>,
     pub week_starts: Option<WeekStart>,
     pub month_starts: Option<i8>,
+    /// For an agent's quota: how much of each of its allowances jobs may use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_share: Option<Share>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -236,6 +241,15 @@ impl Quotas {
                 .with_hint("give it a limit, such as per_day, rolling or min_gap"));
         }
         Ok(rules)
+    }
+
+    /// As [`Self::get`], for a hold or a report. An agent's quota needs no table and no rule.
+    pub fn get_or_agents(&self, name: &QuotaName) -> Result<&Rules, InputError> {
+        static NO_RULES: LazyLock<Rules> = LazyLock::new(Rules::default);
+        match Client::of_quota(name) {
+            Some(_) => Ok(self.rules.get(name).unwrap_or(&NO_RULES)),
+            None => self.get(name),
+        }
     }
 
     pub fn unit(&self, name: &QuotaName) -> Measure {

@@ -14,4 +14,6 @@ pub struct Retrying {
     /// Set if the attempt before this one was deferred under a hold: when the first of an unbroken
     /// series of such attempts ended.
     pub held_since: Option<Timestamp>,
+    /// How many of the attempts so far, this one included, count against an agent's `resumes`.
+    pub resumes: u32,
 }

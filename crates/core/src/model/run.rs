@@ -12,6 +12,8 @@ use super::cause::{Absence, Cause, Reason, RunId};
 use super::progress::Progress;
 use super::queue::{Queued, RequestId};
 use super::retrying::Retrying;
+use crate::model::agent::Client;
+use crate::model::agent_run::AgentRun;
 use crate::model::chain::Follows;
 use crate::model::clock::{Awake, is_from_a_wrong_clock};
 use crate::model::job::EndRules;
@@ -139,6 +141,8 @@ pub struct Run {
     pub took: Option<Duration>,
     pub exit_code: Option<u8>,
     pub result: RunResult,
+    /// Set when the run of an agent's job starts.
+    pub agent: Option<Box<AgentRun>>,
 }
 
 impl Run {
@@ -192,6 +196,7 @@ impl Run {
             took: None,
             exit_code: None,
             result: RunResult::default(),
+            agent: None,
         }
     }
 
@@ -245,6 +250,11 @@ impl Run {
     /// Names its own command, flags and input, if it was queued with any.
     pub fn request(&self) -> Option<&RequestId> {
         self.queued.as_ref()?.request.as_ref()
+    }
+
+    /// The client whose stream is in its log.
+    pub fn client(&self) -> Option<Client> {
+        self.agent.as_ref().map(|agent| agent.name.client)
     }
 
     /// The one card that it was queued for.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::folding::{end_quietly, is_troubled, raise, recover};
-use super::{LOCK, delivery, staleness, starvation};
+use super::{LOCK, delivery, login, staleness, starvation};
 use crate::model::card::State;
 use crate::model::cause::{Cause, Reason};
 use crate::model::error::CoreResult;
@@ -162,11 +162,16 @@ fn recovered(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<()> {
 pub(crate) fn of_runs(txn: &mut Transaction<'_>, ended: &[Run]) -> StoreResult<()> {
     let mut troubles = Vec::new();
     for run in ended {
+        let is_reported = login::of_run(txn, run)?;
         match run.outcome {
             Outcome::Succeeded => recovered(txn, run)?,
             _ => {
                 let starved = starvation::notice(txn, run)?;
-                let is_news = |notice: &Notice| starved.is_none() || notice.kind != Kind::Missed;
+                let is_news = |notice: &Notice| match notice.kind {
+                    Kind::Missed => starved.is_none(),
+                    Kind::Failed => !is_reported,
+                    _ => true,
+                };
                 troubles.extend(trouble(txn, run)?.filter(is_news));
                 troubles.extend(starved);
             }

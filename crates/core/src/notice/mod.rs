@@ -6,6 +6,7 @@
 pub mod delivery;
 mod events;
 mod folding;
+mod login;
 pub mod ping;
 mod routes;
 pub mod staleness;

@@ -1,5 +1,6 @@
 //! What the rules ask of a store and of a machine.
 
+pub mod agents;
 pub mod endings;
 pub mod fleet;
 pub mod joins;

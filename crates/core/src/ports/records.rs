@@ -10,6 +10,7 @@ use crate::model::name::{CardId, HostName, JobName, PoolName};
 use crate::model::process::ProcessId;
 use crate::model::queue::RequestId;
 use crate::model::run::{Outcome, Run};
+use crate::ports::agents::AgentRecords;
 use crate::ports::endings::Endings;
 use crate::ports::joins::Joins;
 use crate::ports::ledger::Ledger;
@@ -132,7 +133,7 @@ pub enum Held<'a> {
     },
 }
 
-pub trait Records: Turns + QueueRecords + Joins + Locks + Renames + Endings {
+pub trait Records: AgentRecords + Turns + QueueRecords + Joins + Locks + Renames + Endings {
     /// Lets this transaction return before it is on disk, because losing it in a power cut is
     /// harmless. A later durable transaction makes it durable too.
     fn skip_sync(&mut self);

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use crate::model::agent_run::StreamReport;
 use crate::model::cause::Reason;
 use crate::model::clock::{Reading, before};
 use crate::model::duration::{MINUTE, SECOND};
@@ -93,6 +94,11 @@ pub trait Machine {
 
     /// The result that a supervisor kept outside the store.
     fn kept_report(&self, run: &Run) -> StoreResult<Option<Report>>;
+
+    /// What the log of an agent's run says, once its supervisor is lost.
+    fn logged_stream(&self, _: &Run) -> Option<StreamReport> {
+        None
+    }
 
     /// The job of a run that this machine queued with `request`. `written` is the file's job of
     /// that name. `None` if the request needs that, and it is gone.

@@ -51,6 +51,50 @@ pub fn held_until(
     }
 }
 
+/// The end of the hold on exactly `on`, if one is in force.
+pub fn own_hold(
+    tx: &mut dyn Ledger,
+    quotas: &Quotas,
+    on: &QuotaRef,
+) -> CoreResult<Option<Timestamp>> {
+    let Some(hold) = tx.holds(&on.quota)?.into_iter().find(|hold| hold.on == *on) else {
+        return Ok(None);
+    };
+    let locked = LockedQuota::open(tx, quotas, &on.quota)?;
+    Ok(Some(locked.end_of(&hold)).filter(|end| *end > locked.now))
+}
+
+/// Extends the hold on an agent's quota, and gives its end. A run's end is recorded with it, so no
+/// fault in the quota's rules can refuse it.
+pub fn hold_for_agent(
+    tx: &mut dyn Ledger,
+    quotas: &Quotas,
+    on: &QuotaRef,
+    until: Timestamp,
+) -> CoreResult<Timestamp> {
+    if let Some(later) = own_hold(tx, quotas, on)?.filter(|end| *end >= until) {
+        return Ok(later);
+    }
+    let locked = LockedQuota::open(tx, quotas, &on.quota)?;
+    tx.put_hold(&Hold { on: on.clone(), since: locked.now, until, also_since: None })?;
+    tx.remember(on, &locked.calendar.zone)?;
+    Ok(until)
+}
+
+/// Ends the hold that [`hold_for_agent`] set to last `until` then, unless it has been replaced.
+pub fn end_agent_hold(
+    tx: &mut dyn Ledger,
+    on: &QuotaRef,
+    until: Timestamp,
+    now: Timestamp,
+) -> CoreResult<()> {
+    let is_it = |hold: &Hold| hold.on == *on && hold.until == until && until > now;
+    if let Some(hold) = tx.holds(&on.quota)?.into_iter().find(is_it) {
+        tx.put_hold(&Hold { until: now, ..hold })?;
+    }
+    Ok(())
+}
+
 /// Replaces the hold on `on`. If that shortens it, the cards that it pushed back return.
 pub fn hold(tx: &mut dyn Ledger, quotas: &Quotas, on: &QuotaRef, until: Until) -> CoreResult<Held> {
     set_hold(tx, quotas, on, until, false)
@@ -73,7 +117,7 @@ fn set_hold(
     until: Until,
     only_extends: bool,
 ) -> CoreResult<Held> {
-    quotas.get(&on.quota)?;
+    quotas.get_or_agents(&on.quota)?;
     let locked = LockedQuota::open(tx, quotas, &on.quota)?;
     if on.account.is_some() {
         locked.check_form(tx, on)?;

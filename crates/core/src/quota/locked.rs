@@ -69,12 +69,12 @@ impl<'a> LockedQuota<'a> {
         now: Timestamp,
     ) -> CoreResult<Self> {
         let known = tx.known(&name)?;
-        let rules = match quotas.get(&name) {
+        let rules = match quotas.get_or_agents(&name) {
             Err(error) if known.is_none() => return Err(error.into()),
             rules => rules.ok(),
         };
         let subject = Subject::Quota(name.clone());
-        let standing = match rules {
+        let standing = match rules.filter(|rules| !rules.is_empty()) {
             Some(rules) => Standing::read(tx, &subject, &Terms::Rules(rules.clone()))?,
             None => Standing::Agreed,
         };

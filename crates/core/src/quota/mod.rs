@@ -30,7 +30,9 @@ use jiff::Timestamp;
 pub use self::allowance::{Allowance, allowances};
 pub use self::booking::{Booked, Mismatch, Request, add_card};
 pub use self::drafts::{Claim, claim_draft, is_draft, next_draft, release_draft};
-pub use self::hold::{Held, Until, extend_hold, held_until, hold};
+pub use self::hold::{
+    Held, Until, end_agent_hold, extend_hold, held_until, hold, hold_for_agent, own_hold,
+};
 pub use self::life::{Change, Changed, change_card, set_card_source};
 pub use self::moving::{Moved, Rebooking, move_card};
 pub use self::outlook::{Day, Outlook, Story, list_cards, outlook, show_card};

@@ -98,7 +98,7 @@ pub fn outlook(
     days: u16,
 ) -> CoreResult<Vec<Outlook>> {
     if let Some(only) = only {
-        quotas.get(&only.quota)?;
+        quotas.get_or_agents(&only.quota)?;
     }
     let mut outlooks = Vec::new();
     for (locked, accounts) in select(tx, quotas, only)? {

@@ -44,6 +44,8 @@ crate::word_enum! {
         HostClash = "host_clash",
         /// A run is open on a host that has gone silent.
         Stranded = "stranded",
+        /// An agent has a bad login, or no credit.
+        Auth = "auth",
         UnknownCard = "unknown_card",
         Undelivered = "undelivered",
         Failed = "failed",
@@ -99,6 +101,7 @@ pub(super) fn gather(
         concerns.extend(of_fleet(txn)?);
     }
     concerns.extend(overview.backlogs.iter().filter_map(|it| undelivered(scene, it, txn.now)));
+    concerns.extend(overview.agents.iter().filter_map(|it| bad_login(it.bad_login.as_ref()?)));
     for outlook in &overview.quotas {
         let quota = outlook.quota.to_string();
         concerns.extend(outlook.unknown.iter().map(|card| {
@@ -254,6 +257,12 @@ pub(super) fn undelivered(scene: &Scene<'_>, backlog: &Backlog, now: Timestamp) 
     })
 }
 
+fn bad_login(run: &Run) -> Option<Concern> {
+    let step = next_step::log_in(run).filter(|_| run.acked_at.is_none())?;
+    let concern = Concern::error(Topic::Auth, printable(&run.detail).into(), step);
+    Some(Concern { job: Some(run.job.clone()), cleared_by: Some(run.id), ..concern })
+}
+
 fn starved(txn: &mut Transaction<'_>, job: &JobState) -> StoreResult<Option<(Timestamp, Concern)>> {
     let Some(last) = &job.last else { return Ok(None) };
     Ok(starvation::of(txn, last)?.map(|starvation| {
@@ -309,7 +318,14 @@ fn of_job(
         };
         Some((run.ended_at.unwrap_or(run.due), concern))
     };
-    if let Some(run) = &job.failure {
+    let is_left_unfinished = |run: &&Run| {
+        let is_cut_off = matches!(run.reason, Some(Reason::Limit | Reason::Provider));
+        is_cut_off && run.origin != Origin::Manual && run.acked_at.is_none()
+    };
+    if let Some(run) = job.failure.as_ref().or(job.last.as_ref().filter(is_left_unfinished)) {
+        if overview.agents.iter().any(|agent| agent.bad_login.as_ref() == Some(run)) {
+            return Ok(None);
+        }
         // Until its last retry, a failure is the job's own business.
         if open().any(|next| next.slot == run.slot && next.attempt > run.attempt) {
             return Ok(None);

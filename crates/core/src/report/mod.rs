@@ -1,5 +1,6 @@
 //! What the store says, put together for a person. Everything here only reads.
 
+mod agents;
 mod concern;
 mod digest;
 mod explanation;
@@ -12,6 +13,7 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 
+pub use self::agents::AgentStatus;
 pub use self::concern::{Concern, Level, Topic};
 pub use self::digest::{Digest, LeftOut, Problem, Work, digest};
 pub use self::explanation::{Cause, Explanation, When, explain, explain_run};

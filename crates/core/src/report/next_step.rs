@@ -1,6 +1,7 @@
 //! What a person can do about a run.
 
 use super::word;
+use crate::model::agent::Client;
 use crate::model::cause::{Cause, Reason, Wait};
 use crate::model::duration::exact;
 use crate::model::job::Job;
@@ -27,6 +28,16 @@ pub fn rebook(quota: &str, card: &CardId) -> String {
         word(quota),
         word(card.as_str())
     )
+}
+
+/// For a run that met a bad login.
+pub fn log_in(run: &Run) -> Option<String> {
+    let name = &run.agent.as_ref()?.name;
+    Some(format!(
+        "log in to {} as the job's user, or add credit; `offpeak quota hold {} --lift` then tries at once",
+        name.client,
+        word(&name.to_string())
+    ))
 }
 
 pub fn release(run: &Run) -> String {
@@ -98,12 +109,26 @@ pub fn after_run(run: &Run, job: Option<&Job>) -> Option<String> {
             "`offpeak status` shows who has the seats; raise the pool's `size`, or {}",
             key("queue_limit", job.and_then(|job| job.queue_limit))
         ),
+        Reason::Quota
+            if (run.cause.as_ref().and_then(Cause::short_quota))
+                .is_some_and(|short| Client::of_quota(&short.quota).is_some()) =>
+        {
+            "`offpeak status` shows the agent's allowance, and when it has room".into()
+        }
         Reason::Quota => {
             let charged = job.map(Job::spends);
             let only = charged.map(Vec::from_iter).filter(|quotas| quotas.len() == 1);
             let quota = only.map(|only| format!(" {}", word(&only[0].to_string())));
             format!("`offpeak quota show{}` says when there is room", quota.unwrap_or_default())
         }
+        Reason::Agent => format!("{logs} shows what the agent did"),
+        Reason::Limit | Reason::Provider => format!(
+            "if no attempt follows, `offpeak retry {name} --run {}` continues the session; \
+             {} allows more continuations",
+            run.id,
+            key("resumes", None)
+        ),
+        Reason::Auth => return log_in(run),
         Reason::NoCard => "`offpeak card list` shows what is booked; `card add` books more".into(),
         Reason::Verify
             if matches!(run.cause, Some(Cause::Exited { verify: Some(Exit::TimedOut), .. })) =>

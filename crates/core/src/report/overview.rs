@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::agents::{self, AgentStatus};
 use super::{Concern, DaemonHistory, FAILURES, Scene, Topic, concern, next_start};
 use crate::model::cause::Reason;
 use crate::model::cause::{Cause, Wait};
@@ -40,6 +41,7 @@ pub struct Overview {
     pub pools: Vec<PoolState>,
     /// Each has one day: today.
     pub quotas: Vec<Outlook>,
+    pub agents: Vec<AgentStatus>,
     /// Those in force.
     pub pauses: Vec<Pause>,
     /// Empty unless hosts share the store.
@@ -130,6 +132,7 @@ pub fn overview(txn: &mut Transaction<'_>, scene: &Scene<'_>) -> CoreResult<Over
         jobs: jobs(txn, scene, &open, &pauses)?,
         pools: pools(txn, &open),
         quotas: quota::outlook(txn.tx, &txn.policy.quotas, None, None, 1)?,
+        agents: agents::statuses(txn, scene.jobs)?,
         open: open.into_iter().map(|run| attended(txn, run)).collect(),
         pauses,
         hosts: txn.tx.hosts()?,

@@ -32,7 +32,11 @@ pub fn of(txn: &mut Transaction<'_>, scene: &Scene<'_>, run: &Run) -> StoreResul
 fn result(run: &Run) -> impl Iterator<Item = String> {
     let RunResult { summary, cost, source } = &run.result;
     let so_far = if run.is_open() { " so far" } else { "" };
+    let agent = run.agent.as_deref();
+    let tokens = agent.and_then(|agent| agent.input_tokens.zip(agent.output_tokens));
     let lines = [
+        agent.and_then(|it| Some(format!("session of {}: {}", it.name, it.session.as_ref()?.id))),
+        tokens.map(|(input, output)| format!("tokens: {input} in, {output} out")),
         summary.as_ref().map(|it| format!("summary: {}", it.line(Summary::MOST_CHARACTERS))),
         cost.map(|cost| format!("cost{so_far}: {cost}")),
         source.as_ref().map(|source| format!("source: {source}")),

@@ -37,6 +37,7 @@ pub fn locks(job: &Job) -> Vec<Lock> {
     let mut locks = vec![Lock::Job(job.name.clone())];
     locks.extend(job.pool.iter().map(|pool| Lock::Pool(pool.name.clone())));
     locks.extend(quotas.map(|used| Lock::Quota(used.quota.clone())));
+    locks.extend(job.agent.iter().map(|agent| Lock::Quota(agent.name.client.quota())));
     locks
 }
 
@@ -142,6 +143,7 @@ pub fn start(
     }
     let timeout_at = job.timeout.map(|timeout| txn.machine.reading().awake + timeout);
     run.start(txn.now, timeout_at, card.map(|card| (card.quota.clone(), card.id.clone())))?;
+    super::agents::note_start(txn, job, run)?;
     txn.save(run)?;
     super::turns::note_start(txn, run)?;
     txn.wake_those_behind(run)?;

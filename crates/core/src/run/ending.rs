@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{chains, limits};
+use super::{agents, chains, limits};
 use crate::model::end::{Report, verified_effect};
 
 use crate::model::cause::{Effect, RunId};
@@ -39,6 +39,7 @@ pub(super) fn end(txn: &mut Transaction<'_>, run: &mut Run, report: &Report) -> 
         run.result = std::mem::take(&mut run.result).or(report.result.clone());
         let story = if report.detail.is_empty() { report.outcome.as_str() } else { &report.detail };
         apply_effect(txn, run, report.effect, &format!("run {}: {story}", run.id))?;
+        agents::note_end(txn, run, report)?;
     }
     txn.close(run, report)?;
     super::turns::note_end(txn, run)?;
@@ -91,8 +92,8 @@ pub(super) fn is_superseded(txn: &mut Transaction<'_>, run: &Run) -> StoreResult
     Ok(run.origin.is_scheduled() && txn.tx.open_runs(Some(&run.job))?.iter().any(is_newer))
 }
 
-/// The next attempt of a run that the daemon holds, and that was deferred under a hold. The quota's
-/// gate makes it wait, so lifting the hold releases it.
+/// The next attempt of a run that was deferred under a hold, or whose agent was cut off. A gate makes
+/// it wait, so lifting the hold releases it.
 pub(super) fn retry_after_hold(
     txn: &mut Transaction<'_>,
     run: &Run,
@@ -100,7 +101,13 @@ pub(super) fn retry_after_hold(
 ) -> CoreResult<Option<Run>> {
     let since = run.retrying.held_since.unwrap_or(txn.now);
     // A job that sets a new hold at every attempt must still be reported in the end.
-    if run.origin == Origin::Manual || between(since, txn.now) > limits::LONGEST_HOLD {
+    let is_in_time = |since| between(since, txn.now) <= limits::LONGEST_HOLD;
+    let continuation = agents::next_attempt(run, report, txn.now);
+    if let Some(next) = continuation.filter(|next| next.retrying.held_since.is_some_and(is_in_time))
+    {
+        return Ok(store_attempt(txn, run, next)?);
+    }
+    if run.origin == Origin::Manual || !is_in_time(since) {
         return Ok(None);
     }
     for to in &report.retry_if_held {
@@ -145,10 +152,14 @@ pub(super) fn retry(
     {
         return Ok(None);
     }
+    store_attempt(txn, run, run.next_attempt(txn.now, after(txn.now, delay), delay))
+}
+
+/// Stores the attempt that follows `run`, unless a newer slot has taken its place.
+fn store_attempt(txn: &mut Transaction<'_>, run: &Run, mut next: Run) -> StoreResult<Option<Run>> {
     if is_superseded(txn, run)? {
         return Ok(None);
     }
-    let mut next = run.next_attempt(txn.now, after(txn.now, delay), delay);
     // No other process would run a standalone run's next attempt.
     if run.origin == Origin::Manual {
         if !txn.me().supervises(run) {

@@ -1,6 +1,7 @@
 //! The table of gates, in their order. A gate only looks; admission, the daemon, the dry run and the
 //! forecast for priorities all read this table, and each acts on the answers in its own way.
 
+mod agent;
 mod cards;
 mod checks;
 mod forecast;
@@ -15,6 +16,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+pub use self::agent::{AgentWait, agent_wait};
 pub use self::cards::next_card;
 pub use self::lines::seat_wait;
 pub use self::quota::refused;
@@ -54,7 +56,7 @@ impl Gate {
     }
 }
 
-pub static GATES: [Gate; 16] = [
+pub static GATES: [Gate; 17] = [
     Gate::new("calendar", times::calendar),
     Gate::new("queue", queue::turn),
     Gate::new("paused", times::paused)
@@ -70,6 +72,8 @@ pub static GATES: [Gate; 16] = [
     }),
     Gate::new("quiet_hours", times::quiet_hours).predictable(),
     Gate::new("agreement", quota::agreement),
+    Gate::new("agent", agent::allowance)
+        .saying(|query| query.job.agent.as_ref().map(|it| format!("{} is not on hold", it.name))),
     Gate::new("settle", checks::settle),
     Gate::new("network", checks::network),
     Gate::new("verify", checks::verify),

@@ -1,6 +1,7 @@
 //! The rules for a run, from its claim to its end.
 
 pub mod admission;
+mod agents;
 pub mod chains;
 pub mod control;
 pub mod dry_run;

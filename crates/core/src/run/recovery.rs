@@ -204,6 +204,6 @@ fn end_dead_run(txn: &mut Transaction<'_>, run: &mut Run) -> CoreResult<()> {
         _ if same_boot => Loss::SupervisorKilled,
         _ => Loss::MachineDown,
     };
-    let report = Report::lost(run, loss);
+    let report = Report::lost(run, loss).with_stream(txn.machine.logged_stream(run).map(Box::new));
     ending::record(txn, run, &report).map(drop)
 }

@@ -108,6 +108,7 @@ fn next_attempt(txn: &mut Transaction<'_>, job: &Job, request: Request) -> CoreR
     let mut next = last.unwrap_or(&chosen).uncounted_attempt(txn.now);
     (next.host, next.forced) = (txn.me().host.clone(), request.force);
     next.retrying.by_hand = Some(next.attempt);
+    next.retrying.resumes = 0;
     next.note(txn.now, format!("redoes run {} ({})", chosen.id, chosen.verdict()));
     Ok(Ok(next))
 }

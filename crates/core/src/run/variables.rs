@@ -33,6 +33,11 @@ pub fn of(job: &Job, run: &Run, card: Option<&CardRef>, waited: Duration) -> Var
         ),
         ("OFFPEAK_CARD_DATA", of_card(|card| card.data.clone())),
     ];
+    if job.agent.is_some() {
+        let session = run.agent.as_ref().and_then(|agent| agent.session.as_ref());
+        let id = session.map(|session| session.id.to_string());
+        variables.push(("OFFPEAK_AGENT_SESSION", id.unwrap_or_default()));
+    }
     // A standalone run passes on that of the job which called it.
     if run.origin != Origin::Manual || run.generation > 0 {
         variables.push((GENERATION_VARIABLE, run.generation.to_string()));

@@ -416,7 +416,8 @@ fn wait_of(job: &Job, run: &Run, waiting: &Waiting, awake: Awake, now: jiff::Tim
                 let charge = job.quota.iter().find(|charge| charge.to == *to);
                 line(
                     Line::Quota(to.clone(), charge.map_or(0, |it| it.cost.usd().millionths())),
-                    0,
+                    // A continuation has a new id, and goes before the runs that waited behind it.
+                    if job.agent.is_some() { run.due.as_microsecond() } else { 0 },
                     None,
                 )
             }

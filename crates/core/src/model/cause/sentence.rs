@@ -82,22 +82,31 @@ impl Display for Cause {
                     (Exit::NotFound(why) | Exit::CannotRun(why), _) => f.write_str(why),
                     _ => write!(f, "it {exit}"),
                 }?;
-                verify.iter().try_for_each(|verify| write!(f, ", and verify {verify}"))?;
-                f.write_str(match card {
-                    None => "",
-                    Some(Effect::Done) => "; the card is done",
-                    Some(Effect::NothingHappened) => "; the card is back in the queue",
-                    Some(Effect::Unknown) if *verify == Some(Exit::TRY_LATER) => {
-                        "; the card may have been posted, and not be visible yet"
-                    }
-                    Some(Effect::Unknown) => "; the card may have been posted",
-                })
+                aftermath(f, verify, card)
+            }
+            Self::Agent { name, failure, verify, card } => {
+                write!(f, "{name} {failure}")?;
+                aftermath(f, verify, card)
             }
             Self::VerifiedLater(said) => {
                 write!(f, "it was interrupted ({said}), but verify later found the work done")
             }
         }
     }
+}
+
+/// What `verify` said of a job that has ended, and what became of its card.
+fn aftermath(f: &mut Formatter<'_>, verify: &Option<Exit>, card: &Option<Effect>) -> Result {
+    verify.iter().try_for_each(|verify| write!(f, ", and verify {verify}"))?;
+    f.write_str(match card {
+        None => "",
+        Some(Effect::Done) => "; the card is done",
+        Some(Effect::NothingHappened) => "; the card is back in the queue",
+        Some(Effect::Unknown) if *verify == Some(Exit::TRY_LATER) => {
+            "; the card may have been posted, and not be visible yet"
+        }
+        Some(Effect::Unknown) => "; the card may have been posted",
+    })
 }
 
 fn joined(items: &[impl ToString]) -> String {
