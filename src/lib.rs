@@ -5,6 +5,7 @@ pub mod app;
 pub mod base;
 pub mod cli;
 pub mod config;
+pub mod mcp;
 pub mod os;
 pub mod runtime;
 pub mod view;

@@ -1,12 +1,12 @@
 //! `offpeak ack`: clears failures, misses and starvation from `status`.
 
-use offpeak_core::model::name::JobName;
 use offpeak_core::ports::locks::Lock;
 use offpeak_core::report::{Concern, Topic};
 use offpeak_core::run::control;
 
 use crate::app::jobs;
 use crate::app::reporter::Reporter;
+use crate::app::selection::Selection;
 use crate::base::failure::Result;
 use crate::config::globals::Globals;
 
@@ -16,10 +16,11 @@ pub struct Acked {
     pub left: Vec<Concern>,
 }
 
-/// With no `names`, every job's. An unknown name clears nothing.
-pub fn ack(globals: &Globals, names: &[JobName]) -> Result<Acked> {
+/// With none `chosen`, every job's. An unknown name clears nothing.
+pub fn ack(globals: &Globals, chosen: &Selection) -> Result<Acked> {
     let reporter = Reporter::open(globals)?;
-    for name in names.iter().filter(|name| reporter.jobs.iter().all(|job| job.name != **name)) {
+    let names = chosen.expand(&reporter.machine, globals)?;
+    for name in chosen.names.iter().filter(|name| reporter.jobs.iter().all(|job| job.name != **name)) {
         jobs::require_known(&reporter.machine, globals, name)?;
     }
     let is_meant = |concern: &Concern| match &concern.job {

@@ -14,7 +14,7 @@ use crate::base::failure::{Failure, Result};
 use crate::base::files::Version;
 use crate::config::edit::{JobsFile, JobsText, Setting};
 use crate::config::globals::Globals;
-use crate::config::{self, Config, Settings, saved};
+use crate::config::{self, Config, JobFlags, Settings, saved};
 use crate::os::clock;
 use crate::runtime::machine::LocalMachine;
 use crate::runtime::stores;
@@ -65,31 +65,26 @@ impl Edited {
 }
 
 /// Where the jobs file is, or would be.
-pub fn file(globals: &Globals) -> Result<PathBuf> {
+pub(super) fn file(globals: &Globals) -> Result<PathBuf> {
     config::jobs_file(globals)?.ok_or_else(|| {
         Failure::input("there is no home directory to keep the jobs file in")
             .with_hint("set HOME, or give --config")
     })
 }
 
-/// Adds a job, and makes the jobs file if there is none.
+/// Adds a job, and makes the jobs file if there is none. The job runs in the working directory,
+/// unless it or `[defaults]` has a `dir`.
 pub fn add(
     globals: &Globals,
     name: &JobName,
-    settings: &[Setting],
-    dry_run: bool,
-) -> Result<Edited> {
-    edit(globals, Action::Add, name, dry_run, |text| text.add(name, settings))
-}
-
-/// As [`add`], for a job that runs in the working directory unless it or `[defaults]` has a `dir`.
-pub fn add_here(
-    globals: &Globals,
-    name: &JobName,
     mut settings: Vec<Setting>,
+    flags: &JobFlags,
     dry_run: bool,
 ) -> Result<Edited> {
-    let here = Setting::working_dir(file(globals)?.parent().unwrap_or(Path::new("/")))?;
+    let file = file(globals)?;
+    let base = file.parent().unwrap_or(Path::new("/"));
+    settings.extend(Setting::of_flags(flags, base)?);
+    let here = Setting::working_dir(base)?;
     edit(globals, Action::Add, name, dry_run, |text| {
         if settings.iter().all(|setting| setting.key() != "dir") && !text.has_default("dir")? {
             settings.extend(here);

@@ -29,4 +29,5 @@ pub mod selection;
 pub mod service;
 pub mod sources;
 pub mod store;
+pub mod times;
 pub mod wait;

@@ -74,7 +74,7 @@ pub fn resume(args: Resume, globals: &Globals) -> Result<Status> {
 
 /// End the present runs of some jobs, running or waiting
 ///
-/// A running job gets TERM, five seconds, and then KILL. It is not retried. Later slots run as
+/// A running job gets TERM, its `grace`, and then KILL. It is not retried. Later slots run as
 /// usual; `offpeak pause` prevents that.
 #[derive(clap::Args)]
 #[command(after_help = "\

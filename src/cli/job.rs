@@ -195,7 +195,6 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
 }
 
 fn add(args: Add, globals: &Globals) -> Result<Edited> {
-    let file = job_edit::file(globals)?;
     let own = [
         Setting::texts("description", args.description.as_slice()),
         argv(&args.command),
@@ -205,8 +204,7 @@ fn add(args: Add, globals: &Globals) -> Result<Edited> {
     ];
     let mut settings: Vec<_> = own.into_iter().flatten().collect();
     settings.extend(parse(&args.set)?);
-    settings.extend(Setting::of_flags(&args.flags, file.parent().unwrap_or(Path::new("/")))?);
-    job_edit::add_here(globals, &args.name, settings, args.edit.dry_run)
+    job_edit::add(globals, &args.name, settings, &args.flags, args.edit.dry_run)
 }
 
 fn argv(words: &[String]) -> Option<Setting> {

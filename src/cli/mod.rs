@@ -12,6 +12,7 @@ mod job;
 mod jobs_file;
 mod logs;
 mod man;
+mod mcp;
 mod notify;
 mod queue;
 mod quota;
@@ -24,7 +25,6 @@ mod service;
 mod sources;
 mod store;
 mod supervise;
-mod times;
 mod wait;
 mod web;
 
@@ -77,6 +77,7 @@ commands! {
     Daemon(daemon::Args) => daemon::run,
     Wait(wait::Args) => wait::run,
     Result(result::Args) => result::run,
+    Mcp(mcp::Args) => mcp::run,
     Status(report::StatusArgs) => report::status,
     Digest(digest::Args) => digest::run,
     Why(report::Why) => report::why,

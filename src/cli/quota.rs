@@ -12,9 +12,10 @@ use offpeak_core::model::name::{Account, CardId, QuotaRef};
 use offpeak_core::model::schedule::parse_date;
 use offpeak_core::quota::{Record, Until, When};
 
-use super::{show, times};
+use super::show;
 use crate::app::quota::import::{self, ImportEvent, ImportRequest};
 use crate::app::quota::{self};
+use crate::app::times;
 use crate::base::failure::{Result, SUCCESS, Status};
 use crate::base::ledger_file::{Defaults, Format, NamedColumn, StatusWord, Writer};
 use crate::base::output;

@@ -173,7 +173,7 @@ pub fn schema() -> Value {
 }
 
 /// In a job, `false` also switches off a key of `[defaults]`.
-pub(super) fn job_shape() -> Value {
+fn job_shape() -> Value {
     let mut job = shape::table(job_keys::KEYS);
     for key in job_keys::KEYS {
         let mut shape = shape::either([(key.shape)(), json!({ "const": false })]);

@@ -87,6 +87,7 @@ impl View for Edited {
             "name": self.name,
             "renamed_from": was,
             "file": self.file.to_string_lossy(),
+            "dir": self.upcoming.as_ref().and_then(|it| Some(it.job.launch.dir.as_ref()?.to_string_lossy())),
             "changed": self.is_change(),
             "dry_run": self.is_dry_run,
             // The lines around a change may hold a secret, so they are shown only when asked for.

@@ -3,7 +3,7 @@
 use clap::CommandFactory;
 use offpeak::cli::Cli;
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Ran, Sandbox};
 
 #[test]
 fn the_help_lists_every_command_once_in_a_group() {
@@ -24,6 +24,13 @@ fn the_help_lists_every_command_once_in_a_group() {
 
     assert_eq!(sandbox.run("help").expect(0).stdout, help);
     sandbox.run("-h").expect(0).prints("\nSee what happened:\n");
-    sandbox.run("").expect(2).says("\nSee what happened:\n");
+    Ran::of(sandbox.command("").env_clear()).expect(2).says("\nSee what happened:\n");
     assert!(!sandbox.run("job --help").expect(0).stdout.contains("See what happened"));
+}
+
+#[test]
+fn the_skill_is_short_and_has_the_header_that_clients_read() {
+    let skill = std::fs::read_to_string(crate::manual::project("skills/offpeak/SKILL.md")).unwrap();
+    assert!(skill.starts_with("---\nname: offpeak\ndescription: "));
+    assert!(skill.lines().count() < 100);
 }

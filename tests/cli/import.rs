@@ -50,9 +50,9 @@ fn a_crontab_becomes_a_file_that_says_what_was_left_and_how_to_switch_over() {
     );
     let ran = sandbox.run("import jobs").expect(0).says("crontab -e").says("MAILTO").says("jobs:7");
     insta::assert_snapshot!("crontab", ran.stdout);
+    let report = sandbox.json("import jobs");
     sandbox.write("offpeak.toml", &ran.stdout);
     sandbox.run("check").expect(0);
-    let report = sandbox.json("import jobs");
     assert_eq!(report["jobs"], json!(["backup", "backup-2"]));
     assert_eq!(report["jobs_file"], ran.stdout);
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::manual::project;
 
 /// From the top. Modules of one layer may use each other, but not in a circle.
-const BINARY: &[&str] = &["cli web", "view", "app", "runtime", "config", "base", "os"];
+const BINARY: &[&str] = &["cli web mcp", "view", "app", "runtime", "config", "base", "os"];
 const CORE: &[&str] = &[
     "report advice",
     "daemon",

@@ -30,6 +30,7 @@ mod liveness;
 mod logs;
 mod man;
 mod manual;
+mod mcp;
 mod money;
 mod notify;
 mod ping;

@@ -18,7 +18,7 @@ pub fn project(path: &str) -> PathBuf {
 }
 
 fn pages() -> Vec<PathBuf> {
-    let listed = ["", "docs", "docs/recipes"].map(|dir| fs::read_dir(project(dir)).unwrap());
+    let listed = ["", "docs", "docs/recipes", "skills/offpeak"].map(|dir| fs::read_dir(project(dir)).unwrap());
     let paths = listed.into_iter().flatten().map(|entry| entry.unwrap().path());
     paths.filter(|path| path.extension().is_some_and(|it| it == "md")).collect()
 }
@@ -49,6 +49,7 @@ fn the_guides_can_be_followed() {
     for (page, sign) in [
         ("docs/getting-started.md", "succeeded"),
         ("docs/managing-jobs.md", "renamed backup to nightly-backup"),
+        ("docs/recipes/agent-manages-the-schedule.md", "--allow cards --allow run"),
         ("docs/runs.md", "would be skipped"),
         ("docs/recipes/under-cron.md", "already done"),
         ("docs/recipes/nightly-agents.md", "update-dependencies"),

@@ -152,7 +152,7 @@ pub(super) fn plain(what: &str, value: &OsStr) -> Result<String, InputError> {
 
 /// This binary, by a link on PATH or the link that it was called by: a package manager's link
 /// survives an upgrade, and the versioned directory behind it does not.
-fn own_path() -> Result<PathBuf, InputError> {
+pub fn own_path() -> Result<PathBuf, InputError> {
     let real = env::current_exe().and_then(|path| path.canonicalize()).map_err(|error| {
         InputError::new(format!("cannot find offpeak's own path: {error}"))
             .with_hint("run it again from where it is installed")

@@ -16,7 +16,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 pub use control::{State, lingers};
-pub use definition::{Definition, Variables};
+pub use definition::{Definition, Variables, own_path};
 use offpeak_core::model::input::InputError;
 pub use operations::{ServiceStatus, Uninstalled, install, preview, status, uninstall};
 

@@ -22,11 +22,6 @@ type Result<T> = std::result::Result<T, InputError>;
 /// What is left in a file with nothing else, which would otherwise count as broken.
 const NO_JOBS: &str = "# Jobs for offpeak.\n";
 
-/// The JSON Schema of a job's keys.
-pub fn keys_schema() -> serde_json::Value {
-    super::top_keys::job_shape()
-}
-
 /// The text of a jobs file, as it is edited. Whether the result is valid is for the caller to check.
 pub struct JobsText {
     spelling: Spelling,

@@ -1,4 +1,4 @@
-//! Times on the command line, which are left for the quota's own calendar to place.
+//! Typed times, which are left for the quota's own calendar to place.
 
 use offpeak_core::model::input::InputError;
 use offpeak_core::model::reset::Reset;
