@@ -85,6 +85,59 @@ fn a_rename_under_a_daemon_keeps_everything_on_postgres() {
     under_a_daemon(&database(&Server::start()));
 }
 
+fn with_a_queue_and_a_join(database: &str) {
+    let port = ClosedPort::new();
+    let sandbox = Sandbox::with_jobs(&format!(
+        "{database}\
+         [jobs.work]\ncommand = 'echo $OFFPEAK_JOB $(cat) $FLAG >> work; {UNTIL_GO}'\n\
+         [jobs.x]\ncommand = 'true'\n\
+         [jobs.y]\ncommand = 'echo >> y; {UNTIL_GO}'\n\
+         [jobs.both]\nafter = ['x', 'y']\ncommand = 'echo $OFFPEAK_JOB $OFFPEAK_AFTER_JOB >> both'\n\
+         [jobs.late]\nafter = 'x'\nneeds = '{}'\ncommand = 'echo $OFFPEAK_AFTER_JOB >> late'\n",
+        port.url()
+    ));
+    let daemon = Daemon::start(&sandbox);
+    for flags in ["--input 1", "--input 2 --id two", "--input 3 --env FLAG=kept"] {
+        sandbox.run(&format!("queue add work {flags}")).expect(0);
+    }
+    sandbox.run("run x").expect(0);
+    sandbox.run("queue add y").expect(0);
+    await_lines(&sandbox, "work", 1);
+    await_lines(&sandbox, "y", 1);
+    await_verdict(&sandbox, "late", "pending/network");
+
+    for job in ["work", "x", "both", "y"] {
+        sandbox.run(&format!("job rename {job} {job}2")).expect(0);
+    }
+    assert_eq!(sandbox.json("job show both2")["after"], serde_json::json!(["x2", "y2"]));
+    for name in ["work", "work2"] {
+        assert_eq!(sandbox.json(&format!("queue add {name} --id two"))["existing"], true);
+    }
+    sandbox.run("queue add work --input 4").expect(0);
+    assert_eq!(verdicts(&sandbox, "work2").len(), 4);
+    sandbox.write("go", "");
+    sandbox.run("queue wait").expect(0);
+    assert_eq!(sandbox.read("work"), "work 1\nwork2 2\nwork2 3 kept\nwork2 4\n");
+    await_verdict(&sandbox, "both2", "succeeded");
+    assert_eq!(sandbox.read("both"), "both2 y2\n");
+
+    sandbox.run("job set late needs=").expect(0);
+    await_verdict(&sandbox, "late", "succeeded");
+    assert_eq!(sandbox.read("late"), "x2\n");
+    daemon.stop();
+}
+
+#[test]
+fn a_rename_keeps_a_queue_in_order_and_a_join_half_met() {
+    with_a_queue_and_a_join("");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_rename_keeps_a_queue_in_order_and_a_join_half_met_on_postgres() {
+    with_a_queue_and_a_join(&database(&Server::start()));
+}
+
 fn with_no_daemon(database: &str) {
     let daily = daily();
     let sandbox =

@@ -31,7 +31,7 @@ fn pause_and_resume_take_names_and_patterns() {
 fn a_wrong_name_or_a_pattern_with_no_match_changes_nothing() {
     let sandbox = Sandbox::with_jobs(JOBS);
     sandbox.run("pause blog-b").expect(0);
-    for command in ["pause", "resume", "stop"] {
+    for command in ["pause", "resume", "stop", "ack"] {
         sandbox.run(&format!("{command} blog-a blog-b blgo")).expect(2).says("no job `blgo`");
         sandbox.run(&format!("{command} --match blog")).expect(2).says("no job matches `blog`");
         sandbox.run(&format!("{command} --match ''")).expect(2);
@@ -39,6 +39,16 @@ fn a_wrong_name_or_a_pattern_with_no_match_changes_nothing() {
     sandbox.run("pause --all --match '*'").expect(2);
     sandbox.run("stop").expect(2);
     assert_eq!(jobs_in(&sandbox.json("status")["pauses"]), ["blog-b"]);
+}
+
+#[test]
+fn ack_clears_the_jobs_that_match_and_no_other() {
+    let sandbox = Sandbox::with_jobs(&JOBS.replace("true", "false"));
+    for job in ["blog-a", "blog-b", "my-blog-c", "'x*'"] {
+        sandbox.run(&format!("run {job}")).expect(1);
+    }
+    assert_eq!(jobs_in(&sandbox.json("ack --match 'blog-*' 'x*'")), ["blog-a", "blog-b", "x*"]);
+    assert_eq!(jobs_in(&sandbox.json("status")["attention"]), ["my-blog-c"]);
 }
 
 #[test]

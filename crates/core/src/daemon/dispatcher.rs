@@ -151,8 +151,7 @@ impl Dispatcher {
         let file = &self.file;
         let joins = look(machine, &file.policy, |txn| Ok(txn.tx.joins_with_marks()?))?;
         joins.chunks(BATCH).try_for_each(|batch| {
-            let locks: Vec<Lock> = batch.iter().cloned().map(Lock::Join).collect();
-            transact(machine, &file.policy, &locks, |txn| {
+            transact(machine, &file.policy, &[Lock::Chains], |txn| {
                 Ok(batch.iter().try_for_each(|it| chains::review_marks(txn, it, file.job(it)))?)
             })
         })

@@ -14,8 +14,9 @@ pub enum Lock {
     Pool(PoolName),
     /// Covers all of the quota's accounts.
     Quota(QuotaName),
-    /// The marks of a join. Its leaders take this at their ends, when they hold their other locks.
-    Join(JobName),
+    /// The marks of joins, and the names under which followers' runs are made. A leader takes this
+    /// at its end, when it holds its other locks, and a rename takes it too.
+    Chains,
 }
 
 /// The part of a transaction that every rule needs.

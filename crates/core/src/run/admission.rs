@@ -141,6 +141,10 @@ pub fn start(
     if run.paced {
         txn.tx.set_last_paced_start(&txn.me().host, txn.now)?;
     }
+    if let Some(follows) = &mut run.follows {
+        // `OFFPEAK_AFTER_JOB` must be a name that `logs` and `why` know.
+        follows.last.job = super::renames::current(txn, &follows.last.job)?;
+    }
     let timeout_at = job.timeout.map(|timeout| txn.machine.reading().awake + timeout);
     run.start(txn.now, timeout_at, card.map(|card| (card.quota.clone(), card.id.clone())))?;
     super::agents::note_start(txn, job, run)?;

@@ -24,22 +24,19 @@ pub(super) fn follow(
     date: Date,
     followers: &[Follower],
 ) -> StoreResult<()> {
-    let followers: Vec<_> =
-        followers.iter().map(|it| under_current_names(txn, it)).collect::<StoreResult<_>>()?;
-    let joins = followers.iter().filter(|follower| matches!(follower, Follower::Join { .. }));
-    let locks: Vec<_> = joins.map(|join| Lock::Join(join.name().clone())).collect();
-    if !locks.is_empty() {
-        // Two leaders that end together, on two hosts, must each see the other's mark or be seen.
-        txn.tx.lock(&locks)?;
+    if followers.is_empty() {
+        return Ok(());
     }
+    // Two leaders that end together, on two hosts, must each see the other's mark or be seen.
+    txn.tx.lock(&[Lock::Chains])?;
     let mark = JoinMark {
         success: Success { job: run.job.clone(), run: run.id, date },
         slot: run.slot,
         local_slot: run.local_slot,
         marked_at: txn.now,
     };
-    for follower in &followers {
-        match follower {
+    for follower in followers {
+        match &under_current_names(txn, follower)? {
             Follower::Sole(job) => make_run(txn, job, mark.clone(), Vec::new(), run.generation)?,
             Follower::Join { job, leaders } => {
                 let mut marks = marks_of(txn, job, leaders)?;
@@ -98,12 +95,12 @@ fn make_run(
 /// A join that has succeeded in a run that no leader asked for waits for each of them afresh.
 pub(super) fn restart_join(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<()> {
     let Some(started_at) = run.started_at.filter(|_| run.follows.is_none()) else { return Ok(()) };
-    txn.tx.lock(&[Lock::Join(run.job.clone())])?;
+    txn.tx.lock(&[Lock::Chains])?;
     txn.tx.delete_join_marks(&run.job, Some(started_at))
 }
 
 /// Takes in an edit of `after`. A join may have lost the only leader that it still waited for.
-/// `job` is `None` if the file no longer has it. The caller holds the join's lock.
+/// `job` is `None` if the file no longer has it. The caller holds [`Lock::Chains`].
 pub fn review_marks(
     txn: &mut Transaction<'_>,
     name: &JobName,

@@ -17,9 +17,6 @@ use crate::ports::records::Pause;
 use crate::ports::transaction::{Machine, Transaction, look};
 use crate::write_path::transact;
 
-/// Keeps a rename apart from a transaction that writes a row for a job whose lock it does not hold.
-const LOCK: [Lock; 1] = [Lock::Chore("renames")];
-
 /// What the store needs, to agree with a jobs file.
 #[derive(Debug, PartialEq, Eq)]
 enum Step {
@@ -96,7 +93,7 @@ pub fn reconcile(
     if steps.is_empty() {
         return Ok(());
     }
-    let locks: Vec<_> = steps.iter().flat_map(Step::locks).chain(LOCK).collect();
+    let locks: Vec<_> = steps.iter().flat_map(Step::locks).chain([Lock::Chains]).collect();
     transact(machine, policy, &locks, |txn| Ok(reconcile_in(txn, names, may_withdraw())?))
 }
 
@@ -123,7 +120,7 @@ fn take(txn: &mut Transaction<'_>, step: &Step) -> StoreResult<()> {
 }
 
 fn carry_over(txn: &mut Transaction<'_>, old: &JobName, new: &JobName) -> StoreResult<()> {
-    txn.tx.lock(&LOCK)?;
+    txn.tx.lock(&[Lock::Chains])?;
     // If both names are paused, the longer pause stays.
     let pauses = txn.tx.pauses()?;
     let end = |name| {
@@ -139,9 +136,9 @@ fn carry_over(txn: &mut Transaction<'_>, old: &JobName, new: &JobName) -> StoreR
     txn.tx.add_rename(&Rename { old: old.clone(), new: new.clone(), host: txn.me().host.clone() })
 }
 
-/// The name under which the store now keeps a job whose name was read earlier.
+/// The name under which the store now keeps a job whose name was read earlier. To write under
+/// it, hold [`Lock::Chains`].
 pub fn current(txn: &mut Transaction<'_>, name: &JobName) -> StoreResult<JobName> {
-    txn.tx.lock(&LOCK)?;
     Ok(txn.tx.renamed_to(name)?.unwrap_or(name.clone()))
 }
 

@@ -242,7 +242,7 @@ impl Driver for Postgres {
         for lock in if self.tx.writes { locks } else { &[] } {
             let key = match lock {
                 Lock::Job(name) => self.lock_key("job", name.as_str()),
-                Lock::Join(name) => self.lock_key("join", name.as_str()),
+                Lock::Chains => self.lock_key("chains", ""),
                 Lock::Chore(name) => self.lock_key("chore", name),
                 Lock::Pool(name) => self.lock_key("pool", name.as_str()),
                 Lock::Quota(name) => self.lock_key("quota", name.as_str()),
