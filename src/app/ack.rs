@@ -20,7 +20,9 @@ pub struct Acked {
 pub fn ack(globals: &Globals, chosen: &Selection) -> Result<Acked> {
     let reporter = Reporter::open(globals)?;
     let names = chosen.expand(&reporter.machine, globals)?;
-    for name in chosen.names.iter().filter(|name| reporter.jobs.iter().all(|job| job.name != **name)) {
+    for name in
+        chosen.names.iter().filter(|name| reporter.jobs.iter().all(|job| job.name != **name))
+    {
         jobs::require_known(&reporter.machine, globals, name)?;
     }
     let is_meant = |concern: &Concern| match &concern.job {

@@ -110,8 +110,10 @@ impl Arguments {
         }
         given.retain(|_, value| !value.is_null());
         match parameters.iter().find(|it| it.is_required && !given.contains_key(&it.name)) {
-            Some(Parameter { name, about, .. }) => Err(Failure::input(format!("`{name}` is missing"))
-                .with_hint(format!("call again with `{name}`: {about}"))),
+            Some(Parameter { name, about, .. }) => {
+                Err(Failure::input(format!("`{name}` is missing"))
+                    .with_hint(format!("call again with `{name}`: {about}")))
+            }
             None => Ok(Self(given)),
         }
     }

@@ -119,7 +119,8 @@ impl ServerHandler for Server {
             drop(turn);
             reply::result(reply)
         });
-        let failed = |error: tokio::task::JoinError| ErrorData::internal_error(error.to_string(), None);
+        let failed =
+            |error: tokio::task::JoinError| ErrorData::internal_error(error.to_string(), None);
         called.await.map(Into::into).map_err(failed)
     }
 }

@@ -48,7 +48,8 @@ impl Registration {
         let globals = config::with_absolute_paths(globals)?;
         let settings = config::settings(&globals)?;
         let zone = settings.zone.name();
-        let is_zone_of_shell = std::env::var("TZ").is_ok_and(|it| it.trim_start_matches(':') == zone);
+        let is_zone_of_shell =
+            std::env::var("TZ").is_ok_and(|it| it.trim_start_matches(':') == zone);
         let options = [
             ("--config", config::jobs_file(&globals)?.as_deref().map(utf8).transpose()?),
             ("--state-dir", Some(utf8(&settings.state_dir)?)),
@@ -57,7 +58,10 @@ impl Registration {
             ("--timezone", (globals.timezone.is_some() || is_zone_of_shell).then(|| zone.into())),
         ];
         let groups = allowed.iter().map(|group| ("--allow", Some(group.to_string())));
-        let given = options.into_iter().chain(groups).filter_map(|(flag, value)| Some([flag.into(), value?]));
+        let given = options
+            .into_iter()
+            .chain(groups)
+            .filter_map(|(flag, value)| Some([flag.into(), value?]));
         let warning = "there is no jobs file yet, and the tools need one; `offpeak init` writes it";
         Ok(Self {
             program: utf8(&own_path()?)?,

@@ -63,7 +63,8 @@ impl Reply {
         }
         if !self.notes.is_empty() {
             let notes = self.notes.iter().take(MOST_NOTES);
-            self.fields.insert("notes".into(), notes.map(|it| plain(it, MOST_NOTE_BYTES)).collect());
+            self.fields
+                .insert("notes".into(), notes.map(|it| plain(it, MOST_NOTE_BYTES)).collect());
         }
         self.fields.into()
     }
@@ -82,7 +83,9 @@ impl Reply {
         lists.iter_mut().for_each(|(_, list, _)| turn_round(list));
         while bytes > most {
             let longest = lists.iter_mut().max_by_key(|(_, list, _)| list.len());
-            let Some((_, list, lost)) = longest.filter(|(_, list, _)| list.len() > 1) else { break };
+            let Some((_, list, lost)) = longest.filter(|(_, list, _)| list.len() > 1) else {
+                break;
+            };
             bytes -= size(&list.pop()) + 1;
             *lost += 1;
         }
@@ -134,7 +137,9 @@ pub fn result(reply: Result<Reply>) -> CallToolResult {
             "do not post it or do the work now; `quota_show` says when there is room, and \
              `card_list` where each card stands",
         ),
-        Kind::Failed => ("failed", "`status` shows how things stand; if it fails again, tell the user"),
+        Kind::Failed => {
+            ("failed", "`status` shows how things stand; if it fails again, tell the user")
+        }
         Kind::Store => (
             "store",
             "the store cannot be used, so post nothing; try once more, then tell the user to run \

@@ -18,7 +18,8 @@ pub fn project(path: &str) -> PathBuf {
 }
 
 fn pages() -> Vec<PathBuf> {
-    let listed = ["", "docs", "docs/recipes", "skills/offpeak"].map(|dir| fs::read_dir(project(dir)).unwrap());
+    let listed = ["", "docs", "docs/recipes", "skills/offpeak"]
+        .map(|dir| fs::read_dir(project(dir)).unwrap());
     let paths = listed.into_iter().flatten().map(|entry| entry.unwrap().path());
     paths.filter(|path| path.extension().is_some_and(|it| it == "md")).collect()
 }

@@ -17,7 +17,9 @@ use crate::sandbox::{Background, Sandbox};
 const JOBS: &str = "quotas.posts.per_day = 1\n[jobs.copy]\ncommand = 'cat >> got; env > seen'\n";
 
 fn next_week() -> String {
-    (offpeak::os::clock::now() + jiff::SignedDuration::from_hours(7 * 24)).strftime("%F").to_string()
+    (offpeak::os::clock::now() + jiff::SignedDuration::from_hours(7 * 24))
+        .strftime("%F")
+        .to_string()
 }
 
 /// A server, and the older revision's session with it.
@@ -34,7 +36,8 @@ impl Session {
         let answers = BufReader::new(server.child().stdout.take().unwrap());
         let mut session = Self { server, answers };
         let client = json!({ "name": "test", "version": "1" });
-        let hello = json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client });
+        let hello =
+            json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client });
         assert_eq!(session.ask("initialize", hello)["result"]["serverInfo"]["name"], "offpeak");
         session.send(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }));
         session
@@ -84,14 +87,17 @@ impl Session {
     #[track_caller]
     fn refusal(&mut self, tool: &str, arguments: Value) -> String {
         let error = self.result(tool, arguments, true);
-        let [kind, message, next] = ["kind", "error", "next_step"].map(|it| error[it].as_str().unwrap());
+        let [kind, message, next] =
+            ["kind", "error", "next_step"].map(|it| error[it].as_str().unwrap());
         format!("{kind}: {message}; {next}")
     }
 }
 
 #[test]
 fn a_result_is_the_command_lines_json() {
-    let sandbox = Sandbox::with_jobs(&format!("{JOBS}[jobs.say]\ncommand = 'echo 日本語'\nschedule = '0 0 1 1 *'"));
+    let sandbox = Sandbox::with_jobs(&format!(
+        "{JOBS}[jobs.say]\ncommand = 'echo 日本語'\nschedule = '0 0 1 1 *'"
+    ));
     sandbox.run("run say").expect(0);
     sandbox.run("card add posts --id a --date tomorrow --data '{\"n\": 1}'").expect(0);
     let mut session = Session::open(&sandbox, "");
@@ -107,6 +113,7 @@ fn a_result_is_the_command_lines_json() {
         let expected = if printed.is_array() { json!({ "items": printed }) } else { printed };
         assert_eq!(session.call(tool, arguments), expected, "{tool}");
     }
+    assert_eq!(session.call("digest", json!({ "since": "1h" }))["done"][0]["job"], "say");
     assert_eq!(session.call("status", json!({}))["jobs"], sandbox.json("status")["jobs"]);
     assert_eq!(session.call("quota_show", json!({ "days": "3" }))["items"][0]["quota"], "posts");
     assert!(session.call("logs", json!({ "job": "copy" })).to_string().contains("never started"));
@@ -170,7 +177,10 @@ fn runs_are_queued_cancelled_stopped_retried_and_acknowledged() {
     session.call("retry", json!({ "job": "bad" }));
     await_verdict(&sandbox, "bad", "succeeded");
 
-    assert_eq!(session.call("pause", json!({ "job": "bad", "for": "1h", "note": "n" }))["note"], "n");
+    assert_eq!(
+        session.call("pause", json!({ "job": "bad", "for": "1h", "note": "n" }))["note"],
+        "n"
+    );
     sandbox.run("run bad").expect(0);
     assert_eq!(verdicts(&sandbox, "bad").last().unwrap(), "skipped/paused");
     assert_eq!(session.call("resume", json!({ "job": "bad" }))["items"][0]["job"], "bad");
@@ -198,7 +208,8 @@ fn jobs_are_defined_with_the_flags_of_run() {
     let tried = session.call("job_remove", json!({ "job": "new", "dry_run": true }));
     assert!(tried["diff"].as_str().unwrap().contains("-[jobs.new]"));
     assert_eq!(sandbox.read("offpeak.toml"), before);
-    session.call("job_set", json!({ "job": "new", "set": { "retries": null }, "command": "echo $A" }));
+    session
+        .call("job_set", json!({ "job": "new", "set": { "retries": null }, "command": "echo $A" }));
     assert_eq!(sandbox.run("run new").expect(0).stdout, "b=c\n");
     session.call("job_remove", json!({ "job": "new" }));
     assert_eq!(sandbox.read("offpeak.toml").trim(), JOBS.trim());
@@ -221,8 +232,12 @@ fn sixteen_servers_book_at_once(database: &str) {
         session.begin(3, "card_add", card("shared".into(), false));
     }
     let answers = sessions.iter_mut().flat_map(|session| [(); 3].map(|()| session.answer()));
-    let results = Vec::from_iter(answers.map(|answer| answer["result"]["structuredContent"].clone()));
-    assert!(results.iter().all(|it| it["state"] == "queued" || it["kind"] == "no_room"), "{results:?}");
+    let results =
+        Vec::from_iter(answers.map(|answer| answer["result"]["structuredContent"].clone()));
+    assert!(
+        results.iter().all(|it| it["state"] == "queued" || it["kind"] == "no_room"),
+        "{results:?}"
+    );
     let cards = sandbox.json("card list").as_array().unwrap().clone();
     assert_eq!(cards.len(), results.iter().filter(|it| it["existing"] == false).count());
     assert_eq!(cards.iter().filter(|card| card["pinned"] == false).count(), 17);

@@ -17,16 +17,19 @@ fn quota() -> Parameter {
 
 /// The parameters that name a card, and then `more`.
 fn of_card(more: impl IntoIterator<Item = Parameter>) -> Vec<Parameter> {
-    let id = required("id", Text, "The card's id, which is unique in its quota and account for good");
+    let id =
+        required("id", Text, "The card's id, which is unique in its quota and account for good");
     [quota(), id].into_iter().chain(more).collect()
 }
 
 pub fn tools() -> Vec<Tool> {
     let date = || {
-        let about = "The first date that will do: YYYY-MM-DD or tomorrow, with a time of day if you like";
+        let about =
+            "The first date that will do: YYYY-MM-DD or tomorrow, with a time of day if you like";
         optional("date", Text, about)
     };
-    let pin = || optional("pin", Switch, "That very date or nothing; the card expires if it misses it");
+    let pin =
+        || optional("pin", Switch, "That very date or nothing; the card expires if it misses it");
     let note = || optional("note", Text, "The reason, for the card's story");
     vec![
         Tool {
@@ -68,7 +71,9 @@ pub fn tools() -> Vec<Tool> {
             ],
             run: |args, globals| match args.value("id") {
                 Some(_) => change(args, globals, Change::Start),
-                None => Reply::of(&(&Change::Start, card::start_next(globals, &args.need("quota")?)?)),
+                None => {
+                    Reply::of(&(&Change::Start, card::start_next(globals, &args.need("quota")?)?))
+                }
             },
         },
         Tool {
@@ -82,7 +87,8 @@ pub fn tools() -> Vec<Tool> {
                 note(),
             ]),
             run: |args, globals| {
-                let done = Change::Done { source: args.get("source")?, force: args.switch("force")? };
+                let done =
+                    Change::Done { source: args.get("source")?, force: args.switch("force")? };
                 change(args, globals, done)
             },
         },

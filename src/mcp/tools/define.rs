@@ -20,7 +20,8 @@ pub fn tools() -> Vec<Tool> {
     let job = || required("job", Text, "The job's name");
     let dry_run = || optional("dry_run", Switch, "Give the change as a `diff`, and write nothing");
     let command = || {
-        let about = "The program and its arguments, which no shell reads; for one, use sh, -c and a line";
+        let about =
+            "The program and its arguments, which no shell reads; for one, use sh, -c and a line";
         optional("command", Texts, about)
     };
     let schedule = "When it runs: a window such as 02:00-05:00, in which offpeak picks a quiet \
@@ -29,7 +30,11 @@ pub fn tools() -> Vec<Tool> {
         required("name", Text, "The new job's name"),
         command(),
         optional("schedule", Texts, schedule),
-        optional("after", Texts, "Run once each of these jobs has succeeded, in place of a schedule"),
+        optional(
+            "after",
+            Texts,
+            "Run once each of these jobs has succeeded, in place of a schedule",
+        ),
         optional("takes", Text, "How long a run is expected to take, such as 20m"),
         optional("description", Text, "What the job is for"),
         optional("set", Object, "Any other keys of a job, such as {\"catch_up\": false}"),
@@ -112,7 +117,8 @@ fn flag_parameters() -> Vec<Parameter> {
             _ => Text,
         };
         let help = flag.get_help().map(ToString::to_string).unwrap_or_default();
-        let form = flag.get_value_names().and_then(|names| names.first()).filter(|_| shape != Switch);
+        let form =
+            flag.get_value_names().and_then(|names| names.first()).filter(|_| shape != Switch);
         let form = form.map(|form| format!("{form}: ")).unwrap_or_default();
         optional(&name_of(flag), shape, &(form + help.trim_end_matches("; may be repeated")))
     };
@@ -164,7 +170,8 @@ fn settings(args: &Arguments) -> Result<Vec<Setting>> {
 }
 
 fn add(args: &Arguments, globals: &Globals) -> Result<Reply> {
-    let mut all = Vec::from_iter(Setting::texts("description", args.text("description")?.as_slice()));
+    let mut all =
+        Vec::from_iter(Setting::texts("description", args.text("description")?.as_slice()));
     all.extend(settings(args)?);
     for key in ["schedule", "after", "takes"] {
         all.extend(Setting::texts(key, &args.texts(key)?));

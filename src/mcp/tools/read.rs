@@ -9,13 +9,14 @@ use crate::app::log_reader::{decode, last_lines};
 use crate::app::logs::{self, LogPart};
 use crate::app::plan::{self, Outages};
 use crate::app::reporter::{self, Reporter};
-use crate::app::{card, job_list, jobs, quota};
+use crate::app::{card, digest, job_list, jobs, quota};
 use crate::base::failure::{Failure, Result};
 use crate::config::globals::Globals;
 use crate::mcp::arguments::Shape::{Integer, Text, Texts};
 use crate::mcp::arguments::{Arguments, Parameter, optional, required};
 use crate::mcp::reply::Reply;
 use crate::mcp::tool::{Effect, Tool};
+use crate::view::digest::DigestScreen;
 use crate::view::json;
 use crate::view::run::{self, LogView};
 
@@ -72,13 +73,27 @@ pub fn tools() -> Vec<Tool> {
                 optional("job", Text, "Only this job's runs"),
                 optional("since", Text, &format!("Only slots from this time on: {PAST}")),
                 optional("until", Text, "Only slots before this time"),
-                optional("outcome", Texts, "Only these, such as failed, timed_out, missed, pending"),
+                optional(
+                    "outcome",
+                    Texts,
+                    "Only these, such as failed, timed_out, missed, pending",
+                ),
                 optional("reason", Text, "Only this reason, such as overlap, network or quota"),
                 optional("host", Text, "Only this host's runs"),
                 optional("card", Text, "Only the runs that took the card with this id"),
                 optional("limit", Integer, "Only the latest so many; the default is 50"),
             ],
             history,
+        ),
+        tool(
+            "digest",
+            "Sum up a night: what needs a person and the step that fixes it, what failed or was \
+             missed, what was done and what it cost, and what is still owed.",
+            [optional("since", Text, &format!("From this time on: {PAST}; the default is 24h"))],
+            |args, globals| {
+                let (reporter, since) = (Reporter::open(globals)?, args.moment("since")?);
+                Reply::of(&DigestScreen::new(&digest::digest(&reporter, since.as_ref())?))
+            },
         ),
         tool(
             "plan",
@@ -150,9 +165,13 @@ fn logs(args: &Arguments, globals: &Globals) -> Result<Reply> {
     let (machine, warning) = reporter::open_store(globals)?;
     let run = match (args.get("job")?, args.get("card")?) {
         (job, Some(card)) => Some(logs::run_of_card(&machine, globals, job.as_ref(), &card)?),
-        (Some(job), None) => {
-            logs::choose_run(&machine, globals, &job, args.run_id("run")?, args.moment("at")?.as_ref())?
-        }
+        (Some(job), None) => logs::choose_run(
+            &machine,
+            globals,
+            &job,
+            args.run_id("run")?,
+            args.moment("at")?.as_ref(),
+        )?,
         (None, None) => return Err(Failure::input("give `job` or `card`")),
     };
     let Some(run) = run else {

@@ -60,7 +60,11 @@ pub fn tools() -> Vec<Tool> {
             is_idempotent: false,
             parameters: vec![
                 required("job", Text, "The job's name"),
-                optional("run", Integer, "A run of the slot; the default is the latest that was lost"),
+                optional(
+                    "run",
+                    Integer,
+                    "A run of the slot; the default is the latest that was lost",
+                ),
             ],
             run: |args, globals| {
                 let request = redo::Request { run: args.run_id("run")?, force: false };
@@ -143,7 +147,9 @@ fn queue_cancel(args: &Arguments, globals: &Globals) -> Result<Reply> {
     args.at_most_one(&["run", "job", "all"])?;
     let selection = match (args.run_ids("run")?, args.get("job")?) {
         (runs, _) if !runs.is_empty() => queue::Selection::Numbered(runs),
-        (_, None) if !args.switch("all")? => return Err(Failure::input("give `run`, `job` or `all`")),
+        (_, None) if !args.switch("all")? => {
+            return Err(Failure::input("give `run`, `job` or `all`"));
+        }
         (_, job) => queue::Selection::All(job),
     };
     let cancelled = queue::cancel(globals, &selection)?;

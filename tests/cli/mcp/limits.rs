@@ -6,7 +6,7 @@ use super::{JOBS, Session, next_week};
 use crate::daemon::Daemon;
 use crate::sandbox::Sandbox;
 
-const READ: &str = "status why logs history plan job_list quota_show card_list";
+const READ: &str = "status why logs history digest plan job_list quota_show card_list";
 const GROUPS: [(&str, &str); 3] = [
     ("cards", "card_add card_ready card_start card_done card_move card_cancel quota_hold"),
     ("run", "queue_add queue_cancel retry pause resume stop ack"),
@@ -46,7 +46,8 @@ fn no_argument_brings_in_a_command_a_file_or_a_variable() {
                      prompt_file skip_dates config state_dir database quota_file"
             .split(' ')
         {
-            let said = session.refusal(tool["name"].as_str().unwrap(), json!({ name: "touch ran" }));
+            let said =
+                session.refusal(tool["name"].as_str().unwrap(), json!({ name: "touch ran" }));
             assert!(said.contains("has no argument"), "{said}");
         }
     }
@@ -54,7 +55,8 @@ fn no_argument_brings_in_a_command_a_file_or_a_variable() {
         assert!(session.refusal("queue_add", json!({ "job": job })).contains("there is no job"));
     }
     for data in [secret.as_str(), "@-"] {
-        let said = session.refusal("card_add", json!({ "quota": "posts", "id": "a", "data": data }));
+        let said =
+            session.refusal("card_add", json!({ "quota": "posts", "id": "a", "data": data }));
         assert!(said.contains("not JSON") && !said.contains("hidden"), "{said}");
     }
     let inputs = [secret.as_str(), "@-", "--env=EXTRA=1", "$(touch ran)"];
@@ -92,7 +94,7 @@ fn annotations_say_what_a_call_can_do() {
 fn an_error_says_what_to_do_next() {
     let sandbox = Sandbox::with_jobs(JOBS);
     let mut session = Session::open(&sandbox, "--allow cards,run");
-let date = next_week();
+    let date = next_week();
     let pinned = |id| json!({ "quota": "posts", "id": id, "date": date, "pin": true });
     session.call("card_add", pinned("a"));
     for (tool, arguments, words) in [
@@ -104,7 +106,7 @@ let date = next_week();
         ("history", json!({ "job": "cpoy" }), "did you mean `copy`?"),
         ("history", json!({ "limt": 3 }), "did you mean `limit`?"),
         ("plan", json!({ "days": 0 }), "from 1 to 31"),
-        ("queue_add", json!({ "job": "copy", "at": "2020-01-01 09:00" }), "has passed"),
+        ("queue_add", json!({ "job": "copy", "at": "2020-01-01 09:00" }), "give a later time"),
         ("queue_cancel", json!({}), "give `run`, `job` or `all`"),
         ("pause", json!({ "match": [] }), "empty list"),
         ("pause", json!({ "for": "1h", "until": "09:00" }), "one of them"),

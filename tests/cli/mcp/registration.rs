@@ -13,15 +13,23 @@ fn a_registration_spells_out_every_option_and_no_password() {
     let sandbox = Sandbox::new();
     let file = sandbox.write("it's $here/jobs.toml", JOBS);
     let (file, state) = (file.to_str().unwrap(), sandbox.path("state"));
-    let print = |more: &str| sandbox.run(&format!("mcp --config \"it's \\$here/jobs.toml\" {more}"));
-    let args = ["mcp", "--config", file, "--state-dir", state.to_str().unwrap(), "--timezone", "UTC"];
+    let print =
+        |more: &str| sandbox.run(&format!("mcp --config \"it's \\$here/jobs.toml\" {more}"));
+    let args =
+        ["mcp", "--config", file, "--state-dir", state.to_str().unwrap(), "--timezone", "UTC"];
     for client in ["claude", "codex", "gemini"] {
         let line = print(&format!("--allow run,cards --print {client}")).expect(0).stdout;
         let words = shlex::split(&line).unwrap();
         assert_eq!(words[..3], [client, "mcp", "add"]);
-        assert_eq!(words[words.len() - 11..], [&args[..], &["--allow", "cards", "--allow", "run"]].concat());
+        assert_eq!(
+            words[words.len() - 11..],
+            [&args[..], &["--allow", "cards", "--allow", "run"]].concat()
+        );
     }
-    assert_eq!(print("--print json").expect(0).json()["mcpServers"]["offpeak"]["args"], json!(args));
+    assert_eq!(
+        print("--print json").expect(0).json()["mcpServers"]["offpeak"]["args"],
+        json!(args)
+    );
     print("--print codex --database postgres://me@127.0.0.1/jobs").expect(0).prints("me@127");
     for address in ["me:hunter2@127.0.0.1/jobs", "me@127.0.0.1/jobs?password=hunter2"] {
         let ran = print(&format!("--print codex --database postgres://{address}")).expect(2);
@@ -37,7 +45,7 @@ fn the_official_client_library_is_served_in_both_revisions() {
     for (mode, revision) in [("auto", "2026-07-28"), ("legacy", "2025-11-25")] {
         let sandbox = Sandbox::with_jobs(JOBS);
         let registration = sandbox.run("mcp --allow cards --print json").expect(0).stdout;
-let date = next_week();
+        let date = next_week();
         let card = |id| json!({ "quota": "posts", "id": id, "date": date, "pin": true });
         let calls = json!([
             ["card_add", card("a")],
