@@ -7,12 +7,14 @@ use offpeak_core::model::input::InputError;
 use offpeak_core::model::job::Job;
 use offpeak_core::model::name::{CardId, QuotaRef};
 use offpeak_core::model::{schedule, text};
+use offpeak_core::ports::transaction::Transaction;
 use offpeak_core::quota::{
-    self, Booked, Change, Changed, Moved, NextCard, Rebooking, Refusal, Request, Story, Wanted,
-    When,
+    self, Booked, Change, Changed, Moved, Need, NextCard, Rebooking, Refusal, Request, Story,
+    Wanted, When,
 };
 
 use super::moment::{days_from_today, time_of_day};
+use super::quota::ledger::change_after_ledger;
 use super::quota::{change_quota, open_to_read, recover_runs};
 use crate::base::failure::{Failure, Kind, Result};
 use crate::base::ledger_file::parse_when;
@@ -62,7 +64,8 @@ pub fn add(globals: &Globals, mut request: Request, wanted: Option<Wanted>) -> R
     let machine = LocalMachine::new(settings)?;
     let (quotas, name) = (&machine.settings.policy.quotas, request.to.quota.clone());
     quotas.get(&name)?;
-    let booked = change_quota(&machine, &name, |txn| {
+    let to = request.to.clone();
+    let booked = change_after_ledger(&machine, Need::NewCard(&to), |txn| {
         let wanted = wanted.map(|wanted| wanted.resolve(txn.tx, quotas, &name)).transpose()?;
         (request.date, request.not_before) = (wanted.map(|it| it.0), wanted.and_then(|it| it.1));
         quota::add_card(txn.tx, quotas, &request)
@@ -81,7 +84,7 @@ pub fn move_card(
     let Config { settings, jobs } = config::with_publishers(globals)?;
     let machine = LocalMachine::new(settings)?;
     machine.settings.policy.quotas.get(&to.quota)?;
-    let moved = change_quota(&machine, &to.quota, |txn| {
+    let moved = change_after_ledger(&machine, Need::Cards(&to.quota), |txn| {
         txn.wake_daemon();
         quota::move_card(txn.tx, &txn.policy.quotas, to, id, rebooking)
     })?;
@@ -103,12 +106,18 @@ pub fn change(
     if !matches!(change, Change::Ready(_) | Change::Start) {
         recover_runs(&machine)?;
     }
-    let changed = change_quota(&machine, &to.quota, |txn| {
+    let work = |txn: &mut Transaction<'_>| {
         if !matches!(change, Change::Start) {
             txn.wake_daemon();
         }
         quota::change_card(txn.tx, &txn.policy.quotas, to, id, change, note)
-    })?;
+    };
+    let changed = match change {
+        Change::Start | Change::Requeue => {
+            change_after_ledger(&machine, Need::Cards(&to.quota), work)
+        }
+        _ => change_quota(&machine, &to.quota, work),
+    }?;
     changed.map_err(no_room)
 }
 
@@ -116,7 +125,7 @@ pub fn change(
 pub fn start_next(globals: &Globals, of: &QuotaRef) -> Result<Changed> {
     let machine = LocalMachine::new(config::settings(globals)?)?;
     let quotas = &machine.settings.policy.quotas;
-    let started = change_quota(&machine, &of.quota, |txn| {
+    let started = change_after_ledger(&machine, Need::Cards(&of.quota), |txn| {
         match quota::next_card(txn.tx, quotas, of, None, None)? {
             NextCard::Due(work) => {
                 quota::change_card(txn.tx, quotas, &work.quota, &work.id, &Change::Start, None)

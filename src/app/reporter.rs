@@ -13,6 +13,7 @@ use offpeak_core::report::{self, Explanation, Overview, Scene, When};
 
 use crate::app::jobs;
 use crate::app::moment::Moment;
+use crate::app::quota::ledger::catch_up_with_ledger;
 use crate::base::failure::{Failure, Result};
 use crate::config::globals::Globals;
 use crate::config::{self, InForce};
@@ -98,6 +99,7 @@ impl Reporter {
     }
 
     pub fn status(&self) -> Result<Overview> {
+        catch_up_with_ledger(&self.machine);
         let overview = self.overview()?;
         // The overview is still shown when the disk is too full to record a dead run's end.
         let has_dead_run = overview.open.iter().any(|open| open.is_unattended);

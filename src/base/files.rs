@@ -23,7 +23,7 @@ use crate::os::{clock, writers};
 /// How long a file's writer is waited for.
 pub const WRITER_PATIENCE: Duration = Duration::from_secs(10);
 /// Where the kernel cannot report writers, a file is finished once it has been unchanged so long.
-const QUIET: Duration = Duration::from_secs(2);
+pub(super) const QUIET: Duration = Duration::from_secs(2);
 
 /// What one attempt to read a file found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,12 +80,20 @@ pub fn await_line_end(file: &File, path: &Path) -> Result<Option<u64>, InputErro
         if !is_being_written(file, path) {
             return (Ok(None), Found::Finished);
         }
-        let (length, mut end) = (file.metadata().map_or(0, |file| file.len()), [0; 2]);
-        let read = file.read_at(&mut end, length.saturating_sub(2)).unwrap_or(0);
-        // In UTF-16LE, a zero byte follows the line end.
-        let is_whole = matches!(end[..read], [] | [.., b'\n' | b'\r'] | [b'\n' | b'\r', 0]);
-        (Ok(Some(length)), if is_whole { Found::Finished } else { Found::Unfinished })
+        let length = file.metadata().map_or(0, |file| file.len());
+        (
+            Ok(Some(length)),
+            if ends_line(file, length) { Found::Finished } else { Found::Unfinished },
+        )
     })
+}
+
+/// Whether the first `length` bytes of `file` are whole lines.
+pub(super) fn ends_line(file: &File, length: u64) -> bool {
+    let end = &mut [0; 2][..length.min(2) as usize];
+    let read = file.read_at(end, length.saturating_sub(2)).unwrap_or(0);
+    // In UTF-16LE, a zero byte follows the line end.
+    matches!(end[..read], [] | [.., b'\n' | b'\r'] | [b'\n' | b'\r', 0])
 }
 
 fn until_finished<T>(
@@ -171,7 +179,7 @@ fn attempt(path: &Path) -> (Result<Vec<u8>, InputError>, Found) {
     }
 }
 
-fn is_being_written(file: &File, path: &Path) -> bool {
+pub(super) fn is_being_written(file: &File, path: &Path) -> bool {
     let is_fresh = || file.metadata().is_ok_and(|file| age(&file).is_some_and(|age| age < QUIET));
     // A caller that passes a file as `/dev/stdin` or `/dev/fd/N` may keep it open until this exits.
     let is_handed_over = path == Path::new("/dev/stdin") || path.starts_with("/dev/fd");

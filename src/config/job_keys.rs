@@ -595,7 +595,7 @@ fn pool(typed: &str, reader: &Reader) -> Result<Pool, InputError> {
     }
 }
 
-fn known_quota(used: &QuotaRef, reader: &Reader) -> Result<(), InputError> {
+pub(super) fn known_quota(used: &QuotaRef, reader: &Reader) -> Result<(), InputError> {
     let quotas = &reader.policy.quotas;
     match quotas.rules.contains_key(&used.quota) {
         false if reader.quotas_missing => Ok(()),

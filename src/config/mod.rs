@@ -12,6 +12,7 @@ mod in_force;
 mod job_keys;
 mod jobs;
 mod key;
+mod ledger;
 mod nested;
 mod notify;
 pub mod paths;

@@ -17,7 +17,7 @@ use super::former_names::FileNames;
 use super::problem::Problem;
 use super::reader::{Reader, Source};
 use super::top_keys::{self, Top};
-use super::{Settings, job_keys, jobs, key, paths, quota_file, recovery, syntax, value};
+use super::{Settings, job_keys, jobs, key, ledger, paths, quota_file, recovery, syntax, value};
 use crate::base::files::Version;
 use crate::config::globals::Globals;
 use crate::os;
@@ -77,6 +77,7 @@ pub fn resolve_bytes(globals: &Globals, bytes: Option<&[u8]>) -> Result<Resolved
     reader.policy.quotas.zone = zone.clone();
     let in_quota_file = read_quota_file(globals, &top, &mut reader)?;
     let jobs = jobs::read(&document, &zone, top.salt.as_deref(), &mut reader);
+    reader.policy.ledger = ledger::read(&document, &jobs, &mut reader);
     if !reader.problems.is_empty() || !in_quota_file.is_empty() {
         let mut errors = diagnostic::locate(reader.problems, text, &file.unwrap_or_default());
         errors.extend(in_quota_file);

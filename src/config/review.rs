@@ -12,6 +12,7 @@ use offpeak_core::model::text;
 
 use super::resolve::{Resolved, resolve_bytes};
 use super::{Config, Errors, value};
+use crate::base::ledger_file;
 use crate::config::globals::Globals;
 use crate::os;
 
@@ -38,6 +39,10 @@ pub fn review_bytes(
     let shortfalls = settings.place(&mut jobs);
     warnings.extend(shortfalls.into_iter().map(Warning::from));
     warnings.extend(advice::review(&jobs, &settings.policy, now));
+
+    if let Some(ledger) = &settings.policy.ledger {
+        warnings.extend(ledger_file::live::review(ledger, &settings.policy.quotas));
+    }
 
     let soon = settings.zone.date(now).saturating_add(NOTICE_DAYS.days());
     for (path, last) in holiday_lists.iter().filter(|(_, last)| last.year() < soon.year()) {

@@ -16,7 +16,7 @@ use super::notify::{self, Notify};
 use super::problem::Problem;
 use super::reader::Reader;
 use super::value::{self, Name, Node, Read};
-use super::{job_keys, quota_keys};
+use super::{job_keys, ledger, quota_keys};
 use crate::os;
 
 /// The file's top-level values, before the options override them. Its policy goes to the [`Reader`].
@@ -31,7 +31,7 @@ pub struct Top {
     pub notify: Notify,
 }
 
-/// The contents of `defaults` and `jobs` are read last, once every pool and quota is known.
+/// The contents of `ledger`, `defaults` and `jobs` are read last, once every pool and quota is known.
 pub const KEYS: &[Key<Top>] = &[
     Key {
         name: "timezone",
@@ -135,6 +135,16 @@ pub const KEYS: &[Key<Top>] = &[
         about: "Limits on use over time.",
         shape: || shape::named(shape::table(quota_keys::KEYS)),
         read: read_quotas,
+    },
+    Key {
+        name: "ledger",
+        about: "Your own record of what was published, whose rows count against quotas.",
+        shape: || {
+            let mut table = shape::table(ledger::KEYS);
+            table["required"] = json!(["file"]);
+            table
+        },
+        read: |_, node, _| value::table(node, "[ledger], with `file = \"…\"` below it").map(drop),
     },
     Key {
         name: "defaults",

@@ -12,8 +12,10 @@ use offpeak_core::model::end::Report;
 use offpeak_core::model::error::CoreResult;
 use offpeak_core::model::error::{Fault, StoreError, StoreResult};
 use offpeak_core::model::job::Job;
+use offpeak_core::model::live_ledger::{Scan, Scanned};
 use offpeak_core::model::process::{Liveness, ProcessId};
 use offpeak_core::model::queue::RequestId;
+use offpeak_core::model::record::Record;
 use offpeak_core::model::run::Run;
 use offpeak_core::ports::locks::Lock;
 use offpeak_core::ports::records::Tx;
@@ -24,6 +26,7 @@ use offpeak_store::Store;
 
 use crate::base::failure::{Failure, Result};
 use crate::base::files::Version;
+use crate::base::ledger_file;
 use crate::config::{Settings, saved};
 use crate::os::presence::Presence;
 use crate::os::{clock, host, identity};
@@ -238,6 +241,14 @@ impl Machine for LocalMachine {
 
     fn queued_job(&self, request: &RequestId, written: Option<&Job>) -> CoreResult<Option<Job>> {
         Ok(Request::open(self.state_dir(), request, written)?.job)
+    }
+
+    fn scan_ledger(
+        &self,
+        request: &Scan<'_>,
+        take: &mut dyn FnMut(Record) -> CoreResult<()>,
+    ) -> StoreResult<Scanned> {
+        ledger_file::live::scan(request, take)
     }
 
     fn nudge(&self, supervisor: &ProcessId) {

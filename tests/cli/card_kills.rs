@@ -12,10 +12,16 @@ use crate::sandbox::{Sandbox, eventually};
 use crate::servers::{Server, reply};
 
 /// It takes a post at `/post/ID`, and says at `/has/ID` whether it has one.
-struct Site(Server);
+pub struct Site(Server);
+
+impl Default for Site {
+    fn default() -> Self {
+        Self::new()
+    }
+}
 
 impl Site {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let posts = Arc::new(Mutex::new(BTreeSet::new()));
         Self(Server::answering(move |request| {
             let (mut posts, path) = (posts.lock().unwrap(), request.line().split(' ').nth(1));
@@ -27,16 +33,16 @@ impl Site {
     }
 
     /// Shell text for one request, with a client that every machine under test has.
-    fn call(&self, action: &str) -> String {
+    pub fn call(&self, action: &str) -> String {
         let once = "--wait-limit 0 --probe-timeout 60s";
         format!("offpeak wait {}{action}/$OFFPEAK_CARD_ID {once}", self.0.url())
     }
 
-    fn verify(&self) -> String {
+    pub fn verify(&self) -> String {
         format!("{} || exit 75", self.call("has"))
     }
 
-    fn posts_of(&self, id: &str) -> usize {
+    pub fn posts_of(&self, id: &str) -> usize {
         let path = format!(" /post/{id} ");
         self.0.requests().iter().filter(|request| request.line().contains(&path)).count()
     }
@@ -57,7 +63,7 @@ enum Victim {
     Both,
 }
 
-fn quoted(script: &str) -> String {
+pub fn quoted(script: &str) -> String {
     shlex::try_quote(script).unwrap().into_owned()
 }
 

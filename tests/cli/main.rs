@@ -37,6 +37,7 @@ mod ping;
 mod plan;
 mod postgres;
 mod processes;
+mod publishing;
 mod queue;
 mod quota;
 mod recipe;

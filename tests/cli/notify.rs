@@ -28,7 +28,7 @@ fn body(request: &Request) -> Value {
     serde_json::from_str(&request.body).unwrap()
 }
 
-fn events(server: &Server) -> Vec<String> {
+pub fn events(server: &Server) -> Vec<String> {
     let notices = |request: &Request| body(request)["notices"].as_array().unwrap().clone();
     let event = |notice: Value| notice["event"].as_str().unwrap().to_owned();
     server.requests().iter().flat_map(notices).map(event).collect()

@@ -20,6 +20,7 @@ pub fn transact<T>(
         for (kind, detail) in std::mem::take(&mut txn.events) {
             notice::of_event(&mut txn, kind, &detail)?;
         }
+        notice::of_ledger(&mut txn)?;
         let ended = std::mem::take(&mut txn.ended);
         notice::of_runs(&mut txn, &ended)?;
         done = Some((value, txn.owners_to_wake, txn.wakes_daemon));

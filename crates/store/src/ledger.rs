@@ -1,14 +1,18 @@
 //! The rows of quotas and cards. What a booking reads is always one range of an index.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use offpeak_core::model::amount::{Cost, Measure, Usd};
 use offpeak_core::model::card::{Card, CardData, Move, Source, State};
 use offpeak_core::model::error::StoreResult;
+use offpeak_core::model::input::InputError;
 use offpeak_core::model::name::{Account, CardId, QuotaName, QuotaRef};
 use offpeak_core::model::period::Period;
 use offpeak_core::model::zone::Zone;
 use offpeak_core::ports::ledger::{
-    Attempt, CardQuery, Hold, Known, Ledger, Misdating, StoredData, Use, UseQuery, Waiting,
+    Attempt, CardQuery, Hold, Known, Ledger, LedgerRead, Misdating, StoredData, Use, UseQuery,
+    Waiting,
 };
 
 use crate::transaction::Transaction;
@@ -310,6 +314,7 @@ impl Ledger for Transaction<'_> {
             UseQuery::AlsoFrom(at) => ("AND also_at >= ?3", &[at]),
             UseQuery::ContradictedUpTo(at) => ("AND contradicted_by <= ?3", &[at]),
             UseQuery::WithIdAndSource => ("AND source <> id", &[]),
+            UseQuery::Sourced(source) => ("AND source <> id AND source = ?3", &[source]),
         };
         self.select_of(to, (USE_COLUMNS, "uses"), filter, more, read_use)
     }
@@ -374,6 +379,10 @@ impl Ledger for Transaction<'_> {
         match query {
             CardQuery::All => select("", &[]),
             CardQuery::Named(id) => select(NAMED, &[id]),
+            CardQuery::KnownAs(name) => {
+                Ok([select(NAMED, &[&name])?, select("AND source = ?3", &[&name])?].concat())
+            }
+            CardQuery::Any => select("LIMIT 1", &[]),
             CardQuery::ExpiredAfter(instant) => {
                 select("AND state = 'expired' AND changed_at > ?3", &[&instant])
             }
@@ -469,6 +478,32 @@ impl Ledger for Transaction<'_> {
         let cards = selection(("id", "cards"), &format!("{OPEN} AND booked_at > ?3"));
         let filter = format!("AND id IN ({cards}) ORDER BY id, number");
         self.select_of(to, (MOVE_COLUMNS, "card_moves"), &filter, &[&instant], read_move)
+    }
+
+    fn ledger_reads(&mut self, reader: &str) -> StoreResult<BTreeMap<QuotaName, LedgerRead>> {
+        let sql =
+            "SELECT quota, settings, bookmark, problem, hint FROM ledger_reads WHERE reader = ?1";
+        let reads = self.query(sql, &[&reader], |row| {
+            let (quota, settings, bookmark) = (row.take()?, row.take()?, row.take()?);
+            let (message, hint) = (row.take::<Option<String>>()?, row.take()?);
+            let problem = message.map(|message| InputError { message, hint });
+            Ok((quota, LedgerRead { settings, bookmark, problem }))
+        });
+        Ok(reads?.into_iter().collect())
+    }
+
+    fn put_ledger_read(
+        &mut self,
+        reader: &str,
+        quota: &QuotaName,
+        read: &LedgerRead,
+    ) -> StoreResult<()> {
+        let sql =
+            "INSERT INTO ledger_reads VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (reader, quota)
+                   DO UPDATE SET settings = excluded.settings, bookmark = excluded.bookmark,
+                                 problem = excluded.problem, hint = excluded.hint";
+        let (message, hint) = read.problem.clone().map(|it| (it.message, it.hint)).unzip();
+        self.send(sql, &[&reader, quota, &read.settings, &read.bookmark, &message, &hint.flatten()])
     }
 
     fn drop_stories(&mut self, to: &QuotaRef, before: Timestamp) -> StoreResult<u64> {

@@ -230,6 +230,8 @@ fn concerns(reporter: &Reporter) -> Vec<DoctorFinding> {
             | Topic::Stale
             | Topic::Starved
             | Topic::Trimmed
+            | Topic::Ledger
+            | Topic::OverLimit
             | Topic::Missed
             | Topic::Overlap => return None,
         };

@@ -1,6 +1,7 @@
 //! Reading a quota, recording use, and holds.
 
 pub mod import;
+pub(super) mod ledger;
 
 use std::io;
 
@@ -11,8 +12,9 @@ use offpeak_core::model::error::{CoreError, CoreResult};
 use offpeak_core::model::name::{QuotaName, QuotaRef};
 use offpeak_core::ports::locks::Lock;
 use offpeak_core::ports::transaction::Transaction;
-use offpeak_core::quota::{self, Exported, Held, Importer, Outlook, Record, Recorded, Until};
+use offpeak_core::quota::{self, Exported, Held, Importer, Need, Outlook, Record, Recorded, Until};
 
+use super::store::change_or_try;
 use crate::base::failure::Result;
 use crate::config;
 use crate::config::globals::Globals;
@@ -44,7 +46,9 @@ pub(super) fn recover_runs(machine: &LocalMachine) -> Result<()> {
 pub fn open_to_read(globals: &Globals) -> Result<LocalMachine> {
     let machine = LocalMachine::to_look(config::settings_or_saved(globals)?)?;
     machine.with_store(|_| Ok(()))?;
-    recover_runs(&machine).map(|()| machine)
+    recover_runs(&machine)?;
+    ledger::catch_up_with_ledger(&machine);
+    Ok(machine)
 }
 
 /// With no `days`, each calendar reaches its last card.
@@ -54,13 +58,23 @@ pub fn show(
     from: Option<Date>,
     days: Option<u16>,
 ) -> Result<Vec<Outlook>> {
-    let mut outlooks = open_to_read(globals)?.look(|txn| {
+    let machine = open_to_read(globals)?;
+    let read = |txn: &mut Transaction<'_>| {
         if only.is_none() {
             // A disputed quota would be left out, as if it did not exist.
             agreement::require_for_quotas(txn.tx, txn.policy)?;
         }
         quota::outlook(txn.tx, &txn.policy.quotas, only, from, days.unwrap_or(MOST_DAYS))
-    })?;
+    };
+    // The ledger's rows of a quota that has never been used are not stored yet.
+    let previewed = machine.settings.policy.ledger.as_ref().and_then(|_| {
+        let preview = change_or_try(&machine, true, |txn| {
+            quota::follow_ledger_for_all(txn, |name| Need::Preview(name))?;
+            read(txn)
+        });
+        preview.ok()
+    });
+    let mut outlooks = previewed.map_or_else(|| machine.look(read), Ok)?;
     for outlook in outlooks.iter_mut().filter(|_| days.is_none()) {
         let last_busy = outlook.days.iter().rposition(|day| day.used + day.queued > 0);
         outlook.days.truncate(last_busy.map_or(0, |last| last + 2).max(FEWEST_DAYS));

@@ -1,10 +1,12 @@
 //! Ledgers as files: read as they were really saved, and written so that they read back whole.
 
+mod bookmark;
 mod cell;
 mod columns;
 mod document;
 mod fields;
 mod json;
+pub mod live;
 mod reading;
 mod row;
 mod status;
@@ -15,6 +17,7 @@ mod write;
 
 use std::fs::File;
 use std::io::{self, BufRead, Read, Seek};
+use std::ops::Range;
 use std::path::Path;
 
 use offpeak_core::advice::Warning;
@@ -86,10 +89,21 @@ impl LedgerFile {
         reading: &Reading<'_>,
         visit: RowVisitor<'_, E>,
     ) -> Result<(), E> {
-        let lines = text::lines(&self.file, self.encoding).map_err(unreadable)?;
+        self.each_in(0..u64::MAX, reading, visit)
+    }
+
+    /// `bytes` begins at the start of the file or of a row. Lines are numbered right only from the former.
+    fn each_in<E: From<InputError>>(
+        &self,
+        bytes: Range<u64>,
+        reading: &Reading<'_>,
+        visit: RowVisitor<'_, E>,
+    ) -> Result<(), E> {
+        let has_headings = bytes.start == 0;
+        let lines = text::lines(&self.file, bytes, self.encoding).map_err(unreadable)?;
         match &self.layout {
             Layout::Empty => Ok(()),
-            Layout::Table(header) => header.each(lines, reading, visit),
+            Layout::Table(header) => header.each(lines, has_headings, reading, visit),
             Layout::JsonLines => json::each_line(lines, reading, visit),
             Layout::JsonObjects => json::each_object(lines, reading, visit),
         }
@@ -124,7 +138,7 @@ fn layout_of(
     reading: &Reading<'_>,
 ) -> Result<Layout, InputError> {
     const ROOM_FOR_A_TITLE: usize = 50;
-    let numbered = (1..).zip(text::lines(file, encoding).map_err(unreadable)?.lines());
+    let numbered = (1..).zip(text::lines(file, 0..u64::MAX, encoding).map_err(unreadable)?.lines());
     let filled =
         numbered.filter(|(_, line)| !line.as_ref().is_ok_and(|line| line.trim().is_empty()));
     let head: Vec<(u64, String)> = filled

@@ -74,10 +74,11 @@ impl Header {
     pub fn each<E: From<InputError>>(
         &self,
         mut text: impl BufRead,
+        has_headings: bool,
         reading: &Reading<'_>,
         visit: RowVisitor<'_, E>,
     ) -> Result<(), E> {
-        for _ in 0..self.line {
+        for _ in 0..if has_headings { self.line } else { 0 } {
             text.skip_until(b'\n').map_err(unreadable)?;
         }
         let mut reader = reader(self.separator, text.chain(END.as_bytes()));

@@ -1,7 +1,8 @@
 //! A file of any size and encoding, as UTF-8 whose every line ends with `\n`.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -35,9 +36,14 @@ pub fn encoding_of(mut file: &File) -> Result<&'static Encoding, InputError> {
     Ok(text::detect_encoding(&bytes))
 }
 
-/// Reads from the start. A byte that the encoding lacks becomes U+FFFD.
-pub fn lines(mut file: &File, encoding: &'static Encoding) -> io::Result<impl BufRead> {
-    file.rewind()?;
+/// A byte that the encoding lacks becomes U+FFFD.
+pub fn lines(
+    mut file: &File,
+    bytes: Range<u64>,
+    encoding: &'static Encoding,
+) -> io::Result<impl BufRead> {
+    file.seek(SeekFrom::Start(bytes.start))?;
+    let file = file.take(bytes.end - bytes.start);
     let decoded =
         DecodeReaderBytesBuilder::new().encoding(Some(encoding)).strip_bom(true).build(file);
     let plain = Newlines { inner: decoded, after_return: false, line_length: 0 };

@@ -5,6 +5,7 @@ mod chains;
 mod fleet;
 mod moving;
 mod outages;
+mod publishing;
 mod queue;
 
 use std::ops::Deref;

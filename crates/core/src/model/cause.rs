@@ -33,6 +33,7 @@ crate::word_enum! {
         Pool = "pool",
         Quota = "quota",
         NoCard = "no_card",
+        Ledger = "ledger",
         Verify = "verify",
         Timeout = "timeout",
         Idle = "idle",
@@ -221,6 +222,8 @@ pub enum Cause {
     },
     /// With the quota's account of its cards.
     NoCard(String),
+    /// With why the user's own ledger cannot be read.
+    Ledger(String),
     /// With the error's message.
     Config(String),
     Removed,
@@ -323,6 +326,7 @@ impl Cause {
             Self::NoRoom(_) | Self::Reserved { .. } => Reason::Quota,
             Self::OthersTurn { .. } => Reason::Quota,
             Self::NoCard(_) => Reason::NoCard,
+            Self::Ledger(_) => Reason::Ledger,
             Self::Config(_) => Reason::Config,
             Self::Removed => Reason::Removed,
             Self::Cancelled => Reason::Cancelled,

@@ -275,7 +275,7 @@ pub fn exit_status(runs: &[Run], skip_exit: u8, names_a_card: bool) -> u8 {
         (Outcome::Succeeded, _) => 0,
         (Outcome::Skipped, Some(Reason::Quota | Reason::NoCard)) if names_a_card => 3,
         (Outcome::Skipped | Outcome::Missed, _) => skip_exit,
-        (_, Some(Reason::Config)) => 2,
+        (_, Some(Reason::Config | Reason::Ledger)) => 2,
         (Outcome::Deferred, _) => Exit::TRY_LATER.code(),
         (_, Some(Reason::Verify | Reason::Agent | Reason::Auth)) => 1,
         _ => run.exit_code.filter(|code| *code != 0).unwrap_or(1),

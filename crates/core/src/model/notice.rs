@@ -21,6 +21,10 @@ crate::word_enum! {
 /// Two machines use one host name in a shared store.
 HostClash = "host_clash",
         BrokenEdit = "broken_edit",
+        /// The user's own ledger cannot be read.
+        Ledger = "ledger",
+        /// The ledger's rows have taken a period past its limit.
+        OverLimit = "over_limit",
         Failed = "failed",
         TimedOut = "timed_out",
         Interrupted = "interrupted",

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::claims::Claims;
 use crate::model::duration::{DAY, SECOND};
+use crate::model::live_ledger::LiveLedger;
 use crate::model::name::PoolName;
 use crate::model::notice::Audience;
 use crate::model::quota::Quotas;
@@ -25,6 +26,8 @@ pub struct Policy {
     /// How long history and logs are kept.
     pub keep: Duration,
     pub audience: Audience,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ledger: Option<LiveLedger>,
 }
 
 impl Default for Policy {
@@ -37,6 +40,7 @@ impl Default for Policy {
             catch_up_gap: 5 * SECOND,
             keep: 90 * DAY,
             audience: Audience::default(),
+            ledger: None,
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::model::run::{Origin, Outcome, Run};
 use crate::ports::ledger::CardQuery;
 use crate::ports::records::{EventKind, Filter};
 use crate::ports::transaction::Transaction;
-use crate::quota::{self, CardRef};
+use crate::quota::{self, CardRef, Need};
 
 /// So many overlap skips in a row mean that a run is stuck, or that its schedule is too tight.
 const OVERLAPS: u32 = 3;
@@ -206,6 +206,18 @@ pub(crate) fn of_event(
     }
 }
 
+/// Raises what reading the user's own ledger has found. Each period is reported over its limit once.
+pub(crate) fn of_ledger(txn: &mut Transaction<'_>) -> StoreResult<()> {
+    for notice in std::mem::take(&mut txn.notices) {
+        match notice.kind {
+            Kind::Recovered => recover(txn, notice)?,
+            Kind::OverLimit if txn.tx.streak(&notice.topic)?.is_some() => {}
+            _ => raise(txn, notice)?,
+        }
+    }
+    Ok(())
+}
+
 /// Reports that a broken edit has been fixed, if there was one. A daemon may also load its last
 /// good copy, so a load alone does not show that.
 pub fn file_in_force(txn: &mut Transaction<'_>) -> StoreResult<()> {
@@ -254,8 +266,10 @@ pub fn stranded(txn: &mut Transaction<'_>, run: &Run, text: String) -> StoreResu
     }
 }
 
-/// [`quota::sweep`], with a notice for each card that it overtakes. Gives the same as sentences.
+/// Counts the ledger's new rows, and then does [`quota::sweep`], with a notice for each card that it
+/// overtakes. Gives the news as sentences.
 pub fn sweep_cards(txn: &mut Transaction<'_>) -> CoreResult<Vec<String>> {
+    quota::follow_ledger_for_all(txn, |name| Need::Upkeep(name))?;
     let swept = quota::sweep(txn.tx, &txn.policy.quotas)?;
     let unknown =
         |card: &CardRef| about_card(txn, &card.quota, &card.id, "it was started and never settled");
@@ -268,7 +282,8 @@ pub fn sweep_cards(txn: &mut Transaction<'_>) -> CoreResult<Vec<String>> {
     };
     let notices: Vec<_> =
         swept.unknown.iter().map(unknown).chain(swept.expired.iter().map(expired)).collect();
-    let sentences = notices.iter().map(|notice| notice.text.clone()).collect();
+    let of_ledger = txn.notices.iter().filter(|notice| notice.kind != Kind::OverLimit);
+    let sentences = of_ledger.chain(&notices).map(|notice| notice.text.clone()).collect();
     raise_together(txn, notices)?;
     Ok(sentences)
 }

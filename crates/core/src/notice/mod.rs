@@ -16,7 +16,7 @@ pub use self::events::{
     file_in_force, host_clash, is_tried_again, stalled_daemon, store_replaced, stranded,
     sweep_cards,
 };
-pub(crate) use self::events::{is_third_overlap, of_event, of_runs};
+pub(crate) use self::events::{is_third_overlap, of_event, of_ledger, of_runs};
 pub(crate) use self::folding::rename_topics;
 use crate::ports::locks::Lock;
 

@@ -1,11 +1,14 @@
 //! The rows that the quota rules read and write.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use jiff::civil::Date;
 
 use crate::model::amount::{Cost, Measure};
 use crate::model::card::{Card, CardData, Move, Source};
 use crate::model::error::StoreResult;
+use crate::model::input::InputError;
 use crate::model::name::{Account, CardId, JobName, QuotaName, QuotaRef};
 use crate::model::period::Period;
 use crate::model::zone::Zone;
@@ -77,6 +80,15 @@ pub struct StoredData {
     pub current: CardData,
 }
 
+/// How far the user's own ledger has been read for one quota.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct LedgerRead {
+    /// What decided the meaning of its rows. After a change, the file is read from its start.
+    pub settings: String,
+    pub bookmark: Option<String>,
+    pub problem: Option<InputError>,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum UseQuery<'a> {
     Named(&'a str),
@@ -95,12 +107,18 @@ pub enum UseQuery<'a> {
     ContradictedUpTo(Timestamp),
     /// Rows that have a source, and an id apart from it.
     WithIdAndSource,
+    /// Those of them that have this source.
+    Sourced(&'a str),
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum CardQuery<'a> {
     All,
     Named(&'a CardId),
+    /// Those that have this as their id or their source.
+    KnownAs(&'a str),
+    /// One card, if there is any.
+    Any,
     /// Those that are waiting or unsettled.
     Open,
     Unsettled,
@@ -177,6 +195,15 @@ pub trait Ledger: Fleet {
     /// The stories of the open cards that were last booked after `instant`, each in order.
     fn stories_booked_after(&mut self, to: &QuotaRef, instant: Timestamp)
     -> StoreResult<Vec<Move>>;
+
+    /// The reads of one file, which `reader` names.
+    fn ledger_reads(&mut self, reader: &str) -> StoreResult<BTreeMap<QuotaName, LedgerRead>>;
+    fn put_ledger_read(
+        &mut self,
+        reader: &str,
+        quota: &QuotaName,
+        read: &LedgerRead,
+    ) -> StoreResult<()>;
 
     /// Drops the stories of the cards that ended before `before`.
     fn drop_stories(&mut self, to: &QuotaRef, before: Timestamp) -> StoreResult<u64>;

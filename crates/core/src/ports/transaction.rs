@@ -13,10 +13,13 @@ use crate::model::error::CoreResult;
 use crate::model::error::StoreResult;
 use crate::model::input::InputError;
 use crate::model::job::Job;
+use crate::model::live_ledger::{Scan, Scanned};
 use crate::model::name::HostName;
+use crate::model::notice::Notice;
 use crate::model::policy::Policy;
 use crate::model::process::{Liveness, ProcessId};
 use crate::model::queue::RequestId;
+use crate::model::record::Record;
 use crate::model::run::{Outcome, Run};
 use crate::ports::locks::Lock;
 use crate::ports::records::{Event, EventKind, Tx};
@@ -106,6 +109,15 @@ pub trait Machine {
         Err(InputError::new(format!("this machine has no request {request}")).into())
     }
 
+    /// Gives `take` the new posts in the user's own ledger. An input error from it makes a bad row.
+    fn scan_ledger(
+        &self,
+        _: &Scan<'_>,
+        _take: &mut dyn FnMut(Record) -> CoreResult<()>,
+    ) -> StoreResult<Scanned> {
+        Ok(Scanned::default())
+    }
+
     /// Tells a waiting supervisor or a daemon to look again.
     fn nudge(&self, supervisor: &ProcessId);
     fn nudge_daemon(&self);
@@ -125,6 +137,8 @@ pub struct Transaction<'a> {
     /// The runs that it has ended, if they may raise notices.
     pub(crate) ended: Vec<Run>,
     pub(crate) events: Vec<(EventKind, String)>,
+    /// About the user's own ledger. They are raised last, when no other lock is still to be taken.
+    pub(crate) notices: Vec<Notice>,
 }
 
 /// Runs `work`, which only reads, and holds up no writer.
@@ -157,6 +171,7 @@ impl<'a> Transaction<'a> {
             wakes_daemon: false,
             ended: Vec::new(),
             events: Vec::new(),
+            notices: Vec::new(),
         })
     }
 

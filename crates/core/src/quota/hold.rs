@@ -6,11 +6,11 @@ use jiff::Timestamp;
 
 use super::account_ledger::{AccountLedger, Entry};
 use super::locked::LockedQuota;
-use super::record::When;
 use crate::model::clock::after;
 use crate::model::error::{CoreError, CoreResult};
 use crate::model::name::QuotaRef;
 use crate::model::quota::Quotas;
+use crate::model::record::When;
 use crate::model::reset::Reset;
 use crate::model::zone::Zone;
 use crate::ports::ledger::{Hold, Ledger};

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::Refusal;
-use super::account_ledger::AccountLedger;
+use super::account_ledger::{AccountLedger, Entry};
 use super::locked::LockedQuota;
 use crate::model::card::{Card, CardData, CardView, Source, State, Step};
 use crate::model::error::CoreResult;
@@ -12,6 +12,8 @@ use crate::model::name::{CardId, QuotaRef};
 use crate::model::quota::Quotas;
 use crate::model::text;
 use crate::ports::ledger::{CardQuery, Ledger, StoredData, UseQuery};
+
+const IN_THE_LEDGER: &str = "the ledger has its post";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
@@ -102,10 +104,13 @@ pub fn set_card_source(
     let locked = LockedQuota::open(tx, quotas, &to.quota)?;
     let mut ledger = AccountLedger::without_cards(tx, &locked, to)?;
     let Some(index) = ledger.find(tx, id)? else { return Ok(()) };
-    if ledger.entries[index].card.run == Some(run) && ledger.take_source(tx, index, source)? {
+    if ledger.entries[index].card.run == Some(run) && ledger.take_source(index, source) {
         ledger.entries[index].tell(locked.now, format!("given its source by run {run}"));
         ledger.save(tx)?;
         ledger.write_use(tx, index)?;
+        if ledger.drop_twin(tx, index)? {
+            ledger.advance(tx, index, Step::Finish, IN_THE_LEDGER)?;
+        }
     }
     Ok(())
 }
@@ -198,23 +203,56 @@ impl AccountLedger<'_> {
     }
 
     /// Gives the card its source, in memory, and says whether that is a change.
-    fn take_source(
+    fn take_source(&mut self, index: usize, source: &Source) -> bool {
+        self.entries[index].card.source.replace(source.clone()).as_ref() != Some(source)
+    }
+
+    /// The user's ledger may have been read between the post and the call that gives its source. This
+    /// drops the use of that row, and brings back the cards that it moved. Says whether there was one.
+    fn drop_twin(&self, tx: &mut dyn Ledger, index: usize) -> CoreResult<bool> {
+        let card = &self.entries[index].card;
+        let Some(source) = &card.source else { return Ok(false) };
+        let mut rows = tx.uses(&self.to, UseQuery::Named(source.as_str()))?;
+        rows.extend(tx.uses(&self.to, UseQuery::Sourced(source.as_str()))?);
+        for row in rows {
+            // Other posts may share a source, such as the name of a script.
+            let is_twin = row.id == source.as_str() && row.source.as_ref() == Some(source)
+                || card.started_at.is_some_and(|start| row.noted_at >= start);
+            let named = tx.cards(&self.to, CardQuery::KnownAs(&row.id))?;
+            if is_twin && named.iter().all(|card| card.id.as_str() != row.id) {
+                tx.drop_use(&self.to, &row.id)?;
+                let free = |entry: &mut Entry| {
+                    if entry.card.booked_at >= row.noted_at {
+                        entry.freed = Some("a post had been counted twice");
+                    }
+                };
+                Self::open_with(tx, self.locked, &self.to, free)?.save(tx)?;
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The user's own ledger has the card's post, made `at`.
+    pub(super) fn note_post(
         &mut self,
         tx: &mut dyn Ledger,
-        index: usize,
-        source: &Source,
-    ) -> CoreResult<bool> {
-        let card = &mut self.entries[index].card;
-        if card.source.replace(source.clone()).as_ref() == Some(source) {
-            return Ok(false);
+        id: &CardId,
+        at: Timestamp,
+        source: Option<Source>,
+    ) -> CoreResult<()> {
+        let (locked, index) = (self.locked, self.require(tx, id)?);
+        let entry = &mut self.entries[index];
+        if entry.card.state == State::Done {
+            return Ok(());
         }
-        // The user's ledger may have been imported between the post and this call.
-        let imported = tx.uses(&self.to, UseQuery::Named(source.as_str()))?.pop();
-        let is_twin = imported.is_some_and(|row| row.source.as_ref() == Some(source));
-        if is_twin && card.id.as_str() != source.as_str() {
-            tx.drop_use(&self.to, source.as_str())?;
+        if !entry.card.state.is_spent() {
+            (entry.card.started_at, entry.card.date) = (Some(at), locked.calendar.date_of(at));
         }
-        Ok(true)
+        entry.card.source = entry.card.source.take().or(source);
+        entry.step(Step::Vouch, locked.now, IN_THE_LEDGER);
+        self.save(tx)?;
+        self.write_use(tx, index)
     }
 
     fn finish(
@@ -225,15 +263,19 @@ impl AccountLedger<'_> {
         force: bool,
         why: &str,
     ) -> CoreResult<bool> {
-        let is_new = source.map_or(Ok(false), |source| self.take_source(tx, index, source))?;
+        let is_new = source.is_some_and(|source| self.take_source(index, source));
         let entry = &mut self.entries[index];
         if entry.card.state != State::Done {
-            return self.advance(tx, index, if force { Step::Vouch } else { Step::Finish }, why);
-        }
-        if is_new {
+            if !self.advance(tx, index, if force { Step::Vouch } else { Step::Finish }, why)? {
+                return Ok(false);
+            }
+        } else if is_new {
             entry.tell(self.locked.now, format!("given its source {why}"));
             self.save(tx)?;
             self.write_use(tx, index)?;
+        }
+        if is_new {
+            self.drop_twin(tx, index)?;
         }
         Ok(true)
     }

@@ -9,15 +9,16 @@ mod allowance;
 mod booking;
 mod drafts;
 mod due;
+mod excess;
 mod hold;
 mod life;
+mod live;
 mod locked;
 mod moving;
 mod obstacle;
 mod outlook;
 mod rebook;
 mod record;
-
 mod runs;
 mod settlement;
 mod timeline;
@@ -30,13 +31,15 @@ use jiff::Timestamp;
 pub use self::allowance::{Allowance, allowances};
 pub use self::booking::{Booked, Mismatch, Request, add_card};
 pub use self::drafts::{Claim, claim_draft, is_draft, next_draft, release_draft};
+pub use self::excess::Excess;
 pub use self::hold::{
     Held, Until, end_agent_hold, extend_hold, held_until, hold, hold_for_agent, own_hold,
 };
 pub use self::life::{Change, Changed, change_card, set_card_source};
+pub use self::live::{LedgerState, Need, follow_ledger, follow_ledger_for_all, ledger_state};
 pub use self::moving::{Moved, Rebooking, move_card};
 pub use self::outlook::{Day, Outlook, Story, list_cards, outlook, show_card};
-pub use self::record::{Exported, Importer, Namesake, Record, Recorded, When, export};
+pub use self::record::{Exported, Importer, Namesake, Recorded, export};
 pub use self::runs::{
     CardRef, NextCard, Settlement, charge, next_card, next_room, room, settle_card, start_card,
     unknown_card,
@@ -45,6 +48,7 @@ pub use self::settlement::{raise_reservations, refund, settle_cost};
 pub use self::upkeep::{Swept, prune, sweep};
 pub use self::wanted::Wanted;
 use crate::model::card::Move;
+pub use crate::model::record::{Record, When};
 
 /// Why there is no room now.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,5 +1,7 @@
 //! Booking a waiting card again, because a person says so.
 
+use std::collections::HashMap;
+
 use jiff::Timestamp;
 use jiff::civil::Date;
 
@@ -63,7 +65,8 @@ pub fn move_card(
         Ok(opening) => opening,
         Err(refusal) => return Ok(Err(refusal)),
     };
-    let before: Vec<_> = others().map(|it| (it.card.clone(), it.placed.is_some())).collect();
+    let before: HashMap<_, _> =
+        others().map(|it| (it.card.id.clone(), (it.card.date, it.placed.is_some()))).collect();
 
     let mut turns = ledger.next_turn()..;
     let why = rebooking.story(card.date, passed_over.as_deref());
@@ -74,26 +77,34 @@ pub fn move_card(
     entry.tell(locked.now, why);
     let sliding = ledger.entries.iter_mut().filter(|it| it.card.id != *id && gives_way(it));
     for (entry, turn) in sliding.zip(turns) {
-        let date = entry.card.date;
         entry.book(&locked, entry.card.at.max(at), turn);
-        if entry.card.date != date {
-            entry.tell(locked.now, format!("moved from {date}: card {id} was put first"));
-        }
     }
     ledger.entries.sort_by_key(|entry| (entry.card.at, entry.card.turn));
     let unsettled = ledger.entries.iter().filter(|entry| entry.card.state.is_unsettled());
     ledger.timeline = with_cards(real_use, &locked, unsettled);
     ledger.rebook();
 
-    let find = |id: &CardId| ledger.entries.iter().find(|entry| entry.card.id == *id);
-    let had_room = before.iter().filter(|(_, had_room)| *had_room).map(|(card, _)| &card.id);
-    if let Some(stranded) = had_room.chain([id]).filter_map(find).find(|it| it.placed.is_none()) {
+    let needs_room =
+        |entry: &&Entry| before.get(&entry.card.id).is_none_or(|(_, had_room)| *had_room);
+    if let Some(stranded) = ledger.entries.iter().filter(needs_room).find(|it| it.placed.is_none())
+    {
         let Card { id: other, date, .. } = &stranded.card;
         let message = format!("card {id} is not moved: card {other} would have no room on {date}");
         return Ok(Err(Refusal::firm(message)));
     }
-    let has_slid = |card: &Card| find(&card.id).is_some_and(|now| now.card.date > card.date);
-    let slid = before.iter().filter(|(card, _)| has_slid(card)).count();
+    let mut slid = 0;
+    for entry in &mut ledger.entries {
+        let Some((was, _)) = before.get(&entry.card.id).filter(|it| it.0 < entry.card.date) else {
+            continue;
+        };
+        let why = format!("moved from {was}: card {id} was put first");
+        // Booking it again may have told of the same move, as of one to a date that was full.
+        match entry.news.last_mut().filter(|line| line.date == entry.card.date) {
+            Some(line) => line.why = why,
+            None => entry.tell(locked.now, why),
+        }
+        slid += 1;
+    }
     ledger.save(tx)?;
     let index = ledger.require(tx, id)?;
     let booked = Booked::new(&locked, ledger.view(tx, index)?, passed_over);

@@ -152,7 +152,12 @@ fn fullness(tally: Tally, limit: u64) -> &'static str {
     if tally.total() < limit { "too full" } else { "full" }
 }
 
-fn period_name(unit: Unit, period: Period, calendar: &Calendar, now: Timestamp) -> String {
+pub(super) fn period_name(
+    unit: Unit,
+    period: Period,
+    calendar: &Calendar,
+    now: Timestamp,
+) -> String {
     let date = calendar.date_of(period.start);
     match unit {
         Unit::Minute | Unit::Hour => {

@@ -2,37 +2,28 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use jiff::civil::{Date, DateTime, Time};
+use jiff::civil::Date;
 use jiff::{Timestamp, ToSpan};
 
 use super::account_ledger::AccountLedger;
 use super::locked::{LockedQuota, mixed_forms};
 use super::outlook::select;
 use crate::model::amount::Cost;
-use crate::model::card::{Source, State};
+use crate::model::card::{Card, Source, State};
 use crate::model::clock::after;
 use crate::model::duration::DAY;
 use crate::model::error::{CoreError, CoreResult};
 use crate::model::input::InputError;
 use crate::model::name::{CardId, QuotaName, QuotaRef};
 use crate::model::quota::Quotas;
+use crate::model::record::{Record, When};
 use crate::model::zone::Zone;
 use crate::ports::ledger::{CardQuery, Ledger, Use, UseQuery};
 
 /// Rows are written, and read, this many at a time.
 const BATCH: usize = 2000;
-
-/// A time as a ledger or a person gives it. Without an offset it is in the quota's zone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum When {
-    Instant(Timestamp),
-    Civil(DateTime),
-    Date(Date),
-    /// The date so many days from the quota's today.
-    FromToday(i8),
-    /// The last time that the quota's clock showed this.
-    Last(Time),
-}
+/// Up to this many records of an account are looked up one by one. For more, all names are loaded.
+const FEW: u64 = 50;
 
 impl When {
     /// In whole microseconds. A date stands for its first instant.
@@ -50,17 +41,6 @@ impl When {
         };
         Timestamp::from_microsecond(instant.as_microsecond()).unwrap_or(instant)
     }
-}
-
-/// One use made elsewhere. It needs an id or a source, by which it is known if it comes again.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Record {
-    pub to: QuotaRef,
-    pub id: Option<CardId>,
-    pub source: Option<Source>,
-    /// Now, if there is none.
-    pub when: Option<When>,
-    pub cost: Cost,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -92,6 +72,7 @@ impl Recorded {
         locked: &LockedQuota,
         to: &QuotaRef,
         uses: &[Use],
+        is_live: bool,
     ) -> CoreResult<()> {
         let added = tx.add_uses(to, uses)?;
         self.added += added;
@@ -101,7 +82,10 @@ impl Recorded {
             let date = locked.calendar.date_of(row.at);
             let known = tx.uses(to, UseQuery::Named(&row.id))?.pop();
             let known_for = known.map_or(date, |known| locked.calendar.date_of(known.at));
-            if known_for != date {
+            if known_for != date && is_live {
+                let again = Use { id: format!("{}@{date}", row.id), ..row.clone() };
+                self.added += tx.add_uses(to, &[again])?;
+            } else if known_for != date {
                 let (to, name) = (to.clone(), row.id.clone());
                 self.namesakes.push(Namesake { to, name, date, known_for });
             }
@@ -115,14 +99,17 @@ pub struct Importer<'a> {
     quotas: &'a Quotas,
     locked_quotas: BTreeMap<QuotaName, LockedQuota<'a>>,
     accounts: BTreeMap<QuotaRef, Intake>,
+    is_live: bool,
     offered: u64,
     outcome: Recorded,
 }
 
+#[derive(Default)]
 struct Intake {
+    records: u64,
     /// Every card, by its id and by its source.
-    cards: HashMap<String, (CardId, State)>,
-    /// The sources of use that has an id as well. Read when a record first comes without an id.
+    cards: Option<HashMap<String, (CardId, State)>>,
+    /// The sources of use that has an id as well.
     sources: Option<HashSet<String>>,
     pending: Vec<Use>,
 }
@@ -140,25 +127,28 @@ impl<'a> Importer<'a> {
             quotas,
             locked_quotas,
             accounts: BTreeMap::new(),
+            is_live: false,
             offered: 0,
             outcome: Recorded::default(),
         })
     }
 
+    /// A live ledger is read with nobody there to heed a warning, so it errs towards fewer posts: a
+    /// card that a row names is done, and a name that comes again on another date counts again.
+    pub(super) fn of_live_ledger(self) -> Self {
+        Self { is_live: true, ..self }
+    }
+
+    /// Refuses what [`Self::add`] would, and adds nothing.
+    pub(super) fn check(&self, record: &Record) -> CoreResult<()> {
+        resolve(record, locked_for(&self.locked_quotas, &record.to)?, self.quotas).map(drop)
+    }
+
     /// After an input error the importer can go on, so that every bad record can be named.
     pub fn add(&mut self, tx: &mut dyn Ledger, record: Record) -> CoreResult<()> {
-        let Record { to, id, source, when, cost } = record;
-        let locked = self.locked_quotas.get(&to.quota).ok_or_else(|| {
-            InputError::new(format!("the quota `{}` was not expected", to.quota))
-                .with_hint("import the file again when nothing is writing to it")
-        })?;
-        let at = instant_of(when, locked)?;
-        let cost = self.quotas.cost(&to.quota, cost)?;
-        let names = [id.as_ref().map(CardId::as_str), source.as_ref().map(Source::as_str)];
-        let id = names.into_iter().flatten().next().map(str::to_owned).ok_or_else(|| {
-            InputError::new("there is neither an id nor a source")
-                .with_hint("give one, so that importing again adds nothing twice")
-        })?;
+        let locked = locked_for(&self.locked_quotas, &record.to)?;
+        let (id, at, cost) = resolve(&record, locked, self.quotas)?;
+        let Record { to, id: own_id, source, when, .. } = record;
         let intake = match self.accounts.get_mut(&to) {
             Some(intake) => intake,
             None => {
@@ -172,14 +162,25 @@ impl<'a> Importer<'a> {
             }
         };
         self.offered += 1;
-        if let Some((id, state)) = names.iter().flatten().find_map(|name| intake.cards.get(*name)) {
-            if !matches!(state, State::Done | State::Started) {
-                self.outcome.doubtful.push((to, id.clone(), *state));
+        intake.records += 1;
+        let card = match (intake.card(tx, &to, &id)?, &source) {
+            (None, Some(source)) if source.as_str() != id => {
+                intake.card(tx, &to, source.as_str())?
             }
-            return Ok(());
-        }
-        if names[0].is_none() && intake.has_source(tx, &to, &id)? {
-            return Ok(());
+            (card, _) => card,
+        };
+        match card {
+            Some((_, State::Done)) => return Ok(()),
+            Some((card, _)) if self.is_live => {
+                return AccountLedger::open(tx, locked, &to)?.note_post(tx, &card, at, source);
+            }
+            Some((_, State::Started)) => return Ok(()),
+            Some((card, state)) => {
+                self.outcome.doubtful.push((to, card, state));
+                return Ok(());
+            }
+            None if own_id.is_none() && intake.has_source(tx, &to, &id)? => return Ok(()),
+            None => {}
         }
         // A time that the record gives whole does not depend on this clock.
         let is_by_clock = matches!(when, None | Some(When::FromToday(_) | When::Last(_)));
@@ -194,7 +195,8 @@ impl<'a> Importer<'a> {
             misdated,
         });
         if intake.pending.len() >= BATCH {
-            self.outcome.write(tx, locked, &to, &std::mem::take(&mut intake.pending))?;
+            let batch = std::mem::take(&mut intake.pending);
+            self.outcome.write(tx, locked, &to, &batch, self.is_live)?;
         }
         Ok(())
     }
@@ -203,7 +205,7 @@ impl<'a> Importer<'a> {
     pub fn finish(mut self, tx: &mut dyn Ledger) -> CoreResult<Recorded> {
         for locked in self.locked_quotas.values() {
             for (to, intake) in accounts_of(&self.accounts, &locked.name) {
-                self.outcome.write(tx, locked, to, &intake.pending)?;
+                self.outcome.write(tx, locked, to, &intake.pending, self.is_live)?;
                 let mut ledger = AccountLedger::open(tx, locked, to)?;
                 let waiting = ledger.entries.iter().filter(|entry| entry.card.state.is_waiting());
                 self.outcome.moved += waiting.filter(|entry| !entry.news.is_empty()).count() as u64;
@@ -227,22 +229,67 @@ impl Intake {
     fn open(tx: &mut dyn Ledger, locked: &LockedQuota, to: &QuotaRef) -> CoreResult<Self> {
         locked.check_form(tx, to)?;
         AccountLedger::open(tx, locked, to)?.save(tx)?;
-        let mut cards = HashMap::new();
-        for card in tx.cards(to, CardQuery::All)? {
-            let known_as = (card.id.clone(), card.state);
-            cards.extend(card.source.map(|source| (source.as_str().to_owned(), known_as.clone())));
-            cards.insert(card.id.to_string(), known_as);
+        Ok(Self::default())
+    }
+
+    /// The card that has `name` as its id or its source.
+    fn card(
+        &mut self,
+        tx: &mut dyn Ledger,
+        to: &QuotaRef,
+        name: &str,
+    ) -> CoreResult<Option<(CardId, State)>> {
+        if self.records <= FEW {
+            let found = tx.cards(to, CardQuery::KnownAs(name))?.into_iter().next();
+            return Ok(found.map(|card| (card.id, card.state)));
         }
-        Ok(Self { cards, sources: None, pending: Vec::new() })
+        if self.cards.is_none() {
+            let all = tx.cards(to, CardQuery::All)?;
+            let entry = |name: String, card: &Card| (name, (card.id.clone(), card.state));
+            let by_source =
+                all.iter().filter_map(|it| Some(entry(it.source.as_ref()?.to_string(), it)));
+            let by_id = all.iter().map(|it| entry(it.id.to_string(), it));
+            self.cards = Some(by_source.chain(by_id).collect());
+        }
+        Ok(self.cards.as_ref().and_then(|cards| cards.get(name)).cloned())
     }
 
     fn has_source(&mut self, tx: &mut dyn Ledger, to: &QuotaRef, name: &str) -> CoreResult<bool> {
+        if self.records <= FEW {
+            return Ok(!tx.uses(to, UseQuery::Sourced(name))?.is_empty());
+        }
         if self.sources.is_none() {
             let uses = tx.uses(to, UseQuery::WithIdAndSource)?.into_iter();
             self.sources = Some(uses.filter_map(|row| Some(row.source?.to_string())).collect());
         }
         Ok(self.sources.as_ref().is_some_and(|sources| sources.contains(name)))
     }
+}
+
+/// The name that a record is known by, its instant and its cost.
+fn resolve(
+    record: &Record,
+    locked: &LockedQuota,
+    quotas: &Quotas,
+) -> CoreResult<(String, Timestamp, Cost)> {
+    let at = instant_of(record.when, locked)?;
+    let cost = quotas.cost(&record.to.quota, record.cost)?;
+    let id = record.id.as_ref().map(CardId::to_string);
+    let name = id.or(record.source.as_ref().map(Source::to_string)).ok_or_else(|| {
+        InputError::new("there is neither an id nor a source")
+            .with_hint("give one, so that importing again adds nothing twice")
+    })?;
+    Ok((name, at, cost))
+}
+
+fn locked_for<'l, 'a>(
+    locked_quotas: &'l BTreeMap<QuotaName, LockedQuota<'a>>,
+    to: &QuotaRef,
+) -> Result<&'l LockedQuota<'a>, InputError> {
+    locked_quotas.get(&to.quota).ok_or_else(|| {
+        InputError::new(format!("the quota `{}` was not expected", to.quota))
+            .with_hint("import the file again when nothing is writing to it")
+    })
 }
 
 fn instant_of(when: Option<When>, locked: &LockedQuota) -> Result<Timestamp, InputError> {

@@ -12,13 +12,14 @@ use crate::model::cause::{Reason, RunId};
 use crate::model::clock::{before, between};
 use crate::model::duration::rough;
 use crate::model::error::StoreResult;
-use crate::model::name::JobName;
+use crate::model::name::{JobName, QuotaName};
 use crate::model::run::{Origin, Outcome, Run};
-use crate::model::text::{counted, printable};
+use crate::model::text::{counted, listed, printable};
 use crate::notice::delivery::Backlog;
 use crate::notice::staleness::{self, Freshness};
 use crate::notice::{is_third_overlap, starvation};
 use crate::ports::transaction::Transaction;
+use crate::quota::{Excess, LedgerState};
 
 /// A live daemon claims a slot at once. After this long it is not merely busy.
 const UNCLAIMED: Duration = Duration::from_secs(10);
@@ -46,6 +47,8 @@ crate::word_enum! {
         Stranded = "stranded",
         /// An agent has a bad login, or no credit.
         Auth = "auth",
+        /// The user's own ledger cannot be read.
+        Ledger = "ledger",
         UnknownCard = "unknown_card",
         Undelivered = "undelivered",
         Failed = "failed",
@@ -53,6 +56,8 @@ crate::word_enum! {
         Stale = "stale",
         /// A quota keeps a job from starting, slot after slot.
         Starved = "starved",
+        /// The ledger's rows have taken a period past its limit.
+        OverLimit = "over_limit",
         ExpiredCard = "expired_card",
         Missed = "missed",
         Overlap = "overlap",
@@ -102,6 +107,7 @@ pub(super) fn gather(
     }
     concerns.extend(overview.backlogs.iter().filter_map(|it| undelivered(scene, it, txn.now)));
     concerns.extend(overview.agents.iter().filter_map(|it| bad_login(it.bad_login.as_ref()?)));
+    concerns.extend(of_ledger(&overview.ledger));
     for outlook in &overview.quotas {
         let quota = outlook.quota.to_string();
         concerns.extend(outlook.unknown.iter().map(|card| {
@@ -221,6 +227,19 @@ fn broken_edit(scene: &Scene<'_>, overview: &Overview) -> Option<Concern> {
         false => format!("the jobs file cannot be used: {problem}"),
     };
     Some(Concern::error(Topic::BrokenEdit, message, "`offpeak check` shows each error"))
+}
+
+fn of_ledger(LedgerState { problems, excesses }: &LedgerState) -> impl Iterator<Item = Concern> {
+    let problems = problems.iter().map(|(problem, quotas)| {
+        let quotas = listed(quotas.iter().map(QuotaName::as_str));
+        let message =
+            format!("nothing of {quotas} is booked or started: {}", printable(&problem.message));
+        Concern::error(Topic::Ledger, message, problem.hint.as_deref().unwrap_or("mend the ledger"))
+    });
+    problems.chain(excesses.iter().map(|excess| Concern {
+        level: Level::Warning,
+        ..Concern::error(Topic::OverLimit, excess.to_string(), Excess::NEXT_STEP)
+    }))
 }
 
 fn of_fleet(txn: &mut Transaction<'_>) -> StoreResult<Vec<Concern>> {

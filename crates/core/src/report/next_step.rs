@@ -129,6 +129,9 @@ pub fn after_run(run: &Run, job: Option<&Job>) -> Option<String> {
             key("resumes", None)
         ),
         Reason::Auth => return log_in(run),
+        Reason::Ledger => {
+            format!("mend the ledger, which `offpeak check` reads too; then `offpeak retry {name}`")
+        }
         Reason::NoCard => "`offpeak card list` shows what is booked; `card add` books more".into(),
         Reason::Verify
             if matches!(run.cause, Some(Cause::Exited { verify: Some(Exit::TimedOut), .. })) =>

@@ -21,7 +21,7 @@ use crate::model::run::{Origin, Outcome, Run};
 use crate::notice::delivery::{self, Backlog};
 use crate::ports::records::{Filter, Pause};
 use crate::ports::transaction::Transaction;
-use crate::quota::{self, Outlook};
+use crate::quota::{self, LedgerState, Outlook};
 use crate::run::recovery;
 use crate::run::{gates, queue};
 
@@ -42,6 +42,7 @@ pub struct Overview {
     /// Each has one day: today.
     pub quotas: Vec<Outlook>,
     pub agents: Vec<AgentStatus>,
+    pub ledger: LedgerState,
     /// Those in force.
     pub pauses: Vec<Pause>,
     /// Empty unless hosts share the store.
@@ -133,6 +134,7 @@ pub fn overview(txn: &mut Transaction<'_>, scene: &Scene<'_>) -> CoreResult<Over
         pools: pools(txn, &open),
         quotas: quota::outlook(txn.tx, &txn.policy.quotas, None, None, 1)?,
         agents: agents::statuses(txn, scene.jobs)?,
+        ledger: quota::ledger_state(txn)?,
         open: open.into_iter().map(|run| attended(txn, run)).collect(),
         pauses,
         hosts: txn.tx.hosts()?,

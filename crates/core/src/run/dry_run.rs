@@ -1,7 +1,7 @@
 //! A dry run: every gate is asked once, and none stops the others from being asked.
 
 use super::admission::{self, Next};
-use super::gates::{Check, GATES, Query};
+use super::gates::{Check, GATES, LedgerAccess, Query};
 use super::limits::Waiting;
 use super::recovery;
 use crate::model::cause::{Cause, Wait};
@@ -62,6 +62,7 @@ pub fn ask(txn: &mut Transaction<'_>, job: &Job, call: Call<'_>) -> CoreResult<D
     let progress = Progress::default();
     let mut query = Query::new(txn, job, &run, &progress);
     query.only_card = call.only_card.or(query.only_card);
+    query.ledger = LedgerAccess::Read { can_wait: false };
     let mut gates = Vec::new();
     for gate in &GATES {
         let answer = (gate.ask)(&mut query)?;

@@ -5,6 +5,7 @@ mod agent;
 mod cards;
 mod checks;
 mod forecast;
+mod ledger;
 mod lines;
 mod priority;
 mod queue;
@@ -18,6 +19,7 @@ use jiff::Timestamp;
 
 pub use self::agent::{AgentWait, agent_wait};
 pub use self::cards::next_card;
+pub use self::ledger::LedgerAccess;
 pub use self::lines::seat_wait;
 pub use self::quota::refused;
 pub use self::times::pause_cause;
@@ -56,7 +58,7 @@ impl Gate {
     }
 }
 
-pub static GATES: [Gate; 17] = [
+pub static GATES: [Gate; 18] = [
     Gate::new("calendar", times::calendar),
     Gate::new("queue", queue::turn),
     Gate::new("paused", times::paused)
@@ -81,6 +83,7 @@ pub static GATES: [Gate; 17] = [
     Gate::new("pool", lines::pool).saying(|query| {
         query.job.pool.as_ref().map(|pool| format!("{} has a free seat", pool.name))
     }),
+    Gate::new("ledger", ledger::new_rows),
     Gate::new("quota", quota::charges).saying(|query| {
         let names: Vec<_> = query.job.quota.iter().map(|charge| charge.to.to_string()).collect();
         (!names.is_empty()).then(|| format!("room in {}", names.join(", ")))
@@ -113,6 +116,8 @@ pub enum Check {
     Network,
     Verify(UnverifiedRun),
     OnlyIf,
+    /// The user's ledger is being written. Ask again shortly.
+    Ledger,
 }
 
 fn skip(cause: Cause) -> CoreResult<Answer> {
@@ -129,6 +134,7 @@ pub struct Query<'a, 't> {
     pub only_card: Option<&'a CardId>,
     /// The awake time still wanted after a sleep.
     pub unsettled: Duration,
+    pub ledger: LedgerAccess,
     /// For a forecast, the later time that is asked about.
     forecast_at: Option<Timestamp>,
     /// The job's pauses, once they have been read.
@@ -154,6 +160,7 @@ impl<'a, 't> Query<'a, 't> {
             progress,
             only_card: run.only_card(),
             unsettled: Duration::ZERO,
+            ledger: LedgerAccess::Skip,
             forecast_at: None,
             pauses: None,
             is_at_pool: false,

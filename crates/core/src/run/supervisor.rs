@@ -22,6 +22,7 @@ use crate::model::duration::{SECOND, rough};
 use crate::model::end::Report;
 use crate::model::error::{CoreError, CoreResult};
 use crate::model::job::Job;
+use crate::model::live_ledger;
 use crate::model::name::CardId;
 use crate::model::notice::Kind;
 use crate::model::policy::Policy;
@@ -70,6 +71,7 @@ pub async fn supervise<H: Host>(
         reached_at: last_seen.awake,
 
         waited: Cell::new(options.waited),
+        for_ledger: Duration::ZERO,
         is_new: true,
         ended: Vec::new(),
         options,
@@ -104,6 +106,8 @@ struct Supervisor<'a, H> {
 
     /// Awake time spent waiting for the network in this attempt.
     waited: Cell<Duration>,
+    /// Awake time spent waiting for the writer of the user's ledger, for the current run.
+    for_ledger: Duration,
     ended: Vec<Run>,
 }
 
@@ -169,6 +173,11 @@ impl<H: Host> Supervisor<'_, H> {
             Step::Check(Check::Network) => {
                 self.probe(Duration::ZERO).await;
             }
+            Step::Check(Check::Ledger) => {
+                let began = self.machine.reading().awake;
+                self.host.pause(live_ledger::RESCAN).await;
+                self.for_ledger += self.machine.reading().awake.since(began);
+            }
             Step::Pause(length) => {
                 let began = self.machine.reading().awake;
                 self.host.pause(length).await;
@@ -200,6 +209,7 @@ impl<H: Host> Supervisor<'_, H> {
             return Flow::Break(());
         };
         self.id = Some(next.id);
+        self.for_ledger = Duration::ZERO;
         self.progress.queued = Duration::ZERO;
         if next.attempt != attempt {
             self.progress = Progress::default();

@@ -28,7 +28,7 @@ pub(super) fn note_end(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<()> 
             stopped_short: false,
             ..turn
         }),
-        Some(Reason::OnlyIf | Reason::Network | Reason::Config) => {
+        Some(Reason::OnlyIf | Reason::Network | Reason::Config | Reason::Ledger) => {
             change(txn, run, |turn| Turn { stopped_short: true, ..turn })
         }
         _ => Ok(()),

@@ -50,6 +50,7 @@ impl Display for Cause {
                 }
             }
             Self::NoCard(message) | Self::Config(message) => f.write_str(message),
+            Self::Ledger(problem) => f.write_str(problem),
             Self::Removed => f.write_str("the job is no longer in the jobs file"),
             Self::Cancelled => f.write_str("it was cancelled"),
 

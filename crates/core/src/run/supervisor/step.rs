@@ -7,12 +7,13 @@ use crate::model::cause::{Reason, Wait};
 use crate::model::clock::between;
 use crate::model::duration::SECOND;
 use crate::model::error::CoreResult;
+use crate::model::live_ledger;
 use crate::model::progress::Progress;
 use crate::model::run::{Origin, Outcome, Run};
 use crate::ports::transaction::Transaction;
 use crate::quota::CardRef;
 use crate::run::admission::{self, Next};
-use crate::run::gates::{self, Check, Query};
+use crate::run::gates::{self, Check, LedgerAccess, Query};
 use crate::run::limits::{self, ON_TIME, Waiting};
 use crate::run::{ending, recovery};
 
@@ -91,6 +92,7 @@ impl<H: Host> Supervisor<'_, H> {
             (was_late || self.has_slept).then(|| limits::resume(job, run, now, now)).flatten();
         let mut query = Query::new(txn, job, run, progress);
         query.only_card = self.options.only_card.as_ref().or(query.only_card);
+        query.ledger = LedgerAccess::Read { can_wait: self.for_ledger < live_ledger::PATIENCE };
         // The machine may have slept before this process began. Only the daemon can know.
         query.unsettled = if was_late {
             self.options.settle

@@ -2,7 +2,7 @@
 
 use offpeak_core::model::card::State;
 use offpeak_core::model::error::CoreError;
-use offpeak_core::quota::{self, Change, NextCard, Request, Settlement};
+use offpeak_core::quota::{self, CardRef, Change, NextCard, Request, Settlement};
 
 use super::{Site, at, card, card_on, length, q, record};
 
@@ -95,7 +95,8 @@ fn an_unknown_card_counts_and_never_runs_again_by_itself() {
     );
 
     let unknown = site.read(|tx, quotas| quota::unknown_card(tx, quotas, &q(), |_, _, _| true));
-    assert_eq!(unknown.as_ref(), Some(&started));
+    let card = CardRef { started_at: Some(at("09-07 09:00")), ..started.0.clone() };
+    assert_eq!(unknown, Some((card, started.1)));
     assert!(!site.settle(&(started.0.clone(), 99), Settlement::Done));
     site.quotas.rules.clear();
     assert!(site.settle(&started, Settlement::Done));

@@ -1,4 +1,4 @@
-//! Random bookings, starts, failures, cancels, clock moves and limit changes, with the invariant
+//! Random bookings, moves, starts, failures, cancels, clock moves and limit changes, with the invariant
 //! checked after each step against the model's own record of what was spent.
 
 use std::collections::BTreeMap;
@@ -7,10 +7,12 @@ use std::time::Duration;
 use fastrand::Rng;
 use jiff::{Timestamp, ToSpan};
 use offpeak_core::model::card::{CardView, State};
-use offpeak_core::quota::{self, CardRef, Change, NextCard, Request, Settlement, Until};
+use offpeak_core::quota::{
+    self, CardRef, Change, NextCard, Rebooking, Request, Settlement, Until, Wanted,
+};
 
 use super::checker::{DAY, HOUR, Limits, MINUTE, Spend, day_number, day_start};
-use super::{Site, card, record};
+use super::{Site, card, q, record};
 
 struct Model {
     site: Site,
@@ -22,6 +24,8 @@ struct Model {
     running: Vec<(CardRef, i64)>,
     cards: Vec<CardView>,
     starts: usize,
+    /// The calls of `card move` that changed a date.
+    moves: usize,
 }
 
 fn random_limits(rng: &mut Rng) -> Limits {
@@ -52,7 +56,7 @@ impl Model {
         let limits = random_limits(&mut rng);
         let site = Site::new("09-07 00:00", &limits.written());
         let (spent, running, cards) = Default::default();
-        Self { site, rng, limits, spent, held_until: 0, running, cards, starts: 0 }
+        Self { site, rng, limits, spent, held_until: 0, running, cards, starts: 0, moves: 0 }
     }
 
     fn now(&self) -> i64 {
@@ -118,6 +122,47 @@ impl Model {
         }
     }
 
+    fn move_a_card(&mut self) {
+        let states = [State::Queued, State::Draft, State::Done, State::Expired];
+        let Some(CardView { card: own, .. }) = self.pick(&states) else { return };
+        let day = day_number(self.now()) + self.rng.i64(-1..5);
+        let date = jiff::civil::date(1970, 1, 1) + day.days();
+        let time = day_start(day) + self.rng.i64(0..DAY);
+        let wishes = [
+            (None, self.now()),
+            (Some(Wanted::Date(date)), day_start(day)),
+            (Some(Wanted::Instant(Timestamp::from_microsecond(time).unwrap())), time),
+        ];
+        let (wanted, from) = self.rng.choice(wishes).unwrap();
+        let rebooking =
+            Rebooking { date: wanted, pin: self.rng.u8(..4) == 0, first: self.rng.bool() };
+        let before = self.site.cards();
+        let moved =
+            self.site.write(|tx, quotas| quota::move_card(tx, quotas, &q(), &own.id, rebooking));
+        let after = self.site.cards();
+        let Ok(moved) = moved.unwrap() else { return assert_eq!(after, before, "a refusal wrote") };
+
+        let view = &moved.booked.view;
+        assert!(own.state.is_waiting() && view.card.state == own.state, "{own:?}");
+        assert_eq!(view.card.pinned, rebooking.pin);
+        assert!(view.due.is_some_and(|due| due.as_microsecond() >= from), "{view:?} is early");
+        assert!(!rebooking.pin || wanted.is_none() || view.card.date == date, "{view:?}");
+        let mut slid = 0;
+        for old in before.iter().filter(|old| old.card.id != own.id && old.due.is_some()) {
+            let new = after.iter().find(|new| new.card.id == old.card.id).unwrap();
+            assert!(new.due.is_some(), "{old:?} lost its room");
+            assert_eq!(new.card.state, old.card.state);
+            let may_slide = rebooking.first && !old.card.pinned;
+            assert!(
+                may_slide || new.card.date <= old.card.date,
+                "{rebooking:?} of {own:?} moved {old:?} to {new:?}"
+            );
+            slid += usize::from(new.card.date > old.card.date);
+        }
+        assert!(moved.slid >= slid);
+        self.moves += usize::from(view.card.date != own.date);
+    }
+
     fn run_next_card(&mut self) {
         if let NextCard::Due(_) = self.site.next_card() {
             let (work, run) = self.site.start_next();
@@ -170,7 +215,7 @@ impl Model {
 
     fn step(&mut self, name: String) {
         let done = Change::Done { source: None, force: false };
-        match self.rng.u8(..100) {
+        match self.rng.u8(..112) {
             0..22 => self.book(name),
             22..36 => self.run_next_card(),
             36..46 => self.end_a_run(),
@@ -204,6 +249,7 @@ impl Model {
                 let back = Duration::from_micros(self.rng.u64(..HOUR as u64));
                 self.site.fixture.set_clock(self.site.fixture.now() - back);
             }
+            100.. => self.move_a_card(),
             _ => {
                 let scale = self.rng.choice([MINUTE, HOUR, DAY, 3 * DAY]).unwrap();
                 self.site.fixture.advance(Duration::from_micros(self.rng.u64(..scale as u64)));
@@ -253,7 +299,7 @@ impl Model {
 #[test]
 fn no_sequence_of_events_overbooks_or_starts_a_card_twice() {
     let seeds = std::env::var("OFFPEAK_SEEDS").map_or(24, |count| count.parse().unwrap());
-    let mut starts = 0;
+    let (mut starts, mut moves) = (0, 0);
     for seed in 0..seeds {
         let mut model = Model::new(seed);
         println!("seed {seed}");
@@ -262,6 +308,8 @@ fn no_sequence_of_events_overbooks_or_starts_a_card_twice() {
             model.check();
         }
         starts += model.starts;
+        moves += model.moves;
     }
     assert!(starts as u64 > seeds * 5, "only {starts} starts: the model proves little");
+    assert!(moves as u64 > seeds * 2, "only {moves} moves");
 }
