@@ -25,7 +25,8 @@ jobs:
     runs-on: ubuntu-latest
     container:
       image: rust:1.95-bookworm
-      options: --init
+      # The agent clients run in namespaces of their own.
+      options: --init --privileged
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4

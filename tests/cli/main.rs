@@ -7,6 +7,7 @@ mod card_kills;
 mod cards;
 mod chains;
 mod check;
+mod clients;
 mod compatibility;
 mod completions;
 mod control;

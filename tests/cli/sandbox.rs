@@ -182,6 +182,14 @@ impl Drop for Background {
     }
 }
 
+/// Has libfaketime shift the wall clock that `command` sees, by `+1d` or a number of seconds.
+pub fn shift_clock<'a>(command: &'a mut Command, shift: &str) -> &'a mut Command {
+    let libraries = fs::read_dir("/usr/lib").unwrap().flatten();
+    let mut library = libraries.map(|dir| dir.path().join("faketime/libfaketime.so.1"));
+    let library = library.find(|path| path.exists()).expect("libfaketime is installed");
+    command.env("LD_PRELOAD", library).env("FAKETIME", shift).env("DONT_FAKE_MONOTONIC", "1")
+}
+
 /// Waits until `happened`, for an event that nothing announces.
 #[track_caller]
 pub fn eventually(what: &str, mut happened: impl FnMut() -> bool) {

@@ -6,7 +6,7 @@ use offpeak_test_server::Server;
 
 use super::{Host, UNTIL_TOLD};
 use crate::liveness::{CONTAINER, has_containers};
-use crate::sandbox::{Background, Ran, Sandbox, eventually};
+use crate::sandbox::{Background, Ran, Sandbox, eventually, shift_clock};
 
 fn three_hosts(url: &str, jobs: &str) -> [Host; 3] {
     ["a", "b", "c"].map(|name| Host::new(name, url, jobs))
@@ -181,19 +181,9 @@ fn a_stranded_run_is_told_of_and_released() {
 fn a_host_whose_clock_is_a_day_off_books_by_the_servers_day() {
     let server = Server::start();
     let host = Host::new("a", &server.url(), "[quotas.q]\nper_day = 9");
-    let libraries = std::fs::read_dir("/usr/lib").unwrap().flatten();
-    let mut library = libraries.map(|dir| dir.path().join("faketime/libfaketime.so.1"));
-    let library = library.find(|path| path.exists()).expect("libfaketime is installed");
     let today = || server.sql("SELECT CAST(now() AT TIME ZONE 'UTC' AS date)");
     for shift in ["+1d", "-1d"] {
-        let run = |line: &str| {
-            let mut command = host.command(line);
-            command
-                .env("LD_PRELOAD", &library)
-                .env("FAKETIME", shift)
-                .env("DONT_FAKE_MONOTONIC", "1");
-            Ran::of(&mut command).expect(0)
-        };
+        let run = |line: &str| Ran::of(shift_clock(&mut host.command(line), shift)).expect(0);
         let before = today();
         let own_date = run("next 'every 1s' -n 1").stdout[..10].to_owned();
         let card = run(&format!("card add q --json --id=c{shift}")).json();
