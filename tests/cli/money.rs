@@ -5,8 +5,10 @@ use offpeak_test_server::Server;
 use serde_json::{Value, json};
 
 use crate::cards::{NOON, limited, set_rules};
+use crate::daemon::{Daemon, await_lines};
 use crate::processes::{Spawned, UNTIL_GO, history, outcomes, run};
 use crate::quota::assert_skipped;
+use crate::run::await_verdict;
 use crate::sandbox::{Sandbox, eventually};
 
 fn budget(rules: &str) -> Sandbox {
@@ -133,6 +135,30 @@ fn parallel_runs_never_reserve_more_than_the_limit() {
 fn parallel_runs_never_reserve_more_than_the_limit_on_postgres() {
     let server = Server::start();
     race_for_a_budget(&budget_on(&server, "per_day = 12.50"));
+}
+
+#[test]
+fn queued_runs_keep_to_the_limit_and_are_settled_when_the_daemon_is_killed() {
+    let sandbox = budget("per_day = 5");
+    let script = format!("echo >> began; {UNTIL_GO}; offpeak result --cost 0.50");
+    let line = run("j --overlap allow --quota q=2", &script).replacen("run", "queue add", 1);
+    for _ in 0..8 {
+        sandbox.run(&line).expect(0);
+    }
+    let daemon = Daemon::start(&sandbox);
+    await_lines(&sandbox, "began", 2);
+    await_verdict(&sandbox, "j", "pending/quota");
+    assert_eq!(today(&sandbox)["used"], 4.0);
+    drop(daemon);
+    sandbox.write("go", "");
+    eventually("both are settled", || today(&sandbox)["used"] == 1.0);
+
+    // $3.50 is spent after seven, which leaves no room to reserve $2.00.
+    let _daemon = Daemon::start(&sandbox);
+    let succeeded = || outcomes(&sandbox).iter().filter(|it| *it == "succeeded").count();
+    eventually("seven have succeeded", || succeeded() == 7);
+    assert_eq!(today(&sandbox)["used"], 3.5);
+    assert_eq!(outcomes(&sandbox).pop().unwrap(), "pending");
 }
 
 fn kill_in_mid_run(sandbox: &Sandbox) {

@@ -58,7 +58,7 @@ fn the_calendar_shows_used_queued_and_free() {
     assert_eq!(
         sandbox.json(&format!("quota show q --from {} --days 1", day(1))),
         json!([{
-            "quota": "q", "account": null, "rules": "3 per day", "timezone": NOON.to_string(),
+            "quota": "q", "account": null, "rules": "3 per day", "unit": "count", "timezone": NOON.to_string(),
             "today": day(0), "held_until": null, "next_free": midnight, "waiting": 4,
             "last_booked": day(1), "unknown": [], "expired": [],
             "days": [{

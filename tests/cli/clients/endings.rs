@@ -40,7 +40,7 @@ Your quota will reset after 2h30m10s."#;
         let history = setup.requests().pop().unwrap()["history"].to_string();
         assert!(history.contains("--help me with task-1") && history.contains("2h30m10s"));
         assert_each_request_counts_once(&setup, 2);
-        setup.offpeak("run j --dry-run").expect(0).prints("would start");
+        setup.offpeak("run j --dry-run").expect(0).prints("would run now");
     });
 }
 

@@ -141,7 +141,8 @@ impl Drop for Setup {
     fn drop(&mut self) {
         if thread::panicking() {
             let replies = self.requests().into_iter();
-            let replies = Vec::from_iter(replies.map(|it| format!("{} {}", it["task"], it["reply"])));
+            let replies =
+                Vec::from_iter(replies.map(|it| format!("{} {}", it["task"], it["reply"])));
             let (runs, journal) = (self.run("history").stdout, self.read("journal"));
             eprintln!("{}:\n{runs}{journal}{}", self.client, replies.join(", "));
         }

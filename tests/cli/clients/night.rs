@@ -55,7 +55,9 @@ fn assert_all_ten_finish(setup: &Setup) {
     for task in in_mid_work.map(|request| request["task"].as_str().unwrap()) {
         let last = done.iter().find(|run| run["summary"] == format!("Finished {task}.")).unwrap();
         let session = &last["agent"]["session"];
-        assert!(session.is_string() && cut_off.iter().any(|run| run["agent"]["session"] == *session));
+        assert!(
+            session.is_string() && cut_off.iter().any(|run| run["agent"]["session"] == *session)
+        );
     }
 
     // Only the runs that had the two seats met the limit.
