@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::civil::Date;
+use offpeak_core::model::agent::AgentName;
 use offpeak_core::model::duration;
 use offpeak_core::model::schedule::parse_date;
 use offpeak_core::model::text::printable;
@@ -182,8 +183,8 @@ pub struct Import {
 
     /// The agent for prompts from Antigravity, OpenClaw and Hermes: claude, codex or gemini
     /// [default: none, and those jobs are commented out]
-    #[arg(long, value_name = "AGENT", value_parser = ["claude", "codex", "gemini"], hide_possible_values = true)]
-    agent: Option<String>,
+    #[arg(long, value_name = "AGENT")]
+    agent: Option<AgentName>,
 
     /// Always put what the jobs share in `[defaults]`
     #[arg(long, conflicts_with = "no_defaults")]
@@ -201,7 +202,8 @@ pub fn import(args: Import, globals: &Globals) -> Result<Status> {
         (false, true) => Defaults::Never,
         (false, false) => Defaults::UnlessOtherJobs,
     };
-    let imported = sources::import(globals, &found, defaults, args.agent.as_deref());
+    let agent = args.agent.map(|agent| agent.to_string());
+    let imported = sources::import(globals, &found, defaults, agent.as_deref());
     if globals.json {
         output::json(&view::sources::import_json(&imported.file))?;
     } else {

@@ -264,6 +264,6 @@ fn no_such_job(globals: &Globals, settings: &Settings, name: &JobName) -> Failur
     let meant = text::closest(name.as_str(), jobs.iter().map(|job| job.name.as_str()));
     Failure::input(message).with_hint(match meant {
         Some(meant) => format!("did you mean `{meant}`?"),
-        None => "give the command after `--`, as in `offpeak run NAME -- ./script.sh`; `offpeak job list` lists the jobs".into(),
+        None => "give the command after `--`, as in `offpeak run NAME -- ./script.sh`".into(),
     })
 }

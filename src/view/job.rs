@@ -139,6 +139,7 @@ impl View for Edited {
 fn listed(job: &Job, next: Option<Timestamp>) -> Value {
     let mut listed = job_json(job, next);
     listed["description"] = json!(job.description);
+    listed["agent"] = json!(job.agent.as_ref().map(|agent| &agent.name));
     listed["was"] = json!(job.was);
     listed
 }

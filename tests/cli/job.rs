@@ -3,6 +3,10 @@
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
+use clap::{Args, FromArgMatches};
+use offpeak::config::globals::Globals;
+use offpeak::config::{self, JobFlags};
+use offpeak_core::model::job::Command;
 use serde_json::{Value, json};
 
 use crate::daemon::{Daemon, await_journal, await_lines};
@@ -324,6 +328,61 @@ fn flags_become_keys_that_mean_the_same() {
     sandbox.run("job add b --pool ai=3 -- true").expect(2).says("has size 2");
     let file = sandbox.path(".config/offpeak/offpeak.toml");
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn every_flag_of_run_makes_the_job_that_it_would_run() {
+    let sandbox = Sandbox::with_jobs(
+        "pools.p = 1\nquotas.q.per_day = 9\nquotas.usd = { unit = 'usd', per_day = 5 }\n",
+    );
+    let root = sandbox.root().display();
+    sandbox.write("file", "A=1\n");
+    let lines = [
+        "--agent codex/work --prompt '- a\n\"b\"' --agent-arg --max-turns --agent-arg 007 --resumes 2".into(),
+        format!("--agent claude --prompt-file {root}/file --agent-arg -v --quota usd=0.10 --quota q"),
+        "--drafts q --once-per week --day-starts 04:00 --week-starts 'Thu 21:00' --month-starts 17 -- x".into(),
+        "--cards q --verify 'a | b' --verify-timeout 5 --visible-after 10m --priority -1 -- x".into(),
+        "--needs 127.0.0.1:1 --wait-limit 1m --only-if true --pool p --queue-limit 2h --overlap queue -- x".into(),
+        "--timeout 90 --idle-timeout 1m --grace 9s --success-exits 1,24 --retries 2 --retry-delay 3s -- x".into(),
+        "--success-exits 3 --quiet-hours 23:00-07:00 --skip-dates 2030-01-01 --ping http://127.0.0.1:1/ -- x".into(),
+        format!("--dir {root} --env A=007 --env-file {root}/file --user root --shell bash -- x"),
+    ];
+    let parser = || JobFlags::augment_args(clap::Command::new("run").no_binary_name(true));
+    for flag in parser().get_arguments().map(|it| format!("--{} ", it.get_long().unwrap())) {
+        assert!(lines.iter().any(|line: &String| line.contains(&flag)), "no line has {flag}");
+    }
+    let (config, state_dir) = (Some(sandbox.path("offpeak.toml")), Some(sandbox.path("state")));
+    let globals = Globals { config, state_dir, ..Globals::default() };
+    let name = "a".parse().unwrap();
+    for line in lines {
+        let words = shlex::split(line.trim_end_matches("-- x")).unwrap();
+        let flags = JobFlags::from_arg_matches(&parser().get_matches_from(words)).unwrap();
+        let command = line.ends_with("-- x").then(|| Command::Argv(vec!["x".into()]));
+        let (_, mut called) = config::job(&globals, &name, &flags, command).unwrap();
+        called.launch.dir = Some(sandbox.root().into());
+        sandbox.run(&format!("job add a {line}")).expect(0);
+        let (_, written) = config::job(&globals, &name, &JobFlags::default(), None).unwrap();
+        assert_eq!(json!(written), json!(called), "{line}");
+        sandbox.run("job remove a").expect(0);
+    }
+}
+
+#[test]
+fn lists_of_leaders_and_of_an_agents_arguments_are_edited() {
+    let sandbox = Sandbox::with_jobs("[jobs]\na.command = 'x'\nb.command = 'x'\nc.command = 'x'\n");
+    sandbox
+        .run("job add join --after a --after b --agent claude --prompt hi")
+        .expect(0)
+        .prints("a and b");
+    let key = |key: &str| sandbox.json("job show join")["keys"][key].clone();
+    sandbox.run("job remove b").expect(2).says("in the `after` of `join`");
+    sandbox.run("job set a after=join").expect(2);
+    sandbox.run("job set join after=a after=c agent_args=--bare").expect(0);
+    sandbox.run("job rename c d").expect(0);
+    assert_eq!([key("after"), key("agent_args")], [json!(["a", "d"]), json!(["--bare"])]);
+    sandbox.run("job set join agent_args=--max-turns agent_args=5").expect(0);
+    assert_eq!(key("agent_args"), json!(["--max-turns", "5"]));
+    assert_eq!(sandbox.json("job list")[3]["agent"], "claude");
 }
 
 #[test]

@@ -221,6 +221,19 @@ fn jobs_are_defined_with_the_flags_of_run() {
     daemon.stop();
 }
 
+#[test]
+fn an_agents_log_is_a_transcript() {
+    let sandbox =
+        Sandbox::with_jobs("[jobs.a]\nagent = 'claude'\nneeds = []\ncommand = 'cat stream'");
+    let text = json!({ "type": "assistant", "message": { "content": [{ "type": "text", "text": "All done" }] } });
+    let end = json!({ "type": "result", "is_error": false, "result": "All done" });
+    sandbox.write("stream", format!("{text}\n{end}\n"));
+    sandbox.run("run a").expect(0);
+    let log = Session::open(&sandbox, "").call("logs", json!({ "job": "a" }));
+    let text = log["text"].as_str().unwrap();
+    assert!(text.contains("All done") && !text.contains("is_error"), "{text}");
+}
+
 fn sixteen_servers_book_at_once(database: &str) {
     let sandbox = Sandbox::with_jobs(&format!("{database}quotas.posts.per_day = 3"));
     let mut sessions = Vec::from_iter((0..16).map(|_| Session::open(&sandbox, "--allow cards")));

@@ -162,6 +162,7 @@ impl Setting {
             Ok(list @ Value::Array(_)) if may_be_list => list,
             Ok(table @ Value::InlineTable(_)) if allows(&shape, "object") => table,
             _ if typed == "false" && has_default && self.key != "command" => false.into(),
+            _ if shape["type"] == "array" => Array::from_iter([scalar(&shape, typed)]).into(),
             _ => scalar(&shape, typed),
         })
     }

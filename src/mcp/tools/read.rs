@@ -1,6 +1,7 @@
 //! The tools that every client has.
 
 use anstream::adapter::strip_str;
+use offpeak_core::agent::Transcript;
 use offpeak_core::model::schedule::parse_date;
 use offpeak_core::ports::records::Filter;
 
@@ -178,11 +179,13 @@ fn logs(args: &Arguments, globals: &Globals) -> Result<Reply> {
         return Ok(Reply::json(())?.noting(["the job has never started; `why` says why".into()]));
     };
     let log = logs::read(&machine, &run)?;
-    let shown = last_lines(&log.bytes, lines.into());
+    let transcript = run.client().map(|client| Transcript::of(client, &log.bytes));
+    let whole = transcript.as_ref().map_or(&log.bytes[..], String::as_bytes);
+    let shown = last_lines(whole, lines.into());
     let text = strip_str(&decode(shown)).to_string();
     let tail = &text[text.ceil_char_boundary(text.len().saturating_sub(LOG_BYTES))..];
-    let is_cut = shown.len() < log.bytes.len() || tail.len() < text.len();
-    let note = is_cut.then(|| format!("this is the end of a log of {} bytes", log.bytes.len()));
+    let is_cut = shown.len() < whole.len() || tail.len() < text.len();
+    let note = is_cut.then(|| format!("this is the end of a log of {} bytes", whole.len()));
     let part = LogPart { bytes: tail.into(), ..log };
     Ok(Reply::json(LogView::new(&part, &machine.settings.zone))?.noting(warning).noting(note))
 }

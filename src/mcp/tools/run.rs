@@ -5,7 +5,7 @@ use offpeak_core::run::redo;
 
 use crate::app::queue::{self, NewRun};
 use crate::app::selection::Selection;
-use crate::app::{ack, control, retry};
+use crate::app::{ack, control, job_list, retry};
 use crate::base::failure::{Failure, Result};
 use crate::config::globals::Globals;
 use crate::mcp::arguments::Shape::{Integer, Integers, Switch, Text, Texts};
@@ -36,7 +36,13 @@ pub fn tools() -> Vec<Tool> {
             effect: Effect::Runs,
             is_idempotent: false,
             parameters: queue_parameters(),
-            run: |args, globals| queue_add(globals, new_run(args)?),
+            run: |args, globals| {
+                let new = new_run(args)?;
+                let job = new.job.clone();
+                // The usual advice for an unknown job is to give a command, which this tool refuses.
+                queue_add(globals, new)
+                    .map_err(|failure| job_list::show(globals, &job).err().unwrap_or(failure))
+            },
         },
         Tool {
             name: "queue_cancel",

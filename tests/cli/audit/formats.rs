@@ -184,6 +184,15 @@ fn a_csv_file_reads_the_same_however_it_was_saved_or_typed() {
 }
 
 #[test]
+fn a_single_time_is_read_as_a_spreadsheet_saves_it() {
+    let rows =
+        "name,schedule\na,2027-02-03 09:00\nb,2027/2/3 9:00\nc,2027-02-03T09:00\nd,3/2/2027 9:00\n";
+    let report = audit("jobs.csv", rows);
+    assert_eq!(runs(&report), [(1, "03T09:00"); 3]);
+    assert_eq!(kinds(&report), json!(["invalid_schedule"]));
+}
+
+#[test]
 fn a_bad_row_is_named_with_its_line_and_hides_no_other() {
     let rows = "name,schedule,enabled\na,0 9,17 * * *,yes\n\nb,sometimes,\n,0 1 * * *,\nc,0 1 * * *,perhaps\n\
                 d,0 1 * * *,no\ne,0 2 * * *,TRUE\nf,\"0 3 * * *\ng,0 4 * * *\n";

@@ -1,11 +1,13 @@
 //! What `import` makes of the jobs of apps.
 
+use std::os::unix::fs::PermissionsExt;
+
 use serde_json::json;
 
 use super::{import, jobs_of};
 use crate::audit::apps::*;
 use crate::audit::column;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Ran, Sandbox};
 
 #[test]
 fn prompts_become_agent_jobs_and_what_offpeak_cannot_run_stays_in_its_app() {
@@ -87,6 +89,23 @@ fn an_apps_command_gets_what_the_app_would_give_it() {
     ] {
         assert_eq!(sandbox.run(&format!("run {name}")).expect(0).stdout, printed);
     }
+}
+
+#[test]
+fn an_imported_prompt_reaches_the_client_and_an_unknown_agent_breaks_no_other_job() {
+    let sandbox = Sandbox::new();
+    let rows =
+        "name,schedule,prompt,agent\nknown,03:07,\"Say \"\"hi\"\"\",Claude\nother,03:09,x,gpt\n";
+    sandbox.write("jobs.csv", rows);
+    sandbox.run("import jobs.csv").expect(0).says("its agent is not claude");
+    assert_eq!(import(&sandbox, "jobs.csv").as_object().unwrap().len(), 1);
+    let stream = r#"{"type":"result","is_error":false,"result":"hi"}"#;
+    let client =
+        sandbox.write("bin/claude", format!("#!/bin/sh\n/bin/cat > got\necho '{stream}'\n"));
+    std::fs::set_permissions(client, PermissionsExt::from_mode(0o755)).unwrap();
+    sandbox.run("job set known needs=[]").expect(0);
+    Ran::of(sandbox.command("run known").env("PATH", sandbox.path("bin"))).expect(0);
+    assert_eq!(sandbox.read("got").trim_end(), "Say \"hi\"");
 }
 
 #[test]

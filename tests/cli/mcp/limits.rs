@@ -107,6 +107,7 @@ fn an_error_says_what_to_do_next() {
         ("history", json!({ "limt": 3 }), "did you mean `limit`?"),
         ("plan", json!({ "days": 0 }), "from 1 to 31"),
         ("queue_add", json!({ "job": "copy", "at": "2020-01-01 09:00" }), "give a later time"),
+        ("queue_add", json!({ "job": "deploy" }), "`offpeak job list` lists the jobs"),
         ("queue_cancel", json!({}), "give `run`, `job` or `all`"),
         ("pause", json!({ "match": [] }), "empty list"),
         ("pause", json!({ "for": "1h", "until": "09:00" }), "one of them"),

@@ -2,8 +2,9 @@
 
 use csv::{ReaderBuilder, StringRecord};
 use offpeak_core::model::job::Command;
-use offpeak_core::model::schedule::{Schedule, ScheduleError};
+use offpeak_core::model::schedule::{Schedule, ScheduleError, parse_instant};
 use offpeak_core::model::text::{fold, label, quoted};
+use offpeak_core::model::zone::Zone;
 
 use super::job::{self, Input, Read};
 use super::rrule;
@@ -142,14 +143,14 @@ fn row(headings: &Headings, cells: &StringRecord, place: Place, input: &Input) -
         entry.dir = Dir::Path(dir.into());
     }
     let entry = entry.in_zone(cell(ZONE))?;
+    let zone = entry.zone.clone().unwrap_or_else(|| input.host.zone());
     // A spreadsheet needs an apostrophe before `@daily`.
     match cell(SCHEDULE).map(|text| text.trim_start_matches('\'')) {
         Some(rule) if rrule::is_one(rule) => {
-            let zone = entry.zone.clone().unwrap_or_else(|| input.host.zone());
             let now = input.host.now();
             rrule::apply(entry, rule, rrule::Clock { zone, made: now, now })
         }
-        Some(text) => entry.with_times(times_of(text)),
+        Some(text) => entry.with_times(times_of(text, &zone)),
         None => entry.with_times(Err(times::invalid("its schedule is empty"))),
     }
 }
@@ -161,8 +162,8 @@ fn is_on(key: &str) -> Option<bool> {
     label::yes_or_no(key).or(named.map(|(_, is_on)| is_on))
 }
 
-/// Any schedule of a jobs file, or cron as apps write it.
-fn times_of(text: &str) -> Result<Times, ScheduleError> {
+/// Any schedule of a jobs file, cron as apps write it, or a date and time as a spreadsheet does.
+fn times_of(text: &str, zone: &Zone) -> Result<Times, ScheduleError> {
     let own = text.parse::<Schedule>();
     let is_calendar = own.is_ok() && Schedule::calendar(text).is_ok();
     match own {
@@ -174,7 +175,10 @@ fn times_of(text: &str) -> Result<Times, ScheduleError> {
             Ok(Times::new(text, Notation::Calendar, vec![schedule]))
         }
         Ok(_) => Times::unmoved(text),
-        Err(error) => times::cron(Some(text)).or(Err(error.into())),
+        Err(error) => match parse_instant(text, zone) {
+            Ok(at) => times::once(Some(at)),
+            Err(_) => times::cron(Some(text)).or(Err(error.into())),
+        },
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use offpeak_core::model::agent::AgentName;
 use offpeak_core::model::duration;
 use offpeak_core::model::job::Command;
 use offpeak_core::model::name::JobName;
@@ -109,6 +110,9 @@ fn obstacle(entry: &Entry, options: Options) -> Option<&'static str> {
         Work::Command(command) => words(command),
         Work::Prompt(Prompt { agent: None, .. }) if options.agent.is_none() => {
             return Some("offpeak cannot run its app's agent; name another with `import --agent`");
+        }
+        Work::Prompt(Prompt { agent: Some(name), .. }) if name.parse::<AgentName>().is_err() => {
+            return Some("its agent is not claude, codex or gemini");
         }
         Work::Prompt(Prompt {
             text: PromptText::Inline(text) | PromptText::File(text),
