@@ -1,11 +1,12 @@
 //! The real side of an agent's run: its prompt, its stream, and the files that its client keeps.
 
+use std::cell::RefCell;
 use std::fs;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use offpeak_core::agent::{StreamReader, codex, launch};
+use offpeak_core::agent::{StreamReader, Transcript, codex, launch};
 use offpeak_core::model::agent::{Agent, Client, Prompt};
 use offpeak_core::model::agent_run::{AgentRun, Session, SessionId, StreamReport};
 use offpeak_core::model::job::{Command, Job};
@@ -69,12 +70,14 @@ pub fn call(
 /// Reads the stream of a running agent.
 pub struct Stream<'a> {
     agent: &'a Agent,
-    reader: std::cell::RefCell<StreamReader>,
+    reader: RefCell<StreamReader>,
+    transcript: RefCell<Transcript>,
 }
 
 impl<'a> Stream<'a> {
     pub fn new(agent: &'a Agent, run: &Run) -> Self {
-        Self { agent, reader: StreamReader::new(agent.name.client, continued(run).cloned()).into() }
+        let reader = StreamReader::new(agent.name.client, continued(run).cloned());
+        Self { agent, reader: reader.into(), transcript: Transcript::new(agent.name.client).into() }
     }
 
     /// `prepared` is the environment that the client had.
@@ -102,6 +105,10 @@ impl OutputReader for &Stream<'_> {
             Channel::Stderr => self.reader.borrow_mut().read_stderr(bytes),
         };
         if is_active { Activity::Active } else { Activity::Idle }
+    }
+
+    fn for_terminal(&mut self, bytes: &[u8]) -> Option<String> {
+        Some(self.transcript.borrow_mut().feed(bytes))
     }
 }
 

@@ -202,7 +202,9 @@ fn write_calendar(out: &mut dyn Write, outlook: &Outlook) -> io::Result<()> {
             cards(day, if fullest > Some(9999) { 16 } else { 24 }),
         ]);
     }
-    write!(out, "{calendar}")?;
+    if !outlook.days.is_empty() {
+        write!(out, "{calendar}")?;
+    }
 
     if let Some(until) = outlook.held_until {
         let held = format!("on hold until {}", zone.brief(until, *now));

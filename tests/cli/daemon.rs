@@ -25,7 +25,7 @@ impl Daemon {
     }
 
     /// `line` is shell text that ends by becoming the daemon.
-    fn start_as(sandbox: &Sandbox, line: &str) -> Self {
+    pub fn start_as(sandbox: &Sandbox, line: &str) -> Self {
         let starts = || sandbox.read("journal").matches("started: ").count();
         let before = starts();
         let line = format!("exec 2>> journal; {line}");

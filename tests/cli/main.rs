@@ -1,5 +1,6 @@
 //! Tests of the real binary, in one test program so that it is linked once.
 
+mod agents;
 mod agreement;
 mod audit;
 mod card_jobs;

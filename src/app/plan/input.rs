@@ -61,6 +61,7 @@ impl PlanInput {
             .collect();
         let for_plan = |job: &Job| {
             let mut job = Job { hosts: Vec::new(), stale_after: None, ..job.clone() };
+            crate::runtime::agent::set_default_needs(&mut job);
             job.timings.retain(|timing| !timing.schedule().is_reboot());
             // A card that is always waiting costs what a charge does. A draft costs nothing more.
             job.drafts.clear();

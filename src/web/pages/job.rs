@@ -77,6 +77,7 @@ fn facts(page: &Page<'_>, job: &Job, next: Option<Timestamp>, now: Timestamp) ->
     };
     let gates = [
         ("Time zone", (job.zone() != page.zone()).then(|| job.zone().to_string())),
+        ("Agent", job.agent.as_ref().map(|agent| agent.name.to_string())),
         ("Once per", job.once_per.map(|unit| unit.to_string())),
         ("Pool", job.pool.as_ref().map(|pool| format!("{} (size {})", pool.name, pool.size))),
         ("Quota", quotas.reduce(|all, next| format!("{all}, {next}"))),

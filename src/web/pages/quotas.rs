@@ -7,7 +7,7 @@ use offpeak_core::model::amount::Measure;
 use offpeak_core::model::card::{CardView, State};
 use offpeak_core::model::text::{counted, printable};
 use offpeak_core::quota::{Day, Outlook, Story};
-use offpeak_core::report::{Topic, word};
+use offpeak_core::report::{Overview, Topic, word};
 
 use super::parts::{self, Paged};
 use super::signs::{Sign, number};
@@ -25,7 +25,9 @@ const CARDS: usize = 20;
 pub fn show(page: &Page<'_>, date: Option<Date>, listing: &Listing) -> Result<Content> {
     let overview = page.reporter.overview()?;
     let (all, is_wanted) = (&overview.quotas, listing.matcher());
-    let wanted = Vec::from_iter(all.iter().filter(|it| is_wanted(&it.quota.to_string())));
+    let wanted = Vec::from_iter(
+        all.iter().filter(|it| !it.rules.is_empty() && is_wanted(&it.quota.to_string())),
+    );
     let paged = Paged::of(&wanted, listing, ACCOUNTS);
 
     let mut calendars = Vec::new();
@@ -56,7 +58,8 @@ pub fn show(page: &Page<'_>, date: Option<Date>, listing: &Listing) -> Result<Co
         }
         (page.concerns(overview.concerns.iter().filter(|it| it.kind == Topic::BrokenEdit)))
         @if !stories.is_empty() { (unsettled(page, &stories, unknown)) }
-        @if calendars.is_empty() {
+        @if !overview.agents.is_empty() { (agents(page, &overview)) }
+        @if calendars.is_empty() && (overview.agents.is_empty() || !listing.search.is_empty()) {
             div.panel {
                 @if all.is_empty() { (parts::empty("No quotas", "Add `[quotas.NAME]` to the jobs file, or give `--quota-file`.")) }
                 @else { (parts::empty("No match", "No quota has that in its name.")) }
@@ -66,6 +69,27 @@ pub fn show(page: &Page<'_>, date: Option<Date>, listing: &Listing) -> Result<Co
         (page.pager(&paged, |number| Route::Quotas(date, listing.at(number))))
     };
     Ok(Content { title: "Quotas".into(), body })
+}
+
+fn agents(page: &Page<'_>, overview: &Overview) -> Markup {
+    let time = |instant| page.zone().brief(instant, overview.now);
+    html! {
+        section.panel #agents {
+            h2 { "Agents" }
+            table.list {
+                thead { tr { @for name in ["Agent", "Room", "Allowance used"] { th scope="col" { (name) } } } }
+                tbody {
+                    @for agent in &overview.agents {
+                        tr data-key=(agent.name) {
+                            td { bdi { (agent.name) } }
+                            td { (parts::prose(agent.wait.as_ref().map_or("now", |wait| &wait.message))) }
+                            td { (crate::view::agent::allowance(agent, time)) }
+                        }
+                    }
+                }
+            }
+        }
+    }
 }
 
 fn data(view: &CardView) -> Markup {

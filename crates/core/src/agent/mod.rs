@@ -11,6 +11,8 @@ mod gemini;
 pub mod launch;
 mod lines;
 mod stream;
+#[cfg(test)]
+mod tests;
 mod transcript;
 
 pub use self::stream::StreamReader;

@@ -98,8 +98,12 @@ impl StreamReader {
             Ending::Unread if !self.tally.has_started => {
                 let stderr = String::from_utf8_lossy(&self.stderr);
                 let of_line = |line| Some((classify(line, self.adapter.startup_cues)?, line));
-                // A script's stderr may be about anything else.
-                let found = stderr.lines().find_map(of_line).filter(|_| client_exit > Some(0));
+                // In a script, another program may be the one that is not logged in.
+                let is_clients = |(kind, _): &(FailureKind, &str)| match client_exit {
+                    Some(code) => code != 0,
+                    None => *kind == FailureKind::SessionLost && !self.tally.sessions.is_empty(),
+                };
+                let found = stderr.lines().filter_map(of_line).find(is_clients);
                 if let Some((kind, line)) = found.or(of_exit.map(|kind| (kind, ""))) {
                     report.ending = Ending::Failed(AgentFailure::new(kind, line));
                 }

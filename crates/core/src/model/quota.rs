@@ -141,7 +141,9 @@ impl fmt::Display for Rules {
         let rolling = (self.rolling.iter())
             .map(|rule| format!("{} in any {}", usable(rule.limit), span(rule.within)));
         let gap = self.min_gap.map(|gap| format!("{} apart", span(gap)));
-        f.write_str(&calendar.chain(rolling).chain(gap).collect::<Vec<_>>().join(", "))?;
+        let share = self.max_share.map(|share| format!("{share} of each allowance"));
+        let rules = Vec::from_iter(calendar.chain(rolling).chain(gap).chain(share)).join(", ");
+        f.write_str(if rules.is_empty() { "no limit" } else { &rules })?;
         match self.headroom {
             Some(Headroom::Count(kept)) => write!(f, " ({} kept back)", self.unit.show(kept)),
             Some(share) => write!(f, " ({share} kept back)"),

@@ -35,6 +35,7 @@ pub struct Outlook {
     pub unknown: Vec<CardId>,
     /// The cards that expired within the last week, and so did not go out.
     pub expired: Vec<CardId>,
+    /// Empty for an agent's quota with no rule, which counts nothing.
     pub days: Vec<Day>,
 }
 
@@ -105,6 +106,7 @@ pub fn outlook(
         let Some(rules) = locked.rules else { continue };
         for to in accounts {
             let ledger = AccountLedger::open(tx, &locked, &to)?;
+            let days = if rules.is_empty() { 0 } else { days };
             let dates = from.unwrap_or(locked.today).series(1.day()).take(days.into());
             let days = dates.map(|date| ledger.day(tx, date)).collect::<CoreResult<_>>()?;
             let cards = || ledger.entries.iter().map(|entry| &entry.card);

@@ -212,3 +212,37 @@ pub(super) fn next_attempt(run: &Run, report: &Report, now: Timestamp) -> Option
     next.ticket = run.ticket;
     Some(next)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::clock::before;
+    use crate::model::duration::MINUTE;
+    use crate::model::schedule::Slot;
+
+    /// The seconds of each hold, for runs that begin as the hold before them ends.
+    fn backoffs(kind: FailureKind, resets_at: Option<Timestamp>) -> [u64; 6] {
+        let (mut now, mut state) = (Timestamp::constant(1_800_000_000, 0), AgentState::default());
+        let (name, host) = ("j".parse().unwrap(), "h".parse().unwrap());
+        let slot = Slot { at: now, due: now };
+        let mut run = Run::pending(name, Origin::Queue, slot, Default::default(), host);
+        let said = (StreamReport { resets_at, ..Default::default() }, AgentFailure::new(kind, ""));
+        [(); 6].map(|()| {
+            run.started_at = Some(before(now, SECOND / 2));
+            state.refusal = Some(refusal_of(&run, (&said.0, &said.1), (&state, MINUTE), now));
+            let beside = refusal_of(&run, (&said.0, &said.1), (&state, MINUTE), now);
+            assert_eq!(state.refusal.as_ref(), Some(&beside), "a run beside it adds no backoff");
+            between(std::mem::replace(&mut now, beside.until), beside.until).as_secs()
+        })
+    }
+
+    #[test]
+    fn a_backoff_grows_to_an_hour() {
+        assert_eq!(backoffs(FailureKind::Provider, None), [60, 240, 960, 3600, 3600, 3600]);
+        let slow = [300, 600, 1200, 2400, 3600, 3600];
+        assert_eq!(backoffs(FailureKind::Auth, None), slow);
+        assert_eq!(backoffs(FailureKind::Limit, None), slow);
+        assert_eq!(backoffs(FailureKind::Limit, Some(Timestamp::MAX)), slow);
+        assert_eq!(backoffs(FailureKind::Limit, Some(Timestamp::MIN)), [2, 8, 32, 128, 512, 2048]);
+    }
+}

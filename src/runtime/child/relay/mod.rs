@@ -46,6 +46,11 @@ pub enum Activity {
 pub trait OutputReader {
     /// `bytes` may begin and end in the middle of a line. It must not block.
     fn read(&mut self, channel: Channel, bytes: &[u8]) -> Activity;
+
+    /// What a terminal shows in place of these bytes of stdout. `None` for the bytes themselves.
+    fn for_terminal(&mut self, _: &[u8]) -> Option<String> {
+        None
+    }
 }
 
 /// Where a command's output goes, besides the caller of an attached one.
@@ -273,7 +278,10 @@ impl<'a> Relay<'a> {
                     log.write(&self.buffer);
                 }
                 if let Some(outlet) = &mut stream.outlet {
-                    outlet.queue(&self.buffer);
+                    let reader =
+                        self.reader.as_mut().filter(|_| index == 0 && outlet.is_terminal());
+                    let shown = reader.and_then(|reader| reader.for_terminal(&self.buffer));
+                    outlet.queue(shown.as_ref().map_or(&self.buffer, |text| text.as_bytes()));
                 }
                 let channel = [Channel::Stdout, Channel::Stderr][index];
                 let judged = self.reader.as_mut().map(|it| it.read(channel, &self.buffer));
