@@ -51,6 +51,13 @@ pub fn subject(
             Ok(attempt) => attempt,
             // A name that nothing knows has an error of its own.
             Err(Refusal::NothingLost) if written.is_none() => return Ok(None),
+            Err(refusal @ Refusal::NothingLost) if !job.after.is_empty() => {
+                let leader = word(job.after[0].as_str());
+                return Err(refused(name, refusal).with_hint(format!(
+                    "it runs after {}; if that failed, redo it, as with `offpeak retry {leader}`",
+                    job.after
+                )));
+            }
             Err(refusal) => return Err(refused(name, refusal)),
         };
         if attempt.queued.is_some() && request.run.is_none() {

@@ -137,6 +137,10 @@ pub struct JobFlags {
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     priority: Option<String>,
 
+    /// Send a notice when the job has had no success for this long
+    #[arg(long, value_name = "DURATION")]
+    stale_after: Option<String>,
+
     /// A healthchecks.io address to tell of the run
     #[arg(long, value_name = "URL")]
     ping: Option<String>,
@@ -247,6 +251,7 @@ impl JobFlags {
             ("quiet_hours", list(&self.quiet_hours)),
             ("skip_dates", list(&self.skip_dates)),
             ("priority", one(&self.priority)),
+            ("stale_after", one(&self.stale_after)),
             ("ping", one(&self.ping)),
             ("dir", one(&self.dir)),
             ("env", Some(variables(&self.env)?)),

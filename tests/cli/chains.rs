@@ -177,7 +177,7 @@ fn check_warns_of_the_runs_that_plan_loses() {
     let is_lost = |run: &&Value| run["outcome"] != "succeeded";
     let lost: Vec<_> = plan["runs"].as_array().unwrap().iter().filter(is_lost).collect();
     let checked = sandbox.json("check");
-    let [placement, loss] = &checked["warnings"].as_array().unwrap()[..] else {
+    let [placement, .., loss] = &checked["warnings"].as_array().unwrap()[..] else {
         panic!("{checked}")
     };
     assert_eq!([&placement["kind"], &loss["kind"]], ["placement", "lost_runs"]);

@@ -192,7 +192,10 @@ fn a_file_reads_the_same_however_it_was_typed_or_saved() {
         let config = Some(sandbox.write("offpeak.toml", bytes));
         let state_dir = Some(sandbox.path("state"));
         let globals = offpeak::config::globals::Globals { config, state_dir, ..Default::default() };
-        offpeak::config::load(&globals).unwrap()
+        let mut config = offpeak::config::load(&globals).unwrap();
+        // These include the version of the file.
+        config.settings.names = None;
+        config
     };
     let expected = read(clean.as_bytes());
     for bytes in [

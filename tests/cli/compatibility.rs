@@ -82,6 +82,9 @@ fn keys(path: &str, schema: &Value, found: &mut BTreeSet<String>) {
         found.insert(format!("{path}.{key}"));
         keys(&format!("{path}.{key}"), inner, found);
     }
+    for inner in schema.get("anyOf").and_then(Value::as_array).into_iter().flatten() {
+        keys(path, inner, found);
+    }
     if let Some(inner) = schema.get("additionalProperties") {
         keys(&format!("{path}.NAME"), inner, found);
     }

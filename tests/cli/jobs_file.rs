@@ -332,7 +332,8 @@ fn the_saved_copy_gives_back_every_job() {
         ));
         let days = date(2027, 1, 1).series(10.days()).take(1000);
         sandbox.write("days.csv", days.map(|day| format!("{day}\n")).collect::<String>());
-        let (config, state) = (load(&sandbox), sandbox.path("state"));
+        let (mut config, state) = (load(&sandbox), sandbox.path("state"));
+        config.settings.names = None;
         assert_eq!(saved::read(&state).unwrap(), None);
         saved::write(&config).unwrap();
         assert_eq!(saved::read(&state).unwrap().as_ref(), Some(&config));
@@ -397,7 +398,7 @@ fn a_report_can_fall_back_on_the_saved_copy_of_the_same_file() {
     sandbox.write("offpeak.toml", broken);
     assert!(config::settings_or_saved(&globals).is_err());
     saved::write(&config).unwrap();
-    assert_eq!(config::settings_or_saved(&globals).unwrap(), config.settings);
+    assert_eq!(config::settings_or_saved(&globals).unwrap(), config::Settings { names: None, ..config.settings });
     let other = Globals { config: Some(sandbox.write("other.toml", broken)), ..globals };
     assert!(config::settings_or_saved(&other).is_err());
 }

@@ -35,6 +35,7 @@ mod manual;
 mod mcp;
 mod money;
 mod notify;
+mod owed;
 mod ping;
 mod plan;
 mod postgres;

@@ -53,6 +53,7 @@ fn the_guides_can_be_followed() {
         ("docs/recipes/agent-manages-the-schedule.md", "--allow cards --allow run"),
         ("docs/recipes/fix-an-apps-peaks.md", "The peak is 3 starts"),
         ("docs/runs.md", "would be skipped"),
+        ("docs/recipes/redoing-a-night.md", "published 2"),
         ("docs/recipes/under-cron.md", "already done"),
         ("docs/recipes/nightly-agents.md", "update-dependencies"),
     ] {

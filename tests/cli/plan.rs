@@ -122,6 +122,7 @@ fn queues_followers_and_quiet_hours_are_followed_past_midnight() {
             "job": "b", "slot": "2027-02-01T23:10:00+09:00", "due": "2027-02-01T23:10:00+09:00",
             "start": "2027-02-02T01:00:00+09:00", "end": "2027-02-02T02:00:00+09:00",
             "outcome": "succeeded", "reason": null, "detail": "", "waits_for": ["pool"],
+            "queued": false,
         })
     );
     assert_eq!(runs(&plan)[6]["outcome"], "timed_out");

@@ -97,7 +97,7 @@ fn a_follower_is_kept_for_and_lends_its_leader_its_priority() {
         high = { after = 'first', priority = 1 }";
     assert_eq!(morning_runs(running, ""), 2);
     let own = "first = { schedule = '08:00', priority = -1 }\nsecond = { after = 'first' }";
-    assert_eq!(story(&sharing("per_day = 1", own), ""), ["first 08:00", "second 08:00 quota"]);
+    assert_eq!(story(&sharing("per_day = 1", own), ""), ["first 08:00", "second 08:00 00:00"]);
 }
 
 #[test]

@@ -17,6 +17,7 @@ use offpeak_core::model::quota::Charge;
 use offpeak_core::model::zone::Zone;
 
 use super::queued::Queue;
+use super::standing::Standing;
 use crate::config::Config;
 
 /// The smallest step of the store's clock.
@@ -30,6 +31,7 @@ pub struct PlanInput {
     pub jobs: Vec<Job>,
     /// Each of its names is among `jobs`.
     pub queue: Queue,
+    pub standing: Standing,
     /// The jobs for which a card is taken to be waiting at each slot.
     pub with_cards: Vec<JobName>,
     /// The jobs that only other hosts run, with a store of their own.
@@ -85,6 +87,7 @@ impl PlanInput {
             policy: Policy { claims, keep: duration::LONGEST, ..settings.policy.clone() },
             jobs: played,
             queue,
+            standing: Standing::default(),
             with_cards: names(&|job| is_played(job) && job.takes_cards()),
             elsewhere: names(&|job| !is_played(job)),
             at_boot: names(&|job| {

@@ -1,7 +1,7 @@
-//! What the daemon would do with a jobs file over some days, from an empty ledger.
+//! What the daemon would do with a jobs file over some days.
 //!
 //! Every command is taken to succeed after its `takes`, or at once without one. Nothing is run,
-//! and nothing is written. Of the store, only the queue is played.
+//! and nothing is written. Of the store, only the queue and the present [`standing`] are played.
 
 pub mod cost;
 mod input;
@@ -11,6 +11,7 @@ mod play;
 mod queued;
 mod report;
 mod slots;
+mod standing;
 pub mod usage;
 
 use std::time::Duration;
@@ -123,9 +124,9 @@ impl Plan {
         host: &HostName,
         span: Period,
         outages: Outages,
-        queue: queued::Queue,
+        (queue, standing): (queued::Queue, standing::Standing),
     ) -> Result<Self> {
-        let input = PlanInput::with_queue(config, host, span, queue);
+        let input = PlanInput { standing, ..PlanInput::with_queue(config, host, span, queue) };
         let (runs, later) = input.runs_and_later(&outages)?;
         Ok(Self { input, outages, runs, later })
     }
@@ -139,7 +140,8 @@ impl PlanInput {
     fn runs_and_later(&self, outages: &Outages) -> Result<(Vec<PlannedRun>, Vec<PlannedRun>)> {
         let slots::Sorted { mut runs, groups } = slots::sort(self, outages)?;
         runs.extend(play::play(self, outages, &groups, play::MOST_WORK)?);
-        let later = runs.extract_if(.., |run| !self.span.contains(run.slot)).collect();
+        let is_shown = |slot| self.span.contains(slot) || self.standing.owes_slot(slot);
+        let later = runs.extract_if(.., |run| !is_shown(run.slot)).collect();
         // Among those due together, the ones that start come first, in the order in which they do.
         runs.sort_unstable_by(|one, other| {
             let key = |run: &PlannedRun| (run.due, run.start().unwrap_or(Timestamp::MAX));

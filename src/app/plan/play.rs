@@ -126,6 +126,7 @@ pub fn play(
         world.start_daemon();
         world.run_for(Duration::ZERO);
         let mut player = Player { world, script, input, outages, is_online: true };
+        player.take_over_standing(group)?;
         player.advance_to(before(input.span.end, TICK))?;
         let mut tail = SECOND;
         while tail < LONGEST_TAIL && !player.has_seen_all(group)? {
@@ -173,6 +174,22 @@ impl Player<'_> {
                     "give fewer --days; `offpeak check` names a pool or quota that is too small",
                 ));
             }
+        }
+        Ok(())
+    }
+
+    /// Plays up to the present, and goes on from what the real store holds.
+    fn take_over_standing(&mut self, group: &JobGroup<'_>) -> Result<()> {
+        let (input, jobs) = (self.input, Vec::from_iter(group.iter().map(|(job, _)| *job)));
+        let Some(at) = input.standing.at else { return Ok(()) };
+        self.advance_to(at)?;
+        let (added, replaced) = self.world.transact(|txn| input.standing.apply(txn, input, &jobs))?;
+        let mut waits = self.script.waits.borrow_mut();
+        for run in replaced {
+            waits.remove(&(run.job, run.slot));
+        }
+        for run in added {
+            waits.insert((run.job, run.slot), vec![(run.due, run.reason.or(Some(Reason::CatchUp)))]);
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use offpeak_core::model::period::Period;
 use offpeak_core::model::run::Outcome;
 use offpeak_core::ports::transaction::Machine;
 
+use super::standing::Standing;
 use crate::base::failure::Result;
 use crate::config::Config;
 use crate::runtime::machine::LocalMachine;
@@ -37,14 +38,18 @@ impl Queue {
 }
 
 /// The runs that wait in the queue and can start in `span`, but for those of the jobs `without`.
-pub fn read(config: &Config, span: Period, without: &[JobName]) -> Result<Queue> {
+/// With them comes the rest of what the store held at the same moment.
+pub fn read(config: &Config, span: Period, without: &[JobName]) -> Result<(Queue, Standing)> {
     let Config { settings, jobs } = config;
     if settings.database.is_none() && !settings.state_dir.join(offpeak_store::FILE_NAME).exists() {
-        return Ok(Queue::default());
+        return Ok(Default::default());
     }
     let machine = LocalMachine::to_look(settings.clone())?;
-    let (now, open) = machine.look(|txn| Ok((txn.now, txn.tx.open_queued_runs(None)?)))?;
-    let (now, mut queue) = (now.round(Unit::Second).unwrap_or(now), Queue::default());
+    let (now, open, standing) = machine.look(|txn| {
+        let now = txn.now.round(Unit::Second).unwrap_or(txn.now);
+        Ok((now, txn.tx.open_queued_runs(None)?, Standing::read(txn, jobs, span, now)?))
+    })?;
+    let mut queue = Queue::default();
     for run in open.iter().filter(|run| run.outcome == Outcome::Pending) {
         let at = run.not_before.max(now);
         if !span.contains(at) || without.contains(&run.job) {
@@ -61,5 +66,5 @@ pub fn read(config: &Config, span: Period, without: &[JobName]) -> Result<Queue>
             None => queue.left_out += 1,
         }
     }
-    Ok(queue)
+    Ok((queue, standing))
 }

@@ -52,7 +52,7 @@ pub fn plan(
         queue.and_then(|_| wrong_takes(&config)).map(|wrong| warnings.extend(wrong));
     let store_warning = store_warning.err().map(|failure| {
         format!(
-            "the queue is left out, and `takes` was not compared with the history: {}",
+            "the queue and the holds are left out, and `takes` was not compared with the history: {}",
             failure.message
         )
     });

@@ -217,8 +217,16 @@ impl PlanReport {
             let unless = if is_cut { ", unless its `timeout` is shorter" } else { "" };
             lines.push(format!("Assumed: each run succeeds after its `takes`{without}{unless}."));
         }
+        let standing = &input.standing;
+        let taken_over = [
+            (!standing.uses.is_empty()).then(|| "the quota that has been used".into()),
+            (!standing.holds.is_empty()).then(|| counted(standing.holds.len(), "hold")),
+            (!standing.owed.is_empty()).then(|| counted(standing.owed.len(), "waiting run")),
+        ];
+        let taken_over = Vec::from_iter(taken_over.into_iter().flatten()).join(", ");
+        lines.extend((!taken_over.is_empty()).then(|| format!("Included: {taken_over}.")));
         for (count, before, after) in [
-            (input.queue.runs.len(), "Included:", ", as if no hold or pause were in force."),
+            (input.queue.runs.len(), "Included:", ", as if no pause were in force."),
             (input.queue.left_out, "Left out:", "; `offpeak queue list` shows all."),
         ] {
             lines.extend(

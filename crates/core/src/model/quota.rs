@@ -118,7 +118,7 @@ impl Rules {
     }
 
     /// How far `rolling` and `min_gap` look to either side of an instant.
-    pub(crate) fn reach(&self) -> Duration {
+    pub fn reach(&self) -> Duration {
         self.rolling.iter().map(|rule| rule.within).chain(self.min_gap).max().unwrap_or_default()
     }
 

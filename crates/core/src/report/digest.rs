@@ -198,8 +198,8 @@ fn fix(scene: &Scene<'_>, overview: &Overview, run: &Run) -> String {
         Some((quota, id)) => next_step::settle(&quota.to_string(), id),
         // The store holds no command, so only its caller can run a standalone job again.
         None if scene.job(&run.job).is_none() && run.request().is_none() => look,
-        None if run.started_at.is_some() => format!("{look}, then {}", command("retry")),
-        None => command("retry"),
+        None if run.started_at.is_some() => format!("{look}, then {}", next_step::retry(run)),
+        None => next_step::retry(run),
     }
 }
 

@@ -25,6 +25,7 @@ use crate::notice::delivery;
 use crate::ports::records::{Filter, Pause};
 use crate::ports::transaction::Transaction;
 use crate::quota;
+use crate::run::redo;
 use crate::run::{chains, limits};
 
 /// How many runs are read around a time, and so how many others are named.
@@ -217,6 +218,12 @@ pub fn explain_run(
         } else if run.outcome != Outcome::Succeeded {
             context.push(format!("card {card} is {state} now"));
         }
+    }
+    if let Some(job) = job
+        && redo::is_worth_redoing(txn, job, run)?
+    {
+        let retry = format!("{} redoes this slot", next_step::retry(run));
+        next_step = Some(Vec::from_iter(next_step.into_iter().chain([retry])).join("; "));
     }
     // Another host's run of the job is this one, or is what this one met.
     for (held, host) in hosts::stranded(txn)?.iter().filter(|(held, _)| held.job == run.job) {

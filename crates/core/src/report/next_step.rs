@@ -45,6 +45,10 @@ pub fn release(run: &Run) -> String {
     format!("it may only be asleep; if it is gone for good, `offpeak release {name}`")
 }
 
+pub fn retry(run: &Run) -> String {
+    format!("`offpeak retry {} --run {}`", word(run.job.as_str()), run.id)
+}
+
 /// `job` is as the file has it, if it does. `None` when nothing is called for.
 pub fn after_run(run: &Run, job: Option<&Job>) -> Option<String> {
     let name = word(run.job.as_str());
@@ -150,11 +154,7 @@ pub fn after_run(run: &Run, job: Option<&Job>) -> Option<String> {
             "{logs} shows how far it got; if it needs longer, raise {}",
             key("timeout", job.and_then(|job| job.timeout))
         ),
-        Reason::CatchUp => {
-            format!(
-                "`offpeak run {name}` runs it now; `catch_up = true` runs a late slot by itself"
-            )
-        }
+        Reason::CatchUp => "`catch_up = true` runs a late slot by itself".into(),
         Reason::Superseded => "only the latest missed slot is caught up; for every slot, keep \
                                the daemon running and the machine awake"
             .into(),
@@ -166,7 +166,7 @@ pub fn after_run(run: &Run, job: Option<&Job>) -> Option<String> {
         Reason::Crash if run.started_at.is_some() => {
             format!("{logs} shows how far it got; check its work before you run it again")
         }
-        Reason::Crash => format!("nothing was done, so `offpeak run {name}` is safe"),
+        Reason::Crash => "nothing was done, so it is safe to run it again".into(),
         Reason::Clock => "check the machine's clock".into(),
         Reason::Config => "`offpeak check` shows what is wrong".into(),
     })

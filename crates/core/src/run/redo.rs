@@ -155,22 +155,38 @@ fn card_state(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<Option<State>
     Ok(txn.tx.cards(quota, CardQuery::Named(id))?.pop().map(|card| card.state))
 }
 
+/// Any skip but for quota was the job's own rule, and whoever made a standalone call that was
+/// skipped has had its answer.
+fn is_loss(run: &Run) -> bool {
+    let is_trimmed = (run.outcome, run.reason) == (Outcome::Skipped, Some(Reason::Quota));
+    LOSSES.contains(&run.outcome) || is_trimmed && run.origin != Origin::Manual
+}
+
+fn is_made_up(txn: &mut Transaction<'_>, job: &Job, loss: &Run) -> CoreResult<bool> {
+    Ok(success_among(&attempts_at(txn, loss)?, loss).is_some()
+        || card_state(txn, loss)?.is_some_and(|it| !it.is_waiting() && !it.is_unsettled())
+        || Query::new(txn, job, loss, &Progress::default()).is_done()?)
+}
+
+/// Whether the work of `run` is not done, no attempt at it is to come, and `retry` would make one.
+pub fn is_worth_redoing(txn: &mut Transaction<'_>, job: &Job, run: &Run) -> CoreResult<bool> {
+    let (loss, request) = (of_last_slot(job, run.clone()), Request { run: Some(run.id), force: false });
+    Ok(is_loss(run)
+        && !is_made_up(txn, job, &loss)?
+        && next_attempt(txn, job, request)?.is_ok_and(|next| next.id == Run::UNSAVED))
+}
+
 /// The latest run that failed, was missed or found no quota, and whose work is still not done.
-/// Any other skip was the job's own rule.
 fn latest_loss(txn: &mut Transaction<'_>, job: &Job) -> CoreResult<Option<Run>> {
     let so_far =
         Filter { through: Some(txn.now), latest: Some(SEARCHED), ..Filter::job(&job.name) };
     let mut losses = txn.tx.runs(&Filter { outcomes: LOSSES.into(), ..so_far.clone() })?;
     let trimmed =
         Filter { outcomes: vec![Outcome::Skipped], reason: Some(Reason::Quota), ..so_far };
-    // Whoever made a standalone call has had its answer, and is owed nothing.
-    losses.extend(txn.tx.runs(&trimmed)?.into_iter().filter(|run| run.origin != Origin::Manual));
+    losses.extend(txn.tx.runs(&trimmed)?.into_iter().filter(is_loss));
     losses.sort_by_key(|run| (run.last_slot, run.id));
     for loss in losses.into_iter().rev().map(|run| of_last_slot(job, run)) {
-        let is_made_up = success_among(&attempts_at(txn, &loss)?, &loss).is_some()
-            || card_state(txn, &loss)?.is_some_and(|it| !it.is_waiting() && !it.is_unsettled())
-            || Query::new(txn, job, &loss, &Progress::default()).is_done()?;
-        if !is_made_up {
+        if !is_made_up(txn, job, &loss)? {
             return Ok(Some(loss));
         }
     }

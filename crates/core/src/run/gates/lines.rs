@@ -36,13 +36,14 @@ pub fn overlap(Query { txn, job, run, .. }: &mut Query<'_, '_>) -> CoreResult<An
         host: (!txn.is_here(first)).then(|| first.host.clone()),
         running_since: first.started_at.map(|start| job.zone().local(start, txn.now)),
     };
-    let only_catch_ups =
-        run.origin.is_scheduled() && others.iter().all(|other| other.origin == Origin::CatchUp);
+    // Work for an earlier slot must not cost the job this one.
+    let is_late = |other: &Run| other.origin == Origin::CatchUp || other.retrying.by_hand.is_some();
+    let only_late_runs = run.origin.is_scheduled() && others.iter().all(is_late);
     let has_a_place =
         others.len() == 1 || run.origin == Origin::After || run.reason == Some(Reason::Overlap);
     match job.overlap {
         Overlap::Queue if has_a_place => {}
-        _ if only_catch_ups || run.origin == Origin::Queue => {}
+        _ if only_late_runs || matches!(run.origin, Origin::Queue | Origin::Retry) => {}
         Overlap::Queue => return skip(Cause::QueueTaken(blocker)),
         _ => return skip(Cause::WouldOverlap(blocker)),
     }
