@@ -6,7 +6,7 @@ use offpeak_core::model::name::JobName;
 use offpeak_core::model::notice::{Kind, Notice, Route};
 use offpeak_core::model::text::quoted;
 use offpeak_core::model::zone::Zone;
-use offpeak_core::notice::delivery::{Backlog, backlogs, claim_everything};
+use offpeak_core::notice::delivery::{Backlog, Batch, backlogs, claim_everything};
 use offpeak_core::notice::ping::Ping;
 
 use crate::base::failure::{self, Failure, Result};
@@ -14,6 +14,7 @@ use crate::config::globals::Globals;
 use crate::config::{self, JobFlags, Settings};
 use crate::os::{clock, host};
 use crate::runtime::machine::LocalMachine;
+use crate::runtime::notify::attachments::Attachments;
 use crate::runtime::notify::message::Message;
 use crate::runtime::notify::{Channels, Sent, delivery, ping};
 
@@ -37,7 +38,8 @@ pub fn test(globals: &Globals) -> Result<Vec<SendResult>> {
     let (post, now) = (Channels::new(globals, &settings), clock::now());
     let text = "this is a test; notices of failed and missed runs will come the same way".into();
     let notices = &[Notice::new(Kind::Test, String::new(), text, now)];
-    let message = Message { notices, host: &host::name()?, zone: &settings.zone, now };
+    let attachments = &Attachments::default();
+    let message = Message { notices, attachments, host: &host::name()?, zone: &settings.zone, now };
     let send =
         |(channel, medium)| SendResult { channel, notices: 1, sent: post.send(medium, &message) };
     Ok(settings.notify.channels().map(send).collect())
@@ -57,11 +59,25 @@ pub fn test_ping(name: &JobName, globals: &Globals) -> Result<SendResult> {
 pub fn deliver(globals: &Globals) -> Result<Vec<SendResult>> {
     let machine = LocalMachine::new(with_channels(config::settings_or_saved(globals)?)?)?;
     let post = Channels::new(globals, &machine.settings);
-    // Wait for a delivery in progress: it may fail, and the caller may then end every process.
+    let (mut tried, mut has_more) = (Vec::new(), true);
+    while std::mem::take(&mut has_more) {
+        for (batch, sent) in delivery::deliver(&machine, &post, &claim_all(&machine)?)? {
+            // A digest is a message of its own.
+            has_more |= sent.is_ok() && batch.notices[0].kind == Kind::Digest;
+            let (channel, notices) = (batch.route.channel, batch.notices.len());
+            tried.push(SendResult { channel, notices, sent });
+        }
+    }
+    tried.sort_by(|a, b| a.channel.cmp(&b.channel));
+    Ok(tried)
+}
+
+/// Waits for a delivery in progress: it may fail, and the caller may then end every process.
+fn claim_all(machine: &LocalMachine) -> Result<Vec<Batch>> {
     let gives_up_at = clock::awake() + MINUTE;
-    let batches = loop {
+    loop {
         if let Some(batches) = machine.change(&[], |txn| Ok(claim_everything(txn)?))? {
-            break batches;
+            return Ok(batches);
         }
         if clock::awake() > gives_up_at {
             let message = "another offpeak has been sending these notices for a minute";
@@ -69,13 +85,7 @@ pub fn deliver(globals: &Globals) -> Result<Vec<SendResult>> {
                 .with_hint("if `offpeak notify courier` is stopped, continue it or end it"));
         }
         std::thread::sleep(SECOND / 10);
-    };
-    let mut tried = Vec::new();
-    for (batch, sent) in delivery::deliver(&machine, &post, &batches)? {
-        tried.push(SendResult { channel: batch.route.channel, notices: batch.notices.len(), sent });
     }
-    tried.sort_by(|a, b| a.channel.cmp(&b.channel));
-    Ok(tried)
 }
 
 pub struct Undelivered {

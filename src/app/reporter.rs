@@ -78,13 +78,7 @@ impl Reporter {
         txn: &mut Transaction<'_>,
         scene: &Scene<'_>,
     ) -> CoreResult<Overview> {
-        let mut overview = report::overview(txn, scene)?;
-        if scene.has_daemon
-            && let Some(problem) = health::problem(self.machine.state_dir())
-        {
-            overview.note_stall(&problem);
-        }
-        Ok(overview)
+        health::overview(self.machine.state_dir(), txn, scene)
     }
 
     pub fn explain(&self, job: &JobName, when: &When) -> Result<Explanation> {

@@ -141,6 +141,10 @@ pub struct JobFlags {
     #[arg(long, value_name = "DURATION")]
     stale_after: Option<String>,
 
+    /// Send what the run prints as a notice
+    #[arg(long)]
+    notify_output: bool,
+
     /// A healthchecks.io address to tell of the run
     #[arg(long, value_name = "URL")]
     ping: Option<String>,
@@ -252,6 +256,7 @@ impl JobFlags {
             ("skip_dates", list(&self.skip_dates)),
             ("priority", one(&self.priority)),
             ("stale_after", one(&self.stale_after)),
+            ("notify_output", self.notify_output.then(|| unspanned(DeValue::Boolean(true)))),
             ("ping", one(&self.ping)),
             ("dir", one(&self.dir)),
             ("env", Some(variables(&self.env)?)),

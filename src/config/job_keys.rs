@@ -470,6 +470,15 @@ pub const KEYS: &[Key<Draft>] = &[
         },
     },
     Key {
+        name: "notify_output",
+        about: "Whether to send what each run prints as a notice. Default: false.",
+        shape: shape::switch,
+        read: |draft, node, _| {
+            draft.job.notify_output = value::switch(node)?;
+            Ok(())
+        },
+    },
+    Key {
         name: "ping",
         about: "A healthchecks.io address to tell of each run.",
         shape: shape::text,

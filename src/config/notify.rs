@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use jiff::civil::Time;
 use offpeak_core::model::job::Command;
 use offpeak_core::model::notice::{Audience, Kind};
 use offpeak_core::model::secret::Secret;
@@ -19,6 +20,11 @@ pub struct Notify {
     pub desktop: bool,
     /// The events that are not notified.
     pub mute: BTreeSet<Kind>,
+    #[serde(default)]
+    pub digest: Option<Time>,
+    /// How many of a failed job's last lines go with its notice.
+    #[serde(default)]
+    pub output: usize,
 }
 
 /// One notification channel.
@@ -49,6 +55,7 @@ impl Notify {
                 file: real(file).as_deref().unwrap_or(file).display().to_string(),
                 channels,
                 muted: self.mute.clone(),
+                digest: self.digest,
             },
             _ => Audience::default(),
         }
@@ -110,6 +117,30 @@ pub const KEYS: &[Key<Notify>] = &[
         shape: shape::switch,
         read: |notify, node, _| {
             notify.desktop = value::switch(node)?;
+            Ok(())
+        },
+    },
+    Key {
+        name: "digest",
+        about: "The time of day at which the daemon sends the digest. No default.",
+        shape: shape::text,
+        read: |notify, node, _| {
+            notify.digest = match node.get_ref().as_bool() {
+                Some(false) => None,
+                Some(true) => {
+                    return Err(value::wrong_kind(node, "a time of day", "write it like \"07:30\""));
+                }
+                None => Some(value::time(node)?),
+            };
+            Ok(())
+        },
+    },
+    Key {
+        name: "output",
+        about: "How many of a failed job's last lines to add to its notice. Default: 0.",
+        shape: shape::count,
+        read: |notify, node, _| {
+            notify.output = value::number(node, 0..=1000)?;
             Ok(())
         },
     },

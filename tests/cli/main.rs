@@ -16,6 +16,7 @@ mod corpus;
 mod corpus_instants;
 mod daemon;
 mod digest;
+mod digest_notices;
 mod doctor;
 mod end_rules;
 mod hardship;

@@ -7,6 +7,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use offpeak_core::ports::transaction::Transaction;
+use offpeak_core::report::{self, Overview, Scene};
 use offpeak_core::model::clock::Awake;
 use offpeak_core::model::duration::{DAY, MINUTE, SECOND};
 use offpeak_core::model::error::CoreResult;
@@ -45,6 +47,17 @@ fn outage_file(state_dir: &Path) -> PathBuf {
 pub fn problem(state_dir: &Path) -> Option<String> {
     let text = fs::read_to_string(problem_file(state_dir)).ok()?;
     Some(if text.is_empty() { "it cannot write to its state directory".into() } else { text })
+}
+
+/// The store's overview, with the problem that the daemon reports, if any.
+pub fn overview(state_dir: &Path, txn: &mut Transaction<'_>, scene: &Scene<'_>) -> CoreResult<Overview> {
+    let mut overview = report::overview(txn, scene)?;
+    if scene.has_daemon
+        && let Some(problem) = problem(state_dir)
+    {
+        overview.note_stall(&problem);
+    }
+    Ok(overview)
 }
 
 struct Outage {

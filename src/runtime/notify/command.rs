@@ -19,6 +19,7 @@ use crate::os::{clock, identity};
 pub const TIME_LIMIT: Duration = Duration::from_secs(30);
 /// Few enough to stay under Linux's 128 KiB for one variable.
 const LISTED: usize = 25;
+const BODY_BYTES: usize = 32_000;
 
 /// The message goes in the environment and on stdin, never in the command's arguments.
 pub fn send(
@@ -31,7 +32,7 @@ pub fn send(
         Command::Shell(text) => vec!["/bin/sh", "-c", text],
         Command::Argv(words) => words.iter().map(String::as_str).collect(),
     };
-    let body = message.body(PLAIN, 8000);
+    let body = message.body(PLAIN, BODY_BYTES);
     let mut command = process::Command::new(words[0]);
     command.args(&words[1..]).current_dir(dir.unwrap_or(Path::new("/")));
     command.envs(nested.iter().cloned()).envs([

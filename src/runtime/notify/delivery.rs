@@ -15,6 +15,7 @@ use offpeak_core::notice::delivery::{self, Batch, DeliveryError, LONGEST_BACKOFF
 use offpeak_core::ports::transaction::Machine;
 use serde::Deserialize;
 
+use super::attachments::Attachments;
 use super::message::Message;
 use super::{Channels, Sent, helper};
 use crate::base::failure::{Failure, Result};
@@ -125,11 +126,14 @@ pub fn deliver(
 ) -> CoreResult<Vec<(Batch, Sent)>> {
     let now = clock::now();
     let (settings, host) = (&machine.settings, &machine.identity().host);
+    let attach = |batch| (batch, Attachments::of(machine, channels.globals, batch));
+    let batches = Vec::from_iter(batches.iter().map(attach));
     let (answer, answers) = mpsc::channel();
     thread::scope(|scope| {
         for (name, medium) in settings.notify.channels() {
-            let Some(batch) = batches.iter().find(|it| it.route.channel == name) else { continue };
-            let message = Message { notices: &batch.notices, host, zone: &settings.zone, now };
+            let found = batches.iter().find(|(batch, _)| batch.route.channel == name);
+            let Some(&(batch, ref attachments)) = found else { continue };
+            let message = Message { notices: &batch.notices, attachments, host, zone: &settings.zone, now };
             let own = answer.clone();
             let send = move || own.send((batch.clone(), channels.send(medium, &message))).is_ok();
             if let Err(error) = thread::Builder::new().spawn_scoped(scope, send) {
@@ -152,8 +156,9 @@ fn deliver_unstored(machine: &LocalMachine, channels: &Channels<'_>, (kind, text
     let (settings, host) = (&machine.settings, &machine.identity().host);
     let notices = &[Notice::new(kind, String::new(), text, clock::now())];
     let mut pending: Vec<_> = settings.notify.channels().collect();
+    let attachments = &Attachments::default();
     for tries in 1..=UNSTORED_TRIES {
-        let message = Message { notices, host, zone: &settings.zone, now: clock::now() };
+        let message = Message { notices, attachments, host, zone: &settings.zone, now: clock::now() };
         let mut delay = Duration::ZERO;
         pending.retain(|(_, medium)| match channels.send(*medium, &message) {
             Ok(()) | Err(DeliveryError::Refused(_)) => false,

@@ -7,13 +7,19 @@ use offpeak_core::model::name::{HostName, JobName};
 use offpeak_core::model::notice::{Kind, Notice};
 use offpeak_core::model::text::{counted, printable};
 use offpeak_core::model::zone::Zone;
+use offpeak_core::report::outline::Line;
+use offpeak_core::report::{Digest, word};
 use serde_json::{Value, json};
+
+use super::attachments::{Attachments, Output};
 
 const TITLE_BYTES: usize = 250;
 const LINE_BYTES: usize = 1000;
 /// Kept free for the line that counts what was left out.
 const TAIL_BYTES: usize = 60;
-const MOST_LINES: usize = 20;
+pub(super) const MOST_LINES: usize = 20;
+/// The lengths to which a digest's summaries are cut, each tried in turn until all of it fits.
+const SUMMARY_CHARACTERS: [usize; 4] = [300, 160, 80, 40];
 
 /// Adds one character to a text, in such a way that the receiver shows it as it is.
 pub type Escape = fn(char, &mut String);
@@ -22,6 +28,7 @@ pub const PLAIN: Escape = |letter, text| text.push(letter);
 pub struct Message<'a> {
     /// Never empty.
     pub notices: &'a [Notice],
+    pub attachments: &'a Attachments,
     pub host: &'a HostName,
     pub zone: &'a Zone,
     pub now: Timestamp,
@@ -62,6 +69,7 @@ pub fn line(notice: &Notice, zone: &Zone, now: Timestamp) -> String {
     let repeats = match notice.kind {
         Kind::Recovered => format!(" (after {} since {since})", counted(count, "failure")),
         _ if count == 1 => String::new(),
+        Kind::Digest => String::new(),
         Kind::Missed if notice.text.contains(&format!(" {count} slots ")) => String::new(),
         Kind::Missed => format!(" ({count} slots in all)"),
         Kind::UnknownCard | Kind::ExpiredCard => format!(" ({count} cards since {since})"),
@@ -82,6 +90,46 @@ pub fn view(notice: &Notice, zone: &Zone) -> Value {
     })
 }
 
+/// The last lines that fit in `most` bytes, each after a newline. A mark begins each, so that none
+/// can pass for a notice, or for an escape of `mail`.
+fn output_text(notice: &Notice, output: &Output, escape: Escape, most: usize) -> String {
+    let marked = |line: &str, most: usize| format!("\n{}", fit(&format!("| {line}"), escape, most));
+    let job = word(notice.job.as_ref().map_or("", JobName::as_str));
+    let command = format!("… see `offpeak logs {job} --run {}`", notice.run.unwrap_or_default());
+    let cut = marked(&command, LINE_BYTES);
+    let Some(mut room) = most.checked_sub(cut.len()) else { return String::new() };
+    let longest = LINE_BYTES.min(room.saturating_sub(1));
+    let fits = |line: &String| room.checked_sub(line.len()).map(|left| room = left).is_some();
+    let lines = output.lines.iter().rev().map(|line| marked(line, longest));
+    let mut lines = Vec::from_iter(lines.take_while(fits));
+    lines.extend((output.is_cut || lines.len() < output.lines.len()).then_some(cut));
+    lines.into_iter().rev().collect()
+}
+
+/// As much of the digest as fits in `most` bytes. It has no columns, so that it reads on a phone.
+fn digest_text(digest: &Digest, escape: Escape, most: usize) -> String {
+    let fitted = |text: &str, share: usize| fit(text, escape, LINE_BYTES.min(most / share));
+    let render = |line: &Line<'_>| match line {
+        Line::Title(title) => format!("\n\n{title}"),
+        Line::Entry(mark, text) => format!("\n{} {}", mark.as_str(), fitted(text, 4)),
+        Line::NextStep(step) => format!("\n  next: {}", fitted(step, 2)),
+        Line::Rest(rest) => format!("\n  {}", fitted(rest, 8)),
+    };
+    let mut text = String::new();
+    for characters in SUMMARY_CHARACTERS {
+        let outline = digest.outline(characters);
+        text = fitted(&outline.headline, 2);
+        let lines = outline.lines_within(most - text.len(), |line| render(line).len());
+        let mut room = most - text.len();
+        let fits = |line: &String| room.checked_sub(line.len()).map(|left| room = left).is_some();
+        text.extend(lines.iter().map(render).take_while(fits));
+        if lines == outline.lines() {
+            break;
+        }
+    }
+    text
+}
+
 impl Message<'_> {
     /// The most urgent kind of event in it.
     pub fn event(&self) -> Kind {
@@ -91,7 +139,10 @@ impl Message<'_> {
     }
 
     pub fn is_good_news(&self) -> bool {
-        matches!(self.event(), Kind::Recovered | Kind::Test)
+        match &self.attachments.digest {
+            Some(digest) => digest.problems.is_empty(),
+            None => matches!(self.event(), Kind::Recovered | Kind::Output | Kind::Test),
+        }
     }
 
     /// The job, if it is about only one.
@@ -114,20 +165,33 @@ impl Message<'_> {
                 tally.collect::<Vec<_>>().join(", ")
             }
         };
+        let totals = |digest: &Digest| format!("digest: {}", digest.totals());
+        let summary = self.attachments.digest.as_ref().map_or(summary, totals);
         fit(&format!("offpeak on {}: {summary}", self.host), escape, TITLE_BYTES)
     }
 
-    /// A line for each notice, for as many as fit in `most` bytes.
+    /// A line for each notice, for as many as fit in `most` bytes. Output gets the room that is left.
     pub fn body(&self, escape: Escape, most: usize) -> String {
+        if let Some(digest) = &self.attachments.digest {
+            return digest_text(digest, escape, most);
+        }
         let room = most - TAIL_BYTES;
         let (mut lines, mut used) = (Vec::new(), 0);
         for notice in self.notices.iter().take(MOST_LINES) {
             let line = fit(&line(notice, self.zone, self.now), escape, LINE_BYTES.min(room - 1));
-            used += line.len() + 1;
-            if used > room {
+            if used + line.len() + 1 > room {
                 break;
             }
+            used += line.len() + 1;
             lines.push(line);
+        }
+        let output = |notice: &Notice| self.attachments.outputs.get(&(notice.run?, notice.kind));
+        let mut sharing = self.notices[..lines.len()].iter().filter_map(output).count();
+        for (line, notice) in lines.iter_mut().zip(self.notices) {
+            let Some(output) = output(notice) else { continue };
+            let text = output_text(notice, output, escape, (room - used) / sharing);
+            (used, sharing) = (used + text.len(), sharing - 1);
+            *line += &text;
         }
         if let left_out @ 1.. = self.notices.len() - lines.len() {
             lines.push(format!("and {left_out} more; see offpeak status"));
@@ -170,6 +234,7 @@ pub(super) mod tests {
         let notices: Vec<_> = jobs.iter().map(failure).collect();
         check(&Message {
             notices: &notices,
+            attachments: &Attachments::default(),
             host: &"mini".parse().unwrap(),
             zone: &Zone::utc(),
             now,

@@ -3,6 +3,7 @@
 //! The daemon and the supervisors do not wait for a delivery. They start a helper, which is this
 //! binary in a session of its own, and write its input to a pipe, so that `ps` shows no secret.
 
+pub mod attachments;
 mod command;
 pub mod delivery;
 mod desktop;
@@ -27,14 +28,15 @@ pub type Sent = Result<(), DeliveryError>;
 
 /// The channels of one jobs file.
 pub struct Channels<'a> {
+    globals: &'a Globals,
     settings: &'a Settings,
     /// Variables that make an offpeak called by the user's command use the same settings.
     nested: Vec<(&'static str, OsString)>,
 }
 
 impl<'a> Channels<'a> {
-    pub fn new(globals: &Globals, settings: &'a Settings) -> Self {
-        Self { settings, nested: config::nested_env(globals, settings, false) }
+    pub fn new(globals: &'a Globals, settings: &'a Settings) -> Self {
+        Self { globals, settings, nested: config::nested_env(globals, settings, false) }
     }
 
     pub fn send(&self, medium: Medium<'_>, message: &Message<'_>) -> Sent {

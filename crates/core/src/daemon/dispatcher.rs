@@ -103,6 +103,11 @@ impl Dispatcher {
         Ok(dispatcher)
     }
 
+    /// From when the machine will have been awake for `settle`.
+    pub fn settled_at(&self) -> Awake {
+        self.settled_at
+    }
+
     /// Takes in an edited file, or the same file in a new zone.
     pub fn reload(&mut self, machine: &dyn Machine, file: Rc<JobsFile>) -> CoreResult<()> {
         self.notice_time(machine)?;

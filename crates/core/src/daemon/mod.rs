@@ -2,6 +2,7 @@
 
 pub mod agenda;
 pub mod changes;
+mod digest_watch;
 pub mod dispatcher;
 mod membership;
 pub mod probes;

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::JobsFile;
+use super::digest_watch::DigestWatch;
 use super::dispatcher::Dispatcher;
 use super::probes::{Destination, StreamId};
 use super::pruning::Scope;
@@ -116,6 +117,7 @@ struct Daemon {
     store_generation: u64,
     prunes_at: Awake,
     stale_watch: StaleWatch,
+    digest_watch: DigestWatch,
     /// While the store fails the disk may be full, so it prunes sooner.
     prunes_in_trouble_at: Awake,
     prune_error: Option<String>,
@@ -150,8 +152,10 @@ impl Daemon {
         }
         tick.overdue.into_iter().for_each(|(job, grace)| host.end_orphan(job, grace));
         dispatcher.sweep(host.machine())?.iter().for_each(|news| host.say(news));
+        let settled_at = dispatcher.settled_at();
+        let digest_at = self.digest_watch.check(host.machine(), &file, settled_at)?;
         let stale_at = self.stale_watch.check(host.machine(), &file)?;
-        Ok([stale_at, host.after_round()?].into_iter().flatten().fold(tick.wake_at, Awake::min))
+        Ok([digest_at, stale_at, host.after_round()?].into_iter().flatten().fold(tick.wake_at, Awake::min))
     }
 
     /// Has the store take in the file in force, if it has not.
@@ -184,6 +188,7 @@ impl Daemon {
         if is_edit || is_start {
             self.file = Some(file.clone());
             self.stale_watch = StaleWatch::new(host.machine(), &file);
+            self.digest_watch = DigestWatch::default();
             host.loaded(&file, is_start)?;
         }
         Ok((dispatcher, file))

@@ -105,6 +105,9 @@ pub struct Job {
     pub stale_after: Option<Duration>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub verify: Option<Command>,
+    /// Whether what each run prints is sent as a notice.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub notify_output: bool,
     /// A healthchecks.io address.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ping: Option<Secret>,
@@ -149,6 +152,7 @@ impl Job {
             retry_delay: MINUTE,
             stale_after: None,
             verify: None,
+            notify_output: false,
             ping: None,
         }
     }

@@ -20,7 +20,6 @@ pub mod links;
 pub mod live_ledger;
 pub mod name;
 pub mod notice;
-pub mod outline;
 pub mod period;
 pub mod policy;
 pub mod process;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
+use jiff::civil::Time;
 use serde::Deserialize;
 use serde::Serialize;
 
@@ -38,6 +39,9 @@ HostClash = "host_clash",
         Recovered = "recovered",
         Overlap = "overlap",
         Missed = "missed",
+        /// What a run of a job with `notify_output` printed.
+        Output = "output",
+        Digest = "digest",
         Test = "test",
     }
 }
@@ -77,6 +81,9 @@ pub struct Audience {
     /// With none, no notice is raised and the store is not asked about any.
     pub channels: Vec<String>,
     pub muted: BTreeSet<Kind>,
+    /// When the daily digest is sent.
+    #[serde(default)]
+    pub digest: Option<Time>,
 }
 
 impl Audience {

@@ -99,6 +99,7 @@ fn merge(queue: Vec<QueuedNotice>) -> Vec<Notice> {
     let rank = |kind| match kind {
         Kind::UnknownCard | Kind::Stranded => 0,
         Kind::Overlap | Kind::Missed => 2,
+        Kind::Output => 3,
         _ => 1,
     };
     let mut notices: Vec<_> = merged.into_values().collect();
@@ -138,6 +139,11 @@ fn take(
         }
         let mut due = txn.tx.queued_notices(Some(&route))?;
         due.retain(|queued| is_time(queued.due));
+        // A digest fills a message, so the other notices go in the next.
+        let is_digest = |queued: &QueuedNotice| queued.notice.kind == Kind::Digest;
+        if due.iter().any(is_digest) {
+            due.retain(is_digest);
+        }
         if !due.is_empty() {
             let courier = Some(txn.me().process.clone());
             txn.tx.set_channel(&route, &Channel { courier, ..channel })?;

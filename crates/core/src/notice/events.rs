@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::folding::{end_quietly, is_troubled, raise, recover};
+use super::folding::{end_quietly, is_troubled, queue, raise, recover};
 use super::{LOCK, delivery, login, staleness, starvation};
 use crate::model::card::State;
 use crate::model::cause::{Cause, Reason};
@@ -178,6 +178,13 @@ pub(crate) fn of_runs(txn: &mut Transaction<'_>, ended: &[Run]) -> StoreResult<(
         }
     }
     raise_together(txn, troubles)
+}
+
+/// Sends what a run printed. Each run's output is news, so none waits as a repeat.
+pub fn output(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<()> {
+    let notice = about(txn, run, Kind::Output, run.sentence());
+    txn.tx.lock(&LOCK)?;
+    queue(txn, &Notice { topic: format!("output {}", run.id), ..notice }, txn.now)
 }
 
 /// A notice about this host's daemon. `None` if it has no channel.

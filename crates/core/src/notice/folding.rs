@@ -30,7 +30,7 @@ pub fn rename_topics(txn: &mut Transaction<'_>, old: &JobName, new: &JobName) ->
 }
 
 impl Streak {
-    fn healthy(now: Timestamp) -> Self {
+    pub(super) fn healthy(now: Timestamp) -> Self {
         let (since, due) = (now, now);
         Self { troubles: 0, since, notices: 0, relapses: 0, due, was_troubled: false }
     }
@@ -79,12 +79,17 @@ impl Topic {
 
     fn save(self, txn: &mut Transaction<'_>, notice: &Notice) -> StoreResult<()> {
         txn.tx.set_streak(&notice.topic, &self.streak)?;
-        for route in Route::all(txn) {
-            txn.tx.queue_notice(&route, notice, self.streak.due)?;
-        }
-        txn.wake_daemon();
-        Ok(())
+        queue(txn, notice, self.streak.due)
     }
+}
+
+/// Queues a notice on every channel. The caller holds the lock.
+pub(super) fn queue(txn: &mut Transaction<'_>, notice: &Notice, due: Timestamp) -> StoreResult<()> {
+    for route in Route::all(txn) {
+        txn.tx.queue_notice(&route, notice, due)?;
+    }
+    txn.wake_daemon();
+    Ok(())
 }
 
 /// Queues a notice of a problem, for now or together with its repeats.

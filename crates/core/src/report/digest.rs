@@ -1,7 +1,7 @@
 //! Everything since a given time, problems first. A slot counts once, by its last attempt.
 
-mod outline;
 mod tally;
+mod words;
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;

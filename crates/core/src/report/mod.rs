@@ -5,6 +5,7 @@ mod concern;
 mod digest;
 mod explanation;
 mod next_step;
+pub mod outline;
 mod overview;
 mod story;
 mod watch;

@@ -17,6 +17,7 @@ use crate::model::error::StoreResult;
 use crate::model::fleet::Host;
 use crate::model::job::Job;
 use crate::model::name::{HostName, JobName, PoolName};
+use crate::model::notice::Route;
 use crate::model::run::{Origin, Outcome, Run};
 use crate::notice::delivery::{self, Backlog};
 use crate::ports::records::{Filter, Pause};
@@ -56,6 +57,13 @@ impl Overview {
     pub fn note_stall(&mut self, problem: &str) {
         self.concerns.retain(|concern| concern.kind != Topic::StalledDaemon);
         self.concerns.insert(0, concern::stall(problem));
+    }
+
+    /// For a reader on `route`, who knows by reading it that the route works again.
+    pub fn note_delivery(&mut self, scene: &Scene<'_>, route: &Route) {
+        let backlog = self.backlogs.iter().find(|backlog| backlog.route == *route);
+        let outdated = backlog.and_then(|backlog| concern::undelivered(scene, backlog, self.now));
+        self.concerns.retain(|concern| Some(concern) != outdated.as_ref());
     }
 
     pub fn running_on<'a>(&'a self, host: &'a HostName) -> impl Iterator<Item = &'a Run> {

@@ -3,6 +3,7 @@
 mod catch_up;
 mod clocks;
 mod crashes;
+mod digests;
 mod edits;
 mod gates;
 mod holds;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Digest, Problem, Work};
 use crate::model::card::{CardView, State};
 use crate::model::duration::{MINUTE, rough};
-use crate::model::outline::{Entry, Mark, Outline, Section};
+use crate::report::outline::{Entry, Mark, Outline, Section};
 use crate::model::result::Summary;
 use crate::model::run::{Outcome, Run};
 use crate::model::text::{counted, printable};

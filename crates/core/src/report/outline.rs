@@ -1,18 +1,16 @@
 //! A report in sections, which can be shortened to fit a screen or a message.
 
-use serde::{Deserialize, Serialize};
-
 /// How many characters of names stand for the entries that a section leaves out.
 const NAME_CHARACTERS: usize = 240;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outline {
     pub headline: String,
     /// The most important first.
     pub sections: Vec<Section>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Section {
     pub title: String,
     /// The most important first.
@@ -21,7 +19,7 @@ pub struct Section {
     pub left_out: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     pub mark: Mark,
     /// What stands for it when there is no room for its text.
@@ -30,7 +28,7 @@ pub struct Entry {
     pub next_step: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mark {
     Error,
     Warning,

@@ -1,0 +1,88 @@
+//! What a message holds besides its notices: the digest, and the output of runs. Both are read as
+//! the message is sent, so the store never holds a job's output.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
+
+use jiff::Timestamp;
+use offpeak_core::model::cause::RunId;
+use offpeak_core::model::notice::{Kind, Notice, Route};
+use offpeak_core::model::text;
+use offpeak_core::notice::delivery::Batch;
+use offpeak_core::report::{self, Digest, Scene};
+
+use super::message::MOST_LINES;
+use crate::base::failure::Result;
+use crate::config::globals::Globals;
+use crate::config::{self, InForce};
+use crate::runtime::daemon::health;
+use crate::runtime::machine::LocalMachine;
+use crate::runtime::run::logs;
+
+/// More than any channel takes.
+const TAIL_BYTES: u64 = 64 * 1024;
+
+#[derive(Default)]
+pub struct Attachments {
+    pub digest: Option<Digest>,
+    pub outputs: BTreeMap<(RunId, Kind), Output>,
+}
+
+/// The last lines of a run's log, with no colours.
+pub struct Output {
+    pub lines: Vec<String>,
+    /// Whether the log has earlier lines.
+    pub is_cut: bool,
+}
+
+impl Attachments {
+    /// What cannot be read is left out, and its notice still goes.
+    pub fn of(machine: &LocalMachine, globals: &Globals, batch: &Batch) -> Self {
+        let is_digest = |notice: &&Notice| notice.kind == Kind::Digest;
+        let since = batch.notices.iter().filter(is_digest).map(|notice| notice.first_at).min();
+        let with_output = |notice: &Notice| {
+            let most = match notice.kind {
+                Kind::Output => usize::MAX,
+                Kind::Failed | Kind::TimedOut | Kind::Interrupted | Kind::UnknownCard => {
+                    machine.settings.notify.output
+                }
+                _ => 0,
+            };
+            let id = notice.run.filter(|_| most > 0)?;
+            let run = machine.look(|txn| Ok(txn.tx.run(id)?)).ok()??;
+            Some(((id, notice.kind), tail(&logs::find(machine, &run)?, most).ok()?))
+        };
+        Self {
+            digest: since.and_then(|since| digest(machine, globals, since, &batch.route).ok()),
+            outputs: batch.notices.iter().take(MOST_LINES).filter_map(with_output).collect(),
+        }
+    }
+}
+
+fn digest(machine: &LocalMachine, globals: &Globals, since: Timestamp, to: &Route) -> Result<Digest> {
+    let has_daemon = machine.has_daemon();
+    let InForce { jobs, problem, .. } = config::in_force(globals, |_| has_daemon)?;
+    let broken_file = problem.as_ref().map(|problem| problem.message.as_str());
+    let scene = Scene { jobs: &jobs, zone: &machine.settings.zone, has_daemon, broken_file };
+    Ok(machine.look(|txn| {
+        let mut overview = health::overview(machine.state_dir(), txn, &scene)?;
+        overview.note_delivery(&scene, to);
+        Ok(report::digest(txn, &scene, overview, since)?)
+    })?)
+}
+
+fn tail(log: &Path, most: usize) -> io::Result<Output> {
+    let (mut file, mut bytes) = (File::open(log)?, Vec::new());
+    let start = file.metadata()?.len().saturating_sub(TAIL_BYTES);
+    file.seek(SeekFrom::Start(start))?;
+    file.take(TAIL_BYTES).read_to_end(&mut bytes)?;
+    // The first line may begin in the middle of a character.
+    let first_end = bytes.trim_ascii_end().iter().position(|byte| *byte == b'\n');
+    let (text, _) = text::decode_lossy(&bytes[first_end.filter(|_| start > 0).map_or(0, |it| it + 1)..]);
+    let plain = |line: &str| anstream::adapter::strip_str(line).to_string().replace('\t', "  ");
+    let mut lines = Vec::from_iter(text.trim_end().lines().map(plain));
+    let left_out = lines.drain(..lines.len().saturating_sub(most)).count();
+    Ok(Output { lines, is_cut: start > 0 || left_out > 0 })
+}
