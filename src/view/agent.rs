@@ -44,21 +44,12 @@ pub fn json(agent: &AgentStatus, zone: &Zone) -> Value {
     })
 }
 
-/// `5-hour 92%, resets 05:00; 7-day 40%, resets Tue 09:00`
-pub fn allowance(agent: &AgentStatus, time: impl Fn(Timestamp) -> String) -> String {
-    let window = |it: &Window| format!("{} {}, resets {}", it.name, it.used, time(it.resets_at));
-    match agent.windows.is_empty() {
-        true => "not reported".into(),
-        false => Vec::from_iter(agent.windows.iter().map(window)).join("; "),
-    }
-}
-
 pub fn table(agents: &[AgentStatus], time: impl Fn(Timestamp) -> String) -> Table {
     let mut table = Table::new(&["AGENT", "ROOM", "ALLOWANCE USED"]);
     for agent in agents {
         let held = |until| style::caution(format_args!("held to {}", time(until)));
         let room = agent.wait.as_ref().map_or("now".into(), |wait| held(wait.until));
-        table.row([agent.name.to_string(), room, allowance(agent, &time)]);
+        table.row([agent.name.to_string(), room, agent.allowance(&time)]);
     }
     table
 }

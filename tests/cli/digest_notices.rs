@@ -104,6 +104,7 @@ fn notify_output_sends_what_each_run_printed_and_nothing_for_silence() {
     ));
     sandbox.write("words", "");
     sandbox.run("run j").expect(0);
+    sandbox.run("run j --retries 1 --retry-delay 0 -- sh -c '[ $OFFPEAK_ATTEMPT = 2 ]'").expect(0);
     sandbox.run("run other -- echo not asked for").expect(0);
     sandbox.write("words", "disk is 91% full\n");
     let daemon = Daemon::start(&sandbox);
@@ -114,7 +115,7 @@ fn notify_output_sends_what_each_run_printed_and_nothing_for_silence() {
     await_notice(&sandbox, "| 100000\n");
     let told = sandbox.read("notices");
     assert_eq!(told.matches("[output]").count(), 2);
-    assert!(told.len() < 32_500 && told.contains("| … see `offpeak logs long --run 4`\n"));
+    assert!(told.len() < 32_500 && told.contains("| … see `offpeak logs long --run 6`\n"));
     let found = crate::processes::shell(&sandbox, "grep -l 'disk is' state/offpeak.db*");
     assert_eq!(found.stdout, "");
 }

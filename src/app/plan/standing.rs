@@ -87,8 +87,10 @@ impl Standing {
         Ok(standing)
     }
 
-    pub(super) fn owes(&self, job: &JobName) -> bool {
-        self.owed.iter().any(|run| run.job == *job)
+    /// An agent's job obeys its holds even if it is charged to no quota.
+    pub(super) fn may_delay(&self, job: &Job) -> bool {
+        job.agent.is_some() && !self.holds.is_empty()
+            || self.owed.iter().any(|run| run.job == job.name)
     }
 
     /// A follower has the slot of its leader, so this also finds the rest of an owed run's chain.

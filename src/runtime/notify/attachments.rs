@@ -2,14 +2,10 @@
 //! the message is sent, so the store never holds a job's output.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
 
 use jiff::Timestamp;
 use offpeak_core::model::cause::RunId;
 use offpeak_core::model::notice::{Kind, Notice, Route};
-use offpeak_core::model::text;
 use offpeak_core::notice::delivery::Batch;
 use offpeak_core::report::{self, Digest, Scene};
 
@@ -19,22 +15,12 @@ use crate::config::globals::Globals;
 use crate::config::{self, InForce};
 use crate::runtime::daemon::health;
 use crate::runtime::machine::LocalMachine;
-use crate::runtime::run::logs;
-
-/// More than any channel takes.
-const TAIL_BYTES: u64 = 64 * 1024;
+use crate::runtime::run::logs::{self, Tail};
 
 #[derive(Default)]
 pub struct Attachments {
     pub digest: Option<Digest>,
-    pub outputs: BTreeMap<(RunId, Kind), Output>,
-}
-
-/// The last lines of a run's log, with no colours.
-pub struct Output {
-    pub lines: Vec<String>,
-    /// Whether the log has earlier lines.
-    pub is_cut: bool,
+    pub outputs: BTreeMap<(RunId, Kind), Tail>,
 }
 
 impl Attachments {
@@ -52,7 +38,7 @@ impl Attachments {
             };
             let id = notice.run.filter(|_| most > 0)?;
             let run = machine.look(|txn| Ok(txn.tx.run(id)?)).ok()??;
-            Some(((id, notice.kind), tail(&logs::find(machine, &run)?, most).ok()?))
+            Some(((id, notice.kind), logs::tail(machine, &run, most)?))
         };
         Self {
             digest: since.and_then(|since| digest(machine, globals, since, &batch.route).ok()),
@@ -71,18 +57,4 @@ fn digest(machine: &LocalMachine, globals: &Globals, since: Timestamp, to: &Rout
         overview.note_delivery(&scene, to);
         Ok(report::digest(txn, &scene, overview, since)?)
     })?)
-}
-
-fn tail(log: &Path, most: usize) -> io::Result<Output> {
-    let (mut file, mut bytes) = (File::open(log)?, Vec::new());
-    let start = file.metadata()?.len().saturating_sub(TAIL_BYTES);
-    file.seek(SeekFrom::Start(start))?;
-    file.take(TAIL_BYTES).read_to_end(&mut bytes)?;
-    // The first line may begin in the middle of a character.
-    let first_end = bytes.trim_ascii_end().iter().position(|byte| *byte == b'\n');
-    let (text, _) = text::decode_lossy(&bytes[first_end.filter(|_| start > 0).map_or(0, |it| it + 1)..]);
-    let plain = |line: &str| anstream::adapter::strip_str(line).to_string().replace('\t', "  ");
-    let mut lines = Vec::from_iter(text.trim_end().lines().map(plain));
-    let left_out = lines.drain(..lines.len().saturating_sub(most)).count();
-    Ok(Output { lines, is_cut: start > 0 || left_out > 0 })
 }

@@ -11,7 +11,8 @@ use offpeak_core::report::outline::Line;
 use offpeak_core::report::{Digest, word};
 use serde_json::{Value, json};
 
-use super::attachments::{Attachments, Output};
+use super::attachments::Attachments;
+use crate::runtime::run::logs::Tail;
 
 const TITLE_BYTES: usize = 250;
 const LINE_BYTES: usize = 1000;
@@ -92,7 +93,7 @@ pub fn view(notice: &Notice, zone: &Zone) -> Value {
 
 /// The last lines that fit in `most` bytes, each after a newline. A mark begins each, so that none
 /// can pass for a notice, or for an escape of `mail`.
-fn output_text(notice: &Notice, output: &Output, escape: Escape, most: usize) -> String {
+fn output_text(notice: &Notice, output: &Tail, escape: Escape, most: usize) -> String {
     let marked = |line: &str, most: usize| format!("\n{}", fit(&format!("| {line}"), escape, most));
     let job = word(notice.job.as_ref().map_or("", JobName::as_str));
     let command = format!("… see `offpeak logs {job} --run {}`", notice.run.unwrap_or_default());

@@ -5,6 +5,7 @@
 //! run with that number writes `ID.TAG.log`. Release 0.1.0 recorded no owners.
 
 mod pruning;
+mod tail;
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -16,6 +17,7 @@ use offpeak_core::model::run::Run;
 use offpeak_core::ports::transaction::Machine;
 
 pub use self::pruning::prune;
+pub use self::tail::{Tail, tail};
 use crate::base::files;
 pub use crate::runtime::log_names::tag;
 use crate::runtime::log_names::{names, owned_file};

@@ -42,7 +42,7 @@ pub fn supervise(
 fn send_output(machine: &LocalMachine, job: &Job, ended: &[Run]) {
     let is_wanted = job.notify_output && machine.settings.policy.audience.wants(Kind::Output);
     for run in ended.iter().filter(|run| is_wanted && run.started_at.is_some()) {
-        if logs::find(machine, run).is_some() {
+        if logs::tail(machine, run, 1).is_some() {
             let _ = machine.change(&[], |txn| Ok(notice::output(txn, run)?));
         }
     }

@@ -112,7 +112,8 @@ fn retry_never_restarts_a_card_that_is_unknown_or_done() {
 #[test]
 fn ack_clears_a_failure_until_the_next_and_leaves_it_to_retry() {
     let noon = Noon::new("defaults.command = 'test -e mended'\n[jobs.a]\n[jobs.b]");
-    ["a", "b"].map(|job| noon.run(&format!("run {job}")).expect(1));
+    noon.run("run a").expect(1);
+    noon.run("run b").expect(1);
     noon.run("ack a typo").expect(2);
     noon.run("ack a").expect(0).prints("cleared: a failed");
     assert_eq!(attention(&noon), ["failed b"]);
@@ -149,5 +150,5 @@ fn force_passes_the_calendar_and_never_an_overlap_a_pool_or_a_quota() {
     }
     noon.run("quota hold q --for 5h").expect(0);
     dry_and_real("--force", false);
-    assert_eq!(verdicts(&noon, "j")[4..], ["skipped/overlap", "failed/pool", "skipped/quota"]);
+    assert_eq!(verdicts(&noon, "j")[4..], ["failed/overlap", "failed/pool", "skipped/quota"]);
 }

@@ -102,3 +102,12 @@ fn a_follower_of_a_full_day_waits_for_the_next_in_the_plan_as_under_the_daemon()
     assert_eq!(plan[0], json!(["build", status["quotas"][0]["next_free"]]));
     assert!(plan[1][1].as_str().unwrap().starts_with(&format!("{}T00:00", noon.date(2))), "{plan}");
 }
+
+#[test]
+fn the_hold_of_an_agent_is_in_the_plan_and_the_digest() {
+    let job = "agent = 'claude', command = 'true', needs = [], queue_limit = '9h'";
+    let noon = Noon::new(&format!("jobs.j = {{ {job}, schedule = '15:00' }}"));
+    let held = noon.json("quota hold claude --until 18:00");
+    assert_eq!(planned(&noon), json!([["j", held["held_until"]]]));
+    noon.run("digest").prints("ALLOWANCE\n- claude: held until 18:00\n");
+}

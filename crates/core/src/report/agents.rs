@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
+
 use crate::model::agent::{AgentName, Share};
 use crate::model::agent_run::{FailureKind, Window};
 use crate::model::agent_state::AgentState;
@@ -21,6 +23,17 @@ pub struct AgentStatus {
     pub wait: Option<AgentWait>,
     /// The run that met a bad login, if none has been served since.
     pub bad_login: Option<Run>,
+}
+
+impl AgentStatus {
+    /// `5-hour 92%, resets 05:00; 7-day 40%, resets Tue 09:00`
+    pub fn allowance(&self, time: impl Fn(Timestamp) -> String) -> String {
+        let window = |it: &Window| format!("{} {}, resets {}", it.name, it.used, time(it.resets_at));
+        match self.windows.is_empty() {
+            true => "not reported".into(),
+            false => Vec::from_iter(self.windows.iter().map(window)).join("; "),
+        }
+    }
 }
 
 /// The agents of `jobs`, and any other of which something is known.

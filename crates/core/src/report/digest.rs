@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use self::tally::{Group, Slots, Tally};
-use super::{Concern, Level, Overview, Scene, Topic, next_step, story, word};
+use super::{AgentStatus, Concern, Level, Overview, Scene, Topic, next_step, story, word};
 use crate::model::amount::Usd;
 use crate::model::card::CardView;
 use crate::model::cause::RunId;
@@ -45,6 +45,7 @@ pub struct Digest {
     /// What every attempt reported, also those that failed or are still running.
     pub cost: Option<Usd>,
     pub quotas: Vec<Outlook>,
+    pub agents: Vec<AgentStatus>,
     pub pauses: Vec<Pause>,
     /// How long this machine slept, as far as its daemon saw.
     pub slept: Duration,
@@ -138,6 +139,7 @@ pub fn digest(
         cards,
         slept: sleeps.map(|it| between(it.began_at.max(since), it.ended_at.min(txn.now))).sum(),
         quotas: overview.quotas,
+        agents: overview.agents,
         pauses: overview.pauses,
         cost: tally.cost,
         counts: tally.counts,
@@ -157,7 +159,7 @@ fn problems(
         let same = losses.iter().position(|(_, slots)| Some(slots.latest) == concern.cleared_by);
         let count = same.map_or(0, |index| losses.remove(index).1.count);
         let mut concern = concern.clone();
-        if let Some(run) = run.filter(|_| concern.kind != Topic::Starved) {
+        if let Some(run) = run.filter(|_| matches!(concern.kind, Topic::Failed | Topic::Missed)) {
             concern.next_step = fix(scene, overview, run);
         }
         problems.push(Problem { concern, needs_attention: true, run: run.cloned(), count });

@@ -219,7 +219,8 @@ pub fn explain_run(
             context.push(format!("card {card} is {state} now"));
         }
     }
-    if let Some(job) = job
+    let names_retry = matches!(run.reason, Some(Reason::Limit | Reason::Provider | Reason::Ledger));
+    if let Some(job) = job.filter(|_| !names_retry)
         && redo::is_worth_redoing(txn, job, run)?
     {
         let retry = format!("{} redoes this slot", next_step::retry(run));

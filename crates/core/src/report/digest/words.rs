@@ -1,5 +1,6 @@
 //! The digest in words, for a screen and for a message alike.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -13,11 +14,17 @@ use crate::model::run::{Outcome, Run};
 use crate::model::text::{counted, printable};
 use crate::ports::records::Pause;
 use crate::quota::Outlook;
-use crate::report::{Level, story};
+use crate::report::{AgentStatus, Level, story};
 
 fn entry(name: impl ToString, text: String) -> Entry {
     let text = printable(&text).into_owned();
     Entry { mark: Mark::Plain, name: name.to_string(), text, next_step: None }
+}
+
+/// `None` if it has no part.
+fn of_parts(name: impl Display, parts: impl IntoIterator<Item = Option<String>>) -> Option<Entry> {
+    let parts = Vec::from_iter(parts.into_iter().flatten());
+    (!parts.is_empty()).then(|| entry(&name, format!("{name}: {}", parts.join("; "))))
 }
 
 /// A queued run has its number, which `queue add` printed.
@@ -43,6 +50,10 @@ impl Digest {
         let owed = self.waiting.iter().map(|run| {
             entry(&run.job, format!("{} {}", name(run), story::summary(run, self.until)))
         });
+        let agents = self.agents.iter().filter_map(|agent| self.agent(agent));
+        // A quota with no rule is an agent's.
+        let quotas = self.quotas.iter().filter(|quota| !quota.rules.is_empty());
+        let quotas = quotas.filter_map(|quota| self.allowance(quota));
         let sections: [(&str, Vec<Entry>, u64); 7] = [
             ("NEEDS ATTENTION", problems(true), 0),
             ("NOT DONE", problems(false), self.left_out.problems),
@@ -50,7 +61,7 @@ impl Digest {
             ("POSTS", self.cards.iter().map(|it| self.post(it)).collect(), self.left_out.cards),
             ("STILL OWED", owed.collect(), self.left_out.waiting),
             ("PAUSED", pauses.collect(), 0),
-            ("ALLOWANCE", self.quotas.iter().filter_map(|it| self.allowance(it)).collect(), 0),
+            ("ALLOWANCE", agents.chain(quotas).collect(), 0),
         ];
         let sections = sections.into_iter().filter(|(_, entries, _)| !entries.is_empty());
         let section = |(title, entries, left_out): (&str, _, _)| Section {
@@ -120,6 +131,12 @@ impl Digest {
         entry(job, format!("{job} until {until}{note}"))
     }
 
+    fn agent(&self, agent: &AgentStatus) -> Option<Entry> {
+        let held = agent.wait.as_ref().map(|wait| format!("held until {}", self.time(wait.until)));
+        let used = (!agent.windows.is_empty()).then(|| agent.allowance(|at| self.time(at)));
+        of_parts(&agent.name, [held, used])
+    }
+
     /// `None` for a quota that has room, no use today and no card booked.
     fn allowance(&self, quota: &Outlook) -> Option<Entry> {
         let room = match (quota.held_until, quota.next_free) {
@@ -132,9 +149,7 @@ impl Digest {
             used.map(|it| format!("{} used today of {}", quota.rules.unit.show(it), quota.rules));
         let booked =
             (quota.waiting > 0).then(|| format!("{} booked", counted(quota.waiting, "card")));
-        let parts = Vec::from_iter([used, room, booked].into_iter().flatten());
-        (!parts.is_empty())
-            .then(|| entry(&quota.quota, format!("{}: {}", quota.quota, parts.join("; "))))
+        of_parts(&quota.quota, [room, used, booked])
     }
 }
 
