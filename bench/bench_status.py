@@ -9,7 +9,6 @@ from harness import Row, median, percentile, timed
 
 TARGET_MS = 100
 SAMPLES = 20
-DIGEST_TARGET_MS = 200
 REPORTS = ["status", "status --json", "why job-0003", "why job-0001 --at 20d", "history --since 2h"]
 
 

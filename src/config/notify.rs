@@ -128,7 +128,11 @@ pub const KEYS: &[Key<Notify>] = &[
             notify.digest = match node.get_ref().as_bool() {
                 Some(false) => None,
                 Some(true) => {
-                    return Err(value::wrong_kind(node, "a time of day", "write it like \"07:30\""));
+                    return Err(value::wrong_kind(
+                        node,
+                        "a time of day",
+                        "write it like \"07:30\"",
+                    ));
                 }
                 None => Some(value::time(node)?),
             };

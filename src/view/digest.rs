@@ -5,9 +5,9 @@ use std::io::{self, Write};
 
 use offpeak_core::model::amount::Usd;
 use offpeak_core::model::name::JobName;
-use offpeak_core::report::outline::{Line, Mark};
 use offpeak_core::model::result::Summary;
 use offpeak_core::model::run::Outcome;
+use offpeak_core::report::outline::{Line, Mark};
 use offpeak_core::report::{Digest, LeftOut, Level, Problem, Topic};
 use serde::Serialize;
 

@@ -58,7 +58,8 @@ fn the_digests_of_an_outage_arrive_as_one_that_is_current_and_apart_from_other_n
 #[test]
 fn a_digest_fits_each_service_with_problems_first_and_a_summary_stays_text() {
     let servers = ["slack", "discord", "ntfy"].map(|format| (format, Server::http(200)));
-    let hooks = servers.iter().map(|(it, to)| format!("{{ url = '{}', format = '{it}' }}", to.url()));
+    let hooks =
+        servers.iter().map(|(it, to)| format!("{{ url = '{}', format = '{it}' }}", to.url()));
     let noon = Noon::new(&format!(
         "{NOTICES}\nnotify.digest = '07:30'\nnotify.mute = 'failed'\nnotify.webhook = [{}]",
         Vec::from_iter(hooks).join(", ")
@@ -67,17 +68,23 @@ fn a_digest_fits_each_service_with_problems_first_and_a_summary_stays_text() {
     for number in 0..40 {
         let script = format!(r#"offpeak result --summary "$(cat summary)"; [ {number} -gt 2 ]"#);
         let mut call = noon.program("offpeak");
-        call.args(["run", &format!("記事-{number:02}"), "--", "sh", "-c", &script]).output().unwrap();
+        call.args(["run", &format!("記事-{number:02}"), "--", "sh", "-c", &script])
+            .output()
+            .unwrap();
     }
     noon.play_past(0, succeeds);
     noon.run("notify deliver").expect(0);
     let [slack, discord, ntfy] = servers.map(|(_, server)| await_requests(&server, 1).remove(0));
-    let texts = [field(&slack, "text"), field(&discord, "content"), ntfy.body, noon.read("notices")];
+    let texts =
+        [field(&slack, "text"), field(&discord, "content"), ntfy.body, noon.read("notices")];
     for (text, most) in texts.iter().zip([4000, 2000, 4000, 32_100]) {
         assert!(text.len() <= most && text.len() > most / 2, "{} bytes: {text}", text.len());
         let (problems, done) = text.split_once("\nDONE\n").unwrap();
         assert_eq!(problems.matches("failed at").count(), 3, "{text}");
-        assert!(done.contains("長い要約") && done.contains("記事-39") && !text.contains("\n~"), "{text}");
+        assert!(
+            done.contains("長い要約") && done.contains("記事-39") && !text.contains("\n~"),
+            "{text}"
+        );
     }
     assert!(texts[0].contains("&lt;!channel&gt; @\u{200b}everyone"), "{}", texts[0]);
     assert!(texts[1].contains(r"\<!channel\> \@everyone \[a\](b)"), "{}", texts[1]);
@@ -94,7 +101,10 @@ fn a_failure_has_its_last_lines_only_if_they_are_asked_for() {
         sandbox.read("notices").split_once("it exited 1\n").unwrap().1.to_owned()
     };
     assert_eq!(told(""), "");
-    assert_eq!(told("notify.output = 3"), "| … see `offpeak logs j --run 1`\n| 99\n| 100\n| 失敗\n");
+    assert_eq!(
+        told("notify.output = 3"),
+        "| … see `offpeak logs j --run 1`\n| 99\n| 100\n| 失敗\n"
+    );
 }
 
 #[test]
@@ -122,7 +132,12 @@ fn notify_output_sends_what_each_run_printed_and_nothing_for_silence() {
 
 #[test]
 fn a_bad_time_or_count_is_refused() {
-    for (key, words) in [("digest = '25:00'", "25:00"), ("digest = true", "07:30"), ("output = -1", "-1")] {
-        Sandbox::with_jobs(&format!("[notify]\ndesktop = true\n{key}")).run("check").expect(2).says(words);
+    for (key, words) in
+        [("digest = '25:00'", "25:00"), ("digest = true", "07:30"), ("output = -1", "-1")]
+    {
+        Sandbox::with_jobs(&format!("[notify]\ndesktop = true\n{key}"))
+            .run("check")
+            .expect(2)
+            .says(words);
     }
 }

@@ -398,7 +398,10 @@ fn a_report_can_fall_back_on_the_saved_copy_of_the_same_file() {
     sandbox.write("offpeak.toml", broken);
     assert!(config::settings_or_saved(&globals).is_err());
     saved::write(&config).unwrap();
-    assert_eq!(config::settings_or_saved(&globals).unwrap(), config::Settings { names: None, ..config.settings });
+    assert_eq!(
+        config::settings_or_saved(&globals).unwrap(),
+        config::Settings { names: None, ..config.settings }
+    );
     let other = Globals { config: Some(sandbox.write("other.toml", broken)), ..globals };
     assert!(config::settings_or_saved(&other).is_err());
 }

@@ -80,7 +80,8 @@ fn attention(sandbox: &Sandbox) -> Vec<String> {
     status["attention"].as_array().unwrap().iter().filter_map(named).collect()
 }
 
-pub const NOTICES: &str = "notify.command = '{ echo \"[$OFFPEAK_NOTICE_EVENT]\"; cat; } >> notices'";
+pub const NOTICES: &str =
+    "notify.command = '{ echo \"[$OFFPEAK_NOTICE_EVENT]\"; cat; } >> notices'";
 
 #[track_caller]
 pub fn await_notice(sandbox: &Sandbox, words: &str) {

@@ -183,13 +183,15 @@ impl Player<'_> {
         let (input, jobs) = (self.input, Vec::from_iter(group.iter().map(|(job, _)| *job)));
         let Some(at) = input.standing.at else { return Ok(()) };
         self.advance_to(at)?;
-        let (added, replaced) = self.world.transact(|txn| input.standing.apply(txn, input, &jobs))?;
+        let (added, replaced) =
+            self.world.transact(|txn| input.standing.apply(txn, input, &jobs))?;
         let mut waits = self.script.waits.borrow_mut();
         for run in replaced {
             waits.remove(&(run.job, run.slot));
         }
         for run in added {
-            waits.insert((run.job, run.slot), vec![(run.due, run.reason.or(Some(Reason::CatchUp)))]);
+            waits
+                .insert((run.job, run.slot), vec![(run.due, run.reason.or(Some(Reason::CatchUp)))]);
         }
         Ok(())
     }

@@ -73,7 +73,9 @@ pub(super) fn with_slots<'a>(input: &PlanInput, jobs: &[&'a Job]) -> JobGroup<'a
 
 pub(super) fn never_waits(input: &PlanInput, group: &JobGroup<'_>, outages: &Outages) -> bool {
     group.iter().all(|(job, slots)| {
-        is_free(job, slots, outages) && input.queue.of(&job.name).next().is_none() && !input.standing.may_delay(job)
+        is_free(job, slots, outages)
+            && input.queue.of(&job.name).next().is_none()
+            && !input.standing.may_delay(job)
     }) && fit_their_pool(input, group)
 }
 

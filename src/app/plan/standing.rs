@@ -83,7 +83,8 @@ impl Standing {
                 && !matches!(run.origin, Origin::Manual | Origin::Queue)
                 && jobs.binary_search_by(|job| job.name.cmp(&run.job)).is_ok()
         };
-        standing.owed = txn.tx.open_runs(None)?.into_iter().filter(is_owed).take(MOST_OWED).collect();
+        standing.owed =
+            txn.tx.open_runs(None)?.into_iter().filter(is_owed).take(MOST_OWED).collect();
         Ok(standing)
     }
 
@@ -109,7 +110,8 @@ impl Standing {
         let (now, mut added, mut replaced) = (txn.now, Vec::new(), Vec::new());
         for job in jobs {
             let owed = Vec::from_iter(self.owed.iter().filter(|run| run.job == job.name));
-            let open = if owed.is_empty() { Vec::new() } else { txn.tx.open_runs(Some(&job.name))? };
+            let open =
+                if owed.is_empty() { Vec::new() } else { txn.tx.open_runs(Some(&job.name))? };
             for real in owed.into_iter().filter(|real| open.iter().all(|it| it.slot != real.slot)) {
                 replaced.extend(undo_chain(txn, input, job, real.slot)?);
                 let mut run = Run {
@@ -155,7 +157,8 @@ fn undo_chain(
             continue;
         }
         to_visit.extend(job.followers.iter().filter_map(|follower| input.job(follower.name())));
-        for run in txn.tx.runs(&Filter::slot(&job.name, slot))?.into_iter().filter(|it| !it.is_open())
+        for run in
+            txn.tx.runs(&Filter::slot(&job.name, slot))?.into_iter().filter(|it| !it.is_open())
         {
             quota::refund(txn.tx, &txn.policy.quotas, run.id)?;
             txn.tx.delete_run(run.id)?;

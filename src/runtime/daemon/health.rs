@@ -7,8 +7,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use offpeak_core::ports::transaction::Transaction;
-use offpeak_core::report::{self, Overview, Scene};
 use offpeak_core::model::clock::Awake;
 use offpeak_core::model::duration::{DAY, MINUTE, SECOND};
 use offpeak_core::model::error::CoreResult;
@@ -16,6 +14,8 @@ use offpeak_core::model::name::JobName;
 use offpeak_core::model::notice::Kind;
 use offpeak_core::model::run::Outcome;
 use offpeak_core::notice;
+use offpeak_core::ports::transaction::Transaction;
+use offpeak_core::report::{self, Overview, Scene};
 
 use super::supervisors::Supervisors;
 use crate::base::failure::Failure;
@@ -50,7 +50,11 @@ pub fn problem(state_dir: &Path) -> Option<String> {
 }
 
 /// The store's overview, with the problem that the daemon reports, if any.
-pub fn overview(state_dir: &Path, txn: &mut Transaction<'_>, scene: &Scene<'_>) -> CoreResult<Overview> {
+pub fn overview(
+    state_dir: &Path,
+    txn: &mut Transaction<'_>,
+    scene: &Scene<'_>,
+) -> CoreResult<Overview> {
     let mut overview = report::overview(txn, scene)?;
     if scene.has_daemon
         && let Some(problem) = problem(state_dir)

@@ -47,7 +47,12 @@ impl Attachments {
     }
 }
 
-fn digest(machine: &LocalMachine, globals: &Globals, since: Timestamp, to: &Route) -> Result<Digest> {
+fn digest(
+    machine: &LocalMachine,
+    globals: &Globals,
+    since: Timestamp,
+    to: &Route,
+) -> Result<Digest> {
     let has_daemon = machine.has_daemon();
     let InForce { jobs, problem, .. } = config::in_force(globals, |_| has_daemon)?;
     let broken_file = problem.as_ref().map(|problem| problem.message.as_str());

@@ -133,7 +133,8 @@ pub fn deliver(
         for (name, medium) in settings.notify.channels() {
             let found = batches.iter().find(|(batch, _)| batch.route.channel == name);
             let Some(&(batch, ref attachments)) = found else { continue };
-            let message = Message { notices: &batch.notices, attachments, host, zone: &settings.zone, now };
+            let message =
+                Message { notices: &batch.notices, attachments, host, zone: &settings.zone, now };
             let own = answer.clone();
             let send = move || own.send((batch.clone(), channels.send(medium, &message))).is_ok();
             if let Err(error) = thread::Builder::new().spawn_scoped(scope, send) {
@@ -158,7 +159,8 @@ fn deliver_unstored(machine: &LocalMachine, channels: &Channels<'_>, (kind, text
     let mut pending: Vec<_> = settings.notify.channels().collect();
     let attachments = &Attachments::default();
     for tries in 1..=UNSTORED_TRIES {
-        let message = Message { notices, attachments, host, zone: &settings.zone, now: clock::now() };
+        let message =
+            Message { notices, attachments, host, zone: &settings.zone, now: clock::now() };
         let mut delay = Duration::ZERO;
         pending.retain(|(_, medium)| match channels.send(*medium, &message) {
             Ok(()) | Err(DeliveryError::Refused(_)) => false,

@@ -83,7 +83,7 @@ fn agents(page: &Page<'_>, overview: &Overview) -> Markup {
                         tr data-key=(agent.name) {
                             td { bdi { (agent.name) } }
                             td { (parts::prose(agent.wait.as_ref().map_or("now", |wait| &wait.message))) }
-                            td { (crate::view::agent::allowance(agent, time)) }
+                            td { (agent.allowance(time)) }
                         }
                     }
                 }

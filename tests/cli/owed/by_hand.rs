@@ -47,7 +47,8 @@ fn retry_redoes_yesterday_with_its_followers_and_tonight_still_runs() {
         noon.edit(&nightly("every 1s"));
         await_lines(&noon, "ran", 4);
         daemon.stop();
-        let ran = format!("write {yesterday}\npublish {yesterday}\nwrite {today}\npublish {today}\n");
+        let ran =
+            format!("write {yesterday}\npublish {yesterday}\nwrite {today}\npublish {today}\n");
         assert_eq!(noon.read("ran"), ran);
     }
 }
@@ -79,7 +80,9 @@ fn a_retry_and_a_slot_of_one_job_wait_for_each_other() {
     await_verdict(&noon, "j", "pending/overlap");
     noon.write("go", "");
     call.finish().expect(0);
-    eventually("the retry is done", || verdicts(&noon, "j") == ["failed", "succeeded", "succeeded"]);
+    eventually("the retry is done", || {
+        verdicts(&noon, "j") == ["failed", "succeeded", "succeeded"]
+    });
 
     std::fs::remove_file(noon.path("go")).unwrap();
     noon.run("retry j --run 1 --force --queue").expect(0);

@@ -73,7 +73,11 @@ fn a_slot_that_exits_75_under_a_hold_is_planned_and_run_after_it_with_no_retries
 
 #[test]
 fn when_a_hold_is_lifted_its_runs_start_in_order_within_their_pool() {
-    let follower = |name| format!("lead-{name} = {{}}\n{name} = {{ after = 'lead-{name}', quota = 'q', pool = 'one', command = 'mkdir seat && echo {name} >> ran && rmdir seat' }}\n");
+    let follower = |name| {
+        format!(
+            "lead-{name} = {{}}\n{name} = {{ after = 'lead-{name}', quota = 'q', pool = 'one', command = 'mkdir seat && echo {name} >> ran && rmdir seat' }}\n"
+        )
+    };
     let order = ["c", "a", "d", "b"];
     let noon = Noon::new(&format!(
         "quotas.q.per_day = 9\npools.one = 1\ndefaults.command = 'true'\n[jobs]\n{}",

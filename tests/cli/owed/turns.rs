@@ -43,8 +43,13 @@ fn a_plan_goes_on_from_the_turns_that_the_daemon_has_recorded() {
     assert_fair_over_14_nights(past.iter().chain(runs(&plan)));
 
     let tonight = |plan: &Value| -> Vec<Value> {
-        let is_tonight = |run: &&Value| run["slot"].as_str().unwrap().starts_with(&midway.date(0).to_string());
-        runs(plan).iter().filter(is_tonight).map(|run| json!([run["job"], run["outcome"]])).collect()
+        let is_tonight =
+            |run: &&Value| run["slot"].as_str().unwrap().starts_with(&midway.date(0).to_string());
+        runs(plan)
+            .iter()
+            .filter(is_tonight)
+            .map(|run| json!([run["job"], run["outcome"]]))
+            .collect()
     };
     let unbroken = whole.json(&format!("plan --from {} --days 6", whole.date(-5)));
     assert_eq!(tonight(&plan), tonight(&unbroken));
@@ -101,7 +106,8 @@ fn a_job_with_no_success_for_its_stale_after_is_reported_whatever_the_reason() {
 
 #[test]
 fn staleness_is_noticed_with_no_run_under_a_daemon_and_at_a_call_under_cron() {
-    let noon = Noon::new(&format!("{NOTICES}\njobs.j = {{ command = 'true', stale_after = '1s' }}"));
+    let noon =
+        Noon::new(&format!("{NOTICES}\njobs.j = {{ command = 'true', stale_after = '1s' }}"));
     noon.run("run j").expect(0);
     let daemon = Daemon::start(&noon);
     await_notice(&noon, "[stale]\n");

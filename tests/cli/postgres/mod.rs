@@ -2,6 +2,7 @@
 
 mod access;
 mod chains;
+mod digest;
 mod fleet;
 mod moving;
 mod outages;

@@ -155,7 +155,10 @@ impl Daemon {
         let settled_at = dispatcher.settled_at();
         let digest_at = self.digest_watch.check(host.machine(), &file, settled_at)?;
         let stale_at = self.stale_watch.check(host.machine(), &file)?;
-        Ok([digest_at, stale_at, host.after_round()?].into_iter().flatten().fold(tick.wake_at, Awake::min))
+        Ok([digest_at, stale_at, host.after_round()?]
+            .into_iter()
+            .flatten()
+            .fold(tick.wake_at, Awake::min))
     }
 
     /// Has the store take in the file in force, if it has not.

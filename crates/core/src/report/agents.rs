@@ -28,7 +28,8 @@ pub struct AgentStatus {
 impl AgentStatus {
     /// `5-hour 92%, resets 05:00; 7-day 40%, resets Tue 09:00`
     pub fn allowance(&self, time: impl Fn(Timestamp) -> String) -> String {
-        let window = |it: &Window| format!("{} {}, resets {}", it.name, it.used, time(it.resets_at));
+        let window =
+            |it: &Window| format!("{} {}, resets {}", it.name, it.used, time(it.resets_at));
         match self.windows.is_empty() {
             true => "not reported".into(),
             false => Vec::from_iter(self.windows.iter().map(window)).join("; "),

@@ -170,7 +170,8 @@ fn is_made_up(txn: &mut Transaction<'_>, job: &Job, loss: &Run) -> CoreResult<bo
 
 /// Whether the work of `run` is not done, no attempt at it is to come, and `retry` would make one.
 pub fn is_worth_redoing(txn: &mut Transaction<'_>, job: &Job, run: &Run) -> CoreResult<bool> {
-    let (loss, request) = (of_last_slot(job, run.clone()), Request { run: Some(run.id), force: false });
+    let (loss, request) =
+        (of_last_slot(job, run.clone()), Request { run: Some(run.id), force: false });
     Ok(is_loss(run)
         && !is_made_up(txn, job, &loss)?
         && next_attempt(txn, job, request)?.is_ok_and(|next| next.id == Run::UNSAVED))

@@ -8,12 +8,12 @@ use jiff::Timestamp;
 use super::{Digest, Problem, Work};
 use crate::model::card::{CardView, State};
 use crate::model::duration::{MINUTE, rough};
-use crate::report::outline::{Entry, Mark, Outline, Section};
 use crate::model::result::Summary;
 use crate::model::run::{Outcome, Run};
 use crate::model::text::{counted, printable};
 use crate::ports::records::Pause;
 use crate::quota::Outlook;
+use crate::report::outline::{Entry, Mark, Outline, Section};
 use crate::report::{AgentStatus, Level, story};
 
 fn entry(name: impl ToString, text: String) -> Entry {
