@@ -18,6 +18,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: cargo clippy --workspace --all-targets --locked -- -D warnings
+      - run: cargo run --locked -- doctor --self-test
       - run: cargo test --locked
 
   # With PostgreSQL, a browser, the shells, the package and the licences.

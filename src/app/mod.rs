@@ -26,6 +26,7 @@ pub mod reporter;
 pub mod result;
 pub mod retry;
 pub mod selection;
+pub mod self_test;
 pub mod service;
 pub mod sources;
 pub mod store;

@@ -1,3 +1,4 @@
+use std::path::PathBuf;
 use std::time::Duration;
 
 use offpeak_core::model::duration;
@@ -19,8 +20,15 @@ pub struct Args {
     /// Stop after this long
     #[arg(long = "for", value_name = "DURATION", value_parser = duration::parse)]
     length: Option<Duration>,
+
+    /// The service's private variables; only the property list gives this
+    #[arg(long, hide = true, require_equals = true)]
+    service_env: Option<PathBuf>,
 }
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status> {
+    if let Some(file) = &args.service_env {
+        crate::app::service::restart_with(file)?;
+    }
     crate::runtime::daemon::run(globals, args.length).map(|()| SUCCESS)
 }

@@ -53,6 +53,14 @@ pub struct JobFlags {
     #[arg(long, value_name = "N")]
     month_starts: Option<String>,
 
+    /// With ac, wait for mains power [default: any]
+    #[arg(long, value_name = "ac|any")]
+    power: Option<String>,
+
+    /// Keep the machine awake for the job; under the daemon, also wake it for the start
+    #[arg(long)]
+    wake: bool,
+
     /// Wait until this URL or HOST:PORT is reachable; may be repeated
     #[arg(long, value_name = "TARGET")]
     needs: Vec<String>,
@@ -234,6 +242,8 @@ impl JobFlags {
             ("day_starts", one(&self.day_starts)),
             ("week_starts", one(&self.week_starts)),
             ("month_starts", one(&self.month_starts)),
+            ("power", one(&self.power)),
+            ("wake", self.wake.then(|| unspanned(DeValue::Boolean(true)))),
             ("needs", list(&self.needs)),
             ("wait_limit", one(&self.wait_limit)),
             ("only_if", one(&self.only_if)),

@@ -9,6 +9,7 @@ use offpeak_core::model::input::InputError;
 use offpeak_core::model::job::{CatchUp, Job, Overlap, Pool, expects_expansion};
 use offpeak_core::model::name::{JobName, PoolName, QuotaRef};
 use offpeak_core::model::period::Unit;
+use offpeak_core::model::power::PowerNeed;
 use offpeak_core::model::quota::{Charge, Quotas};
 use offpeak_core::model::schedule::{QuietHours, Schedule};
 use offpeak_core::model::text;
@@ -308,6 +309,24 @@ pub const KEYS: &[Key<Draft>] = &[
         shape: shape::day_of_month,
         read: |draft, node, _| {
             draft.job.calendar.month_starts = Some(value::number(node, 1..=31)?);
+            Ok(())
+        },
+    },
+    Key {
+        name: "power",
+        about: "With ac, it waits for mains power. Default: any.",
+        shape: || shape::word(PowerNeed::ALL),
+        read: |draft, node, _| {
+            draft.job.power = value::parsed(node)?;
+            Ok(())
+        },
+    },
+    Key {
+        name: "wake",
+        about: "Wake a sleeping machine for its start, and keep it awake. Default: false.",
+        shape: shape::switch,
+        read: |draft, node, _| {
+            draft.job.wake = value::switch(node)?;
             Ok(())
         },
     },

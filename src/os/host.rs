@@ -13,8 +13,34 @@ use crate::os::private_file;
 pub fn name() -> Result<HostName, InputError> {
     match std::env::var("OFFPEAK_HOST") {
         Ok(name) if !name.is_empty() => name.parse(),
-        _ => rustix::system::uname().nodename().to_string_lossy().parse(),
+        _ => configured_name()
+            .unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into())
+            .parse(),
     }
+}
+
+/// On Linux the hostname is the configured one.
+#[cfg(target_os = "linux")]
+fn configured_name() -> Option<String> {
+    None
+}
+
+/// A Mac's hostname follows DHCP and reverse DNS. This is the one that it has without them:
+/// `scutil --get HostName`, or else its Bonjour name.
+#[cfg(target_os = "macos")]
+fn configured_name() -> Option<String> {
+    use objc2_core_foundation::{CFDictionary, CFString, CFType};
+    use objc2_system_configuration::SCDynamicStore;
+
+    let chosen = || {
+        let system = SCDynamicStore::value(None, &CFString::from_static_str("Setup:/System"))?;
+        let system = system.downcast_ref::<CFDictionary>()?;
+        // SAFETY: the keys of a property list are strings, and its values are objects.
+        let system: &CFDictionary<CFString, CFType> = unsafe { system.cast_unchecked() };
+        let name = system.get(&CFString::from_static_str("HostName"))?;
+        name.downcast_ref::<CFString>().map(ToString::to_string).filter(|name| !name.is_empty())
+    };
+    chosen().or_else(|| Some(format!("{}.local", SCDynamicStore::local_host_name(None)?)))
 }
 
 /// Tells this state directory from every other, copies of it among them. With `may_create`, it is

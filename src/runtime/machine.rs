@@ -18,6 +18,7 @@ use offpeak_core::model::queue::RequestId;
 use offpeak_core::model::record::Record;
 use offpeak_core::model::run::Run;
 use offpeak_core::ports::locks::Lock;
+use offpeak_core::ports::power::Power;
 use offpeak_core::ports::records::Tx;
 use offpeak_core::ports::transaction::{Identity, Machine, Transaction, look};
 use offpeak_core::run::{recovery, renames};
@@ -28,6 +29,7 @@ use crate::base::failure::{Failure, Result};
 use crate::base::files::Version;
 use crate::base::ledger_file;
 use crate::config::{Settings, saved};
+use crate::os::power::SystemPower;
 use crate::os::presence::Presence;
 use crate::os::{clock, host, identity};
 use crate::runtime::requests::Request;
@@ -40,6 +42,7 @@ pub const DAEMON_KEY: i64 = 0;
 pub struct LocalMachine {
     pub settings: Settings,
     identity: Identity,
+    power: SystemPower,
     open_store: fn(&Settings) -> StoreResult<Store>,
     /// Opened at first use, so that a server which is away can be waited for.
     store: RefCell<Option<Store>>,
@@ -66,6 +69,7 @@ impl LocalMachine {
         Ok(Self {
             settings,
             identity,
+            power: SystemPower::default(),
             open_store: if may_create { stores::open } else { stores::open_to_look },
             own_lock: OnceCell::new(),
             has_reconciled: Cell::new(false),
@@ -186,6 +190,10 @@ impl Machine for LocalMachine {
 
     fn reading(&self) -> Reading {
         clock::reading()
+    }
+
+    fn power(&self) -> &dyn Power {
+        &self.power
     }
 
     fn transact(&self, work: &mut dyn FnMut(&mut dyn Tx) -> CoreResult<()>) -> CoreResult<()> {

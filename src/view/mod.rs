@@ -18,6 +18,7 @@ pub mod quota;
 pub mod retry;
 pub mod run;
 pub mod screen;
+mod self_test;
 pub mod service;
 pub mod sources;
 mod store;

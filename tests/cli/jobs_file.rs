@@ -104,6 +104,8 @@ quota = { "a/@Me" = 3 }
 cards = "b"
 timeout = "1h30m"
 idle_timeout = "10m"
+power = "ac"
+wake = true
 grace = 30
 success_exits = [24, 0, 1, 3]
 verify_timeout = "2m"
@@ -176,7 +178,7 @@ fn each_flag_means_what_its_key_does() {
              --needs db:5432 --wait-limit 08 --only-if 'test -e x' --pool ai --queue-limit 90 \
              --quota a/@Me=3 --cards b --timeout 1h30m --retries 2 --retry-delay 250ms \
              --idle-timeout 10m --grace 30 --success-exits 1,3 --success-exits 24 \
-             --verify-timeout 2m \
+             --verify-timeout 2m --power ac --wake \
              --verify 'test -s out' --ping https://hc.example/hunter2 -- ./all.sh 1"
         ),
     );

@@ -40,6 +40,7 @@ mod owed;
 mod ping;
 mod plan;
 mod postgres;
+mod power;
 mod processes;
 mod publishing;
 mod queue;

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::sandbox::{BINARY, Ran, Sandbox};
+use crate::sandbox::{BINARY, Background, Ran, Sandbox, eventually};
 
 const JOBS: &str = "[jobs.a]\ncommand = 'true'\nschedule = '06:30'\n";
 const UNIT: &str = ".config/systemd/user/offpeak.service";
@@ -210,8 +210,7 @@ fn installing_again_does_not_leave_the_store_behind() {
 #[test]
 fn the_plist_starts_the_daemon_with_its_secrets() {
     let host = Host::new("launchd");
-    Ran::of(host.command(&format!("install --database {DATABASE} --env KEY")).env("KEY", ODD))
-        .expect(0);
+    Ran::of(host.command("install --env KEY").env("KEY", ODD)).expect(0);
     let list =
         plist::Value::from_file(host.sandbox.path(PLIST)).unwrap().into_dictionary().unwrap();
     for key in ["RunAtLoad", "KeepAlive", "AbandonProcessGroup"] {
@@ -219,11 +218,23 @@ fn the_plist_starts_the_daemon_with_its_secrets() {
     }
     let words = list["ProgramArguments"].as_array().unwrap().iter();
     let words: Vec<_> = words.map(|word| word.as_string().unwrap()).collect();
-    let [shell, wrapper @ .., program, "daemon"] = &words[..] else { panic!("{words:?}") };
+    let [program, arguments @ ..] = &words[..] else { panic!("{words:?}") };
     assert_eq!(fs::canonicalize(program).unwrap(), fs::canonicalize(BINARY).unwrap());
-    Ran::of(host.sandbox.program(shell).args(wrapper).arg("env"))
-        .prints(&format!("KEY={ODD}\n"))
-        .prints(&format!("OFFPEAK_DATABASE={DATABASE}\n"));
+    assert_eq!(list["ProcessType"].as_string(), Some("Interactive"));
+
+    let job = "[jobs.a]\ncommand = 'env > part && mv part seen'\nschedule = '@reboot'\n";
+    host.sandbox.write("offpeak.toml", job);
+    let daemon = Background::quiet(host.sandbox.program(program).args(arguments));
+    eventually("the job has run", || host.sandbox.path("seen").exists());
+    assert!(host.sandbox.read("seen").contains(&format!("KEY={ODD}\n")));
+    drop(daemon);
+
+    // The options are read after the file.
+    let private = "Library/Application Support/offpeak/service.env";
+    host.sandbox.write(private, "OFFPEAK_DATABASE=\"no address\"\n");
+    Ran::of(host.sandbox.program(program).args(arguments)).expect(2).says("postgres://");
+    fs::remove_file(host.sandbox.path(private)).unwrap();
+    Ran::of(host.sandbox.program(program).args(arguments)).expect(2).says("service install");
 }
 
 #[test]

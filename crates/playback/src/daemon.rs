@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use offpeak_core::daemon::JobsFile;
 use offpeak_core::daemon::probes::{Destination, StreamId};
 use offpeak_core::daemon::pruning::{self, Scope};
@@ -90,6 +91,19 @@ impl Host for VirtualDaemon {
         self.supervisors > 0
     }
 
+    fn supervisors(&self) -> Vec<ProcessId> {
+        let is_child = |it: &&Rc<Process>| it.parent.as_ref().is_some_and(|it| it.id == self.me.id);
+        self.world().processes().iter().filter(is_child).map(|it| it.id.clone()).collect()
+    }
+
+    fn stop_supervisor(&mut self, supervisor: &ProcessId) {
+        self.world().terminate(supervisor);
+    }
+
+    fn set_wakeup(&mut self, at: Option<Timestamp>) {
+        self.world().power.wakeup.replace(at.map(|at| (at, self.me.id.clone())));
+    }
+
     fn end_orphan(&mut self, job: ProcessId, _grace: Duration) {
         self.world().kill(&job);
     }
@@ -141,6 +155,6 @@ impl Host for VirtualDaemon {
         let timer = world.timer(wake_at.since(self.machine.reading().awake));
         world.wait(me, timer, has_news).await;
         me.is_nudged.set(false);
-        me.stop_signal.get().map(|_| Duration::ZERO)
+        me.stop_signal.take().map(|_| Duration::ZERO)
     }
 }

@@ -29,6 +29,7 @@ mod daemon;
 mod executor;
 mod host;
 mod machine;
+mod power;
 mod queue;
 mod script;
 mod world;

@@ -13,6 +13,7 @@ use offpeak_core::model::job::Job;
 use offpeak_core::model::process::{Liveness, ProcessId};
 use offpeak_core::model::queue::RequestId;
 use offpeak_core::model::run::Run;
+use offpeak_core::ports::power::Power;
 use offpeak_core::ports::records::Tx;
 use offpeak_core::ports::transaction::{Identity, Machine, PollIntervals};
 
@@ -64,6 +65,10 @@ impl Machine for VirtualMachine {
 
     fn reading(&self) -> Reading {
         self.world.clock.reading()
+    }
+
+    fn power(&self) -> &dyn Power {
+        self
     }
 
     fn transact(&self, work: &mut dyn FnMut(&mut dyn Tx) -> CoreResult<()>) -> CoreResult<()> {

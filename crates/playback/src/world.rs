@@ -27,6 +27,7 @@ use offpeak_store::Store;
 use crate::clock::Clock;
 use crate::executor::Executor;
 use crate::machine::VirtualMachine;
+use crate::power::PowerState;
 use crate::{Process, Role, Script, daemon, host};
 use offpeak_core::daemon::JobsFile;
 
@@ -66,6 +67,7 @@ impl Playback {
             poll_intervals: Cell::new(PollIntervals { waiter: MINUTE, idle: 6 * HOUR }),
             is_online: Cell::new(true),
             is_disk_full: Cell::new(false),
+            power: PowerState::default(),
             file: RefCell::default(),
             requests: RefCell::default(),
 
@@ -107,6 +109,7 @@ pub struct World {
     pub(crate) poll_intervals: Cell<PollIntervals>,
     pub(crate) is_online: Cell<bool>,
     pub(crate) is_disk_full: Cell<bool>,
+    pub(crate) power: PowerState,
     pub(crate) file: RefCell<Rc<JobsFile>>,
     /// The jobs of the runs that were queued with their own, each with its host.
     pub(crate) requests: RefCell<Vec<(usize, Job)>>,
@@ -210,7 +213,7 @@ impl World {
         self.run_to(|| self.timer(between(self.now(), instant)));
     }
 
-    fn run_to(&self, end: impl Fn() -> Duration) {
+    pub(crate) fn run_to(&self, end: impl Fn() -> Duration) {
         while let Some((process, timer)) = self.executor.next_by(end()) {
             timer.into_iter().for_each(|at| self.clock.advance_to(at));
             if let Some(exit) = Executor::poll(&process) {
@@ -228,6 +231,7 @@ impl World {
 
     /// A sleep that the daemon has to notice by itself, on its next round.
     pub fn sleep_unannounced(&self, length: Duration) {
+        self.power.dark_since.take();
         self.clock.sleep(length);
     }
 
@@ -240,6 +244,8 @@ impl World {
     /// Ends every process at once, and boots after `off`, with no daemon.
     pub fn reboot_after(&self, off: Duration) {
         (0..self.hosts()).for_each(|host| self.crash(host));
+        self.power.dark_since.take();
+        self.power.is_shutting_down.take();
         self.clock.boot_after(off);
     }
 
@@ -310,6 +316,7 @@ impl World {
             return;
         }
         self.executor.remove(process, exit.clone());
+        self.power.keepers.borrow_mut().remove(&process.id);
 
         if let Some(parent) = process.parent.as_ref().filter(|parent| parent.is_alive()) {
             if let Role::Supervisor(Some(run)) = process.role {

@@ -74,23 +74,26 @@ impl ServerCertVerifier for Verifier {
             Trust::Roots { roots, checks_name } => (roots, *checks_name),
             Trust::System { extra_roots } => (extra_roots, true),
         };
-        let signed = match &self.platform {
+        let refusal = match &self.platform {
             Some(platform) => match platform.verify_server_cert(own, chain, name, ocsp, now) {
                 Ok(verified) => return Ok(verified),
-                Err(error) => Err(error),
+                Err(error) if roots.is_empty() => return Err(error),
+                Err(error) => Some(error),
             },
-            None => {
-                let (parsed, mut store) = (own.try_into()?, RootCertStore::empty());
-                store.add_parsable_certificates(roots.iter().cloned());
-                let all = self.algorithms.all;
-                client::verify_server_cert_signed_by_trust_anchor(&parsed, &store, chain, now, all)
-            }
+            None => None,
         };
+        // Apple's verifier refuses a certificate that lasts over 825 days even under a root that the
+        // user named, so those roots get a second opinion.
+        let (parsed, mut store) = (own.try_into()?, RootCertStore::empty());
+        store.add_parsable_certificates(roots.iter().cloned());
+        let all = self.algorithms.all;
+        let signed =
+            client::verify_server_cert_signed_by_trust_anchor(&parsed, &store, chain, now, all);
         match signed {
             // `openssl req -x509` marks a self-signed certificate as an authority, which webpki
             // refuses as a server's own even if the user named it. The dates are checked first.
             Err(error) if is_webpki_error(&error, "CaUsedAsEndEntity") && roots.contains(own) => {}
-            signed => signed?,
+            signed => signed.map_err(|error| refusal.unwrap_or(error))?,
         }
         if checks_name {
             client::verify_server_name(&ParsedCertificate::try_from(own)?, name)?;

@@ -41,6 +41,10 @@ pub fn of_services(services: &[Installed]) -> Vec<DoctorFinding> {
                 failure.hint.unwrap_or(INSTALL.into()),
             )),
         }
+        if service.is_throttled() {
+            let message = "the service has no ProcessType, so launchd throttles every job";
+            findings.push(Check::Daemon.warning("service_throttled", message, INSTALL));
+        }
         let is_in_a_session = (service.manager, service.scope) == (Manager::Systemd, Scope::User);
         if is_in_a_session && service::lingers() == Some(false) {
             findings.push(Check::Daemon.warning(

@@ -10,6 +10,7 @@ mod daemon;
 mod destinations;
 mod environment;
 mod permissions;
+mod power;
 mod programs;
 mod storage;
 mod zones;
@@ -19,6 +20,7 @@ use std::path::Path;
 use offpeak_core::advice;
 use offpeak_core::model::job::Job;
 use offpeak_core::model::name::JobName;
+use offpeak_core::model::power::PowerNeed;
 use offpeak_core::model::text::printable;
 use offpeak_core::model::zone::Zone;
 use offpeak_core::ports::transaction::Machine;
@@ -46,6 +48,7 @@ offpeak_core::word_enum! {
         TimeZone = "time_zone",
         Store = "store",
         Permissions = "permissions",
+        Power = "power",
         Notices = "notices",
     }
 }
@@ -159,6 +162,8 @@ pub fn examine_here(globals: &Globals, caller: &Caller, offline: bool) -> Examin
     let mut findings = Vec::from_iter(reporter.problem.as_ref().map(broken));
     findings.extend(advice(globals));
     findings.extend(concerns(&reporter));
+    findings.extend(power::of_jobs(reporter.machine.power(), &jobs));
+    let asks_for_power = jobs.iter().any(|job| job.wake || job.power == PowerNeed::Ac);
     let mut destinations = destinations::Destinations::default();
     let mut clients = Clients::default();
     for job in jobs {
@@ -181,6 +186,7 @@ pub fn examine_here(globals: &Globals, caller: &Caller, offline: bool) -> Examin
         Check::Notices => settings.notify.channels().next().is_some(),
         Check::JobsFile => settings.file.is_some(),
         Check::Commands => !reporter.jobs.is_empty(),
+        Check::Power => asks_for_power,
         Check::Daemon => reporter.machine.has_daemon(),
         _ => true,
     };

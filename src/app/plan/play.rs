@@ -142,12 +142,19 @@ pub fn play(
 impl Player<'_> {
     fn advance_to(&mut self, end: Timestamp) -> Result<()> {
         let (world, zone) = (&self.world, &self.input.zone);
+        let mut was_woken = false;
         while world.now() < end {
             // An outage is entered a tick early, so that a slot at its very start falls within it.
             let next = after(world.now(), TICK);
             let sleep = self.outages.sleep.around_or_after(next, zone);
-            if let Some(sleep) = sleep.filter(|sleep| sleep.contains(next)) {
-                world.sleep_for(between(world.now(), sleep.end));
+            let sleeps_until = sleep.filter(|sleep| sleep.contains(next)).map(|sleep| sleep.end);
+            if let Some(morning) = sleeps_until
+                && !std::mem::take(&mut was_woken)
+                && !world.is_kept_awake()
+            {
+                let wakeup = world.wakeup().filter(|at| *at < morning);
+                world.sleep_for(between(world.now(), wakeup.unwrap_or(morning)));
+                was_woken = wakeup.is_some();
                 continue;
             }
             let offline = self.outages.offline.around_or_after(world.now(), zone);
@@ -157,15 +164,19 @@ impl Player<'_> {
                 world.set_online(self.is_online);
             }
             let daemon_start = |outage: Period| before(outage.start, TICK);
-            let edges = [sleep.map(daemon_start), offline_until.or(offline.map(daemon_start))]
-                .into_iter()
-                .flatten();
+            let sleep_edge = sleeps_until.or(sleep.map(daemon_start));
+            let edges =
+                [sleep_edge, offline_until.or(offline.map(daemon_start))].into_iter().flatten();
             let until = edges.fold(end.min(after(world.now(), STRETCH)), Timestamp::min);
+            let run_until = |until| match sleeps_until {
+                Some(_) => world.run_while_kept_awake(until),
+                None => world.run_until(until),
+            };
             // After a sleep, all that is owed becomes open at once.
-            world.run_until(until.min(after(world.now(), self.input.policy.settle)));
+            run_until(until.min(after(world.now(), self.input.policy.settle)));
             let open = world.transact(|txn| Ok(txn.tx.open_runs(None)?.len()))?;
             self.script.open_runs.set(open as u64);
-            world.run_until(until);
+            run_until(until);
             if self.script.work.get() > self.script.most_work {
                 let when = zone.civil(world.now()).strftime("%Y-%m-%d %H:%M");
                 let message =
@@ -252,10 +263,14 @@ impl Player<'_> {
     /// `attempts` are those of one slot, in order. There is at least one.
     fn planned(&self, attempts: &[Run]) -> PlannedRun {
         let (first, run) = (&attempts[0], &attempts[attempts.len() - 1]);
-        let takes = self.input.job(&run.job).and_then(|job| job.takes).unwrap_or_default();
+        let job = self.input.job(&run.job);
+        let takes = job.and_then(|job| job.takes).unwrap_or_default();
         let mut started = attempts.iter().filter_map(|attempt| {
             let start = attempt.started_at?;
-            let end = attempt.ended_at.unwrap_or_else(|| self.awake_for(start, takes));
+            let end = attempt.ended_at.unwrap_or_else(|| match job.is_some_and(|job| job.wake) {
+                true => after(start, takes),
+                false => self.awake_for(start, takes),
+            });
             Some(without_ticks(start, end))
         });
         let running = started.next();

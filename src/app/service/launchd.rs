@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use plist::{Dictionary, Value};
 
 use super::Definition;
+use super::secrets::FLAG;
 use crate::base::failure::{Failure, Kind, Result};
 
 pub const LABEL: &str = "offpeak.daemon";
 
-/// launchd has no file of variables, and `launchctl print` shows those in the list.
-const WITH_SECRETS: [&str; 3] = ["/bin/sh", "-c", r#"set -a && . "$0" && exec "$@""#];
+/// In seconds. At shutdown the daemon waits while each job has its `grace`.
+const EXIT_TIMEOUT: u32 = 900;
 
 /// Where the daemon's own messages go. Under systemd they go to the journal.
 pub fn log_file(definition: &Definition) -> PathBuf {
@@ -19,8 +20,10 @@ pub fn log_file(definition: &Definition) -> PathBuf {
 }
 
 pub fn render(definition: &Definition, secrets_file: Option<&str>) -> Result<String> {
-    let wrapper = secrets_file.into_iter().flat_map(|file| WITH_SECRETS.into_iter().chain([file]));
-    let arguments = wrapper.chain([&*definition.program, "daemon"]).map(Value::from).collect();
+    // launchd has no file of variables, and `launchctl print` shows those in the list.
+    let secrets = secrets_file.map(|file| format!("{FLAG}{file}"));
+    let words = [&*definition.program, "daemon"].into_iter().chain(secrets.as_deref());
+    let arguments = words.map(Value::from).collect();
     let variables = definition.env.iter().map(|(name, value)| (name, value.as_str()));
     let log = Value::from(&*log_file(definition).to_string_lossy());
     let list = Dictionary::from_iter([
@@ -31,6 +34,9 @@ pub fn render(definition: &Definition, secrets_file: Option<&str>) -> Result<Str
         ("KeepAlive", true.into()),
         // Running jobs outlive a restart.
         ("AbandonProcessGroup", true.into()),
+        // With any other type, launchd throttles the CPU and the disk of every job.
+        ("ProcessType", "Interactive".into()),
+        ("ExitTimeOut", EXIT_TIMEOUT.into()),
         ("StandardOutPath", log.clone()),
         ("StandardErrorPath", log),
     ]);
@@ -39,6 +45,12 @@ pub fn render(definition: &Definition, secrets_file: Option<&str>) -> Result<Str
         Failure::new(Kind::Failed, format!("cannot write the property list: {error}"))
     })?;
     Ok(format!("{}\n", String::from_utf8_lossy(&xml)))
+}
+
+/// Whether launchd throttles the jobs of this list, as it does those of release 0.1.0.
+pub fn is_throttled(bytes: &[u8]) -> bool {
+    let list = Value::from_reader(Cursor::new(bytes)).ok().and_then(Value::into_dictionary);
+    list.is_some_and(|list| !list.contains_key("ProcessType"))
 }
 
 /// `None` unless the list runs a `daemon` command.

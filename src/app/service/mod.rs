@@ -19,6 +19,7 @@ pub use control::{State, lingers};
 pub use definition::{Definition, Variables, own_path};
 use offpeak_core::model::input::InputError;
 pub use operations::{ServiceStatus, Uninstalled, install, preview, status, uninstall};
+pub use secrets::restart_with;
 
 use crate::base::failure::{Failure, Kind, Result};
 use crate::base::files;
@@ -120,6 +121,11 @@ impl Service {
         definition.secrets =
             secrets::parse(&files::read_text(&self.secrets_file).unwrap_or_default());
         Ok(Some(definition))
+    }
+
+    pub fn is_throttled(&self) -> bool {
+        self.manager == Manager::Launchd
+            && files::read_bytes(&self.file).is_ok_and(|bytes| launchd::is_throttled(&bytes))
     }
 
     /// Writes the files. Returns where the old one was kept, if someone had edited it.

@@ -7,6 +7,8 @@ use super::{Definition, Manager, Scope, Service, State, lingers};
 use crate::base::failure::{Failure, Result};
 use crate::config::globals::Globals;
 use crate::config::{self, Settings};
+use crate::os::power;
+use crate::runtime::daemon::wakeup;
 
 pub struct ServiceStatus {
     pub service: Service,
@@ -67,7 +69,7 @@ pub fn install(
         return Err(Failure::input("there is no jobs file for the service to run")
             .with_hint("make one with `offpeak init`, or name one with --config"));
     }
-    config::load_for_daemon(globals)?;
+    let jobs = config::load_for_daemon(globals)?.jobs;
     let installed = service.read().ok().flatten();
     let definition = Definition::capture(globals, &settings, env, installed.as_ref(), warnings)?;
     if let Some(installed) = &installed {
@@ -86,6 +88,9 @@ pub fn install(
     if service.scope == Scope::System {
         let files = [Some(Path::new(&definition.program)), settings.file.as_deref()];
         warnings.extend(files.into_iter().flatten().filter_map(writable_by_others));
+    }
+    if jobs.iter().any(|job| job.wake) {
+        warnings.extend(power::check_wakeup().err().as_ref().map(wakeup::explain));
     }
     status(service)
 }

@@ -39,6 +39,8 @@ RestartSec=5
 # Running jobs outlive a restart, and one that runs out of memory ends alone.
 KillMode=process
 OOMPolicy=continue
+# At shutdown the daemon waits while each job has its `grace`.
+TimeoutStopSec=15min
 
 [Install]
 WantedBy={wanted_by}

@@ -1,9 +1,9 @@
 //! Linux says when the time has come, the clock was set, or a file changed, so nothing is polled.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
@@ -14,7 +14,10 @@ use rustix::time::{
 };
 
 use super::Wake;
-use crate::os::filesystem::{self, Kind};
+use super::routes::{Interest, Routes};
+
+/// Every change is announced.
+pub const RECHECK: Option<Duration> = None;
 
 pub struct Timer {
     fd: OwnedFd,
@@ -66,15 +69,12 @@ impl Watcher {
         Self { inotify, watches: BTreeSet::new() }
     }
 
-    /// Watches these files alone, and says whether every change to them will be announced.
-    pub fn follow<'a>(&mut self, paths: impl Iterator<Item = &'a Path> + Clone) -> bool {
+    /// Watches these alone, and says whether every change to them will be announced.
+    pub fn follow(&mut self, routes: &Routes, _lock_file: Option<&Path>) -> bool {
         let Some(inotify) = &self.inotify else { return false };
-        let wanted = routes(paths.clone());
-        let mut complete =
-            !paths.clone().any(|path| matches!(filesystem::kind(path), Kind::Network(_)));
-        let mut watches = BTreeSet::new();
-        for (path, events) in &wanted {
-            match inotify::add_watch(inotify, path, *events | WatchFlags::DONT_FOLLOW) {
+        let (mut watches, mut complete) = (BTreeSet::new(), true);
+        for (path, interest) in routes {
+            match inotify::add_watch(inotify, path, events(*interest)) {
                 Ok(watch) => drop(watches.insert(watch)),
                 Err(_) => complete = false,
             }
@@ -83,8 +83,7 @@ impl Watcher {
             let _ = inotify::remove_watch(inotify, *stale);
         }
         self.watches = watches;
-        // The way to a file may have changed while the watches were being set.
-        complete && wanted == routes(paths)
+        complete
     }
 
     pub fn fd(&self) -> Option<BorrowedFd<'_>> {
@@ -97,52 +96,21 @@ impl Watcher {
     }
 }
 
-/// Every folder, link and file on the way to `paths`, with the events that could change the way.
-///
-/// A file is watched itself, not through its folder, so that other files there cause no wake-up. Renaming
-/// another over it changes its count of links, which is announced as a change of attributes.
-fn routes<'a>(paths: impl Iterator<Item = &'a Path>) -> BTreeMap<PathBuf, WatchFlags> {
-    let mut wanted = BTreeMap::new();
-    for path in paths.filter_map(|path| std::path::absolute(path).ok()) {
-        trace(&mut PathBuf::new(), &path, &mut 40, &mut wanted);
-    }
-    wanted
-}
-
-/// Walks `path` from `here` as the kernel would. `None` when it leads nowhere.
-fn trace(
-    here: &mut PathBuf,
-    path: &Path,
-    links_left: &mut u8,
-    wanted: &mut BTreeMap<PathBuf, WatchFlags>,
-) -> Option<()> {
-    let gone = WatchFlags::MOVE_SELF | WatchFlags::DELETE_SELF;
-    for part in path.components() {
-        if part == Component::ParentDir {
-            here.pop();
-            continue;
-        }
-        let next = here.join(part);
-        let mut want =
-            |path: &Path, events| *wanted.entry(path.to_owned()).or_insert(gone) |= events;
-        let Ok(file) = next.symlink_metadata() else {
-            want(here, WatchFlags::CREATE | WatchFlags::MOVED_TO);
-            return None;
-        };
-        want(&next, if file.is_dir() { gone } else { WatchFlags::ATTRIB | WatchFlags::MODIFY });
-        if file.is_symlink() {
-            *links_left = links_left.checked_sub(1)?;
-            trace(here, &next.read_link().ok()?, links_left, wanted)?;
-        } else {
-            *here = next;
-        }
-    }
-    Some(())
+/// A file is watched itself, not through its folder, so that other files there cause no wake-up.
+/// Renaming another over it changes its count of links, which is announced as a change of attributes.
+fn events(interest: Interest) -> WatchFlags {
+    let own = match interest {
+        Interest::Presence => WatchFlags::empty(),
+        Interest::Entries => WatchFlags::CREATE | WatchFlags::MOVED_TO,
+        Interest::Content => WatchFlags::ATTRIB | WatchFlags::MODIFY,
+    };
+    own | WatchFlags::MOVE_SELF | WatchFlags::DELETE_SELF | WatchFlags::DONT_FOLLOW
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::os::alarm::routes;
 
     #[test]
     fn a_neighbour_wakes_nobody() {
@@ -150,7 +118,7 @@ mod tests {
         let watched = dir.path().join("jobs");
         std::fs::write(&watched, "").unwrap();
         let mut watcher = Watcher::new();
-        let announced = watcher.follow([watched.as_path()].into_iter());
+        let announced = watcher.follow(&routes::to([watched.as_path()].into_iter()), None);
         std::fs::write(dir.path().join("other"), "text").unwrap();
         assert!(!watcher.has_events());
         std::fs::write(&watched, "text").unwrap();

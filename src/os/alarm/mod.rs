@@ -1,5 +1,6 @@
 //! The daemon's sleep.
 
+mod routes;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod system;
@@ -13,6 +14,7 @@ use offpeak_core::model::clock::{Awake, Reading, between};
 use rustix::event::{PollFd, PollFlags};
 
 use super::clock;
+use super::filesystem::{self, Kind};
 use super::signals::{Event, Signal, Signals};
 
 /// How often to poll where the kernel cannot say that a file or the clock has changed.
@@ -42,6 +44,7 @@ pub struct Alarm {
     timer: system::Timer,
     watcher: system::Watcher,
     files: Vec<(PathBuf, Version)>,
+    lock_file: Option<PathBuf>,
     changed: Vec<PathBuf>,
     next_poll: Option<Awake>,
 }
@@ -49,7 +52,14 @@ pub struct Alarm {
 impl Alarm {
     pub fn new() -> io::Result<Self> {
         let (timer, watcher) = (system::Timer::new()?, system::Watcher::new());
-        Ok(Self { timer, watcher, files: Vec::new(), changed: Vec::new(), next_poll: None })
+        Ok(Self {
+            timer,
+            watcher,
+            files: Vec::new(),
+            lock_file: None,
+            changed: Vec::new(),
+            next_poll: None,
+        })
     }
 
     /// Replaces the list of watched files, which need not exist. Watch a file before reading it,
@@ -59,6 +69,11 @@ impl Alarm {
         let entry = |path| known(path).unwrap_or_else(|| (path.clone(), version(path)));
         self.files = paths.iter().map(entry).collect();
         self.next_poll = Some(clock::awake());
+    }
+
+    /// Names the watched file on which this process holds locks, so that it is never opened.
+    pub fn set_lock_file(&mut self, path: PathBuf) {
+        self.lock_file = Some(path);
     }
 
     /// The files that the last [`Wake::FileChanged`] was about.
@@ -101,8 +116,14 @@ impl Alarm {
     /// Whether any file has changed since the last poll.
     fn poll_files(&mut self, now: Awake) -> bool {
         // Watches first, so that no change falls between the poll and the watch.
-        let announced = self.watcher.follow(self.files.iter().map(|file| file.0.as_path()));
-        self.next_poll = (!announced).then(|| now + POLL_INTERVAL);
+        let paths = || self.files.iter().map(|file| file.0.as_path());
+        let routes = routes::to(paths());
+        let announced = self.watcher.follow(&routes, self.lock_file.as_deref())
+            && !paths().any(|path| matches!(filesystem::kind(path), Kind::Network(_)))
+            // The way to a file may have changed while the watches were being set.
+            && routes == routes::to(paths());
+        let interval = if announced { system::RECHECK } else { Some(POLL_INTERVAL) };
+        self.next_poll = interval.map(|interval| now + interval);
         self.changed.clear();
         for (path, known) in &mut self.files {
             let current = version(path);

@@ -1,25 +1,14 @@
-//! The process table, from `sysctl`, which unlike `proc_pidinfo` answers for every user's.
+//! The process table, from libproc. Only root sees other users' processes.
 
 use std::ffi::{CStr, c_int};
-use std::{io, ptr};
+use std::{io, mem, ptr};
 
 use super::Entry;
-
-// The layout of `struct kinfo_proc`, which the libc crate lacks. It is the same on Intel and Arm.
-const RECORD: usize = 648;
-const START_SECONDS: usize = 0;
-const START_MICROSECONDS: usize = 8;
-const STATE: usize = 36;
-const PID: usize = 40;
-const PARENT: usize = 560;
-const GROUP: usize = 564;
+use crate::os::sysctl;
 
 pub fn boot_id() -> io::Result<String> {
-    let mut text = [0u8; 64];
-    let mut length = text.len();
-    let name = c"kern.bootsessionuuid".as_ptr();
-    // SAFETY: `text` is valid for a write of `length` bytes, and no new value is given.
-    unsafe { libc::sysctlbyname(name, text.as_mut_ptr().cast(), &mut length, ptr::null_mut(), 0) };
+    // SAFETY: any bytes are a valid array of bytes.
+    let text: [u8; 64] = unsafe { sysctl::read(c"kern.bootsessionuuid") }.unwrap_or([0; 64]);
     let id = CStr::from_bytes_until_nul(&text).ok().and_then(|id| id.to_str().ok());
     id.filter(|id| !id.is_empty()).map(Into::into).ok_or_else(|| io::ErrorKind::NotFound.into())
 }
@@ -34,7 +23,22 @@ pub fn is_seen_from_outside(_: &Entry, _: u32) -> bool {
 }
 
 pub fn find(pid: u32) -> Option<Entry> {
-    query(libc::KERN_PROC_PID, pid.try_into().ok()?, 1)?.pop()
+    const WITH_ZOMBIES: u64 = 1;
+    let (number, size) = (pid.try_into().ok()?, size_of::<libc::proc_bsdinfo>() as c_int);
+    // SAFETY: all zeros is a valid `proc_bsdinfo`, and it is valid for a write of `size` bytes.
+    let (written, info) = unsafe {
+        let mut info: libc::proc_bsdinfo = mem::zeroed();
+        let into = (&raw mut info).cast();
+        (libc::proc_pidinfo(number, libc::PROC_PIDTBSDINFO, WITH_ZOMBIES, into, size), info)
+    };
+    (written == size).then(|| Entry {
+        pid,
+        parent: info.pbi_ppid,
+        group: info.pbi_pgid,
+        started: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec,
+        zombie: info.pbi_status == libc::SZOMB,
+        suspended: info.pbi_status == libc::SSTOP,
+    })
 }
 
 /// The variables that it began with, each ended by a NUL.
@@ -56,32 +60,10 @@ pub fn environment(pid: u32) -> Option<Vec<u8>> {
 }
 
 pub fn all() -> Vec<Entry> {
-    let mut rooms = [2_000, 20_000, 100_000].into_iter();
-    rooms.find_map(|room| query(libc::KERN_PROC_ALL, 0, room)).unwrap_or_default()
-}
-
-/// `None` if there are more than `room`.
-fn query(selector: c_int, value: c_int, room: usize) -> Option<Vec<Entry>> {
-    let mut name = [libc::CTL_KERN, libc::KERN_PROC, selector, value];
-    let mut records = vec![0u8; room * RECORD];
-    let mut length = records.len();
-    let into = records.as_mut_ptr().cast();
-    // SAFETY: `name` has four parts, and `records` is valid for a write of `length` bytes.
-    let failed =
-        unsafe { libc::sysctl(name.as_mut_ptr(), 4, into, &mut length, ptr::null_mut(), 0) };
-    records.truncate(length);
-    (failed == 0).then(|| records.as_chunks().0.iter().filter_map(parse).collect())
-}
-
-fn parse(record: &[u8; RECORD]) -> Option<Entry> {
-    let word = |at: usize| record[at..].first_chunk().copied().map(u32::from_ne_bytes);
-    let seconds = u64::from_ne_bytes(*record[START_SECONDS..].first_chunk()?);
-    Some(Entry {
-        pid: word(PID)?,
-        parent: word(PARENT)?,
-        group: word(GROUP)?,
-        started: seconds.checked_mul(1_000_000)?.checked_add(word(START_MICROSECONDS)?.into())?,
-        zombie: u32::from(record[STATE]) == libc::SZOMB,
-        suspended: u32::from(record[STATE]) == libc::SSTOP,
-    })
+    // No pid is above 99,999.
+    let mut pids = vec![0_u32; 100_000];
+    let size = size_of_val(&pids[..]) as c_int;
+    // SAFETY: `pids` is valid for a write of `size` bytes.
+    let count = unsafe { libc::proc_listallpids(pids.as_mut_ptr().cast(), size) };
+    pids.into_iter().take(count.try_into().unwrap_or(0)).filter_map(find).collect()
 }

@@ -10,7 +10,7 @@ use super::Ended;
 use super::job_control::JobControl;
 use super::relay::Relay;
 use crate::os::clock;
-use crate::os::idle::KeepAwake;
+use crate::os::power::{KeepAwake, Prevent};
 use crate::os::signals::{Signal, Signals};
 use crate::os::spawn::{Child, State};
 use crate::os::tree::Tree;
@@ -136,7 +136,7 @@ impl<'a> Running<'a> {
                 return if now >= deadline { Exit::TimedOut } else { Exit::Idle(idle_timeout) };
             }
             if long_at.take_if(|at| *at <= now).is_some() {
-                keep_awake = KeepAwake::begin();
+                keep_awake = KeepAwake::begin(Prevent::IdleSleep);
             }
             let mut limit = long_at.map_or(ends_at, |at| at.min(ends_at)).since(clock::awake());
             if let Some(control) = &mut self.control {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use offpeak_core::daemon::JobsFile;
 use offpeak_core::daemon::probes::{Destination, StreamId};
 use offpeak_core::daemon::pruning::Scope;
@@ -25,12 +26,12 @@ use super::{Daemon, RoundError, health};
 use crate::base::failure::Kind;
 use crate::config;
 use crate::os::alarm::Wake;
-use crate::os::clock;
-use crate::os::signals::Event;
+use crate::os::signals::{Event, Signal};
+use crate::os::{clock, identity};
 use crate::runtime::housekeeping;
 use crate::runtime::notify::ping::Pinger;
 
-/// How long running jobs are given at shutdown. They go on afterwards, under their supervisors.
+/// How long running jobs are given when the daemon stops. They go on afterwards, under their supervisors.
 const GRACE: Duration = Duration::from_secs(3);
 
 impl Host for Daemon<'_> {
@@ -140,6 +141,19 @@ impl Host for Daemon<'_> {
 
     fn has_supervisors(&self) -> bool {
         self.supervisors.count() > 0
+    }
+
+    fn supervisors(&self) -> Vec<ProcessId> {
+        self.supervisors.processes()
+    }
+
+    fn stop_supervisor(&mut self, supervisor: &ProcessId) {
+        identity::signal(supervisor, Signal::TERM);
+        identity::signal(supervisor, Signal::CONT);
+    }
+
+    fn set_wakeup(&mut self, at: Option<Timestamp>) {
+        self.wakeup.set(at, &self.journal);
     }
 
     fn end_orphan(&mut self, job: ProcessId, grace: Duration) {

@@ -9,6 +9,7 @@ mod streams;
 mod supervisors;
 mod upgrade;
 mod upkeep;
+pub mod wakeup;
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -29,6 +30,7 @@ use self::state_dir::{Lock, StoreFiles};
 use self::streams::Streams;
 use self::supervisors::Supervisors;
 use self::upgrade::Upgrade;
+use self::wakeup::WakeupRequest;
 use crate::base::failure::{Failure, Result};
 use crate::config::globals::Globals;
 use crate::config::{self, Config, saved};
@@ -61,6 +63,7 @@ pub fn run(globals: &Globals, length: Option<Duration>) -> Result<()> {
         store_generation: 0,
         is_upgrading: false,
         streams: Streams::new(machine.identity().process.clone()),
+        wakeup: WakeupRequest::default(),
         has_started: false,
         store_files: StoreFiles::default(),
         store_gone_since: None,
@@ -114,6 +117,7 @@ struct Daemon<'a> {
     /// Set until the new store has a notice of that.
     is_store_replaced: bool,
     streams: Streams,
+    wakeup: WakeupRequest,
     supervisors: Supervisors,
     health: Health,
 

@@ -8,7 +8,7 @@ use crate::config::{Settings, saved};
 use crate::runtime::machine::{DAEMON_KEY, LocalMachine};
 use crate::runtime::stores;
 
-fn lock_file(state_dir: &Path) -> PathBuf {
+pub fn lock_file(state_dir: &Path) -> PathBuf {
     state_dir.join("presence.lock")
 }
 

@@ -114,6 +114,10 @@ impl Supervisors {
         self.by_pid.values_mut()
     }
 
+    pub fn processes(&self) -> Vec<ProcessId> {
+        self.by_pid.keys().copied().filter_map(identity::of).collect()
+    }
+
     pub fn count(&self) -> usize {
         self.by_pid.len()
     }

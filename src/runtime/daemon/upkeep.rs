@@ -41,6 +41,7 @@ impl Daemon<'_> {
         let mut paths = self.sources();
         paths.extend(state_dir::watched(self.machine.state_dir()));
         paths.push(self.upgrade.program().into());
+        self.alarm.set_lock_file(state_dir::lock_file(self.machine.state_dir()));
         self.alarm.watch(&paths);
     }
 

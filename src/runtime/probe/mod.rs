@@ -18,6 +18,7 @@ use std::time::Duration;
 
 pub use self::http::{Client, describe};
 pub use self::line::Line;
+use offpeak_core::model::clock::Reading;
 use offpeak_core::model::input::InputError;
 use offpeak_core::model::target::Target;
 use offpeak_core::model::text;
@@ -26,7 +27,7 @@ pub use offpeak_core::network::{Limits, ProbeResult};
 use offpeak_core::network::{Miss, Pacer, ProbeId, Stage, Step, Verdict};
 use rustls::ClientConfig;
 
-use crate::os::clock;
+use crate::os::{clock, network_changes};
 
 /// The longest time between two calls of a wait's `progress`.
 const TICK: Duration = Duration::from_millis(100);
@@ -114,6 +115,8 @@ impl Network {
         };
         let (sender, events) = mpsc::channel();
         let mut next_tick = began + TICK;
+        // Set at the first tick, so that a quick wait does not listen for changes.
+        let mut last_seen: Option<(u64, Reading)> = None;
         loop {
             let now = clock::awake();
             let spent = now.since(began);
@@ -135,6 +138,12 @@ impl Network {
                     continue;
                 }
                 Step::Sleep { .. } => {
+                    let (changes, reading) = (network_changes::count(), clock::reading());
+                    if last_seen.replace((changes, reading)).is_some_and(|(known, earlier)| {
+                        known != changes || reading.slept_since(&earlier).is_some()
+                    }) {
+                        pacer.hurry(now);
+                    }
                     let left = limits.left.saturating_sub(spent);
                     match progress(&Progress { spent, left, findings: &findings(&pacer, now) }) {
                         ControlFlow::Break(()) => End::Cancelled,

@@ -7,6 +7,7 @@ use offpeak_core::model::duration::{exact, rough};
 use offpeak_core::model::job::Job;
 use offpeak_core::model::name::JobName;
 use offpeak_core::model::name::QuotaRef;
+use offpeak_core::model::power::PowerNeed;
 use offpeak_core::model::run::{Origin, Run};
 use offpeak_core::model::text::printable;
 
@@ -83,6 +84,8 @@ fn facts(page: &Page<'_>, job: &Job, next: Option<Timestamp>, now: Timestamp) ->
         ("Quota", quotas.reduce(|all, next| format!("{all}, {next}"))),
         ("Cards of", listed(&job.cards)),
         ("Drafts of", listed(&job.drafts)),
+        ("Power", (job.power == PowerNeed::Ac).then(|| "mains only".into())),
+        ("Wakes the machine", job.wake.then(|| "yes".into())),
         ("Timeout", job.timeout.map(exact)),
         ("Idle timeout", job.idle_timeout.map(exact)),
         ("Retries", (job.retries > 0).then(|| job.retries.to_string())),

@@ -5,6 +5,7 @@ mod holding;
 mod jobs;
 mod judging;
 mod renaming;
+mod wakeups;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use self::wakeups::Wakeups;
 use super::JobsFile;
 use super::agenda::{Agenda, Standing};
 use super::membership::Membership;
@@ -49,6 +51,9 @@ pub struct Tick {
     pub news: Vec<String>,
     /// When to look again, unless something happens sooner.
     pub wake_at: Awake,
+    /// When to wake the machine, should it sleep.
+    pub wakeup: Option<Timestamp>,
+    pub keeps_awake: bool,
 }
 
 impl Tick {
@@ -63,6 +68,7 @@ pub struct Dispatcher {
     jobs: BTreeMap<JobName, Standing>,
     waiting: WaitList,
     probes: Probes,
+    wakeups: Wakeups,
     /// For each quota, and for the catch-ups, the run that has been let go to start, and when.
     starting: BTreeMap<Line, (RunId, Awake)>,
     membership: Membership,
@@ -87,6 +93,7 @@ impl Dispatcher {
             jobs: BTreeMap::new(),
             waiting: WaitList::default(),
             probes: Probes::default(),
+            wakeups: Wakeups::default(),
             starting: BTreeMap::new(),
             membership: Membership::default(),
             absence: Absence::NotRunning,
@@ -135,6 +142,7 @@ impl Dispatcher {
             file.jobs.iter().filter(|job| job.runs_on(&machine.identity().host)).collect();
         self.file = file.clone();
         self.probes.reset();
+        self.wakeups.set_jobs(&here);
         self.membership.send_heartbeat_soon();
         self.look_at_all_again();
         self.reconcile_names(machine)?;
@@ -294,6 +302,9 @@ impl Dispatcher {
             // A reply that was lost may have left this dispatcher and the store apart.
             self.attend(machine, &mut tick).inspect_err(|_| self.next_audit_at = awake)?;
         }
+        // An error here must not lose the runs that are to be dispatched. The next look tries again.
+        let pauses = self.pauses_for_wakeups(machine).unwrap_or_default();
+        self.plan_wakeups(&pauses, &mut tick);
         tick.news = std::mem::take(&mut self.news);
         Ok(tick)
     }

@@ -8,6 +8,7 @@ mod membership;
 pub mod probes;
 pub mod pruning;
 pub mod serve;
+mod shutdown;
 mod stale_watch;
 mod wait_list;
 

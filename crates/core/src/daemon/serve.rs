@@ -6,11 +6,14 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::JobsFile;
 use super::digest_watch::DigestWatch;
 use super::dispatcher::Dispatcher;
 use super::probes::{Destination, StreamId};
 use super::pruning::Scope;
+use super::shutdown::Shutdown;
 use super::stale_watch::StaleWatch;
 use crate::fleet::agreement;
 use crate::model::cause::RunId;
@@ -70,6 +73,10 @@ pub trait Host {
     /// The runs whose supervisors have exited since the last call.
     fn collect_supervisors(&mut self) -> Vec<RunId>;
     fn has_supervisors(&self) -> bool;
+    /// Those that it has started, and that have not been collected.
+    fn supervisors(&self) -> Vec<ProcessId>;
+    /// Sends TERM to a supervisor, which ends its job.
+    fn stop_supervisor(&mut self, supervisor: &ProcessId);
     /// Ends a job that has no supervisor, without waiting for it.
     fn end_orphan(&mut self, job: ProcessId, grace: Duration);
 
@@ -77,6 +84,9 @@ pub trait Host {
     fn set_probes(&mut self, streams: &BTreeMap<StreamId, Destination>);
     /// What the streams have found since the last call. A stream ends with `Reachable`.
     fn probe_results(&mut self) -> Vec<(StreamId, Verdict)>;
+
+    /// Has a sleeping machine woken at this time, in place of the last one given.
+    fn set_wakeup(&mut self, at: Option<Timestamp>);
 
     /// Deletes some old history, and says how many runs that was.
     fn prune(&mut self) -> CoreResult<u64>;
@@ -99,12 +109,20 @@ pub async fn serve<H: Host>(host: &mut H) -> Result<(), H::Error> {
         let wake_at = match worked {
             Ok(wake_at) => wake_at,
             Err(error) => {
+                // Nothing can start, perhaps for hours.
+                host.machine().power().keep_awake(false);
                 host.round_failed(error).map(|()| host.machine().reading().awake + RETRY)?
             }
         };
         grace = host.rest_until(wake_at).await;
     }
-    daemon.shut_down(host, grace.unwrap_or_default()).await;
+    host.set_wakeup(None);
+    host.set_probes(&BTreeMap::new());
+    if grace.is_some() && host.machine().power().is_shutting_down() {
+        daemon.end_jobs(host).await;
+    }
+    daemon.stop(host, grace.unwrap_or_default()).await;
+    host.machine().power().keep_awake(false);
     Ok(())
 }
 
@@ -136,6 +154,7 @@ impl Daemon {
         }
         let (dispatcher, file) = self.load(host)?;
         let tick = dispatcher.tick(host.machine())?;
+        host.machine().power().keep_awake(tick.keeps_awake);
         tick.news.iter().for_each(|news| host.say(news));
         for (run, job) in &tick.dispatch {
             if !host.start_supervisor(*run, job, dispatcher.request_of(*run)) {
@@ -143,6 +162,7 @@ impl Daemon {
             }
         }
         host.set_probes(dispatcher.streams());
+        host.set_wakeup(tick.wakeup);
         for run in &tick.changed {
             let written = file.job(&run.job);
             // A queued run may have a `ping` of its own, which hears only of its end.
@@ -221,9 +241,23 @@ impl Daemon {
         self.prune_error = error;
     }
 
+    /// Stops every job and waits for its end, which holds up the machine's shutdown.
+    async fn end_jobs(&self, host: &mut impl Host) {
+        let file = self.file.clone().unwrap_or_default();
+        let mut shutdown = Shutdown::begin(host.machine(), &file);
+        host.say("the machine is shutting down; stopping the running jobs");
+        loop {
+            host.collect_supervisors();
+            let step = shutdown.step(host.machine(), host.has_store(), host.supervisors());
+            step.supervisors.iter().for_each(|supervisor| host.stop_supervisor(supervisor));
+            step.orphans.into_iter().for_each(|(job, grace)| host.end_orphan(job, grace));
+            let Some(wake_at) = step.next_at else { return };
+            host.rest_until(wake_at).await;
+        }
+    }
+
     /// Starts nothing more, and gives the jobs that are running up to `grace` to end.
-    async fn shut_down(&self, host: &mut impl Host, grace: Duration) {
-        host.set_probes(&BTreeMap::new());
+    async fn stop(&self, host: &mut impl Host, grace: Duration) {
         let began = host.machine().reading().awake;
         let mut is_hurried = false;
         while let Some(dispatcher) = self.dispatcher.as_ref().filter(|_| host.has_store()) {

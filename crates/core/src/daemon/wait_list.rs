@@ -4,6 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use crate::model::cause::{Reason, RunId};
 use crate::model::clock::Awake;
 use crate::model::name::{JobName, PoolName, QuotaRef};
@@ -15,6 +17,8 @@ pub enum Line {
     /// Late runs, which have yet to meet their first gate, one in each `catch_up_gap`.
     Late,
     CatchUpGap,
+    FullWake,
+    Mains,
     Job(JobName),
     /// A job's queued runs. It comes before the pools, so that the next keeps its place in one.
     Queue(JobName),
@@ -46,6 +50,8 @@ pub struct Place {
     pub timer: Option<Awake>,
     /// The run of its own job that it waits behind.
     pub blocker: Option<RunId>,
+    /// For a job with `wake`, when its quota or pause lets it start.
+    pub opens_at: Option<Timestamp>,
 }
 
 #[derive(Debug)]

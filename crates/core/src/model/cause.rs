@@ -28,6 +28,7 @@ crate::word_enum! {
         Done = "done",
         QuietHours = "quiet_hours",
         Settle = "settle",
+        Power = "power",
         Network = "network",
         OnlyIf = "only_if",
         Pool = "pool",
@@ -52,6 +53,7 @@ crate::word_enum! {
         Host = "host",
         Stopped = "stopped",
         Cancelled = "cancelled",
+        Shutdown = "shutdown",
         Crash = "crash",
         Clock = "clock",
         Removed = "removed",
@@ -142,6 +144,9 @@ pub enum Wait {
     /// What is left of a quota is kept for other jobs.
     Priority(Shortage),
     Settle,
+    /// The end of a dark wake.
+    FullWake,
+    Mains,
     Network {
         targets: Vec<String>,
     },
@@ -272,6 +277,8 @@ pub enum Cause {
         verify: Option<Exit>,
         card: Option<Effect>,
     },
+    /// With how the job ended.
+    Shutdown(Box<Cause>),
     /// With what the run said when it was interrupted.
     VerifiedLater(String),
 }
@@ -287,7 +294,8 @@ impl Wait {
             Self::SkipDates(_) => Reason::SkipDate,
             Self::Priority(_) => Reason::Quota,
             Self::QuietHours { .. } => Reason::QuietHours,
-            Self::Settle => Reason::Settle,
+            Self::Settle | Self::FullWake => Reason::Settle,
+            Self::Mains => Reason::Power,
             Self::Network { .. } => Reason::Network,
             Self::Seat { .. } => Reason::Pool,
             Self::Quota(_) => Reason::Quota,
@@ -302,6 +310,7 @@ impl Reason {
         Self::Paused,
         Self::Overlap,
         Self::Settle,
+        Self::Power,
         Self::Network,
         Self::Pool,
         Self::Quota,
@@ -343,6 +352,7 @@ impl Cause {
                     Reason::Agent
                 }
             },
+            Self::Shutdown(_) => Reason::Shutdown,
             Self::LostBeforeStart => Reason::Crash,
             Self::Lost { loss, .. } => match loss {
                 Loss::SupervisorKilled | Loss::InVerify | Loss::MachineDown => Reason::Crash,

@@ -192,6 +192,13 @@ impl Report {
         Self { effect: Effect::Unknown, exit_code, took, ..Self::new(outcome, Some(cause)) }
     }
 
+    /// Names a shutdown as the cause of a stop signal.
+    pub fn at_shutdown(self) -> Self {
+        let Some(end) = self.cause.clone() else { return self };
+        let cause = Cause::Shutdown(end.into());
+        Self { reason: cause.reason(), detail: cause.to_string(), cause: Some(cause), ..self }
+    }
+
     /// The report to record if the supervisor is lost now, after the job has exited.
     pub fn of_exit(job: &Job, run: &Run, finish: &Finish, took: Duration) -> Self {
         if job.verify.is_none() || !wants_verify(job, run, finish) {

@@ -13,6 +13,7 @@ use crate::model::chain::{Follower, Leaders};
 use crate::model::duration::MINUTE;
 use crate::model::name::{HostName, JobName, PoolName, QuotaRef};
 use crate::model::period::{Calendar, Unit};
+use crate::model::power::PowerNeed;
 use crate::model::process::Exit;
 use crate::model::quota::Charge;
 use crate::model::schedule::{QuietHours, SkipDates, Timing};
@@ -69,6 +70,11 @@ pub struct Job {
     pub overlap_chosen: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub once_per: Option<Unit>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub power: PowerNeed,
+    /// Whether the daemon wakes a sleeping machine for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wake: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub needs: Vec<Target>,
     pub wait_limit: Duration,
@@ -136,6 +142,8 @@ impl Job {
             overlap: Overlap::Skip,
             overlap_chosen: false,
             once_per: None,
+            power: PowerNeed::Any,
+            wake: false,
             needs: Vec::new(),
             wait_limit: DEFAULT_WAIT_LIMIT,
             only_if: None,

@@ -22,6 +22,7 @@ pub mod name;
 pub mod notice;
 pub mod period;
 pub mod policy;
+pub mod power;
 pub mod process;
 pub mod progress;
 pub mod queue;

@@ -43,7 +43,7 @@ pub struct Progress {
     pub verified: BTreeSet<(RunId, Option<(QuotaRef, CardId)>)>,
     /// Awake time that counts against `queue_limit`.
     pub queued: Duration,
-    /// The part of that spent waiting for a seat or a quota.
+    /// The part of that spent waiting for a seat, a quota or mains power.
     pub without_room: Duration,
     /// Awake time that counts against `wait_limit`.
     pub waited: Duration,
@@ -53,11 +53,13 @@ impl Progress {
     /// Counts awake time that the run has waited for `reason`.
     pub fn spend(&mut self, reason: Option<Reason>, length: Duration) {
         match reason {
-            Some(Reason::Pool | Reason::Quota | Reason::Overlap) => self.queued += length,
+            Some(Reason::Pool | Reason::Quota | Reason::Power | Reason::Overlap) => {
+                self.queued += length
+            }
             Some(Reason::Network) => self.waited += length,
             _ => {}
         }
-        if matches!(reason, Some(Reason::Pool | Reason::Quota)) {
+        if matches!(reason, Some(Reason::Pool | Reason::Quota | Reason::Power)) {
             self.without_room += length;
         }
         self.network.age(length);

@@ -299,7 +299,10 @@ impl Run {
     /// `skipped: already done today at 06:41`
     pub fn verdict(&self) -> String {
         let words = match (self.outcome, self.reason) {
-            (Outcome::Failed, Some(Reason::Network | Reason::Pool | Reason::Overlap))
+            (
+                Outcome::Failed,
+                Some(Reason::Network | Reason::Pool | Reason::Power | Reason::Overlap),
+            )
             | (Outcome::Failed, Some(Reason::Quota))
             | (Outcome::Pending, Some(_)) => return self.detail.clone(),
             (Outcome::TimedOut, _) => "timed out",

@@ -11,6 +11,8 @@ use crate::model::clock::Awake;
 /// A probe this old is stalled. If it has not connected, its packets may have been lost while the
 /// network was down, so another starts beside it. A slow server is never probed twice at once.
 const STALLED: Duration = Duration::from_secs(1);
+/// After a change, probes are paced as they are this far into a wait: ten quick seconds are left.
+const AS_AFTER_A_CHANGE: Duration = Duration::from_secs(50);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ProbeId {
@@ -64,12 +66,14 @@ pub struct Pacer {
     /// When the probe that last found a target newly up began. Older successes prove nothing.
     together_since: Awake,
     probes: u64,
+    /// When the network last changed, or the machine woke.
+    changed_at: Option<Awake>,
 }
 
 impl Pacer {
     pub fn new(count: usize, limits: Limits, now: Awake) -> Self {
         let targets = (0..count).map(|_| TargetState::default()).collect();
-        Self { limits, began: now, targets, together_since: now, probes: 0 }
+        Self { limits, began: now, targets, together_since: now, probes: 0, changed_at: None }
     }
 
     pub fn step(&mut self, now: Awake) -> Step {
@@ -98,6 +102,12 @@ impl Pacer {
             Some(until) => Step::Sleep { until },
             None => Step::GaveUp,
         }
+    }
+
+    /// The network has changed, or the machine has woken. A target that is down is probed at once,
+    /// and often for some seconds, because routes and names follow an address.
+    pub fn hurry(&mut self, now: Awake) {
+        self.changed_at = Some(now);
     }
 
     /// A probe has entered `stage`.
@@ -143,7 +153,10 @@ impl Pacer {
 
     /// When the target should next be probed, if at all.
     fn due(&self, state: &TargetState, all_up: bool) -> Option<Awake> {
-        let pause = |at: Awake| self.limits.pause(at.since(self.began));
+        let pause = |at: Awake| {
+            let hurried = self.changed_at.map(|change| at.since(change) + AS_AFTER_A_CHANGE);
+            self.limits.pause(at.since(self.began).min(hurried.unwrap_or(Duration::MAX)))
+        };
         match (&state.last, state.active.last()) {
             (None, None) => Some(self.began),
             _ if self.limits.left.is_zero() => None,

@@ -188,3 +188,29 @@ fn the_sentence_names_target_and_stage() {
         "db:5432 did not connect: connection refused"
     );
 }
+
+#[test]
+fn a_change_of_network_ends_a_long_pause_and_then_the_pauses_grow_again() {
+    let mut now = Awake::default();
+    let mut pacer = Pacer::new(1, Limits::new(ms(3_600_000)), now);
+    let mut probes_until = |pacer: &mut Pacer, end: u64| {
+        let mut probes = Vec::new();
+        while now.0 < ms(end) {
+            match pacer.step(now) {
+                Step::Probe { id, .. } => {
+                    probes.push(now.0.as_millis() as u64);
+                    pacer.finish(id, refused(), now);
+                }
+                Step::Sleep { until } => now = until.min(Awake(ms(end))),
+                end => panic!("{end:?}"),
+            }
+        }
+        probes
+    };
+    let change = probes_until(&mut pacer, 600_000).last().unwrap() + 6_000;
+    assert_eq!(probes_until(&mut pacer, change), [change - 1_000]);
+    pacer.hurry(Awake(ms(change)));
+    let after = probes_until(&mut pacer, change + 120_000);
+    assert_eq!(after[..2], [change, change + 250]);
+    assert_eq!(after[after.len() - 1] - after[after.len() - 2], 5_000);
+}

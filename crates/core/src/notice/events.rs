@@ -96,12 +96,15 @@ fn trouble(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<Option<Notice>> 
         }
         (Outcome::Skipped, _) => return overlaps(txn, run),
         // It was waiting when the next slot came. A frequent job's waits all end in this way.
-        (Outcome::Missed, Some(Reason::Network | Reason::Pool)) => Kind::GaveUp,
+        (Outcome::Missed, Some(Reason::Network | Reason::Pool | Reason::Power)) => Kind::GaveUp,
         (Outcome::Missed, _) => Kind::Missed,
         (Outcome::Interrupted, _) if run.exit_code == Some(CTRL_C.code()) => return Ok(None),
         (Outcome::Interrupted, _) => Kind::Interrupted,
         (Outcome::TimedOut, _) => Kind::TimedOut,
-        (Outcome::Failed, Some(Reason::Network | Reason::Pool | Reason::Overlap)) => Kind::GaveUp,
+        (
+            Outcome::Failed,
+            Some(Reason::Network | Reason::Pool | Reason::Power | Reason::Overlap),
+        ) => Kind::GaveUp,
         (Outcome::Failed | Outcome::Deferred, _) => Kind::Failed,
     };
     if kind != Kind::Missed && is_tried_again(txn, run)? {

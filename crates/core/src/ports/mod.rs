@@ -7,6 +7,7 @@ pub mod joins;
 pub mod ledger;
 pub mod locks;
 pub mod mailbox;
+pub mod power;
 pub mod queue;
 pub mod records;
 pub mod renames;

@@ -22,6 +22,7 @@ use crate::model::queue::RequestId;
 use crate::model::record::Record;
 use crate::model::run::{Outcome, Run};
 use crate::ports::locks::Lock;
+use crate::ports::power::{AlwaysOn, Power};
 use crate::ports::records::{Event, EventKind, Tx};
 
 /// Who is acting.
@@ -69,6 +70,10 @@ impl PollIntervals {
 pub trait Machine {
     fn identity(&self) -> &Identity;
     fn reading(&self) -> Reading;
+    fn power(&self) -> &dyn Power {
+        &AlwaysOn
+    }
+
     /// Runs `work` in one transaction, perhaps more than once.
     fn transact(&self, work: &mut dyn FnMut(&mut dyn Tx) -> CoreResult<()>) -> CoreResult<()>;
     /// Runs `work` on one snapshot, which takes no lock.

@@ -108,6 +108,7 @@ pub fn after_run(run: &Run, job: Option<&Job>) -> Option<String> {
             "`offpeak doctor` tries each destination now; to wait longer, raise {} or set `retries`",
             key("wait_limit", job.map(|job| job.wait_limit))
         ),
+        Reason::Power => "plug the machine in, or take `power` out of the job".into(),
         Reason::OnlyIf => format!("{logs} shows what `only_if` printed"),
         Reason::Pool => format!(
             "`offpeak status` shows who has the seats; raise the pool's `size`, or {}",
@@ -163,10 +164,10 @@ pub fn after_run(run: &Run, job: Option<&Job>) -> Option<String> {
             format!("check its work on {} before you run it again", run.host)
         }
         Reason::Host => "run it on one of its `hosts`, or add this one".into(),
-        Reason::Crash if run.started_at.is_some() => {
+        Reason::Crash | Reason::Shutdown if run.started_at.is_some() => {
             format!("{logs} shows how far it got; check its work before you run it again")
         }
-        Reason::Crash => "nothing was done, so it is safe to run it again".into(),
+        Reason::Crash | Reason::Shutdown => "nothing was done, so it is safe to run it again".into(),
         Reason::Clock => "check the machine's clock".into(),
         Reason::Config => "`offpeak check` shows what is wrong".into(),
     })

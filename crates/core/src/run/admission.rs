@@ -163,7 +163,8 @@ pub fn record_and_go_on(
     report: &Report,
     only_card: Option<&CardId>,
 ) -> CoreResult<Option<Run>> {
-    let was_stopped = [run.reason, report.reason].contains(&Some(Reason::Stopped));
+    let was_stopped = [run.reason, report.reason].contains(&Some(Reason::Stopped))
+        || report.reason == Some(Reason::Shutdown);
     ending::end(txn, run, report)?;
     if was_stopped {
         return Ok(None);

@@ -7,6 +7,7 @@ mod checks;
 mod forecast;
 mod ledger;
 mod lines;
+mod power;
 mod priority;
 mod queue;
 mod quota;
@@ -58,7 +59,7 @@ impl Gate {
     }
 }
 
-pub static GATES: [Gate; 18] = [
+pub static GATES: [Gate; 20] = [
     Gate::new("calendar", times::calendar),
     Gate::new("queue", queue::turn),
     Gate::new("paused", times::paused)
@@ -77,6 +78,8 @@ pub static GATES: [Gate; 18] = [
     Gate::new("agent", agent::allowance)
         .saying(|query| query.job.agent.as_ref().map(|it| format!("{} is not on hold", it.name))),
     Gate::new("settle", checks::settle),
+    Gate::new("dark_wake", power::dark_wake),
+    Gate::new("power", power::mains).saying(power::when_on_mains),
     Gate::new("network", checks::network),
     Gate::new("verify", checks::verify),
     Gate::new("only_if", checks::only_if),

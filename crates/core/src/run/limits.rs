@@ -74,9 +74,7 @@ pub fn limit(
     wait: Wait,
     until: Option<Timestamp>,
 ) -> Result<Waiting, Box<Report>> {
-    if run.origin.waits_for_room()
-        && matches!(wait, Wait::Seat { .. } | Wait::Quota(_) | Wait::Priority(_))
-    {
+    if run.origin.waits_for_room() && is_for_room(&wait) {
         return wait_for_room((job, run, progress), now, wait, until);
     }
     let queued = progress.queued;
@@ -84,8 +82,10 @@ pub fn limit(
     let is_replaced =
         || job.queue_limit.is_none() && run.origin.is_scheduled() && next_slot(job, run).is_some();
     let allowed = match wait {
-        Wait::Seat { .. } if is_replaced() => None,
-        Wait::Seat { .. } | Wait::Quota(_) => Some(queue_time_left(job, run, queued, now)),
+        Wait::Seat { .. } | Wait::Mains if is_replaced() => None,
+        Wait::Seat { .. } | Wait::Mains | Wait::Quota(_) => {
+            Some(queue_time_left(job, run, queued, now))
+        }
         Wait::Overlap(_) | Wait::Turn(_) => {
             job.queue_limit.map(|limit| limit.saturating_sub(queued))
         }
@@ -96,11 +96,17 @@ pub fn limit(
         Wait::Quota(shortage) if until.map(|until| between(now, until)) > allowed => {
             Err(Report::unstarted(Outcome::Skipped, Cause::NoRoom(shortage)).into())
         }
-        Wait::Seat { .. } | Wait::Overlap(_) | Wait::Turn(_) if allowed == Some(Duration::ZERO) => {
+        Wait::Seat { .. } | Wait::Mains | Wait::Overlap(_) | Wait::Turn(_)
+            if allowed == Some(Duration::ZERO) =>
+        {
             Err(Report::gave_up(job, run, Cause::GaveUp { after: queued, wait }).into())
         }
         wait => Ok(Waiting { wait, until, allowed }),
     }
+}
+
+fn is_for_room(wait: &Wait) -> bool {
+    matches!(wait, Wait::Seat { .. } | Wait::Mains | Wait::Quota(_) | Wait::Priority(_))
 }
 
 /// An `after` or queued run waits out its whole limit even for room that is known to come later,
@@ -126,7 +132,7 @@ fn wait_for_room(
 /// one too. So a queue that cannot move gives up after one limit, and not after one for each run.
 pub fn share_wait(ahead: &Run, run: &mut Run) {
     if let Some(Cause::GaveUp { after, wait }) = &ahead.cause
-        && matches!(wait, Wait::Seat { .. } | Wait::Quota(_) | Wait::Priority(_))
+        && is_for_room(wait)
     {
         let progress = &mut run.progress;
         progress.without_room = progress.without_room.max(progress.queued.min(*after));

@@ -4,6 +4,7 @@ pub mod admission;
 mod agents;
 pub mod chains;
 pub mod control;
+pub mod dark_wake;
 pub mod dry_run;
 pub mod ending;
 pub mod gates;

@@ -15,7 +15,7 @@ use std::time::Duration;
 use self::step::Step;
 use super::gates::Check;
 use super::variables::{self, Variables};
-use super::{ending, recovery};
+use super::{dark_wake, ending, recovery};
 use crate::model::cause::{Cause, Reason, RunId};
 use crate::model::clock::{Awake, Reading};
 use crate::model::duration::{SECOND, rough};
@@ -125,6 +125,10 @@ impl<H: Host> Supervisor<'_, H> {
         }
         loop {
             self.watch_clock();
+            // It never waits, so this does not last.
+            if self.options.dispatched.is_some() {
+                self.keep_awake_if_needed();
+            }
             let flow = match (self.host.stop_signal(), self.id) {
                 (Some(signal), Some(_)) => self.stop_waiting(signal).await?,
                 _ => match self.step().await {
@@ -142,6 +146,20 @@ impl<H: Host> Supervisor<'_, H> {
                 return Ok(());
             }
         }
+    }
+
+    fn keep_awake_if_needed(&self) {
+        let power = self.machine.power();
+        if self.job.wake || dark_wake::should_keep_awake(power) {
+            power.keep_awake(true);
+        }
+    }
+
+    /// For the report of a run that a signal has stopped.
+    fn with_cause_of_signal(&self, report: Report) -> Report {
+        let is_shutdown =
+            report.reason == Some(Reason::Stopped) && self.machine.power().is_shutting_down();
+        if is_shutdown { report.at_shutdown() } else { report }
     }
 
     fn watch_clock(&mut self) {
@@ -179,6 +197,7 @@ impl<H: Host> Supervisor<'_, H> {
                 self.for_ledger += self.machine.reading().awake.since(began);
             }
             Step::Pause(length) => {
+                self.machine.power().keep_awake(false);
                 let began = self.machine.reading().awake;
                 self.host.pause(length).await;
                 self.progress.spend(run.reason, self.machine.reading().awake.since(began));

@@ -11,6 +11,7 @@ mod joins;
 mod laptop;
 mod pauses;
 mod pools;
+mod power;
 mod pruning;
 mod queue;
 mod renames;

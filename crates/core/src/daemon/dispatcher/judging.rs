@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::jobs::{EDIT_TAKES, Found};
+use super::wakeups::AwakeNeed;
 use super::{Dispatcher, Tick};
 use crate::daemon::probes::Reach;
 use crate::daemon::wait_list::{Entry, Line, Place};
@@ -24,7 +25,7 @@ use crate::ports::transaction::{Machine, Transaction};
 use crate::run::admission::{self, Next};
 use crate::run::gates::Query;
 use crate::run::limits::{self, ON_TIME, Waiting};
-use crate::run::{ending, recovery, renames};
+use crate::run::{dark_wake, ending, recovery, renames};
 use crate::write_path::transact;
 
 /// The most runs that one transaction looks at, so that other writers soon get in.
@@ -92,8 +93,11 @@ impl Dispatcher {
             jobs.insert(id, found);
         }
         let awake = self.last_seen.awake;
+        let is_dark = dark_wake::should_keep_awake(machine.power());
+        let mut needs = BTreeMap::new();
         let (rulings, changed, taken) = transact(machine, &self.file.policy, &locks, |txn| {
             let (mut rulings, mut changed, mut taken) = (Vec::new(), Vec::new(), Taken::default());
+            needs.clear();
             for (id, entry) in entries() {
                 let Some(mut run) = own_run(txn, id)? else {
                     rulings.push((id, (None, 0), Ruling::Gone));
@@ -108,6 +112,10 @@ impl Dispatcher {
                 if run.is_open() {
                     admission::save_changes(txn, &mut run, &stored)?;
                 }
+                let wakes = jobs[&id].job().is_some_and(|job| job.wake);
+                // In a dark wake that can be prolonged, any run that can soon start does so.
+                let counts = |need: &AwakeNeed| wakes || is_dark && matches!(need, AwakeNeed::Now);
+                needs.insert(id, awake_need(&run, &ruling, txn.now).filter(counts));
                 rulings.push((id, (run.reason, run.due.as_microsecond()), ruling));
                 if (run.outcome, run.reason) != (stored.outcome, stored.reason) {
                     changed.push(run);
@@ -120,6 +128,7 @@ impl Dispatcher {
             Ok((rulings, changed, taken))
         })?;
         tick.changed = changed;
+        self.wakeups.note(needs);
         if taken.has_late_run {
             self.next_late_at = awake + self.file.policy.catch_up_gap;
         }
@@ -369,6 +378,7 @@ impl Dispatcher {
             return Ok(None);
         };
         let is_same = (&place.line, place.blocker) == (&entry.place().line, entry.place().blocker)
+            && place.opens_at == entry.place().opens_at
             && run.reason == Some(waiting.wait.reason());
         Ok(is_same.then(|| waiting.until.map(|until| between(now, until))))
     }
@@ -389,15 +399,31 @@ fn next_try(entry: &Entry) -> Option<Awake> {
     Some(at + (SECOND / 4 * (1 << (times - 2).min(8))).min(MINUTE))
 }
 
+fn awake_need(run: &Run, ruling: &Ruling, now: jiff::Timestamp) -> Option<AwakeNeed> {
+    match (ruling, run.reason) {
+        (Ruling::Gone | Ruling::Renamed(_), _) => None,
+        _ if run.not_before > now => Some(AwakeNeed::At(run.not_before)),
+        (Ruling::Waits(place), Some(Reason::Quota | Reason::Paused)) => {
+            place.opens_at.map(AwakeNeed::At)
+        }
+        // The run ahead of it has a need of its own. Nobody knows when power returns.
+        (Ruling::Waits(_), Some(Reason::Overlap | Reason::Power)) => None,
+        _ => Some(AwakeNeed::Now),
+    }
+}
+
 /// Where a run waits for a gate.
 fn wait_of(job: &Job, run: &Run, waiting: &Waiting, awake: Awake, now: jiff::Timestamp) -> Ruling {
     let limit = waiting.allowed.filter(|left| !left.is_zero()).map(|left| awake + left);
     // The time waited is stored at each look, and a wait of days must outlast a daemon.
     let is_long = run.origin.waits_for_room()
-        && matches!(waiting.wait.reason(), Reason::Pool | Reason::Quota);
+        && matches!(waiting.wait.reason(), Reason::Pool | Reason::Quota | Reason::Power);
     let limit = limit.map(|at| if is_long { at.min(awake + HOUR) } else { at });
+    let opens_at = waiting
+        .until
+        .filter(|_| job.wake && matches!(waiting.wait.reason(), Reason::Quota | Reason::Paused));
     let line = |line, rank, blocker| {
-        Ruling::Waits(Place { line: Some((line, rank)), timer: limit, blocker })
+        Ruling::Waits(Place { line: Some((line, rank)), timer: limit, blocker, opens_at })
     };
     match &waiting.wait {
         Wait::Overlap(blocker) => line(Line::Job(job.name.clone()), 0, blocker.run),
@@ -423,6 +449,8 @@ fn wait_of(job: &Job, run: &Run, waiting: &Waiting, awake: Awake, now: jiff::Tim
             }
             None => line(Line::Cards(job.name.clone()), 0, None),
         },
+        Wait::FullWake => line(Line::FullWake, run.due.as_microsecond(), None),
+        Wait::Mains => line(Line::Mains, run.due.as_microsecond(), None),
         Wait::CatchUpGap(_) => line(Line::CatchUpGap, run.due.as_microsecond(), None),
         Wait::Network { .. } => Ruling::AwaitsNetwork(Place { timer: limit, ..Place::default() }),
         _ => Ruling::Early(timer(awake + between(now, waiting.until.unwrap_or(now)))),

@@ -72,6 +72,7 @@ impl Display for Cause {
             Self::StoppedBeforeStart { signal: Some(signal) } => {
                 write!(f, "stopped by signal {signal} before the job began")
             }
+            Self::Shutdown(end) => write!(f, "the machine shut down: {end}"),
             Self::LostBeforeStart => f.write_str("its supervisor was lost before the job began"),
             Self::Lost { loss, exit_code: None } => loss.fmt(f),
             Self::Lost { loss, exit_code: Some(code) } => write!(f, "it exited {code}, and {loss}"),
@@ -139,6 +140,8 @@ impl Display for Wait {
             Self::Priority(shortage) => write!(f, "for quota: {}", shortage.message),
             Self::QuietHours { until } => write!(f, "for quiet hours to end at {until}"),
             Self::Settle => f.write_str("for the machine to stay awake"),
+            Self::FullWake => f.write_str("for a full wake: the machine is about to sleep again"),
+            Self::Mains => f.write_str("for mains power"),
             Self::Network { targets } => write!(f, "for {}", joined(targets)),
             Self::Seat { pool, size, taken, holders } => {
                 write!(f, "for a seat in pool {pool}: {taken} of {size} taken")?;

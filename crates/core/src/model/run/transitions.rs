@@ -126,6 +126,9 @@ impl Run {
         if !matches!(reason, Reason::Pool | Reason::CatchUp | Reason::Settle) {
             self.leave_line();
         }
+        // The runs that have waited for the charger start one at a time.
+        self.paced |=
+            reason == Reason::Power && !matches!(self.origin, Origin::Manual | Origin::Queue);
         let is_for_a_time = !Reason::AT_A_GATE.contains(&reason) && self.origin != Origin::Manual;
         if let Some(until) = until.filter(|_| is_for_a_time) {
             // It begins again at that time, with its limits whole but for the one that spans days.

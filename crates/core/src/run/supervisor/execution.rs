@@ -14,11 +14,12 @@ use crate::model::process::ProcessId;
 use crate::model::run::Run;
 use crate::ports::transaction::Transaction;
 use crate::quota::CardRef;
-use crate::run::admission;
 use crate::run::ending::UnverifiedRun;
+use crate::run::{admission, dark_wake};
 
 impl<H: Host> Supervisor<'_, H> {
     pub(super) async fn run_job(&mut self, run: Run, card: Option<CardRef>) -> CoreResult<Flow> {
+        self.keep_awake_if_needed();
         let started = self.machine.reading();
         let variables = self.variables(&run, card.as_ref());
         let (began, mut recorded, has_kept) =
@@ -59,6 +60,7 @@ impl<H: Host> Supervisor<'_, H> {
         };
         let (report, has_kept) =
             (Report::of_finish(self.job, &run, &finish, verify.as_ref(), took), has_kept.get());
+        let report = self.with_cause_of_signal(report);
         if report.effect == Effect::Unknown {
             self.note_verified(UnverifiedRun { run: run.id, card });
         }
@@ -90,8 +92,8 @@ impl<H: Host> Supervisor<'_, H> {
         recorded.await.map(drop)
     }
 
-    /// Says whether the job may begin. It may not if the machine slept since the start, or if the
-    /// run was taken away; the next step then goes through the gates again.
+    /// Says whether the job may begin. It may not if the machine slept since the start or is about
+    /// to, or if the run was taken away; the next step then goes through the gates again.
     async fn record_process(&self, process: ProcessId) -> CoreResult<bool> {
         let recorded = self.with_run(self.patience(), |txn, run| {
             if !txn.me().holds(run) {
@@ -108,7 +110,10 @@ impl<H: Host> Supervisor<'_, H> {
             Err(CoreError::Store(error)) if error.fault == Fault::InDoubt => false,
             recorded => recorded?.is_some_and(|(_, is_recorded)| is_recorded),
         };
-        Ok(is_recorded && self.machine.reading().slept_since(&self.last_seen).is_none())
+        self.keep_awake_if_needed();
+        Ok(is_recorded
+            && self.machine.reading().slept_since(&self.last_seen).is_none()
+            && dark_wake::blocks_for(self.machine.power()).is_none())
     }
 
     async fn record_end(
