@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use offpeak_sim::{Tally, simulate};
+use offpeak_sim::{Tally, simulate, simulate_laptop};
 
 /// Puts offpeak's rules and store through random jobs and faults on a virtual clock
 #[derive(Parser)]
@@ -27,12 +27,14 @@ fn main() -> ExitCode {
     let args = Args::parse();
     let (mut total, mut failed) = (Tally::default(), 0);
     for seed in args.replay.unwrap_or(args.from).. {
-        let trace = args.replay.map(|_| Box::new(|line: &str| println!("{line}")) as Box<_>);
-        match simulate(seed, trace) {
-            Ok(tally) => total.add(&tally),
-            Err(failure) => {
-                eprintln!("{failure}");
-                failed += 1;
+        for story in [simulate, simulate_laptop] {
+            let trace = args.replay.map(|_| Box::new(|line: &str| println!("{line}")) as Box<_>);
+            match story(seed, trace) {
+                Ok(tally) => total.add(&tally),
+                Err(failure) => {
+                    eprintln!("{failure}");
+                    failed += 1;
+                }
             }
         }
         if args.replay.is_some() || total.years() >= args.years || failed >= args.failures {

@@ -7,6 +7,7 @@ mod checkers;
 mod disk;
 mod faults;
 mod file;
+mod laptop;
 mod record;
 mod rng;
 mod stage;
@@ -45,10 +46,19 @@ impl fmt::Display for Failure {
 
 /// Lives through one machine's story, which the seed alone decides.
 pub fn simulate(seed: u64, trace: Option<Trace>) -> Result<Tally, Failure> {
-    let live = AssertUnwindSafe(|| {
+    verdict(seed, || {
         let (record, remains) = faults::live(seed, trace);
         (checkers::judge(&record, &remains), record.tally)
-    });
+    })
+}
+
+/// Lives through the seed's story of a Mac with its lid closed.
+pub fn simulate_laptop(seed: u64, trace: Option<Trace>) -> Result<Tally, Failure> {
+    verdict(seed, || laptop::live(seed, trace))
+}
+
+fn verdict(seed: u64, live: impl FnOnce() -> (Vec<Breach>, Tally)) -> Result<Tally, Failure> {
+    let live = AssertUnwindSafe(live);
     let (breaches, tally) = panic::catch_unwind(live).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         let message = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default().into();

@@ -167,7 +167,9 @@ pub fn after_run(run: &Run, job: Option<&Job>) -> Option<String> {
         Reason::Crash | Reason::Shutdown if run.started_at.is_some() => {
             format!("{logs} shows how far it got; check its work before you run it again")
         }
-        Reason::Crash | Reason::Shutdown => "nothing was done, so it is safe to run it again".into(),
+        Reason::Crash | Reason::Shutdown => {
+            "nothing was done, so it is safe to run it again".into()
+        }
         Reason::Clock => "check the machine's clock".into(),
         Reason::Config => "`offpeak check` shows what is wrong".into(),
     })
