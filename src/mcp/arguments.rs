@@ -82,6 +82,10 @@ fn is_not(name: &str, expected: &str) -> Failure {
 
 fn text_of(name: &str, value: &Value) -> Result<String> {
     match value {
+        // No command line can hold one, and neither can PostgreSQL.
+        Value::String(text) if text.contains('\0') => {
+            Err(is_not(name, "text with no NUL character"))
+        }
         Value::String(text) => Ok(text.clone()),
         Value::Number(number) => Ok(number.to_string()),
         _ => Err(is_not(name, "text or a number")),

@@ -211,6 +211,8 @@ fn jobs_are_defined_with_the_flags_of_run() {
     session
         .call("job_set", json!({ "job": "new", "set": { "retries": null }, "command": "echo $A" }));
     assert_eq!(sandbox.run("run new").expect(0).stdout, "b=c\n");
+    session.call("job_set", json!({ "job": "new", "set": r#"{"env.A": "d"}"# }));
+    assert_eq!(sandbox.run("run new").expect(0).stdout, "d\n");
     session.call("job_remove", json!({ "job": "new" }));
     assert_eq!(sandbox.read("offpeak.toml").trim(), JOBS.trim());
 

@@ -147,7 +147,7 @@ fn flags(args: &Arguments) -> Result<JobFlags> {
 fn command_of(args: &Arguments) -> Result<Option<Command>> {
     Ok(match args.value("command") {
         None => None,
-        Some(Value::String(line)) => Some(Command::Shell(line.clone())),
+        Some(Value::String(_)) => args.text("command")?.map(Command::Shell),
         Some(_) => Some(Command::Argv(args.texts("command")?)),
     })
 }
@@ -158,7 +158,9 @@ fn settings(args: &Arguments) -> Result<Vec<Setting>> {
         Command::Shell(line) => Setting::texts("command", &[line]),
         Command::Argv(words) => Some(Setting::argv(&words)),
     }));
-    match args.value("set") {
+    // Some clients send an object as text.
+    let quoted = args.value("set").and_then(|set| set.as_str()?.parse::<Value>().ok());
+    match quoted.as_ref().or(args.value("set")) {
         Some(Value::Object(keys)) => {
             for (key, value) in keys {
                 settings.push(Setting::from_json(key, value)?);

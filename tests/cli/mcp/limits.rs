@@ -111,6 +111,7 @@ fn an_error_says_what_to_do_next() {
         ("queue_cancel", json!({}), "give `run`, `job` or `all`"),
         ("pause", json!({ "match": [] }), "empty list"),
         ("pause", json!({ "for": "1h", "until": "09:00" }), "one of them"),
+        ("pause", json!({ "note": "a\0b" }), "no NUL"),
         ("stop", json!({}), "give `job` or `match`"),
     ] {
         let said = session.refusal(tool, arguments);
