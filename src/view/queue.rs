@@ -61,6 +61,9 @@ impl View for Added {
                     "run {id} of {job} already has that id, so nothing is added: {state}, due {due}"
                 );
             }
+            Some(Next::End(_)) => {
+                return writeln!(out, "queued run {id} of {job}, due {}", in_full(run.due, zone));
+            }
             // A probe has yet to say whether it waits for the network.
             Some(Next::Wait(waiting)) if !matches!(waiting.wait, Wait::Network { .. }) => {
                 Some(waiting)

@@ -19,7 +19,7 @@ use crate::sandbox::{Ran, Sandbox, eventually};
 
 /// `coder` adds its input to the file `prompts`, and notices go to the file `notices`.
 const CODER: &str = r#"
-notify.command = 'echo "$OFFPEAK_NOTICE_EVENT $OFFPEAK_NOTICE_TEXT" >> notices'
+notify.command = 'echo "$OFFPEAK_NOTICE_EVENT $OFFPEAK_NOTICE_JOB: $OFFPEAK_NOTICE_TEXT" >> notices'
 [jobs.coder]
 command = 'cat >> prompts; echo >> prompts'
 "#;

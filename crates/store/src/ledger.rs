@@ -350,8 +350,10 @@ impl Ledger for Transaction<'_> {
         to: &QuotaRef,
         instant: Timestamp,
     ) -> StoreResult<Option<Timestamp>> {
-        // `+ 0` keeps the database on the index of slots, which holds few such rows.
-        let run = "SELECT slot FROM runs WHERE id = (SELECT MAX(id + 0) FROM runs WHERE slot > ?3)";
+        // `+ 0` keeps the database on the index of slots, which holds few such rows. A run that was
+        // queued for later has its slot ahead of a right clock too.
+        let run = "SELECT slot FROM runs WHERE id = (SELECT MAX(id + 0) FROM runs
+                   WHERE slot > ?3 AND (COALESCE(queue_timed, 0) = 0 OR started_at IS NOT NULL))";
         let spent = selection(("MAX(noted_at)", "uses"), "AND used_at > ?3 AND noted_at > ?3");
         let filter = format!("{WAITING} AND booked_for > ?3 AND booked_at > ?3");
         let booked = selection(("MAX(booked_at)", "cards"), &filter);

@@ -1,7 +1,7 @@
 //! The queue's reads, in SQL that both databases accept.
 
 use jiff::Timestamp;
-use offpeak_core::model::cause::RunId;
+use offpeak_core::model::cause::{Reason, RunId};
 use offpeak_core::model::error::StoreResult;
 use offpeak_core::model::name::{HostName, JobName, QueueId};
 use offpeak_core::model::queue::RequestId;
@@ -29,6 +29,20 @@ impl QueueRecords for Transaction<'_> {
 
     fn queued_runs_since(&mut self, id: RunId) -> StoreResult<Vec<Run>> {
         self.runs_where("id > ?1 AND origin = 'queue' ORDER BY id", &[&id])
+    }
+
+    fn unsuccessful_queued_runs(&mut self, except: &[Reason]) -> StoreResult<Vec<Run>> {
+        let except = String::from_iter(
+            except.iter().map(|word| format!(" AND COALESCE(reason, '') <> '{word}'")),
+        );
+        let clause = format!(
+            "queue_timed IS NOT NULL AND acked_at IS NULL AND outcome NOT IN ('pending', 'running', 'succeeded')
+             {except} AND NOT EXISTS (SELECT 1 FROM runs later
+                 WHERE later.job = runs.job AND later.slot = runs.slot AND later.attempt > runs.attempt)"
+        );
+        let mut runs = self.runs_where(&clause, &[])?;
+        runs.sort_by_key(|run| run.id);
+        Ok(runs)
     }
 
     fn last_untimed_slot(&mut self, through: Timestamp) -> StoreResult<Option<Timestamp>> {

@@ -7,6 +7,7 @@ use jiff::{Timestamp, ToSpan};
 use offpeak_core::model::clock::{after, before, between};
 use offpeak_core::model::duration::{self, MINUTE, rough};
 use offpeak_core::model::input::InputError;
+use offpeak_core::model::reset::{Day, Reset};
 use offpeak_core::model::schedule;
 use offpeak_core::model::text::{self, quoted};
 use offpeak_core::model::zone::Zone;
@@ -28,6 +29,17 @@ pub fn in_full(instant: Timestamp, zone: &Zone) -> String {
     format!("{} ({zone})", shown.to_string("%a %Y-%m-%d %H:%M:%S %:z").unwrap_or_default())
 }
 
+/// The words that `text::fold` and the readers of dates and times do not know.
+const JAPANESE: [(&str, &str); 7] = [
+    ("今日の", "今日"),
+    ("明日の", "明日"),
+    ("今日", "today "),
+    ("明日", "tomorrow "),
+    ("時間後", "h"),
+    ("分後", "m"),
+    ("時間", "h"),
+];
+
 enum Reading {
     Instant(Timestamp),
     OnTheWall(DateTime),
@@ -35,11 +47,20 @@ enum Reading {
 
 /// A time in the last minute means now. An earlier one is an error.
 pub fn parse(typed: &str, zone: &Zone, now: Timestamp) -> Result<Start, InputError> {
-    let earliest = before(now, MINUTE);
-    let (instant, warning) = match read(typed, zone, now)? {
+    let (earliest, folded) = (before(now, MINUTE), text::fold(typed));
+    let named = folded.trim_end().strip_suffix(')').and_then(|it| it.split_once('('));
+    let (time, zone) = match named {
+        Some((time, name)) => (time.trim(), &name.parse()?),
+        None => (typed, zone),
+    };
+    let (instant, warning) = match read(time, zone, now)? {
         Reading::Instant(instant) => (instant, None),
         Reading::OnTheWall(civil) => place(civil, zone, earliest),
     };
+    if between(now, instant) > duration::LONGEST {
+        let message = format!("--at {} is over 100 years away", quoted(typed));
+        return Err(InputError::new(message).with_hint("check the year"));
+    }
     if instant < earliest {
         let (time, age) = (in_full(instant, zone), rough(between(instant, now)));
         let message = format!("--at {} is {time}, which passed {age} ago", quoted(typed));
@@ -71,7 +92,8 @@ fn place(civil: DateTime, zone: &Zone, earliest: Timestamp) -> (Timestamp, Optio
 }
 
 fn read(typed: &str, zone: &Zone, now: Timestamp) -> Result<Reading, InputError> {
-    let folded = text::fold(typed).to_lowercase();
+    let in_english = |text: String, (word, english): &(&str, &str)| text.replace(word, english);
+    let folded = JAPANESE.iter().fold(text::fold(typed).to_lowercase(), in_english);
     let words: Vec<&str> = folded.split_whitespace().filter(|word| *word != "at").collect();
     let (today, earliest) = (zone.date(now), before(now, MINUTE));
     let on = |days: i8, time| today.saturating_add(days.days()).to_datetime(time);
@@ -101,7 +123,16 @@ fn read(typed: &str, zone: &Zone, now: Timestamp) -> Result<Reading, InputError>
             return Ok(Reading::OnTheWall(civil));
         }
     }
-    let instant = schedule::parse_instant(typed, zone).map_err(|error| unreadable(typed, error))?;
+    let instant = match (schedule::parse_instant(typed, zone), folded.parse()) {
+        (Ok(instant), _) => instant,
+        (_, Ok(Reset::At(instant))) if folded.starts_with('@') => {
+            return Ok(Reading::Instant(instant));
+        }
+        (_, Ok(reset @ Reset::Clock(Day::OfYear(..), time, None))) if !folded.contains('/') => {
+            return Ok(Reading::OnTheWall(zone.date(reset.instant(now, zone)).to_datetime(time)));
+        }
+        (Err(error), _) => return Err(unreadable(typed, error)),
+    };
     // An instant with an offset of its own is the same in every zone.
     let in_utc = schedule::parse_instant(typed, &Zone::utc())?;
     Ok(match in_utc == instant {
@@ -122,6 +153,7 @@ fn unreadable(typed: &str, error: InputError) -> InputError {
 
 fn clock_time(words: &[&str]) -> Option<Time> {
     match words {
+        ["midnight"] => Some(Time::midnight()),
         ["noon"] => Some(Time::constant(12, 0, 0, 0)),
         _ => time_of_day(&words.join(" ")),
     }
@@ -170,7 +202,9 @@ mod tests {
             (&["noon", "12pm", "today 12:00", "mon 12:00"], "02-01T12:00:00"),
             (&["monday 9:00", "2027-02-08 9am", "2027-02-08T09:00"], "02-08T09:00:00"),
             (&["2027-02-08T14:00:00Z", "2027-02-08 23:00 +09:00"], "02-08T09:00:00"),
-            (&["12am", "tomorrow", "2027/2/2"], "02-02T00:00:00"),
+            (&["12am", "midnight", "tomorrow", "2027/2/2"], "02-02T00:00:00"),
+            (&["明日9時", "明日の９：００", "Feb 2, 9am", "11pm (Asia/Tokyo)"], "02-02T09:00:00"),
+            (&["2時間後", "120分後", "1時間60分後", "@1801501230"], "02-01T12:00:30"),
         ] {
             for typed in forms {
                 let expected = (format!("2027-{instant}-05:00"), None);
@@ -197,6 +231,9 @@ mod tests {
     fn what_is_no_time_is_refused() {
         for typed in ["", "3", "in 2", "25:00", "13pm", "soon", "-2h", "1/2/2027", "2027-02-30"] {
             assert!(in_new_york(typed, NOW).unwrap_err().hint.is_some(), "{typed}");
+        }
+        for typed in ["9999-12-31", "3am (Nowhere)", "3/4 9am", "Jan 31, 9am"] {
+            assert!(in_new_york(typed, NOW).is_err(), "{typed}");
         }
     }
 

@@ -37,7 +37,7 @@ fn a_plan_plays_the_queue_beside_the_schedules() {
             r#""coder" 03:00 true"#,
             r#""coder" 04:00 true"#,
             r#""own" 05:00 true"#,
-            r#""nightly" 06:00 false"#
+            r#""nightly" 05:00 false"#
         ]
     );
     sandbox.run("plan --from 2077-03-01 --days 1").expect(0).prints("3 queued runs");
@@ -87,9 +87,40 @@ fn a_failed_queued_run_needs_attention_though_the_next_succeeds() {
     sandbox.run("queue cancel 3").expect(0);
     sandbox.run("queue wait 1 2").expect(1);
     let status = sandbox.run("status --check --json").expect(1).json();
-    assert_eq!(field(&status["attention"], "next_step"), ["`offpeak why coder --run 1`"]);
+    assert_eq!(field(&status["attention"], "kind"), ["failed"]);
+    sandbox.run("status").expect(0).prints("queued run 1 of coder");
     assert_eq!(
         status["jobs"][0]["last"]["id"], 2,
         "a run cancelled ahead of its time is not the last"
     );
+}
+
+#[test]
+fn each_lost_run_needs_attention_until_its_own_retry_succeeds_or_an_ack() {
+    let sandbox = Sandbox::with_jobs(CODER);
+    let _daemon = Daemon::start(&sandbox);
+    for script in ["exit 1", "exit 75", "test -e mended"] {
+        add(&sandbox, &sh("coder", script));
+    }
+    sandbox.run("queue wait 1 2 3").expect(1);
+    let message = || sandbox.json("status")["attention"][0]["message"].as_str().unwrap().to_owned();
+    assert!(
+        message().starts_with("queued run 3") && message().ends_with("(1, 2)"),
+        "{}",
+        message()
+    );
+    sandbox.write("mended", "");
+    sandbox.run("retry coder").expect(0);
+    assert!(message().starts_with("queued run 2") && message().ends_with("(1)"), "{}", message());
+    sandbox.run("ack coder").expect(0);
+    sandbox.run("status --check").expect(0);
+}
+
+#[test]
+fn a_run_for_later_does_not_hide_the_last_run_of_a_scheduled_job_from_why() {
+    let sandbox = Sandbox::with_jobs("[jobs.j]\ncommand = 'exit 7'\nschedule = '2077-01-01 03:00'");
+    add(&sandbox, "j --at 'in 2h'");
+    sandbox.run("why j").expect(0).prints("queued for");
+    sandbox.run("run j").expect(7);
+    sandbox.run("why j").expect(0).prints("it exited 7");
 }

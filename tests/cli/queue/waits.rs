@@ -46,7 +46,7 @@ fn a_follower_that_waits_past_its_queue_limit_is_reported() {
         with_quota(9, &CHAIN.replace("after = \"plan\"", "after = 'plan'\nqueue_limit = '300ms'"));
     let _daemon = Daemon::start(&sandbox);
     sandbox.run("run plan").expect(0);
-    await_notice(&sandbox, "gave_up build gave up after");
+    await_notice(&sandbox, "gave_up build:");
     assert_eq!(verdicts(&sandbox, "build"), ["failed/quota"]);
 }
 
@@ -94,6 +94,7 @@ fn a_full_day_makes_a_queued_run_wait_and_a_cost_that_never_fits_is_reported() {
 
     sandbox.run("queue add dear --quota ai=2 -- true").expect(0).says("never fits");
     await_notice(&sandbox, "gave_up dear");
+    sandbox.run("status --check").expect(1).prints("queued run 3 of dear");
 }
 
 #[test]

@@ -31,8 +31,12 @@ impl Starvation {
     }
 }
 
+/// A queued run is no slot, and has a report of its own.
 fn was_refused(run: &Run) -> bool {
-    !run.is_open() && run.started_at.is_none() && run.reason == Some(Reason::Quota)
+    !run.is_open()
+        && run.queued.is_none()
+        && run.started_at.is_none()
+        && run.reason == Some(Reason::Quota)
 }
 
 /// Judges a job by `last`, its latest run that has ended. A start or an `ack` begins the count again.

@@ -1,8 +1,8 @@
-//! The reads that the queue adds to those of runs. None but the list grows with the queue.
+//! The reads that the queue adds to those of runs. None but the lists grow with the queue.
 
 use jiff::Timestamp;
 
-use crate::model::cause::RunId;
+use crate::model::cause::{Reason, RunId};
 use crate::model::error::StoreResult;
 use crate::model::name::{HostName, JobName, QueueId};
 use crate::model::queue::RequestId;
@@ -26,6 +26,9 @@ pub trait QueueRecords {
     fn open_queued_runs(&mut self, job: Option<&JobName>) -> StoreResult<Vec<Run>>;
     /// The queued runs with a number above `id`, whether open or not, by number.
     fn queued_runs_since(&mut self, id: RunId) -> StoreResult<Vec<Run>>;
+    /// The queued runs whose last attempt ended with no success and has no `ack`, by number. Those
+    /// with one of the reasons `except` are left out.
+    fn unsuccessful_queued_runs(&mut self, except: &[Reason]) -> StoreResult<Vec<Run>>;
     /// The latest slot up to `through` among the open queued runs that were given no time.
     fn last_untimed_slot(&mut self, through: Timestamp) -> StoreResult<Option<Timestamp>>;
     fn nearest_queued_run(&mut self, ahead: Ahead<'_>) -> StoreResult<Option<Run>>;

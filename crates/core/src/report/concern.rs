@@ -128,6 +128,7 @@ pub(super) fn gather(
         let is_news = |(_, it): &(_, Concern)| starved.is_none() || it.kind != Topic::Missed;
         of_jobs.extend(of_job(txn, scene, overview, job)?.filter(is_news));
         of_jobs.extend(starved);
+        of_jobs.extend(lost_from_queue(scene, job, txn.now));
         of_jobs.extend(stale(txn, scene, job)?);
     }
     of_jobs.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
@@ -300,6 +301,33 @@ fn starved(txn: &mut Transaction<'_>, job: &JobState) -> StoreResult<Option<(Tim
     }))
 }
 
+fn lost_from_queue(
+    scene: &Scene<'_>,
+    job: &JobState,
+    now: Timestamp,
+) -> Option<(Timestamp, Concern)> {
+    const NAMED: usize = 5;
+    let (run, earlier) = job.lost_from_queue.split_last()?;
+    let (id, name, ended) = (run.id, word(job.name.as_str()), run.ended_at.unwrap_or(run.due));
+    let (time, verdict) = (scene.zone.brief(ended, now), run.verdict());
+    let mut message =
+        format!("queued run {id} of {}, at {time}, {}", job.name, printable(&verdict));
+    if !earlier.is_empty() {
+        let named =
+            Vec::from_iter(earlier.iter().take(NAMED).map(|run| run.id.to_string())).join(", ");
+        let more = if earlier.len() > NAMED { ", …" } else { "" };
+        message += &format!(
+            "; {} did not succeed either ({named}{more})",
+            counted(earlier.len(), "earlier run")
+        );
+    }
+    let step = format!(
+        "`offpeak why {name} --run {id}`; `offpeak retry {name} --run {id} --queue` queues it again"
+    );
+    let concern = Concern::error(Topic::Failed, message, step);
+    Some((ended, Concern { job: Some(job.name.clone()), cleared_by: Some(id), ..concern }))
+}
+
 fn stale(
     txn: &mut Transaction<'_>,
     scene: &Scene<'_>,
@@ -341,7 +369,8 @@ fn of_job(
         let is_cut_off = matches!(run.reason, Some(Reason::Limit | Reason::Provider));
         is_cut_off && run.origin != Origin::Manual && run.acked_at.is_none()
     };
-    if let Some(run) = job.failure.as_ref().or(job.last.as_ref().filter(is_left_unfinished)) {
+    let failure = job.failure.iter().chain(job.last.iter().filter(is_left_unfinished));
+    if let Some(run) = { failure }.find(|run| run.queued.is_none()) {
         if overview.agents.iter().any(|agent| agent.bad_login.as_ref() == Some(run)) {
             return Ok(None);
         }

@@ -124,10 +124,17 @@ fn latest(
         _ => (true, run.outcome == Outcome::Pending, Reverse(None)),
     });
     open.drain(..open.len().saturating_sub(NEARBY as usize));
-    if !open.is_empty() {
+    // A run that is queued for later must not hide what became of the job's last slot.
+    let now = txn.now;
+    let is_for_later = |run: &Run| run.is_timed() && run.due > now;
+    let has_slots =
+        scene.job(job).is_some_and(|job| !job.timings.is_empty() || !job.after.is_empty());
+    let so_far = Filter { through: Some(txn.now), ..Filter::job(job) };
+    let has_a_past = has_slots && !open.is_empty() && txn.tx.latest_run(so_far)?.is_some();
+    if !open.iter().all(|run| has_a_past && is_for_later(run)) {
         return Ok((just(txn.now), open));
     }
-    let through = Some(after(txn.now, DAY));
+    let through = Some(if open.is_empty() { after(txn.now, DAY) } else { txn.now });
     let last = txn.tx.latest_run(Filter { through, ..Filter::job(job) })?;
     let timings = || scene.job(job).into_iter().flat_map(|job| &job.timings);
     let fell_due = timings().filter_map(|timing| timing.last_due_by(txn.now));

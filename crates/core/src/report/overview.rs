@@ -105,8 +105,11 @@ pub struct JobState {
     /// The latest run that has ended.
     pub last: Option<Run>,
     pub last_success: Option<Run>,
-    /// The latest failure, unless a success has come since or it has been acknowledged.
+    /// The latest failure, unless a success has come since or it has been acknowledged. With none,
+    /// the last of `lost_from_queue`.
     pub failure: Option<Run>,
+    /// See [`queue::lost`].
+    pub lost_from_queue: Vec<Run>,
     /// Allows for a retry, quiet hours and a pause, but for no other gate.
     pub next_start: Option<Timestamp>,
     pub is_paused: bool,
@@ -206,6 +209,10 @@ fn jobs(
         let start = held_back.entry(&run.job).or_insert(run.not_before);
         *start = run.not_before.min(*start);
     }
+    let mut lost = BTreeMap::<JobName, Vec<Run>>::new();
+    for run in queue::lost(txn)? {
+        lost.entry(run.job.clone()).or_default().push(run);
+    }
     let mut states = Vec::with_capacity(sources.len());
     for (name, source) in sources {
         let (schedule, scheduled) = match scene.job(&name) {
@@ -224,28 +231,29 @@ fn jobs(
             None => None,
         };
         let last_success = successes.remove(&name);
-        let failure = failures.remove(&name);
-        // Each queued run is other work, so only a success at its own slot mends it.
-        let mending = match failure.as_ref().filter(|failure| failure.queued.is_some()) {
-            Some(failure) => txn.tx.latest_run(Filter {
-                outcomes: vec![Outcome::Succeeded],
-                ..Filter::slot(&name, failure.slot)
+        let failure = match failures.remove(&name) {
+            Some(latest) if latest.queued.is_some() => txn.tx.latest_run(Filter {
+                outcomes: FAILURES.into(),
+                except_queued: true,
+                ..Filter::job(&name)
             })?,
-            None => last_success.clone(),
+            latest => latest,
         };
         let failure = failure.filter(|failure| {
             let is_mended = |success: &Run| (success.slot, success.id) > (failure.slot, failure.id);
             failure.acked_at.is_none()
                 && failure.reason != Some(Reason::Stopped)
-                && !mending.as_ref().is_some_and(is_mended)
+                && !last_success.as_ref().is_some_and(is_mended)
         });
+        let lost_from_queue = lost.remove(&name).unwrap_or_default();
         states.push(JobState {
             source,
             schedule,
             awaited: awaited.unwrap_or_default(),
             last: ended.remove(&name),
             last_success,
-            failure,
+            failure: failure.or(lost_from_queue.last().cloned()),
+            lost_from_queue,
             next_start: scheduled.into_iter().chain(held_back.get(&name).copied()).min(),
             is_paused: pauses.iter().any(|pause| pause.covers(&name, now)),
             name,

@@ -65,11 +65,17 @@ pub fn pauses_of(txn: &mut Transaction<'_>, job: &JobName) -> StoreResult<Vec<Pa
     Ok(pauses)
 }
 
-/// Notes that a person has seen how a run ended. The caller holds the job's lock.
+/// Notes that a person has seen how a run ended, and with a queued run, the job's earlier ones that
+/// were lost. The caller holds the job's lock.
 pub fn ack(txn: &mut Transaction<'_>, id: RunId) -> StoreResult<()> {
-    let Some(mut run) = txn.tx.run(id)?.filter(|run| !run.is_open()) else { return Ok(()) };
-    run.acked_at = Some(txn.now);
-    txn.save(&mut run)
+    let Some(run) = txn.tx.run(id)?.filter(|run| !run.is_open()) else { return Ok(()) };
+    let mut seen = if run.queued.is_some() { super::queue::lost(txn)? } else { Vec::new() };
+    seen.retain(|earlier| earlier.job == run.job && earlier.id < id);
+    seen.push(run);
+    seen.iter_mut().try_for_each(|run| {
+        run.acked_at = Some(txn.now);
+        txn.save(run)
+    })
 }
 
 /// What is left to do to stop a run.

@@ -117,8 +117,13 @@ fn wait_for_room(
     wait: Wait,
     until: Option<Timestamp>,
 ) -> Result<Waiting, Box<Report>> {
-    // By default, time behind the job's own runs does not count, so a long queue may take weeks.
-    let after = if job.queue_limit.is_some() { progress.queued } else { progress.without_room };
+    let after = match (job.queue_limit, run.origin) {
+        (Some(_), _) => progress.queued,
+        // Time behind the job's own runs does not count, so a long queue may take weeks.
+        (None, super::Origin::Queue) => progress.without_room,
+        // Otherwise a follower with less room than its leader would fall behind for ever, unreported.
+        (None, _) => progress.queued.max(progress.without_room),
+    };
     let left = queue_time_left(job, run, after, now);
     if !left.is_zero() {
         return Ok(Waiting { wait, until, allowed: Some(left) });

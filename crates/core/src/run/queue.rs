@@ -1,6 +1,6 @@
 //! Adds, lists and cancels queued runs.
 //!
-//! A queued run is a pending run like any other. Its slot is unique within its job, is shared by
+//! A queued run is a pending run like any other. Its slot is unique, is shared by
 //! its later attempts, and gives its place in the job's queue.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::admission::{self, Next};
 use super::ending;
 use super::gates::Query;
-use crate::model::cause::{Cause, RunId, Wait};
+use crate::model::cause::{Cause, Reason, RunId, Wait};
 use crate::model::clock::after;
 use crate::model::duration::{DAY, SECOND};
 use crate::model::end::{self, Report};
@@ -63,7 +63,7 @@ pub fn new_run(txn: &mut Transaction<'_>, job: &Job, addition: &Addition) -> Cor
     require_room(txn, job, addition)?;
     let (now, Addition { at, id, only_card, request, generation, forced }) =
         (txn.now, addition.clone());
-    let slot = Slot { at: free_slot(txn, &job.name, at)?, due: at.unwrap_or(now) };
+    let slot = Slot { at: free_slot(txn, at)?, due: at.unwrap_or(now) };
     let (local_slot, host) = (job.zone().civil(slot.due), txn.me().host.clone());
     let mut run = Run {
         queued: Some(Queued { is_timed: at.is_some(), id, only_card, request }.into()),
@@ -105,19 +105,16 @@ fn require_room(txn: &mut Transaction<'_>, job: &Job, addition: &Addition) -> Co
     Ok(())
 }
 
-/// An instant just after `at`, or after now, that no other run of the job has as its slot.
-fn free_slot(
-    txn: &mut Transaction<'_>,
-    job: &JobName,
-    at: Option<Timestamp>,
-) -> StoreResult<Timestamp> {
+/// An instant just after `at`, or after now, that no other run has as its slot. That includes other
+/// jobs' runs, because a follower's run takes the slot of its leader's.
+fn free_slot(txn: &mut Transaction<'_>, at: Option<Timestamp>) -> StoreResult<Timestamp> {
     let from = match at {
         Some(at) => at,
         // The clock may have been set back since the last was added.
         None => txn.tx.last_untimed_slot(after(txn.now, DAY))?.unwrap_or(txn.now).max(txn.now),
     };
     let nearby =
-        Filter { from: Some(from), through: Some(after(from, SECOND)), ..Filter::job(job) };
+        Filter { from: Some(from), through: Some(after(from, SECOND)), ..Filter::default() };
     Ok(after(txn.tx.latest_run(nearby)?.map_or(from, |taken| taken.slot), TICK))
 }
 
@@ -145,6 +142,15 @@ pub fn refresh_turns(open: &mut [Run], now: Timestamp) {
             run.wait_for(now, Wait::Turn(ahead), None);
         }
     }
+}
+
+/// The queued runs whose work was not done, though nobody and no rule of their job turned it down,
+/// by number. Each is other work, so only its own retry or an `ack` takes it off this list.
+pub fn lost(txn: &mut Transaction<'_>) -> StoreResult<Vec<Run>> {
+    use Reason::{Cancelled, Done, NoCard, OnlyIf, Stopped};
+    let mut runs = txn.tx.unsuccessful_queued_runs(&[Cancelled, Stopped, NoCard, Done])?;
+    runs.retain(|run| (run.outcome, run.reason) != (Outcome::Skipped, Some(OnlyIf)));
+    Ok(runs)
 }
 
 /// The queued run with this number. Any other number is an error.

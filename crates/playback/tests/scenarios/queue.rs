@@ -1,5 +1,6 @@
 //! Queued runs, and the long wait that they share with `after` runs.
 
+use offpeak_core::model::chain::Follower;
 use offpeak_core::model::claims::Claims;
 use offpeak_core::model::job::{CatchUp, Job, Overlap};
 use offpeak_core::model::notice::Kind;
@@ -9,6 +10,7 @@ use offpeak_core::model::quota::Rules;
 use offpeak_core::model::run::Outcome;
 use offpeak_core::model::schedule::SkipDates;
 use offpeak_core::notice::delivery;
+use offpeak_core::ports::transaction::PollIntervals;
 use offpeak_core::quota::{self, Until};
 use offpeak_core::run::control;
 use offpeak_core::run::queue::Addition;
@@ -23,7 +25,10 @@ fn laptop(per_day: u64, jobs: impl Into<Vec<Job>>) -> Laptop {
     policy.quotas.rules.insert("ai".parse().unwrap(), rules);
     policy.audience.channels.push("command".into());
     policy.claims = Claims::new(&jobs, 0);
-    Laptop::with_policy("01 07:00", policy, jobs)
+    let laptop = Laptop::with_policy("01 07:00", policy, jobs);
+    // Nothing is killed here, and looking again each minute of a week is slow.
+    laptop.set_poll_intervals(PollIntervals { waiter: length("1d"), idle: length("1d") });
+    laptop
 }
 
 fn charged(job: Job) -> Job {
@@ -179,10 +184,7 @@ fn a_queue_that_cannot_move_gives_up_together_after_seven_days_and_each_run_is_r
 fn the_seven_days_count_awake_time_and_outlast_restarts_of_the_daemon() {
     let next =
         Job { after: Some("a".parse().unwrap()).into_iter().collect(), ..charged(job("next", "")) };
-    let leader = Job {
-        followers: vec![offpeak_core::model::chain::Follower::Sole(next.name.clone())],
-        ..job("a", "")
-    };
+    let leader = Job { followers: vec![Follower::Sole(next.name.clone())], ..job("a", "") };
     let laptop = laptop(9, [leader, Job { overlap: Overlap::Queue, ..next }]);
     laptop.hold_ai("60d");
     laptop.run("a");
@@ -239,4 +241,46 @@ fn a_run_of_a_long_queue_takes_no_more_transactions_than_one_of_a_short_queue() 
         count.get()
     };
     assert!(transactions(300) <= 11 * transactions(30));
+}
+
+#[test]
+fn a_follower_with_less_room_than_its_leader_falls_no_more_than_seven_days_behind() {
+    let laptop = laptop(1, [job("a", "08:00 + 20:00"), charged(follower("next", "a"))]);
+    laptop.until("25 12:00");
+    let runs = laptop.runs("next");
+    let oldest = runs.iter().find(|run| run.is_open()).unwrap();
+    assert!(oldest.due >= at("18 12:00"), "{}", oldest.due);
+    assert_eq!(laptop.starts("next").len(), 25);
+    assert!(laptop.notice_kinds().contains(&Kind::GaveUp));
+}
+
+#[test]
+fn a_queued_run_of_a_follower_is_not_taken_for_the_run_that_its_leader_makes() {
+    let [a, next] = [job("a", ""), follower("next", "a")];
+    let laptop = laptop(9, [a.clone(), next.clone()]);
+    laptop.add(&Job { followers: vec![Follower::Sole(next.name.clone())], ..a }, "01 08:00");
+    laptop.add(&next, "01 08:00");
+    laptop.until("01 09:00");
+    let runs = laptop.runs("next");
+    assert!(runs.len() == 2 && runs[0].slot != runs[1].slot);
+}
+
+#[test]
+fn a_run_for_later_is_no_sign_of_a_wrong_clock_so_each_use_counts_once() {
+    let a = charged(job("a", "08:00"));
+    let laptop = laptop(1, [a.clone()]);
+    laptop.add(&job("later", ""), "04 12:00");
+    laptop.until("06 12:00");
+    assert_eq!(laptop.starts("a"), [1, 2, 3, 4, 5, 6].map(|day| format!("0{day} 08:00")));
+}
+
+#[test]
+fn a_pause_and_quiet_hours_use_up_no_queue_limit() {
+    let a = Job { queue_limit: Some(length("1h")), ..quiet(job("a", ""), "10:00-15:00") };
+    let laptop = laptop(9, [a.clone()]);
+    laptop.transact(|txn| Ok(control::pause(txn, None, Some(at("01 11:00")), None)?)).unwrap();
+    (0..3).for_each(|_| laptop.add(&a, ""));
+    laptop.until("01 18:00");
+    assert_eq!(laptop.started(), [1, 2, 3]);
+    assert_eq!(laptop.starts("a"), ["01 15:00"; 3]);
 }

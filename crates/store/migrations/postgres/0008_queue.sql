@@ -17,6 +17,8 @@ CREATE INDEX runs_queued ON runs (id) WHERE origin = 'queue' AND outcome IN ('pe
 CREATE INDEX runs_queued_by_job ON runs (job, slot) WHERE origin = 'queue' AND outcome IN ('pending', 'running');
 CREATE INDEX runs_queued_for_now ON runs (slot)
     WHERE origin = 'queue' AND outcome IN ('pending', 'running') AND queue_timed = 0;
+CREATE INDEX runs_queued_and_lost ON runs (id)
+    WHERE queue_timed IS NOT NULL AND acked_at IS NULL AND outcome NOT IN ('pending', 'running', 'succeeded');
 DROP INDEX runs_waiting;
 CREATE INDEX runs_waiting ON runs (job, id)
     WHERE outcome = 'pending' AND supervisor IS NULL AND origin <> 'queue';
