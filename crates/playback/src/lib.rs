@@ -31,6 +31,7 @@ mod host;
 mod machine;
 mod power;
 mod queue;
+mod retry;
 mod script;
 mod world;
 

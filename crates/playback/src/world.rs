@@ -256,6 +256,10 @@ impl World {
         self.hosts.borrow_mut()[host].boots += 1;
     }
 
+    pub fn is_online(&self) -> bool {
+        self.is_online.get()
+    }
+
     /// Makes every destination reachable, or none.
     pub fn set_online(&self, is_online: bool) {
         self.is_online.set(is_online);

@@ -10,6 +10,8 @@ use offpeak_core::model::error::StoreResult;
 use offpeak_core::ports::locks::Lock;
 use offpeak_store::{Access, Clock, Driver, Row, Store, Value};
 
+use crate::notices::{self, Raised};
+
 /// The system writes its cache out by itself before more than this many have gathered.
 const MOST_UNSYNCED: u32 = 24;
 
@@ -18,6 +20,8 @@ struct Cache {
     unsynced: u32,
     /// How many commits the next transaction must find gone.
     doomed: u32,
+    /// Those of every commit, because a notice may be sent before a power cut undoes it.
+    notices: Vec<Raised>,
 }
 
 #[derive(Clone, Default)]
@@ -32,14 +36,19 @@ impl Power {
     pub fn cut(&self, most: u32) -> u32 {
         self.cache(|cache| {
             let lost = most.min(cache.unsynced);
-            *cache = Cache { unsynced: 0, doomed: cache.doomed + lost };
+            (cache.unsynced, cache.doomed) = (0, cache.doomed + lost);
             lost
         })
+    }
+
+    pub fn notices(&self) -> Vec<Raised> {
+        self.cache(|cache| cache.notices.clone())
     }
 
     pub fn open(&self, clock: Clock) -> StoreResult<Store> {
         let mut sqlite = Store::in_memory(clock)?.into_driver();
         sqlite.begin(Access::Write)?;
+        notices::watch(&mut *sqlite)?;
         Ok(Store::new(Disk { sqlite, power: self.clone(), changes_at_begin: 0 }))
     }
 }
@@ -106,6 +115,7 @@ impl Driver for Disk {
         if self.changes()? == self.changes_at_begin {
             return self.command("RELEASE unsynced");
         }
+        self.power.cache(|cache| notices::collect(&mut *self.sqlite, &mut cache.notices))?;
         let unsynced = self.power.cache(|cache| {
             cache.unsynced += 1;
             cache.unsynced

@@ -2,6 +2,7 @@
 
 mod people;
 mod queueing;
+mod retrying;
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -17,11 +18,11 @@ use offpeak_playback::{Playback, Role, World};
 
 use crate::Trace;
 use crate::file::File;
-use crate::record::{Record, Remains};
+use crate::record::{Record, Remains, Survey};
 use crate::rng::Rng;
 use crate::stage::Stage;
 
-const SOUND_STORE: &str = "nothing meddles with what a person types";
+pub const SOUND_STORE: &str = "nothing meddles with what a person types";
 
 pub fn live(seed: u64, trace: Option<Trace>) -> (Record, Remains) {
     let rng = Rng::new(seed);
@@ -44,9 +45,11 @@ pub fn live(seed: u64, trace: Option<Trace>) -> (Record, Remains) {
         world.set_poll_intervals(PollIntervals::USUAL);
     }
     let is_fleet = !is_close_up && rng.one_in(10);
+    if is_fleet || !is_close_up && !rng.one_in(8) {
+        world.set_poll_intervals(PollIntervals { waiter: 10 * MINUTE, idle: 6 * HOUR });
+    }
     if is_fleet {
         world.add_host("other".parse().unwrap());
-        world.set_poll_intervals(PollIntervals { waiter: 10 * MINUTE, idle: 6 * HOUR });
         stage.meet("stories with two hosts on one store");
     }
     story.save();
@@ -103,7 +106,26 @@ impl Story<'_> {
         if self.world.daemon().is_some() {
             self.stage.watch.borrow_mut().begin_lull(self.world.now());
         }
-        self.world.run_for(length);
+        let mut left = length;
+        while !left.is_zero() {
+            let (began, step) = (self.world.elapsed(), left.min(DAY / 4));
+            self.world.run_for(step);
+            left -= step;
+            self.survey(began);
+        }
+    }
+
+    /// Notes the open runs, if the daemons have been left in peace for long enough `since` then.
+    fn survey(&self, since: Duration) {
+        let (world, at) = (self.world, self.stage.moment(self.world));
+        let is_quiet = since.max(self.stage.disturbed_at.get()) + Survey::QUIET <= at.awake;
+        let has_daemons = (0..world.hosts()).all(|host| world.daemon_on(host).is_some());
+        if is_quiet && has_daemons && at.clock_is_sane() {
+            let open = world.transact(|txn| Ok(txn.tx.open_runs(None)?)).expect(SOUND_STORE);
+            let record = &mut *self.stage.record.borrow_mut();
+            let (file, starts) = (record.file().clone(), record.starts.len());
+            record.surveys.push(Survey { at, file, is_online: world.is_online(), starts, open });
+        }
     }
 
     /// Goes on to a moment at which something is likely to be under way.
@@ -141,6 +163,9 @@ impl Story<'_> {
         }
         if rng.one_in(5) {
             self.queue();
+        }
+        if rng.one_in(5) {
+            self.retry();
         }
         match rng.roll(0..26) {
             0..3 => self.stage.sleep(world, rng.length(3 * SECOND, 3 * DAY)),
@@ -325,11 +350,23 @@ impl Story<'_> {
                     self.stage.meet("followers that a call took over");
                 }
             }
-            if matches!(run.cause, Some(Cause::Reserved { .. })) {
-                self.stage.meet("runs that gave way to a higher priority");
+            if run.follows_a_hold() && run.outcome == Outcome::Succeeded {
+                self.stage.meet("runs that succeeded after their own hold");
+            }
+            match run.cause {
+                Some(Cause::Reserved { .. }) => {
+                    self.stage.meet("runs that gave way to a higher priority");
+                }
+                Some(Cause::OthersTurn { .. }) => self.stage.meet("runs that gave way to an equal"),
+                Some(Cause::GaveUp { after, .. }) if after >= 7 * DAY => {
+                    self.stage.meet("runs that gave up after 7 days");
+                }
+                _ => {}
             }
         }
-        let remains = Remains { now, history, cards: self.cards() };
+        let notices = self.stage.power.notices();
+        notices.iter().for_each(|notice| self.stage.say(self.world, format_args!("{notice:?}")));
+        let remains = Remains { now, history, notices, cards: self.cards() };
         let lived = self.lived();
         let mut record = self.stage.record.take();
         let mut watch = self.stage.watch.borrow_mut();

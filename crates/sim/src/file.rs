@@ -12,6 +12,7 @@ use offpeak_core::model::chain::Follower;
 use offpeak_core::model::claims::Claims;
 use offpeak_core::model::duration::{DAY, HOUR, MINUTE, SECOND};
 use offpeak_core::model::job::{CatchUp, Command, Job, Overlap, Pool};
+use offpeak_core::model::notice::Audience;
 use offpeak_core::model::period::Unit;
 use offpeak_core::model::policy::Policy;
 use offpeak_core::model::quota::{Quotas, Rolling, Rules};
@@ -124,6 +125,8 @@ pub struct File {
     pub specs: Vec<Rc<Spec>>,
     /// Most jobs are due in these hours, so that they get in each other's way.
     pub busy_hours: [i8; 2],
+    /// Whether all but the canary are alike: daily, and with no gate but a quota that is too small.
+    pub takes_turns: bool,
 }
 
 impl File {
@@ -131,7 +134,9 @@ impl File {
         let zone: Zone = rng.pick(&ZONES).parse().unwrap();
         // Clocks change in the small hours.
         let busy_hours = [rng.roll(0..3) as i8, rng.roll(3..24) as i8];
-        let mut file = Self { policy: random_policy(rng), specs: Vec::new(), busy_hours };
+        let takes_turns = rng.one_in(10);
+        let mut file =
+            Self { policy: random_policy(rng), specs: Vec::new(), busy_hours, takes_turns };
         let blank = |name: &str, beats| Spec {
             job: Job::new(name.parse().unwrap(), Command::Shell(name.into()), zone.clone()),
             times: Times { beats, jitter: Duration::ZERO, skipped: Vec::new(), edition: 0 },
@@ -144,6 +149,12 @@ impl File {
         specs[0].job.overlap = Overlap::Allow;
         for number in 1..rng.roll(3..8) as usize {
             let mut spec = blank(&format!("job{number}"), Vec::new());
+            if takes_turns {
+                (spec.times.beats, spec.job.quota) =
+                    (vec![file.daily(rng)], vec![API.parse().unwrap()]);
+                specs.push(spec);
+                continue;
+            }
             file.add_gates(rng, &mut spec);
             match rng.roll(0..8) {
                 0 | 1 => {
@@ -172,6 +183,12 @@ impl File {
                 }
             }
             specs.push(spec);
+        }
+        if takes_turns {
+            let room = rng.roll(1..specs.len() as u32 - 1);
+            let rules = file.policy.quotas.rules.get_mut(&API.parse().unwrap()).unwrap();
+            (rules.per, rules.rolling, rules.min_gap) =
+                ([(Unit::Day, room.into())].into(), Vec::new(), None);
         }
         file.specs = specs.into_iter().map(Rc::new).collect();
         file.resize_pool(rng);
@@ -232,6 +249,7 @@ impl File {
             _ if !spec.job.after.is_empty() => {}
             _ if !spec.is_listed => spec.is_listed = true,
             1 => (spec.is_listed, spec.times.edition) = (false, spec.times.edition + 1),
+            _ if self.takes_turns => {}
             2 => change_manners(rng, &mut spec.job),
             _ if spec.job.cards.is_empty() => self.reschedule(rng, &mut spec),
             _ => {}
@@ -302,6 +320,7 @@ fn random_policy(rng: &Rng) -> Policy {
     );
     Policy {
         quotas: Quotas { rules, ..Quotas::default() },
+        audience: Audience { channels: vec!["command".into()], ..Audience::default() },
         keep: rng.pick(&[8, 3650, 3650]) * DAY,
         ..Policy::default()
     }

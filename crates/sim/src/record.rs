@@ -1,6 +1,6 @@
 //! The world's own record of what happened, which the checkers trust over the store.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
@@ -8,12 +8,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use offpeak_core::model::card::CardView;
-use offpeak_core::model::cause::Reason;
+use offpeak_core::model::cause::{Reason, RunId};
 use offpeak_core::model::duration::DAY;
 use offpeak_core::model::process::Exit;
 use offpeak_core::model::run::Run;
 
 use crate::file::{File, Spec};
+use crate::notices::Raised;
 use crate::tally::Tally;
 
 #[derive(Clone, Copy, Debug)]
@@ -57,6 +58,8 @@ pub struct Start {
     pub worked: bool,
     /// Whether it touched nothing, and meant to exit 75.
     pub declined: bool,
+    /// Whether its last act was to put its own quota on hold.
+    pub set_a_hold: bool,
     /// Whether the simulator ever froze its supervisor, or put the machine to sleep under it.
     pub was_held_up: bool,
     pub was_orphaned: bool,
@@ -141,6 +144,34 @@ pub struct Ban {
     pub lifted: Option<Moment>,
 }
 
+impl Ban {
+    pub fn new(on: &str, set: Moment, length: Duration) -> Self {
+        Self { on: on.into(), set, until: set.wall + length, lifted: None }
+    }
+
+    /// Ends the bans on `name`, or all of them.
+    pub fn lift(bans: &mut [Self], name: Option<&str>, now: Moment) {
+        for ban in bans.iter_mut().filter(|ban| name.is_none_or(|name| ban.on == name)) {
+            ban.lifted.get_or_insert(now);
+        }
+    }
+}
+
+/// The open runs as `status` showed them, under a right clock and a daemon.
+pub struct Survey {
+    pub at: Moment,
+    pub file: Rc<File>,
+    pub is_online: bool,
+    /// How many starts there had been.
+    pub starts: usize,
+    pub open: Vec<Run>,
+}
+
+impl Survey {
+    /// Before a survey there has been no fault, and no command, for this long.
+    pub const QUIET: Duration = Duration::from_mins(45);
+}
+
 /// The cards as `card list` showed them, under a right clock.
 pub struct Listing {
     pub at: Timestamp,
@@ -154,6 +185,13 @@ pub struct Record {
     pub starts: Vec<Start>,
     /// In the order in which they were queued.
     pub queued: Vec<QueuedRun>,
+    /// The attempts that `offpeak retry` made or brought forward.
+    pub retries: Vec<Run>,
+    /// The runs that `offpeak stop` met.
+    pub stopped: BTreeSet<RunId>,
+    /// The runs whose `only_if` said no.
+    pub turned_down: BTreeSet<RunId>,
+    pub surveys: Vec<Survey>,
     pub waits: Vec<Waits>,
     pub tenures: Vec<Tenure>,
     /// Stretches in which nothing went wrong, each with the canary as it then was.
@@ -182,6 +220,10 @@ impl Record {
             .any(|wrong| (wrong.start - 2 * DAY..wrong.end + 2 * DAY).contains(&instant))
     }
 
+    pub fn was_clock_set_after(&self, moment: Moment) -> bool {
+        self.clock_settings.iter().any(|(steps, _)| *steps > moment.steps)
+    }
+
     /// Whether the job exited 75, and a quota of its own was on hold then or later, when the exit
     /// may have been recorded.
     pub fn may_have_met_a_hold(&self, start: &Start) -> bool {
@@ -189,7 +231,7 @@ impl Record {
         self.holds.iter().any(|hold| {
             let is_its_own = start.spec.job.quota.iter().any(|it| it.to.to_string() == hold.on)
                 || start.run.card.as_ref().is_some_and(|(of, _)| of.to_string() == hold.on);
-            let was_set = self.clock_settings.iter().any(|(steps, _)| *steps > hold.set.steps);
+            let was_set = self.was_clock_set_after(hold.set);
             is_its_own
                 && (hold.until > ended.wall || was_set)
                 && hold.lifted.is_none_or(|lifted| lifted.awake >= ended.awake || was_set)
@@ -209,5 +251,7 @@ impl Record {
 pub struct Remains {
     pub now: Timestamp,
     pub history: Vec<Run>,
+    /// Every notice that was raised.
+    pub notices: Vec<Raised>,
     pub cards: Vec<CardView>,
 }

@@ -16,7 +16,7 @@ use offpeak_playback::{Act, Call, Edge, Kind, Process, Role, Script, World};
 
 use crate::Trace;
 use crate::disk::Power;
-use crate::file::File;
+use crate::file::{API, File, SITE};
 use crate::record::{Moment, Record, Start, Waits};
 use crate::rng::Rng;
 use crate::watch::Watch;
@@ -60,6 +60,8 @@ pub struct Stage {
     pub watch: RefCell<Watch>,
     /// One side of a transaction in so many is meddled with. `None` once the faults have stopped.
     pub meddles_one_in: Cell<Option<u32>>,
+    /// The awake time of the latest fault.
+    pub disturbed_at: Cell<Duration>,
     trace: Option<Trace>,
     supervisors: RefCell<BTreeMap<u32, Supervisor>>,
     running: RefCell<BTreeMap<u32, Running>>,
@@ -78,6 +80,7 @@ impl Stage {
             power: Power::default(),
             record: RefCell::default(),
             watch: RefCell::new(Watch::new(now)),
+            disturbed_at: Cell::default(),
             trace,
             supervisors: RefCell::default(),
             running: RefCell::default(),
@@ -96,6 +99,7 @@ impl Stage {
     /// Notes a fault that is about to happen.
     pub fn fault(&self, world: &World, kind: &'static str, detail: Arguments<'_>) {
         self.say(world, format_args!("FAULT {kind} {detail}"));
+        self.disturbed_at.set(world.elapsed());
         self.held.borrow_mut().values_mut().for_each(|(waits, _)| waits.was_disturbed = true);
         let record = &mut *self.record.borrow_mut();
         *record.tally.faults.entry(kind).or_default() += 1;
@@ -189,6 +193,7 @@ impl Stage {
             praised_at: None,
             worked: false,
             declined: act.exit == Exit::TRY_LATER,
+            set_a_hold: false,
             was_held_up,
             was_orphaned: false,
             was_ended_as_orphan: false,
@@ -209,6 +214,27 @@ impl Stage {
         starts[start].worked = true;
         if let Some(card) = starts[start].card() {
             cards.get_mut(card).expect("it was booked").posts += 1;
+        }
+    }
+
+    /// A job that has met its provider's limit sets a hold. Most then exit 75, but some have finished.
+    fn meet_limit(&self, world: &World, start: usize, exit: &Exit) {
+        let quota = match &self.record.borrow().starts[start] {
+            start if start.card().is_some() => SITE,
+            start if !start.spec.job.quota.is_empty() => API,
+            _ => return,
+        };
+        let one_in = match *exit {
+            Exit::TRY_LATER => 2,
+            Exit::SUCCESS => 20,
+            _ => return,
+        };
+        if !self.is_calm() && self.rng.one_in(one_in) {
+            // Now and then it is longer than any run waits.
+            let longest = if quota == API && self.rng.one_in(8) { 12 * DAY } else { DAY };
+            self.extend_hold(world, quota, self.rng.length(longest / 100, longest));
+            self.record.borrow_mut().starts[start].set_a_hold = true;
+            self.meet("holds set by jobs");
         }
     }
 
@@ -278,6 +304,9 @@ impl Script for Stage {
             Kind::OnlyIf => Act::exits((!self.is_calm() && rng.one_in(4)).into(), takes),
             Kind::Verify => Act::exits(self.play_verify(call), takes),
         };
+        if *kind == Kind::OnlyIf && act.exit != Exit::SUCCESS {
+            self.record.borrow_mut().turned_down.insert(run.id);
+        }
         let pid = call.process.pid;
         self.say(world, format_args!("[{pid}] {kind:?} of {} (run {}): {act:?}", run.job, run.id));
         // Chance alone seldom leaves a command running with no supervisor.
@@ -320,6 +349,7 @@ impl Script for Stage {
             if job.works_at_exit && matches!(exit, Exit::Code(_)) {
                 self.work(job.start);
             }
+            self.meet_limit(world, job.start, exit);
             let start = &mut self.record.borrow_mut().starts[job.start];
             start.ended = Some((self.moment(world), exit.clone()));
             start.was_ended_as_orphan =

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use offpeak_core::model::duration::MINUTE;
 use offpeak_core::model::job::CatchUp;
-use offpeak_core::model::run::Origin;
+use offpeak_core::model::run::{Origin, Run};
 
 use super::{Verdict, named, require};
 use crate::file::File;
@@ -50,7 +50,9 @@ pub fn none_twice(record: &Record, _: &Remains) -> Verdict {
             (&other.run.job, other.run.slot) == (&run.job, run.slot)
                 && record.may_have_met_a_hold(other)
         };
-        let uncounted = record.starts.iter().filter(is_uncounted).count() as u32;
+        let is_its_retry = |retry: &&Run| (&retry.job, retry.slot) == (&run.job, run.slot);
+        let uncounted = record.starts.iter().filter(is_uncounted).count() as u32
+            + record.retries.iter().filter(is_its_retry).count() as u32;
         require(run.attempt <= spec.job.retries + 1 + uncounted, || {
             format!("{} is one too many", named(start))
         })?;
@@ -84,8 +86,11 @@ pub fn none_early(record: &Record, _: &Remains) -> Verdict {
                 == (&run.job, run.slot, run.attempt)
         };
         // Of the first, because a follower, or a boot of two hosts, may have several runs at one slot.
-        let previous = (run.attempt > 1).then(|| record.starts[..index].iter().find(is_previous));
-        let previous = previous.flatten().filter(|it| !record.may_have_met_a_hold(it));
+        let previous = (run.attempt > 1 && !run.is_by_hand())
+            .then(|| record.starts[..index].iter().find(is_previous));
+        let mut all_previous = record.starts[..index].iter().filter(is_previous);
+        let previous =
+            previous.flatten().filter(|_| !all_previous.any(|it| record.may_have_met_a_hold(it)));
         if let Some((ended, _)) = previous.and_then(|previous| previous.ended.as_ref()) {
             let has_rested =
                 ended.steps != start.began.steps || admitted >= ended.wall + job.retry_delay;

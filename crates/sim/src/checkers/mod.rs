@@ -5,10 +5,12 @@ mod cards;
 mod chains;
 mod limits;
 mod orphans;
+mod owed;
 mod progress;
 mod queue;
 mod quotas;
 mod slots;
+mod turns;
 mod waits;
 
 use crate::record::{Record, Remains, Start};
@@ -50,6 +52,12 @@ const CHECKS: &[(&str, Check)] = &[
     ("chains", chains::no_success_counts_twice),
     ("chains", chains::successes_are_followed),
     ("chains", chains::joins_are_not_lost),
+    ("owed", owed::none_ends_in_silence),
+    ("owed", owed::each_wait_is_true),
+    ("owed", owed::a_hold_costs_no_run),
+    ("owed", owed::retries_keep_their_slots),
+    ("turns", turns::none_gives_way_out_of_turn),
+    ("turns", turns::none_loses_twice_while_another_wins),
     ("waits", waits::none_past_its_limit),
     ("progress", progress::on_time_in_lulls),
     ("progress", progress::nothing_left_owed),

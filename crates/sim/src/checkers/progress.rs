@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use offpeak_core::model::card::State;
+use offpeak_core::model::cause::Reason;
 use offpeak_core::model::duration::{DAY, MINUTE};
 use offpeak_core::model::name::JobName;
 
@@ -57,7 +58,15 @@ pub fn on_time_in_lulls(record: &Record, remains: &Remains) -> Verdict {
 pub fn nothing_left_owed(record: &Record, remains: &Remains) -> Verdict {
     for run in remains.history.iter().filter(|run| run.ended_at.is_none()) {
         let is_recent = run.due > record.calm_from && run.not_before < remains.now + DAY;
-        require(is_recent, || format!("run {} is left open: {}", run.id, run.sentence()))?;
+        // `owed` checks that such a wait is true, and `waits` that it is within its limit.
+        let may_wait_for_days = (run.origin.waits_for_room() || run.follows_a_hold())
+            && matches!(
+                run.reason,
+                Some(Reason::Quota | Reason::Overlap | Reason::QuietHours | Reason::SkipDate)
+            );
+        require(is_recent || may_wait_for_days, || {
+            format!("run {} is left open: {}", run.id, run.sentence())
+        })?;
     }
     for start in record.starts.iter().filter(|start| start.ended.is_none()) {
         require(start.began.wall + MINUTE > remains.now, || {

@@ -13,7 +13,7 @@ fn starts<'a>(
     record: &'a Record,
     queued: &'a QueuedRun,
 ) -> impl Iterator<Item = (usize, &'a Start)> {
-    let is_own = |start: &Start| queued.is(&start.run) && !start.run.is_by_hand();
+    let is_own = |start: &Start| queued.is(&start.run) && start.run.retrying.by_hand.is_none();
     record.starts.iter().enumerate().filter(move |(_, start)| is_own(start))
 }
 

@@ -6,27 +6,31 @@ use jiff::ToSpan;
 use jiff::civil::Date;
 use offpeak_core::model::card::{CardView, State};
 use offpeak_core::model::duration::{DAY, MINUTE, SECOND, exact};
-use offpeak_core::quota::{self, Change, Request, Until};
+use offpeak_core::model::job::Job;
+use offpeak_core::quota::{self, Change, Request};
 use offpeak_core::run::control::{self, Stopping};
 use offpeak_core::run::supervisor::Options;
 
 use super::{SOUND_STORE, Story};
 use crate::file::{API, SITE, Spec};
-use crate::record::{Ban, Booking, Listing, Moment};
+use crate::record::{Ban, Booking, Listing};
 
 /// No more cards are booked while so many wait, so that the calm can post them all.
 const MOST_WAITING: usize = 5;
 
-/// Ends the bans on `name`, or all of them.
-fn lift(bans: &mut [Ban], name: Option<&str>, now: Moment) {
-    for ban in bans.iter_mut().filter(|ban| name.is_none_or(|name| ban.on == name)) {
-        ban.lifted.get_or_insert(now);
-    }
-}
-
 impl Story<'_> {
     fn any_job_but_the_canary(&self) -> Rc<Spec> {
         self.rng.pick(&self.file.specs[1..])
+    }
+
+    /// As the daemon loads it. `None` if the one that came up is not in the file now.
+    pub(super) fn any_listed_job(&self) -> Option<Job> {
+        let name = &self.any_job_but_the_canary().job.name;
+        self.file.resolved().1.into_iter().find(|job| job.name == *name)
+    }
+
+    pub(super) fn any_host(&self) -> usize {
+        self.rng.roll(0..self.world.hosts() as u32) as usize
     }
 
     /// Standalone runs, often several at once.
@@ -35,11 +39,7 @@ impl Story<'_> {
             let job = &self.any_job_but_the_canary().job.name;
             self.stage.say(self.world, format_args!("offpeak run {job}"));
             let settle = self.rng.pick(&[0, 30]) * SECOND;
-            self.world.call_on(
-                self.rng.roll(0..self.world.hosts() as u32) as usize,
-                job,
-                Options { settle, ..Options::default() },
-            );
+            self.world.call_on(self.any_host(), job, Options { settle, ..Options::default() });
             self.run_for(self.rng.length(SECOND / 1000, 10 * SECOND));
         }
     }
@@ -53,14 +53,15 @@ impl Story<'_> {
             .transact(|txn| Ok(control::pause(txn, Some(job), Some(until), None)?))
             .expect(SOUND_STORE);
         let pauses = &mut self.stage.record.borrow_mut().pauses;
-        lift(pauses, Some(job.as_str()), set);
-        pauses.push(Ban { on: job.to_string(), set, until, lifted: None });
+        Ban::lift(pauses, Some(job.as_str()), set);
+        pauses.push(Ban::new(job.as_str(), set, length));
     }
 
     pub(super) fn stop(&self) {
         let (world, job) = (self.world, &self.any_job_but_the_canary().job.name);
         self.stage.say(world, format_args!("offpeak stop {job}"));
-        for (_, stopping) in world.transact(|txn| control::stop(txn, job)).expect(SOUND_STORE) {
+        for (run, stopping) in world.transact(|txn| control::stop(txn, job)).expect(SOUND_STORE) {
+            self.stage.record.borrow_mut().stopped.insert(run.id);
             match stopping {
                 Stopping::Signal(supervisor) => world.terminate(&supervisor),
                 Stopping::EndTree(job) => self.stage.kill_with(|| world.kill(&job)),
@@ -71,31 +72,16 @@ impl Story<'_> {
 
     pub(super) fn hold(&self) {
         let (name, length) = (self.rng.pick(&[API, SITE]), self.rng.length(10 * MINUTE, 3 * DAY));
-        self.set_hold(name, Until::For(length));
+        self.stage.replace_hold(self.world, name, Some(length));
         self.stage.meet("holds");
-        let set = self.stage.moment(self.world);
-        let hold = Ban { on: name.into(), set, until: set.wall + length, lifted: None };
-        self.stage.record.borrow_mut().holds.push(hold);
-    }
-
-    fn set_hold(&self, name: &str, until: Until) {
-        self.stage.say(self.world, format_args!("offpeak quota hold {name} {until:?}"));
-        let on = name.parse().unwrap();
-        let held =
-            self.world.transact(|txn| quota::hold(txn.tx, &txn.policy.quotas, &on, until.clone()));
-        let record = &mut *self.stage.record.borrow_mut();
-        lift(&mut record.holds, Some(name), self.stage.moment(self.world));
-        if held.expect(SOUND_STORE).was_held && name == SITE {
-            record.cards.values_mut().for_each(|booking| booking.may_return = true);
-        }
     }
 
     /// Lifts every pause and hold.
     pub(super) fn lift(&self) {
         self.stage.say(self.world, format_args!("offpeak resume"));
         self.world.transact(|txn| Ok(control::resume(txn, None)?)).expect(SOUND_STORE);
-        lift(&mut self.stage.record.borrow_mut().pauses, None, self.stage.moment(self.world));
-        [API, SITE].into_iter().for_each(|name| self.set_hold(name, Until::Lifted));
+        Ban::lift(&mut self.stage.record.borrow_mut().pauses, None, self.stage.moment(self.world));
+        [API, SITE].into_iter().for_each(|name| self.stage.replace_hold(self.world, name, None));
     }
 
     pub(super) fn cards(&self) -> Vec<CardView> {

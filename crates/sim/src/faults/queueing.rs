@@ -26,10 +26,8 @@ impl Story<'_> {
             }
             return;
         }
-        let name = &rng.pick(&self.file.specs[1..]).job.name;
-        let Some(job) = self.file.resolved().1.into_iter().find(|job| job.name == *name) else {
-            return;
-        };
+        let Some(job) = self.any_listed_job() else { return };
+        let name = &job.name;
         for _ in 0..rng.roll(1..4) {
             let added = self.stage.moment(world);
             // A time under a clock that is years ahead would never come.
@@ -39,8 +37,7 @@ impl Story<'_> {
                 id: rng.one_in(3).then(|| rng.pick(&["x", "y"]).parse().unwrap()),
                 ..Addition::default()
             };
-            let host = rng.roll(0..world.hosts() as u32) as usize;
-            match world.queue_on(host, &job, addition.clone()).expect(SOUND_STORE) {
+            match world.queue_on(self.any_host(), &job, addition.clone()).expect(SOUND_STORE) {
                 Added::Existing(_) => self.stage.meet("ids that had been queued before"),
                 Added::New(run) => {
                     let Addition { at, id, .. } = addition;

@@ -1,6 +1,7 @@
 //! The true reasons for which a slot in the calm may go by with no start.
 
 use jiff::Timestamp;
+use offpeak_core::model::cause::Cause;
 use offpeak_core::model::duration::{DAY, HOUR};
 use offpeak_core::model::run::{Outcome, Run};
 
@@ -21,7 +22,7 @@ pub fn any(record: &Record, remains: &Remains, spec: &Spec, slot: Timestamp) -> 
         || is_on_a_skip_date(spec, ended)
         || met_another_slot(remains, spec, slot, ended)
         || spec.job.once_per.is_some() && is_done(record, remains, spec, slot)
-        || !spec.job.quota.is_empty() && is_short_of_quota(record, remains, spec, ended)
+        || !spec.job.quota.is_empty() && is_short_of_quota(record, remains, spec, row)
         || !spec.job.cards.is_empty() && !has_a_card_due(record, ended)
 }
 
@@ -57,8 +58,9 @@ fn chain<'a>(file: &'a File, spec: &'a Spec) -> std::vec::IntoIter<&'a Spec> {
 }
 
 /// With what has been spent, and all that jobs of a higher priority may still ask for that day.
-fn is_short_of_quota(record: &Record, remains: &Remains, spec: &Spec, at: Timestamp) -> bool {
-    let file = record.file();
+fn is_short_of_quota(record: &Record, remains: &Remains, spec: &Spec, row: &Run) -> bool {
+    let (file, at) = (record.file(), row.ended_at.unwrap_or(remains.now));
+    let gave_way_to_an_equal = matches!(row.cause, Some(Cause::OthersTurn { .. }));
     let cost = |spec: &Spec| spec.job.quota.iter().map(|it| it.cost.whole()).sum::<u64>();
 
     let zone = file.zone_of(API);
@@ -70,7 +72,9 @@ fn is_short_of_quota(record: &Record, remains: &Remains, spec: &Spec, at: Timest
             follower.job.priority > spec.job.priority
                 && chain(file, follower).any(|it| it.job.name == other.job.name)
         };
-        if !file.specs.iter().any(|follower| is_lifted_by(follower)) {
+        // `turns` checks whose turn it is.
+        let is_an_equal = other.job.priority >= spec.job.priority && gave_way_to_an_equal;
+        if !is_an_equal && !file.specs.iter().any(|follower| is_lifted_by(follower)) {
             continue;
         }
         // A join runs no more often than all of its leaders together.
