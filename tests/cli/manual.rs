@@ -25,7 +25,7 @@ fn pages() -> Vec<PathBuf> {
 }
 
 /// The fenced blocks of a page, each with its language.
-fn blocks(page: &Path) -> Vec<(String, String)> {
+pub fn blocks(page: &Path) -> Vec<(String, String)> {
     let text = fs::read_to_string(page).unwrap();
     let fenced = text.split("\n```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
     fenced.map(|(language, body)| (language.into(), format!("{body}\n"))).collect()
@@ -55,7 +55,7 @@ fn the_guides_can_be_followed() {
         ("docs/runs.md", "would be skipped"),
         ("docs/recipes/redoing-a-night.md", "published 2"),
         ("docs/recipes/under-cron.md", "already done"),
-        ("docs/recipes/nightly-agents.md", "update-dependencies"),
+        ("docs/recipes/nightly-agents.md", "update-docs"),
     ] {
         let printed = follow(page);
         assert!(printed.contains(sign), "no {sign:?} from {page}:\n{printed}");
@@ -68,7 +68,7 @@ fn the_jobs_files_of_both_readmes_write_and_publish() {
     for (page, write, publish) in
         [("README.md", "write", "publish"), ("README.ja.md", "記事生成", "投稿")]
     {
-        let (_, file) = blocks(&project(page)).into_iter().find(|it| it.0 == "toml").unwrap();
+        let (_, file) = blocks(&project(page)).into_iter().rfind(|it| it.0 == "toml").unwrap();
         let sandbox = Sandbox::with_jobs(&file.replace("https://api.example.com/", &server.url()));
         for script in ["write.sh", "publish.sh"] {
             let path = sandbox.write(script, "echo card=$OFFPEAK_CARD_ID");

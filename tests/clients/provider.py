@@ -35,7 +35,7 @@ class Script:
     # limit, overload, throttle, bad_login, no_credit, bad_request, empty or silence.
     # With a `tool`, it begins when the tool's result arrives.
     fault: str | None = None
-    # read (the file notes.txt), write (which a headless client refuses) or mcp:NAME.
+    # read (the file notes.txt), write (made.txt, which needs a permission) or mcp:NAME.
     # The model calls it once before it answers.
     tool: str | None = None
     # The model's answer, in place of "Finished task-N."
@@ -209,7 +209,7 @@ class Google:
         if turn.tool:
             name, arguments = {
                 "read": ("read_file", {"file_path": "notes.txt"}),
-                "write": ("run_shell_command", {"command": "touch made.txt"}),
+                "write": ("write_file", {"file_path": "made.txt", "content": "made"}),
             }.get(turn.tool, (turn.tool.replace("mcp:", "mcp_offpeak_"), {}))
             parts.append({"functionCall": {"name": name, "args": arguments}})
         elif turn.text:

@@ -1,6 +1,8 @@
 //! The real Claude Code, Codex and Gemini CLI, against the mock provider in `tests/clients`.
 
 mod endings;
+mod manual;
+mod mcp;
 mod night;
 mod script;
 
@@ -23,21 +25,30 @@ const INPUT_TOKENS: u64 = 1000;
 const OUTPUT_TOKENS: u64 = 100;
 const MICRODOLLARS: u64 = 3000;
 
-/// Runs `test` for each client at once, so that their waits overlap. The calling test is started
-/// again under `tests/clients/isolated` for that, and there is no other way to a [`Setup`].
-fn with_each(clients: &[&'static str], test: impl Fn(Setup) + Sync) {
-    if std::env::var_os("OFFPEAK_ISOLATED").is_none() {
-        let mut again = Command::new(project("tests/clients/isolated"));
-        again.arg(std::env::current_exe().unwrap());
-        again.args(["--ignored", "--exact", thread::current().name().unwrap()]);
-        Ran::of(&mut again).expect(0).prints("1 passed");
-        return;
+fn is_isolated() -> bool {
+    std::env::var_os("OFFPEAK_ISOLATED").is_some()
+}
+
+/// Starts the calling test again under `tests/clients/isolated`, and runs `test` there.
+fn isolated(test: impl FnOnce()) {
+    if is_isolated() {
+        return test();
     }
-    thread::scope(|scope| {
-        for client in clients {
-            let named = thread::Builder::new().name(client.to_string());
-            named.spawn_scoped(scope, || test(Setup::new(client))).unwrap();
-        }
+    let mut again = Command::new(project("tests/clients/isolated"));
+    again.arg(std::env::current_exe().unwrap());
+    again.args(["--ignored", "--exact", thread::current().name().unwrap()]);
+    Ran::of(&mut again).expect(0).prints("1 passed");
+}
+
+/// Runs `test` for each client at once, so that their waits overlap.
+fn with_each(clients: &[&'static str], test: impl Fn(Setup) + Sync) {
+    isolated(|| {
+        thread::scope(|scope| {
+            for client in clients {
+                let named = thread::Builder::new().name(client.to_string());
+                named.spawn_scoped(scope, || test(Setup::new(client))).unwrap();
+            }
+        });
     });
 }
 
@@ -51,6 +62,7 @@ struct Setup {
 
 impl Setup {
     fn new(client: &'static str) -> Self {
+        assert!(is_isolated(), "a client must not see the network, or the user's own login");
         let sandbox = Sandbox::new();
         sandbox.write("notes.txt", "Some notes.\n");
         let mut shell = sandbox.program("sh");

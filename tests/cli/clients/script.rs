@@ -21,19 +21,24 @@ claude -p "Do task-1." --output-format stream-json --verbose \
 echo "The script has ended."
 "#;
 
-/// The clone `repo` is one commit behind `origin`.
-const REPOSITORIES: &str = "set -e
-git config --global user.name test && git config --global user.email test@example.com
-cp notes.txt origin && cd origin && git init && git add . && git commit -m one
-git clone . ../repo
-sed -i 's/version 1/version 2/' daily.sh && git commit -am two";
+/// Makes the folder `origin` a repository, and `project` its clone.
+pub fn clone_origin(setup: &Setup) {
+    let lines = "set -e
+        git config --global user.name test
+        git config --global user.email test@example.com
+        cp notes.txt origin; cd origin
+        git init; git add .; git commit -m one; git clone . ../project";
+    Ran::of(&mut setup.shell(lines)).expect(0);
+}
 
 #[test]
 #[ignore = "needs the agent clients, git and libfaketime"]
 fn the_second_start_of_the_day_continues_the_session_of_the_first() {
     with_each(&["claude"], |setup| {
         setup.write("origin/daily.sh", SCRIPT);
-        Ran::of(&mut setup.shell(REPOSITORIES)).expect(0);
+        clone_origin(&setup);
+        setup.write("origin/daily.sh", SCRIPT.replace("version 1", "version 2"));
+        Ran::of(&mut setup.shell("git -C origin commit -am two")).expect(0);
 
         // It is between 06:00 and 07:00 there, so the provider's reset falls between the two starts.
         let now = clock::now();
@@ -43,7 +48,7 @@ fn the_second_start_of_the_day_continues_the_session_of_the_first() {
             let start = zone.first_instant(zone.date(now).to_datetime(time(hour, minute, 0, 0)));
             let mut command = setup.shell(&format!(
                 "exec offpeak run daily --timezone {zone} --agent claude --once-per day \
-                 --dir repo --env LD_PRELOAD= -- sh daily.sh"
+                 --dir project --env LD_PRELOAD= -- sh daily.sh"
             ));
             let seconds = start.duration_since(clock::now()).as_secs();
             Ran::of(shift_clock(&mut command, &format!("{seconds:+}")))
