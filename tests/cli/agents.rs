@@ -25,7 +25,7 @@ use crate::servers::Server;
 const CLIENTS: [&str; 3] = ["claude", "codex", "gemini"];
 
 /// A sandbox whose PATH has the stand-ins, and whose providers are a server on loopback.
-struct Rig {
+pub struct Rig {
     sandbox: Sandbox,
     provider: Server,
     /// When the streams say that the 5-hour allowance resets.
@@ -42,7 +42,7 @@ impl Deref for Rig {
 
 impl Rig {
     /// `plan` is what each call of a client plays. Notices go to the file `notices`.
-    fn new(jobs: &str, plan: &[&str]) -> Self {
+    pub fn new(jobs: &str, plan: &[&str]) -> Self {
         let sandbox =
             Sandbox::with_jobs(&format!("notify.command = '(cat; echo) >> notices'\n{jobs}"));
         let reset = Timestamp::from_second(clock::now().as_second() + 3601).unwrap();
@@ -76,13 +76,13 @@ impl Rig {
         urls.into_iter().map(|name| (name, self.provider.url())).chain([("PATH", path)]).collect()
     }
 
-    fn command(&self, line: &str) -> Command {
+    pub fn command(&self, line: &str) -> Command {
         let mut command = self.sandbox.command(line);
         command.envs(self.variables());
         command
     }
 
-    fn run(&self, line: &str) -> Ran {
+    pub fn run(&self, line: &str) -> Ran {
         Ran::of(&mut self.command(line))
     }
 
@@ -158,7 +158,7 @@ impl Rig {
 }
 
 /// One job `j` with a prompt, and `more` keys. Its day does not end during a test.
-fn job(client: &str, more: &str) -> String {
+pub fn job(client: &str, more: &str) -> String {
     let day = crate::run::far_from_now();
     format!("[jobs.j]\nagent = '{client}'\nprompt = 'Do the task.'\nday_starts = '{day}'\n{more}\n")
 }

@@ -179,3 +179,29 @@ fn quiet_hours_keep_a_continuation_waiting() {
     daemon.stop();
     assert_eq!(rig.calls(), 1);
 }
+
+#[test]
+fn a_bad_login_after_a_lifted_limit_needs_attention_and_keeps_a_prompt_with_no_resumes() {
+    let rig = Rig::new(&job("claude", "resumes = 0"), &["limit", "bad-login", "done"]);
+    rig.run("run j").expect(75);
+    rig.lift("claude");
+    queue(&rig, 1);
+    let daemon = rig.daemon();
+    assert!(rig.await_held().contains("bad login"));
+    assert_eq!(rig.json("status")["attention"][0]["kind"], "auth");
+    rig.lift("claude");
+    eventually("the prompt is done", || successes(&rig) == 1);
+    daemon.stop();
+}
+
+#[test]
+fn a_queued_script_that_a_bad_login_loses_is_reported() {
+    let jobs = "[jobs.j]\nagent = 'claude'\ncommand = 'claude -p'\nretry_delay = '10m'";
+    let rig = Rig::new(jobs, &["bad-login"]);
+    queue(&rig, 2);
+    let daemon = rig.daemon();
+    eventually("the login is reported", || rig.read("notices").contains("Its jobs wait"));
+    rig.lift("claude");
+    eventually("the second run is reported", || rig.read("notices").contains("queued run 2"));
+    daemon.stop();
+}

@@ -1,6 +1,7 @@
 //! Several hosts on one real PostgreSQL server.
 
 mod access;
+mod agents;
 mod chains;
 mod digest;
 mod fleet;

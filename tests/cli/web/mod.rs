@@ -1,5 +1,6 @@
 //! The dashboard, over HTTP and in a browser.
 
+mod agents;
 mod browser;
 mod chromium;
 mod guard;

@@ -11,7 +11,8 @@ use crate::model::notice::{Kind, Notice};
 use crate::model::run::{Outcome, Run};
 use crate::ports::transaction::Transaction;
 
-/// Reports a bad login at once, then once a day, and its end. Says whether `run` met one.
+/// Reports a bad login at once, then once a day, and its end. Says whether that stands for the notice
+/// of `run`. It does not if no later slot would do the work that was lost.
 pub(super) fn of_run(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<bool> {
     let Some(name) = run.agent.as_ref().map(|agent| &agent.name) else { return Ok(false) };
     let (topic, now) = (format!("login {name}"), txn.now);
@@ -30,12 +31,12 @@ pub(super) fn of_run(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<bool> 
                  `offpeak quota hold {name} --lift` then tries at once",
                 run.sentence()
             );
-            raise(txn, notice(Kind::Failed, text))?;
+            return raise(txn, notice(Kind::Failed, text)).map(|()| true);
         }
     } else if run.outcome == Outcome::Succeeded
         && txn.tx.agent_state(name)?.refusal.is_none_or(|it| it.failure.kind != FailureKind::Auth)
     {
         recover(txn, notice(Kind::Recovered, format!("the login of {name} works again")))?;
     }
-    Ok(has_met_one)
+    Ok(has_met_one && !run.origin.waits_for_room())
 }

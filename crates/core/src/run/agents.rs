@@ -124,11 +124,11 @@ pub(super) fn note_end(
         let refusal = refusal_of(run, (stream, failure), (&state, backoff), txn.now);
         let until = quota::hold_for_agent(txn.tx, quotas, &on, refusal.until)?;
         run.note(txn.now, format!("{on} is on hold until {}", quotas.zone.brief(until, txn.now)));
-        if state
-            .refusal
-            .as_ref()
-            .is_none_or(|earlier| refusal.until >= earlier.until || earlier.backoffs > 0)
-        {
+        // The state describes the hold that is in force.
+        let outlasts_it = |earlier: &ProviderRefusal| {
+            earlier.backoffs == 0 && earlier.until == until && until > refusal.until
+        };
+        if !state.refusal.as_ref().is_some_and(outlasts_it) {
             state.refusal = Some(refusal);
         }
     } else if (stream.has_work || report.outcome == Outcome::Succeeded)
@@ -195,7 +195,9 @@ pub(super) fn next_attempt(run: &Run, report: &Report, now: Timestamp) -> Option
             "begins a new session, because that one is gone".into()
         }
         _ if run.origin == Origin::Manual => return None,
-        FailureKind::Auth if is_only_a_trial => "tries the login again".into(),
+        FailureKind::Auth if is_only_a_trial || report.effect == Effect::NothingHappened => {
+            "tries the login again".into()
+        }
         FailureKind::Limit if is_only_a_trial && named_reset(stream, now).is_none() => {
             "finds out whether the limit has reset".into()
         }

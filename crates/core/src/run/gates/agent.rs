@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::{Answer, Query};
 use crate::model::agent::AgentName;
+use crate::model::agent_run::FailureKind;
 use crate::model::agent_state::ProviderRefusal;
 use crate::model::cause::{Shortage, Wait};
 use crate::model::clock::after;
@@ -67,6 +68,9 @@ pub fn agent_wait(
             None => held,
             // The agent with no account has an allowance of its own.
             Some(refusal) if on != name || passes_backoff && refusal.backoffs > 0 => continue,
+            Some(ProviderRefusal { failure, .. }) if failure.kind == FailureKind::Auth => {
+                format!("{held}: it {}; `offpeak quota hold {on} --lift` tries now", failure.kind)
+            }
             Some(refusal) => format!("{held}: it {}", refusal.failure.kind),
         };
         waits.push(AgentWait { until, message });
