@@ -9,8 +9,8 @@ use offpeak_core::model::run::Run;
 
 use crate::base::failure::{Failure, Result};
 use crate::os::capped_file;
+use crate::runtime::logs;
 use crate::runtime::machine::LocalMachine;
-use crate::runtime::run::logs;
 
 #[derive(Default)]
 pub struct Reader {

@@ -17,8 +17,8 @@ use crate::app::jobs;
 use crate::app::moment::Moment;
 use crate::base::failure::{Failure, Kind, Result};
 use crate::config::globals::Globals;
+use crate::runtime::logs;
 use crate::runtime::machine::LocalMachine;
-use crate::runtime::run::logs;
 
 /// How often a followed log is read.
 const TICK: Duration = Duration::from_millis(200);

@@ -18,7 +18,7 @@ use crate::base::failure::{Failure, Result};
 use crate::config::globals::Globals;
 use crate::config::{self, InForce};
 use crate::os::presence::Presence;
-use crate::runtime::daemon::health;
+use crate::runtime::daemon_problem;
 use crate::runtime::machine::{DAEMON_KEY, LocalMachine};
 
 /// The jobs in force and their store. It works while the jobs file is broken or missing, and
@@ -78,7 +78,7 @@ impl Reporter {
         txn: &mut Transaction<'_>,
         scene: &Scene<'_>,
     ) -> CoreResult<Overview> {
-        health::overview(self.machine.state_dir(), txn, scene)
+        daemon_problem::overview(self.machine.state_dir(), txn, scene)
     }
 
     pub fn explain(&self, job: &JobName, when: &When) -> Result<Explanation> {

@@ -6,8 +6,8 @@ use offpeak_core::model::duration::MINUTE;
 use offpeak_core::model::error::CoreResult;
 
 use crate::os::clock;
+use crate::runtime::logs;
 use crate::runtime::machine::LocalMachine;
-use crate::runtime::run::logs;
 use crate::runtime::{outbox, requests};
 use offpeak_core::model::cause::RunId;
 

@@ -3,9 +3,11 @@
 pub mod agent;
 pub mod child;
 pub mod daemon;
+pub mod daemon_problem;
 pub mod fleet;
 pub mod housekeeping;
 mod log_names;
+pub mod logs;
 pub mod machine;
 pub mod notify;
 pub mod outbox;

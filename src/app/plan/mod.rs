@@ -12,6 +12,7 @@ mod queued;
 mod report;
 mod slots;
 mod standing;
+mod takeover;
 pub mod usage;
 
 use std::time::Duration;

@@ -23,7 +23,7 @@ use offpeak_store::Store;
 
 use super::input::TICK;
 use super::slots::JobGroup;
-use super::{Outages, PlanInput, PlannedRun};
+use super::{Outages, PlanInput, PlannedRun, takeover};
 use crate::base::failure::{Failure, Result};
 
 /// Nothing is killed in a plan, so no process needs to poll.
@@ -194,8 +194,7 @@ impl Player<'_> {
         let (input, jobs) = (self.input, Vec::from_iter(group.iter().map(|(job, _)| *job)));
         let Some(at) = input.standing.at else { return Ok(()) };
         self.advance_to(at)?;
-        let (added, replaced) =
-            self.world.transact(|txn| input.standing.apply(txn, input, &jobs))?;
+        let (added, replaced) = self.world.transact(|txn| takeover::apply(txn, input, &jobs))?;
         let mut waits = self.script.waits.borrow_mut();
         for run in replaced {
             waits.remove(&(run.job, run.slot));

@@ -1,4 +1,4 @@
-//! Which of its two names a run's log gets. `run::logs` describes the layout.
+//! Which of its two names a run's log gets. `runtime::logs` describes the layout.
 
 use std::ffi::{CStr, CString, OsStr};
 use std::fs::File;

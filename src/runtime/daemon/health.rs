@@ -14,14 +14,13 @@ use offpeak_core::model::name::JobName;
 use offpeak_core::model::notice::Kind;
 use offpeak_core::model::run::Outcome;
 use offpeak_core::notice;
-use offpeak_core::ports::transaction::Transaction;
-use offpeak_core::report::{self, Overview, Scene};
 
 use super::supervisors::Supervisors;
 use crate::base::failure::Failure;
 use crate::base::files;
 use crate::config::globals::Globals;
 use crate::os::clock;
+use crate::runtime::daemon_problem;
 use crate::runtime::machine::LocalMachine;
 use crate::runtime::notify::delivery;
 
@@ -34,34 +33,9 @@ const STUCK: Duration = MINUTE;
 /// Shorter outages of the store are a server's restart.
 const OUTAGE_TO_TELL: Duration = Duration::from_secs(2 * 60);
 
-fn problem_file(state_dir: &Path) -> PathBuf {
-    state_dir.join("daemon.problem")
-}
-
 /// Its age limits the notices of a daemon that fails each time its service manager starts it.
 fn outage_file(state_dir: &Path) -> PathBuf {
     state_dir.join("daemon.outage-told")
-}
-
-/// What the daemon last said is keeping runs from starting. Ask only while one runs.
-pub fn problem(state_dir: &Path) -> Option<String> {
-    let text = fs::read_to_string(problem_file(state_dir)).ok()?;
-    Some(if text.is_empty() { "it cannot write to its state directory".into() } else { text })
-}
-
-/// The store's overview, with the problem that the daemon reports, if any.
-pub fn overview(
-    state_dir: &Path,
-    txn: &mut Transaction<'_>,
-    scene: &Scene<'_>,
-) -> CoreResult<Overview> {
-    let mut overview = report::overview(txn, scene)?;
-    if scene.has_daemon
-        && let Some(problem) = problem(state_dir)
-    {
-        overview.note_stall(&problem);
-    }
-    Ok(overview)
 }
 
 struct Outage {
@@ -83,7 +57,7 @@ pub struct Health {
 
 impl Health {
     pub fn new(state_dir: &Path) -> Self {
-        let _ = fs::remove_file(problem_file(state_dir));
+        let _ = fs::remove_file(daemon_problem::file(state_dir));
         Self::default()
     }
 
@@ -164,7 +138,7 @@ impl Health {
     }
 
     fn publish(&mut self, state_dir: &Path, problem: Option<String>) {
-        let path = problem_file(state_dir);
+        let path = daemon_problem::file(state_dir);
         // In place, so that a full disk still leaves an empty file.
         let written = match &problem {
             _ if problem == self.published => return,

@@ -1,7 +1,7 @@
 //! This machine's side of the daemon's loop, which is in the core.
 
 mod edits;
-pub mod health;
+mod health;
 mod host;
 mod journal;
 mod state_dir;

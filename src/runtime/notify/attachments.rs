@@ -9,13 +9,15 @@ use offpeak_core::model::notice::{Kind, Notice, Route};
 use offpeak_core::notice::delivery::Batch;
 use offpeak_core::report::{self, Digest, Scene};
 
-use super::message::MOST_LINES;
 use crate::base::failure::Result;
 use crate::config::globals::Globals;
 use crate::config::{self, InForce};
-use crate::runtime::daemon::health;
+use crate::runtime::daemon_problem;
+use crate::runtime::logs::{self, Tail};
 use crate::runtime::machine::LocalMachine;
-use crate::runtime::run::logs::{self, Tail};
+
+/// A message counts the notices beyond these.
+pub const MOST_LINES: usize = 20;
 
 #[derive(Default)]
 pub struct Attachments {
@@ -58,7 +60,7 @@ fn digest(
     let broken_file = problem.as_ref().map(|problem| problem.message.as_str());
     let scene = Scene { jobs: &jobs, zone: &machine.settings.zone, has_daemon, broken_file };
     Ok(machine.look(|txn| {
-        let mut overview = health::overview(machine.state_dir(), txn, &scene)?;
+        let mut overview = daemon_problem::overview(machine.state_dir(), txn, &scene)?;
         overview.note_delivery(&scene, to);
         Ok(report::digest(txn, &scene, overview, since)?)
     })?)

@@ -11,14 +11,13 @@ use offpeak_core::report::outline::Line;
 use offpeak_core::report::{Digest, word};
 use serde_json::{Value, json};
 
-use super::attachments::Attachments;
-use crate::runtime::run::logs::Tail;
+use super::attachments::{Attachments, MOST_LINES};
+use crate::runtime::logs::Tail;
 
 const TITLE_BYTES: usize = 250;
 const LINE_BYTES: usize = 1000;
 /// Kept free for the line that counts what was left out.
 const TAIL_BYTES: usize = 60;
-pub(super) const MOST_LINES: usize = 20;
 /// The lengths to which a digest's summaries are cut, each tried in turn until all of it fits.
 const SUMMARY_CHARACTERS: [usize; 4] = [300, 160, 80, 40];
 

@@ -17,12 +17,12 @@ use offpeak_core::run::recovery;
 use offpeak_core::run::supervisor::{Host, Network};
 use offpeak_core::run::variables::Variables;
 
-use super::logs;
 use crate::base::failure::{Failure, Result};
 use crate::base::output;
 use crate::os::signals::{Event, Signal, Signals};
 use crate::os::{clock, identity};
 use crate::runtime::child::{self, Ended, Io, Log, Output, Prepared, RunLimits};
+use crate::runtime::logs;
 use crate::runtime::machine::LocalMachine;
 use crate::runtime::notify::ping::Pinger;
 use crate::runtime::probe::{self, End, Limits, Line};

@@ -1,7 +1,6 @@
 //! Supervising one run on this machine.
 
 mod host;
-pub mod logs;
 
 use offpeak_core::model::job::Job;
 use offpeak_core::model::notice::Kind;
@@ -14,6 +13,7 @@ use crate::base::failure::Result;
 use crate::os::detach;
 use crate::runtime::child::Io;
 use crate::runtime::fleet::HostHeartbeat;
+use crate::runtime::logs;
 use crate::runtime::machine::{LocalMachine, block_on};
 
 /// Takes a run of `job` through its gates and supervises it. Returns the runs that ended.

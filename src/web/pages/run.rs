@@ -13,7 +13,7 @@ use super::parts::prose;
 use super::signs::Sign;
 use super::{Content, Page, signs};
 use crate::base::failure::{Failure, Result};
-use crate::runtime::run::logs;
+use crate::runtime::logs;
 use crate::web::log::{self, Excerpt};
 use crate::web::reply::Reply;
 use crate::web::route::{Listing, Route, When};

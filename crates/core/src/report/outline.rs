@@ -2,6 +2,8 @@
 
 /// How many characters of names stand for the entries that a section leaves out.
 const NAME_CHARACTERS: usize = 240;
+/// Of more entries than this, a few names say as much as many.
+const MOST_WORTH_NAMING: u64 = 50;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outline {
@@ -67,13 +69,14 @@ impl Section {
         let hidden = &self.entries[shown..];
         let count = hidden.len() as u64 + self.left_out;
         let (mut names, mut used) = (Vec::new(), 0);
+        let room = if count > MOST_WORTH_NAMING { NAME_CHARACTERS / 5 } else { NAME_CHARACTERS };
         let mut is_cut = self.left_out > 0;
         for entry in hidden {
             if names.contains(&entry.name.as_str()) {
                 continue;
             }
             used += entry.name.chars().count() + 2;
-            if used > NAME_CHARACTERS {
+            if used > room {
                 is_cut = true;
                 break;
             }
