@@ -24,6 +24,9 @@ use crate::stage::Stage;
 
 pub const SOUND_STORE: &str = "nothing meddles with what a person types";
 
+const RARE_POLLS: PollIntervals =
+    PollIntervals { waiter: Duration::from_mins(10), idle: Duration::from_hours(6) };
+
 pub fn live(seed: u64, trace: Option<Trace>) -> (Record, Remains) {
     let rng = Rng::new(seed);
     let now = "2027-01-01T00:00Z".parse::<Timestamp>().unwrap() + rng.roll(0..730 * 24) * HOUR;
@@ -46,7 +49,7 @@ pub fn live(seed: u64, trace: Option<Trace>) -> (Record, Remains) {
     }
     let is_fleet = !is_close_up && rng.one_in(10);
     if is_fleet || !is_close_up && !rng.one_in(8) {
-        world.set_poll_intervals(PollIntervals { waiter: 10 * MINUTE, idle: 6 * HOUR });
+        world.set_poll_intervals(RARE_POLLS);
     }
     if is_fleet {
         world.add_host("other".parse().unwrap());
@@ -300,6 +303,8 @@ impl Story<'_> {
         self.stage.watch.borrow_mut().end_lull(&mut self.stage.record.borrow_mut(), world.now());
         self.stage.say(world, format_args!("the faults stop"));
         self.stage.meddles_one_in.set(None);
+        // Owed runs may wait through all of the calm, and to look at them each second would be slow.
+        world.set_poll_intervals(RARE_POLLS);
         self.file.list_all();
         self.save();
         world.set_online(true);

@@ -284,3 +284,14 @@ fn a_pause_and_quiet_hours_use_up_no_queue_limit() {
     assert_eq!(laptop.started(), [1, 2, 3]);
     assert_eq!(laptop.starts("a"), ["01 15:00"; 3]);
 }
+
+#[test]
+fn a_run_that_asks_for_the_network_just_as_a_probe_has_answered_is_not_left_waiting() {
+    let a = Job { overlap: Overlap::Queue, wait_limit: length("0s"), ..online(job("a", "08:00")) };
+    let laptop = laptop(9, [a.clone()]);
+    laptop.cue("a", "2h", 0);
+    laptop.add(&a, "");
+    laptop.add(&a, "");
+    laptop.until("01 12:00");
+    assert_eq!(laptop.starts("a"), ["01 07:00", "01 09:00", "01 09:00"]);
+}

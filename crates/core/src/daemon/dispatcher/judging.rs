@@ -332,9 +332,11 @@ impl Dispatcher {
             Ruling::Gone | Ruling::Renamed(_) => self.waiting.remove(id),
             Ruling::Early(place) | Ruling::Waits(place) => self.waiting.put(id, place),
             Ruling::AwaitsNetwork(mut place) => {
-                // With no time left it waits only for a verdict, which another run may have had already.
-                if job.is_some_and(|job| matches!(self.probes.reach(job, awake), Reach::Down)) {
-                    place.timer.get_or_insert(awake);
+                // Another run may have had the verdict already, and then no probe would wake this one.
+                match job.map(|job| self.probes.reach(job, awake)) {
+                    Some(Reach::Reachable) => place.timer = Some(awake),
+                    Some(Reach::Down) => _ = place.timer.get_or_insert(awake),
+                    _ => {}
                 }
                 self.waiting.put(id, place);
             }

@@ -90,7 +90,10 @@ impl Facts<'_> {
     fn is_behind_another(&self, run: &Run) -> bool {
         let is_first = |other: &Run| {
             let is_for_later = other.reason == Some(Reason::At) && other.due > self.survey.at.wall;
-            other.job == run.job && other.reason != Some(Reason::Overlap) && !is_for_later
+            // After the clock is set back, a run that was in line waits for its time again.
+            let is_in_line =
+                other.reason == Some(Reason::Overlap) && other.not_before <= self.since();
+            other.job == run.job && !is_in_line && !is_for_later
         };
         self.survey.open.iter().any(is_first) || self.running().any(|it| it.run.job == run.job)
     }
