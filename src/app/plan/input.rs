@@ -84,7 +84,12 @@ impl PlanInput {
         Self {
             span,
             zone: settings.zone.clone(),
-            policy: Policy { claims, keep: duration::LONGEST, ..settings.policy.clone() },
+            policy: Policy {
+                claims,
+                keep: duration::LONGEST,
+                ledger: None,
+                ..settings.policy.clone()
+            },
             jobs: played,
             queue,
             standing: Standing::default(),

@@ -23,7 +23,7 @@ pub struct Reading<'q> {
 }
 
 fn plain(name: &str) -> String {
-    text::fold(name).trim().to_lowercase()
+    text::fold(name).trim().trim_end_matches(['.', ',', ';', '。', '、']).to_lowercase()
 }
 
 impl<'q> Reading<'q> {
@@ -36,7 +36,7 @@ impl<'q> Reading<'q> {
         Self { quotas, columns, statuses, seen: SeenStatuses::default(), platforms, found }
     }
 
-    /// `Qiita` and `ＱＩＩＴＡ` are the quota `qiita`, unless that leaves a choice.
+    /// `Qiita.` and `ＱＩＩＴＡ` are the quota `qiita`, unless that leaves a choice.
     pub(super) fn quota(&self, platform: &str) -> Result<QuotaName, InputError> {
         let name: QuotaName = platform.parse()?;
         if self.quotas.rules.contains_key(&name) {

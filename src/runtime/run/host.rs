@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
+use offpeak_core::agent::card;
 use offpeak_core::model::cause::RunId;
 use offpeak_core::model::end::{Finish, Report};
 use offpeak_core::model::input::InputError;
@@ -209,6 +210,9 @@ impl Host for LocalHost<'_> {
     ) -> Option<Finish> {
         outbox::reserve(self.machine.state_dir());
         let mut log = self.take_log(run);
+        let input = self.job_env.input.as_deref();
+        let with_card =
+            self.job.agent.as_ref().and_then(|it| card::after_prompt(it, input, &variables));
         let env = self.job_env.env(variables);
         let stream = self.job.agent.as_ref().map(|agent| agent::Stream::new(agent, run));
         let finish = |ended: Ended| {
@@ -219,7 +223,7 @@ impl Host for LocalHost<'_> {
         let ended = async {
             let prepared = self.job_env.prepared()?;
             let (input, quotas) =
-                (self.job_env.input.as_deref(), &self.machine.settings.policy.quotas);
+                (with_card.as_deref().or(input), &self.machine.settings.policy.quotas);
             let call =
                 self.job.agent.as_ref().map(|it| agent::call((self.job, it), run, quotas, input));
             let call = call.transpose()?;

@@ -56,7 +56,7 @@ pub fn show(page: &Page<'_>, date: Option<Date>, listing: &Listing) -> Result<Co
                 }
             }
         }
-        (page.concerns(overview.concerns.iter().filter(|it| it.kind == Topic::BrokenEdit)))
+        (page.concerns(overview.concerns.iter().filter(|it| matches!(it.kind, Topic::BrokenEdit | Topic::Ledger | Topic::OverLimit))))
         @if !stories.is_empty() { (unsettled(page, &stories, unknown)) }
         @if !overview.agents.is_empty() { (agents(page, &overview)) }
         @if calendars.is_empty() && (overview.agents.is_empty() || !listing.search.is_empty()) {

@@ -52,7 +52,7 @@ fn a_post_from_another_window_takes_the_day_whoever_would_start() {
 #[test]
 fn a_run_that_is_charged_meets_the_ledger_of_a_quota_that_is_named() {
     let sandbox = with_ledger("per_day = 1\n[quotas.r]\nper_day = 1", "quotas = 'q'");
-    append(&sandbox, row(r#""id": "1", "platform": "q""#) + &row(r#""id": "2", "platform": "r""#));
+    append(&sandbox, row(r#""id": "1", "platform": "Q.""#) + &row(r#""id": "2", "platform": "r""#));
     sandbox.run(&run("j --quota q --dry-run", "true")).prints("is full");
     assert_eq!(sandbox.run(&run("j --quota q", "echo q")).expect(0).stdout, "");
     append(&sandbox, "broken\n");

@@ -27,7 +27,8 @@ fn a_card_that_is_put_first_goes_out_first_and_the_rest_slide_round_a_pin() {
     sandbox.run("card move q --id urgent --first").expect(0).prints("2 other cards moved later");
     assert_eq!(board(&sandbox), "urgent queued +0, pinned queued +1, a queued +2, b queued +3");
     assert_eq!(sandbox.run(&run("p --cards q", "echo $OFFPEAK_CARD_ID")).stdout, "urgent\n");
-    sandbox.run("card show q --id a").expect(0).prints("was put first");
+    let story = &sandbox.json("card show q --id a")["story"];
+    assert_eq!(story[1]["reason"], format!("moved from {}: card urgent was put first", day(0)));
 }
 
 #[test]

@@ -4,6 +4,7 @@
 //! that in `clients.rs`.
 
 mod adapter;
+pub mod card;
 mod claude;
 mod clients;
 pub mod codex;
