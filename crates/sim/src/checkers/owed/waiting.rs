@@ -9,11 +9,11 @@ use crate::checkers::{Verdict, quotas, require};
 use crate::file::{API, Spec};
 use crate::record::{Ban, Record, Remains, Start, Survey};
 
-pub fn each_wait_is_true(record: &Record, _: &Remains) -> Verdict {
+pub fn each_wait_is_true(record: &Record, remains: &Remains) -> Verdict {
     for survey in &record.surveys {
         let is_waiting = |run: &&Run| run.outcome == Outcome::Pending && run.supervisor.is_none();
         for run in survey.open.iter().filter(is_waiting) {
-            require(Facts { record, survey }.explain(run), || {
+            require(Facts { record, remains, survey }.explain(run), || {
                 format!("at {} nothing holds up run {}: {}", survey.at.wall, run.id, run.sentence())
             })?;
         }
@@ -24,6 +24,7 @@ pub fn each_wait_is_true(record: &Record, _: &Remains) -> Verdict {
 /// What was so at any time in the quiet before a survey. A daemon may take that long to notice a change.
 struct Facts<'a> {
     record: &'a Record,
+    remains: &'a Remains,
     survey: &'a Survey,
 }
 
@@ -103,6 +104,17 @@ impl Facts<'_> {
         spec.job.pool.as_ref().is_some_and(|pool| seated >= pool.size.get() as usize)
     }
 
+    /// A run that is cut off just before its job begins stays charged, and the record has no start.
+    fn may_have_paid_for_no_start(&self) -> bool {
+        let lately = self.survey.at.wall - 2 * DAY..=self.survey.at.wall;
+        let never_began = |row: &Run| {
+            row.started_at.is_some_and(|at| lately.contains(&at))
+                && self.starts().all(|start| start.run.id != row.id)
+        };
+        *lately.start() <= self.record.pruned_through
+            || self.remains.history.iter().any(never_began)
+    }
+
     fn is_short_of_quota(&self, run: &Run, spec: &Spec) -> bool {
         let (record, at) = (self.record, self.survey.at);
         let cost = spec.job.quota.iter().map(|charge| charge.cost.whole()).sum();
@@ -124,6 +136,7 @@ impl Facts<'_> {
             || is_full_at(at.wall)
             || uses.iter().any(|(used, _)| *used >= self.since())
             || charged().any(is_in_doubt)
+            || self.may_have_paid_for_no_start()
             || has_a_rival && matches!(run.cause, Some(Cause::Waits(Wait::Priority(_))))
     }
 }
