@@ -29,6 +29,9 @@ fn plan_wakes_the_machine_for_a_job_that_asks() {
     let starts: Vec<_> = plan["runs"].as_array().unwrap().iter().map(|run| &run["start"]).collect();
     let expected = ["01T03:00:00", "01T07:00:30", "02T03:00:00", "02T07:00:30"];
     assert_eq!(starts.len(), expected.len(), "{plan}");
+    let text = sandbox.run("plan --from 2027-03-01 --sleep 23:00-07:00").expect(0).stdout;
+    let costs = text.split("The cost of sleeping").nth(1).unwrap();
+    assert!(costs.contains("  late ") && !costs.contains("  early "), "{text}");
     for (start, expected) in starts.iter().zip(expected) {
         assert!(start.as_str().is_some_and(|start| start.contains(expected)), "{plan}");
     }

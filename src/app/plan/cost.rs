@@ -6,9 +6,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use offpeak_core::model::clock::between;
 use offpeak_core::model::name::JobName;
+use offpeak_core::model::period::Period;
 use offpeak_core::model::run::Outcome;
 
-use super::outage::OutageWindows;
 use super::{Outages, Plan, PlannedRun};
 use crate::base::failure::Result;
 
@@ -83,11 +83,15 @@ impl Plan {
                 cost.made_up += usize::from(twin.is_some_and(|twin| twin.slot != *slot));
                 cost.longest_delay = cost.longest_delay.max(delay);
             }
-            let meets = |windows: &OutageWindows| {
-                usize::from(run.attempts().any(|attempt| windows.touch(attempt, &self.input.zone)))
-            };
-            cost.suspended += meets(&self.outages.sleep);
-            cost.offline += meets(&self.outages.offline);
+            let (Outages { sleep, offline }, zone) = (&self.outages, &self.input.zone);
+            // A job with `wake` keeps the machine awake in those hours, also for other jobs.
+            let job = self.input.job(&run.job);
+            let takes =
+                job.and_then(|job| Some(job.takes?.min(job.timeout.unwrap_or(Duration::MAX))));
+            let is_prolonged = |it: Period| between(it.start, it.end) > takes.unwrap_or_default();
+            cost.suspended +=
+                usize::from(run.attempts().any(|it| sleep.touch(it, zone) && is_prolonged(it)));
+            cost.offline += usize::from(run.attempts().any(|it| offline.touch(it, zone)));
         }
         cost
     }

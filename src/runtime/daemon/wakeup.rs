@@ -41,7 +41,7 @@ pub fn explain(error: &WakeupError) -> String {
 }
 
 pub fn consequence(error: &WakeupError) -> String {
-    format!("{error}, so a job with `wake` waits until something else wakes it")
+    format!("{error}, so `wake` has no effect on a sleeping machine")
 }
 
 pub fn remedy(error: &WakeupError) -> String {
