@@ -34,7 +34,7 @@ impl AgentKeys {
         let Some(agent) = job.agent.take() else {
             return Self { has_own_needs: !job.needs.is_empty(), ..Self::default() };
         };
-        let Agent { name, is_script, prompt, args, resumes, needs_provider } = *agent;
+        let Agent { name, is_script, prompt, args, resumes, needs_provider, .. } = *agent;
         if !is_script && job.command == client_command(&name) {
             job.command = no_command();
         }
@@ -57,7 +57,9 @@ impl AgentKeys {
             job.quota.push(Charge { to, cost });
         }
         let needs_provider = !has_own_needs;
-        job.agent = Some(Agent { name, is_script, prompt, args, resumes, needs_provider }.into());
+        let file_checksum = None;
+        let agent = Agent { name, is_script, prompt, args, resumes, needs_provider, file_checksum };
+        job.agent = Some(agent.into());
     }
 
     /// The first key that `is_given` and that would have no effect on `job`, with its error. A key

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use offpeak_core::agent::{StreamReader, Transcript, codex, launch};
-use offpeak_core::model::agent::{Agent, Client, Prompt};
+use offpeak_core::model::agent::{Agent, Client, Prompt, checksum};
 use offpeak_core::model::agent_run::{AgentRun, Session, SessionId, StreamReport};
 use offpeak_core::model::job::{Command, Job};
 use offpeak_core::model::process::Exit;
@@ -34,6 +34,20 @@ pub fn set_default_needs(job: &mut Job) {
 pub fn with_default_needs(job: &Job) -> Job {
     let mut job = job.clone();
     set_default_needs(&mut job);
+    job
+}
+
+/// The job with all that its supervisor must find out about its agent.
+pub fn for_supervisor(job: &Job) -> Job {
+    let mut job = with_default_needs(job);
+    if let Some(agent) = &mut job.agent
+        && let Some(Prompt::File(path)) = &agent.prompt
+        // A pipe or a descriptor can be read only once.
+        && path.is_file()
+        && !path.starts_with("/dev")
+    {
+        agent.file_checksum = files::peek(path).ok().map(|bytes| checksum(&bytes));
+    }
     job
 }
 
@@ -105,6 +119,13 @@ impl OutputReader for &Stream<'_> {
             Channel::Stderr => self.reader.borrow_mut().read_stderr(bytes),
         };
         if is_active { Activity::Active } else { Activity::Idle }
+    }
+
+    fn note_timeout(&mut self) {
+        // A script may have more to do after the client's last turn.
+        if !self.agent.is_script {
+            self.reader.borrow_mut().note_timeout();
+        }
     }
 
     fn for_terminal(&mut self, bytes: &[u8]) -> Option<String> {

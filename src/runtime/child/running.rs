@@ -131,6 +131,7 @@ impl<'a> Running<'a> {
             }
             let ends_at = deadline.min(self.idle_at(idle_timeout));
             if now >= ends_at {
+                self.relay.note_timeout();
                 drop(keep_awake);
                 self.end_tree(Signal::TERM, grace, signals);
                 return if now >= deadline { Exit::TimedOut } else { Exit::Idle(idle_timeout) };

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
+use offpeak_core::agent::Transcript;
+use offpeak_core::model::agent::Client;
 use offpeak_core::model::run::Run;
 use offpeak_core::model::text;
 
@@ -20,11 +22,12 @@ pub struct Tail {
 }
 
 /// The last `most` lines. `None` if the run printed nothing that can be read on this machine. An
-/// agent prints a stream of events, so its answer stands for them.
+/// agent prints a stream of events, which may repeat its prompt. Its answer stands for them, or else
+/// its transcript.
 pub fn tail(machine: &LocalMachine, run: &Run, most: usize) -> Option<Tail> {
     let (text, is_cut) = match run.result.summary.as_ref().filter(|_| run.agent.is_some()) {
         Some(answer) => (answer.to_string(), false),
-        None => read_end(&super::find(machine, run)?).ok()?,
+        None => read_end(&super::find(machine, run)?, run.client()).ok()?,
     };
     let plain = |line: &str| anstream::adapter::strip_str(line).to_string().replace('\t', "  ");
     let mut lines = Vec::from_iter(text.lines().map(plain));
@@ -35,11 +38,17 @@ pub fn tail(machine: &LocalMachine, run: &Run, most: usize) -> Option<Tail> {
 }
 
 /// With whether the file has more before it.
-fn read_end(log: &Path) -> io::Result<(String, bool)> {
+fn read_end(log: &Path, client: Option<Client>) -> io::Result<(String, bool)> {
     let (mut file, mut bytes) = (File::open(log)?, Vec::new());
     let start = file.metadata()?.len().saturating_sub(TAIL_BYTES);
     file.seek(SeekFrom::Start(start))?;
     file.take(TAIL_BYTES).read_to_end(&mut bytes)?;
+    if let Some(client) = client {
+        // The rest of an event would be taken for a line of text.
+        let mut parts = bytes.splitn(2, |byte| *byte == b'\n');
+        let whole = if start > 0 { parts.nth(1).unwrap_or_default() } else { &bytes };
+        return Ok((Transcript::of(client, whole), start > 0));
+    }
     // The first line may begin in the middle of a character. A very long one is kept all the same.
     let first_end = bytes.iter().take(bytes.len() / 2).position(|byte| *byte == b'\n');
     let whole = first_end.filter(|_| start > 0).map_or(0, |end| end + 1);

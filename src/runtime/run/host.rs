@@ -218,7 +218,7 @@ impl Host for LocalHost<'_> {
         let finish = |ended: Ended| {
             let read = stream.as_ref().zip(self.job_env.prepared().ok());
             let stream = read.map(|(stream, prepared)| stream.report(&ended.exit, prepared).into());
-            Finish { stream, ..self.finish(ended) }
+            self.finish(ended).with_stream(stream)
         };
         let ended = async {
             let prepared = self.job_env.prepared()?;

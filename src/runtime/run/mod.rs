@@ -24,7 +24,7 @@ pub fn supervise(
     io: Io,
     options: Options,
 ) -> Result<Vec<Run>> {
-    let job = &super::agent::with_default_needs(job);
+    let job = &super::agent::for_supervisor(job);
     let host = host::LocalHost::new(machine, job, job_env, io)?;
     let heartbeat = HostHeartbeat::begin(machine, job)?;
     let ended = block_on(supervisor::supervise(&host, &machine.settings.policy, job, options));

@@ -82,3 +82,12 @@ fn an_agent_s_quota_is_charged_if_it_has_rules() {
     let [done, skipped] = [json!(["succeeded", null]), json!(["skipped", "quota"])];
     assert_eq!(rig.ends(), json!([done, skipped, skipped, done]));
 }
+
+#[test]
+fn a_session_that_the_job_itself_continues_is_charged_only_what_each_run_added() {
+    let refused = r#" play limit | sed 's/cost_usd":0/&.006/'; exit 1"#;
+    let rig = budgeted("claude", "agent_args = ['--continue']", &["resumed", refused]);
+    rig.run("run j").expect(0);
+    rig.run("run j").expect(75);
+    assert_eq!(used(&rig), 0.003);
+}

@@ -95,3 +95,17 @@ fn a_client_never_waits_for_the_caller_s_stdin() {
     }
     assert_eq!(rig.ends(), json!([["succeeded", null], ["succeeded", null]]));
 }
+
+#[test]
+fn a_prompt_file_with_new_text_begins_a_new_session() {
+    let rig = Rig::new("", &["limit-midwork"]);
+    let call =
+        format!("run j --agent claude --prompt-file task.md --day-starts {}", far_from_now());
+    for text in ["One.", "Two.", "Two."] {
+        rig.write("task.md", text);
+        rig.run(&call).expect(75);
+        rig.lift("claude");
+    }
+    assert_eq!([2, 3].map(|call| rig.args(call).contains("--resume")), [false, true]);
+    assert_eq!(rig.stdin(2), "Two.");
+}

@@ -87,3 +87,12 @@ fn prompts_stay_out_of_ps_and_the_store() {
     assert!(seen.contains("Finished task-1.") && seen.contains("--output-format"));
     assert!(["quince", "medlar", "loquat"].iter().all(|word| !seen.contains(word)));
 }
+
+#[test]
+fn a_notice_has_the_transcript_and_not_the_prompt_that_the_client_repeats() {
+    let rig = Rig::new(&format!("notify.output = 10\n{}", job("gemini", "")), &["empty"]);
+    rig.run("run j").expect(1);
+    eventually("it is reported", || rig.read("notices").contains("[the agent reported an error"));
+    assert!(rig.run("logs j").stdout.contains("Do task-1."));
+    assert!(!rig.read("notices").contains("Do task-1."));
+}

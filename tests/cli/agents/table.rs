@@ -229,3 +229,14 @@ fn a_card_is_unknown_if_its_agent_was_cut_off_at_work() {
         assert_eq!(rig.calls(), if state == "queued" { 3 } else { 2 });
     }
 }
+
+#[test]
+fn a_client_that_hangs_after_its_result_is_judged_by_it_and_not_run_again() {
+    let hang = |case| format!(" cat streams/claude/{case}.jsonl; exec sleep 600");
+    let rig =
+        Rig::new(&job("claude", "idle_timeout = '5s'"), &[&hang("done"), &hang("limit-midwork")]);
+    rig.run("run j --retries 1").expect(0);
+    assert!(rig.run("why j").stdout.contains("did not exit"));
+    rig.run("run j").expect(75);
+    assert_eq!(rig.ends(), json!([["succeeded", null], ["deferred", "limit"]]));
+}

@@ -137,16 +137,21 @@ fn failure(line: &Value) -> Option<(FailureKind, String)> {
 /// `usage` leaves out subagents, so the figures of each model come first.
 fn usage(line: &Value) -> Usage {
     let of = |figures: &Value, inputs: [&str; 3], output: &str| Usage {
-        cost: None,
+        cost: figures["costUSD"].as_f64().and_then(Usd::from_dollars),
         input_tokens: inputs
             .iter()
             .filter_map(|it| figures[it].as_u64())
             .reduce(u64::saturating_add),
         output_tokens: figures[output].as_u64(),
     };
-    let models = line["model_usage_since_last_result"].as_object().into_iter().flatten();
+    let by_model = line["model_usage_since_last_result"].as_object();
+    let models = by_model.into_iter().flatten();
     let inputs = ["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"];
     let of_models = models.map(|(_, figures)| of(figures, inputs, "outputTokens"));
     let inputs = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
-    of_models.reduce(|sum, one| sum + one).unwrap_or(of(&line["usage"], inputs, "output_tokens"))
+    of_models.reduce(|sum, one| sum + one).unwrap_or_else(|| {
+        let usage = of(&line["usage"], inputs, "output_tokens");
+        let was_never_answered = by_model.is_some() && usage.output_tokens == Some(0);
+        Usage { cost: was_never_answered.then_some(Usd::ZERO), ..usage }
+    })
 }

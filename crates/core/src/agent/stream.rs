@@ -8,7 +8,7 @@ use super::clients;
 use super::lines::{Line, Lines};
 use crate::model::agent::{Client, Share};
 use crate::model::agent_run::{
-    AgentFailure, Ending, FailureKind, Session, SessionId, StreamReport, Window,
+    AgentFailure, Ending, FailureKind, Session, SessionId, StreamReport, Usage, Window,
 };
 use crate::model::clock::{after, between};
 use crate::model::duration::MINUTE;
@@ -37,6 +37,8 @@ struct Tally {
     /// `None` before the first turn, and between two.
     turn: Option<Turn>,
     has_started: bool,
+    /// Whether no sign of work has followed the end of a turn.
+    is_at_result: bool,
     /// The reset in the words of the last failure.
     worded_reset: Option<Reset>,
 }
@@ -74,6 +76,12 @@ impl StreamReader {
         self.stderr.extend_from_slice(bytes);
         self.stderr.drain(..self.stderr.len().saturating_sub(KEPT_BYTES));
         self.tally.turn.is_none()
+    }
+
+    /// The client is about to be ended. If it has given its result, nothing that it prints at the
+    /// signal counts.
+    pub fn note_timeout(&mut self) {
+        self.tally.report.hung_after_result = self.tally.is_at_result;
     }
 
     pub fn session(&self) -> Option<&SessionId> {
@@ -135,11 +143,13 @@ impl Tally {
     /// Says whether it shows that the job is at work.
     fn take_line(&mut self, line: Line<'_>) -> bool {
         match line {
+            _ if self.report.hung_after_result => return false,
             Line::Events(events) => {
                 let is_silence = |event: &Event| {
                     matches!(event, Event::Reconnecting(_) | Event::Allowance { .. })
                 };
                 let is_active = events.is_empty() || !events.iter().all(is_silence);
+                self.is_at_result &= !is_active;
                 events.into_iter().for_each(|event| self.take(event));
                 return is_active;
             }
@@ -149,6 +159,7 @@ impl Tally {
                 self.note_work();
             }
         }
+        self.is_at_result = false;
         true
     }
 
@@ -204,10 +215,12 @@ impl Tally {
 
     fn end_turn(&mut self, end: TurnEnd) {
         let turn = self.turn.take().unwrap_or_default();
-        self.has_started = true;
+        (self.has_started, self.is_at_result) = (true, true);
         end.session.into_iter().for_each(|id| self.switch_to(id));
         let earlier = self.sessions.last().map(|session| session.totals).unwrap_or_default();
-        let usage = end.usage + end.totals.since(earlier);
+        // The totals of a session that the job itself chose may include runs that were charged already.
+        let gain = end.totals.since(earlier);
+        let usage = Usage { cost: end.usage.cost.or(gain.cost), ..end.usage + gain };
         let has_work = turn.has_work || usage.output_tokens > Some(0);
         if let Some(session) = self.sessions.last_mut() {
             session.totals = end.totals.replacing(earlier);

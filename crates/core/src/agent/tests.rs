@@ -129,3 +129,21 @@ fn the_provider_is_named_without_its_path_or_login() {
     );
     assert_eq!(provider(Some("not a url")), None);
 }
+
+#[test]
+fn only_a_result_that_is_the_last_word_before_a_timeout_outweighs_it() {
+    let timed_out = |before: &str, after: &str| {
+        let mut reader = StreamReader::new(Client::Claude, None);
+        reader.read_stdout(before.as_bytes());
+        reader.note_timeout();
+        reader.read_stdout(after.as_bytes());
+        let report = reader.report(None, NOW, &Zone::utc());
+        (report.hung_after_result, report.failure().is_some())
+    };
+    let aborted = r#"{"type":"result","subtype":"error_during_execution"}"#;
+    assert_eq!(timed_out(CLAUDE, aborted), (true, false));
+    assert_eq!(timed_out("", CLAUDE), (false, false));
+    for more in ["text", r#"{"type":"new"}"#, r#"{"type":"system","subtype":"task_progress"}"#] {
+        assert_eq!(timed_out(&format!("{CLAUDE}{more}\n"), ""), (false, false), "{more}");
+    }
+}

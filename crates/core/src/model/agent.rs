@@ -92,6 +92,9 @@ pub struct Agent {
     /// Whether the job has no `needs` of its own. The provider's address depends on the
     /// environment, so the process that probes it fills it in.
     pub needs_provider: bool,
+    /// The checksum of what a `prompt_file` holds. The supervisor fills it in, if it can be read twice.
+    #[serde(skip)]
+    pub file_checksum: Option<u32>,
 }
 
 impl Agent {
@@ -104,6 +107,12 @@ impl Agent {
     pub fn lacks_prompt(&self) -> bool {
         !self.is_script && self.prompt.is_none()
     }
+}
+
+/// Tells one prompt from another, with no need to keep either.
+pub fn checksum(bytes: &[u8]) -> u32 {
+    static CRC: crc::Crc<u32> = crc::Crc::<u32>::new(&crc::CRC_32_ISO_HDLC);
+    CRC.checksum(bytes)
 }
 
 /// A part of an allowance, in hundredths of a percent.

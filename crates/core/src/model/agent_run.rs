@@ -198,6 +198,9 @@ pub struct StreamReport {
     pub windows: Vec<Window>,
     /// When the limit that ended it resets.
     pub resets_at: Option<Timestamp>,
+    /// Whether a timeout ended the client when its result was the last thing that it had printed.
+    #[serde(default)]
+    pub hung_after_result: bool,
 }
 
 impl StreamReport {

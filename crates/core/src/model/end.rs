@@ -31,6 +31,16 @@ impl Finish {
         Self { exit, stopped_by, stream: None }
     }
 
+    /// With what an agent's job printed. A client that hung after its result gets the exit that it
+    /// would have given, so that finished work is not done again.
+    pub fn with_stream(self, stream: Option<Box<StreamReport>>) -> Self {
+        let exit = match stream.as_ref().filter(|stream| stream.hung_after_result) {
+            Some(stream) => Exit::Code(stream.failure().is_some().into()),
+            None => self.exit,
+        };
+        Self { exit, stream, ..self }
+    }
+
     /// The failure in an agent's stream, unless offpeak ended the job, or a script answered an error
     /// with "try later".
     fn agent_failure(&self) -> Option<&AgentFailure> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::model::agent::Agent;
+use crate::model::agent::{Agent, Prompt, checksum};
 use crate::model::agent_run::{AgentFailure, AgentRun, Ending, FailureKind, Session, StreamReport};
 use crate::model::agent_state::{AgentState, ProviderRefusal};
 use crate::model::cause::{Effect, Reason};
@@ -25,16 +25,18 @@ use crate::quota;
 /// No provider's allowance takes longer to reset. A later time was misread.
 const LONGEST_LIMIT: Duration = DAY.saturating_mul(35);
 
-fn task_of(job: &Job, agent: &Agent) -> u32 {
-    static HASH: crc::Crc<u32> = crc::Crc::<u32>::new(&crc::CRC_32_ISO_HDLC);
-    let task = serde_json::to_vec(&(&agent.prompt, &job.command, &job.launch.dir));
-    HASH.checksum(&task.unwrap_or_default())
+/// A prompt file whose text is not known may hold other work at each run.
+fn task_of(job: &Job, agent: &Agent, run: &Run) -> u32 {
+    let text =
+        matches!(agent.prompt, Some(Prompt::File(_))).then(|| agent.file_checksum.ok_or(run.id));
+    let task = serde_json::to_vec(&(&agent.prompt, text, &job.command, &job.launch.dir));
+    checksum(&task.unwrap_or_default())
 }
 
 /// Gives a run that is starting the session that it continues. The caller saves the run.
 pub(super) fn note_start(txn: &mut Transaction<'_>, job: &Job, run: &mut Run) -> StoreResult<()> {
     let Some(agent) = &job.agent else { return Ok(()) };
-    let task = task_of(job, agent);
+    let task = task_of(job, agent, run);
     let continued = session_to_continue(txn, (job, agent, task), run)?;
     if let Some((earlier, session)) = &continued {
         run.note(txn.now, format!("continues session {} of run {}", session.id, earlier.id));
@@ -110,6 +112,9 @@ pub(super) fn note_end(
     if stream.ending == Ending::Unread && is_decided_by_exit(report) {
         let note = format!("the stream of {name} was not understood, so the exit code decided");
         run.note(txn.now, note);
+    }
+    if stream.hung_after_result {
+        run.note(txn.now, format!("{name} did not exit after its result, so a timeout ended it"));
     }
     if stream.denied > 0 {
         let calls = counted(stream.denied, "tool call");

@@ -47,6 +47,9 @@ pub trait OutputReader {
     /// `bytes` may begin and end in the middle of a line. It must not block.
     fn read(&mut self, channel: Channel, bytes: &[u8]) -> Activity;
 
+    /// The command's time is up, and it is about to get a signal.
+    fn note_timeout(&mut self) {}
+
     /// What a terminal shows in place of these bytes of stdout. `None` for the bytes themselves.
     fn for_terminal(&mut self, _: &[u8]) -> Option<String> {
         None
@@ -175,6 +178,12 @@ impl<'a> Relay<'a> {
     /// When the output last showed activity. A job that a slow reader holds up is not idle.
     pub fn active_at(&self) -> Option<Awake> {
         if self.is_backed_up() { Some(clock::awake()) } else { self.active_at }
+    }
+
+    pub fn note_timeout(&mut self) {
+        if let Some(reader) = &mut self.reader {
+            reader.note_timeout();
+        }
     }
 
     pub fn note_activity(&mut self) {
