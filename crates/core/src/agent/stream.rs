@@ -50,6 +50,8 @@ struct Turn {
     is_answering: bool,
     /// Whether a line could not be read. It may have been the answer.
     has_gap: bool,
+    /// Whether a message, or a line that was not understood, has come since the last use of a tool.
+    may_be_finished: bool,
     has_work: bool,
     denied: u32,
     warning: String,
@@ -102,6 +104,13 @@ impl StreamReader {
         match &mut report.ending {
             Ending::Failed(failure) if failure.kind == FailureKind::Error => {
                 failure.kind = of_exit.unwrap_or(failure.kind);
+            }
+            Ending::Unread
+                if client_exit == Some(0)
+                    && self.tally.turn.as_ref().is_some_and(|turn| !turn.may_be_finished) =>
+            {
+                let words = "it exited in the middle of its turn";
+                report.ending = Ending::Failed(AgentFailure::new(FailureKind::EmptyAnswer, words));
             }
             Ending::Unread if !self.tally.has_started => {
                 let stderr = String::from_utf8_lossy(&self.stderr);
@@ -159,8 +168,13 @@ impl Tally {
                 self.note_work();
             }
         }
+        self.note_unread();
         self.is_at_result = false;
         true
+    }
+
+    fn note_unread(&mut self) {
+        self.turn.iter_mut().for_each(|turn| turn.may_be_finished = true);
     }
 
     fn note_work(&mut self) {
@@ -184,7 +198,10 @@ impl Tally {
                 self.turn.iter_mut().for_each(|it| it.warning.clone_from(&text))
             }
             Event::Reconnecting(_) | Event::Other => {}
-            Event::Unknown => self.note_work(),
+            Event::Unknown => {
+                self.note_unread();
+                self.note_work();
+            }
             work => {
                 self.turn.get_or_insert_default().take_work(work);
                 self.note_work();
@@ -265,6 +282,7 @@ impl Tally {
 
 impl Turn {
     fn take_work(&mut self, event: Event) {
+        self.may_be_finished = matches!(event, Event::Message(_) | Event::MessagePart(_));
         let was_answering = std::mem::take(&mut self.is_answering);
         match event {
             Event::Message(text) if !text.trim().is_empty() => self.answer = text,

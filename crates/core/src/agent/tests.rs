@@ -147,3 +147,18 @@ fn only_a_result_that_is_the_last_word_before_a_timeout_outweighs_it() {
         assert_eq!(timed_out(&format!("{CLAUDE}{more}\n"), ""), (false, false), "{more}");
     }
 }
+
+#[test]
+fn an_exit_of_0_in_the_middle_of_a_turn_is_an_empty_answer() {
+    let failure = |lines: usize, more: &str| {
+        let mut reader = StreamReader::new(Client::Claude, None);
+        let stream = String::from_iter(CLAUDE.split_inclusive('\n').take(lines)) + more;
+        reader.read_stdout(stream.as_bytes());
+        reader.report(Some(0), NOW, &Zone::utc()).failure().map(|failure| failure.kind)
+    };
+    let empty = Some(FailureKind::EmptyAnswer);
+    assert_eq!([1, 2, 3, 4, 5].map(|lines| failure(lines, "")), [empty, empty, empty, None, None]);
+    for unread in ["Done.", r#"{"type":"new_result"}"#, r#"{"type":"res"#] {
+        assert_eq!(failure(3, unread), None, "{unread}");
+    }
+}
