@@ -211,3 +211,25 @@ fn a_sidecar_runs_only_if_the_settings_enable_it() {
     assert_eq!(column(&report, "jobs", "id"), json!(["on", "unlisted", "tools/tidy"]));
     assert_eq!(column(&report, "jobs", "runs"), json!([7, 0, 7]));
 }
+
+#[test]
+fn a_schedule_that_is_misspelt_or_misplaced_is_reported_and_not_dropped() {
+    let args = ["0 3 * * *", "agentapi", "new-conversation", PRIVATE];
+    for (file, text) in [
+        (SIDECAR, json!({ "builtin": "shedule", "args": args }).to_string()),
+        (SIDECAR, json!({ "biultin": "schedule", "args": args }).to_string()),
+        (DESKTOP, json!({ "scheduledTasks": [{ "id": "a", "cron": "0 3 * * *" }] }).to_string()),
+        (WORKFLOW, "on:\n  schedules:\n    - cron: 0 3 * * *\n".into()),
+        (WORKFLOW, "on:\n  push:\nschedule:\n  - cron: 0 3 * * *\n".into()),
+        (WORKFLOW, "on:\n  push:\n    schedule:\n      - cron: 0 3 * * *\n".into()),
+        (WORKFLOW, "on:\n  schedule:\n    - cron: [0 3 * * *]\n".into()),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write(CRONTAB, "7 1 * * * /srv/backup.sh\n");
+        sandbox.write(file, &text);
+        let report = at_night(&sandbox, "audit --json").expect(0).json();
+        assert_eq!(column(&report, "findings", "severity"), json!(["error"]), "{text}");
+        assert!(report["findings"][0]["source"].as_str().unwrap().ends_with(file));
+        assert!(!report.to_string().contains(PRIVATE));
+    }
+}

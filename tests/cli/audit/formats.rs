@@ -205,3 +205,29 @@ fn a_bad_row_is_named_with_its_line_and_hides_no_other() {
     sandbox.write("jobs.csv", b"PK\x03\x04\0");
     sandbox.run("audit jobs.csv").expect(2).says("save the sheet as CSV");
 }
+
+#[test]
+fn a_column_that_would_change_when_a_job_runs_is_not_ignored() {
+    let sandbox = Sandbox::new();
+    for (heading, meant) in
+        [("timzone", "`timezone`"), ("Enable", "`enabled`"), ("disabled", "`enabled`")]
+    {
+        sandbox.write("jobs.csv", format!("name,schedule,command,{heading}\na,03:00,true,no\n"));
+        sandbox.run("import jobs.csv").expect(2).says(meant);
+    }
+}
+
+#[test]
+fn a_name_that_is_cut_from_a_prompt_is_not_shown() {
+    let long =
+        format!("Write to the {PRIVATE}\ngrowers about their order, and say that it is late");
+    for (name, prompt) in [
+        ("請求書を確認して…", "請求書を確認して、催促する"),
+        (&long.replace('\n', " ")[..50], &long[..]),
+    ] {
+        let rest = "id = 'a'\nrrule = 'FREQ=DAILY;BYHOUR=3;BYMINUTE=7'";
+        let report =
+            audit("automation.toml", format!("name = {name:?}\nprompt = {prompt:?}\n{rest}\n"));
+        assert_eq!(column(&report, "jobs", "name"), json!(["a"]));
+    }
+}

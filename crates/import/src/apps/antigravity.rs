@@ -6,13 +6,22 @@ use serde_json::Value;
 use super::job::{self, Input, Read};
 use super::json::{self, Field};
 use super::{above, name_above, times};
-use crate::finding::Finding;
+use crate::finding::{Finding, Kind};
 use crate::source::{Dir, Work};
 
 pub fn read(input: &Input) -> Result<Vec<Read>, Finding> {
     let sidecar = json::document(input)?;
-    if sidecar["builtin"].text() != Some("schedule") {
-        return Ok(Vec::new());
+    match sidecar["builtin"].text() {
+        Some("schedule") => {}
+        // A program that stays running.
+        None if !sidecar["command"].is_null() => return Ok(Vec::new()),
+        _ => {
+            return Ok(vec![Err(input.place(None).finding(
+                Kind::InvalidLine,
+                "this sidecar's `builtin` is missing or is not `schedule`, so it is in no count",
+                "if it is to run at set times, write `\"builtin\": \"schedule\"`",
+            ))]);
+        }
     }
     let Installed { id, is_off } = installed(input);
     let mut entry = job::named(input.place(None), sidecar["display_name"].text(), id.as_deref());

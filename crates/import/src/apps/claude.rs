@@ -63,9 +63,21 @@ fn desktop_task(task: &Value, place: Place, input: &Input) -> Read {
     }
     entry.catch_up = true;
     let times = match task["cronExpression"].text() {
+        None if has_other_schedule(task) => {
+            Err(times::invalid("its schedule is not the text of a `cronExpression`"))
+        }
         None if task["fireAt"].is_null() => return Err(entry.unscheduled()),
         None => times::once(task["fireAt"].instant(&input.host.zone())),
         cron => times::cron(cron),
     };
     entry.switched_off_if(task["enabled"].flag() == Some(false)).with_times(times)
+}
+
+/// Whether a task that seems to be started by hand has times in a form that is not read.
+fn has_other_schedule(task: &Value) -> bool {
+    let is_set = |value: &Value| value.text().is_some() || value.is_object() || value.is_array();
+    let mut fields = task.as_object().into_iter().flatten();
+    task["fireAt"].is_null()
+        && fields
+            .any(|(key, value)| (key.starts_with("cron") || key == "schedule") && is_set(value))
 }

@@ -26,7 +26,8 @@ pub fn read(input: &Input) -> Result<Vec<Read>, Finding> {
     let line = input.text.lines().position(|line| line.starts_with("rrule"));
     let id = automation["id"].id().or(name_above(input.path, 1).map(String::from));
     let place = input.place(line.map(|index| index + 1));
-    let entry = job::named(place, automation["name"].text(), id.as_deref());
+    let name = job::unless_from_prompt(automation["name"].text(), automation["prompt"].text());
+    let entry = job::named(place, name, id.as_deref());
     Ok(vec![job(entry, &automation, input)])
 }
 

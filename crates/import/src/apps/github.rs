@@ -22,12 +22,20 @@ pub fn read(input: &Input) -> Result<Vec<Read>, Finding> {
     let id = input.path.file_stem().and_then(|stem| stem.to_str());
     let is_schedule =
         |value: &Value| value.path.get(..2).is_some_and(|path| path == ["on", "schedule"]);
+    let misplaced = values.iter().filter(|it| is_cron_item(it) && !is_schedule(it)).map(|it| {
+        Err(input.place(it.line).finding(
+            Kind::InvalidLine,
+            "this `cron` is not in the `schedule` of `on`, so GitHub does not run it",
+            "check the spelling and the indentation of `on:` and `schedule:`",
+        ))
+    });
+    let misplaced: Vec<Read> = misplaced.collect();
     let (name, values) = (name.map(String::from), values.iter().filter(|it| is_schedule(it)));
     let values: Vec<&Value> = values.collect();
     let mut jobs: Vec<Read> = Vec::new();
     for item in values.chunk_by(|one, next| one.path.get(2) == next.path.get(2)) {
         let field = |key: &str| {
-            item.iter().find(|value| value.path.get(3).is_some_and(|it| it == key)).copied()
+            item.iter().find(|value| value.path.get(3..).is_some_and(|it| it == [key])).copied()
         };
         let text = |key: &str| field(key)?.text.as_deref();
         let place = input.place(field("cron").unwrap_or(item[0]).line);
@@ -52,5 +60,12 @@ pub fn read(input: &Input) -> Result<Vec<Read>, Finding> {
             (_, read) => jobs.push(read),
         }
     }
+    jobs.extend(misplaced);
     Ok(jobs)
+}
+
+/// `- cron: …`, anywhere but among the workflow's own jobs.
+fn is_cron_item(value: &Value) -> bool {
+    matches!(&value.path[..], [top, .., index, key]
+        if top != "jobs" && key == "cron" && index.parse::<usize>().is_ok())
 }

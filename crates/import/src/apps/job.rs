@@ -41,10 +41,13 @@ pub type Read = Result<Entry, Finding>;
 /// An error is a file of which nothing can be read.
 pub type Reader = fn(&Input) -> Result<Vec<Read>, Finding>;
 
+fn on_one_line(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}
+
 /// A job with its name in the app, or else its id.
 pub fn named(place: Place, name: Option<&str>, id: Option<&str>) -> Entry {
-    let words: Vec<&str> = name.or(id).unwrap_or_default().split_whitespace().collect();
-    let entry = Entry::new(job_name(&words.join(" ")), place);
+    let entry = Entry::new(job_name(&on_one_line(name.or(id).unwrap_or_default())), place);
     Entry { id: id.map(String::from), dir: Dir::Home, ..entry }
 }
 
@@ -53,9 +56,11 @@ pub fn unless_from_prompt<'a>(name: Option<&'a str>, prompt: Option<&str>) -> Op
     const SHORTEST_EXCERPT: usize = 40;
     name.filter(|name| {
         let start = name.trim_end_matches(['…', '.']);
+        let is_cut = name.ends_with('…') || name.ends_with("...");
+        let is_long = is_cut || start.chars().count() >= SHORTEST_EXCERPT;
         let is_excerpt = |prompt: &str| {
             let is_whole_line = prompt.lines().next().map(str::trim) == Some(name);
-            is_whole_line || prompt.starts_with(start) && start.chars().count() >= SHORTEST_EXCERPT
+            is_whole_line || is_long && on_one_line(prompt).starts_with(&on_one_line(start))
         };
         !prompt.is_some_and(is_excerpt)
     })

@@ -3,7 +3,7 @@
 use csv::{ReaderBuilder, StringRecord};
 use offpeak_core::model::job::Command;
 use offpeak_core::model::schedule::{Schedule, ScheduleError, parse_instant};
-use offpeak_core::model::text::{fold, label, quoted};
+use offpeak_core::model::text::{closest, fold, label, quoted};
 use offpeak_core::model::zone::Zone;
 
 use super::job::{self, Input, Read};
@@ -28,6 +28,9 @@ const COMMAND: &str = "command コマンド";
 const PROMPT: &str = "prompt プロンプト";
 const AGENT: &str = "agent エージェント";
 const DIR: &str = "dir directory cwd";
+
+/// The words for a job that does not run.
+const OFF: &str = "paused disabled inactive 無効 停止";
 
 struct Headings {
     line: usize,
@@ -75,6 +78,27 @@ impl Headings {
         Some(cell).filter(|cell| !cell.is_empty())
     }
 
+    /// Refuses a heading that seems meant for the zone or for `enabled`, and would be ignored. Its
+    /// jobs would be counted and imported at other times, or though they are switched off.
+    fn check(&self, place: Place) -> Result<(), Finding> {
+        let near = |names: &str, usual: &'static str| {
+            let key = self.keys.iter().find(|key| closest(key, [usual]).is_some())?;
+            self.column(names).is_none().then_some((key, format!("call it `{usual}`")))
+        };
+        let opposite = self.keys.iter().find(|key| label::is_in(key, OFF));
+        let opposite = opposite.filter(|_| self.column(ENABLED).is_none());
+        let opposite = opposite
+            .map(|key| (key, "call it `enabled`, with `no` for a job that is off".to_owned()));
+        match near(ZONE, "timezone").or(near(ENABLED, "enabled")).or(opposite) {
+            None => Ok(()),
+            Some((key, fix)) => Err(place.finding(
+                Kind::Unreadable,
+                format!("the column {} would be ignored", quoted(key)),
+                format!("{fix}, or remove it"),
+            )),
+        }
+    }
+
     /// An empty row, a comment, or the headings again where two files were joined.
     fn is_filler(&self, cells: &StringRecord) -> bool {
         let mut filled = cells.iter().map(str::trim).filter(|cell| !cell.is_empty());
@@ -94,6 +118,7 @@ pub fn read(input: &Input) -> Result<Vec<Read>, Finding> {
             "put `name,schedule` on the first line",
         )
     })?;
+    headings.check(input.place(headings.line))?;
     let rows: String = input.text.split_inclusive('\n').skip(headings.line).collect();
     let rows = format!("{rows}\n{END}\n");
     let mut reader = reader(headings.separator, &rows);
@@ -156,8 +181,7 @@ fn row(headings: &Headings, cells: &StringRecord, place: Place, input: &Input) -
 }
 
 fn is_on(key: &str) -> Option<bool> {
-    let words =
-        [("active enabled scheduled 有効", true), ("paused disabled inactive 無効 停止", false)];
+    let words = [("active enabled scheduled 有効", true), (OFF, false)];
     let named = words.into_iter().find(|(words, _)| label::is_in(key, words));
     label::yes_or_no(key).or(named.map(|(_, is_on)| is_on))
 }

@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use yaml_rust2::ScanError;
 use yaml_rust2::parser::{Event, Parser};
 
-/// As deep as `on.schedule.0.cron`.
-const DEEPEST: usize = 4;
+/// As deep as `on.push.schedule.0.cron`, which is a schedule that is indented too far.
+const DEEPEST: usize = 5;
 /// Paths and aliases copy text, so longer keys and values are cut.
 const MOST_BYTES: usize = 2048;
 
