@@ -32,6 +32,17 @@ pub(super) fn change_quota<T>(
     Ok(machine.change(&[Lock::Quota(name.clone())], work)?)
 }
 
+/// For a caller that may not add an account to a quota of the jobs file.
+pub fn require_known_account(globals: &Globals, to: &QuotaRef) -> Result<()> {
+    let config::Config { settings, jobs } = config::with_publishers(globals)?;
+    if settings.policy.quotas.get(&to.quota).is_err() || to.account.is_none() {
+        return Ok(());
+    }
+    let machine = LocalMachine::new(settings)?;
+    ledger::catch_up_with_ledger(&machine);
+    Ok(machine.look(|txn| quota::require_known_account(txn.tx, &jobs, to))?)
+}
+
 /// The card of a run that was killed is unknown, and must not be shown or treated as started.
 pub(super) fn recover_runs(machine: &LocalMachine) -> Result<()> {
     match machine.recover_runs() {

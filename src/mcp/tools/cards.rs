@@ -1,6 +1,7 @@
 //! The tools of `--allow cards`.
 
 use offpeak_core::model::duration;
+use offpeak_core::model::name::QuotaRef;
 use offpeak_core::quota::{Change, Rebooking, Request, Until};
 
 use crate::app::{card, quota, times};
@@ -10,6 +11,7 @@ use crate::mcp::arguments::Shape::{Number, Object, Switch, Text};
 use crate::mcp::arguments::{Arguments, Parameter, optional, required};
 use crate::mcp::reply::Reply;
 use crate::mcp::tool::{Effect, Tool};
+use crate::view::card::warnings;
 
 fn quota() -> Parameter {
     required("quota", Text, "QUOTA, or QUOTA/ACCOUNT if it is counted for each account")
@@ -131,6 +133,12 @@ pub fn tools() -> Vec<Tool> {
     ]
 }
 
+/// The `quota` of a call that would otherwise add the account that it names.
+fn known_quota(args: &Arguments, globals: &Globals) -> Result<QuotaRef> {
+    let to = args.need("quota")?;
+    quota::require_known_account(globals, &to).map(|()| to)
+}
+
 fn add(args: &Arguments, globals: &Globals) -> Result<Reply> {
     let request = Request {
         cost: args.get("cost")?,
@@ -138,9 +146,10 @@ fn add(args: &Arguments, globals: &Globals) -> Result<Reply> {
         within: args.read("within", duration::parse)?,
         pin: args.switch("pin")?,
         draft: args.switch("draft")?,
-        ..Request::new(args.need("quota")?, args.need("id")?)
+        ..Request::new(known_quota(args, globals)?, args.need("id")?)
     };
-    Reply::of(&card::add(globals, request, args.read("date", card::parse_date)?)?)
+    let booking = card::add(globals, request, args.read("date", card::parse_date)?)?;
+    Ok(Reply::of(&booking)?.noting(warnings(&booking.result, &booking.no_slot)))
 }
 
 fn change(args: &Arguments, globals: &Globals, change: Change) -> Result<Reply> {
@@ -154,7 +163,8 @@ fn move_card(args: &Arguments, globals: &Globals) -> Result<Reply> {
         pin: args.switch("pin")?,
         first: args.switch("first")?,
     };
-    Reply::of(&card::move_card(globals, &args.need("quota")?, &args.need("id")?, rebooking)?)
+    let moved = card::move_card(globals, &args.need("quota")?, &args.need("id")?, rebooking)?;
+    Ok(Reply::of(&moved)?.noting(warnings(&moved.result.booked, &moved.no_slot)))
 }
 
 fn hold(args: &Arguments, globals: &Globals) -> Result<Reply> {
@@ -162,6 +172,6 @@ fn hold(args: &Arguments, globals: &Globals) -> Result<Reply> {
     let length = args.read("for", duration::parse)?.map(Until::For);
     let until = args.read("until", times::future)?.or(length);
     let until = until.ok_or_else(|| Failure::input("give `until` or `for`"))?;
-    let report = quota::hold(globals, args.need("quota")?, &until, true)?;
+    let report = quota::hold(globals, known_quota(args, globals)?, &until, true)?;
     Ok(Reply::of(&report)?.noting(report.warning()))
 }

@@ -135,3 +135,41 @@ fn a_large_result_is_cut_and_says_so() {
         assert!(log["notes"][0].as_str().unwrap().contains("the end of a log"));
     }
 }
+
+#[test]
+fn a_client_cannot_add_to_a_limit_by_naming_a_new_account() {
+    let sandbox = Sandbox::with_jobs(&format!(
+        "quotas.news.per_day = 1\n{JOBS}[jobs.post]\ncommand = 'true'\ncards = ['posts', 'news/me']\n"
+    ));
+    let mut session = Session::open(&sandbox, "--allow cards");
+    let card = |quota: &str| json!({ "quota": quota, "id": "a" });
+    assert!(session.refusal("card_add", card("posts/me")).contains("new account"));
+    sandbox.run("card add posts/me --id first").expect(0);
+    session.refusal("quota_hold", json!({ "quota": "posts/my", "for": "1s" }));
+    for tool in ["card_start", "card_done", "card_move", "card_cancel", "card_ready"] {
+        session.refusal(tool, card("posts/my"));
+    }
+    session.refusal("card_start", json!({ "quota": "posts/my" }));
+    session.call("quota_show", json!({ "quota": "posts/my" }));
+    for (new, known) in [("posts/my", "posts/me"), ("news/my", "news/me")] {
+        let said = session.refusal("card_add", card(new));
+        assert!(said.contains("new account") && said.contains(known), "{said}");
+        assert_eq!(session.call("card_add", card(known))["state"], "queued");
+    }
+    assert_eq!(sandbox.json("card list").as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn a_booking_that_will_not_go_out_as_asked_has_a_note() {
+    let sandbox = Sandbox::with_jobs(&format!(
+        "{JOBS}[jobs.post]\ncommand = 'true'\ncards = 'posts'\nschedule = '2099-01-01 09:00'\n"
+    ));
+    let mut session = Session::open(&sandbox, "--allow cards");
+    let card = json!({ "quota": "posts", "id": "a" });
+    for tool in ["card_add", "card_move"] {
+        let result = session.call(tool, card.clone());
+        assert!(result["notes"].to_string().contains("post"), "{result}");
+    }
+    session.call("card_cancel", card.clone());
+    assert!(session.call("card_add", card)["notes"].to_string().contains("will not go out"));
+}

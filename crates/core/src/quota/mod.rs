@@ -5,6 +5,7 @@
 //! changes something saves that too; one that only reads shows it and writes nothing.
 
 mod account_ledger;
+mod accounts;
 mod allowance;
 mod booking;
 mod drafts;
@@ -28,6 +29,7 @@ mod wrong_clock;
 
 use jiff::Timestamp;
 
+pub use self::accounts::require_known_account;
 pub use self::allowance::{Allowance, allowances};
 pub use self::booking::{Booked, Mismatch, Request, add_card};
 pub use self::drafts::{Claim, claim_draft, is_draft, next_draft, release_draft};
