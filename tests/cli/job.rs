@@ -342,6 +342,7 @@ fn every_flag_of_run_makes_the_job_that_it_would_run() {
         format!("--agent claude --prompt-file {root}/file --agent-arg -v --quota usd=0.10 --quota q"),
         "--drafts q --once-per week --day-starts 04:00 --week-starts 'Thu 21:00' --month-starts 17 -- x".into(),
         "--cards q --verify 'a | b' --verify-timeout 5 --visible-after 10m --priority -1 -- x".into(),
+        "--power ac --wake --stale-after 2d --notify-output -- x".into(),
         "--needs 127.0.0.1:1 --wait-limit 1m --only-if true --pool p --queue-limit 2h --overlap queue -- x".into(),
         "--timeout 90 --idle-timeout 1m --grace 9s --success-exits 1,24 --retries 2 --retry-delay 3s -- x".into(),
         "--success-exits 3 --quiet-hours 23:00-07:00 --skip-dates 2030-01-01 --ping http://127.0.0.1:1/ -- x".into(),
