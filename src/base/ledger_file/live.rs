@@ -51,7 +51,11 @@ pub fn review(ledger: &LiveLedger, quotas: &Quotas) -> Vec<Warning> {
         Warning::new(Kind::Ledger, error.message, error.hint.unwrap_or_default())
     });
     let misspelt = scanner.other_platforms.iter().filter_map(|platform| {
-        let meant = text::closest(platform, covered.iter().map(QuotaName::as_str))?;
+        let (names, lower) = (|| covered.iter().map(QuotaName::as_str), platform.to_lowercase());
+        let is_in_it = |name: &&str| {
+            lower.split(|it: char| !it.is_ascii_alphanumeric()).any(|word| word == *name)
+        };
+        let meant = text::closest(platform, names()).or_else(|| names().find(is_in_it))?;
         let message = format!("the ledger's rows of {} are not counted", quoted(platform));
         Some(Warning::new(Kind::Ledger, message, format!("did you mean `{meant}`?")))
     });
@@ -281,7 +285,8 @@ impl<'a> Scanner<'a> {
         reading: &Reading<'_>,
         defaults: &Defaults,
     ) -> CoreResult<()> {
-        let row = row?;
+        let mut row = row?;
+        row.platform = reading.without_domain(row.platform);
         let (platform, counts) = (row.platform.trim(), row.standing == RowStatus::Counts);
         if platform.is_empty() && defaults.quota.is_none() && counts {
             let hint =

@@ -49,6 +49,14 @@ impl<'q> Reading<'q> {
         self.platforms.contains_key(&plain(name))
     }
 
+    /// `qiita.com` and `https://qiita.com/` are the platform `qiita`, if that is a quota.
+    pub(super) fn without_domain<'p>(&self, platform: &'p str) -> &'p str {
+        let host = platform.trim().rsplit("://").next().unwrap_or_default().trim_end_matches('/');
+        let labels = host.strip_prefix("www.").unwrap_or(host).rsplit_once('.');
+        let name = labels.map(|(name, _)| name).filter(|name| self.is_platform(name));
+        name.filter(|_| !self.is_platform(platform)).unwrap_or(platform)
+    }
+
     pub(super) fn is_named(&self, column: Column) -> bool {
         self.columns.iter().any(|named| named.column == column && !named.heading.is_empty())
     }

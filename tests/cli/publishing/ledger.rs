@@ -111,6 +111,56 @@ fn an_id_that_comes_again_on_another_date_counts_on_both() {
 }
 
 #[test]
+fn a_source_that_a_card_s_row_shares_hides_no_other_post() {
+    for card_is_first in [true, false] {
+        let sandbox = with_ledger("per_day = 1", "");
+        if card_is_first {
+            add_all(&sandbox, "a");
+        }
+        append(&sandbox, format!("date,id,source\n{},a,script\n", day(-1)));
+        add_all(&sandbox, "a b");
+        append(&sandbox, format!("{},theirs,script\n", day(0)));
+        sandbox.run(&run("p --cards q", POST)).expect(0);
+        assert_eq!((sandbox.read("posts"), used(&sandbox, "q")), ("".into(), 1));
+    }
+}
+
+#[test]
+fn posts_that_share_a_name_count_each_once_however_often_they_are_read() {
+    for (rows, posts) in [
+        ("DAY 00:01:30,,manual DAY 00:02:30,,manual DAY 00:03:30,,manual", 3),
+        ("2020-01-01,old,manual DAY,,manual", 1),
+        ("DAY,daily,https://q/1 DAY,daily,https://q/2 DAY,daily,https://q/3", 3),
+        ("DAY 00:01:30,,https://q/1 DAY 00:02:30,,https://q/1", 1),
+        ("DAY 00:01:30,one,manual DAY 00:02:30,one,manual DAY,one,https://q/1", 1),
+    ] {
+        let sandbox = with_ledger("per_day = 9", "quotas = 'q'");
+        add_all(&sandbox, "a");
+        append(&sandbox, "date,id,source\n");
+        for line in rows.replace(" DAY", "\nDAY").replace("DAY", &day(0)).lines() {
+            append(&sandbox, format!("{line}\n"));
+            sandbox.run("card list").expect(0);
+        }
+        assert_eq!(used(&sandbox, "q"), posts, "{rows}");
+        // As a spreadsheet saves it.
+        sandbox.write("ledger", sandbox.read("ledger").replace(":30,", ",").replace('\n', "\r\n"));
+        assert_eq!(used(&sandbox, "q"), posts, "{rows}");
+    }
+}
+
+#[test]
+fn a_platform_may_be_written_as_its_site() {
+    let sandbox = with_ledger("per_day = 9", "quotas = 'q'");
+    add_all(&sandbox, "a");
+    for (id, site) in ["Q.com", "https://www.q.dev/", "note.com", "Q記事"].iter().enumerate() {
+        append(&sandbox, row(&format!(r#""id": {id}, "platform": "{site}""#)));
+    }
+    assert_eq!(used(&sandbox, "q"), 2);
+    let warnings = sandbox.run("check --json").json()["warnings"].to_string();
+    assert!(warnings.contains("Q記事") && !warnings.contains("note"), "{warnings}");
+}
+
+#[test]
 fn a_start_sees_an_early_edit_of_a_long_ledger_that_has_also_grown() {
     let sandbox = with_ledger("per_day = 1", "");
     let old: String =

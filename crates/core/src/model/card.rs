@@ -181,6 +181,11 @@ impl FromStr for CardData {
 pub struct Source(String);
 
 impl Source {
+    /// A URL names one post. Many posts may share another source, such as the name of a script.
+    pub fn is_url(&self) -> bool {
+        self.0.contains("://")
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

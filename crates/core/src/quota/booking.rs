@@ -10,7 +10,7 @@ use super::account_ledger::{AccountLedger, Entry};
 use super::locked::LockedQuota;
 use super::timeline::Timeline;
 use crate::model::amount::Cost;
-use crate::model::card::{Card, CardData, CardView, State};
+use crate::model::card::{Card, CardData, CardView, Source, State};
 use crate::model::duration;
 use crate::model::error::CoreResult;
 use crate::model::input::InputError;
@@ -239,7 +239,7 @@ fn already_done(ledger: &AccountLedger, request: &Request, recorded: Use) -> Ent
     let mut entry = Entry::new(Card {
         state: State::Done,
         started_at: Some(recorded.at),
-        source: recorded.source,
+        source: recorded.source.filter(Source::is_url),
         ..new_card(ledger, request, recorded.at)
     });
     entry.tell(ledger.locked.now, "use with this id was already recorded");

@@ -249,7 +249,8 @@ impl AccountLedger<'_> {
         if !entry.card.state.is_spent() {
             (entry.card.started_at, entry.card.date) = (Some(at), locked.calendar.date_of(at));
         }
-        entry.card.source = entry.card.source.take().or(source);
+        // Every later row with the card's source will be taken for this post.
+        entry.card.source = entry.card.source.take().or(source.filter(Source::is_url));
         entry.step(Step::Vouch, locked.now, IN_THE_LEDGER);
         self.save(tx)?;
         self.write_use(tx, index)

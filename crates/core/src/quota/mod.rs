@@ -20,6 +20,7 @@ mod obstacle;
 mod outlook;
 mod rebook;
 mod record;
+mod repeats;
 mod runs;
 mod settlement;
 mod timeline;

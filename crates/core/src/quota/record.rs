@@ -8,6 +8,7 @@ use jiff::{Timestamp, ToSpan};
 use super::account_ledger::AccountLedger;
 use super::locked::{LockedQuota, mixed_forms};
 use super::outlook::select;
+use super::repeats;
 use crate::model::amount::Cost;
 use crate::model::card::{Card, Source, State};
 use crate::model::clock::after;
@@ -79,13 +80,14 @@ impl Recorded {
         let Some(rules) = locked.rules.filter(|_| added < uses.len() as u64) else { return Ok(()) };
         let sight = locked.sight(rules, locked.now);
         for row in uses.iter().filter(|row| row.at >= sight) {
+            if is_live {
+                self.added += repeats::count(tx, locked, to, row)?;
+                continue;
+            }
             let date = locked.calendar.date_of(row.at);
             let known = tx.uses(to, UseQuery::Named(&row.id))?.pop();
             let known_for = known.map_or(date, |known| locked.calendar.date_of(known.at));
-            if known_for != date && is_live {
-                let again = Use { id: format!("{}@{date}", row.id), ..row.clone() };
-                self.added += tx.add_uses(to, &[again])?;
-            } else if known_for != date {
+            if known_for != date {
                 let (to, name) = (to.clone(), row.id.clone());
                 self.namesakes.push(Namesake { to, name, date, known_for });
             }
@@ -134,7 +136,7 @@ impl<'a> Importer<'a> {
     }
 
     /// A live ledger is read with nobody there to heed a warning, so it errs towards fewer posts: a
-    /// card that a row names is done, and a name that comes again on another date counts again.
+    /// card that a row names is done, and a name that comes again for another post counts again.
     pub(super) fn of_live_ledger(self) -> Self {
         Self { is_live: true, ..self }
     }
@@ -169,6 +171,8 @@ impl<'a> Importer<'a> {
             }
             (card, _) => card,
         };
+        let may_be_known =
+            own_id.is_none() && (!self.is_live || source.as_ref().is_some_and(Source::is_url));
         match card {
             Some((_, State::Done)) => return Ok(()),
             Some((card, _)) if self.is_live => {
@@ -179,7 +183,7 @@ impl<'a> Importer<'a> {
                 self.outcome.doubtful.push((to, card, state));
                 return Ok(());
             }
-            None if own_id.is_none() && intake.has_source(tx, &to, &id)? => return Ok(()),
+            None if may_be_known && intake.has_source(tx, &to, &id)? => return Ok(()),
             None => {}
         }
         // A time that the record gives whole does not depend on this clock.
