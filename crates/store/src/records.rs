@@ -14,7 +14,7 @@ use offpeak_core::model::process::ProcessId;
 use offpeak_core::model::progress::Progress;
 use offpeak_core::model::queue::{Queued, RequestId};
 use offpeak_core::model::result::{RunResult, Summary};
-use offpeak_core::model::retrying::Retrying;
+use offpeak_core::model::run::retrying::Retrying;
 use offpeak_core::model::run::{Origin, Outcome, Run};
 use offpeak_core::ports::records::{DoneMark, Event, EventKind, Filter, Held, Pause, Records};
 

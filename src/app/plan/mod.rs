@@ -90,7 +90,7 @@ impl PlannedRun {
 
     /// Whether it succeeds, but starts after `due`. Any other run is counted by its outcome alone.
     pub fn is_late(&self) -> bool {
-        self.outcome == Outcome::Succeeded && !self.delay().is_zero()
+        self.outcome == Outcome::Succeeded && self.delay().as_secs() > 0
     }
 
     /// How long after `due` it starts.

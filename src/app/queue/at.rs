@@ -30,7 +30,8 @@ pub fn in_full(instant: Timestamp, zone: &Zone) -> String {
 }
 
 /// The words that `text::fold` and the readers of dates and times do not know.
-const JAPANESE: [(&str, &str); 7] = [
+const JAPANESE: [(&str, &str); 8] = [
+    ("時半", "時30分"),
     ("今日の", "今日"),
     ("明日の", "明日"),
     ("今日", "today "),
@@ -155,7 +156,15 @@ fn clock_time(words: &[&str]) -> Option<Time> {
     match words {
         ["midnight"] => Some(Time::midnight()),
         ["noon"] => Some(Time::constant(12, 0, 0, 0)),
-        _ => time_of_day(&words.join(" ")),
+        _ => {
+            let typed = words.join(" ");
+            let half = |word, hours: i8| Some((typed.strip_prefix(word)?.trim_start(), hours));
+            let Some((rest, hours)) = half("午前", 0).or_else(|| half("午後", 12)) else {
+                return time_of_day(&typed);
+            };
+            // People read 午前12時 and 午後12時 in both ways.
+            Some(time_of_day(rest).filter(|time| time.hour() < 12)? + hours.hours())
+        }
     }
 }
 
@@ -204,6 +213,8 @@ mod tests {
             (&["2027-02-08T14:00:00Z", "2027-02-08 23:00 +09:00"], "02-08T09:00:00"),
             (&["12am", "midnight", "tomorrow", "2027/2/2"], "02-02T00:00:00"),
             (&["明日9時", "明日の９：００", "Feb 2, 9am", "11pm (Asia/Tokyo)"], "02-02T09:00:00"),
+            (&["午前3時半", "3時半", "明日の午前３時３０分", "午前 3:30"], "02-02T03:30:00"),
+            (&["午後3時", "今日の午後3時"], "02-01T15:00:00"),
             (&["2時間後", "120分後", "1時間60分後", "@1801501230"], "02-01T12:00:30"),
         ] {
             for typed in forms {
@@ -232,7 +243,7 @@ mod tests {
         for typed in ["", "3", "in 2", "25:00", "13pm", "soon", "-2h", "1/2/2027", "2027-02-30"] {
             assert!(in_new_york(typed, NOW).unwrap_err().hint.is_some(), "{typed}");
         }
-        for typed in ["9999-12-31", "3am (Nowhere)", "3/4 9am", "Jan 31, 9am"] {
+        for typed in ["9999-12-31", "3am (Nowhere)", "3/4 9am", "Jan 31, 9am", "午前12時"] {
             assert!(in_new_york(typed, NOW).is_err(), "{typed}");
         }
     }

@@ -96,6 +96,54 @@ fn a_retry_and_a_slot_of_one_job_wait_for_each_other() {
 }
 
 #[test]
+fn a_retry_that_cannot_start_leaves_the_daemons_own_attempt_owed() {
+    let job = "quotas.q.per_day = 9\njobs.leader.command = 'true'
+        [jobs.j]\ncommand = 'test -e mended'\nquota = 'q'\nretries = 1\nretry_delay = '2h'";
+    for (trigger, start, origin) in [
+        ("", Some("queue add j"), "queue"),
+        ("after = 'leader'", Some("run leader"), "after"),
+        ("schedule = '11:30'", None, "catch_up"),
+    ] {
+        let noon = Noon::new(&format!("{job}\n{trigger}"));
+        noon.play_past(0, succeeds);
+        let daemon = Daemon::start(&noon);
+        start.map(|line| noon.run(line).expect(0));
+        await_verdict(&noon, "j", "pending/retry");
+        let next_start = || noon.json("status")["jobs"][0]["next_start"].clone();
+        let planned = next_start();
+        assert!(planned.is_string());
+
+        noon.run("quota hold q --for 1h").expect(0);
+        noon.run("retry j --queue-limit 0").expect(0).says("on hold");
+        assert_eq!(verdicts(&noon, "j"), ["failed", "skipped/quota", "pending/retry"], "{origin}");
+        assert_eq!(noon.json("history j")[2]["origin"], origin);
+        assert_eq!(next_start(), planned);
+
+        noon.run("quota hold q --lift").expect(0);
+        noon.write("mended", "");
+        noon.run("retry j").expect(0);
+        daemon.stop();
+        assert_eq!(verdicts(&noon, "j"), ["failed", "skipped/quota", "succeeded"]);
+    }
+}
+
+#[test]
+fn retry_finds_a_queued_run_whose_job_was_out_of_the_file() {
+    let job = "jobs.j.command = 'cat >> ran'";
+    let noon = Noon::new(job);
+    noon.run("queue add j --input kept").expect(0);
+    noon.edit("");
+    let daemon = Daemon::start(&noon);
+    noon.run("queue wait 1").expect(1);
+    daemon.stop();
+    assert_eq!(verdicts(&noon, "j"), ["skipped/removed"]);
+    noon.edit(job);
+    noon.run("retry j").expect(0);
+    assert_eq!(noon.read("ran"), "kept");
+    noon.run("status --check").expect(0);
+}
+
+#[test]
 fn retry_never_restarts_a_card_that_is_unknown_or_done() {
     let noon = Noon::new(
         "quotas.site.per_day = 5\njobs.post = { cards = 'site', command = 'echo >> posts; false' }",

@@ -41,6 +41,11 @@ fn a_chain_that_meets_a_hold_of_five_hours_finishes_after_it_and_every_report_ag
     assert_eq!(planned(&noon), json!([["build", until], ["review", until]]));
     assert_eq!(runs(&noon.json("plan"))[0]["waits_for"], json!(["quota"]));
 
+    // A hold that a job sets with --for ends between two seconds.
+    noon.run("quota hold claude --for 7h").expect(0);
+    let plan = noon.run("plan").prints("after build").stdout;
+    assert_eq!(plan.matches(" late:").count(), 1, "{plan}");
+
     // The wait outlasts its daemon, and the hold then ends by itself.
     daemon.stop();
     let daemon = Daemon::start(&noon);

@@ -31,7 +31,6 @@ pub mod record;
 pub mod rename;
 pub mod reset;
 pub mod result;
-pub mod retrying;
 pub mod run;
 pub mod schedule;
 pub mod secret;

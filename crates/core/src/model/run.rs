@@ -1,5 +1,6 @@
 //! A run: one attempt at one slot of one job.
 
+pub mod retrying;
 mod transitions;
 
 use std::time::Duration;
@@ -8,10 +9,10 @@ use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use serde::{Deserialize, Serialize};
 
+use self::retrying::Retrying;
 use super::cause::{Absence, Cause, Reason, RunId};
 use super::progress::Progress;
 use super::queue::{Queued, RequestId};
-use super::retrying::Retrying;
 use crate::model::agent::Client;
 use crate::model::agent_run::AgentRun;
 use crate::model::chain::Follows;

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{agents, chains, limits};
 use crate::model::end::{Report, verified_effect};
 
-use crate::model::cause::{Effect, RunId};
+use crate::model::cause::{Effect, Reason, RunId};
 use crate::model::clock::{after, between};
 use crate::model::error::CoreResult;
 use crate::model::error::StoreResult;
@@ -30,8 +30,34 @@ pub fn record(
     };
     if next.is_none() {
         chains::give_back(txn, run)?;
+        give_back_attempt(txn, run)?;
     }
     Ok(next)
+}
+
+/// Leaves an attempt owed to the daemon, if the `retry` that took it over has ended before it could
+/// start. The failure before it was not reported, because this attempt was to follow.
+fn give_back_attempt(txn: &mut Transaction<'_>, run: &mut Run) -> StoreResult<()> {
+    use Reason::{Cancelled, Done, NoCard, OnlyIf, Stopped};
+    let is_meant = run.outcome == Outcome::Skipped
+        && matches!(run.reason, Some(Cancelled | Done | NoCard | OnlyIf | Stopped));
+    let Some(was) = run.retrying.taken_over.clone().filter(|_| !is_meant) else { return Ok(()) };
+    let (now, not_before) = (txn.now, was.not_before.max(txn.now));
+    let mut owed = Run {
+        origin: was.origin,
+        host: was.host,
+        forced: was.forced,
+        ..run.next_attempt(now, not_before, between(now, not_before))
+    };
+    owed.retrying.uncounted += 1;
+    owed.retrying.taken_over = None;
+    if is_superseded(txn, &owed)? {
+        return Ok(());
+    }
+    owed.note(now, format!("still owed, because run {} took it over and did not start", run.id));
+    txn.save(&mut owed)?;
+    run.note(now, format!("its work stays owed, as run {}", owed.id));
+    txn.save(run)
 }
 
 pub(super) fn end(txn: &mut Transaction<'_>, run: &mut Run, report: &Report) -> CoreResult<()> {

@@ -8,12 +8,13 @@ use crate::model::job::Job;
 use crate::model::name::{CardId, QuotaRef};
 use crate::model::process::ProcessId;
 use crate::model::progress::Progress;
+use crate::model::run::retrying::TakenOver;
 use crate::model::run::{Origin, Outcome, Run};
 use crate::ports::ledger::CardQuery;
 use crate::ports::records::Filter;
 use crate::ports::transaction::Transaction;
 
-/// How many of a job's failures, and of its skips for quota, are searched for one to redo.
+/// How many of a job's failures, and of its skips for each reason, are searched for one to redo.
 const SEARCHED: u32 = 1000;
 const LOSSES: [Outcome; 5] =
     [Outcome::Failed, Outcome::Deferred, Outcome::TimedOut, Outcome::Interrupted, Outcome::Missed];
@@ -54,6 +55,10 @@ pub fn here(
 ) -> CoreResult<Attempt> {
     let mut attempt = preview(txn, job, request)?;
     if let Ok(run) = &mut attempt {
+        let owed = txn.tx.run(run.id)?.filter(|owed| owed.origin != Origin::Manual);
+        run.retrying.taken_over = owed.map(|Run { origin, host, not_before, forced, .. }| {
+            TakenOver { origin, host, not_before, forced }.into()
+        });
         txn.wake_owner(run);
         txn.machine.register()?;
         run.adopt(supervisor, &txn.me().host, txn.now);
@@ -155,11 +160,13 @@ fn card_state(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<Option<State>
     Ok(txn.tx.cards(quota, CardQuery::Named(id))?.pop().map(|card| card.state))
 }
 
-/// Any skip but for quota was the job's own rule, and whoever made a standalone call that was
-/// skipped has had its answer.
+/// Whoever made a standalone call that was skipped has had its answer.
 fn is_loss(run: &Run) -> bool {
-    let is_trimmed = (run.outcome, run.reason) == (Outcome::Skipped, Some(Reason::Quota));
-    LOSSES.contains(&run.outcome) || is_trimmed && run.origin != Origin::Manual
+    match (run.outcome, run.reason) {
+        (Outcome::Skipped, Some(Reason::Quota)) => run.origin != Origin::Manual,
+        (Outcome::Skipped, Some(Reason::Removed | Reason::Host)) => run.origin == Origin::Queue,
+        (outcome, _) => LOSSES.contains(&outcome),
+    }
 }
 
 fn is_made_up(txn: &mut Transaction<'_>, job: &Job, loss: &Run) -> CoreResult<bool> {
@@ -177,14 +184,15 @@ pub fn is_worth_redoing(txn: &mut Transaction<'_>, job: &Job, run: &Run) -> Core
         && next_attempt(txn, job, request)?.is_ok_and(|next| next.id == Run::UNSAVED))
 }
 
-/// The latest run that failed, was missed or found no quota, and whose work is still not done.
+/// The latest run that was lost, and whose work is still not done.
 fn latest_loss(txn: &mut Transaction<'_>, job: &Job) -> CoreResult<Option<Run>> {
     let so_far =
         Filter { through: Some(txn.now), latest: Some(SEARCHED), ..Filter::job(&job.name) };
     let mut losses = txn.tx.runs(&Filter { outcomes: LOSSES.into(), ..so_far.clone() })?;
-    let trimmed =
-        Filter { outcomes: vec![Outcome::Skipped], reason: Some(Reason::Quota), ..so_far };
-    losses.extend(txn.tx.runs(&trimmed)?.into_iter().filter(is_loss));
+    for reason in [Reason::Quota, Reason::Removed, Reason::Host].map(Some) {
+        let skipped = Filter { outcomes: vec![Outcome::Skipped], reason, ..so_far.clone() };
+        losses.extend(txn.tx.runs(&skipped)?.into_iter().filter(is_loss));
+    }
     losses.sort_by_key(|run| (run.last_slot, run.id));
     for loss in losses.into_iter().rev().map(|run| of_last_slot(job, run)) {
         if !is_made_up(txn, job, &loss)? {

@@ -149,6 +149,7 @@ impl Run {
         self.set_cause(None);
         (self.started_at, self.heard_at, self.timeout_at, self.card) =
             (Some(now), now, timeout_at, card);
+        self.retrying.taken_over = None;
         self.progress = Progress::default();
         Ok(())
     }

@@ -3,6 +3,9 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Origin;
+use crate::model::name::HostName;
+
 /// Each attempt passes it on to the next.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -16,4 +19,16 @@ pub struct Retrying {
     pub held_since: Option<Timestamp>,
     /// How many of the attempts so far, this one included, count against an agent's `resumes`.
     pub resumes: u32,
+    /// Set from when `offpeak retry` takes over an attempt of the daemon's until one starts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub taken_over: Option<Box<TakenOver>>,
+}
+
+/// What an attempt was while it waited out its `retry_delay`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TakenOver {
+    pub origin: Origin,
+    pub host: HostName,
+    pub not_before: Timestamp,
+    pub forced: bool,
 }
