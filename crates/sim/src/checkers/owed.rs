@@ -133,14 +133,11 @@ pub fn retries_keep_their_slots(record: &Record, _: &Remains) -> Verdict {
         require(record.retries.iter().any(is_asked_for), || {
             format!("nobody asked for {}", named(start))
         })?;
-        let has_done_it = |earlier: &Start| {
-            is_same_work(&earlier.run, run)
-                && earlier.run.card == run.card
-                && earlier.praised_at.is_some_and(|praised| praised <= index)
-        };
-        require(!record.starts[..index].iter().any(has_done_it), || {
-            format!("{} redoes a slot that had succeeded", named(start))
-        })?;
+        // Two calls of `offpeak run` in one millisecond share a slot, and only one may have succeeded.
+        let last_try = (record.starts[..index].iter())
+            .rfind(|earlier| is_same_work(&earlier.run, run) && earlier.run.card == run.card);
+        let was_done = last_try.and_then(|it| it.praised_at).is_some_and(|it| it <= index);
+        require(!was_done, || format!("{} redoes a slot that had succeeded", named(start)))?;
     }
     Ok(())
 }
