@@ -30,7 +30,7 @@ fn the_starter_file_is_clean_and_never_overwrites() {
     let starter = sandbox.read(file);
     let whole = starter.split_once("\n\n").unwrap().1.replace("\n# ", "\n").replacen("# ", "", 1);
     sandbox.write(file, &whole);
-    sandbox.run("check").expect(0).prints("2 jobs, 1 pool, 1 quota; times are in Asia/Tokyo");
+    sandbox.run("check").expect(0).prints("3 jobs, 1 pool, 1 quota; times are in Asia/Tokyo");
     sandbox.run("init").expect(2).says("already exists");
     assert_eq!(sandbox.read(file), whole);
 }
