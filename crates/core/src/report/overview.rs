@@ -24,7 +24,7 @@ use crate::ports::records::{Filter, Pause};
 use crate::ports::transaction::Transaction;
 use crate::quota::{self, LedgerState, Outlook};
 use crate::run::recovery;
-use crate::run::{gates, queue};
+use crate::run::{control, gates, queue};
 
 /// Long enough for a monthly line in a crontab.
 const STANDALONE_REMEMBERED: Duration = Duration::from_secs(35 * 86_400);
@@ -108,7 +108,7 @@ pub struct JobState {
     /// The latest failure, unless a success has come since or it has been acknowledged. With none,
     /// the last of `lost_from_queue`.
     pub failure: Option<Run>,
-    /// See [`queue::lost`].
+    /// See [`control::lost_from_queue`].
     pub lost_from_queue: Vec<Run>,
     /// Allows for a retry, quiet hours and a pause, but for no other gate.
     pub next_start: Option<Timestamp>,
@@ -210,7 +210,7 @@ fn jobs(
         *start = run.not_before.min(*start);
     }
     let mut lost = BTreeMap::<JobName, Vec<Run>>::new();
-    for run in queue::lost(txn)? {
+    for run in control::lost_from_queue(txn)? {
         lost.entry(run.job.clone()).or_default().push(run);
     }
     let mut states = Vec::with_capacity(sources.len());

@@ -65,11 +65,20 @@ pub fn pauses_of(txn: &mut Transaction<'_>, job: &JobName) -> StoreResult<Vec<Pa
     Ok(pauses)
 }
 
+/// The queued runs whose work was not done, though nobody and no rule of their job turned it down,
+/// by number. Each is other work, so only its own retry or an `ack` takes it off this list.
+pub fn lost_from_queue(txn: &mut Transaction<'_>) -> StoreResult<Vec<Run>> {
+    use Reason::{Cancelled, Done, NoCard, OnlyIf, Stopped};
+    let mut runs = txn.tx.unsuccessful_queued_runs(&[Cancelled, Stopped, NoCard, Done])?;
+    runs.retain(|run| (run.outcome, run.reason) != (Outcome::Skipped, Some(OnlyIf)));
+    Ok(runs)
+}
+
 /// Notes that a person has seen how a run ended, and with a queued run, the job's earlier ones that
 /// were lost. The caller holds the job's lock.
 pub fn ack(txn: &mut Transaction<'_>, id: RunId) -> StoreResult<()> {
     let Some(run) = txn.tx.run(id)?.filter(|run| !run.is_open()) else { return Ok(()) };
-    let mut seen = if run.queued.is_some() { super::queue::lost(txn)? } else { Vec::new() };
+    let mut seen = if run.queued.is_some() { lost_from_queue(txn)? } else { Vec::new() };
     seen.retain(|earlier| earlier.job == run.job && earlier.id < id);
     seen.push(run);
     seen.iter_mut().try_for_each(|run| {

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::admission::{self, Next};
 use super::ending;
 use super::gates::Query;
-use crate::model::cause::{Cause, Reason, RunId, Wait};
+use crate::model::cause::{Cause, RunId, Wait};
 use crate::model::clock::after;
 use crate::model::duration::{DAY, SECOND};
 use crate::model::end::{self, Report};
@@ -142,15 +142,6 @@ pub fn refresh_turns(open: &mut [Run], now: Timestamp) {
             run.wait_for(now, Wait::Turn(ahead), None);
         }
     }
-}
-
-/// The queued runs whose work was not done, though nobody and no rule of their job turned it down,
-/// by number. Each is other work, so only its own retry or an `ack` takes it off this list.
-pub fn lost(txn: &mut Transaction<'_>) -> StoreResult<Vec<Run>> {
-    use Reason::{Cancelled, Done, NoCard, OnlyIf, Stopped};
-    let mut runs = txn.tx.unsuccessful_queued_runs(&[Cancelled, Stopped, NoCard, Done])?;
-    runs.retain(|run| (run.outcome, run.reason) != (Outcome::Skipped, Some(OnlyIf)));
-    Ok(runs)
 }
 
 /// The queued run with this number. Any other number is an error.

@@ -1,11 +1,9 @@
 //! The gates at which a queued run waits, where another run would be skipped.
 
-use jiff::{Timestamp, ToSpan};
-
 use super::{Answer, Query, times};
 use crate::model::cause::Wait;
 use crate::model::error::CoreResult;
-use crate::model::job::{Job, Overlap};
+use crate::model::job::Overlap;
 use crate::model::run::Origin;
 use crate::ports::queue::Ahead;
 
@@ -34,14 +32,4 @@ pub fn turn(query: &mut Query<'_, '_>) -> CoreResult<Answer> {
         host: me.shares_store.then_some(&me.host),
     })?;
     Ok(ahead.map_or(Answer::Open, |ahead| Answer::Wait(Wait::Turn(Some(ahead.id)), None)))
-}
-
-/// No later slot would make up for a queued run, so it waits for the next date that is allowed.
-pub fn outside_skip_dates(job: &Job, now: Timestamp) -> Answer {
-    let (zone, today) = (job.zone(), job.zone().date(now));
-    let allowed = today.series(1.day()).find(|date| !job.skip_dates.contains(*date));
-    match allowed.filter(|date| *date != today) {
-        Some(date) => Answer::Wait(Wait::SkipDates(date), Some(zone.first_instant(date.into()))),
-        None => Answer::Open,
-    }
 }

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{Timestamp, ToSpan};
 
-use super::{Answer, Query, queue, skip};
+use super::{Answer, Query, skip};
 use crate::model::cause::{Cause, Wait};
 use crate::model::clock::{self, after, before};
 use crate::model::duration::DAY;
 use crate::model::error::CoreResult;
+use crate::model::job::Job;
 use crate::model::period::Unit;
 use crate::model::run::{Origin, Outcome, Run};
 use crate::model::zone::Zone;
@@ -24,7 +25,7 @@ pub fn calendar(Query { txn, job, run, .. }: &mut Query<'_, '_>) -> CoreResult<A
         return skip(Cause::OtherHost(txn.me().host.clone()));
     }
     if run.origin == Origin::Queue && run.not_before <= txn.now && !run.forced {
-        return Ok(queue::outside_skip_dates(job, txn.now));
+        return Ok(outside_skip_dates(job, txn.now));
     }
     if run.origin == Origin::Queue && run.not_before > txn.now && run.attempt == 1 {
         return Ok(Answer::Wait(
@@ -152,4 +153,14 @@ pub fn quiet_hours(query: &mut Query<'_, '_>) -> CoreResult<Answer> {
         .ends(now, zone)
         .filter(|_| !query.run.forced)
         .map_or(Answer::Open, wait))
+}
+
+/// No later slot would make up for a queued run, so it waits for the next date that is allowed.
+fn outside_skip_dates(job: &Job, now: Timestamp) -> Answer {
+    let (zone, today) = (job.zone(), job.zone().date(now));
+    let allowed = today.series(1.day()).find(|date| !job.skip_dates.contains(*date));
+    match allowed.filter(|date| *date != today) {
+        Some(date) => Answer::Wait(Wait::SkipDates(date), Some(zone.first_instant(date.into()))),
+        None => Answer::Open,
+    }
 }
