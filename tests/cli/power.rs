@@ -38,6 +38,18 @@ fn plan_wakes_the_machine_for_a_job_that_asks() {
 }
 
 #[test]
+fn a_plan_made_in_the_hours_of_sleep_still_wakes_the_machine() {
+    let sandbox =
+        Sandbox::with_jobs("jobs.early = { command = 'true', schedule = '15:00', wake = true }\n");
+    // With a store, the plan goes on from the present, which in this zone is just after noon.
+    sandbox.run("run other -- true").expect(0);
+    let zone = format!("Etc/GMT{:+}", offpeak::os::clock::now().as_second() / 3600 % 24 - 12);
+    let plan = sandbox.json(&format!("plan --timezone {zone} --sleep 09:00-17:00"));
+    let start = plan["runs"][0]["start"].as_str().unwrap();
+    assert!(start.contains("T15:00:00"), "{plan}");
+}
+
+#[test]
 fn a_wrong_value_names_the_right_ones() {
     let sandbox = Sandbox::new();
     sandbox.run("run j --power mains -- true").expect(2).says("--power").says("ac");

@@ -95,6 +95,8 @@ struct Player<'a> {
     input: &'a PlanInput,
     outages: &'a Outages,
     is_online: bool,
+    /// A wakeup has ended a sleep, and the daemon has not yet run.
+    was_woken: bool,
 }
 
 pub fn play(
@@ -125,7 +127,8 @@ pub fn play(
         }
         world.start_daemon();
         world.run_for(Duration::ZERO);
-        let mut player = Player { world, script, input, outages, is_online: true };
+        let mut player =
+            Player { world, script, input, outages, is_online: true, was_woken: false };
         player.take_over_standing(group)?;
         player.advance_to(before(input.span.end, TICK))?;
         let mut tail = SECOND;
@@ -142,19 +145,18 @@ pub fn play(
 impl Player<'_> {
     fn advance_to(&mut self, end: Timestamp) -> Result<()> {
         let (world, zone) = (&self.world, &self.input.zone);
-        let mut was_woken = false;
         while world.now() < end {
             // An outage is entered a tick early, so that a slot at its very start falls within it.
             let next = after(world.now(), TICK);
             let sleep = self.outages.sleep.around_or_after(next, zone);
             let sleeps_until = sleep.filter(|sleep| sleep.contains(next)).map(|sleep| sleep.end);
             if let Some(morning) = sleeps_until
-                && !std::mem::take(&mut was_woken)
+                && !std::mem::take(&mut self.was_woken)
                 && !world.is_kept_awake()
             {
                 let wakeup = world.wakeup().filter(|at| *at < morning);
                 world.sleep_for(between(world.now(), wakeup.unwrap_or(morning)));
-                was_woken = wakeup.is_some();
+                self.was_woken = wakeup.is_some();
                 continue;
             }
             let offline = self.outages.offline.around_or_after(world.now(), zone);
