@@ -207,17 +207,18 @@ fn an_older_schema_is_upgraded_and_a_newer_one_refused_untouched() {
     let mut store = open(&server.url());
     store.write(add_event).unwrap();
     let latest = server.sql("SELECT version FROM offpeak.schema_version");
-    // Back to the first step, which has the runs and events.
-    server.sql(
-        "DO $$ DECLARE later TEXT; BEGIN FOR later IN SELECT tablename FROM pg_tables
-         WHERE schemaname = 'offpeak' AND tablename NOT IN ('schema_version', 'receipts', 'imports',
-             'runs', 'cursors', 'pauses', 'paces', 'events')
+    // Back to the first step, with the event that is stored.
+    server.sql(concat!(
+        "SET ROLE app;
+         CREATE TEMPORARY TABLE kept AS TABLE offpeak.events;
+         DO $$ DECLARE later TEXT; BEGIN FOR later IN SELECT tablename FROM pg_tables
+         WHERE schemaname = 'offpeak' AND tablename NOT IN ('schema_version', 'receipts', 'imports')
          LOOP EXECUTE 'DROP TABLE offpeak.' || later || ' CASCADE'; END LOOP; END $$;
-         DROP INDEX offpeak.runs_with_cards, offpeak.runs_waiting, offpeak.runs_supervised,
-             offpeak.runs_in_line, offpeak.runs_seated;
-         ALTER TABLE offpeak.runs DROP cause, DROP daemon, DROP progress;
-         UPDATE offpeak.schema_version SET version = 1",
-    );
+         SET search_path = offpeak;",
+        include_str!("../../migrations/postgres/0001_runs.sql"),
+        "INSERT INTO events OVERRIDING USER VALUE TABLE kept;
+         UPDATE schema_version SET version = 1",
+    ));
     store.write(add_event).unwrap();
     assert_eq!(server.sql("SELECT version FROM offpeak.schema_version"), latest);
 
