@@ -142,7 +142,13 @@ fn own_files(format: Option<Format>) -> Vec<Candidate> {
 fn named(path: &Path, format: Option<Format>) -> Vec<Candidate> {
     let below = apps::below(path, format);
     let is_workflow = |inner: &Path| has_ending(inner, "yml") || has_ending(inner, "yaml");
+    let is_named_as_schedule = |inner: &Path| {
+        ["cron", "crontab", "timer"].iter().any(|ending| has_ending(inner, ending))
+            || inner.ends_with("crontab")
+            || inner.ends_with("anacrontab")
+    };
     let wanted = |inner: &Path| match below.is_empty() {
+        false if is_named_as_schedule(inner) => Wanted::Always,
         false => Wanted::IfSound,
         true if inner != path && is_workflow(inner) => Wanted::IfScheduled,
         true => Wanted::Always,

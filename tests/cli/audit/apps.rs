@@ -233,3 +233,15 @@ fn a_schedule_that_is_misspelt_or_misplaced_is_reported_and_not_dropped() {
         assert!(!report.to_string().contains(PRIVATE));
     }
 }
+
+#[test]
+fn a_broken_crontab_at_the_top_of_a_project_is_named() {
+    let sandbox = Sandbox::new();
+    let workflow = "on:\n  schedule:\n    - cron: '0 3 * * *'\njobs: {}\n";
+    sandbox.write("project/.github/workflows/nightly.yml", workflow);
+    sandbox.write("project/README.md", "Not a schedule.\n");
+    sandbox.write("project/crontab", "0 4 * * * true\n61 4 * * * true\n");
+    let report = sandbox.run("audit project");
+    let said = format!("{}{}", report.stdout, report.stderr);
+    assert!(said.contains("project/crontab:2") && !said.contains("README"), "{said}");
+}
