@@ -6,7 +6,7 @@ import threading
 import time
 import urllib.request
 
-from big_store import JOBS, RUNS, big_store
+from big_store import JOBS, RUNS, WAITING, big_store
 from harness import Row, median, timed
 
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -36,9 +36,9 @@ def dashboard(binary, env):
 
 
 def rows(binary):
-    size = f"{JOBS:,} jobs and {RUNS:,} past runs"
+    size = f"{JOBS:,} jobs, {RUNS:,} past runs and {WAITING:,} waiting"
     yesterday = time.strftime("%Y-%m-%d", time.gmtime(time.time() - 86_400))
-    with big_store(binary) as (_, env):
+    with big_store(binary, waiting=WAITING) as (_, env):
         firsts = []
         for _ in range(5):
             with dashboard(binary, env) as fetch:
@@ -51,13 +51,15 @@ def rows(binary):
             met=first < 300,
         )
         with dashboard(binary, env) as fetch:
-            whole_day = median([fetch(f"/?date={yesterday}") for _ in range(5)])
+            whole_day = median([fetch(f"/timeline?date={yesterday}") for _ in range(5)])
             yield Row(
                 "Its timeline of a whole day of hourly runs",
                 f"{whole_day:.0f} ms",
                 target="under 300 ms",
                 met=whole_day < 300,
             )
+            failed = median([fetch("/runs?state=failed") for _ in range(5)])
+            yield Row("Its list of the night's failed runs", f"{failed:.0f} ms")
             yield Row("Its `/metrics`", f"{median([fetch('/metrics') for _ in range(5)]):.0f} ms")
 
             def write():
@@ -76,6 +78,6 @@ def rows(binary):
                 done.set()
                 reader.join()
             yield Row(
-                "`run` while that page is fetched without pause",
+                "`run` while the first page is fetched without pause",
                 f"{beside:.1f} ms ({alone:.1f} ms alone)",
             )

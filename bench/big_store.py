@@ -10,6 +10,7 @@ from harness import sandbox
 
 JOBS = 1_000
 RUNS = int(os.environ.get("OFFPEAK_BENCH_RUNS", 1_000_000))
+WAITING = RUNS // 100
 HOUR = 3_600_000_000
 
 # Hourly runs up to now. One job in ten only ever skips, and one in ten only ever fails, so that no
@@ -36,10 +37,20 @@ SELECT printf('job-%04d', job), slot, strftime('%Y-%m-%dT%H:%M:%S', slot / 10000
 FROM shaped
 """
 
+# Queued runs, shared evenly among the jobs.
+QUEUE = """
+WITH RECURSIVE numbers (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < :waiting)
+INSERT INTO runs (job, slot, local_slot, due, attempt, origin, slots, last_slot, not_before, paced, outcome,
+                  detail, notes, host, heard_at, queue_timed)
+SELECT printf('job-%04d', n % :jobs), :now + n, strftime('%Y-%m-%dT%H:%M:%S', :now / 1000000, 'unixepoch'),
+       :now + n, 1, 'queue', 1, :now + n, :now + n, 0, 'pending', '', '[]', 'bench', :now, 0
+FROM numbers
+"""
+
 
 @contextlib.contextmanager
-def big_store(binary, jobs=JOBS, runs=RUNS):
-    """As `sandbox`, with hourly jobs `job-0000` and up in OFFPEAK_CONFIG, and their past runs."""
+def big_store(binary, jobs=JOBS, runs=RUNS, waiting=0):
+    """As `sandbox`, with hourly jobs `job-0000` and up in OFFPEAK_CONFIG, their past runs, and a queue."""
     with sandbox() as (root, env):
         file = root / "offpeak.toml"
         file.write_text(
@@ -58,5 +69,8 @@ def big_store(binary, jobs=JOBS, runs=RUNS):
             store.execute("PRAGMA cache_size = -200000")
             with store:
                 store.execute(FILL, {"runs": runs, "jobs": jobs, "first": first, "hour": HOUR})
+                if waiting:
+                    now = int(time.time()) * 1_000_000
+                    store.execute(QUEUE, {"waiting": waiting, "jobs": jobs, "now": now})
             store.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         yield root, env

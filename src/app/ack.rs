@@ -1,5 +1,6 @@
 //! `offpeak ack`: clears failures, misses and starvation from `status`.
 
+use offpeak_core::model::cause::RunId;
 use offpeak_core::ports::locks::Lock;
 use offpeak_core::report::{Concern, Topic};
 use offpeak_core::run::control;
@@ -25,10 +26,18 @@ pub fn ack(globals: &Globals, chosen: &Selection) -> Result<Acked> {
     {
         jobs::require_known(&reporter.machine, globals, name)?;
     }
-    let is_meant = |concern: &Concern| match &concern.job {
+    clear(&reporter, |concern| match &concern.job {
         Some(job) => names.is_empty() || names.contains(job),
         None => concern.kind == Topic::UnknownCard,
-    };
+    })
+}
+
+/// Clears only what this run gave rise to.
+pub fn ack_run(globals: &Globals, id: RunId) -> Result<Acked> {
+    clear(&Reporter::open(globals)?, |concern| concern.cleared_by == Some(id))
+}
+
+fn clear(reporter: &Reporter, is_meant: impl Fn(&Concern) -> bool) -> Result<Acked> {
     let mut cleared = Vec::new();
     // A job's failure hides its miss, which shows once the failure is cleared.
     for _ in 0..2 {

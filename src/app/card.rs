@@ -3,17 +3,20 @@
 
 use offpeak_core::advice::publishing::{self, NoSlot};
 use offpeak_core::model::card::{CardView, State};
+use offpeak_core::model::error::CoreResult;
 use offpeak_core::model::input::InputError;
 use offpeak_core::model::job::Job;
 use offpeak_core::model::name::{CardId, QuotaRef};
-use offpeak_core::model::{schedule, text};
+use offpeak_core::model::schedule::{self, time_of_day};
+use offpeak_core::model::text;
+use offpeak_core::ports::ledger::CardQuery;
 use offpeak_core::ports::transaction::Transaction;
 use offpeak_core::quota::{
     self, Booked, Change, Changed, Moved, Need, NextCard, Rebooking, Refusal, Request, Story,
     Wanted, When,
 };
 
-use super::moment::{days_from_today, time_of_day};
+use super::moment::days_from_today;
 use super::quota::ledger::change_after_ledger;
 use super::quota::{change_quota, open_to_read, recover_runs};
 use crate::base::failure::{Failure, Kind, Result};
@@ -74,17 +77,36 @@ pub fn add(globals: &Globals, mut request: Request, wanted: Option<Wanted>) -> R
     Ok(Booking { no_slot: no_slot(&jobs, &result), result })
 }
 
-/// Books a waiting card again.
+/// Refuses a card whose story has grown beyond the `seen` lines that the caller acts on.
+pub fn require_unchanged(
+    txn: &mut Transaction<'_>,
+    to: &QuotaRef,
+    id: &CardId,
+    seen: Option<i64>,
+) -> CoreResult<()> {
+    let Some(seen) = seen else { return Ok(()) };
+    match txn.tx.cards(to, CardQuery::Named(id))?.pop().filter(|card| card.moves > seen) {
+        Some(card) => {
+            let message = format!("card {id} has changed meanwhile; its state is {}", card.state);
+            Err(InputError::new(message).into())
+        }
+        None => Ok(()),
+    }
+}
+
+/// Books a waiting card again. For `seen`, see [`require_unchanged`].
 pub fn move_card(
     globals: &Globals,
     to: &QuotaRef,
     id: &CardId,
     rebooking: Rebooking,
+    seen: Option<i64>,
 ) -> Result<Booking<Moved>> {
     let Config { settings, jobs } = config::with_publishers(globals)?;
     let machine = LocalMachine::new(settings)?;
     machine.settings.policy.quotas.get(&to.quota)?;
     let moved = change_after_ledger(&machine, Need::Cards(&to.quota), |txn| {
+        require_unchanged(txn, to, id, seen)?;
         txn.wake_daemon();
         quota::move_card(txn.tx, &txn.policy.quotas, to, id, rebooking)
     })?;
@@ -92,12 +114,14 @@ pub fn move_card(
     Ok(Booking { no_slot: no_slot(&jobs, &result.booked), result })
 }
 
+/// For `seen`, see [`require_unchanged`].
 pub fn change(
     globals: &Globals,
     to: &QuotaRef,
     id: &CardId,
     change: &Change,
     note: Option<&str>,
+    seen: Option<i64>,
 ) -> Result<Changed> {
     let machine = LocalMachine::new(match change {
         Change::Done { .. } => config::settings_or_saved(globals),
@@ -107,6 +131,7 @@ pub fn change(
         recover_runs(&machine)?;
     }
     let work = |txn: &mut Transaction<'_>| {
+        require_unchanged(txn, to, id, seen)?;
         if !matches!(change, Change::Start) {
             txn.wake_daemon();
         }
@@ -139,12 +164,25 @@ pub fn start_next(globals: &Globals, of: &QuotaRef) -> Result<Changed> {
 
 /// With no `states`, the cards in every state.
 pub fn list(globals: &Globals, only: Option<&QuotaRef>, states: &[State]) -> Result<Vec<CardView>> {
-    let mut cards =
-        open_to_read(globals)?.look(|txn| quota::list_cards(txn.tx, &txn.policy.quotas, only))?;
+    list_on(&open_to_read(globals)?, only, states)
+}
+
+/// As [`list`], for a store that is open.
+pub fn list_on(
+    machine: &LocalMachine,
+    only: Option<&QuotaRef>,
+    states: &[State],
+) -> Result<Vec<CardView>> {
+    let mut cards = machine.look(|txn| quota::list_cards(txn.tx, &txn.policy.quotas, only))?;
     cards.retain(|view| states.is_empty() || states.contains(&view.card.state));
     Ok(cards)
 }
 
 pub fn show(globals: &Globals, to: &QuotaRef, id: &CardId) -> Result<Story> {
-    Ok(open_to_read(globals)?.look(|txn| quota::show_card(txn.tx, &txn.policy.quotas, to, id))?)
+    show_on(&open_to_read(globals)?, to, id)
+}
+
+/// As [`show`], for a store that is open.
+pub fn show_on(machine: &LocalMachine, to: &QuotaRef, id: &CardId) -> Result<Story> {
+    Ok(machine.look(|txn| quota::show_card(txn.tx, &txn.policy.quotas, to, id))?)
 }

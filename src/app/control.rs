@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use offpeak_core::fleet::hosts;
-use offpeak_core::model::cause::RunId;
+use offpeak_core::model::cause::{Reason, RunId};
 use offpeak_core::model::clock::after;
 use offpeak_core::model::job::EndRules;
 use offpeak_core::model::name::{HostName, JobName};
@@ -121,8 +121,27 @@ pub fn stop(globals: &Globals, chosen: &Selection) -> Result<Stopped> {
         let each = jobs.iter().map(|job| control::stop(txn, job));
         Ok(each.collect::<Result<Vec<_>, _>>()?.concat())
     })?;
+    finish_stopping(machine, jobs, &stopped)
+}
+
+/// As [`stop`], for one run. `None` if it has ended, or is already being stopped.
+pub fn stop_run(globals: &Globals, run: &Run) -> Result<Option<Stopped>> {
+    let machine = LocalMachine::new(config::settings_or_saved(globals)?)?;
+    let jobs = vec![run.job.clone()];
+    let stopped = machine.change(&locks_of(&jobs), |txn| {
+        let goes_on = |run: &Run| run.is_open() && run.reason != Some(Reason::Stopped);
+        txn.tx.run(run.id)?.filter(goes_on).map(|run| control::stop_run(txn, run)).transpose()
+    })?;
+    stopped.map(|stopped| finish_stopping(machine, jobs, &[stopped])).transpose()
+}
+
+fn finish_stopping(
+    machine: LocalMachine,
+    jobs: Vec<JobName>,
+    stopped: &[(Run, Stopping)],
+) -> Result<Stopped> {
     let mut awaited = Vec::new();
-    for (run, stopping) in &stopped {
+    for (run, stopping) in stopped {
         match stopping {
             Stopping::Signal(supervisor) => {
                 if identity::signal(supervisor, Signal::TERM) {

@@ -14,12 +14,12 @@ use offpeak_core::model::name::{HostName, JobName, PoolName};
 use offpeak_core::model::period::Period;
 use offpeak_core::model::run::{Outcome, Run};
 use offpeak_core::model::zone::Zone;
-use offpeak_core::ports::records::{Event, EventKind, Filter};
+use offpeak_core::ports::records::{Event, EventKind, Filter, Pause};
 use offpeak_core::ports::transaction::Transaction;
-use offpeak_core::report::{FAILURES, JobState};
+use offpeak_core::report::{self, FAILURES, JobState};
 
 /// The most runs read for the whole span: enough for a thousand hourly jobs.
-const MOST_RUNS: u32 = 25_000;
+pub(super) const MOST_RUNS: u32 = 25_000;
 /// If there are more, the lanes of one page are read by themselves, and share this many.
 const MOST_IN_LANES: u32 = 8_000;
 /// The runs read from before the span: a catch-up or a long run reaches into it. A count serves
@@ -57,12 +57,19 @@ pub struct Runs {
 }
 
 impl Runs {
-    fn read(txn: &mut Transaction<'_>, of: Filter, span: Period, most: u32) -> StoreResult<Self> {
+    pub(super) fn read(
+        txn: &mut Transaction<'_>,
+        of: Filter,
+        span: Period,
+        most: u32,
+    ) -> StoreResult<Self> {
         let last = |instant| Some(before(instant, TICK));
         let within = Filter { from: Some(span.start), through: last(span.end), ..of.clone() };
         let mut within = txn.tx.runs(&Filter { latest: Some(most + 1), ..within })?;
         let cut_at = (within.len() > most as usize).then(|| within.remove(0).slot);
         let mut all = txn.tx.open_runs(of.job.as_ref())?;
+        let stretches = Filter { through: last(span.end), only_stretches: true, ..of.clone() };
+        all.extend(txn.tx.runs(&stretches)?);
         if cut_at.is_none() {
             let latest = Some(EARLIER_RUNS.min(most));
             all.extend(txn.tx.runs(&Filter { through: last(span.start), latest, ..of })?);
@@ -98,10 +105,17 @@ pub struct Day<'a> {
     /// Under `None` where the store has one host, whose name may change.
     pub gaps: BTreeMap<Option<HostName>, Vec<Gap>>,
     jobs: &'a [Job],
+    pauses: Vec<Pause>,
     today: Timestamp,
 }
 
 impl<'a> Day<'a> {
+    /// A day in which nothing has happened yet.
+    pub fn to_come(span: Period, now: Timestamp) -> Self {
+        let (runs, gaps) = (Runs { all: Vec::new(), cut_at: None }, BTreeMap::new());
+        Self { span, now, runs, gaps, jobs: &[], pauses: Vec::new(), today: now }
+    }
+
     pub fn read(
         txn: &mut Transaction<'_>,
         jobs: &'a [Job],
@@ -120,6 +134,7 @@ impl<'a> Day<'a> {
             runs: Runs::read(txn, Filter::default(), span, MOST_RUNS)?,
             gaps,
             jobs,
+            pauses: txn.tx.pauses()?,
             today: zone.first_instant(zone.date(now).into()),
         })
     }
@@ -145,7 +160,8 @@ impl<'a> Day<'a> {
         }
         let from = self.span.start.max(self.today);
         for job in self.jobs {
-            if let Some(due) = next_due(job, before(from, TICK)).filter(|due| *due < self.span.end)
+            if let Some(due) =
+                self.next_start(job, before(from, TICK)).filter(|due| *due < self.span.end)
             {
                 keys.entry(&job.name).or_insert((true, due));
             }
@@ -183,8 +199,10 @@ impl<'a> Day<'a> {
             };
             let from = before(owed_from.max(self.span.start), TICK);
             let to_come = job.into_iter().flat_map(|job| {
-                std::iter::successors(next_due(job, from), |due| next_due(job, after(*due, FINEST)))
-                    .take_while(|due| *due < self.span.end)
+                std::iter::successors(self.next_start(job, from), |due| {
+                    self.next_start(job, after(*due, FINEST))
+                })
+                .take_while(|due| *due < self.span.end)
             });
             Ok(Lane {
                 job: (*name).clone(),
@@ -212,30 +230,34 @@ impl<'a> Day<'a> {
 
     /// For each pool, the instants at which the number of seats taken changes, with the new number.
     pub fn loads(&self) -> BTreeMap<&PoolName, Vec<(Timestamp, u32)>> {
-        let mut changes: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let mut seats: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for run in &self.runs.all {
             let Some((pool, start)) = run.pool.as_ref().zip(run.started_at) else { continue };
-            let end = run.ended_at.unwrap_or(self.now).max(after(start, TICK));
-            if touches(Period { start, end }, self.span) {
-                changes.entry(pool).or_default().extend([(start, 1), (end, -1)]);
+            let taken = Period { start, end: run.ended_at.unwrap_or(self.now) };
+            if touches(taken, self.span) {
+                seats.entry(pool).or_default().push(taken);
             }
         }
-        let add_up = |mut changes: Vec<(Timestamp, i32)>| {
-            // At one instant a seat is given back before it is taken again.
-            changes.sort_unstable();
-            let mut taken = 0_u32;
-            let step = |(at, change)| {
-                taken = taken.saturating_add_signed(change);
-                (at, taken)
-            };
-            changes.into_iter().map(step).collect()
-        };
-        changes.into_iter().map(|(pool, changes)| (pool, add_up(changes))).collect()
+        seats.into_iter().map(|(pool, periods)| (pool, at_once(periods))).collect()
+    }
+
+    fn next_start(&self, job: &Job, instant: Timestamp) -> Option<Timestamp> {
+        report::next_start(job, &self.pauses, instant)
     }
 }
 
-fn next_due(job: &Job, instant: Timestamp) -> Option<Timestamp> {
-    job.timings.iter().filter_map(|timing| Some(timing.first_due_after(instant)?.due)).min()
+/// The instants at which the number of `periods` at once changes, with the new number.
+pub fn at_once(periods: Vec<Period>) -> Vec<(Timestamp, u32)> {
+    let edges = |it: Period| [(it.start, 1), (it.end.max(after(it.start, TICK)), -1)];
+    let mut changes = Vec::from_iter(periods.into_iter().flat_map(edges));
+    // At one instant a seat is given back before it is taken again.
+    changes.sort_unstable();
+    let mut taken = 0_u32;
+    let step = |(at, change)| {
+        taken = taken.saturating_add_signed(change);
+        (at, taken)
+    };
+    changes.into_iter().map(step).collect()
 }
 
 fn gaps(events: &[Event], by_host: bool, now: Timestamp) -> BTreeMap<Option<HostName>, Vec<Gap>> {

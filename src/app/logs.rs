@@ -17,8 +17,8 @@ use crate::app::jobs;
 use crate::app::moment::Moment;
 use crate::base::failure::{Failure, Kind, Result};
 use crate::config::globals::Globals;
-use crate::runtime::logs;
 use crate::runtime::machine::LocalMachine;
+use crate::runtime::{log_names, logs};
 
 /// How often a followed log is read.
 const TICK: Duration = Duration::from_millis(200);
@@ -101,6 +101,11 @@ pub fn read<'a>(machine: &LocalMachine, run: &'a Run) -> Result<LogPart<'a>> {
         }
     };
     Ok(LogPart { run, path: reader.path().map(Into::into), bytes })
+}
+
+/// Whether the run printed something here, and its file is gone.
+pub fn was_deleted(machine: &LocalMachine, run: &Run) -> bool {
+    log_names::owned_file(machine.state_dir(), run).is_some_and(|file| !file.exists())
 }
 
 /// Receives a log that is being followed.

@@ -4,11 +4,12 @@ use std::convert::Infallible;
 use std::ops::Range;
 use std::str::FromStr;
 
-use jiff::civil::{Date, Time};
+use jiff::civil::Date;
 use jiff::{Timestamp, ToSpan};
 use offpeak_core::model::clock::{after, before};
 use offpeak_core::model::duration::{MINUTE, SECOND};
 use offpeak_core::model::input::InputError;
+use offpeak_core::model::schedule::time_of_day;
 use offpeak_core::model::zone::Zone;
 use offpeak_core::model::{duration, schedule, text};
 
@@ -19,27 +20,29 @@ pub fn days_from_today(word: &str) -> Option<i8> {
     days.find(|(_, name)| word.eq_ignore_ascii_case(name)).map(|(days, _)| days)
 }
 
-/// `15:00`, or `3pm` as providers put it.
-pub fn time_of_day(typed: &str) -> Option<Time> {
-    let on_12_hours = |form| Time::strptime(form, typed.replace(' ', "")).ok();
-    schedule::parse_time(typed)
-        .ok()
-        .or_else(|| ["%I%p", "%I:%M%p"].into_iter().find_map(on_12_hours))
-}
-
 /// An instant, a date, a time of day, `now`, `yesterday 06:30` and the like, or a duration from now.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Moment(String);
+
+impl From<&str> for Moment {
+    fn from(typed: &str) -> Self {
+        Self(typed.into())
+    }
+}
 
 impl FromStr for Moment {
     type Err = Infallible;
 
     fn from_str(typed: &str) -> Result<Self, Infallible> {
-        Ok(Self(typed.into()))
+        Ok(typed.into())
     }
 }
 
 impl Moment {
+    pub fn as_typed(&self) -> &str {
+        &self.0
+    }
+
     /// `2h` is two hours ago, and `06:30` the last time that the clock showed it.
     pub fn in_the_past(&self, zone: &Zone) -> Result<Timestamp, InputError> {
         self.resolve(zone, clock::now(), true)
@@ -117,6 +120,9 @@ mod tests {
             ("yesterday", true, "01-31T00:00"),
             ("Yesterday 06:30", true, "01-31T06:30"),
             ("tomorrow 3pm", false, "02-02T15:00"),
+            ("tomorrow 午後３時", false, "02-02T15:00"),
+            ("9:30 a.m.", true, "02-01T09:30"),
+            ("noon", false, "02-01T12:00"),
             ("now", true, "02-01T10:00"),
             ("2027/2/3", false, "02-03T00:00"),
         ] {

@@ -2,9 +2,10 @@
 
 use offpeak_core::model::input::InputError;
 use offpeak_core::model::reset::Reset;
+use offpeak_core::model::schedule::time_of_day;
 use offpeak_core::quota::{Until, When};
 
-use crate::app::moment::{days_from_today, time_of_day};
+use crate::app::moment::days_from_today;
 use crate::base::ledger_file::parse_when;
 
 fn named_day(typed: &str) -> Option<When> {

@@ -47,7 +47,10 @@ enum Action {
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     let change = |Named { quota, id }, change, note: Option<String>| {
-        show(&(&change, card::change(globals, &quota, &id, &change, note.as_deref())?), globals)
+        show(
+            &(&change, card::change(globals, &quota, &id, &change, note.as_deref(), None)?),
+            globals,
+        )
     };
     match args.action {
         Action::Add(Add {
@@ -66,7 +69,8 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
             show(&booking, globals)
         }
         Action::Move(Move { card: Named { quota, id }, date, pin, first }) => {
-            let moved = card::move_card(globals, &quota, &id, Rebooking { date, pin, first })?;
+            let moved =
+                card::move_card(globals, &quota, &id, Rebooking { date, pin, first }, None)?;
             view::card::warnings(&moved.result.booked, &moved.no_slot)
                 .iter()
                 .for_each(output::warn);

@@ -15,8 +15,9 @@ use crate::config::globals::Globals;
 
 /// Skip the runs of some jobs, or of all, until they are resumed
 ///
-/// Each slot in the pause is recorded as skipped, and is not caught up. A run that has already
-/// started goes on; `offpeak stop` ends it.
+/// Each slot in the pause is recorded as skipped, and is not caught up. Queued runs, and
+/// followers whose chain began before the pause, wait for its end. A run that has already started
+/// goes on; `offpeak stop` ends it.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

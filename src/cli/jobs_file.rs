@@ -86,7 +86,7 @@ pub fn schema(_: Schema, _: &Globals) -> Result<Status> {
 
 /// Show what the daemon would do, and what sleep or a lost network would cost
 ///
-/// The jobs file is played on a virtual clock by the daemon's own rules, from an empty ledger.
+/// The jobs file is played on a virtual clock by the daemon's own rules, from what the store holds.
 /// Every command is taken to succeed after its `takes`. Nothing is run or recorded.
 #[derive(clap::Args)]
 #[command(after_help = "\

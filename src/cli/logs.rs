@@ -77,6 +77,9 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
         unsent: Vec::new(),
         transcript: None,
     };
+    if let Some(run) = first.as_ref().filter(|run| logs::was_deleted(&machine, run)) {
+        output::warn(format_args!("the log of run {} has been deleted", run.id));
+    }
     match &first {
         Some(run) if args.follow => logs::follow_run(&machine, run, args.lines, &mut printer)?,
         Some(run) => printer.print(logs::read(&machine, run)?, args.lines)?,

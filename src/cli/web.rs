@@ -7,16 +7,18 @@ use offpeak_core::model::text;
 use crate::base::failure::{Failure, Result, SUCCESS, Status};
 use crate::base::output;
 use crate::config::globals::Globals;
-use crate::web::{self, Guard, Source, Token};
+use crate::web::{self, Actor, Guard, Source, Token};
 
-/// Serve a read-only dashboard, and Prometheus metrics
+/// Serve a dashboard, and Prometheus metrics
 ///
 /// The first line on stdout is the address to open. It holds a random token, without which every
-/// request is refused. A script may send it as `?token=` or as `Authorization: Bearer`.
+/// request is refused. A script may send it as `?token=` or as `Authorization: Bearer`. It
+/// only reads, unless you give --allow-actions.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   offpeak web
+  offpeak web --allow-actions
   offpeak web --listen 127.0.0.1:0
   offpeak web --token-file ~/.config/offpeak/web-token")]
 pub struct Args {
@@ -31,6 +33,10 @@ pub struct Args {
     /// Also answer to this host name, such as a reverse proxy's
     #[arg(long, value_name = "NAME")]
     allow_host: Vec<String>,
+
+    /// Add buttons to retry, run, stop, pause and ack, and to settle or move a card
+    #[arg(long)]
+    allow_actions: bool,
 }
 
 /// No name but `localhost` is looked up, and a bare port stays on this machine.
@@ -62,8 +68,9 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
         false => output::line(url)?,
     }
     if !bound.ip().is_loopback() {
+        let power = if args.allow_actions { ", which can start and stop jobs," } else { "" };
         output::warn(format_args!(
-            "{} is not a loopback address: the token and the logs cross the network \
+            "{} is not a loopback address: the token{power} and the logs cross the network \
              unencrypted; an SSH tunnel or a TLS proxy is safer",
             bound.ip()
         ));
@@ -71,6 +78,6 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status> {
     if output::is_watched() {
         output::say("open that address in a browser; Ctrl-C stops the dashboard");
     }
-    web::serve(listener, guard, source)?;
+    web::serve(listener, guard, source, args.allow_actions.then(|| Actor::new(globals)))?;
     Ok(SUCCESS)
 }

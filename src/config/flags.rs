@@ -8,7 +8,8 @@ use offpeak_core::model::policy::Policy;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::job_keys::{Draft, KEYS};
+use super::job_keys::KEYS;
+use super::job_values::Draft;
 use super::reader::Reader;
 use super::value::Node;
 use crate::base::failure::{Failure, Result};

@@ -11,7 +11,8 @@ use offpeak_core::model::zone::Zone;
 use toml::de::{DeTable, DeValue};
 
 use super::chains::{self, Place};
-use super::job_keys::{Draft, KEYS};
+use super::job_keys::KEYS;
+use super::job_values::Draft;
 use super::problem::Problem;
 use super::reader::Reader;
 use super::value::{self, Name, Node};

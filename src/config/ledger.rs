@@ -7,7 +7,7 @@ use offpeak_core::model::live_ledger::LiveLedger;
 use offpeak_core::model::name::QuotaRef;
 use toml::de::DeTable;
 
-use super::job_keys::known_quota;
+use super::job_values::known_quota;
 use super::key::{self, Key, shape};
 use super::problem::Problem;
 use super::reader::Reader;

@@ -80,6 +80,13 @@ pub fn review_bytes(
     Ok((Config { settings, jobs }, merged(warnings)))
 }
 
+/// A line for each directory, file or program that these jobs name and this machine lacks.
+pub fn missing_paths<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> Vec<String> {
+    let mut paths = Paths::default();
+    jobs.into_iter().for_each(|job| paths.check(job));
+    merged(paths.warnings()).iter().map(|it| format!("{}; {}", it.message, it.hint)).collect()
+}
+
 /// One warning in place of those that say the same of several jobs.
 fn merged(warnings: Vec<Warning>) -> Vec<Warning> {
     let mut groups: Vec<(Warning, Vec<JobName>)> = Vec::new();

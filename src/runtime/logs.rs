@@ -5,7 +5,6 @@
 //! run with that number writes `ID.TAG.log`. Release 0.1.0 recorded no owners.
 
 mod pruning;
-mod tail;
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -17,10 +16,11 @@ use offpeak_core::model::run::Run;
 use offpeak_core::ports::transaction::Machine;
 
 pub use self::pruning::prune;
-pub use self::tail::{Tail, tail};
 use crate::base::files;
 pub use crate::runtime::log_names::tag;
 use crate::runtime::log_names::{names, owned_file};
+use crate::runtime::log_tail;
+pub use crate::runtime::log_tail::Tail;
 use crate::runtime::machine::LocalMachine;
 
 /// The name to give to `Log::new`, which writes to `ID.log` instead whenever that is free.
@@ -36,6 +36,11 @@ pub fn path(state_dir: &Path, run: &Run) -> PathBuf {
 /// The run's log, if it has printed anything on this machine.
 pub fn find(machine: &LocalMachine, run: &Run) -> Option<PathBuf> {
     file_of(machine, run).filter(|file| file.metadata().is_ok_and(|it| it.len() > 0))
+}
+
+/// The last `most` lines that the run printed on this machine.
+pub fn tail(machine: &LocalMachine, run: &Run, most: usize) -> Option<Tail> {
+    log_tail::read(find(machine, run).as_deref(), run, most)
 }
 
 fn file_of(machine: &LocalMachine, run: &Run) -> Option<PathBuf> {

@@ -34,7 +34,7 @@ use crate::os::presence::Presence;
 use crate::os::{clock, host, identity};
 use crate::runtime::requests::Request;
 use crate::runtime::stores;
-use crate::runtime::{agent, log_names, outbox};
+use crate::runtime::{agent, log_names, log_tail, outbox};
 
 /// The key of the lock that a daemon holds.
 pub const DAEMON_KEY: i64 = 0;
@@ -245,6 +245,10 @@ impl Machine for LocalMachine {
 
     fn logged_stream(&self, run: &Run) -> Option<StreamReport> {
         agent::stream_in_log(run.agent.as_ref()?, &log_names::owned_file(self.state_dir(), run)?)
+    }
+
+    fn has_output(&self, run: &Run) -> bool {
+        log_tail::read(log_names::owned_file(self.state_dir(), run).as_deref(), run, 1).is_some()
     }
 
     fn queued_job(&self, request: &RequestId, written: Option<&Job>) -> CoreResult<Option<Job>> {

@@ -5,7 +5,6 @@ use std::io::{self, Write};
 
 use offpeak_core::model::amount::Usd;
 use offpeak_core::model::name::JobName;
-use offpeak_core::model::result::Summary;
 use offpeak_core::model::run::Outcome;
 use offpeak_core::report::outline::{Line, Mark};
 use offpeak_core::report::{Digest, LeftOut, Level, Problem, Topic};
@@ -13,13 +12,15 @@ use serde::Serialize;
 
 use crate::base::output::prose::{self, wrapped};
 use crate::base::output::style;
-use crate::base::output::table::clip;
+use crate::base::output::table::{clip, width};
 use crate::view::View;
 use crate::view::card::CardJson;
 use crate::view::run::{self, RunView};
 
 /// The height of the screen when there is no terminal to ask.
 const ROWS: usize = 40;
+/// A screen with fewer rows has no blank lines between the sections.
+const SPACIOUS_ROWS: usize = 32;
 
 pub struct DigestScreen<'a> {
     pub digest: &'a Digest,
@@ -34,16 +35,20 @@ impl<'a> DigestScreen<'a> {
     }
 
     fn render(&self, line: &Line<'_>) -> String {
+        let gap = if self.size.is_some_and(|(_, rows)| rows < SPACIOUS_ROWS) { "" } else { "\n" };
         match (line, self.size) {
-            (Line::Title(title), _) => format!("\n{}\n", style::heading(title)),
-            (Line::Entry(Mark::Plain, text), Some((columns, _))) => {
+            (Line::Title(title), _) => format!("{gap}{}\n", style::heading(title)),
+            (Line::Folded(title, names), _) => {
+                format!("{gap}{}", wrapped(names, &format!("{} ", style::heading(title)), "  "))
+            }
+            (Line::Entry(Mark::Done, text), Some((columns, _))) => {
                 format!("- {}\n", clip(text, columns.saturating_sub(2)))
             }
             (Line::Entry(mark, text), _) => {
                 let mark = match mark {
                     Mark::Error => style::bad(mark.as_str()),
                     Mark::Warning => style::caution(mark.as_str()),
-                    Mark::Plain => mark.as_str().into(),
+                    Mark::Plain | Mark::Done => mark.as_str().into(),
                 };
                 wrapped(text, &format!("{mark} "), "  ")
             }
@@ -51,6 +56,11 @@ impl<'a> DigestScreen<'a> {
             (Line::Rest(rest), _) => wrapped(rest, "  ", "  "),
         }
     }
+}
+
+/// The rows that `text` takes on a screen that wraps what is wider than `columns`.
+fn height(text: &str, columns: usize) -> usize {
+    text.lines().map(|line| width(line).div_ceil(columns).max(1)).sum()
 }
 
 #[derive(Serialize)]
@@ -117,19 +127,21 @@ impl View for DigestScreen<'_> {
     }
 
     fn text(&self, out: &mut dyn Write) -> io::Result<()> {
-        let outline = self.digest.outline(self.size.map_or(Summary::MOST_CHARACTERS, |it| it.0));
+        // A column takes at most four bytes.
+        let outline = self.digest.outline(self.size.map_or(usize::MAX, |(columns, _)| 4 * columns));
         let headline = wrapped(&outline.headline, "", "  ");
         let lines = match self.size {
             // One row is for the note on what was left out, and one for the shell's prompt.
-            Some((_, rows)) => outline
-                .lines_within(rows.saturating_sub(headline.lines().count() + 2), |line| {
-                    self.render(line).lines().count()
-                }),
+            Some((columns, rows)) => {
+                let room = rows.saturating_sub(height(&headline, columns) + 2);
+                outline.lines_within(room, |line| height(&self.render(line), columns))
+            }
             None => outline.lines(),
         };
         out.write_all(headline.as_bytes())?;
         lines.iter().try_for_each(|line| out.write_all(self.render(line).as_bytes()))?;
-        if self.size.is_some() && lines.iter().any(|line| matches!(line, Line::Rest(_))) {
+        let leaves_out = |line: &Line<'_>| matches!(line, Line::Rest(_) | Line::Folded(..));
+        if self.size.is_some() && lines.iter().any(leaves_out) {
             writeln!(out, "{}", style::faint("`offpeak digest --all` shows the rest"))?;
         }
         Ok(())

@@ -40,7 +40,7 @@ pub(super) fn start_text(start: Timestamp, zone: &Zone) -> String {
 pub(super) fn trigger_text(job: &Job, zone: &Zone) -> String {
     match job.timings.is_empty() {
         _ if !job.after.is_empty() => format!("after {}", job.after),
-        true => "only by `offpeak run`".into(),
+        true => "only by `run` or `queue add`".into(),
         false if job.zone() != zone => format!("{} ({})", schedules(job).join("; "), job.zone()),
         false => schedules(job).join("; "),
     }

@@ -13,7 +13,7 @@ use offpeak_core::run::admission::Next;
 use serde::Serialize;
 
 use super::run::{self, RunView};
-use crate::app::queue::{Added, Cancelled, Listed, Waited, in_full};
+use crate::app::queue::{self, Added, Cancelled, Listed, Waited, in_full};
 use crate::base::output::style;
 use crate::base::output::table::{Table, clip};
 use crate::view::View;
@@ -103,7 +103,7 @@ impl View for Listed {
         let mut table = Table::new(&headings);
         for run in &self.runs {
             let state = if run.outcome == Outcome::Running { "running" } else { "waiting" };
-            let excerpt = self.excerpt(run).unwrap_or_default();
+            let excerpt = queue::excerpt(&self.machine, run).unwrap_or_default();
             let excerpt = Vec::from_iter(excerpt.split_whitespace()).join(" ");
             let cells = [
                 Some(run.id.to_string()),

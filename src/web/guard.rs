@@ -39,6 +39,11 @@ impl Token {
     pub fn kept_in(path: &Path) -> Result<Self> {
         let shown = path.display();
         let fresh = Self::random()?;
+        if let Some(folder) = path.parent() {
+            files::create_private_dir(folder).map_err(|error| {
+                Failure::cannot(format_args!("make the folder {}", folder.display()), error)
+            })?;
+        }
         let made = files::private().write(true).create_new(true).open(path);
         match made.and_then(|mut file| writeln!(file, "{}", fresh.0)) {
             Ok(()) => return Ok(fresh),
@@ -116,9 +121,23 @@ impl Guard {
                          To add one, start `offpeak web` with --allow-host NAME.\n";
             return Some(Reply::text(StatusCode::FORBIDDEN, words));
         }
-        let words =
-            "The token is missing or wrong.\nOpen the address that `offpeak web` printed.\n";
+        let words = "The token is missing or wrong.\n\
+                     Open the address that `offpeak web` printed.\n\
+                     The token changes at each start, unless --token-file FILE keeps it.\n";
         (!self.has_token(request)).then(|| Reply::text(StatusCode::UNAUTHORIZED, words))
+    }
+
+    /// A browser names the page that sends a POST, and that page cannot change the name. The port
+    /// counts, since another port of this host is another server.
+    pub(super) fn refusal_to_act(request: &Parts) -> Option<Reply> {
+        let value = |name| request.headers.get(name)?.to_str().ok();
+        let origin = value(header::ORIGIN)
+            .and_then(|origin| origin.strip_prefix("http://").or(origin.strip_prefix("https://")));
+        let is_own =
+            origin.zip(value(header::HOST)).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b));
+        let words = "Nothing was changed: only the dashboard's own pages may act.\n\
+                     The request's Origin must match its Host, which a proxy has to pass on.\n";
+        (!is_own).then(|| Reply::text(StatusCode::FORBIDDEN, words))
     }
 
     /// A page elsewhere can point a name of its own at this address, but cannot hide that name.

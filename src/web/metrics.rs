@@ -1,17 +1,21 @@
-//! The overview in Prometheus's text format. Alerts rely on these names.
+//! The overview and the digest in Prometheus's text format. Alerts rely on these names.
 //!
 //! All are gauges: history is pruned, so a count of runs would be no counter. A job's label is
 //! `job_name`, because Prometheus puts its own `job` on everything that it scrapes.
 
-use std::collections::HashMap;
 use std::fmt::Write;
 
 use jiff::Timestamp;
+use offpeak_core::model::agent_run::Window;
+use offpeak_core::model::amount::Usd;
 use offpeak_core::model::run::Outcome;
 use offpeak_core::quota::Outlook;
-use offpeak_core::report::{JobState, Keeper, Level, Overview, PoolState};
+use offpeak_core::report::{
+    AgentStatus, Digest, JobState, Keeper, Level, Overview, PoolState, SlotState,
+};
 
 use super::reply::Reply;
+use crate::app::digest;
 use crate::app::reporter::Reporter;
 use crate::base::failure::Result;
 
@@ -58,7 +62,7 @@ fn seconds(instant: Timestamp) -> f64 {
 }
 
 pub fn reply(reporter: &Reporter) -> Result<Reply> {
-    let overview = reporter.overview()?;
+    let (overview, digest) = digest::with_overview(reporter)?;
     let mut out = Gauges::default();
     let version = vec![("version", env!("CARGO_PKG_VERSION"))];
     out.add("build_info", "The version of offpeak.", [(version, flag(true))]);
@@ -74,6 +78,8 @@ pub fn reply(reporter: &Reporter) -> Result<Reply> {
     jobs(&mut out, &overview);
     pools(&mut out, &overview.pools);
     quotas(&mut out, &overview.quotas);
+    agents(&mut out, &overview.agents);
+    last_day(&mut out, &digest);
     out.add(
         "host_last_heard_timestamp_seconds",
         "When a host that shares the store was last heard from.",
@@ -87,16 +93,16 @@ pub fn reply(reporter: &Reporter) -> Result<Reply> {
 
 fn jobs(out: &mut Gauges, overview: &Overview) {
     let jobs = || overview.jobs.iter().filter(|job| job.source != Keeper::Retired);
-    let mut open = HashMap::new();
-    for run in overview.open.iter().map(|open| &open.run) {
-        *open.entry((&run.job, run.outcome == Outcome::Running)).or_insert(0.0) += 1.0;
-    }
-    let open = |job: &JobState, runs| Some(open.get(&(&job.name, runs)).copied().unwrap_or(0.0));
+    let open = overview.open_by_job();
+    let open = |job: &JobState, outcome| {
+        let runs = open.get(&job.name).into_iter().flatten();
+        Some(runs.filter(|run| run.outcome == outcome).count() as f64)
+    };
     let mut add = |name, help, value: &dyn Fn(&JobState) -> Option<f64>| {
         out.add(name, help, jobs().map(|job| (vec![("job_name", job.name.as_str())], value(job))));
     };
-    add("job_running", "Runs in progress.", &|job| open(job, true));
-    add("job_waiting", "Runs that wait at a gate.", &|job| open(job, false));
+    add("job_running", "Runs in progress.", &|job| open(job, Outcome::Running));
+    add("job_waiting", "Runs that wait at a gate.", &|job| open(job, Outcome::Pending));
     add("job_paused", "Whether the job is paused.", &|job| flag(job.is_paused));
     add("job_failing", "Whether it has failed since it last succeeded.", &|job| {
         flag(job.failure.is_some())
@@ -150,4 +156,37 @@ fn quotas(out: &mut Gauges, quotas: &[Outlook]) {
     add("quota_held", "Whether the quota is on hold.", |it| flag(it.held_until.is_some()));
     add("cards_waiting", "Draft and queued cards.", |it| Some(it.waiting as f64));
     add("cards_unknown", "Cards that may have been posted.", |it| Some(it.unknown.len() as f64));
+    add("cards_expired", "Cards that expired within a week.", |it| Some(it.expired.len() as f64));
+}
+
+fn agents(out: &mut Gauges, agents: &[AgentStatus]) {
+    let names = Vec::from_iter(agents.iter().map(|agent| agent.name.to_string()));
+    let agents = || names.iter().map(String::as_str).zip(agents);
+    let held = agents().map(|(name, agent)| (vec![("agent", name)], flag(agent.wait.is_some())));
+    out.add("agent_held", "Whether the agent's runs wait for its allowance.", held);
+    let mut add = |name, help, value: fn(&Window) -> f64| {
+        let samples = agents().flat_map(|(name, agent)| {
+            let windows = agent.windows.iter();
+            windows.map(move |it| {
+                (vec![("agent", name), ("window", it.name.as_str())], Some(value(it)))
+            })
+        });
+        out.add(name, help, samples);
+    };
+    add("agent_used_ratio", "The share of an allowance that is used.", |it| {
+        it.used.percent() / 100.0
+    });
+    add("agent_reset_timestamp_seconds", "When that allowance resets.", |it| seconds(it.resets_at));
+}
+
+fn last_day(out: &mut Gauges, digest: &Digest) {
+    let slots = SlotState::ALL.iter().map(|state| {
+        (
+            vec![("state", state.as_str())],
+            Some(digest.states.get(state).copied().unwrap_or(0) as f64),
+        )
+    });
+    out.add("digest_slots", "Slots of the last 24 hours, by their last attempt.", slots);
+    let cost = Some(digest.cost.map_or(0.0, Usd::dollars));
+    out.add("digest_cost_usd", "What the runs of the last 24 hours cost.", [(vec![], cost)]);
 }

@@ -13,15 +13,21 @@ pub struct Reply {
     status: StatusCode,
     kind: &'static str,
     body: Body,
+    allowed: Option<&'static str>,
 }
 
 impl Reply {
     pub fn new(kind: &'static str, body: impl Into<Body>) -> Self {
-        Self { status: StatusCode::OK, kind, body: body.into() }
+        Self { status: StatusCode::OK, kind, body: body.into(), allowed: None }
     }
 
     pub fn text(status: StatusCode, body: impl Into<Body>) -> Self {
         Self { status, ..Self::new("text/plain; charset=utf-8", body) }
+    }
+
+    /// Refuses a request whose method is not one of the `allowed`.
+    pub fn wrong_method(allowed: &'static str, words: &'static str) -> Self {
+        Self { allowed: Some(allowed), ..Self::text(StatusCode::METHOD_NOT_ALLOWED, words) }
     }
 
     pub fn page(status: StatusCode, page: Markup) -> Self {
@@ -41,8 +47,7 @@ impl IntoResponse for Reply {
         ];
         let advice = match self.status {
             StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
-            StatusCode::METHOD_NOT_ALLOWED => Some([(header::ALLOW, "GET, HEAD")]),
-            _ => None,
+            _ => self.allowed.map(|methods| [(header::ALLOW, methods)]),
         };
         (self.status, always, advice, self.body).into_response()
     }

@@ -1,25 +1,35 @@
 //! The dashboard's addresses, read and written in one place.
 
+mod lists;
+
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::num::NonZeroU16;
+use std::str::FromStr;
 
 use axum::http::Uri;
 use jiff::civil::{Date, Time};
 use jiff::{Timestamp, ToSpan};
 use offpeak_core::model::cause::RunId;
 use offpeak_core::model::input::InputError;
-use offpeak_core::model::name::JobName;
+use offpeak_core::model::name::{CardId, JobName, QuotaRef};
 use offpeak_core::model::period::Period;
 use offpeak_core::model::schedule::parse_date;
 use offpeak_core::model::text;
 use offpeak_core::model::zone::Zone;
 use unicode_normalization::UnicodeNormalization;
 
+pub use self::lists::{CardQuery, Part, RunQuery, Since, Times};
 use super::guard::Token;
+use crate::app::run_list::{Shown, Wanted};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Route {
+    /// The whole digest, or one page of one part.
+    Digest(Since, Option<(Part, u16)>),
     Timeline(When, Listing),
+    Runs(RunQuery),
+    Queue(Listing),
     Jobs(Listing),
     /// The name goes in the query, where `..` and `/` mean nothing.
     Job {
@@ -28,9 +38,31 @@ pub enum Route {
         page: u16,
     },
     Run(RunId),
+    /// A run's page, with another part of its log.
+    RunLog(RunId, LogView),
     Log(RunId),
     Quotas(Option<Date>, Listing),
+    Cards(CardQuery),
+    Card(QuotaRef, CardId),
+    /// The last date, and the page of jobs.
+    Cost(Option<Date>, u16),
     Metrics,
+}
+
+/// The keys of an address. One with no value is left out.
+type Fields = Vec<(&'static str, Option<String>)>;
+
+/// The keys of an address that have a value.
+struct Query<'a>(HashMap<Cow<'a, str>, Cow<'a, str>>);
+
+impl Query<'_> {
+    fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(|value| &**value)
+    }
+
+    fn parsed<T: FromStr<Err = InputError>>(&self, key: &str) -> Result<Option<T>, InputError> {
+        self.get(key).map(str::parse).transpose()
+    }
 }
 
 /// The 24 hours that a timeline shows.
@@ -61,6 +93,18 @@ impl When {
     }
 }
 
+/// Which part of a log to show. The default is its end.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LogView {
+    pub search: String,
+    /// Of the lines that the search finds, counted from 0.
+    pub page: u16,
+    /// Shows the lines around this one, counted from 1.
+    pub line: Option<usize>,
+    /// An agent's events, in place of its transcript.
+    pub is_raw: bool,
+}
+
 /// Which part of a long list to show.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Listing {
@@ -70,11 +114,11 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// Tests a name, whatever its case or width.
+    /// Tests whether a name has every word, whatever its case or width.
     pub fn matcher(&self) -> impl Fn(&str) -> bool {
         let plain = |text: &str| text.nfkc().flat_map(char::to_lowercase).collect::<String>();
-        let sought = plain(self.search.trim());
-        move |name| sought.is_empty() || plain(name).contains(&sought)
+        let words = Vec::from_iter(plain(&self.search).split_whitespace().map(String::from));
+        move |name| words.iter().all(|word| plain(name).contains(word))
     }
 
     pub fn at(&self, page: u16) -> Self {
@@ -87,27 +131,55 @@ impl Route {
         Self::Job { name: name.clone(), only_trouble: false, page: 0 }
     }
 
+    pub fn runs(times: Times, shown: Shown, job: Option<&JobName>) -> Self {
+        let wanted = Wanted { shown, job: job.cloned(), except_queued: false };
+        Self::Runs(RunQuery { times, wanted, page: 0 })
+    }
+
     /// `None` if there is no such page.
     pub fn parse(uri: &Uri) -> Result<Option<Self>, InputError> {
         let query = form_urlencoded::parse(uri.query().unwrap_or("").as_bytes());
-        let query: HashMap<_, _> = query.filter(|(_, value)| !value.is_empty()).collect();
-        let get = |key: &str| query.get(key).map(|value| &**value);
+        let query = Query(query.filter(|(_, value)| !value.is_empty()).collect());
+        let get = |key: &str| query.get(key);
         let date = get("date").map(date).transpose()?;
         let page = get("page").map_or(Ok(0), page)?;
         let listing = Listing { search: get("q").unwrap_or("").into(), page };
         Ok(match uri.path().split('/').skip(1).collect::<Vec<_>>()[..] {
-            [""] => {
+            // Release 0.1.0 had the timeline here.
+            [""] if ["date", "view", "q", "page"].into_iter().all(|key| get(key).is_none()) => {
+                Some(Self::Digest(Since::parse(&query), None))
+            }
+            ["digest"] => {
+                Some(Self::Digest(Since::parse(&query), query.parsed("part")?.map(|it| (it, page))))
+            }
+            ["" | "timeline"] => {
                 Some(Self::Timeline(When { date, night: get("view") == Some("night") }, listing))
             }
+            ["queue"] => Some(Self::Queue(listing)),
             ["jobs"] => Some(Self::Jobs(listing)),
             ["job"] => Some(Self::Job {
                 name: get("name").unwrap_or("").parse()?,
                 only_trouble: get("only") == Some("trouble"),
                 page,
             }),
-            ["runs", id] => id.parse().ok().map(Self::Run),
+            ["runs"] => Some(Self::Runs(RunQuery::parse(&query, page)?)),
+            ["runs", id] => {
+                let (line, is_raw) =
+                    (get("line").map(line).transpose()?, get("view") == Some("raw"));
+                let view = LogView { search: listing.search, page, line, is_raw };
+                id.parse().ok().map(|id| match view == LogView::default() {
+                    true => Self::Run(id),
+                    false => Self::RunLog(id, view),
+                })
+            }
             ["runs", id, "log"] => id.parse().ok().map(Self::Log),
             ["quotas"] => Some(Self::Quotas(date, listing)),
+            ["cards"] => Some(Self::Cards(CardQuery::parse(&query, page)?)),
+            ["card"] => Some(Self::Card(
+                get("quota").unwrap_or("").parse()?,
+                get("id").unwrap_or("").parse()?,
+            )),
+            ["cost"] => Some(Self::Cost(date, page)),
             ["metrics"] => Some(Self::Metrics),
             _ => None,
         })
@@ -115,12 +187,19 @@ impl Route {
 
     pub fn path(&self) -> String {
         match self {
-            Self::Timeline(..) => "/".into(),
+            Self::Digest(_, None) => "/".into(),
+            Self::Digest(..) => "/digest".into(),
+            Self::Timeline(..) => "/timeline".into(),
+            Self::Runs(_) => "/runs".into(),
+            Self::Queue(_) => "/queue".into(),
             Self::Jobs(_) => "/jobs".into(),
             Self::Job { .. } => "/job".into(),
-            Self::Run(id) => format!("/runs/{id}"),
+            Self::Run(id) | Self::RunLog(id, _) => format!("/runs/{id}"),
             Self::Log(id) => format!("/runs/{id}/log"),
             Self::Quotas(..) => "/quotas".into(),
+            Self::Cards(_) => "/cards".into(),
+            Self::Card(..) => "/card".into(),
+            Self::Cost(..) => "/cost".into(),
             Self::Metrics => "/metrics".into(),
         }
     }
@@ -131,19 +210,35 @@ impl Route {
         let search = |listing: &Listing| word("q", &listing.search, !listing.search.is_empty());
         let page = |page: u16| ("page", (page > 0).then(|| page.saturating_add(1).to_string()));
         let pairs = match self {
+            Self::Digest(since, None) => since.fields(),
+            Self::Digest(since, Some((part, number))) => {
+                [since.fields(), vec![word("part", part.as_str(), true), page(*number)]].concat()
+            }
+            Self::Runs(query) => [query.fields(), vec![page(query.page)]].concat(),
+            Self::Cards(query) => [query.fields(), vec![page(query.page)]].concat(),
+            Self::Card(quota, id) => {
+                vec![word("quota", &quota.to_string(), true), word("id", id.as_str(), true)]
+            }
+            Self::Cost(last, number) => vec![date(last), page(*number)],
             Self::Timeline(when, listing) => vec![
                 date(&when.date),
                 word("view", "night", when.night),
                 search(listing),
                 page(listing.page),
             ],
-            Self::Jobs(listing) => vec![search(listing), page(listing.page)],
+            Self::Queue(listing) | Self::Jobs(listing) => vec![search(listing), page(listing.page)],
             Self::Job { name, only_trouble, page: number } => vec![
                 word("name", name.as_str(), true),
                 word("only", "trouble", *only_trouble),
                 page(*number),
             ],
             Self::Quotas(from, listing) => vec![date(from), search(listing), page(listing.page)],
+            Self::RunLog(_, view) => vec![
+                word("q", &view.search, !view.search.is_empty()),
+                page(view.page),
+                ("line", view.line.map(|line| line.to_string())),
+                word("view", "raw", view.is_raw),
+            ],
             Self::Run(_) | Self::Log(_) | Self::Metrics => Vec::new(),
         };
         pairs.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
@@ -163,12 +258,30 @@ fn page(typed: &str) -> Result<u16, InputError> {
     number.map_err(|_| InputError::new(format!("{} is not a page number", text::quoted(typed))))
 }
 
+fn line(typed: &str) -> Result<usize, InputError> {
+    typed
+        .parse()
+        .map_err(|_| InputError::new(format!("{} is not a line number", text::quoted(typed))))
+}
+
 /// Writes addresses that carry the token.
-pub struct Links(Token);
+#[derive(Clone)]
+pub struct Links {
+    token: Token,
+    allows_actions: bool,
+}
 
 impl Links {
     pub fn new(token: Token) -> Self {
-        Self(token)
+        Self { token, allows_actions: false }
+    }
+
+    pub fn with_actions(self, allows_actions: bool) -> Self {
+        Self { allows_actions, ..self }
+    }
+
+    pub fn allows_actions(&self) -> bool {
+        self.allows_actions
     }
 
     pub fn to(&self, route: &Route) -> String {
@@ -179,17 +292,21 @@ impl Links {
     /// The query of `route`, for a form to carry.
     pub fn fields(&self, route: &Route) -> Vec<(&'static str, String)> {
         let mut fields = route.query();
-        fields.push(("token", self.0.as_str().into()));
+        fields.push(("token", self.token.as_str().into()));
         fields
     }
 
     pub fn asset(&self, name: &str) -> String {
-        format!("/{name}?token={}", self.0.as_str())
+        format!("/{name}?token={}", self.token.as_str())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use offpeak_core::model::card::State;
+    use offpeak_core::model::run::Outcome;
+    use offpeak_core::report::{SlotState, Topic};
+
     use super::*;
 
     #[test]
@@ -197,12 +314,34 @@ mod tests {
         let links = Links::new(Token::random().unwrap());
         let date = Some(jiff::civil::date(2026, 9, 2));
         let listing = Listing { search: "記事 &q=#%+".into(), page: 3 };
+        let (day, slot) =
+            (jiff::civil::date(2026, 9, 2), "2026-09-02T03:04:05.000006Z".parse().unwrap());
+        let runs = |times, shown| {
+            let wanted = Wanted { shown, job: Some("a&b".parse().unwrap()), except_queued: true };
+            Route::Runs(RunQuery { times, wanted, page: 2 })
+        };
+        let (quota, states) = (Some("q/a".parse().unwrap()), vec![State::Draft, State::Queued]);
         for route in [
+            Route::Digest(Since::default(), None),
+            Route::Digest(Since("12h".into()), Some((Part::NotDone, 1))),
+            runs(Times::Since(Since::default()), Shown::Open),
+            runs(Times::Since(Since("7d".into())), Shown::Lost(Topic::Trimmed)),
+            runs(Times::Day { date: day, night: true }, Shown::State(SlotState::Stopped)),
+            runs(Times::Paid(day, day), Shown::Cost),
+            runs(Times::Slots(slot, slot), Shown::Attempts(Outcome::TimedOut)),
+            Route::Cards(CardQuery { quota, date, states, page: 1 }),
+            Route::Card("q".parse().unwrap(), "記事&id=1".parse().unwrap()),
+            Route::Cost(date, 1),
             Route::Timeline(When::default(), Listing::default()),
             Route::Timeline(When { date, night: true }, listing.clone()),
+            Route::Queue(listing.clone()),
             Route::Jobs(listing.clone()),
             Route::Job { name: "../a?b&token=c".parse().unwrap(), only_trouble: true, page: 1 },
             Route::Run(7),
+            Route::RunLog(
+                7,
+                LogView { search: "a b".into(), page: 1, line: Some(9), is_raw: true },
+            ),
             Route::Log(7),
             Route::Quotas(date, listing),
         ] {

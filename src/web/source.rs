@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use offpeak_core::model::clock::Awake;
 use offpeak_core::model::duration::MINUTE;
 
+use crate::app::quota;
 use crate::app::reporter::Reporter;
 use crate::base::failure::Result;
 use crate::config::globals::Globals;
@@ -68,10 +69,12 @@ impl Source {
         Ok(Self { globals: globals.clone(), cached: Some(Cached::open(globals)?) })
     }
 
-    /// After a failure the next request opens a new reporter.
+    /// Catches up first, as the commands do, so that no page needs a daemon to be right. After a
+    /// failure the next request opens a new reporter.
     pub(super) fn read<T>(&mut self, work: impl FnOnce(&Reporter) -> Result<T>) -> Result<T> {
         let fresh = self.cached.take().filter(Cached::is_fresh);
         let cached = fresh.map_or_else(|| Cached::open(&self.globals), Ok)?;
+        quota::catch_up(&cached.reporter.machine)?;
         let value = work(&cached.reporter)?;
         self.cached = Some(cached);
         Ok(value)

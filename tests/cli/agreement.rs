@@ -1,5 +1,7 @@
 //! What offpeak says agrees with what it does.
 
+mod owed;
+
 use crate::cards::limited;
 use crate::processes::{outcomes, shell};
 use crate::sandbox::Sandbox;

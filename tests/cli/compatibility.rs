@@ -1,6 +1,11 @@
 //! The two promises, held against what each release recorded in `tests/released/`.
 //!
-//! `RECORD=1 cargo test compatibility` records the present version, once.
+//! `RECORD=1 cargo test --test cli compatibility::recording -- --ignored` records the present version.
+
+mod interface;
+mod pending;
+mod place;
+mod recording;
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -8,9 +13,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::manual::{commands, project};
-use crate::processes::shell;
-use crate::sandbox::Sandbox;
+use self::place::{Kind, Place};
+use crate::manual::project;
+use crate::web::released as dashboard;
 
 /// What these print about a store does not depend on the day on which they are asked.
 const STORED: [(&str, &str); 3] = [
@@ -19,120 +24,45 @@ const STORED: [(&str, &str); 3] = [
     ("ledger.csv", "quota export"),
 ];
 
-fn releases() -> Vec<PathBuf> {
-    let folders =
-        fs::read_dir(project("tests/released")).unwrap().map(|entry| entry.unwrap().path());
-    folders.filter(|path| path.is_dir()).collect()
-}
+/// The folder of one release. It is never edited, so what was recorded later is in `VERSION-added`.
+struct Release(PathBuf);
 
-fn read(folder: &Path, name: &str) -> String {
-    fs::read_to_string(folder.join(name)).unwrap()
-}
+impl Release {
+    fn all() -> Vec<Self> {
+        let entries = fs::read_dir(project("tests/released")).unwrap();
+        let paths = entries.map(|entry| entry.unwrap().path());
+        let all = Vec::from_iter(paths.filter(|path| path.join("interface").exists()).map(Self));
+        assert!(!all.is_empty());
+        all
+    }
 
-fn sandbox_for(folder: &Path) -> Sandbox {
-    let sandbox = Sandbox::with_jobs(&read(folder, "offpeak.toml"));
-    sandbox.write("crontab", read(folder, "crontab"));
-    sandbox
-}
+    fn path(&self, name: &str) -> PathBuf {
+        let added = Path::new(&format!("{}-added", self.0.display())).join(name);
+        if added.exists() { added } else { self.0.join(name) }
+    }
 
-fn flags() -> Vec<String> {
-    let of_command = |command: clap::Command| {
-        let name = command.get_bin_name().unwrap_or("offpeak").to_owned();
-        let shown = command.get_arguments().filter(|it| !it.is_hide_set());
-        let own = shown.filter(|it| !it.is_global_set() || name == "offpeak");
-        let forms = own.flat_map(|it| {
-            let takes = if it.get_action().takes_values() { " VALUE" } else { "" };
-            [
-                it.get_long().map(|long| format!("--{long}{takes}")),
-                it.get_short().map(|short| format!("-{short}{takes}")),
-                it.get_index().map(|index| format!("ARGUMENT {index}")),
-                it.get_env().map(|variable| format!("${}", variable.display())),
-            ]
-        });
-        forms.flatten().map(|form| format!("flag {name} {form}")).collect::<Vec<_>>()
-    };
-    commands().into_iter().flat_map(of_command).collect()
-}
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
 
-/// The path of every field, with its type. A null has none: it may be one only today.
-fn fields(path: &str, value: &Value, found: &mut BTreeSet<String>) {
-    let kind = match value {
-        Value::Object(map) => {
-            for (key, inner) in map {
-                found.insert(format!("{path}.{key}"));
-                fields(&format!("{path}.{key}"), inner, found);
-            }
-            return;
+    /// With the release's jobs file, and no store.
+    fn place(&self) -> Place {
+        let place = Place::new(Kind::Sqlite);
+        for name in ["offpeak.toml", "crontab"] {
+            place.sandbox.write(name, self.read(name));
         }
-        Value::Array(items) => {
-            return items.iter().for_each(|it| fields(&format!("{path}[]"), it, found));
-        }
-        Value::Null => return,
-        Value::Bool(_) => "boolean",
-        Value::Number(_) => "number",
-        Value::String(_) => "string",
-    };
-    found.remove(path);
-    found.insert(format!("{path} {kind}"));
-}
+        place
+    }
 
-fn keys(path: &str, schema: &Value, found: &mut BTreeSet<String>) {
-    let Some(schema) = schema.as_object() else { return };
-    for (key, inner) in schema.get("properties").and_then(Value::as_object).into_iter().flatten() {
-        found.insert(format!("{path}.{key}"));
-        keys(&format!("{path}.{key}"), inner, found);
-    }
-    for inner in schema.get("anyOf").and_then(Value::as_array).into_iter().flatten() {
-        keys(path, inner, found);
-    }
-    if let Some(inner) = schema.get("additionalProperties") {
-        keys(&format!("{path}.NAME"), inner, found);
-    }
-}
-
-/// Plays a release's script, and lists all that a script of a user's could rely on.
-fn interface(folder: &Path, sandbox: &Sandbox) -> BTreeSet<String> {
-    let mut found = BTreeSet::from_iter(flags());
-    keys("key ", &sandbox.run("schema").expect(0).json(), &mut found);
-    for line in read(folder, "script").lines().filter(|line| !line.starts_with('#')) {
-        let ran = sandbox.run(&format!("--json {line}"));
-        found.insert(format!("exit {line} => {}", ran.code.unwrap()));
-        let name: Vec<_> =
-            line.split(' ').take(2).take_while(|word| !word.starts_with('-')).collect();
-        for value in serde_json::Deserializer::from_str(&ran.stdout).into_iter::<Value>() {
-            let value = value.unwrap_or_else(|error| panic!("{line}: {error}\n{}", ran.stdout));
-            fields(&format!("json {} ", name.join(" ")), &value, &mut found);
-        }
-    }
-    for run in sandbox.json("plan --from 2027-03-01")["runs"].as_array().unwrap() {
-        found.insert(format!("minute {} {}", run["job"], run["due"]));
-    }
-    let sums = sandbox
-        .program("sh")
-        .current_dir(project("crates/store/migrations"))
-        .args(["-c", "cksum */*"])
-        .output();
-    found.extend(
-        String::from_utf8(sums.unwrap().stdout)
-            .unwrap()
-            .lines()
-            .map(|sum| format!("migration {sum}")),
-    );
-    found
-}
-
-fn record(folder: &Path) {
-    fs::create_dir(folder).expect("a release is recorded once");
-    for name in ["offpeak.toml", "crontab", "script"] {
-        fs::copy(folder.with_file_name(name), folder.join(name)).unwrap();
-    }
-    let sandbox = sandbox_for(folder);
-    let lines: String = interface(folder, &sandbox).into_iter().map(|line| line + "\n").collect();
-    fs::write(folder.join("interface"), lines).unwrap();
-    sandbox.run("backup copy.db").expect(0);
-    fs::copy(sandbox.path("copy.db"), folder.join("offpeak.db")).unwrap();
-    for (name, line) in STORED {
-        fs::write(folder.join(name), sandbox.run(line).expect(0).stdout).unwrap();
+    /// Each line of the file `name` must still hold. One that had no type may have gained one.
+    fn is_kept(&self, name: &str, now: &BTreeSet<String>) {
+        let has = |line: &str| {
+            now.contains(line)
+                || now.iter().any(|typed| typed.rsplit_once(' ').is_some_and(|it| it.0 == line))
+        };
+        let then = self.read(name);
+        let lost: Vec<_> = then.lines().filter(|line| !has(line)).collect();
+        assert!(lost.is_empty(), "{} had these:\n{}", self.path(name).display(), lost.join("\n"));
     }
 }
 
@@ -149,43 +79,51 @@ fn covers(now: &Value, then: &Value) -> bool {
     }
 }
 
-fn a_script_keeps_working(folder: &Path) {
-    let now = interface(folder, &sandbox_for(folder));
-    let has = |line: &str| {
-        now.contains(line)
-            || now.iter().any(|typed| typed.rsplit_once(' ').is_some_and(|it| it.0 == line))
-    };
-    let then = read(folder, "interface");
-    let lost: Vec<_> = then.lines().filter(|line| !has(line)).collect();
-    assert!(lost.is_empty(), "{} had these:\n{}", folder.display(), lost.join("\n"));
+fn a_script_keeps_working(release: &Release) {
+    let place = release.place();
+    release.is_kept("interface", &interface::play(&release.read("script"), &place));
+    release.is_kept("metrics", &dashboard::metrics(&place.sandbox));
+    release.is_kept("routes", &dashboard::answers(&place.sandbox, &release.read("routes")));
+    // The first release had no MCP server.
+    if release.path("tools").exists() {
+        release.is_kept("tools", &interface::tools(&place.sandbox));
+    }
 }
 
-fn a_store_opens_whole(folder: &Path) {
-    let sandbox = sandbox_for(folder);
-    sandbox.write("state/offpeak.db", fs::read(folder.join("offpeak.db")).unwrap());
+fn a_store_opens_whole(release: &Release) {
+    let place = release.place();
+    place.restore(&release.0);
     for (name, line) in STORED {
-        let (now, then) = (sandbox.run(line).expect(0), read(folder, name));
+        let (now, then) = (place.run(line).expect(0), release.read(name));
         let is_whole = match serde_json::from_str(&then) {
             Ok(then) => covers(&now.json(), &then),
             Err(_) => now.stdout == then,
         };
-        assert!(is_whole, "{name} of {} has become:\n{}", folder.display(), now.stdout);
+        assert!(is_whole, "{} has become:\n{}", release.path(name).display(), now.stdout);
     }
-    assert_eq!(sandbox.json("card add site/me --id waiting")["existing"], true);
-    assert_eq!(sandbox.run("run paused").expect(0).stdout, "");
-    shell(&sandbox, "offpeak daemon --for 0 && offpeak run new -- true").expect(0);
+    assert_eq!(place.json("card add site/me --id waiting")["existing"], true);
+    assert_eq!(place.run("run paused").expect(0).stdout, "");
+    place.run("daemon --for 0").expect(0);
+    place.run("run new -- true").expect(0);
 }
 
 #[test]
 fn every_release_still_works() {
-    if std::env::var_os("RECORD").is_some() {
-        record(&project("tests/released").join(env!("CARGO_PKG_VERSION")));
+    for release in Release::all() {
+        a_script_keeps_working(&release);
+        a_store_opens_whole(&release);
     }
-    assert!(!releases().is_empty());
-    for folder in releases() {
-        a_script_keeps_working(&folder);
-        a_store_opens_whole(&folder);
-    }
+}
+
+#[test]
+fn what_each_release_left_pending_in_sqlite_is_run_once_or_reported() {
+    Release::all().iter().for_each(|release| pending::is_taken_over(release, Kind::Sqlite));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn what_each_release_left_pending_in_postgres_is_run_once_or_reported() {
+    Release::all().iter().for_each(|release| pending::is_taken_over(release, Kind::Postgres));
 }
 
 #[test]

@@ -95,6 +95,49 @@ fn a_night_of_forty_jobs_fits_one_screen_and_a_summary_stays_text() {
     assert_eq!(sandbox.run("digest --all").stdout.matches("end\n").count(), 36);
 }
 
+/// What `offpeak digest` prints on a terminal of this size.
+fn on_a_terminal(sandbox: &Sandbox, ws_col: u16, ws_row: u16) -> String {
+    use rustix::fs::{Mode, OFlags, open};
+    use rustix::pty::{grantpt, ptsname, unlockpt};
+    use rustix::termios::{Winsize, tcsetwinsize};
+
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let mut screen = std::fs::File::from(open("/dev/ptmx", flags, Mode::empty()).unwrap());
+    grantpt(&screen).and_then(|()| unlockpt(&screen)).unwrap();
+    let tty = open(ptsname(&screen, Vec::new()).unwrap(), flags, Mode::empty()).unwrap();
+    tcsetwinsize(&tty, Winsize { ws_col, ws_row, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
+    let mut digest = sandbox.command("digest").env("NO_COLOR", "1").stdout(tty).spawn().unwrap();
+    let mut printed = Vec::new();
+    // On Linux the end is an error.
+    let _ = std::io::Read::read_to_end(&mut screen, &mut printed);
+    assert!(digest.wait().unwrap().success());
+    String::from_utf8(printed).unwrap()
+}
+
+#[test]
+fn problems_get_their_lines_before_successes_on_any_screen_and_a_link_is_whole() {
+    let link = "https://example.com/my_name/items/c686397e4a0f4f11683d";
+    let jobs: String =
+        (0..38).map(|number| format!("jobs.'記事の下書き{number}' = {{}}\n")).collect();
+    let sandbox = Sandbox::with_jobs(&format!(
+        "defaults.command = '[ $OFFPEAK_RUN_ID -gt 5 ]'\nquotas.site.per_day = 5\njobs.idle = {{}}
+        jobs.post = {{ cards = 'site', command = 'offpeak result --source {link}' }}\n{jobs}"
+    ));
+    (0..38).for_each(|number| drop(sandbox.run(&format!("run 記事の下書き{number}"))));
+    for line in ["card add site --id one", "run post", "pause idle"] {
+        sandbox.run(line).expect(0);
+    }
+    assert!(one_screen(&sandbox).contains(link));
+    for (columns, rows) in [(80, 24), (50, 40), (200, 60)] {
+        let text = on_a_terminal(&sandbox, columns, rows);
+        let widths = text.lines().map(offpeak::base::output::table::width);
+        let height: usize = widths.map(|it| it.div_ceil(columns.into()).max(1)).sum();
+        assert!(height < rows.into(), "{text}");
+        assert_eq!(text.matches("`offpeak retry ").count(), 5, "{text}");
+        assert!(["DONE", "POSTS", "PAUSED"].iter().all(|title| text.contains(title)), "{text}");
+    }
+}
+
 #[test]
 fn it_needs_no_store_and_refuses_a_time_to_come() {
     let sandbox = Sandbox::new();

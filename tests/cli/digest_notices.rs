@@ -91,6 +91,31 @@ fn a_digest_fits_each_service_with_problems_first_and_a_summary_stays_text() {
 }
 
 #[test]
+fn a_link_in_a_digest_still_leads_where_it_did_and_a_lone_summary_is_not_cut() {
+    let servers = ["slack", "discord"].map(|format| (format, Server::http(200)));
+    let hooks =
+        servers.each_ref().map(|(it, to)| format!("{{ url = '{}', format = '{it}' }}", to.url()));
+    let noon =
+        Noon::new(&format!("notify.digest = '07:30'\nnotify.webhook = [{}]", hooks.join(", ")));
+    let summary =
+        format!("**https://example.com/@my_name?a=1&b=2**を参照。{}end", "word ".repeat(60));
+    noon.run(&format!("run review -- offpeak result --summary '{summary}'")).expect(0);
+    for number in 0..39 {
+        noon.run(&format!("run 要約のない長い名前の仕事-{number} -- true")).expect(0);
+    }
+    noon.play_past(0, succeeds);
+    noon.run("notify deliver").expect(0);
+    let [slack, discord] = servers.map(|(_, server)| await_requests(&server, 1).remove(0));
+    for (text, link) in [
+        (field(&slack, "text"), "**https://example.com/@my_name?a=1&amp;b=2**を"),
+        (field(&discord, "content"), r"\*\*<https://example.com/@my_name?a=1&b=2>\*\*を"),
+    ] {
+        assert!(text.contains(link) && text.contains(" word end\n"), "{text}");
+        assert_eq!(text.matches("40 done").count(), 1, "{text}");
+    }
+}
+
+#[test]
 fn a_failure_has_its_last_lines_only_if_they_are_asked_for() {
     let script = r#"sh -c 'seq 100; printf "\033[31m\216\270\224\163\033[0m\n" >&2; exit 1'"#;
     let told = |output: &str| {
@@ -128,6 +153,22 @@ fn notify_output_sends_what_each_run_printed_and_nothing_for_silence() {
     assert!(told.len() < 32_500 && told.contains("| … see `offpeak logs long --run 6`\n"));
     let found = crate::processes::shell(&sandbox, "grep -l 'disk is' state/offpeak.db*");
     assert_eq!(found.stdout, "");
+}
+
+#[test]
+fn the_output_of_a_run_is_sent_by_whatever_process_records_its_end() {
+    let sandbox = Sandbox::with_jobs(&format!(
+        "{NOTICES}\n[jobs.j]\ncommand = 'echo disk is full'\nnotify_output = true
+        verify = '[ -e killed ] || {{ touch killed; kill -9 $PPID; }}'"
+    ));
+    assert_eq!(sandbox.run("run j").code, None);
+    assert_eq!(sandbox.read("notices"), "");
+    let daemon = Daemon::start(&sandbox);
+    await_notice(&sandbox, "\n| disk is full\n");
+    daemon.stop();
+    sandbox.run("run j -- echo again").expect(0);
+    await_notice(&sandbox, "\n| again\n");
+    assert_eq!(sandbox.read("notices").matches("| disk is full").count(), 1);
 }
 
 #[test]

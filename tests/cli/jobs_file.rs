@@ -148,7 +148,7 @@ fn every_key_reaches_its_place() {
     assert_eq!((all.wait_limit, all.timeout), (seconds(8), Some(seconds(5400))));
     assert_eq!(all.quota, ["a/me=3".parse().unwrap()]);
     assert_eq!(all.followers, [Follower::Sole(next.name.clone())]);
-    let EndRules { success_exits, grace, verify_timeout } = &all.end_rules;
+    let EndRules { success_exits, grace, verify_timeout, .. } = &all.end_rules;
     assert_eq!((&success_exits[..], all.idle_timeout), (&[1, 3, 24][..], Some(seconds(600))));
     assert_eq!([*grace, *verify_timeout], [30, 120].map(seconds));
     let slot = all.timings[0].next_slot("2026-12-31T12:00+09:00".parse().unwrap()).unwrap();

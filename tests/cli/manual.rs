@@ -1,7 +1,7 @@
-//! The manual is held to the binary: its examples run, its links lead somewhere, and its reference
-//! is the binary's own help.
+//! The manual is held to the binary: its examples run, and its links lead somewhere.
 
-use std::fmt::Write;
+mod reference;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -18,7 +18,7 @@ pub fn project(path: &str) -> PathBuf {
 }
 
 fn pages() -> Vec<PathBuf> {
-    let listed = ["", "docs", "docs/recipes", "skills/offpeak"]
+    let listed = ["", "docs", "docs/ja", "docs/recipes", "skills/offpeak"]
         .map(|dir| fs::read_dir(project(dir)).unwrap());
     let paths = listed.into_iter().flatten().map(|entry| entry.unwrap().path());
     paths.filter(|path| path.extension().is_some_and(|it| it == "md")).collect()
@@ -48,7 +48,9 @@ fn follow(page: &str) -> String {
 #[test]
 fn the_guides_can_be_followed() {
     for (page, sign) in [
-        ("docs/getting-started.md", "succeeded"),
+        ("docs/getting-started.md", "removed tick"),
+        ("docs/ja/getting-started.md", "removed tick"),
+        ("docs/ja/nightly-agents.md", "update-docs"),
         ("docs/managing-jobs.md", "renamed backup to nightly-backup"),
         ("docs/recipes/agent-manages-the-schedule.md", "--allow cards --allow run"),
         ("docs/recipes/fix-an-apps-peaks.md", "The peak is 3 starts"),
@@ -80,11 +82,48 @@ fn the_jobs_files_of_both_readmes_write_and_publish() {
 }
 
 #[test]
-fn the_demo_shows_a_post_a_skip_and_a_card_for_another_day() {
+fn a_japanese_page_has_the_commands_and_keys_of_the_english_one() {
+    // Only comments and the text of prompts are translated.
+    let code = |page: &str| -> Vec<String> {
+        let without_prose = |line: &str| {
+            let code = line.split(" #").next().unwrap().trim_end();
+            let is_prompt =
+                ["prompt = ", "--input ", "claude -p "].iter().any(|it| code.contains(it));
+            code.split('"').step_by(if is_prompt { 2 } else { 1 }).collect::<String>()
+        };
+        let bodies: String = blocks(&project(page)).into_iter().map(|block| block.1).collect();
+        bodies.lines().map(without_prose).collect()
+    };
+    for (english, japanese) in [
+        ("docs/getting-started.md", "docs/ja/getting-started.md"),
+        ("docs/recipes/nightly-agents.md", "docs/ja/nightly-agents.md"),
+    ] {
+        assert!(code(english).len() > 20);
+        assert_eq!(code(english), code(japanese));
+    }
+}
+
+#[test]
+fn the_demo_shows_a_continued_session_a_post_a_skip_and_a_card_for_another_day() {
     let sandbox = Sandbox::new();
     let mut demo = sandbox.program(project("examples/demo/run").to_str().unwrap());
-    let shown = Ran::of(demo.env("OFFPEAK_BINARY", BINARY)).expect(0);
-    shown.prints("succeeded").prints("skipped").prints("queued");
+    demo.env("OFFPEAK_BINARY", BINARY).env("TZ", crate::cards::NOON.to_string());
+    let shown = Ran::of(&mut demo).expect(0).prints("skipped: already done");
+    let mut rest = shown.stdout.as_str();
+    for sign in [
+        "is a stand-in",
+        "coder deferred: claude reached its",
+        "coder succeeded",
+        "continues session demo-session",
+        "$ offpeak card list",
+        "done",
+        "queued",
+        "$ offpeak digest",
+        "$0.42",
+        "The stand-in fixed the test.",
+    ] {
+        rest = rest.split_once(sign).unwrap_or_else(|| panic!("no {sign:?} in {rest}")).1;
+    }
     assert!(!sandbox.path("state").exists());
 }
 
@@ -175,49 +214,4 @@ fn every_link_leads_somewhere() {
             );
         }
     }
-}
-
-fn option_table(command: &clap::Command, globals: bool) -> String {
-    let mut table = String::new();
-    let is_listed = |it: &&clap::Arg| {
-        !it.is_hide_set()
-            && it.is_global_set() == globals
-            && !["help", "version"].contains(&it.get_id().as_str())
-    };
-    for argument in command.get_arguments().filter(is_listed) {
-        let mut help = argument.get_help().map(ToString::to_string).unwrap_or_default();
-        if let ([default], true) =
-            (argument.get_default_values(), argument.get_action().takes_values())
-        {
-            write!(help, " [default: {}]", default.display()).unwrap();
-        }
-        if let Some(variable) = argument.get_env() {
-            write!(help, " [env: {}]", variable.display()).unwrap();
-        }
-        let cells = [format!("`{argument}`"), help].map(|cell| cell.replace('|', "\\|"));
-        writeln!(table, "| {} |", cells.join(" | ")).unwrap();
-    }
-    if table.is_empty() { table } else { format!("\n| Argument | Meaning |\n|---|---|\n{table}") }
-}
-
-#[test]
-fn the_command_reference_is_the_binarys_own_help() {
-    const GENERATED: &str = "<!-- The rest is written by `UPDATE=1 cargo test manual`. -->\n";
-    let path = project("docs/cli.md");
-    let stored = fs::read_to_string(&path).unwrap();
-    let mut page = format!("{}{GENERATED}", stored.split(GENERATED).next().unwrap());
-    let all = commands();
-    write!(page, "\n## Global options\n{}", option_table(&all[0], true)).unwrap();
-    for command in all.iter().filter(|command| !command.has_subcommands()) {
-        let about = command.get_long_about().or(command.get_about()).unwrap().to_string();
-        let (first, rest) = about
-            .split_once("\n\n")
-            .map_or((&*about, String::new()), |(a, b)| (a, format!(" {b}")));
-        let name = command.get_bin_name().unwrap();
-        write!(page, "\n## {name}\n\n{first}.{rest}\n{}", option_table(command, false)).unwrap();
-    }
-    if std::env::var_os("UPDATE").is_some() {
-        return fs::write(path, page).unwrap();
-    }
-    assert!(page == stored, "docs/cli.md is out of date: run `UPDATE=1 cargo test manual`");
 }

@@ -93,6 +93,11 @@ impl Session {
     }
 }
 
+/// What a server with these flags lists.
+pub fn tools(sandbox: &Sandbox, flags: &str) -> Vec<Value> {
+    Session::open(sandbox, flags).tools()
+}
+
 #[test]
 fn a_result_is_the_command_lines_json() {
     let sandbox = Sandbox::with_jobs(&format!(

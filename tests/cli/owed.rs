@@ -1,6 +1,7 @@
 //! Work that stays owed: holds, turns, `retry`, `ack`, `--force`, starvation and staleness.
 
 mod by_hand;
+mod followers;
 mod holds;
 mod turns;
 

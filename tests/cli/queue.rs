@@ -70,6 +70,15 @@ fn with_no_daemon_it_warns_and_a_later_daemon_runs_it() {
 }
 
 #[test]
+fn a_job_of_the_file_that_lacks_its_directory_is_queued_with_a_warning() {
+    let sandbox = Sandbox::with_jobs("[jobs.coder]\ncommand = 'true'\ndir = '~/project'");
+    let add = || sandbox.run("queue add coder --at 3am").expect(0).prints("queued run");
+    add().says("coder cannot run: there is no directory");
+    sandbox.write("project/notes.txt", "");
+    assert!(!add().stderr.contains("cannot run"));
+}
+
+#[test]
 fn input_arrives_byte_for_byte_and_is_kept_only_in_private_files() {
     let sandbox = Sandbox::with_jobs(
         "[jobs.j]\ncommand = 'cat /dev/stdin > got-$OFFPEAK_RUN_ID'\nonly_if = 'cat >> seen'",

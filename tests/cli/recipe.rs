@@ -19,17 +19,9 @@ fn blocks(language: &str) -> impl Iterator<Item = &'static str> {
 }
 
 #[test]
-fn the_page_quotes_the_examples_own_files() {
-    let files = ["shell", "python", "agent"]
-        .into_iter()
-        .flat_map(|dir| fs::read_dir(example().join(dir)).unwrap());
-    let texts: Vec<_> =
-        files.filter_map(|file| fs::read_to_string(file.ok()?.path()).ok()).collect();
-    let quoted: Vec<_> = ["toml", "sh", "python"].into_iter().flat_map(blocks).collect();
-    assert!(quoted.len() >= 6);
-    for block in quoted {
-        assert!(texts.iter().any(|text| text.contains(block)), "no file holds\n{block}");
-    }
+fn the_page_quotes_the_examples_own_jobs_file() {
+    let file = fs::read_to_string(example().join("shell/offpeak.toml")).unwrap();
+    assert_eq!(Vec::from_iter(blocks("toml")), [file]);
 }
 
 /// It writes the post of the card that its prompt names, and reads no variable.

@@ -206,6 +206,33 @@ fn a_standalone_run_goes_on_under_the_new_name() {
     assert_eq!(verdicts(&sandbox, "b"), ["failed", "succeeded"]);
 }
 
+fn in_a_plan(database: &str) {
+    let jobs = "[jobs.a]\ncommand = 'true'\nschedule = 'hourly'\ntakes = '1m'\n";
+    let sandbox = Sandbox::with_jobs(&format!("{database}{jobs}"));
+    sandbox.run("run a").expect(0);
+    sandbox.run("pause a").expect(0);
+    let renamed = jobs.replace("jobs.a]", "jobs.b]\nwas = 'a'");
+    sandbox.write("draft.toml", format!("{database}{renamed}"));
+    let plan = sandbox.json("plan --config draft.toml --days 2");
+    let last = plan["runs"].as_array().unwrap().last().unwrap();
+    assert_eq!((last["job"].as_str(), last["reason"].as_str()), (Some("b"), Some("paused")));
+    // A file with no job `a` cannot take a rename back.
+    sandbox.write("offpeak.toml", format!("{database}# no jobs\n"));
+    assert_eq!(sandbox.json("history")[0]["job"], "a");
+}
+
+#[test]
+fn a_plan_shows_a_rename_and_records_none() {
+    in_a_plan("");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_plan_shows_a_rename_and_records_none_on_postgres() {
+    let server = Server::start();
+    in_a_plan(&database(&server));
+}
+
 #[test]
 fn a_rename_moves_no_hashed_time() {
     let sandbox = Sandbox::with_jobs(

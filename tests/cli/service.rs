@@ -81,6 +81,17 @@ impl Host {
 }
 
 #[test]
+fn an_install_names_what_this_hosts_jobs_lack() {
+    let host = Host::new("systemd");
+    let jobs = "[jobs.a]\ncommand = 'true'\ndir = 'project'\n[jobs.b]\ncommand = './b.sh'\n\
+                [jobs.c]\ncommand = './c.sh'\nhosts = ['elsewhere']\n";
+    host.sandbox.write("offpeak.toml", jobs);
+    let installed = host.run("install").expect(0).prints("running");
+    let installed = installed.says("a cannot run: there is no directory");
+    assert_eq!(installed.says("b cannot run: there is no program").stderr.lines().count(), 2);
+}
+
+#[test]
 fn systemd_is_told_to_install_and_uninstall() {
     let host = Host::new("systemd");
     host.run("status").expect(0).prints("not installed");

@@ -7,10 +7,11 @@ pub mod takes;
 use std::collections::BTreeSet;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::Serialize;
 
 pub use self::demand::short_quotas;
+use crate::model::clock::just_before;
 use crate::model::duration;
 use crate::model::job::{Job, Overlap};
 use crate::model::name::JobName;
@@ -138,10 +139,6 @@ fn quotas_as_written(jobs: &[Job], policy: &Policy, warnings: &mut Vec<Warning>)
             "name an account in every use, or in none",
         ));
     }
-}
-
-fn just_before(instant: Timestamp) -> Timestamp {
-    instant.checked_sub(SignedDuration::from_nanos(1)).unwrap_or(instant)
 }
 
 /// The most that one run may cost: its tightest limit, after headroom.

@@ -17,14 +17,18 @@ impl World {
         self.queue_on(0, job, addition)
     }
 
-    /// A `job` that the file has as it is follows the file's edits. Any other is kept whole.
-    pub fn queue_on(&self, host: usize, job: &Job, addition: Addition) -> CoreResult<Added> {
-        let file = self.file.borrow().clone();
-        let request = (file.job(&job.name) != Some(job)).then(|| {
+    /// What a run of `job` is queued with. A `job` that the file has as it is needs nothing, and
+    /// follows the file's edits. Any other is kept whole.
+    pub fn request_for(&self, host: usize, job: &Job) -> Option<RequestId> {
+        (self.file.borrow().job(&job.name) != Some(job)).then(|| {
             let mut requests = self.requests.borrow_mut();
             requests.push((host, job.clone()));
             RequestId { day: Date::default(), random: requests.len() as u64 - 1 }
-        });
+        })
+    }
+
+    pub fn queue_on(&self, host: usize, job: &Job, addition: Addition) -> CoreResult<Added> {
+        let (file, request) = (self.file.borrow().clone(), self.request_for(host, job));
         let (machine, addition) =
             (VirtualMachine::on(self, host, None), Addition { request, ..addition });
         transact(&machine, &file.policy, &[], |txn| queue::add(txn, job, &addition))

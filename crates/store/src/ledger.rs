@@ -307,6 +307,9 @@ impl Ledger for Transaction<'_> {
             UseQuery::After { at, id, limit } => {
                 ("AND (used_at, id) > (?3, ?4) ORDER BY used_at, id LIMIT ?5", &[at, id, limit])
             }
+            UseQuery::During(Period { start, end }) => {
+                ("AND used_at >= ?3 AND used_at < ?4 ORDER BY used_at, id", &[start, end])
+            }
             UseQuery::LastBefore(at) => ("AND used_at < ?3 ORDER BY used_at DESC LIMIT 1", &[at]),
             UseQuery::LastSoundBefore(at) => {
                 ("AND used_at < ?3 AND also_at IS NULL ORDER BY used_at DESC LIMIT 1", &[at])
@@ -351,9 +354,11 @@ impl Ledger for Transaction<'_> {
         instant: Timestamp,
     ) -> StoreResult<Option<Timestamp>> {
         // `+ 0` keeps the database on the index of slots, which holds few such rows. A run that was
-        // queued for later has its slot ahead of a right clock too.
+        // queued for later has its slot ahead of a right clock too. A later attempt or a follower has
+        // the slot of an earlier run, which says nothing of when it was written.
         let run = "SELECT slot FROM runs WHERE id = (SELECT MAX(id + 0) FROM runs
-                   WHERE slot > ?3 AND (COALESCE(queue_timed, 0) = 0 OR started_at IS NOT NULL))";
+                   WHERE slot > ?3 AND attempt = 1 AND follows IS NULL
+                   AND (COALESCE(queue_timed, 0) = 0 OR started_at IS NOT NULL))";
         let spent = selection(("MAX(noted_at)", "uses"), "AND used_at > ?3 AND noted_at > ?3");
         let filter = format!("{WAITING} AND booked_for > ?3 AND booked_at > ?3");
         let booked = selection(("MAX(booked_at)", "cards"), &filter);

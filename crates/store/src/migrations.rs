@@ -32,6 +32,7 @@ const ALL: &[Migration] = &[
     migration!("0012_renames"),
     migration!("0013_digest"),
     migration!("0014_agents"),
+    migration!("0015_costs"),
 ];
 
 /// The version of a store to which every step has been applied.

@@ -1,6 +1,7 @@
 //! Runs, cursors, pauses and events, in SQL that both databases accept.
 
 use std::fmt::Write;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -153,6 +154,7 @@ fn conditions(filter: &Filter) -> (String, Vec<&dyn ToValue>) {
         ("slot <=", some(&filter.through)),
         ("slot <>", some(&filter.except_slot)),
         ("reason =", some(&filter.reason)),
+        ("COALESCE(reason, '') <>", some(&filter.except_reason)),
         ("host =", some(&filter.host)),
         ("card_id =", some(&filter.card)),
     ] {
@@ -226,12 +228,15 @@ impl Records for Transaction<'_> {
     }
 
     fn update_run(&mut self, run: &Run) -> StoreResult<()> {
-        with_columns(run, |params| {
+        static UPDATE: LazyLock<String> = LazyLock::new(|| {
             let names = COLUMNS.split(", ").skip(FIXED_COLUMNS);
             let changes =
                 listed(names.zip(2..).map(|(name, number)| format!("{name} = ?{number}")));
+            format!("UPDATE runs SET {changes} WHERE id = ?1")
+        });
+        with_columns(run, |params| {
             let params = [&[&run.id as &dyn ToValue], &params[FIXED_COLUMNS..]].concat();
-            self.send(&format!("UPDATE runs SET {changes} WHERE id = ?1"), &params)
+            self.send(&UPDATE, &params)
         })
     }
 
@@ -249,7 +254,7 @@ impl Records for Transaction<'_> {
             Some(job) => self.runs_where("ended_at IS NULL AND job = ?1", &[job]),
             None => self.runs_where("ended_at IS NULL", &[]),
         }?;
-        runs.sort_by_key(|run| run.id);
+        runs.sort_by_cached_key(|run| run.id);
         Ok(runs)
     }
 
@@ -357,7 +362,11 @@ impl Records for Transaction<'_> {
     ) -> StoreResult<u64> {
         self.execute(
             "DELETE FROM runs WHERE id IN (SELECT id FROM runs
-             WHERE job = ?1 AND slot < ?2 AND ended_at < ?2 AND id <> ?3 ORDER BY slot LIMIT ?4)",
+             WHERE job = ?1 AND slot < ?2 AND ended_at < ?2 AND id <> ?3
+             AND (attempt = 1 OR NOT EXISTS (SELECT 1 FROM runs AS earlier
+                 WHERE earlier.job = ?1 AND earlier.slot = runs.slot
+                 AND earlier.attempt < runs.attempt AND earlier.ended_at >= ?2))
+             ORDER BY slot LIMIT ?4)",
             &[job, &instant, &except.unwrap_or(0), &most],
         )
     }

@@ -1,6 +1,6 @@
 //! The jobs and policy that a plan plays, with its assumptions applied.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -18,7 +18,7 @@ use offpeak_core::model::zone::Zone;
 
 use super::queued::Queue;
 use super::standing::Standing;
-use crate::config::Config;
+use crate::config::{Config, Settings};
 
 /// The smallest step of the store's clock.
 pub(super) const TICK: Duration = Duration::from_micros(1);
@@ -43,15 +43,15 @@ pub struct PlanInput {
 impl PlanInput {
     /// The jobs file alone.
     pub(super) fn new(config: &Config, host: &HostName, span: Period) -> Self {
-        Self::with_queue(config, host, span, Queue::default())
+        Self::with_store((&config.settings, &config.jobs), host, span, Default::default())
     }
 
     /// Hosts that share a database are played as one machine.
-    pub(super) fn with_queue(
-        Config { settings, jobs }: &Config,
+    pub(super) fn with_store(
+        (settings, jobs): (&Settings, &[Job]),
         host: &HostName,
         span: Period,
-        mut queue: Queue,
+        (mut queue, standing): (Queue, Standing),
     ) -> Self {
         let names = |is_one: &dyn Fn(&Job) -> bool| {
             jobs.iter().filter(|job| is_one(job)).map(|job| job.name.clone()).collect()
@@ -92,7 +92,7 @@ impl PlanInput {
             },
             jobs: played,
             queue,
-            standing: Standing::default(),
+            standing,
             with_cards: names(&|job| is_played(job) && job.takes_cards()),
             elsewhere: names(&|job| !is_played(job)),
             at_boot: names(&|job| {
@@ -104,6 +104,13 @@ impl PlanInput {
     /// When the daemon starts. A job has no slot until after that.
     pub(super) fn daemon_start(&self) -> Timestamp {
         before(self.span.start, TICK)
+    }
+
+    /// The slots of the runs that are open in the store. A follower has the slot of its leader, so
+    /// these are also those of the rest of their chains.
+    pub(super) fn open_slots(&self) -> BTreeSet<Timestamp> {
+        let queued = self.queue.runs.iter().map(|queued| &queued.run);
+        self.standing.open.iter().chain(queued).map(|run| run.slot).collect()
     }
 
     /// The jobs that never run, because one that comes before them in an `after` chain is left out.

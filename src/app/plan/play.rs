@@ -1,6 +1,7 @@
 //! Plays the daemon and its supervisors through the days of a plan, on a virtual clock.
 
 use std::cell::{Cell, RefCell};
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
@@ -16,14 +17,15 @@ use offpeak_core::model::period::Period;
 use offpeak_core::model::process::{Exit, ProcessId};
 use offpeak_core::model::run::{Origin, Outcome, Run};
 use offpeak_core::model::schedule::Slot;
+use offpeak_core::ports::records::Pause;
 use offpeak_core::ports::transaction::PollIntervals;
-use offpeak_core::run::queue::Addition;
 use offpeak_playback::{Act, Call, Edge, Kind, Playback, Process, Script, World};
 use offpeak_store::Store;
 
 use super::input::TICK;
 use super::slots::JobGroup;
-use super::{Outages, PlanInput, PlannedRun, takeover};
+use super::takeover::{self, Carried};
+use super::{Outages, PlanInput, PlannedRun};
 use crate::base::failure::{Failure, Result};
 
 /// Nothing is killed in a plan, so no process needs to poll.
@@ -97,16 +99,67 @@ struct Player<'a> {
     is_online: bool,
     /// A wakeup has ended a sleep, and the daemon has not yet run.
     was_woken: bool,
+    /// The real runs that it has taken over.
+    carried: Vec<Carried<'a>>,
+    /// What it has yet to do itself, the last first.
+    events: Vec<(Timestamp, Event<'a>)>,
 }
 
-pub fn play(
-    input: &PlanInput,
-    outages: &Outages,
-    groups: &[JobGroup<'_>],
+enum Event<'a> {
+    Pause(&'a Pause),
+    /// The end of the running run at this place in `carried`.
+    End(usize),
+}
+
+/// Up to the present a group is played as planned. From there it is played afresh, from the store.
+pub fn play<'a>(
+    input: &'a PlanInput,
+    outages: &'a Outages,
+    groups: &[JobGroup<'a>],
     most_work: u64,
 ) -> Result<Vec<PlannedRun>> {
     let (mut runs, mut work) = (Vec::new(), 0);
+    let Period { start, end } = input.span;
+    let present = input.standing.at.unwrap_or(end);
     for group in groups {
+        let mut coming = BTreeMap::new();
+        if present < end {
+            let mut player = Player::start(input, outages, group, present, (work, most_work))?;
+            player.take_over(group)?;
+            coming = player.play_until(end, group)?;
+            work = player.script.work.get();
+        }
+        let is_past = |due: Timestamp| due < present || present == end;
+        let past_slots =
+            |slots: &[Slot]| slots.iter().filter(|it| is_past(it.due)).copied().collect();
+        let past: JobGroup<'_> = group.iter().map(|(job, all)| (*job, past_slots(all))).collect();
+        if start < present && past.iter().any(|(_, slots)| !slots.is_empty()) {
+            let mut player = Player::start(input, outages, group, start, (work, most_work))?;
+            let pauses = input.standing.pauses.iter();
+            player.add_events(pauses.map(|pause| (pause.since, Event::Pause(pause))));
+            // Only the store can say that a run is still to start, unless an outage is supposed.
+            let is_over = |run: &PlannedRun| {
+                is_past(run.due) && (run.start().is_none_or(is_past) || !outages.is_empty())
+            };
+            for (key, run) in player.play_until(present, &past)? {
+                runs.extend((is_over(&run) && !coming.contains_key(&key)).then_some(run));
+            }
+            work = player.script.work.get();
+        }
+        runs.extend(coming.into_values());
+    }
+    Ok(runs)
+}
+
+impl<'a> Player<'a> {
+    /// The daemon starts just before `from`. `work` is what has been done, and the most that may be.
+    fn start(
+        input: &'a PlanInput,
+        outages: &'a Outages,
+        group: &JobGroup<'_>,
+        from: Timestamp,
+        (work, most_work): (u64, u64),
+    ) -> Result<Self> {
         let ranked_jobs = group.iter().filter(|(job, _)| job.priority != 0).count() as u64;
         let script = Rc::new(SucceedingJobs {
             work: work.into(),
@@ -114,38 +167,66 @@ pub fn play(
             ranked_jobs,
             ..SucceedingJobs::default()
         });
-        let world = Playback::with_store(input.daemon_start(), script.clone(), Store::in_memory)?;
+        let world = Playback::with_store(before(from, TICK), script.clone(), Store::in_memory)?;
         world.set_poll_intervals(ROUNDS);
         world.save(input.policy.clone(), group.iter().map(|(job, _)| (*job).clone()).collect());
-        let is_in_group =
-            |name: &JobName| group.binary_search_by(|(job, _)| job.name.cmp(name)).is_ok();
-        for run in input.queue.runs.iter().filter(|run| is_in_group(&run.job.name)) {
-            world.queue(
-                &run.job,
-                Addition { at: Some(run.at), forced: run.forced, ..Addition::default() },
-            )?;
-        }
         world.start_daemon();
-        world.run_for(Duration::ZERO);
-        let mut player =
-            Player { world, script, input, outages, is_online: true, was_woken: false };
-        player.take_over_standing(group)?;
-        player.advance_to(before(input.span.end, TICK))?;
+        let (carried, events) = (Vec::new(), Vec::new());
+        Ok(Self {
+            world,
+            script,
+            input,
+            outages,
+            is_online: true,
+            was_woken: false,
+            carried,
+            events,
+        })
+    }
+
+    fn take_over(&mut self, group: &JobGroup<'a>) -> Result<()> {
+        let jobs = Vec::from_iter(group.iter().map(|(job, _)| *job));
+        let carried = takeover::apply(&self.world, self.input, &jobs)?;
+        for Carried { real, copy, .. } in &carried {
+            let awaited = real.reason.filter(|reason| *reason != Reason::At);
+            let first = vec![(copy.due, awaited.or(Some(Reason::CatchUp)))];
+            self.script.waits.borrow_mut().insert((copy.job.clone(), copy.slot), first);
+        }
+        let ends = carried.iter().enumerate();
+        self.add_events(ends.filter_map(|(place, run)| Some((run.end()?, Event::End(place)))));
+        self.carried = carried;
+        Ok(())
+    }
+
+    fn add_events(&mut self, events: impl Iterator<Item = (Timestamp, Event<'a>)>) {
+        self.events.extend(events);
+        self.events.sort_by_key(|(at, _)| Reverse(*at));
+    }
+
+    /// Plays on past `end`, until each slot before it has had its result.
+    fn play_until(
+        &mut self,
+        end: Timestamp,
+        group: &JobGroup<'_>,
+    ) -> Result<BTreeMap<Key, PlannedRun>> {
+        self.advance_to(before(end, TICK))?;
         let mut tail = SECOND;
-        while tail < LONGEST_TAIL && !player.has_seen_all(group)? {
-            player.advance_to(after(input.span.end, tail))?;
+        while tail < LONGEST_TAIL && !self.has_seen_all(group, end)? {
+            self.advance_to(after(end, tail))?;
             tail += tail.min(6 * HOUR);
         }
-        runs.extend(player.runs(group)?);
-        work = player.script.work.get();
+        self.runs(group)
     }
-    Ok(runs)
-}
 
-impl Player<'_> {
     fn advance_to(&mut self, end: Timestamp) -> Result<()> {
         let (world, zone) = (&self.world, &self.input.zone);
         while world.now() < end {
+            while let Some((_, event)) = self.events.pop_if(|(at, _)| *at <= world.now()) {
+                world.transact(|txn| match event {
+                    Event::Pause(pause) => Ok(txn.tx.set_pause(pause)?),
+                    Event::End(place) => self.carried[place].succeed(txn),
+                })?;
+            }
             // An outage is entered a tick early, so that a slot at its very start falls within it.
             let next = after(world.now(), TICK);
             let sleep = self.outages.sleep.around_or_after(next, zone);
@@ -167,8 +248,9 @@ impl Player<'_> {
             }
             let daemon_start = |outage: Period| before(outage.start, TICK);
             let sleep_edge = sleeps_until.or(sleep.map(daemon_start));
-            let edges =
-                [sleep_edge, offline_until.or(offline.map(daemon_start))].into_iter().flatten();
+            let event = self.events.last().map(|(at, _)| *at);
+            let edges = [sleep_edge, offline_until.or(offline.map(daemon_start)), event];
+            let edges = edges.into_iter().flatten();
             let until = edges.fold(end.min(after(world.now(), STRETCH)), Timestamp::min);
             let run_until = |until| match sleeps_until {
                 Some(_) => world.run_while_kept_awake(until),
@@ -191,33 +273,24 @@ impl Player<'_> {
         Ok(())
     }
 
-    /// Plays up to the present, and goes on from what the real store holds.
-    fn take_over_standing(&mut self, group: &JobGroup<'_>) -> Result<()> {
-        let (input, jobs) = (self.input, Vec::from_iter(group.iter().map(|(job, _)| *job)));
-        let Some(at) = input.standing.at else { return Ok(()) };
-        self.advance_to(at)?;
-        let (added, replaced) = self.world.transact(|txn| takeover::apply(txn, input, &jobs))?;
-        let mut waits = self.script.waits.borrow_mut();
-        for run in replaced {
-            waits.remove(&(run.job, run.slot));
-        }
-        for run in added {
-            waits
-                .insert((run.job, run.slot), vec![(run.due, run.reason.or(Some(Reason::CatchUp)))]);
-        }
-        Ok(())
-    }
-
-    /// Whether every slot of the span has started or ended, and has led to all that it will.
-    fn has_seen_all(&self, jobs: &JobGroup<'_>) -> Result<bool> {
+    /// Whether every slot before `end` has started or ended, and has led to all that it will.
+    fn has_seen_all(&self, jobs: &JobGroup<'_>, end: Timestamp) -> Result<bool> {
+        let is_paused_for_good = |run: &Run| {
+            let mut pauses = self.input.standing.pauses.iter();
+            matches!(run.reason, Some(Reason::Paused | Reason::Overlap))
+                && !run.forced
+                && pauses.any(|pause| pause.until.is_none() && pause.is_of(&run.job))
+        };
         let may_lead_on = |run: &Run| {
             let job = self.input.job(&run.job);
-            run.outcome == Outcome::Pending
-                || job.is_some_and(|job| !job.followers.is_empty() || is_cut_short(job))
+            match run.outcome {
+                Outcome::Pending => !is_paused_for_good(run),
+                _ => job.is_some_and(|job| !job.followers.is_empty() || is_cut_short(job)),
+            }
         };
         Ok(self.world.transact(|txn| {
             let open = txn.tx.open_runs(None)?;
-            if open.iter().any(|run| run.slot < self.input.span.end && may_lead_on(run)) {
+            if open.iter().any(|run| run.slot < end && may_lead_on(run)) {
                 return Ok(false);
             }
             for (job, slots) in jobs {
@@ -231,12 +304,12 @@ impl Player<'_> {
     }
 
     /// One for each slot: its attempts, or its share of a stretch of misses.
-    fn runs(&self, jobs: &JobGroup<'_>) -> Result<Vec<PlannedRun>> {
+    fn runs(&self, jobs: &JobGroup<'_>) -> Result<BTreeMap<Key, PlannedRun>> {
         let mut runs: BTreeMap<Key, PlannedRun> = BTreeMap::new();
         let (stretches, mut rows): (Vec<Run>, Vec<Run>) =
             self.world.history()?.into_iter().partition(|run| run.slots > 1);
         // A one-date schedule that has passed is missed at the start, which is not in the plan.
-        rows.retain(|run| run.due >= self.input.daemon_start());
+        rows.retain(|run| run.due >= self.input.daemon_start() || run.outcome != Outcome::Missed);
         rows.sort_by(|one, other| {
             (&one.job, one.slot, one.id).cmp(&(&other.job, other.slot, other.id))
         });
@@ -258,7 +331,7 @@ impl Player<'_> {
                 runs.entry((stretch.job.clone(), slot.at)).or_insert_with(missed);
             }
         }
-        Ok(runs.into_values().collect())
+        Ok(runs)
     }
 
     /// `attempts` are those of one slot, in order. There is at least one.
@@ -291,6 +364,7 @@ impl Player<'_> {
             slot: run.slot,
             due: first.due,
             is_queued: first.origin == Origin::Queue,
+            id: self.carried.iter().find(|it| it.copy.id == first.id).map(|it| it.real.id),
             running,
             reruns: started.collect(),
             outcome: if run.outcome == Outcome::Running { Outcome::Succeeded } else { run.outcome },

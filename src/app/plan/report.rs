@@ -9,7 +9,7 @@ use offpeak_core::model::text;
 use offpeak_core::ports::records::Filter;
 
 use super::cost::Costs;
-use super::{Outages, Plan, span};
+use super::{Outages, Plan, PlanInput, span};
 use crate::base::failure::{Failure, Result};
 use crate::config::globals::Globals;
 use crate::config::{self, Config};
@@ -41,8 +41,8 @@ pub fn plan(
     let zone = &config.settings.zone;
     let span = span(from.unwrap_or_else(|| zone.date(now)), days, zone)?;
     let queue = super::queued::read(&config, span, without);
-    let plan =
-        Plan::new(&config, &host::name()?, span, outages, queue.clone().unwrap_or_default())?;
+    let (file, store) = ((&config.settings, &*config.jobs), queue.clone().unwrap_or_default());
+    let plan = Plan::new(PlanInput::with_store(file, &host::name()?, span, store), outages)?;
     let costs = plan.costs()?;
 
     // The other warnings are about the file itself, and are `check`'s to give.

@@ -14,6 +14,7 @@ use offpeak_core::model::period::Period;
 use offpeak_core::model::schedule::Slot;
 use offpeak_core::ports::locks::Lock;
 use offpeak_core::run::admission;
+use offpeak_core::run::gates::pause_cause;
 
 use super::input::TICK;
 use super::usage::Load;
@@ -45,7 +46,7 @@ pub fn sort<'a>(input: &'a PlanInput, outages: &Outages) -> Result<Sorted<'a>> {
         let group = with_slots(input, &group);
         if never_waits(input, &group, outages) {
             for (job, slots) in group {
-                sorted.runs.extend(slots.into_iter().map(|slot| PlannedRun::on_time(job, slot)));
+                sorted.runs.extend(slots.into_iter().map(|slot| unplayed(input, job, slot)));
             }
         } else {
             sorted.groups.push(group);
@@ -64,6 +65,15 @@ pub fn sort<'a>(input: &'a PlanInput, outages: &Outages) -> Result<Sorted<'a>> {
             Err(Failure::input(message).with_hint("`offpeak check` shows how far the pool is over"))
         }
         None => Ok(sorted),
+    }
+}
+
+/// The run of a job that never waits.
+fn unplayed(input: &PlanInput, job: &Job, slot: Slot) -> PlannedRun {
+    let mut pauses = input.standing.pauses.iter();
+    match pauses.find(|pause| pause.is_of(&job.name) && pause.contains(slot.due)) {
+        Some(pause) => PlannedRun::skipped(job, slot, &pause_cause(pause, job.zone(), slot.due)),
+        None => PlannedRun::on_time(job, slot),
     }
 }
 

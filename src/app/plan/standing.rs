@@ -1,11 +1,12 @@
-//! What the store holds now, and a plan takes over: holds, use, turns and the runs that are owed.
+//! What the store holds now, and a plan goes on from.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use jiff::Timestamp;
-use offpeak_core::model::agent::Client;
-use offpeak_core::model::clock::before;
+use offpeak_core::model::agent::{AgentName, Client};
+use offpeak_core::model::agent_state::AgentState;
+use offpeak_core::model::chain::JoinMark;
+use offpeak_core::model::clock::{before, between};
 use offpeak_core::model::duration::{DAY, HOUR};
 use offpeak_core::model::error::StoreResult;
 use offpeak_core::model::job::Job;
@@ -15,22 +16,30 @@ use offpeak_core::model::quota::Rules;
 use offpeak_core::model::run::{Origin, Outcome, Run};
 use offpeak_core::model::turn::Turn;
 use offpeak_core::ports::ledger::{Hold, Use, UseQuery};
+use offpeak_core::ports::records::{DoneMark, Filter, Pause};
 use offpeak_core::ports::transaction::Transaction;
 
 const MOST_USES: u32 = 100_000;
 /// The work of playing them grows with the square of their number.
 const MOST_OWED: usize = 500;
+/// How many of a job's latest successes are read for its `once_per`.
+const LATEST_SUCCESSES: u32 = 20;
 
 #[derive(Clone, Default)]
 pub struct Standing {
-    /// When it takes effect. `None` if the plan's days are over.
-    pub(super) at: Option<Timestamp>,
+    /// When it takes effect. `None` if the plan's days are over, or there is no store.
+    pub at: Option<Timestamp>,
     pub holds: Vec<Hold>,
-    /// These three are empty unless the plan's days include the present.
+    pub pauses: Vec<Pause>,
+    pub(super) agents: BTreeMap<AgentName, AgentState>,
+    /// These five are empty unless `at` is the present.
     pub uses: BTreeMap<QuotaRef, Vec<Use>>,
     pub(super) turns: BTreeMap<JobName, Turn>,
-    /// The followers, slots and attempts that wait. Queued runs are read apart.
-    pub owed: Vec<Run>,
+    pub(super) done: BTreeMap<JobName, Vec<DoneMark>>,
+    pub(super) joins: BTreeMap<JobName, Vec<JoinMark>>,
+    /// The runs that are running, and the followers, slots and attempts that wait. Queued runs are
+    /// read apart.
+    pub open: Vec<Run>,
 }
 
 /// How far back a quota's rules can count.
@@ -43,61 +52,85 @@ fn sight(rules: &Rules, now: Timestamp) -> Timestamp {
     before(now, rules.reach().max(days * DAY + HOUR))
 }
 
-pub(super) fn uses_from(
-    txn: &mut Transaction<'_>,
-    to: &QuotaRef,
-    at: Timestamp,
-) -> StoreResult<Vec<Use>> {
-    txn.tx.uses(to, UseQuery::After { at, id: "", limit: MOST_USES })
+/// When the plan of `span` takes over the store: now, if it begins by tomorrow, or else at its start.
+pub(super) fn takeover_time(span: Period, now: Timestamp) -> Timestamp {
+    if between(now, span.start) <= DAY + HOUR { now } else { span.start }
 }
 
 impl Standing {
-    /// `now` is when the queued runs that are due will start. `jobs` is in name order.
+    /// `now` is a whole second. `jobs` is in name order.
     pub(super) fn read(
         txn: &mut Transaction<'_>,
         jobs: &[Job],
         span: Period,
         now: Timestamp,
     ) -> StoreResult<Self> {
-        let at = before(now.max(span.start), Duration::from_micros(1));
-        let mut standing = Self { at: (now < span.end).then_some(at), ..Self::default() };
+        if span.end <= now {
+            return Ok(Self::default());
+        }
+        let at = takeover_time(span, now);
+        let mut standing = Self { at: Some(at), pauses: txn.tx.pauses()?, ..Self::default() };
+        standing.pauses.retain(|pause| pause.is_in_force(at));
         let mut names = BTreeSet::from_iter(txn.tx.quota_names()?);
         names.extend(txn.policy.quotas.rules.keys().cloned());
         names.extend(Client::ALL.iter().map(|client| client.quota()));
-        for name in names.iter().filter(|_| now < span.end) {
+        for name in &names {
             standing.holds.extend(txn.tx.holds(name)?.into_iter().filter(|hold| hold.until > at));
         }
-        if !span.contains(now) {
-            return Ok(standing);
+        let agents = jobs.iter().filter_map(|job| Some(&job.agent.as_ref()?.name));
+        let with_whole =
+            |name: &AgentName| [name.clone(), AgentName { account: None, ..name.clone() }];
+        for name in BTreeSet::from_iter(agents.flat_map(with_whole)) {
+            let state = txn.tx.agent_state(&name)?;
+            standing.agents.extend((state != AgentState::default()).then_some((name, state)));
         }
-        for (name, rules) in &txn.policy.quotas.rules {
-            for account in txn.tx.known(name)?.into_iter().flat_map(|known| known.accounts) {
-                let to = QuotaRef { quota: name.clone(), account };
-                let uses = uses_from(txn, &to, sight(rules, now))?;
-                standing.uses.extend((!uses.is_empty()).then_some((to, uses)));
-            }
+        if at == now {
+            standing.read_work(txn, jobs)?;
         }
-        standing.turns = txn.tx.turns(None)?;
-        let is_owed = |run: &Run| {
-            // The plan's own daemon claims a slot that falls due after `at`.
-            let is_own = run.origin.is_scheduled() && run.due > at;
-            (run.outcome == Outcome::Pending && !is_own)
-                && !matches!(run.origin, Origin::Manual | Origin::Queue)
-                && jobs.binary_search_by(|job| job.name.cmp(&run.job)).is_ok()
-        };
-        standing.owed =
-            txn.tx.open_runs(None)?.into_iter().filter(is_owed).take(MOST_OWED).collect();
         Ok(standing)
     }
 
-    /// An agent's job obeys its holds even if it is charged to no quota.
-    pub(super) fn may_delay(&self, job: &Job) -> bool {
-        job.agent.is_some() && !self.holds.is_empty()
-            || self.owed.iter().any(|run| run.job == job.name)
+    fn read_work(&mut self, txn: &mut Transaction<'_>, jobs: &[Job]) -> StoreResult<()> {
+        for (name, rules) in &txn.policy.quotas.rules {
+            for account in txn.tx.known(name)?.into_iter().flat_map(|known| known.accounts) {
+                let to = QuotaRef { quota: name.clone(), account };
+                let query = UseQuery::After { at: sight(rules, txn.now), id: "", limit: MOST_USES };
+                let uses = txn.tx.uses(&to, query)?;
+                self.uses.extend((!uses.is_empty()).then_some((to, uses)));
+            }
+        }
+        self.turns = txn.tx.turns(None)?;
+        for job in jobs {
+            if job.once_per.is_some() {
+                let successes = txn.tx.runs(&Filter {
+                    outcomes: vec![Outcome::Succeeded],
+                    except_queued: true,
+                    latest: Some(LATEST_SUCCESSES),
+                    ..Filter::job(&job.name)
+                })?;
+                let mut marks = txn.tx.done_marks(&job.name)?;
+                marks.extend(successes.iter().filter(|it| !it.is_queued_work()).map(DoneMark::of));
+                self.done.insert(job.name.clone(), marks);
+            }
+            if job.after.is_join() {
+                self.joins.insert(job.name.clone(), txn.tx.join_marks(&job.name)?);
+            }
+        }
+        self.open = txn.tx.open_runs(None)?;
+        self.open.retain(|run| {
+            // A standalone run that waits has limits that only its own process knows.
+            (run.origin != Origin::Manual || run.outcome == Outcome::Running)
+                && run.origin != Origin::Queue
+                && jobs.binary_search_by(|job| job.name.cmp(&run.job)).is_ok()
+        });
+        self.open.sort_by_key(|run| (run.outcome != Outcome::Running, run.id));
+        self.open.truncate(MOST_OWED);
+        Ok(())
     }
 
-    /// A follower has the slot of its leader, so this also finds the rest of an owed run's chain.
-    pub(super) fn owes_slot(&self, slot: Timestamp) -> bool {
-        self.owed.iter().any(|run| run.slot == slot)
+    /// An agent's job obeys its holds and its `max_share` even if it is charged to no quota.
+    pub(super) fn may_delay(&self, job: &Job) -> bool {
+        job.agent.is_some() && !(self.holds.is_empty() && self.agents.is_empty())
+            || self.open.iter().any(|run| run.job == job.name)
     }
 }

@@ -16,7 +16,7 @@ use offpeak_core::model::run::Outcome;
 use offpeak_core::model::zone::Zone;
 
 use super::input::TICK;
-use super::{Plan, PlannedRun};
+use super::{Plan, PlanInput, PlannedRun};
 
 pub const MINUTES_IN_DAY: usize = 24 * 60;
 
@@ -113,7 +113,7 @@ impl Plan {
         self.runs.iter().flat_map(PlannedRun::attempts)
     }
 
-    fn pool_of(&self, run: &PlannedRun) -> Option<&Pool> {
+    pub fn pool_of(&self, run: &PlannedRun) -> Option<&Pool> {
         self.input.job(&run.job)?.pool.as_ref()
     }
 
@@ -204,8 +204,7 @@ impl Plan {
                 }
                 all.sort_unstable();
                 let rules = quotas.rules.get(&quota.quota);
-                let limits =
-                    rules.map(|rules| limits(rules, &quotas.zone, &all)).unwrap_or_default();
+                let limits = rules.map(|it| self.limits(quota, it, &all)).unwrap_or_default();
                 QuotaUse {
                     quota,
                     unit: quotas.unit(&quota.quota),
@@ -216,6 +215,21 @@ impl Plan {
                 }
             });
         usage.collect()
+    }
+
+    /// What is still to come adds to the real use, and not to the earlier hours as planned.
+    fn limits(&self, quota: &QuotaRef, rules: &Rules, all: &[(Timestamp, u64)]) -> Vec<LimitUse> {
+        let PlanInput { standing, span, policy, .. } = &self.input;
+        let present = standing.at.unwrap_or(Timestamp::MAX);
+        let (past, coming) = all.split_at(all.partition_point(|(at, _)| *at < present));
+        let real = standing.uses.get(quota).into_iter().flatten();
+        let real = real.map(|it| (it.at.min(present), rules.unit.of(it.cost)));
+        let mut uses = Vec::from_iter(real.filter(|(at, _)| span.contains(*at)));
+        uses.extend(coming);
+        let zone = &policy.quotas.zone;
+        let both = limits(rules, zone, past).into_iter().zip(limits(rules, zone, &uses));
+        both.map(|(past, from_now)| LimitUse { peak: past.peak.max(from_now.peak), ..past })
+            .collect()
     }
 }
 

@@ -80,7 +80,10 @@ pub fn add(globals: &Globals, new: NewRun) -> Result<Added> {
     }
     let (mut addition, mut warnings) = checked(&new, &job, &zone, now)?;
     let (prepared, _) = Prepared::with_warnings(&job.launch)?;
-    if is_callers && let Err(exit) = child::foresee(&prepared, &job.command) {
+    if !is_callers {
+        // It will have the daemon's PATH, so only its own paths can be checked here.
+        warnings.extend(config::missing_paths([&job]));
+    } else if let Err(exit) = child::foresee(&prepared, &job.command) {
         warnings.push(format!("if it started now, it {exit}"));
     }
 

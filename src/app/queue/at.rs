@@ -1,18 +1,19 @@
 //! The time of `queue add --at`.
 
-use jiff::civil::{DateTime, Time, Weekday};
+use jiff::civil::{DateTime, Time};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::AmbiguousOffset;
 use jiff::{Timestamp, ToSpan};
 use offpeak_core::model::clock::{after, before, between};
 use offpeak_core::model::duration::{self, MINUTE, rough};
 use offpeak_core::model::input::InputError;
+use offpeak_core::model::period::parse_weekday;
 use offpeak_core::model::reset::{Day, Reset};
 use offpeak_core::model::schedule;
 use offpeak_core::model::text::{self, quoted};
 use offpeak_core::model::zone::Zone;
 
-use crate::app::moment::{days_from_today, time_of_day};
+use crate::app::moment::days_from_today;
 
 #[derive(Debug, PartialEq)]
 pub struct Start {
@@ -99,6 +100,7 @@ fn read(typed: &str, zone: &Zone, now: Timestamp) -> Result<Reading, InputError>
     let (today, earliest) = (zone.date(now), before(now, MINUTE));
     let on = |days: i8, time| today.saturating_add(days.days()).to_datetime(time);
     let is_coming = |civil: &DateTime| place(*civil, zone, earliest).0 >= earliest;
+    let clock_time = |words: &[&str]| schedule::time_of_day(&words.join(" "));
     if words == ["now"] {
         return Ok(Reading::Instant(now));
     }
@@ -118,7 +120,7 @@ fn read(typed: &str, zone: &Zone, now: Timestamp) -> Result<Reading, InputError>
             (0..=7).map(|days| on(days, time)).filter(|it| it.weekday() == weekday).find(is_coming)
         };
         let civil = (days_from_today(day).map(|days| on(days, time)))
-            .or_else(|| weekday(day).and_then(next_weekday))
+            .or_else(|| parse_weekday(day).and_then(next_weekday))
             .or_else(|| Some(schedule::parse_date(day).ok()?.to_datetime(time)));
         if let Some(civil) = civil {
             return Ok(Reading::OnTheWall(civil));
@@ -150,28 +152,6 @@ fn unreadable(typed: &str, error: InputError) -> InputError {
             r#"write it like 3am, 03:00, "tomorrow 09:00", "fri 4pm", "in 2h" or "2027-03-01 03:00""#,
         ),
     }
-}
-
-fn clock_time(words: &[&str]) -> Option<Time> {
-    match words {
-        ["midnight"] => Some(Time::midnight()),
-        ["noon"] => Some(Time::constant(12, 0, 0, 0)),
-        _ => {
-            let typed = words.join(" ");
-            let half = |word, hours: i8| Some((typed.strip_prefix(word)?.trim_start(), hours));
-            let Some((rest, hours)) = half("午前", 0).or_else(|| half("午後", 12)) else {
-                return time_of_day(&typed);
-            };
-            // People read 午前12時 and 午後12時 in both ways.
-            Some(time_of_day(rest).filter(|time| time.hour() < 12)? + hours.hours())
-        }
-    }
-}
-
-fn weekday(word: &str) -> Option<Weekday> {
-    let names = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
-    let index = names.iter().position(|name| word.len() >= 3 && name.starts_with(word))?;
-    Weekday::from_monday_zero_offset(index as i8).ok()
 }
 
 /// `in 2h`, `2h`, `+2h` or `in 2 hours`. A bare number could as well be a time of day.

@@ -6,18 +6,21 @@ mod wait;
 
 use offpeak_core::model::agent::Prompt;
 use offpeak_core::model::cause::{Reason, RunId};
+use offpeak_core::model::error::CoreResult;
+use offpeak_core::model::input::InputError;
 use offpeak_core::model::job::{Command, Job};
 use offpeak_core::model::name::JobName;
-use offpeak_core::model::run::{Outcome, Run};
+use offpeak_core::model::run::{Origin, Outcome, Run};
 use offpeak_core::model::zone::Zone;
-use offpeak_core::ports::transaction::Machine;
-use offpeak_core::report::word;
+use offpeak_core::ports::transaction::{Machine, Transaction};
+use offpeak_core::report::{self, Waiter, word};
 use offpeak_core::run::{queue, recovery};
 
 pub use self::add::{Added, NewRun, add, dry_run};
 pub use self::at::in_full;
 pub use self::wait::{Waited, wait};
-use crate::app::{jobs, reporter};
+use crate::app::jobs;
+use crate::app::reporter::Reporter;
 use crate::base::failure::{Failure, Kind, Result};
 use crate::config;
 use crate::config::globals::Globals;
@@ -44,12 +47,20 @@ pub struct Listed {
     pub machine: LocalMachine,
 }
 
+/// Every run that is running or waiting, queued or not, with what it waits for now.
+pub fn waiters(reporter: &Reporter, job: Option<&JobName>) -> Result<Vec<Waiter>> {
+    reporter.look(|txn, scene| report::waiters(txn, scene, job))
+}
+
 pub fn list(globals: &Globals, job: Option<&JobName>) -> Result<Listed> {
-    let (machine, broken_file) = reporter::open_store(globals)?;
+    let reporter = Reporter::open(globals)?;
     // The queue can still be read when the disk is too full to record a dead run's end.
-    let _ = machine.recover_runs();
-    let runs = machine.look(|txn| Ok(queue::list(txn, job)?))?;
-    let mut warnings = Vec::from_iter(broken_file);
+    let _ = reporter.machine.recover_runs();
+    let mut runs = Vec::from_iter(waiters(&reporter, job)?.into_iter().map(|waiter| waiter.run));
+    runs.retain(|run| run.origin == Origin::Queue);
+    runs.sort_by_key(|run| (run.slot, run.id));
+    let Reporter { machine, problem, .. } = reporter;
+    let mut warnings = Vec::from_iter(problem.map(|problem| problem.message));
     if runs.iter().any(|run| run.outcome == Outcome::Pending && machine.identity().is_here(run)) {
         warnings.extend(no_daemon(&machine));
     }
@@ -59,26 +70,24 @@ pub fn list(globals: &Globals, job: Option<&JobName>) -> Result<Listed> {
     Ok(Listed { runs, warnings, machine })
 }
 
-impl Listed {
-    /// The start of a run's input, or else a command that is not in the jobs file. Only its own
-    /// host has them.
-    pub fn excerpt(&self, run: &Run) -> Option<String> {
-        const BYTES: usize = 200;
-        let mut request = Request::open(self.machine.state_dir(), run.request()?, None).ok()?;
-        let input = request.input(BYTES).ok()?;
-        let work = |job: Job| match job.agent.and_then(|agent| agent.prompt) {
-            Some(Prompt::Text(text)) => Command::Shell(text),
-            _ => job.command,
-        };
-        Some(match (input, request.job.map(work)) {
-            (Some(input), _) => String::from_utf8_lossy(&input).into_owned(),
-            (None, Some(Command::Shell(text))) => text,
-            (None, Some(Command::Argv(words))) => {
-                Vec::from_iter(words.iter().map(|it| word(it))).join(" ")
-            }
-            (None, None) => return None,
-        })
-    }
+/// The start of a run's input, or else a command that is not in the jobs file. Only its own
+/// host has them.
+pub fn excerpt(machine: &LocalMachine, run: &Run) -> Option<String> {
+    const BYTES: usize = 200;
+    let mut request = Request::open(machine.state_dir(), run.request()?, None).ok()?;
+    let input = request.input(BYTES).ok()?;
+    let work = |job: Job| match job.agent.and_then(|agent| agent.prompt) {
+        Some(Prompt::Text(text)) => Command::Shell(text),
+        _ => job.command,
+    };
+    Some(match (input, request.job.map(work)) {
+        (Some(input), _) => String::from_utf8_lossy(&input).into_owned(),
+        (None, Some(Command::Shell(text))) => text,
+        (None, Some(Command::Argv(words))) => {
+            Vec::from_iter(words.iter().map(|it| word(it))).join(" ")
+        }
+        (None, None) => return None,
+    })
 }
 
 /// Some of the queued runs.
@@ -95,10 +104,23 @@ impl Selection {
             jobs::require_known(machine, globals, job)?;
         }
         Ok(machine.look(|txn| match self {
-            Self::Numbered(ids) => ids.iter().map(|id| queue::find(txn, *id)).collect(),
+            Self::Numbered(ids) => ids.iter().map(|id| find(txn, *id)).collect(),
             Self::All(job) => Ok(txn.tx.open_queued_runs(job.as_ref())?),
         })?)
     }
+}
+
+/// `retry --queue` says that its run is queued, but only a queued run's attempt is in the queue.
+fn find(txn: &mut Transaction<'_>, id: RunId) -> CoreResult<Run> {
+    let Some(run) = txn.tx.run(id)?.filter(|run| run.origin == Origin::Retry) else {
+        return queue::find(txn, id);
+    };
+    let name = word(run.job.as_str());
+    let hint = format!(
+        "`offpeak why {name} --run {id}` shows it; `offpeak stop {name}` ends all of the job's runs"
+    );
+    let message = format!("run {id} of {} is a retry, which is not in the queue", run.job);
+    Err(InputError::new(message).with_hint(hint).into())
 }
 
 pub struct Cancelled {

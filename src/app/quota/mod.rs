@@ -56,10 +56,17 @@ pub(super) fn recover_runs(machine: &LocalMachine) -> Result<()> {
 /// Opens the store to read quotas or cards, even while the jobs file is broken.
 pub fn open_to_read(globals: &Globals) -> Result<LocalMachine> {
     let machine = LocalMachine::to_look(config::settings_or_saved(globals)?)?;
-    machine.with_store(|_| Ok(()))?;
-    recover_runs(&machine)?;
-    ledger::catch_up_with_ledger(&machine);
+    catch_up(&machine)?;
     Ok(machine)
+}
+
+/// Records what has happened with no process there to see it: the ends of dead runs, and the new
+/// rows of the user's ledger.
+pub fn catch_up(machine: &LocalMachine) -> Result<()> {
+    machine.with_store(|_| Ok(()))?;
+    recover_runs(machine)?;
+    ledger::catch_up_with_ledger(machine);
+    Ok(())
 }
 
 /// With no `days`, each calendar reaches its last card.

@@ -7,7 +7,7 @@ use super::{Definition, Manager, Scope, Service, State, lingers};
 use crate::base::failure::{Failure, Result};
 use crate::config::globals::Globals;
 use crate::config::{self, Settings};
-use crate::os::power;
+use crate::os::{host, power};
 use crate::runtime::daemon::wakeup;
 
 pub struct ServiceStatus {
@@ -70,6 +70,8 @@ pub fn install(
             .with_hint("make one with `offpeak init`, or name one with --config"));
     }
     let jobs = config::load_for_daemon(globals)?.jobs;
+    let host = host::name()?;
+    warnings.extend(config::missing_paths(jobs.iter().filter(|job| job.runs_on(&host))));
     let installed = service.read().ok().flatten();
     let definition = Definition::capture(globals, &settings, env, installed.as_ref(), warnings)?;
     if let Some(installed) = &installed {

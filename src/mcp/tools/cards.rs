@@ -154,7 +154,7 @@ fn add(args: &Arguments, globals: &Globals) -> Result<Reply> {
 
 fn change(args: &Arguments, globals: &Globals, change: Change) -> Result<Reply> {
     let (quota, id, note) = (args.need("quota")?, args.need("id")?, args.text("note")?);
-    Reply::of(&(&change, card::change(globals, &quota, &id, &change, note.as_deref())?))
+    Reply::of(&(&change, card::change(globals, &quota, &id, &change, note.as_deref(), None)?))
 }
 
 fn move_card(args: &Arguments, globals: &Globals) -> Result<Reply> {
@@ -163,7 +163,7 @@ fn move_card(args: &Arguments, globals: &Globals) -> Result<Reply> {
         pin: args.switch("pin")?,
         first: args.switch("first")?,
     };
-    let moved = card::move_card(globals, &args.need("quota")?, &args.need("id")?, rebooking)?;
+    let moved = card::move_card(globals, &args.need("quota")?, &args.need("id")?, rebooking, None)?;
     Ok(Reply::of(&moved)?.noting(warnings(&moved.result.booked, &moved.no_slot)))
 }
 

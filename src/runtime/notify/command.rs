@@ -13,7 +13,8 @@ use offpeak_core::model::job::Command;
 use offpeak_core::notice::delivery::DeliveryError;
 
 use super::Sent;
-use super::message::{Message, PLAIN};
+use super::escape::PLAIN;
+use super::message::Message;
 use crate::os::{clock, identity};
 
 pub const TIME_LIMIT: Duration = Duration::from_secs(30);

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::process::Command;
 
-use super::message::{Escape, Message, PLAIN};
+use super::escape::{Escape, PLAIN};
+use super::message::Message;
 use super::{Sent, command};
 use crate::os::users;
 
@@ -11,12 +12,15 @@ use crate::os::users;
 const BODY_BYTES: usize = 600;
 
 /// The body may be read as markup, and notify-send first undoes C escapes in it.
-const NOTIFY_SEND: Escape = |letter, text| match letter {
-    '&' => text.push_str("&amp;"),
-    '<' => text.push_str("&lt;"),
-    '>' => text.push_str("&gt;"),
-    '\\' => text.push_str(r"\\"),
-    _ => text.push(letter),
+const NOTIFY_SEND: Escape = Escape {
+    letter: |letter, text| match letter {
+        '&' => text.push_str("&amp;"),
+        '<' => text.push_str("&lt;"),
+        '>' => text.push_str("&gt;"),
+        '\\' => text.push_str(r"\\"),
+        _ => text.push(letter),
+    },
+    link: None,
 };
 
 /// The script is fixed, and the text reaches it as arguments. The title comes first, and never

@@ -5,25 +5,23 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use offpeak_core::model::name::{HostName, JobName};
 use offpeak_core::model::notice::{Kind, Notice};
-use offpeak_core::model::text::{counted, printable};
+use offpeak_core::model::text::counted;
 use offpeak_core::model::zone::Zone;
-use offpeak_core::report::outline::Line;
+use offpeak_core::report::outline::{Line, Mark};
 use offpeak_core::report::{Digest, word};
 use serde_json::{Value, json};
 
 use super::attachments::{Attachments, MOST_LINES};
+use super::escape::{Escape, PLAIN, fit};
 use crate::runtime::logs::Tail;
 
 const TITLE_BYTES: usize = 250;
-const LINE_BYTES: usize = 1000;
+/// With its indent, a line stays within the 998 bytes that mail allows.
+const LINE_BYTES: usize = 980;
 /// Kept free for the line that counts what was left out.
 const TAIL_BYTES: usize = 60;
-/// The lengths to which a digest's summaries are cut, each tried in turn until all of it fits.
-const SUMMARY_CHARACTERS: [usize; 4] = [300, 160, 80, 40];
-
-/// Adds one character to a text, in such a way that the receiver shows it as it is.
-pub type Escape = fn(char, &mut String);
-pub const PLAIN: Escape = |letter, text| text.push(letter);
+/// The lengths to which a digest's summaries are cut, each tried in turn until all of them fit.
+const SUMMARY_BYTES: [usize; 4] = [900, 480, 240, 120];
 
 pub struct Message<'a> {
     /// Never empty.
@@ -32,23 +30,6 @@ pub struct Message<'a> {
     pub host: &'a HostName,
     pub zone: &'a Zone,
     pub now: Timestamp,
-}
-
-/// One line of at most `most` bytes, cut between characters and never inside an escape.
-fn fit(text: &str, escape: Escape, most: usize) -> String {
-    const CUT: &str = "…";
-    let (mut line, mut before_cut) = (String::new(), 0);
-    for letter in printable(text).chars() {
-        escape(letter, &mut line);
-        if line.len() > most {
-            line.truncate(before_cut);
-            return line + CUT;
-        }
-        if line.len() + CUT.len() <= most {
-            before_cut = line.len();
-        }
-    }
-    line
 }
 
 fn words(kind: Kind) -> &'static str {
@@ -113,17 +94,25 @@ fn digest_text(digest: &Digest, escape: Escape, most: usize) -> String {
         Line::Title(title) => format!("\n\n{title}"),
         Line::Entry(mark, text) => format!("\n{} {}", mark.as_str(), fitted(text, 4)),
         Line::NextStep(step) => format!("\n  next: {}", fitted(step, 2)),
-        Line::Rest(rest) => format!("\n  {}", fitted(rest, 8)),
+        Line::Rest(rest) => format!("\n  {}", fitted(rest, 4)),
+        Line::Folded(title, names) => format!("\n\n{title} {}", fitted(names, 4)),
     };
+    let summaries = digest.work.iter().filter(|work| work.latest.result.summary.is_some()).count();
     let mut text = String::new();
-    for characters in SUMMARY_CHARACTERS {
-        let outline = digest.outline(characters);
+    for bytes in SUMMARY_BYTES {
+        let outline = digest.outline(bytes);
         text = fitted(&outline.headline, 2);
         let lines = outline.lines_within(most - text.len(), |line| render(line).len());
         let mut room = most - text.len();
         let fits = |line: &String| room.checked_sub(line.len()).map(|left| room = left).is_some();
         text.extend(lines.iter().map(render).take_while(fits));
-        if lines == outline.lines() {
+        // The successes with a summary come first. Every other kind of entry must have its line.
+        let is_done = |line: &&Line<'_>| matches!(line, Line::Entry(Mark::Done, _));
+        let is_other = |line: &&Line<'_>| matches!(line, Line::Entry(..)) && !is_done(line);
+        let others = |lines: &[Line<'_>]| lines.iter().filter(is_other).count();
+        if lines.iter().filter(is_done).count() >= summaries
+            && others(&lines) == others(&outline.lines())
+        {
             break;
         }
     }
@@ -201,7 +190,11 @@ impl Message<'_> {
 
     /// The title and the body, in `most` bytes.
     pub fn text(&self, escape: Escape, most: usize) -> String {
-        let title = self.title(escape);
+        // A digest's first line has the totals of its title.
+        let title = match self.attachments.digest {
+            Some(_) => fit(&format!("offpeak on {}: digest", self.host), escape, TITLE_BYTES),
+            None => self.title(escape),
+        };
         format!("{title}\n{}", self.body(escape, most - title.len() - 1))
     }
 
@@ -239,14 +232,6 @@ pub(super) mod tests {
             zone: &Zone::utc(),
             now,
         })
-    }
-
-    #[test]
-    fn a_line_is_cut_between_letters_and_outside_escapes() {
-        assert_eq!(fit("記事生成", PLAIN, 12), "記事生成");
-        assert_eq!(fit("記事生成", PLAIN, 11), "記事…");
-        assert_eq!(fit("&&&", |_, text| text.push_str("&amp;"), 12), "&amp;…");
-        assert_eq!(fit("a\nb\u{1b}", PLAIN, 99), "a\\nb\\u{1b}");
     }
 
     #[test]

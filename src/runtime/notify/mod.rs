@@ -8,6 +8,7 @@ mod command;
 pub mod delivery;
 mod desktop;
 mod discord;
+mod escape;
 mod http;
 pub mod message;
 pub mod ping;

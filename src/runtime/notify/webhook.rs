@@ -6,23 +6,31 @@ use offpeak_core::model::target::Target;
 use offpeak_core::notice::delivery::DeliveryError;
 use serde_json::{Value, json};
 
-use super::message::{Escape, Message, PLAIN};
+use super::escape::{Escape, PLAIN};
+use super::message::Message;
 use super::{Sent, discord, http};
 use crate::config::{Webhook, WebhookAddress, WebhookFormat};
 
 /// Slack reads `<…>` as a link or a mention even with its markup off. Services that copy its
 /// format read a bare `@name` as one too, unless a zero-width space separates them.
-const SLACK: Escape = |letter, text| match letter {
-    '&' => text.push_str("&amp;"),
-    '<' => text.push_str("&lt;"),
-    '>' => text.push_str("&gt;"),
-    '@' => text.push_str("@\u{200b}"),
-    _ => text.push(letter),
+const SLACK: Escape = Escape {
+    letter: |letter, text| match letter {
+        '&' => text.push_str("&amp;"),
+        '<' => text.push_str("&lt;"),
+        '>' => text.push_str("&gt;"),
+        '@' => text.push_str("@\u{200b}"),
+        _ => text.push(letter),
+    },
+    link: Some(|link| link.replace('&', "&amp;")),
 };
 
-const DISCORD: Escape = |letter, text| {
-    text.extend("\\*_~`|<>[]#@".contains(letter).then_some('\\'));
-    text.push(letter);
+/// Discord takes a backslash in or just after an address for a part of it.
+const DISCORD: Escape = Escape {
+    letter: |letter, text| {
+        text.extend("\\*_~`|<>[]#@".contains(letter).then_some('\\'));
+        text.push(letter);
+    },
+    link: Some(|link| format!("<{link}>")),
 };
 const DISCORD_SUPPRESS_EMBEDS: u32 = 1 << 2;
 

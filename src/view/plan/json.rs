@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use offpeak_core::model::cause::Reason;
+use offpeak_core::model::cause::{Reason, RunId};
 use offpeak_core::model::name::JobName;
 use offpeak_core::model::run::Outcome;
 use offpeak_core::model::zone::Zone;
@@ -19,6 +19,8 @@ struct RunView<'a> {
     slot: String,
     due: String,
     queued: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<RunId>,
     start: Option<String>,
     end: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -38,6 +40,7 @@ impl<'a> RunView<'a> {
             slot: zone.rfc3339(run.slot),
             due: zone.rfc3339(run.due),
             queued: run.is_queued,
+            id: run.id,
             start: run.start().map(|start| zone.rfc3339(start)),
             end: run.end().map(|end| zone.rfc3339(end)),
             restarts: run.reruns.iter().map(|rerun| zone.rfc3339(rerun.start)).collect(),

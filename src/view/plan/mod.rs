@@ -218,15 +218,20 @@ impl PlanReport {
             lines.push(format!("Assumed: each run succeeds after its `takes`{without}{unless}."));
         }
         let standing = &input.standing;
+        let is_past = |at: &Timestamp| runs.iter().any(|run| run.due < *at && run.id.is_none());
+        lines.extend(standing.at.filter(is_past).map(|at| {
+            format!("Runs before {} are shown as planned, and not as they went.", self.moment(at))
+        }));
         let taken_over = [
             (!standing.uses.is_empty()).then(|| "the quota that has been used".into()),
             (!standing.holds.is_empty()).then(|| counted(standing.holds.len(), "hold")),
-            (!standing.owed.is_empty()).then(|| counted(standing.owed.len(), "waiting run")),
+            (!standing.pauses.is_empty()).then(|| counted(standing.pauses.len(), "pause")),
+            (!standing.open.is_empty()).then(|| counted(standing.open.len(), "open run")),
         ];
         let taken_over = Vec::from_iter(taken_over.into_iter().flatten()).join(", ");
         lines.extend((!taken_over.is_empty()).then(|| format!("Included: {taken_over}.")));
         for (count, before, after) in [
-            (input.queue.runs.len(), "Included:", ", as if no pause were in force."),
+            (input.queue.runs.len(), "Included:", "."),
             (input.queue.left_out, "Left out:", "; `offpeak queue list` shows all."),
         ] {
             lines.extend(

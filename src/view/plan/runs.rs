@@ -96,7 +96,9 @@ impl PlanReport {
             };
             return match run.reason {
                 Some(Reason::Done) => row(note, style::faint, ""),
-                Some(Reason::Quota | Reason::Overlap) => row(note, style::caution, &run.detail),
+                Some(Reason::Quota | Reason::Overlap | Reason::Paused) => {
+                    row(note, style::caution, &run.detail)
+                }
                 _ => row(note, style::bad, &run.detail),
             };
         }
@@ -108,19 +110,7 @@ impl PlanReport {
             let note = follower.map(|job| format!("after {}", job.after));
             return row(note.unwrap_or_default(), style::faint, "");
         }
-        let mut causes: Vec<String> = Vec::new();
-        for (reason, _) in &run.waits {
-            let cause = match (reason, job.and_then(|job| job.pool.as_ref())) {
-                (Reason::Pool, Some(pool)) => format!("pool {}", pool.name),
-                (Reason::Overlap, _) if run.is_queued => "its turn in the queue".into(),
-                (Reason::CatchUp | Reason::Settle, _) => "catch-up".into(),
-                (reason, _) => words(reason.as_str()),
-            };
-            if !causes.contains(&cause) {
-                causes.push(cause);
-            }
-        }
-        row(format!("{} late: {}", rough(run.delay()), causes.join(", ")), style::caution, "")
+        row(format!("{} late: {}", rough(run.delay()), self.plan.delays(run)), style::caution, "")
     }
 
     fn folded<'a>(&self, runs: &[&PlannedRun]) -> Row<'a> {
@@ -154,7 +144,10 @@ fn verdict(outcome: Outcome, reason: Option<Reason>) -> String {
         }
         Some(reason) => words(reason.as_str()),
     };
-    format!("{outcome}: {why}")
+    match outcome {
+        Outcome::Pending => format!("still waits: {why}"),
+        outcome => format!("{outcome}: {why}"),
+    }
 }
 
 fn write_rows(out: &mut dyn Write, rows: &[Row]) -> io::Result<()> {

@@ -48,24 +48,16 @@ function morphChildren(old, fresh) {
   });
 }
 
-const logElement = () => document.querySelector(".log");
-const isAtEnd = (log) => log.scrollHeight - log.scrollTop - log.clientHeight < 24;
-
-function followLog() {
-  const log = logElement();
-  if (log) log.scrollTop = log.scrollHeight;
-}
-
 function show(page) {
   const focused = document.activeElement;
-  const follows = !logElement() || isAtEnd(logElement());
+  document.dispatchEvent(new CustomEvent("live:before", { detail: page }));
   document.title = page.title;
   for (const id of ["daemon", "main"]) morph(document.getElementById(id), page.getElementById(id));
   // Moving an element takes its focus away.
   if (focused?.isConnected && focused !== document.activeElement) {
     focused.focus({ preventScroll: true });
   }
-  if (follows) followLog();
+  document.dispatchEvent(new Event("live:after"));
 }
 
 function report(problem) {
@@ -116,8 +108,8 @@ button.addEventListener("click", () => {
   tick();
 });
 document.addEventListener("visibilitychange", tick);
+document.addEventListener("live:ask", tick);
 
 button.hidden = false;
 report(null);
-followLog();
 timer = setTimeout(tick, PAUSE_MS);

@@ -17,7 +17,8 @@ function explain(event) {
 function neighbour(from, key) {
   const lane = from.closest("#lanes > .lane");
   if (!lane) return null;
-  const stops = [...lane.querySelectorAll("a")];
+  // The counts are drawn after the marks.
+  const stops = [...lane.querySelectorAll("a:not(.tally a)"), ...lane.querySelectorAll(".tally a")];
   const index = stops.indexOf(from);
   return {
     ArrowLeft: stops[index - 1],

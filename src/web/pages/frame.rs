@@ -6,19 +6,35 @@ use offpeak_core::ports::transaction::Machine;
 use super::Content;
 use super::signs::{SPRITE, Sign};
 use crate::app::reporter::Reporter;
-use crate::web::route::{Links, Listing, Route, When};
+use crate::os::clock;
+use crate::web::route::{Links, Listing, Route, Since, Times, When};
 
 /// `source` is `None` for a page that says why there is nothing to show.
 pub fn around(links: &Links, source: Option<(&Reporter, &Route)>, content: Content) -> Markup {
     let (reporter, route) = source.unzip();
+    let today = reporter.map(|reporter| reporter.zone().date(clock::now()));
+    let tomorrow = When { date: today.and_then(|today| today.tomorrow().ok()), night: false };
     let sections = [
+        ("Digest", Route::Digest(Since::default(), None)),
         ("Timeline", Route::Timeline(When::default(), Listing::default())),
+        ("Tomorrow", Route::Timeline(tomorrow, Listing::default())),
+        ("Queue", Route::Queue(Listing::default())),
         ("Jobs", Route::Jobs(Listing::default())),
         ("Quotas", Route::Quotas(None, Listing::default())),
+        ("Cost", Route::Cost(None, 0)),
     ];
     let current = route.map(|route| match route {
+        Route::Timeline(when, _) if *when == tomorrow => "Tomorrow",
         Route::Timeline(..) => "Timeline",
-        Route::Quotas(..) => "Quotas",
+        Route::Queue(_) => "Queue",
+        Route::Digest(..) => "Digest",
+        Route::Quotas(..) | Route::Cards(_) | Route::Card(..) => "Quotas",
+        Route::Cost(..) => "Cost",
+        Route::Runs(query) => match query.times {
+            Times::Since(_) => "Digest",
+            Times::Day { .. } | Times::Slots(..) => "Timeline",
+            Times::Paid(..) => "Cost",
+        },
         _ => "Jobs",
     });
     html! {
@@ -31,8 +47,12 @@ pub fn around(links: &Links, source: Option<(&Reporter, &Route)>, content: Conte
                 link rel="icon" href=(links.asset("icon.svg"));
                 link rel="stylesheet" href=(links.asset("page.css"));
                 link rel="stylesheet" href=(links.asset("charts.css"));
+                link rel="stylesheet" href=(links.asset("queue.css"));
                 script type="module" src=(links.asset("live.js")) {}
                 script type="module" src=(links.asset("timeline.js")) {}
+                link rel="stylesheet" href=(links.asset("log.css"));
+                script type="module" src=(links.asset("log.js")) {}
+                (super::buttons::head(links))
             }
             body {
                 a.skip href="#main" { "Skip to content" }

@@ -1,19 +1,21 @@
-//! One job: how it stands, its latest log and its history. Its command, variables and addresses
+//! One job: how it stands, the log of that same run, and its history. Its command, variables and addresses
 //! are left out, because any of them may hold a secret.
 
 use jiff::Timestamp;
 use maud::{Markup, html};
-use offpeak_core::model::duration::{exact, rough};
+use offpeak_core::model::duration::exact;
 use offpeak_core::model::job::Job;
 use offpeak_core::model::name::JobName;
 use offpeak_core::model::name::QuotaRef;
 use offpeak_core::model::power::PowerNeed;
-use offpeak_core::model::run::{Origin, Run};
+use offpeak_core::model::run::Run;
 use offpeak_core::model::text::printable;
+use offpeak_core::report::{Concern, Topic};
 
-use super::{Content, Page, run, signs};
+use super::{Content, Page, run, runs};
 use crate::app::dashboard::{self, JobDetail};
 use crate::base::failure::Result;
+use crate::runtime::logs;
 use crate::web::route::Route;
 
 const ROWS: usize = 30;
@@ -33,17 +35,27 @@ pub fn show(
     };
 
     let detail = dashboard::job(page.reporter, name, only_trouble, (skipped + ROWS + 1) as u32)?;
-    let Some(JobDetail { explanation, last_started, runs }) = detail else { return Ok(None) };
+    let Some(JobDetail { concerns, explanation, runs }) = detail else { return Ok(None) };
     let (job, now) = (page.reporter.jobs.iter().find(|job| job.name == *name), explanation.now);
-    let shown = Vec::from_iter(runs.iter().rev().skip(skipped).take(ROWS));
+    let shown = Vec::from_iter(
+        runs.iter().rev().skip(skipped).take(ROWS).map(|run| (run.clone(), run.slots)),
+    );
     let has_older = runs.len() > skipped + ROWS && number < LAST_PAGE;
-    let is_shared = page.reporter.machine.settings.database.is_some();
+    // The problem of the run that is explained needs no row of its own, only its buttons.
+    let explained = explanation.subject.as_ref().ok().filter(|_| number == 0).map(|run| run.id);
+    let (own, others): (Vec<_>, Vec<_>) = concerns.iter().partition(|it| {
+        explained.is_some() && it.cleared_by == explained && it.kind != Topic::Starved
+    });
+    let has_log =
+        |run: &&Run| run.started_at.is_some() || logs::find(&page.reporter.machine, run).is_some();
     let body = html! {
-        h1 { bdi { (name) } }
+        div.heading #heading { h1 { bdi { (name) } } (page.job_buttons(name)) }
+        (page.concerns(others))
         @if let Some(job) = job { (facts(page, job, explanation.next_start, now)) }
         @if number == 0 {
+            @if let Ok(run) = &explanation.subject { (subject(page, run, own.first().copied(), now)) }
             (run::account(page, &explanation))
-            @if let Some(run) = &last_started { (run::log(page, run, now)) }
+            @if let Some(run) = explanation.subject.as_ref().ok().filter(has_log) { (run::log(page, run, now)) }
         }
         section.panel #history {
             div.heading {
@@ -55,10 +67,7 @@ pub fn show(
                 }
             }
             @if shown.is_empty() { p.faint { "No runs." } } @else {
-                table.list {
-                    thead { tr { @for name in ["Due", "Outcome", "Started", "Took", "Detail"] { th scope="col" { (name) } } } }
-                    tbody { @for run in &shown { (row(page, run, now, is_shared)) } }
-                }
+                (runs::table(page, &shown, now, false))
             }
             @if number > 0 || has_older {
                 nav.pager aria-label="Pages" {
@@ -69,6 +78,19 @@ pub fn show(
         }
     };
     Ok(Some(Content { title: name.to_string(), body }))
+}
+
+/// Says which run the account and the log are of.
+fn subject(page: &Page<'_>, run: &Run, concern: Option<&Concern>, now: Timestamp) -> Markup {
+    html! {
+        div.heading #run {
+            h2 {
+                a href=(page.links.to(&Route::Run(run.id))) { "Run " (run.id) }
+                span.faint { " due " (page.time(run.due, now)) }
+            }
+            @match concern { Some(concern) => (page.fix_buttons(concern)), None => (page.run_buttons(run)) }
+        }
+    }
 }
 
 fn facts(page: &Page<'_>, job: &Job, next: Option<Timestamp>, now: Timestamp) -> Markup {
@@ -104,25 +126,6 @@ fn facts(page: &Page<'_>, job: &Job, next: Option<Timestamp>, now: Timestamp) ->
             @for (name, value) in gates {
                 @if let Some(value) = value { div { dt { (name) } dd { (value) } } }
             }
-        }
-    }
-}
-
-fn row(page: &Page<'_>, run: &Run, now: Timestamp, shows_host: bool) -> Markup {
-    let details = [
-        run.card.as_ref().map(|(_, id)| format!("card {id}")),
-        (run.origin == Origin::CatchUp).then(|| "catch-up".into()),
-        (run.attempt > 1).then(|| format!("attempt {}", run.attempt)),
-        shows_host.then(|| format!("on {}", run.host)),
-        (!run.detail.is_empty()).then(|| printable(&run.detail).into_owned()),
-    ];
-    html! {
-        tr data-key=(run.id) {
-            th scope="row" { a href=(page.links.to(&Route::Run(run.id))) { (page.time(run.due, now)) } }
-            td.short { (signs::outcome(run.outcome)) }
-            td.short data-label="started" { @if let Some(at) = run.started_at { (page.time(at, now)) } }
-            td.short data-label="took" { @if let Some(took) = run.took { (rough(took)) } }
-            td.wide.faint { (Vec::from_iter(details.into_iter().flatten()).join("; ")) }
         }
     }
 }

@@ -1,29 +1,33 @@
 //! Every job, with its last result and its next start.
 
+use jiff::Timestamp;
 use maud::{Markup, html};
+use offpeak_core::model::run::{Outcome, Run};
 use offpeak_core::model::text::printable;
-use offpeak_core::report::{JobState, Keeper, Overview, Topic};
+use offpeak_core::report::{JobState, Keeper, SlotState};
 
 use super::parts::{self, Paged};
 use super::signs::{self, Sign, number};
-use super::{Content, Page};
-use crate::app::day::is_trouble;
+use super::{Content, Page, problems};
+use crate::app::run_list::Shown;
 use crate::base::failure::Result;
-use crate::web::route::{Listing, Route};
+use crate::web::route::{Listing, Route, Since, Times};
 
 const ROWS: usize = 100;
+const SUMMARY_CHARACTERS: usize = 120;
 
 pub fn show(page: &Page<'_>, listing: &Listing) -> Result<Content> {
     let overview = page.reporter.overview()?;
     let is_wanted = listing.matcher();
     let mut jobs = Vec::from_iter(overview.jobs.iter().filter(|job| is_wanted(job.name.as_str())));
     jobs.sort_by_key(|job| {
-        let is_missed = job.last.as_ref().is_some_and(|run| is_trouble(run.outcome));
+        let is_missed = job.last.as_ref().is_some_and(|run| run.outcome == Outcome::Missed);
         (job.source == Keeper::Retired, job.failure.is_none(), !is_missed)
     });
     let paged = Paged::of(&jobs, listing, ROWS);
-    let general =
-        overview.concerns.iter().filter(|it| !parts::asks_why(it) && it.kind != Topic::UnknownCard);
+    let general = overview.concerns.iter().filter(|it| problems::is_general(it));
+    let open = overview.open_by_job();
+    let open = |job: &JobState| open.get(&job.name).map_or(&[][..], Vec::as_slice);
     let body = html! {
         div.heading #heading {
             h1 { "Jobs " span.faint { (number(jobs.len() as u64)) } }
@@ -34,11 +38,11 @@ pub fn show(page: &Page<'_>, listing: &Listing) -> Result<Content> {
             @if overview.jobs.is_empty() {
                 (parts::empty("No jobs yet", "`offpeak init` writes a jobs file."))
             } @else if jobs.is_empty() {
-                (parts::empty("No match", "No job has that in its name."))
+                (parts::empty("No match", "No job has those words in its name."))
             } @else {
                 table.list {
-                    thead { tr { @for name in ["Job", "State", "Last run", "Next start", "Schedule", "Detail"] { th scope="col" { (name) } } } }
-                    tbody { @for job in paged.shown { (row(page, job, &overview)) } }
+                    thead { tr { @for name in ["Job", "Last result", "Next", "Schedule", "Detail"] { th scope="col" { (name) } } } }
+                    tbody { @for job in paged.shown { (row(page, job, open(job), overview.now)) } }
                 }
             }
             (page.pager(&paged, |number| Route::Jobs(listing.at(number))))
@@ -47,21 +51,29 @@ pub fn show(page: &Page<'_>, listing: &Listing) -> Result<Content> {
     Ok(Content { title: "Jobs".into(), body })
 }
 
-fn row(page: &Page<'_>, job: &JobState, overview: &Overview) -> Markup {
-    let open = overview.open.iter().map(|open| &open.run).find(|run| run.job == job.name);
+fn row(page: &Page<'_>, job: &JobState, open: &[&Run], now: Timestamp) -> Markup {
     // A skip after a failure must not hide the failure.
-    let telling = open.or(job.failure.as_ref()).or(job.last.as_ref());
-    let ended = job.last.as_ref().map(|run| run.ended_at.unwrap_or(run.due));
+    let result = job.failure.as_ref().or(job.last.as_ref());
+    let running = open.iter().filter(|run| run.outcome == Outcome::Running).count();
+    let counts = [(SlotState::Running, running), (SlotState::Waiting, open.len() - running)];
     html! {
         tr data-key=(job.name) {
             th scope="row" { (page.job_link(&job.name)) }
             td.short {
-                @match telling { Some(run) => (signs::outcome(run.outcome)), None => span.faint { "never run" } }
+                @match result {
+                    Some(run) => a.plain href=(page.links.to(&Route::Run(run.id))) {
+                        (signs::of_run(run)) " " span.faint { (page.time(happened_at(run), now)) }
+                    },
+                    None => span.faint { @if running == 0 { "never run" } },
+                }
             }
-            td.short data-label="last" { @if let Some(at) = ended { (page.time(at, overview.now)) } }
-            td.short data-label="next" {
+            td.short.stack data-label="next" {
+                @for (state, count) in counts.into_iter().filter(|(_, count)| *count > 0) {
+                    @let route = Route::runs(Times::Since(Since::default()), Shown::State(state), Some(&job.name));
+                    a.plain href=(page.links.to(&route)) { (Sign::from(state).badge(&format!("{} {state}", number(count as u64)))) } " "
+                }
                 @if job.is_paused { (Sign::Deferred.badge("paused")) }
-                @else if let Some(at) = job.next_start { (page.time(at, overview.now)) }
+                @else if let Some(at) = job.next_start { (page.time(at, now)) }
             }
             td.schedule {
                 @for schedule in &job.schedule { code { (printable(schedule)) } " " }
@@ -72,7 +84,19 @@ fn row(page: &Page<'_>, job: &JobState, overview: &Overview) -> Markup {
                     Keeper::Retired => span.faint { "retired" },
                 }
             }
-            td.wide.faint { @if let Some(run) = telling { (printable(&run.detail)) } }
+            td.wide.faint {
+                @if let Some(run) = result {
+                    @match run.result.summary.as_ref().filter(|_| run.detail.is_empty()) {
+                        Some(summary) => (printable(&summary.line(SUMMARY_CHARACTERS))),
+                        None => (printable(&run.detail)),
+                    }
+                }
+            }
         }
     }
+}
+
+/// A miss is recorded when the machine is back, which says nothing about its slot.
+fn happened_at(run: &Run) -> Timestamp {
+    run.ended_at.filter(|_| run.outcome != Outcome::Missed).unwrap_or(run.due)
 }

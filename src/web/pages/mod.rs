@@ -1,14 +1,25 @@
 //! The pages. maud escapes everything that is spliced in, so a user's text stays text.
 
+mod allowances;
+pub mod answers;
+mod buttons;
+mod cards;
+mod cost;
+mod day;
+mod digest;
 mod frame;
-mod home;
 mod job;
 mod jobs;
+mod log;
 mod parts;
+mod problems;
+mod queue;
 mod quotas;
 mod run;
+mod runs;
 mod signs;
 mod timeline;
+mod tomorrow;
 
 use axum::http::{StatusCode, Uri};
 use maud::Markup;
@@ -18,7 +29,7 @@ use super::reply::Reply;
 use super::route::{Links, Route};
 use super::{Source, metrics};
 use crate::app::reporter::Reporter;
-use crate::base::failure::{Failure, Result};
+use crate::base::failure::{Failure, Kind, Result};
 
 /// What every page is made from.
 struct Page<'a> {
@@ -47,7 +58,17 @@ pub fn answer(uri: &Uri, links: &Links, source: &mut Source) -> Reply {
         Ok(None) => return not_found("there is no such page"),
         Err(error) => return apology(StatusCode::BAD_REQUEST, "Bad address", error.into()),
     };
-    match source.read(|reporter| show(&Page { reporter, links }, &route)) {
+    // What only the store or the zone can judge in an address is judged with the page.
+    let refusal = |failure: Failure| match (&route, failure.kind) {
+        (Route::Digest(..) | Route::Runs(_), Kind::Input) => {
+            Ok(Some(apology(StatusCode::BAD_REQUEST, "Bad address", failure)))
+        }
+        (Route::Cards(_) | Route::Card(..), Kind::Input) => {
+            Ok(Some(apology(StatusCode::NOT_FOUND, "Not found", failure)))
+        }
+        _ => Err(failure),
+    };
+    match source.read(|reporter| show(&Page { reporter, links }, &route).or_else(refusal)) {
         Ok(Some(reply)) => reply,
         Ok(None) => not_found("it is not in the jobs file or the history; it may have been pruned"),
         Err(failure) if route == Route::Metrics => {
@@ -60,14 +81,21 @@ pub fn answer(uri: &Uri, links: &Links, source: &mut Source) -> Reply {
 /// `None` if there is no such job or run.
 fn show(page: &Page<'_>, route: &Route) -> Result<Option<Reply>> {
     let content = match route {
-        Route::Timeline(when, listing) => Some(home::show(page, *when, listing)?),
+        Route::Timeline(when, listing) => Some(day::show(page, *when, listing)?),
+        Route::Digest(since, only) => Some(digest::show(page, since, *only)?),
+        Route::Runs(query) => Some(runs::show(page, query)?),
+        Route::Queue(listing) => Some(queue::show(page, listing)?),
         Route::Jobs(listing) => Some(jobs::show(page, listing)?),
         Route::Job { name, only_trouble, page: number } => {
             job::show(page, name, *only_trouble, *number)?
         }
-        Route::Run(id) => run::show(page, *id)?,
+        Route::Run(id) => run::show(page, *id, &Default::default())?,
+        Route::RunLog(id, view) => run::show(page, *id, view)?,
         Route::Quotas(date, listing) => Some(quotas::show(page, *date, listing)?),
-        Route::Log(id) => return run::whole_log(page, *id),
+        Route::Cards(query) => Some(cards::list(page, query)?),
+        Route::Card(quota, id) => Some(cards::show(page, quota, id)?),
+        Route::Cost(date, number) => Some(cost::show(page, *date, *number)?),
+        Route::Log(id) => return log::whole(page, *id),
         Route::Metrics => return metrics::reply(page.reporter).map(Some),
     };
     let framed = |content| frame::around(page.links, Some((page.reporter, route)), content);

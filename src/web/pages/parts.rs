@@ -1,14 +1,17 @@
 //! Pieces that several pages share.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use maud::{Markup, html};
+use offpeak_core::model::amount::Usd;
 use offpeak_core::model::clock::between;
 use offpeak_core::model::duration::{MINUTE, rough};
-use offpeak_core::model::name::JobName;
+use offpeak_core::model::name::{CardId, JobName, QuotaRef};
+use offpeak_core::model::run::Run;
 use offpeak_core::model::text::printable;
-use offpeak_core::report::{Concern, Level, Topic};
+use offpeak_core::report::SlotState;
 
 use super::signs::{Sign, number};
 use super::{Content, Page};
@@ -18,19 +21,50 @@ use crate::web::route::{Listing, Route};
 /// A message as the terminal shows it, with what stands in backticks set as code.
 pub fn prose(text: &str) -> Markup {
     let text = printable(text);
-    let is_paired = text.matches('`').count().is_multiple_of(2);
+    // A backtick in a quoted word of a command is part of a name, and is copied with the command.
+    let (mut is_code, mut quote, mut is_escaped) = (false, None, false);
+    let parts = Vec::from_iter(text.split(|letter| {
+        match (letter, quote) {
+            _ if is_escaped => is_escaped = false,
+            ('\\', Some('"')) => is_escaped = true,
+            ('\'' | '"', None) if is_code => quote = Some(letter),
+            _ if quote == Some(letter) => quote = None,
+            ('`', None) => is_code = !is_code,
+            _ => {}
+        }
+        letter == '`' && quote.is_none()
+    }));
     html! {
-        @if is_paired {
-            @for (index, part) in text.split('`').enumerate() {
+        @if is_code { (text) } @else {
+            @for (index, part) in parts.iter().enumerate() {
                 @if index % 2 == 1 { code { (part) } } @else { (part) }
             }
-        } @else { (text) }
+        }
     }
 }
 
-/// Whether its next step is `offpeak why`, which the job's own page answers.
-pub fn asks_why(concern: &Concern) -> bool {
-    matches!(concern.kind, Topic::Failed | Topic::Missed | Topic::Overlap)
+pub fn capital(words: &str) -> String {
+    let mut letters = words.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
+/// Bars that lie one over another, each with its class and its share of the width.
+pub fn meter(bars: &[(&str, f64)]) -> Markup {
+    html! {
+        svg.meter aria-hidden="true" {
+            @for (kind, share) in bars.iter().filter(|(_, share)| *share > 0.0) {
+                rect class={ "meter-" (kind) } width=(format!("{:.1}%", (share * 100.0).clamp(1.0, 100.0))) height="8" rx="2" {}
+            }
+        }
+    }
+}
+
+/// A name for a narrow place. Its last `kept` letters stay, because long names often differ only there.
+pub fn narrow(name: &str, kept: usize) -> Markup {
+    let starts = Vec::from_iter(name.char_indices().filter(|(_, it)| it.is_alphanumeric()));
+    let split = starts.len().checked_sub(kept).filter(|first| *first > 0);
+    let (head, tail) = name.split_at(split.map_or(name.len(), |first| starts[first].0));
+    html! { bdi.narrow { span { (head) } span { (tail) } } }
 }
 
 pub fn notice(sign: Sign, words: Markup) -> Markup {
@@ -59,7 +93,11 @@ pub struct Paged<'a, T> {
 
 impl<'a, T> Paged<'a, T> {
     pub fn of(items: &'a [T], listing: &Listing, size: usize) -> Self {
-        let page = usize::from(listing.page).min(items.len().saturating_sub(1) / size);
+        Self::at(items, listing.page, size)
+    }
+
+    pub fn at(items: &'a [T], page: u16, size: usize) -> Self {
+        let page = usize::from(page).min(items.len().saturating_sub(1) / size);
         let skipped = page * size;
         let shown = &items[skipped..items.len().min(skipped + size)];
         Self { shown, page: page as u16, skipped, total: items.len() }
@@ -78,6 +116,18 @@ impl Page<'_> {
         html! { time datetime=(self.zone().rfc3339(instant)) { (civil.strftime(form)) } }
     }
 
+    /// `yesterday 18:00`, for a heading.
+    pub fn long_time(&self, instant: Timestamp, now: Timestamp) -> String {
+        let (civil, today) = (self.zone().civil(instant), self.zone().date(now));
+        let form = match today.duration_since(civil.date()).as_hours() / 24 {
+            0 => "%H:%M",
+            1 => "yesterday %H:%M",
+            _ if civil.year() == today.year() => "%A %-d %B %H:%M",
+            _ => "%-d %B %Y %H:%M",
+        };
+        civil.strftime(form).to_string()
+    }
+
     /// A time to come, and how far away it is. Seconds would only flicker.
     pub fn time_and_distance(&self, instant: Timestamp, now: Timestamp) -> Markup {
         let wait = between(now, instant);
@@ -90,6 +140,18 @@ impl Page<'_> {
 
     pub fn job_link(&self, name: &JobName) -> Markup {
         html! { a href=(self.links.to(&Route::job(name))) { bdi { (name) } } }
+    }
+
+    /// Leads to the run, under its job's name. A queued run has its number, as `queue add` printed it.
+    pub fn run_link(&self, run: &Run) -> Markup {
+        html! {
+            a href=(self.links.to(&Route::Run(run.id))) { bdi { (run.job) } }
+            @if run.queued.is_some() { span.faint.number { " run " (run.id) } }
+        }
+    }
+
+    pub fn card_link(&self, quota: &QuotaRef, id: &CardId) -> Markup {
+        html! { a href=(self.links.to(&Route::Card(quota.clone(), id.clone()))) { bdi { (id) } } }
     }
 
     pub fn choice(&self, route: &Route, label: &str, is_current: bool) -> Markup {
@@ -130,36 +192,38 @@ impl Page<'_> {
         }
     }
 
-    /// The first few things that need a person.
-    pub fn concerns<'c>(&self, concerns: impl IntoIterator<Item = &'c Concern>) -> Markup {
-        const SHOWN: usize = 4;
-        let concerns = Vec::from_iter(concerns);
+    /// Leads from the first rows of a list to all of it.
+    pub fn more(&self, route: &Route, words: &str) -> Markup {
+        html! { p.more { a href=(self.links.to(route)) { (words) } } }
+    }
+
+    /// The counts of slots, each a link to its runs. `suffix` follows a count that may be too low.
+    pub fn figures(
+        &self,
+        counts: &BTreeMap<SlotState, u64>,
+        suffix: &str,
+        runs: impl Fn(SlotState) -> Route,
+        cost: Option<(Usd, Route)>,
+    ) -> Markup {
+        use SlotState::*;
+        let states = [Succeeded, Failed, Missed, Stopped, Deferred, Skipped, Running, Waiting];
+        let is_shown =
+            |state: &SlotState| counts.contains_key(state) || !matches!(state, Stopped | Deferred);
         html! {
-            @if !concerns.is_empty() {
-                section.attention #attention aria-label="Needs attention" {
-                    @for concern in concerns.iter().take(SHOWN) { (self.concern(concern)) }
-                    @if concerns.len() > SHOWN {
-                        p.faint {
-                            "and " (number((concerns.len() - SHOWN) as u64)) " more, under "
-                            a href=(self.links.to(&Route::Jobs(Listing::default()))) { "Jobs" } " and "
-                            a href=(self.links.to(&Route::Quotas(None, Listing::default()))) { "Quotas" }
+            ul.panel.figures #figures {
+                @for state in states.into_iter().filter(is_shown) {
+                    @let count = counts.get(&state).copied().unwrap_or(0);
+                    li.none[count == 0] data-key=(state) {
+                        a href=(self.links.to(&runs(state))) {
+                            span { (Sign::from(state).icon()) (state) } " "
+                            strong { (number(count)) @if !matches!(state, Running | Waiting) { (suffix) } }
                         }
                     }
                 }
+                @if let Some((cost, route)) = cost {
+                    li data-key="cost" { a href=(self.links.to(&route)) { span { "cost" } " " strong { (cost) } } }
+                }
             }
         }
-    }
-
-    fn concern(&self, concern: &Concern) -> Markup {
-        let words = html! {
-            (prose(&concern.message)) " "
-            @match concern.job.as_ref().filter(|_| asks_why(concern)) {
-                Some(job) => a href=(self.links.to(&Route::job(job))) {
-                    "See why" span.unseen { ": " (job) }
-                },
-                None => span.faint { "— " (prose(&concern.next_step)) },
-            }
-        };
-        notice(if concern.level == Level::Error { Sign::Failed } else { Sign::Missed }, words)
     }
 }

@@ -1,54 +1,138 @@
-//! One run: the gates that it met, and what it printed.
+//! One run: the gates that it met, its other attempts, and what it printed.
 
-use axum::http::StatusCode;
 use jiff::Timestamp;
 use maud::{Markup, html};
 use offpeak_core::model::cause::RunId;
 use offpeak_core::model::duration::rough;
-use offpeak_core::model::run::Run;
-use offpeak_core::ports::transaction::Machine;
+use offpeak_core::model::run::{Origin, Run};
+use offpeak_core::model::text::printable;
 use offpeak_core::report::Explanation;
 
 use super::parts::prose;
-use super::signs::Sign;
+use super::signs::{Sign, number};
 use super::{Content, Page, signs};
-use crate::base::failure::{Failure, Result};
-use crate::runtime::logs;
-use crate::web::log::{self, Excerpt};
-use crate::web::reply::Reply;
-use crate::web::route::{Listing, Route, When};
+use crate::base::failure::Result;
+use crate::view;
+use crate::web::route::{Listing, LogView, Route, When};
 
-pub fn show(page: &Page<'_>, id: RunId) -> Result<Option<Content>> {
+pub fn show(page: &Page<'_>, id: RunId, view: &LogView) -> Result<Option<Content>> {
     let Some(explanation) = page.reporter.explain_run(id)? else { return Ok(None) };
     let (Ok(run), now) = (&explanation.subject, explanation.now) else { return Ok(None) };
     let when = When { date: Some(page.zone().date(run.due)), night: false };
-    let facts = [
-        ("Outcome", Some(signs::outcome(run.outcome))),
-        ("Due", Some(page.time(run.due, now))),
-        ("Started", run.started_at.map(|at| page.time(at, now))),
-        ("Took", run.took.map(|took| html! { (rough(took)) })),
-        ("Cost", run.result.cost.map(|cost| html! { (cost) })),
-        ("Exit code", run.exit_code.map(|code| html! { (code) })),
-        ("Host", Some(html! { bdi { (run.host) } })),
-    ];
     let body = html! {
         div.heading #heading {
             h1 { (page.job_link(&run.job)) " " span.faint { "run " (id) } }
-            a.button href=(page.links.to(&Route::Timeline(when, Listing::default()))) { "See its day" }
+            div.tools {
+                (page.run_buttons(run))
+                a.button href=(page.links.to(&Route::Timeline(when, Listing::default()))) { "See its day" }
+            }
         }
+        (facts(page, run, now))
+        @if let Some(summary) = &run.result.summary {
+            section.panel #summary {
+                h2 { "Summary" }
+                p.own-words { @for line in summary.as_str().replace('\t', "    ").lines() { (printable(line)) "\n" } }
+            }
+        }
+        (account(page, &explanation))
+        (attempts(page, run, &explanation.related, now))
+        (super::log::panel(page, run, view, now))
+    };
+    Ok(Some(Content { title: format!("{}, run {id}", run.job), body }))
+}
+
+fn origin(origin: Origin) -> &'static str {
+    match origin {
+        Origin::Schedule => "its schedule",
+        Origin::CatchUp => "a catch-up",
+        Origin::Reboot => "a reboot",
+        Origin::After => "the job before it",
+        Origin::Queue => "the queue",
+        Origin::Manual => "a command",
+        Origin::Retry => "a retry",
+    }
+}
+
+fn facts(page: &Page<'_>, run: &Run, now: Timestamp) -> Markup {
+    let agent = run.agent.as_deref();
+    let tokens = agent.and_then(|agent| agent.input_tokens.zip(agent.output_tokens));
+    let due =
+        if run.due > now { page.time_and_distance(run.due, now) } else { page.time(run.due, now) };
+    let facts = [
+        ("Outcome", Some(signs::of_run(run))),
+        ("Due", Some(due)),
+        (
+            "Slots",
+            (run.slots > 1).then(
+                || html! { (number(run.slots)) ", the last at " (page.time(run.last_slot, now)) },
+            ),
+        ),
+        ("Started", run.started_at.map(|at| page.time(at, now))),
+        ("Took", run.took.map(|took| html! { (rough(took)) })),
+        ("Exit code", run.exit_code.map(|code| html! { (code) })),
+        ("Attempt", (run.attempt > 1).then(|| html! { (run.attempt) })),
+        ("Made by", Some(html! { (origin(run.origin)) })),
+        ("Pool", run.pool.as_ref().map(|pool| html! { bdi { (pool) } })),
+        (
+            "Card",
+            run.card
+                .as_ref()
+                .map(|(quota, id)| html! { (page.card_link(quota, id)) " of " bdi { (quota) } }),
+        ),
+        ("Source", run.result.source.as_ref().map(super::cards::source)),
+        ("Agent", agent.map(|agent| html! { bdi { (agent.name) } })),
+        ("Cost", run.result.cost.map(|cost| html! { (cost) })),
+        (
+            "Tokens",
+            tokens.map(|(read, written)| html! { (number(read)) " in, " (number(written)) " out" }),
+        ),
+        (
+            "Calls refused",
+            agent.filter(|agent| agent.denied > 0).map(|agent| html! { (agent.denied) }),
+        ),
+        ("Host", Some(html! { bdi { (run.host) } })),
+    ];
+    html! {
         dl.panel.facts #facts {
             @for (name, value) in facts { @if let Some(value) = value { div { dt { (name) } dd { (value) } } } }
         }
-        (account(page, &explanation))
-        (log(page, run, now))
-    };
-    Ok(Some(Content { title: format!("{}, run {id}", run.job), body }))
+    }
+}
+
+fn attempts(page: &Page<'_>, run: &Run, related: &[Run], now: Timestamp) -> Markup {
+    let mut runs = Vec::from_iter(related.iter().chain([run]));
+    runs.sort_by_key(|run| (run.slot, run.id));
+    let is_one_slot = related.iter().all(|other| other.slot == run.slot);
+    html! {
+        @if !related.is_empty() {
+            section.panel #attempts {
+                h2 { (if is_one_slot { "Attempts at this slot" } else { "The slot that took its place" }) }
+                table.list {
+                    thead { tr { @for name in ["Run", "Outcome", "Started", "Took", "Detail"] { th scope="col" { (name) } } } }
+                    tbody {
+                        @for other in runs {
+                            tr data-key=(other.id) aria-current=[(other.id == run.id).then_some("true")] {
+                                th scope="row" {
+                                    @if other.id == run.id { "Run " (run.id) span.faint { " (this one)" } }
+                                    @else { a href=(page.links.to(&Route::Run(other.id))) { "Run " (other.id) } }
+                                }
+                                td.short { (signs::of_run(other)) }
+                                td.short data-label="started" { @if let Some(at) = other.started_at { (page.time(at, now)) } }
+                                td.short data-label="took" { @if let Some(took) = other.took { (rough(took)) } }
+                                td.wide.faint { (view::run::detail(other)) }
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
 }
 
 /// What `offpeak why` says.
 pub fn account(page: &Page<'_>, explanation: &Explanation) -> Markup {
     let zone = page.zone();
-    let sign = explanation.subject.as_ref().map_or(Sign::Skipped, |run| Sign::of(run.outcome));
+    let sign = explanation.subject.as_ref().map_or(Sign::Skipped, Sign::of_run);
     let is_today =
         explanation.story.iter().all(|note| zone.date(note.at) == zone.date(explanation.now));
     let form = if is_today { "%H:%M:%S" } else { "%m-%d %H:%M:%S" };
@@ -59,7 +143,7 @@ pub fn account(page: &Page<'_>, explanation: &Explanation) -> Markup {
                 @for note in &explanation.story {
                     li {
                         time datetime=(zone.rfc3339(note.at)) { (zone.civil(note.at).strftime(form)) }
-                        span { (prose(&note.text)) }
+                        span { (printable(&note.text)) }
                     }
                 }
             }
@@ -69,33 +153,7 @@ pub fn account(page: &Page<'_>, explanation: &Explanation) -> Markup {
     }
 }
 
+/// The end of the run's log, or why it has none.
 pub fn log(page: &Page<'_>, run: &Run, now: Timestamp) -> Markup {
-    let machine = &page.reporter.machine;
-    let excerpt = log::end(logs::find(machine, run).as_deref(), run.client());
-    html! {
-        section.panel #log {
-            @let has_text = excerpt.as_ref().is_ok_and(|excerpt| !excerpt.text.is_empty());
-            div.heading {
-                h2 #log-title { "Log " span.faint { "of " (page.time(run.started_at.unwrap_or(run.due), now)) } }
-                @if has_text { a href=(page.links.to(&Route::Log(run.id))) { "Whole log as text" } }
-            }
-            @match &excerpt {
-                Ok(Excerpt { text, is_cut }) if has_text => {
-                    @if *is_cut { p.faint { "This is the end of a longer log." } }
-                    pre.log data-key=(run.id) tabindex="0" role="region" aria-label="Output" { (text) }
-                }
-                Err(error) => p { "The log cannot be read: " (error) },
-                _ if !machine.identity().is_here(run) => p.faint { "The log is kept on " bdi { (run.host) } "." },
-                _ if run.is_open() => p.faint { "It has printed nothing yet." },
-                _ => p.faint { "It printed nothing." },
-            }
-        }
-    }
-}
-
-pub fn whole_log(page: &Page<'_>, id: RunId) -> Result<Option<Reply>> {
-    let Some(run) = page.reporter.look(|txn, _| Ok(txn.tx.run(id)?))? else { return Ok(None) };
-    let log = log::whole(logs::find(&page.reporter.machine, &run).as_deref(), run.client());
-    let log = log.map_err(|error| Failure::cannot("read the log", error))?;
-    Ok(Some(Reply::text(StatusCode::OK, log.text)))
+    super::log::panel(page, run, &LogView::default(), now)
 }

@@ -1,12 +1,11 @@
 //! How an outcome looks. Each has a shape and a word, so none relies on its colour.
 
-use std::collections::BTreeMap;
-
 use maud::{Markup, PreEscaped, html};
+use offpeak_core::model::card::State;
 use offpeak_core::model::run::{Outcome, Run};
+use offpeak_core::report::SlotState;
 
-/// In the order in which a tally lists them.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Sign {
     Failed,
     Missed,
@@ -14,7 +13,23 @@ pub enum Sign {
     Waiting,
     Succeeded,
     Deferred,
+    Stopped,
     Skipped,
+}
+
+impl From<SlotState> for Sign {
+    fn from(state: SlotState) -> Self {
+        match state {
+            SlotState::Failed => Self::Failed,
+            SlotState::Missed => Self::Missed,
+            SlotState::Running => Self::Running,
+            SlotState::Waiting => Self::Waiting,
+            SlotState::Succeeded => Self::Succeeded,
+            SlotState::Deferred => Self::Deferred,
+            SlotState::Stopped => Self::Stopped,
+            SlotState::Skipped => Self::Skipped,
+        }
+    }
 }
 
 /// The shapes, which every page holds once.
@@ -22,14 +37,21 @@ pub const SPRITE: PreEscaped<&str> = PreEscaped(include_str!("../assets/signs.sv
 
 impl Sign {
     pub fn of(outcome: Outcome) -> Self {
-        match outcome {
-            Outcome::Failed | Outcome::TimedOut | Outcome::Interrupted => Self::Failed,
-            Outcome::Missed => Self::Missed,
-            Outcome::Running => Self::Running,
-            Outcome::Pending => Self::Waiting,
-            Outcome::Succeeded => Self::Succeeded,
-            Outcome::Deferred => Self::Deferred,
-            Outcome::Skipped => Self::Skipped,
+        SlotState::of(outcome, None).into()
+    }
+
+    pub fn of_run(run: &Run) -> Self {
+        SlotState::of(run.outcome, run.reason).into()
+    }
+
+    pub fn of_card(state: State) -> Self {
+        match state {
+            State::Draft | State::Queued => Self::Waiting,
+            State::Started => Self::Running,
+            State::Unknown => Self::Failed,
+            State::Done => Self::Succeeded,
+            State::Cancelled => Self::Skipped,
+            State::Expired => Self::Missed,
         }
     }
 
@@ -41,6 +63,7 @@ impl Sign {
             Self::Waiting => "waiting",
             Self::Succeeded => "succeeded",
             Self::Deferred => "deferred",
+            Self::Stopped => "stopped",
             Self::Skipped => "skipped",
         }
     }
@@ -52,7 +75,7 @@ impl Sign {
             Self::Missed | Self::Deferred => "caution",
             Self::Running | Self::Waiting => "busy",
             Self::Succeeded => "good",
-            Self::Skipped => "quiet",
+            Self::Stopped | Self::Skipped => "quiet",
         }
     }
 
@@ -69,28 +92,11 @@ impl Sign {
     }
 }
 
-pub fn outcome(outcome: Outcome) -> Markup {
-    Sign::of(outcome).badge(&outcome.as_str().replace('_', " "))
-}
-
-/// How many slots had each kind of outcome.
-pub struct Tally(BTreeMap<Sign, u64>);
-
-impl Tally {
-    pub fn of(runs: &[Run]) -> Self {
-        let mut counts = BTreeMap::new();
-        for run in runs {
-            *counts.entry(Sign::of(run.outcome)).or_default() += run.slots;
-        }
-        Self(counts)
-    }
-
-    pub fn count(&self, sign: Sign) -> u64 {
-        self.0.get(&sign).copied().unwrap_or(0)
-    }
-
-    pub fn counts(&self) -> impl Iterator<Item = (Sign, u64)> {
-        self.0.iter().map(|(sign, count)| (*sign, *count))
+/// A run's outcome, in the word of `offpeak history`, unless a person stopped it.
+pub fn of_run(run: &Run) -> Markup {
+    match Sign::of_run(run) {
+        sign @ (Sign::Stopped | Sign::Waiting) => sign.badge(sign.name()),
+        sign => sign.badge(&run.outcome.as_str().replace('_', " ")),
     }
 }
 

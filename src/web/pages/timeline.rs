@@ -13,24 +13,28 @@ use offpeak_core::model::period::Period;
 use offpeak_core::model::run::{Origin, Outcome, Run};
 use offpeak_core::ports::records::EventKind;
 
-use super::Page;
-use super::signs::{self, Sign, Tally};
+use super::signs::{self, Sign};
+use super::{Page, parts};
 use crate::app::day::{Day, Gap, Lane, extent};
-use crate::web::route::Route;
+use crate::app::run_list::{self, Shown};
+use crate::web::route::{Route, Times};
 
 /// The width of a stretched drawing, in its own units.
 const WIDTH: f64 = 1440.0;
 /// Short runs with one outcome that follow each other within this are drawn as one bar.
-const CROWDED: Duration = Duration::from_secs(9 * 60);
-const MOST_POOLS: usize = 12;
+pub(super) const CROWDED: Duration = Duration::from_secs(9 * 60);
+pub(super) const MOST_POOLS: usize = 12;
+/// How many jobs one page has.
+pub(super) const LANES: usize = 40;
 
-struct Chart<'a> {
-    page: &'a Page<'a>,
-    day: &'a Day<'a>,
+pub(super) struct Chart<'a> {
+    pub page: &'a Page<'a>,
+    pub day: &'a Day<'a>,
+    pub times: &'a Times,
 }
 
-pub fn draw(page: &Page<'_>, day: &Day<'_>, lanes: &[Lane]) -> Markup {
-    let chart = Chart { page, day };
+pub fn draw(page: &Page<'_>, day: &Day<'_>, times: &Times, lanes: &[Lane]) -> Markup {
+    let chart = Chart { page, day, times };
     let loads = day.loads();
     html! {
         div.timeline #timeline {
@@ -53,7 +57,8 @@ pub fn draw(page: &Page<'_>, day: &Day<'_>, lanes: &[Lane]) -> Markup {
 }
 
 fn legend() -> Markup {
-    let shown = [Sign::Running, Sign::Failed, Sign::Missed, Sign::Skipped, Sign::Deferred];
+    let shown =
+        [Sign::Running, Sign::Failed, Sign::Missed, Sign::Stopped, Sign::Skipped, Sign::Deferred];
     html! {
         div.legend {
             ul aria-hidden="true" {
@@ -94,12 +99,12 @@ impl Chart<'_> {
             .min(1.0)
     }
 
-    fn x(&self, instant: Timestamp) -> String {
+    pub(super) fn x(&self, instant: Timestamp) -> String {
         format!("{:.2}%", self.share(instant) * 100.0)
     }
 
     /// Never so thin that it cannot be seen.
-    fn width(&self, start: Timestamp, end: Timestamp) -> String {
+    pub(super) fn width(&self, start: Timestamp, end: Timestamp) -> String {
         format!("{:.2}%", ((self.share(end) - self.share(start)) * 100.0).max(0.4))
     }
 
@@ -113,7 +118,7 @@ impl Chart<'_> {
             .map(|(at, civil)| (at, civil.hour()))
     }
 
-    fn axis(&self) -> Markup {
+    pub(super) fn axis(&self) -> Markup {
         let now = Some(self.day.now).filter(|now| self.day.span.contains(*now));
         html! {
             div.axis aria-hidden="true" {
@@ -129,7 +134,7 @@ impl Chart<'_> {
         }
     }
 
-    fn backdrop(&self) -> Markup {
+    pub(super) fn backdrop(&self) -> Markup {
         let (now, span) = (self.day.now, self.day.span);
         html! {
             svg.backdrop aria-hidden="true" {
@@ -172,22 +177,26 @@ impl Chart<'_> {
     }
 
     /// With its date only if it lies outside the span.
-    fn time(&self, instant: Timestamp) -> String {
+    pub(super) fn time(&self, instant: Timestamp) -> String {
         let form = if self.day.span.contains(instant) { "%H:%M" } else { "%b %-d %H:%M" };
         self.page.zone().civil(instant).strftime(form).to_string()
     }
 
     fn lane(&self, lane: &Lane) -> Markup {
         let runs = &lane.runs.all;
-        let tally = Tally::of(runs);
+        let tally =
+            run_list::count_day(runs, &self.page.reporter.jobs, self.day.span, self.day.now);
         html! {
             li.lane data-key=(lane.job) {
                 a.label href=(self.page.links.to(&Route::job(&lane.job))) title=(lane.job) {
-                    bdi { (lane.job) }
+                    (parts::narrow(lane.job.as_str(), 7))
                 }
                 span.tally {
-                    @for (sign, count) in tally.counts() {
-                        span { (sign.icon()) (signs::number(count)) span.unseen { " " (sign.name()) } }
+                    @for (state, count) in tally {
+                        @let route = Route::runs(self.times.clone(), Shown::State(state), Some(&lane.job));
+                        a href=(self.page.links.to(&route)) tabindex="-1" {
+                            (Sign::from(state).icon()) (signs::number(count)) span.unseen { " " (state) }
+                        }
                     }
                     @if let Some(next) = lane.to_come.first() {
                         span.unseen[!runs.is_empty()] { span.unseen { "planned for " } (self.time(*next)) }
@@ -234,7 +243,14 @@ impl Chart<'_> {
     fn mark(&self, cluster: &[&Run]) -> Markup {
         let [first, ..] = cluster else { return html! {} };
         let last = cluster[cluster.len() - 1];
-        let sign = Sign::of(last.outcome);
+        let sign = Sign::of_run(last);
+        let route = match cluster.len() {
+            1 => Route::Run(last.id),
+            _ => {
+                let slots = Times::Slots(first.slot, last.slot);
+                Route::runs(slots, Shown::Attempts(last.outcome), Some(&last.job))
+            }
+        };
         let (from, to) = (extent(first, self.day.now).start, extent(last, self.day.now).end);
         let started = cluster.iter().find_map(|run| run.started_at);
         let is_stretch = last.outcome == Outcome::Missed && to > from;
@@ -243,7 +259,7 @@ impl Chart<'_> {
         let icon_at = if last.outcome == Outcome::Missed { from } else { to };
         html! {
             a.mark.(sign.tone()) data-key=(first.id) tabindex="-1"
-                href=(self.page.links.to(&Route::Run(last.id))) aria-label=(self.caption(first, last, cluster.len())) {
+                href=(self.page.links.to(&route)) aria-label=(self.caption(first, last, cluster.len())) {
                 @if between(from, waited_until) > 3 * MINUTE {
                     line.wait.stretch[is_stretch] x1=(self.x(from)) x2=(self.x(waited_until)) y1="20" y2="20" {}
                 }
@@ -275,7 +291,7 @@ impl Chart<'_> {
         format!("{words}; {}", last.verdict())
     }
 
-    fn pool(&self, pool: &PoolName, load: &[(Timestamp, u32)]) -> Markup {
+    pub(super) fn pool(&self, pool: &PoolName, load: &[(Timestamp, u32)]) -> Markup {
         let peak = load.iter().map(|(_, taken)| *taken).max().unwrap_or(0);
         let size =
             self.page.reporter.machine.settings.policy.pools.get(pool).map(|size| size.get());

@@ -24,7 +24,7 @@ fn typed(page: &str, start: &str) -> Vec<String> {
 #[ignore = "needs the agent clients"]
 fn the_first_prompt_that_a_page_queues_is_done() {
     isolated(|| {
-        for page in ["README.md", "README.ja.md", RECIPE] {
+        for page in ["README.md", "README.ja.md", RECIPE, "docs/ja/nightly-agents.md"] {
             let setup = Setup::new("claude");
             setup.write("project/notes.txt", "");
             setup.jobs(&first_block(page, "toml").replace("desktop = true", ""));

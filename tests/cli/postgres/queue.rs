@@ -1,10 +1,11 @@
 //! A queued run stays on the host that queued it.
 
 use offpeak_test_server::Server;
+use serde_json::Value;
 
 use super::Host;
 use crate::queue::kills::{JOBS, drain_under_kills};
-use crate::sandbox::Background;
+use crate::sandbox::{Background, eventually};
 
 #[test]
 #[ignore = "needs PostgreSQL"]
@@ -34,4 +35,40 @@ fn a_host_with_no_daemon_holds_up_no_other_and_any_host_can_cancel() {
     let _daemon = a.spawn("daemon");
     b.run(&format!("queue wait {first}")).expect(0);
     assert_eq!([a.read("got"), b.read("got")], ["first", "third"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn each_host_plans_from_the_database_and_changes_nothing_in_it() {
+    let server = Server::start();
+    let jobs = "defaults.command = 'true'\nquotas.q.per_day = 9\n\
+                jobs = { held.quota = 'q', next.after = 'held', paused = {} }";
+    let [a, b] = ["a", "b"].map(|name| Host::new(name, &server.url(), jobs));
+    for line in
+        ["quota hold q --until 'in 5h'", "pause paused", "queue add held", "queue add paused"]
+    {
+        a.run(line).expect(0);
+    }
+    assert_eq!(a.column("queue list", "reason"), ["quota", "paused"]);
+    let held_until = a.json("why held")["next_start"].clone();
+    assert!(held_until.is_string());
+
+    let everything = "SELECT schema_to_xml('offpeak', true, false, '')";
+    let before = server.sql(everything);
+    assert!(before.contains("held"), "{before}");
+    for host in [&a, &b] {
+        let plan = host.json("plan --days 2");
+        let start_of = |job: &str| {
+            let runs = plan["runs"].as_array().unwrap();
+            runs.iter().find(|run| run["job"] == job).map(|run| run["start"].clone())
+        };
+        let expected = [held_until.clone(), held_until.clone(), Value::Null].map(Some);
+        assert_eq!(["held", "next", "paused"].map(start_of), expected, "{plan}");
+    }
+    assert_eq!(server.sql(everything), before);
+
+    let _daemon = a.spawn("daemon");
+    eventually("the other host has the reasons", || {
+        b.column("queue list", "reason") == ["quota", "paused"]
+    });
 }

@@ -10,6 +10,11 @@ fn a_run_shows_its_transcript_as_text_and_the_quotas_show_the_allowance() {
     rig.run("run j").expect(75);
     let dashboard = Dashboard::start(&rig);
     let page = dashboard.page("/runs/1").has("&gt; Bash: cat notes.txt").has("&lt;b&gt;notes");
-    page.lacks("<b>notes").lacks("session_id");
-    dashboard.page("/quotas").has("5-hour 100%, resets").has("reached its usage limit");
+    page.has("line called").has("line went-wrong").lacks("<b>notes").lacks("session_id");
+    dashboard.page("/runs/1?view=raw").has("session_id").lacks("<b>notes");
+    for path in ["/", "/quotas"] {
+        dashboard.page(path).has("5-hour 100%, resets").has("reached its usage limit");
+    }
+    let metrics = dashboard.page("/metrics").has("offpeak_agent_held{agent=\"claude\"} 1");
+    metrics.has("offpeak_agent_used_ratio{agent=\"claude\",window=\"5-hour\"} 1");
 }

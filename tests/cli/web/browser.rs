@@ -13,12 +13,12 @@ const ECHO: &str = "sh -c 'seq 200; while [ -e offpeak.toml ]; do \
     if mv say said 2>/dev/null; then cat said; fi; sleep 0.1; done'";
 
 impl Dashboard {
-    fn url_of(&self, path: &str) -> String {
+    pub(super) fn url_of(&self, path: &str) -> String {
         format!("http://{}{}", self.address, self.link(path))
     }
 
     #[track_caller]
-    fn assert_quiet(&self, browser: &Chromium) {
+    pub(super) fn assert_quiet(&self, browser: &Chromium) {
         assert_eq!(browser.complaints, Vec::<serde_json::Value>::new());
         // The browser draws its own date picker from a `data:` address.
         let is_own = |url: &&String| {
@@ -45,16 +45,38 @@ const WORST_CONTRAST: &str = r#"{
     }));
 }"#;
 
+/// The page as it is now, in light and in dark, on a phone.
+#[track_caller]
+pub(super) fn assert_readable(browser: &mut Chromium) {
+    browser.resize(320, 600);
+    for scheme in ["light", "dark"] {
+        browser.prefer(scheme);
+        assert_eq!(browser.eval("document.documentElement.scrollWidth"), 320);
+        let contrast = browser.eval(WORST_CONTRAST).as_f64().unwrap();
+        assert!(contrast >= 4.5, "{scheme}: {contrast}");
+    }
+}
+
 /// With `OFFPEAK_SCREENSHOTS=DIR` it also saves each page there. The picture in the README is
-/// `night-dark-1280.png`.
+/// `digest-light-1280.png`.
 #[test]
 #[ignore = "needs Chromium"]
 fn every_page_fits_and_can_be_read_in_light_and_dark_and_on_a_phone() {
-    let sandbox = night::play().sandbox;
+    let night = night::play();
+    let (sandbox, tomorrow) = (night.sandbox, night.today.tomorrow().unwrap());
     let start = |line: &str| Background::of(sandbox.command(line).env("OFFPEAK_HOST", "laptop"));
+    for (job, cost, summary) in [
+        ("review-pull-requests", 1.84, "Reviewed 3 pull requests. One lacks a test for retries."),
+        ("research-agent", 3.25, "Compared 4 queue libraries, and wrote notes/queues.md"),
+        ("日報のまとめ", 0.11, "昨日の作業を 5 項目にまとめました"),
+    ] {
+        let line = format!("run {job} -- offpeak result --cost {cost} --summary '{summary}'");
+        start(&line).finish().expect(0);
+    }
+    start("run backup-photos -- false").finish().expect(1);
     let _daemon = start("daemon");
     let _run = start(&format!("run translate-docs -- {ECHO}"));
-    let web = Dashboard::of(start("web --listen 0"));
+    let web = Dashboard::of(start("web --listen 0 --allow-actions"));
     eventually("all is under way", || {
         let metrics = web.page("/metrics").body;
         metrics.contains("daemon_up 1")
@@ -90,18 +112,34 @@ fn every_page_fits_and_can_be_read_in_light_and_dark_and_on_a_phone() {
             assert!(!needs_name || node["name"]["value"] != "", "{path}: {node}");
         }
     };
+    look("digest", "/");
     look("night", "/?view=night");
 
     let (wide, long) = ("とても長い名前".repeat(12), "w".repeat(256));
     sandbox.run(&format!("run {wide} -- sh -c 'echo {long}{long}; exit 3'")).expect(3);
+    sandbox.run(&format!("run paid -- offpeak result --cost 12.5 --summary {wide}")).expect(0);
     sandbox.run(&format!("run {long} --cards qiita -- false")).expect(1);
     sandbox.run(&format!("card add qiita --id {long} --data '\"{long}\"'")).expect(0);
-    look("day", "/");
+    look("long-digest", "/");
+    look("day", "/timeline");
+    look("runs", "/runs");
+    look("cost", "/cost");
+    look("card", &format!("/card?quota=qiita&id={long}"));
     look("jobs", "/jobs");
     look("job", "/job?name=backup-photos");
     look("long-name", &format!("/job?name={wide}"));
     look("run", "/runs/1");
+    let colours =
+        (30..38).chain(40..48).chain(90..98).map(|code| format!("\x1b[{code}m{code}\x1b[0m "));
+    sandbox.write("colours", String::from_iter(colours));
+    sandbox.run("run colours -- cat colours").expect(0);
+    let id = sandbox.json("history colours")[0]["id"].clone();
+    look("colours", &format!("/runs/{id}?q=33&line=1"));
     look("quotas", "/quotas");
+    let queued = format!("queue add later --at 'tomorrow 18:00' -- echo {wide}");
+    sandbox.run(&queued).expect(0);
+    look("queue", "/queue");
+    look("tomorrow", &format!("/timeline?date={tomorrow}"));
     web.assert_quiet(&browser);
 }
 
@@ -120,6 +158,8 @@ fn the_keyboard_reaches_a_run_and_moves_between_days() {
         presses.unwrap_or_else(|| panic!("Tab never reaches {selector}"))
     };
     browser.open(&web.url);
+    browser.eval("document.querySelector('nav [href^=\"/timeline\"]').click()");
+    browser.wait_for("document.getElementById('chart') && document.readyState == 'complete'");
     assert_eq!(tab_to(&mut browser, ".skip"), 0);
     browser.press("Enter");
     assert_eq!(tab_to(&mut browser, "[rel=prev]"), 0);
@@ -196,13 +236,13 @@ fn a_log_follows_its_job_until_the_reader_scrolls_back_or_pauses() {
 
     say("<img src=x>\n\n\n\n投稿しました");
     browser.wait_for("output.textContent.endsWith('投稿しました\\n')");
-    assert_eq!(browser.eval("output.children.length"), 0);
+    assert_eq!(browser.eval("output.querySelectorAll('img').length"), 0);
     assert_eq!(
         browser.eval("output.scrollHeight - output.scrollTop - output.clientHeight < 2"),
         true
     );
 
-    browser.eval("output.scrollTop = 100; getSelection().setBaseAndExtent(output.firstChild, 0, output.firstChild, 3)");
+    browser.eval("output.scrollTop = 100; getSelection().setBaseAndExtent(output.children[0].firstChild, 0, output.children[1].firstChild, 1)");
     say("second");
     browser.wait_for("output.textContent.includes('second')");
     assert_eq!(browser.eval("[output.scrollTop, String(getSelection())]"), json!([100, "1\n2"]));
@@ -215,5 +255,24 @@ fn a_log_follows_its_job_until_the_reader_scrolls_back_or_pauses() {
     );
     browser.eval("live.click()");
     browser.wait_for("output.textContent.includes('third')");
+
+    // The server now shows only later lines than those that are being read.
+    say(&("more\n".repeat(3000) + "fourth"));
+    browser.eval("window.updates = 0; document.addEventListener('live:after', () => updates++)");
+    browser.wait_for("updates >= 2");
+    let place = "[output.isConnected, output.scrollTop, output.children[5].textContent]";
+    assert_eq!(browser.eval(place), json!([true, 100, "6\n"]));
+    browser.click(".to-end", 1);
+    browser.wait_for("output.textContent.endsWith('fourth\\n') && output.scrollHeight - output.scrollTop - output.clientHeight < 2");
+
+    browser.eval("document.querySelector('#log [name=q]').focus()");
+    browser.call("Input.insertText", json!({"text": "投稿"}));
+    browser.press("Enter");
+    browser.wait_for("found.textContent == '投稿しました\\n' && document.readyState == 'complete'");
+    browser.click("#found a", 1);
+    browser.wait_for(
+        "{ const line = document.querySelector('.chosen'), box = line.getBoundingClientRect();
+        line.contains(document.elementFromPoint(box.x + 5, box.y + 5)) }",
+    );
     web.assert_quiet(&browser);
 }

@@ -136,6 +136,23 @@ impl Chromium {
         }
     }
 
+    /// Clicks `count` times in quick succession, with the mouse, where the element is at first.
+    #[track_caller]
+    pub fn click(&mut self, selector: &str, count: u32) {
+        let middle = self.eval(&format!(
+            "{{ const target = document.querySelector(`{selector}`);
+               target.scrollIntoView({{block: 'center'}});
+               const box = target.getBoundingClientRect();
+               [box.x + box.width / 2, box.y + box.height / 2] }}"
+        ));
+        for click in 1..=count {
+            for kind in ["mousePressed", "mouseReleased"] {
+                let event = json!({"type": kind, "x": middle[0], "y": middle[1], "button": "left", "clickCount": click});
+                self.call("Input.dispatchMouseEvent", event);
+            }
+        }
+    }
+
     pub fn resize(&mut self, width: u64, height: u64) {
         let screen =
             json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});

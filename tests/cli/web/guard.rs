@@ -95,6 +95,16 @@ fn a_token_file_is_private_and_outlives_a_restart() {
 }
 
 #[test]
+fn a_token_file_gets_its_folder_and_the_refusal_names_it() {
+    let sandbox = Sandbox::new();
+    let web = Dashboard::with(&sandbox, "--listen 0 --token-file new/folder/token");
+    assert_eq!(sandbox.read("new/folder/token").trim(), web.token);
+    assert_eq!(sandbox.path("new").metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    web.get("/").is(401).has("--token-file");
+    sandbox.run("web --token-file new/folder/token/x").expect(1).says("make the folder new/");
+}
+
+#[test]
 fn an_address_that_cannot_be_used_is_explained() {
     let sandbox = Sandbox::new();
     let web = Dashboard::start(&sandbox);

@@ -21,7 +21,8 @@ fn it_names_each_host_outlives_an_outage_and_never_shows_the_password() {
     let line = "run post -- sh -c 'touch began; while [ -e began ]; do sleep 0.1; done'";
     let supervisor = Background::of(&mut on(&laptop, "laptop", line));
     eventually("the job begins", || laptop.path("began").exists());
-    let web = Dashboard::of(Background::of(&mut on(&desk, "desk", "web --listen 0")));
+    let web =
+        Dashboard::of(Background::of(&mut on(&desk, "desk", "web --listen 0 --allow-actions")));
 
     eventually("the laptop is heard", || web.page("/").body.contains(" · holds "));
     web.page("/").has("<bdi>laptop</bdi>").lacks("is silent");
@@ -33,7 +34,18 @@ fn it_names_each_host_outlives_an_outage_and_never_shows_the_password() {
     server.sql(&format!("UPDATE offpeak.runs SET {an_hour}; UPDATE offpeak.hosts SET {an_hour}"));
     web.page("/").has("is silent").has("heard 1h").has("offpeak release post");
 
-    let paths = ["/", "/jobs", "/job?name=post", "/quotas", "/metrics"];
+    let paths = [
+        "/",
+        "/jobs",
+        "/job?name=post",
+        "/quotas",
+        "/metrics",
+        "/timeline",
+        "/runs",
+        "/job?name=post&only=trouble",
+        "/cost",
+        "/cards?quota=q&date=2026-09-02",
+    ];
     server.stop();
     for path in paths {
         web.ask(path).is(503).lacks(PASSWORD);
@@ -42,4 +54,8 @@ fn it_names_each_host_outlives_an_outage_and_never_shows_the_password() {
     for path in paths {
         web.page(path).lacks(PASSWORD);
     }
+
+    let question = web.press(&web.page("/").form("Release")).has("may be done twice");
+    web.press(&question.form("Release the run")).is(200).has("interrupted");
+    web.press(&question.form("Release the run")).is(409);
 }

@@ -1,13 +1,19 @@
 //! The dashboard, over HTTP and in a browser.
 
+mod actions;
 mod agents;
 mod browser;
+mod browser_actions;
 mod chromium;
+mod coming;
 mod guard;
 mod hosts;
+mod logs;
 mod metrics;
+mod morning;
 mod night;
 mod pages;
+pub mod released;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -55,9 +61,14 @@ impl Dashboard {
 
     /// Sends exactly `head`, a request line and its headers.
     fn send(&self, head: &str) -> Answer {
+        self.send_with_body(head, "")
+    }
+
+    fn send_with_body(&self, head: &str, body: &str) -> Answer {
         let mut stream = TcpStream::connect(&self.address).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        write!(stream, "{head}\r\nConnection: close\r\n\r\n").unwrap();
+        // In one piece: a refusal may close the connection before it reads a second.
+        stream.write_all(format!("{head}\r\nConnection: close\r\n\r\n{body}").as_bytes()).unwrap();
         let mut reply = String::new();
         stream.read_to_string(&mut reply).unwrap();
         let (head, body) = reply.split_once("\r\n\r\n").unwrap();

@@ -2,17 +2,17 @@
 
 use std::rc::Rc;
 
-use jiff::ToSpan;
 use jiff::civil::Date;
+use jiff::{Timestamp, ToSpan};
 use offpeak::base::files;
-use offpeak::config;
 use offpeak::config::globals::Globals;
+use offpeak::config::{self, Config};
 use offpeak::os::clock;
 use offpeak_core::model::clock::between;
 use offpeak_core::model::duration::{MINUTE, SECOND};
 use offpeak_core::model::zone::Zone;
 use offpeak_core::quota::{self, Request};
-use offpeak_playback::{Act, Call, Playback};
+use offpeak_playback::{Act, Call, Playback, Script};
 use offpeak_store::Store;
 
 use crate::sandbox::Sandbox;
@@ -48,25 +48,46 @@ fn act(call: &Call<'_>) -> Act {
     }
 }
 
+/// A jobs file in a zone where it is now a given hour.
+pub struct Stage {
+    pub sandbox: Sandbox,
+    pub today: Date,
+    now: Timestamp,
+    zone: Zone,
+}
+
+impl Stage {
+    pub fn at_hour(hour: i8, jobs: &str) -> Self {
+        let now = clock::now();
+        // These names have their signs reversed.
+        let east = (hour + 11 - Zone::utc().civil(now).hour()).rem_euclid(24) - 11;
+        let zone: Zone = format!("Etc/GMT{:+}", -east).parse().unwrap();
+        let sandbox = Sandbox::with_jobs(&format!("timezone = '{zone}'{jobs}"));
+        Self { sandbox, today: zone.date(now), now, zone }
+    }
+
+    pub fn at(&self, days: i64, hour: i8, minute: i8) -> Timestamp {
+        self.zone.first_instant((self.today + days.days()).at(hour, minute, 0, 0))
+    }
+
+    /// A virtual laptop that writes to the sandbox's store.
+    pub fn world(&self, start: Timestamp, script: Rc<dyn Script>) -> (Playback, Config) {
+        let (file, state) = (self.sandbox.path("offpeak.toml"), self.sandbox.path("state"));
+        let globals =
+            Globals { config: Some(file), state_dir: Some(state.clone()), ..Globals::default() };
+        files::create_private_dir(&state).unwrap();
+        let world =
+            Playback::with_store(start, script, |clock| Store::sqlite(&state, clock)).unwrap();
+        world.set_host("laptop".parse().unwrap());
+        (world, config::load(&globals).unwrap())
+    }
+}
+
 /// The lid was closed from 01:25 to 06:50, and two days ago for an hour in the middle of a run.
 pub fn play() -> Night {
-    let now = clock::now();
-    // Somewhere it is always past nine in the morning. These names have their signs reversed.
-    let east = (9 + 11 - Zone::utc().civil(now).hour()).rem_euclid(24) - 11;
-    let zone: Zone = format!("Etc/GMT{:+}", -east).parse().unwrap();
-    let today = zone.date(now);
-    let at =
-        |days: i64, hour, minute| zone.first_instant((today + days.days()).at(hour, minute, 0, 0));
-
-    let sandbox = Sandbox::with_jobs(&format!("timezone = '{zone}'{JOBS}"));
-    let (file, state) = (sandbox.path("offpeak.toml"), sandbox.path("state"));
-    let globals =
-        Globals { config: Some(file), state_dir: Some(state.clone()), ..Globals::default() };
-    let config = config::load(&globals).unwrap();
-    files::create_private_dir(&state).unwrap();
-    let open = |clock| Store::sqlite(&state, clock);
-    let world = Playback::with_store(at(-2, 12, 0), Rc::new(act), open).unwrap();
-    world.set_host("laptop".parse().unwrap());
+    let stage = Stage::at_hour(9, JOBS);
+    let (now, at) = (stage.now, |days, hour, minute| stage.at(days, hour, minute));
+    let (world, config) = stage.world(at(-2, 12, 0), Rc::new(act));
     world.save(config.settings.policy, config.jobs);
     for title in ["rust-timers", "sqlite-wal", "launchd入門", "cron-pitfalls", "agent-budgets"] {
         let mut card = Request::new("qiita".parse().unwrap(), title.parse().unwrap());
@@ -83,5 +104,5 @@ pub fn play() -> Night {
     while world.history().unwrap().iter().any(|run| run.is_open()) && world.now() < now {
         world.run_for(10 * SECOND);
     }
-    Night { sandbox, today }
+    Night { sandbox: stage.sandbox, today: stage.today }
 }

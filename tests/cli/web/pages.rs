@@ -22,7 +22,7 @@ fn the_night_shows_the_sleep_its_catch_ups_the_pool_and_the_plan() {
     web.page(&format!("/?date={}", night.today.yesterday().unwrap())).lacks("asleep for");
     web.page(&format!("/?date={}", night.today.tomorrow().unwrap()))
         .has("planned for </span>03:10")
-        .lacks("class=\"mark");
+        .has("due 03:10, starts 03:10");
     web.page(&format!("/?date={}", night.today - 2.days())).has("class=\"frozen\"");
     web.page("/?date=2001-01-01").has("A quiet day");
     web.page("/?q=%EF%BC%A2ACKUP").has("data-key=\"backup-photos\"").lacks("title=\"blog-verify\"");
@@ -59,7 +59,8 @@ fn every_link_works_and_no_page_turns_text_into_markup_or_shows_a_secret() {
     }
     sandbox.run("run poster --cards '<u>q' -- false").expect(1);
     sandbox.run("pause pinged --note '<u>note'").expect(0);
-    let web = Dashboard::start(&sandbox);
+    sandbox.run("run paid -- offpeak result --cost 1 --summary '<u>summary'").expect(0);
+    let web = Dashboard::with(&sandbox, "--listen 127.0.0.1:0 --allow-actions");
 
     let (mut waiting, mut seen, mut all) = (vec![web.link("/")], BTreeSet::new(), String::new());
     while let Some(link) = waiting.pop() {
@@ -71,7 +72,7 @@ fn every_link_works_and_no_page_turns_text_into_markup_or_shows_a_secret() {
             all += &answer.lacks("<u>").body;
         }
     }
-    for text in ["log", "data", "note", "one", "two", "p", "q"] {
+    for text in ["log", "data", "note", "one", "two", "p", "q", "summary"] {
         assert!(all.contains(&format!("&lt;u&gt;{text}")), "{text} is shown nowhere");
     }
     web.page("/quotas").has("1 card may or may not have been posted").has("offpeak card requeue");
@@ -83,11 +84,27 @@ fn every_link_works_and_no_page_turns_text_into_markup_or_shows_a_secret() {
 fn a_bad_address_gets_a_page_that_says_so() {
     let sandbox = Sandbox::new();
     let web = Dashboard::start(&sandbox);
-    for path in ["/?date=2026-02-30", "/?date=9999-12-31", "/jobs?page=0", "/job", "/job?name=%00"]
-    {
+    for path in [
+        "/?date=2026-02-30",
+        "/?date=9999-12-31",
+        "/jobs?page=0",
+        "/job",
+        "/job?name=%00",
+        "/?since=soon",
+        "/?since=tomorrow",
+        "/runs?state=fine",
+        "/card",
+    ] {
         web.ask(path).is(400).has("Bad address");
     }
-    for path in ["/job?name=nobody", "/runs/1", "/runs/1/log", "/runs/x/log", "/../state"] {
+    for path in [
+        "/job?name=nobody",
+        "/runs/1",
+        "/runs/1/log",
+        "/runs/x/log",
+        "/../state",
+        "/card?quota=q&id=a",
+    ] {
         web.ask(path).is(404).has("Not found");
     }
     for path in ["/?page=65535", "/quotas?date=2999-12-31&page=9", "/?date=1970-01-01&view=night"] {
@@ -124,15 +141,6 @@ fn a_store_that_cannot_be_read_is_not_shown_as_empty() {
     let web = Dashboard::start(&sandbox);
     web.ask("/").is(503).has("offpeak.db").lacks("No jobs yet");
     web.ask("/metrics").is(503);
-}
-
-#[test]
-fn a_long_log_shows_its_end_and_can_be_read_whole() {
-    let sandbox = Sandbox::new();
-    sandbox.run("run loud -- sh -c 'echo opening; seq 100000; echo closing'").expect(0);
-    let web = Dashboard::start(&sandbox);
-    web.page("/runs/1").has("100000\nclosing").has("end of a longer log").lacks("opening");
-    web.page("/runs/1/log").has("opening\n1\n2\n").has("closing");
 }
 
 #[test]

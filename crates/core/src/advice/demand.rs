@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use jiff::civil::Date;
 
-use super::{Kind, Warning, just_before};
+use super::{Kind, Warning};
 use crate::model::amount::Measure;
+use crate::model::clock::just_before;
 use crate::model::duration::DAY;
 use crate::model::job::{Job, Overlap};
 use crate::model::links::Links;

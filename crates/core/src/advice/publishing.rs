@@ -2,8 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::{Kind, Warning, just_before, next_start};
+use super::{Kind, Warning, next_start};
 use crate::model::card::CardView;
+use crate::model::clock::just_before;
 use crate::model::job::Job;
 use crate::model::name::JobName;
 use crate::model::period::Period;

@@ -17,4 +17,4 @@ mod tests;
 mod transcript;
 
 pub use self::stream::StreamReader;
-pub use self::transcript::Transcript;
+pub use self::transcript::{Transcript, Voice};

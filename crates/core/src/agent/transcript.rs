@@ -19,9 +19,37 @@ pub struct Transcript {
     page: Page,
 }
 
+/// Whose words a line of a transcript holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Voice {
+    /// It is not an event.
+    #[default]
+    Program,
+    Agent,
+    ToolCall,
+    ToolOutput,
+    Error,
+    Remark,
+}
+
+impl Voice {
+    fn of(event: &Event) -> Self {
+        match event {
+            Event::Message(_) | Event::MessagePart(_) => Self::Agent,
+            Event::ToolCall { .. } => Self::ToolCall,
+            Event::ToolOutput { is_error: false, .. } => Self::ToolOutput,
+            Event::ToolOutput { .. } | Event::Denied => Self::Error,
+            Event::Ended(TurnEnd { failure: Some(_), .. }) => Self::Error,
+            _ => Self::Remark,
+        }
+    }
+}
+
 #[derive(Default)]
 struct Page {
     text: String,
+    /// The voice of `text` up to each offset.
+    voices: Vec<(usize, Voice)>,
     /// Whether a message has been written without its line end.
     is_mid_line: bool,
     /// Whether the turn has shown a message.
@@ -39,17 +67,31 @@ impl Transcript {
         transcript.feed(log) + &transcript.finish()
     }
 
+    /// The transcript of a whole log, line by line.
+    pub fn lines(client: Client, log: &[u8]) -> Vec<(Voice, String)> {
+        let Self { mut lines, mut page } = Self::new(client);
+        lines.feed(log, |line| page.add_line(line));
+        lines.finish(|line| page.add_line(line));
+        let mut start = 0;
+        let with_voice = |line: &str| {
+            let voice = page.voices[page.voices.partition_point(|(end, _)| *end <= start)].1;
+            start += line.len();
+            (voice, line.to_owned())
+        };
+        page.text.split_inclusive('\n').map(with_voice).collect()
+    }
+
     /// The text for the lines that `bytes` ends. It has no control character but line ends and tabs,
     /// except in lines that are not events.
     pub fn feed(&mut self, bytes: &[u8]) -> String {
         self.lines.feed(bytes, |line| self.page.add_line(line));
-        std::mem::take(&mut self.page.text)
+        self.page.take()
     }
 
     pub fn finish(&mut self) -> String {
         self.lines.finish(|line| self.page.add_line(line));
         self.page.end_line();
-        std::mem::take(&mut self.page.text)
+        self.page.take()
     }
 }
 
@@ -58,6 +100,11 @@ fn clipped(text: &str) -> String {
 }
 
 impl Page {
+    fn take(&mut self) -> String {
+        self.voices.clear();
+        std::mem::take(&mut self.text)
+    }
+
     fn end_line(&mut self) {
         if std::mem::take(&mut self.is_mid_line) {
             self.text.push('\n');
@@ -83,9 +130,11 @@ impl Page {
             Line::Broken(text) => self.line(clipped(&String::from_utf8_lossy(text))),
             Line::TooLong => self.line("[a very long line is left out]"),
         }
+        self.voices.push((self.text.len(), Voice::Program));
     }
 
     fn add(&mut self, event: Event) {
+        let voice = Voice::of(&event);
         match event {
             Event::Started(session) => {
                 self.has_message = false;
@@ -116,6 +165,7 @@ impl Page {
             Event::Ended(end) => self.add_end(end),
             Event::Allowance { .. } | Event::Other | Event::Unknown => {}
         }
+        self.voices.push((self.text.len(), voice));
     }
 
     fn add_end(&mut self, TurnEnd { failure, answer, .. }: TurnEnd) {

@@ -154,7 +154,14 @@ impl Agenda<'_, '_> {
                     }
                     old.carry_over(timing, now)
                 }
-                Some(old) => old.through.max(now),
+                // After a move west, a slot that has run in the old zone has no row here. It stays
+                // accounted for when its minute changes.
+                Some(old) if old.through > now => {
+                    let last = old.timing.last_due_by(old.through);
+                    let moved = last.and_then(|last| timing.last_slot_by(last.at));
+                    moved.map_or(old.through, |slot| slot.due.max(old.through))
+                }
+                Some(_) => now,
                 None => {
                     self.claim_bygone(cursor.catch_up, timing, daemon_is_starting)?;
                     cursor.seen.max(now)
@@ -195,6 +202,7 @@ impl Agenda<'_, '_> {
             .map(|(slot, entry)| Owed::one(*slot, &cursor.entries[*entry]))
             .collect();
         missed.extend(owed.iter().filter_map(|owed| owed.without(newest?.last)));
+        self.record_pruned(cursor, &missed)?;
         self.record_replaced(missed)?;
         if let Some(&Owed { last: slot, timing, .. }) = newest {
             if self.was_pruned(cursor, slot)? {

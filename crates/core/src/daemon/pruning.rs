@@ -135,6 +135,7 @@ fn keep_done_marks(txn: &mut Transaction<'_>, job: &JobName, before: Timestamp) 
         except_queued: true,
         ..Filter::job(job)
     })?;
-    let marks: Vec<_> = successes.iter().map(DoneMark::of).collect();
+    let marks: Vec<_> =
+        successes.iter().filter(|it| !it.is_queued_work()).map(DoneMark::of).collect();
     txn.tx.add_done_marks(job, &marks, LATEST_KEPT)
 }

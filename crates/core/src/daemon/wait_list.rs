@@ -19,6 +19,8 @@ pub enum Line {
     CatchUpGap,
     FullWake,
     Mains,
+    /// The runs of a job's schedules, which may go before those in its other lines.
+    Slots(JobName),
     Job(JobName),
     /// A job's queued runs. It comes before the pools, so that the next keeps its place in one.
     Queue(JobName),

@@ -134,12 +134,12 @@ pub enum Wait {
     Time(DateTime),
     /// The queued run of the same job that is next ahead of it. `None` in a plan.
     Turn(Option<RunId>),
-    /// The end of a pause. Only a queued run waits for it.
+    /// The end of a pause. No scheduled or standalone run waits for it.
     Resume {
         is_every_job: bool,
         until: Option<LocalTime>,
     },
-    /// The next date that is not in `skip_dates`. Only a queued run waits for it.
+    /// The next date that is not in `skip_dates`. No scheduled or standalone run waits for it.
     SkipDates(Date),
     /// What is left of a quota is kept for other jobs.
     Priority(Shortage),

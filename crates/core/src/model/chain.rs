@@ -141,6 +141,9 @@ pub struct Follows {
     /// For a join, those of its other leaders.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier: Vec<Success>,
+    /// Whether the chain that led to `last` began with a queued run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_queued_work: bool,
     /// Whether `offpeak run` has taken it from the daemon, which gets it back if it cannot start.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_taken_over: bool,

@@ -60,6 +60,11 @@ pub fn before(instant: Timestamp, length: Duration) -> Timestamp {
     instant.checked_sub(length).unwrap_or(Timestamp::MIN)
 }
 
+/// The last instant of a period that ends at `instant`.
+pub fn just_before(instant: Timestamp) -> Timestamp {
+    before(instant, Duration::from_nanos(1))
+}
+
 /// Whether an instant is so far ahead that a wrong clock must have written it.
 pub fn is_from_a_wrong_clock(instant: Timestamp, now: Timestamp) -> bool {
     between(now, instant) > crate::model::duration::DAY

@@ -111,9 +111,6 @@ pub struct Job {
     pub stale_after: Option<Duration>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub verify: Option<Command>,
-    /// Whether what each run prints is sent as a notice.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub notify_output: bool,
     /// A healthchecks.io address.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ping: Option<Secret>,
@@ -160,7 +157,6 @@ impl Job {
             retry_delay: MINUTE,
             stale_after: None,
             verify: None,
-            notify_output: false,
             ping: None,
         }
     }
@@ -221,6 +217,9 @@ pub struct EndRules {
     /// The time between TERM and KILL.
     pub grace: Duration,
     pub verify_timeout: Duration,
+    /// Whether what the run printed is sent as a notice.
+    #[serde(skip_serializing_if = "is_default")]
+    pub notify_output: bool,
 }
 
 impl EndRules {
@@ -244,6 +243,7 @@ impl Default for EndRules {
             success_exits: Vec::new(),
             grace: Self::DEFAULT_GRACE,
             verify_timeout: Self::CHECK_LIMIT,
+            notify_output: false,
         }
     }
 }

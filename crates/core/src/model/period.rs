@@ -33,11 +33,11 @@ impl Period {
     }
 }
 
-/// `Thu` or `Thursday`, in any case.
+/// `Thu`, `Thurs` or `Thursday`, in any case.
 pub fn parse_weekday(word: &str) -> Option<Weekday> {
     Weekday::Monday.cycle_forward().take(7).find(|day| {
         let name = format!("{day:?}");
-        word.eq_ignore_ascii_case(&name) || word.eq_ignore_ascii_case(&name[..3])
+        name.get(..word.len().max(3)).is_some_and(|start| word.eq_ignore_ascii_case(start))
     })
 }
 

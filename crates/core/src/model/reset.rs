@@ -13,7 +13,7 @@ use crate::model::clock::{after, before};
 use crate::model::duration::{DAY, LONGEST, MINUTE};
 use crate::model::input::InputError;
 use crate::model::period::parse_weekday;
-use crate::model::schedule::parse_time;
+use crate::model::schedule::time_of_day;
 use crate::model::text;
 use crate::model::zone::Zone;
 
@@ -198,19 +198,6 @@ fn zone(name: &str) -> Option<Zone> {
         name => name,
     };
     crate::model::zone::rules_named(name).map(Zone::of_host)
-}
-
-/// `15:00`, `3pm`, `3:05p.m.`, `noon` or `midnight`.
-fn time_of_day(text: &str) -> Option<Time> {
-    let plain = text.to_lowercase().replace(".m", "m");
-    match plain.trim_end_matches('.') {
-        "noon" => Some(Time::constant(12, 0, 0, 0)),
-        "midnight" => Some(Time::midnight()),
-        plain => parse_time(plain).ok().or_else(|| {
-            let forms = ["%I%p", "%I:%M%p", "%I:%M:%S%p"];
-            forms.into_iter().find_map(|form| Time::strptime(form, plain).ok())
-        }),
-    }
 }
 
 fn day(words: &[&str]) -> Option<Day> {

@@ -59,7 +59,8 @@ impl Origin {
         matches!(self, Self::Schedule | Self::CatchUp)
     }
 
-    /// Whether the run waits for days for a seat or a quota, because no later slot makes up for it.
+    /// Whether the run waits for days for a seat or a quota, and through a pause, because no later
+    /// slot makes up for it.
     pub fn waits_for_room(self) -> bool {
         matches!(self, Self::After | Self::Queue | Self::Retry)
     }
@@ -242,6 +243,18 @@ impl Run {
     /// Whether it is a follower's run that `offpeak run` has taken over, and has not started.
     pub fn is_taken_over(&self) -> bool {
         self.started_at.is_none() && self.follows.as_ref().is_some_and(|it| it.is_taken_over)
+    }
+
+    /// Whether it was queued, or follows a run that was. Such work is apart from its job's slots.
+    pub fn is_queued_work(&self) -> bool {
+        self.queued.is_some() || self.follows.as_ref().is_some_and(|it| it.is_queued_work)
+    }
+
+    /// Whether both are attempts at one piece of work. A follower may have several at one slot, each
+    /// for another success of its leader.
+    pub fn is_same_work(&self, other: &Self) -> bool {
+        let leaders = self.follows.as_ref().zip(other.follows.as_ref());
+        self.slot == other.slot && leaders.is_none_or(|(one, other)| one.last.run == other.last.run)
     }
 
     pub fn is_open(&self) -> bool {

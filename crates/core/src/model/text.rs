@@ -3,6 +3,7 @@
 mod encoding;
 pub mod json;
 pub mod label;
+mod links;
 
 use std::borrow::Cow;
 
@@ -11,6 +12,7 @@ use unicode_normalization::UnicodeNormalization;
 use crate::model::input::InputError;
 
 pub use self::encoding::{decode, decode_lossy, detect_encoding, refuse_binary};
+pub use self::links::links;
 
 /// The largest file that is read whole.
 pub const MAX_FILE_BYTES: u64 = 16 * 1024 * 1024;

@@ -49,7 +49,8 @@ fn about_card(txn: &Transaction<'_>, quota: &QuotaRef, id: &CardId, story: &str)
 pub fn is_tried_again(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<bool> {
     // A card that went back in the queue has its retry decided after the slot's last card.
     let is_requeued = run.card.is_some() && run.outcome == Outcome::Deferred;
-    let follows = |next: &Run| next.slot == run.slot && (next.attempt > run.attempt || is_requeued);
+    let follows =
+        |next: &Run| next.is_same_work(run) && (next.attempt > run.attempt || is_requeued);
     let outcomes = vec![Outcome::Pending, Outcome::Running];
     Ok(txn.tx.runs(&Filter { outcomes, ..Filter::slot(&run.job, run.slot) })?.iter().any(follows))
 }
@@ -180,11 +181,18 @@ pub(crate) fn of_runs(txn: &mut Transaction<'_>, ended: &[Run]) -> StoreResult<(
             }
         }
     }
-    raise_together(txn, troubles)
+    raise_together(txn, troubles)?;
+    ended.iter().try_for_each(|run| output(txn, run))
 }
 
 /// Sends what a run printed. Each run's output is news, so none waits as a repeat.
-pub fn output(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<()> {
+fn output(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<()> {
+    // The output of a run that `verify` confirms later went when the run was interrupted.
+    let is_first_end = !matches!(run.cause, Some(Cause::VerifiedLater(_)));
+    let is_wanted = run.end_rules.notify_output && txn.policy.audience.wants(Kind::Output);
+    if !(is_wanted && is_first_end && run.started_at.is_some() && txn.machine.has_output(run)) {
+        return Ok(());
+    }
     let notice = about(txn, run, Kind::Output, run.sentence());
     txn.tx.lock(&LOCK)?;
     queue(txn, &Notice { topic: format!("output {}", run.id), ..notice }, txn.now)

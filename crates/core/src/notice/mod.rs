@@ -14,7 +14,7 @@ pub mod staleness;
 pub mod starvation;
 
 pub use self::events::{
-    file_in_force, host_clash, is_tried_again, output, stalled_daemon, store_replaced, stranded,
+    file_in_force, host_clash, is_tried_again, stalled_daemon, store_replaced, stranded,
     sweep_cards,
 };
 pub(crate) use self::events::{is_third_overlap, of_event, of_ledger, of_runs};

@@ -6,6 +6,7 @@ use crate::model::amount::Usd;
 use crate::model::cause::{Reason, RunId};
 use crate::model::error::StoreResult;
 use crate::model::name::{CardId, JobName};
+use crate::model::period::Period;
 use crate::model::run::{Outcome, Run};
 
 /// What is needed to count a run.
@@ -43,6 +44,13 @@ impl From<&Run> for Ending {
 pub trait Endings {
     /// Visits the runs that ended at or after `since`, the latest first. It reads no other.
     fn each_ending(&mut self, since: Timestamp, visit: &mut dyn FnMut(Ending)) -> StoreResult<()>;
+    /// Visits the runs that have a cost and ended in `span`, with their ends, the latest first. It
+    /// reads no other.
+    fn each_cost(
+        &mut self,
+        span: Period,
+        visit: &mut dyn FnMut(Timestamp, Ending),
+    ) -> StoreResult<()>;
     /// In no order.
     fn runs_numbered(&mut self, ids: &[RunId]) -> StoreResult<Vec<Run>>;
 }

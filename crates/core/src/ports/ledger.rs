@@ -98,6 +98,8 @@ pub enum UseQuery<'a> {
         id: &'a str,
         limit: u32,
     },
+    /// The oldest first.
+    During(Period),
     LastBefore(Timestamp),
     /// As `LastBefore`, among the rows that count at one instant only.
     LastSoundBefore(Timestamp),

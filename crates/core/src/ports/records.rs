@@ -36,6 +36,7 @@ pub struct Filter {
     /// Empty for any.
     pub outcomes: Vec<Outcome>,
     pub reason: Option<Reason>,
+    pub except_reason: Option<Reason>,
     pub host: Option<HostName>,
     pub card: Option<CardId>,
     /// Only rows that cover several missed slots.
@@ -175,7 +176,8 @@ pub trait Records: AgentRecords + Turns + QueueRecords + Joins + Locks + Renames
     /// The jobs with a run whose slot is before `instant`.
     fn jobs_with_runs_before(&mut self, instant: Timestamp) -> StoreResult<Vec<JobName>>;
     /// Deletes up to `most` of a job's runs whose slot and end are both before `instant`, oldest
-    /// first, and says how many.
+    /// first, and says how many. An attempt stays as long as the one before it, whose end a wrong
+    /// clock may have dated later: alone, that one would seem to be lost.
     fn delete_runs_before(
         &mut self,
         job: &JobName,

@@ -108,6 +108,11 @@ pub trait Machine {
         None
     }
 
+    /// Whether this machine has a log of the run with more than offpeak's own lines.
+    fn has_output(&self, _: &Run) -> bool {
+        false
+    }
+
     /// The job of a run that this machine queued with `request`. `written` is the file's job of
     /// that name. `None` if the request needs that, and it is gone.
     fn queued_job(&self, request: &RequestId, _written: Option<&Job>) -> CoreResult<Option<Job>> {

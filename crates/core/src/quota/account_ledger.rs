@@ -191,7 +191,9 @@ impl<'a> AccountLedger<'a> {
         let is_provisional = self.is_provisional();
         for entry in &mut self.entries {
             if entry.stored_booking.is_none() {
-                prepare(entry);
+                if self.locked.may_bring_forward(&entry.card) {
+                    prepare(entry);
+                }
                 age(entry, self.locked);
             }
             if is_provisional && entry.card.state.is_waiting() && entry.freed.is_none() {
@@ -284,6 +286,9 @@ impl<'a> AccountLedger<'a> {
                 // A wrong clock may have started it before its date, or on one that has not come.
                 let booked = self.locked.calendar.date_of(entry.card.at);
                 entry.card.date = entry.card.date.min(self.locked.today).max(booked);
+                if entry.card.date != booked {
+                    entry.card.booked_at = now;
+                }
             }
         }
         entry.step(step, now, why);

@@ -143,7 +143,8 @@ fn set_hold(
         standing.iter().map(|hold| hold.until).max().filter(|end| *end > asked.max(now));
     let end = later_end.filter(|_| only_extends).unwrap_or(asked);
     for hold in &standing {
-        tx.put_hold(&Hold { until: end, ..hold.clone() })?;
+        let lengthened = locked.lengthened(&hold.on, end).filter(|_| only_extends);
+        tx.put_hold(&lengthened.unwrap_or(Hold { until: end, ..hold.clone() }))?;
     }
     if standing.is_empty() && end > now {
         tx.put_hold(&Hold { on: on.clone(), since: now, until: end, also_since: None })?;

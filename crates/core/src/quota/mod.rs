@@ -41,7 +41,7 @@ pub use self::hold::{
 pub use self::life::{Change, Changed, change_card, set_card_source};
 pub use self::live::{LedgerState, Need, follow_ledger, follow_ledger_for_all, ledger_state};
 pub use self::moving::{Moved, Rebooking, move_card};
-pub use self::outlook::{Day, Outlook, Story, list_cards, outlook, show_card};
+pub use self::outlook::{Day, Outlook, Story, list_cards, outlook, show_card, uses_on};
 pub use self::record::{Exported, Importer, Namesake, Recorded, export};
 pub use self::runs::{
     CardRef, NextCard, Settlement, charge, next_card, next_room, room, settle_card, start_card,

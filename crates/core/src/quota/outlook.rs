@@ -15,7 +15,7 @@ use crate::model::name::{CardId, QuotaRef};
 use crate::model::period::Period;
 use crate::model::quota::{Quotas, Rules};
 use crate::model::zone::Zone;
-use crate::ports::ledger::{CardQuery, Ledger};
+use crate::ports::ledger::{CardQuery, Ledger, Use, UseQuery};
 
 /// One account's calendar.
 #[derive(Clone, Debug, PartialEq)]
@@ -145,8 +145,7 @@ impl AccountLedger<'_> {
 
     fn day(&self, tx: &mut dyn Ledger, date: Date) -> CoreResult<Day> {
         let locked = self.locked;
-        let start = locked.calendar.start_of(date);
-        let period = Period { start, end: locked.calendar.start_of(date.saturating_add(1.day())) };
+        let period = period_of(locked, date);
         let open = self.entries.iter().filter(|entry| {
             entry.card.date == date
                 && (entry.card.state.is_waiting() || entry.card.state.is_unsettled())
@@ -155,7 +154,7 @@ impl AccountLedger<'_> {
         let again = self.second_counts.iter().filter(|(at, _)| period.contains(*at));
         let again: u64 = again.map(|(_, cost)| cost).sum();
         let (free, free_or_more) =
-            self.timeline.free(start.max(locked.now), locked.last_instant_of(date));
+            self.timeline.free(period.start.max(locked.now), locked.last_instant_of(date));
         Ok(Day {
             date,
             used: tx.used(&self.to, locked.unit(), period)? + again,
@@ -165,6 +164,22 @@ impl AccountLedger<'_> {
             cards: open.map(|entry| (entry.card.id.clone(), entry.card.state)).collect(),
         })
     }
+}
+
+fn period_of(locked: &LockedQuota<'_>, date: Date) -> Period {
+    let start = |date| locked.calendar.start_of(date);
+    Period { start: start(date), end: start(date.saturating_add(1.day())) }
+}
+
+/// What an account has spent on one of its dates, and the quota's zone.
+pub fn uses_on(
+    tx: &mut dyn Ledger,
+    quotas: &Quotas,
+    to: &QuotaRef,
+    date: Date,
+) -> CoreResult<(Vec<Use>, Zone)> {
+    let locked = LockedQuota::open(tx, quotas, &to.quota)?;
+    Ok((tx.uses(to, UseQuery::During(period_of(&locked, date)))?, locked.calendar.zone.clone()))
 }
 
 /// Every card of `only`, or of every quota: account by account, in the order of their dates.

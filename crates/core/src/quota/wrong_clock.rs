@@ -56,6 +56,15 @@ impl LockedQuota<'_> {
         self.counted_from(hold).map_or(hold.until, |from| after(from, length))
     }
 
+    /// If the hold on `on` was set in the future, that hold made to last until `end` by this clock.
+    /// It keeps its own start, in case that is the true one.
+    pub(super) fn lengthened(&self, on: &QuotaRef, end: Timestamp) -> Option<Hold> {
+        let hold = self.holds.iter().find(|hold| hold.on == *on)?;
+        let from = self.counted_from(hold)?;
+        let until = hold.until.max(after(hold.since, between(from, end)));
+        Some(Hold { until, also_since: Some(from), ..hold.clone() })
+    }
+
     /// The holds that have just been seen to lie in the future, as they are to be stored.
     pub(super) fn newly_misdated_holds(&self) -> impl Iterator<Item = Hold> {
         let unmarked = self.holds.iter().filter(|hold| hold.also_since.is_none());
@@ -87,6 +96,22 @@ impl LockedQuota<'_> {
         }
     }
 
+    /// Whether the end of a hold may move the card to this clock's today.
+    pub(super) fn may_bring_forward(&self, card: &Card) -> bool {
+        self.may_be_right() || !self.is_booked_in_the_future(card)
+    }
+
+    /// Whether a use that lies in the future has yet to be given a second instant under this clock.
+    fn needs_second_instant(&self, row: &Use) -> bool {
+        match row.misdated {
+            // The clock has twice been ahead by about as much, and the second time seemed a step back.
+            Some(Misdating::AlsoAt(at)) => {
+                self.may_be_right() && row.noted_at < at && at <= after(row.noted_at, DAY)
+            }
+            _ => true,
+        }
+    }
+
     /// Whether the stored booking of a card may have been made under a clock that was ahead.
     fn is_booked_in_the_future(&self, card: &Card) -> bool {
         let was_seen_early =
@@ -112,9 +137,7 @@ impl AccountLedger<'_> {
         if last_use.is_some_and(|at| at > suspect) {
             let ahead = tx.uses(to, UseQuery::After { at: suspect, id: "", limit: u32::MAX })?;
             // A post that a site will publish next week is rightly recorded for next week.
-            let is_new = |row: &Use| {
-                row.noted_at > suspect && !matches!(row.misdated, Some(Misdating::AlsoAt(_)))
-            };
+            let is_new = |row: &Use| row.noted_at > suspect && locked.needs_second_instant(row);
             self.changed_use.extend(
                 ahead.into_iter().filter(is_new).map(|row| Use { misdated: also_now, ..row }),
             );

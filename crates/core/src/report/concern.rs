@@ -12,7 +12,7 @@ use crate::model::cause::{Reason, RunId};
 use crate::model::clock::{before, between};
 use crate::model::duration::rough;
 use crate::model::error::StoreResult;
-use crate::model::name::{JobName, QuotaName};
+use crate::model::name::{CardId, JobName, QuotaName, QuotaRef};
 use crate::model::run::{Origin, Outcome, Run};
 use crate::model::text::{counted, listed, printable};
 use crate::notice::delivery::Backlog;
@@ -76,6 +76,22 @@ pub struct Concern {
     /// The run that `offpeak ack` marks to clear it. `None` if that cannot clear it.
     #[serde(skip)]
     pub cleared_by: Option<RunId>,
+    /// `None` if no one command can mend it.
+    #[serde(skip)]
+    pub fix: Option<Fix>,
+}
+
+/// A concern's next step as data, for a front end that can take it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fix {
+    Retry(RunId),
+    RunNow,
+    Stop(RunId),
+    Release(RunId),
+    /// Lifts the hold that this run's bad login set.
+    LiftHold(RunId),
+    /// Says what became of an unknown or expired card.
+    Settle(QuotaRef, CardId),
 }
 
 impl Concern {
@@ -87,7 +103,12 @@ impl Concern {
             message,
             next_step: next_step.into(),
             cleared_by: None,
+            fix: None,
         }
+    }
+
+    fn fixed_by(self, fix: Fix) -> Self {
+        Self { fix: Some(fix), ..self }
     }
 }
 
@@ -110,23 +131,26 @@ pub(super) fn gather(
     concerns.extend(of_ledger(&overview.ledger));
     for outlook in &overview.quotas {
         let quota = outlook.quota.to_string();
+        let settle = |card: &CardId| Fix::Settle(outlook.quota.clone(), card.clone());
         concerns.extend(outlook.unknown.iter().map(|card| {
             let message = format!("card {card} of {quota} may or may not have been posted");
             Concern::error(Topic::UnknownCard, message, next_step::settle(&quota, card))
+                .fixed_by(settle(card))
         }));
         concerns.extend(outlook.expired.iter().map(|card| {
             let message = format!("card {card} of {quota} did not go out before its date passed");
             let concern =
                 Concern::error(Topic::ExpiredCard, message, next_step::rebook(&quota, card));
-            Concern { level: Level::Warning, ..concern }
+            Concern { level: Level::Warning, ..concern.fixed_by(settle(card)) }
         }));
     }
-    let mut of_jobs = Vec::new();
+    let (mut of_jobs, open) = (Vec::new(), overview.open_by_job());
     for job in overview.jobs.iter().filter(|job| job.source != Keeper::Retired) {
         let starved = starved(txn, job)?;
         // Slots that a quota held until the next came are the starvation itself.
         let is_news = |(_, it): &(_, Concern)| starved.is_none() || it.kind != Topic::Missed;
-        of_jobs.extend(of_job(txn, scene, overview, job)?.filter(is_news));
+        let open = open.get(&job.name).map_or(&[][..], Vec::as_slice);
+        of_jobs.extend(of_job(txn, scene, overview, job, open)?.filter(is_news));
         of_jobs.extend(starved);
         of_jobs.extend(lost_from_queue(scene, job, txn.now));
         of_jobs.extend(stale(txn, scene, job)?);
@@ -253,7 +277,7 @@ fn of_fleet(txn: &mut Transaction<'_>) -> StoreResult<Vec<Concern>> {
         let message =
             format!("{} is held by {}, which has been silent for {silence}", run.job, host.name);
         let concern = Concern::error(Topic::Stranded, message, next_step::release(&run));
-        Concern { job: Some(run.job), ..concern }
+        Concern { job: Some(run.job), ..concern.fixed_by(Fix::Release(run.id)) }
     });
 
     Ok(disputes.chain(clash).chain(stranded).collect())
@@ -279,7 +303,8 @@ pub(super) fn undelivered(scene: &Scene<'_>, backlog: &Backlog, now: Timestamp) 
 
 fn bad_login(run: &Run) -> Option<Concern> {
     let step = next_step::log_in(run).filter(|_| run.acked_at.is_none())?;
-    let concern = Concern::error(Topic::Auth, printable(&run.detail).into(), step);
+    let concern = Concern::error(Topic::Auth, printable(&run.detail).into(), step)
+        .fixed_by(Fix::LiftHold(run.id));
     Some(Concern { job: Some(run.job.clone()), cleared_by: Some(run.id), ..concern })
 }
 
@@ -324,7 +349,7 @@ fn lost_from_queue(
     let step = format!(
         "`offpeak why {name} --run {id}`; `offpeak retry {name} --run {id} --queue` queues it again"
     );
-    let concern = Concern::error(Topic::Failed, message, step);
+    let concern = Concern::error(Topic::Failed, message, step).fixed_by(Fix::Retry(id));
     Some((ended, Concern { job: Some(job.name.clone()), cleared_by: Some(id), ..concern }))
 }
 
@@ -338,7 +363,8 @@ fn stale(
     let Some(job) = job else { return Ok(None) };
     let Freshness::Stale(stale) = staleness::of(txn, job)? else { return Ok(None) };
     let step = format!("`offpeak why {}`", word(job.name.as_str()));
-    let concern = Concern::error(Topic::Stale, stale.sentence(job, txn.now), step);
+    let concern =
+        Concern::error(Topic::Stale, stale.sentence(job, txn.now), step).fixed_by(Fix::RunNow);
     Ok(Some((txn.now, Concern { job: Some(job.name.clone()), ..concern })))
 }
 
@@ -348,9 +374,10 @@ fn of_job(
     scene: &Scene<'_>,
     overview: &Overview,
     job: &JobState,
+    open: &[&Run],
 ) -> StoreResult<Option<(Timestamp, Concern)>> {
     let now = txn.now;
-    let open = || overview.open.iter().map(|open| &open.run).filter(|run| run.job == job.name);
+    let open = || open.iter();
     let about = |run: &Run, level, kind, what: String| {
         // Without a run's number, `why` explains what has come since.
         let is_latest = open().next().is_none() && job.last.as_ref() == Some(run);
@@ -362,6 +389,10 @@ fn of_job(
             message: format!("{} {what}", job.name),
             next_step: format!("`offpeak why {}{which}`", word(job.name.as_str())),
             cleared_by: (kind != Topic::Overlap).then_some(run.id),
+            fix: match kind {
+                Topic::Overlap => open().next().map(|blocker| Fix::Stop(blocker.id)),
+                _ => Some(Fix::Retry(run.id)),
+            },
         };
         Some((run.ended_at.unwrap_or(run.due), concern))
     };

@@ -3,18 +3,23 @@
 mod tally;
 mod words;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use self::tally::{Group, Slots, Tally};
-use super::{AgentStatus, Concern, Level, Overview, Scene, Topic, next_step, story, word};
+use super::{
+    AgentStatus, Concern, Fix, Level, Overview, Scene, SlotState, Topic, next_step, story, word,
+};
 use crate::model::amount::Usd;
 use crate::model::card::CardView;
 use crate::model::cause::RunId;
 use crate::model::clock::between;
 use crate::model::error::StoreResult;
+use crate::model::fleet::Host;
+use crate::model::name::JobName;
 use crate::model::run::{Outcome, Run};
 use crate::model::zone::Zone;
 use crate::ports::ledger::CardQuery;
@@ -32,6 +37,8 @@ pub struct Digest {
     pub zone: Zone,
     /// The slots that ended in the span, and the runs that are open. It has every outcome.
     pub counts: BTreeMap<Outcome, u64>,
+    /// The same slots as a person counts them. It has only the states that occur.
+    pub states: BTreeMap<SlotState, u64>,
     /// What needs a person, and then the other work that was not done, the latest first.
     pub problems: Vec<Problem>,
     /// The latest successes, in the order of their ends.
@@ -44,9 +51,13 @@ pub struct Digest {
     pub cards: Vec<CardView>,
     /// What every attempt reported, also those that failed or are still running.
     pub cost: Option<Usd>,
+    /// That cost by job, the highest first.
+    pub costs: Vec<(JobName, Usd)>,
     pub quotas: Vec<Outlook>,
     pub agents: Vec<AgentStatus>,
     pub pauses: Vec<Pause>,
+    /// Empty unless hosts share the store.
+    pub hosts: Vec<Host>,
     /// How long this machine slept, as far as its daemon saw.
     pub slept: Duration,
     pub left_out: LeftOut,
@@ -89,6 +100,18 @@ fn cut<T>(list: &mut Vec<T>) -> u64 {
     left_out as u64
 }
 
+/// Adds up the costs of each job, and puts the highest first.
+pub fn by_cost(costs: impl IntoIterator<Item = (JobName, Usd)>) -> Vec<(JobName, Usd)> {
+    let mut sums = BTreeMap::<_, Usd>::new();
+    for (job, cost) in costs {
+        let sum = sums.entry(job).or_default();
+        *sum = *sum + cost;
+    }
+    let mut sums = Vec::from_iter(sums);
+    sums.sort_by_key(|(_, cost)| Reverse(*cost));
+    sums
+}
+
 pub fn digest(
     txn: &mut Transaction<'_>,
     scene: &Scene<'_>,
@@ -128,6 +151,7 @@ pub fn digest(
         view.data = data.map(|(_, data)| data.current);
     }
     let sleeps = overview.daemon.events.iter().filter(|event| event.kind == EventKind::Sleep);
+    let costs = tally.groups.iter().filter_map(|((job, _), it)| Some((job.clone(), it.cost?)));
     Ok(Digest {
         since,
         until: txn.now,
@@ -141,7 +165,10 @@ pub fn digest(
         quotas: overview.quotas,
         agents: overview.agents,
         pauses: overview.pauses,
+        hosts: overview.hosts,
         cost: tally.cost,
+        costs: by_cost(costs),
+        states: tally.states,
         counts: tally.counts,
         left_out,
     })
@@ -160,19 +187,21 @@ fn problems(
         let count = same.map_or(0, |index| losses.remove(index).1.count);
         let mut concern = concern.clone();
         if let Some(run) = run.filter(|_| matches!(concern.kind, Topic::Failed | Topic::Missed)) {
-            concern.next_step = fix(scene, overview, run);
+            (concern.next_step, concern.fix) = fix(scene, overview, run);
         }
         problems.push(Problem { concern, needs_attention: true, run: run.cloned(), count });
     }
     problems.extend(losses.into_iter().filter_map(|(kind, slots)| {
         let run = runs.get(&slots.latest)?;
+        let (next_step, fix) = fix(scene, overview, run);
         let concern = Concern {
             level: Level::Warning,
             kind,
             job: Some(run.job.clone()),
             message: format!("{} {}", run.job, story::loss(run, scene.zone, overview.now)),
-            next_step: fix(scene, overview, run),
+            next_step,
             cleared_by: None,
+            fix,
         };
         Some(Problem {
             concern,
@@ -185,23 +214,29 @@ fn problems(
 }
 
 /// The commands that show what went wrong in a run, and that do its work again.
-fn fix(scene: &Scene<'_>, overview: &Overview, run: &Run) -> String {
+fn fix(scene: &Scene<'_>, overview: &Overview, run: &Run) -> (String, Option<Fix>) {
     let command = |verb| format!("`offpeak {verb} {} --run {}`", word(run.job.as_str()), run.id);
     let look = command(if run.started_at.is_some() { "logs" } else { "why" });
     let state = overview.jobs.binary_search_by(|job| job.name.cmp(&run.job)).ok();
     let success = state.and_then(|index| overview.jobs[index].last_success.as_ref());
-    if run.queued.is_none() && success.is_some_and(|success| success.slot > run.slot) {
-        return format!("none, it has succeeded since; see {look}");
+    if !run.is_queued_work() && success.is_some_and(|success| success.slot > run.slot) {
+        return (format!("none, it has succeeded since; see {look}"), None);
     }
     let unknown = run.card.as_ref().filter(|(quota, id)| {
         overview.quotas.iter().any(|it| it.quota == *quota && it.unknown.contains(id))
     });
+    let retry = Some(Fix::Retry(run.id));
     match unknown {
-        Some((quota, id)) => next_step::settle(&quota.to_string(), id),
+        Some((quota, id)) => (
+            next_step::settle(&quota.to_string(), id),
+            Some(Fix::Settle(quota.clone(), id.clone())),
+        ),
         // The store holds no command, so only its caller can run a standalone job again.
-        None if scene.job(&run.job).is_none() && run.request().is_none() => look,
-        None if run.started_at.is_some() => format!("{look}, then {}", next_step::retry(run)),
-        None => next_step::retry(run),
+        None if scene.job(&run.job).is_none() && run.request().is_none() => (look, None),
+        None if run.started_at.is_some() => {
+            (format!("{look}, then {}", next_step::retry(run)), retry)
+        }
+        None => (next_step::retry(run), retry),
     }
 }
 

@@ -8,7 +8,10 @@ use std::ops::Range;
 use jiff::Timestamp;
 
 use super::watch::Gap;
-use super::{DaemonHistory, Scene, concern, depends_on_this_host, next_start, next_step, story};
+use super::{
+    DaemonHistory, Scene, concern, depends_on_this_host, next_start_after_holds, next_step, story,
+    waiting,
+};
 use crate::fleet::hosts;
 use crate::model::card::State;
 use crate::model::cause::Absence;
@@ -114,14 +117,18 @@ fn latest(
     txn: &mut Transaction<'_>,
     scene: &Scene<'_>,
     job: &JobName,
-) -> StoreResult<(Range<Timestamp>, Vec<Run>)> {
+) -> CoreResult<(Range<Timestamp>, Vec<Run>)> {
     let just = |instant| instant..after(instant, TICK);
     let mut open = txn.tx.open_runs(Some(job))?;
-    crate::run::queue::refresh_turns(&mut open, txn.now);
-    // Of a queue, the first is explained. One that is for later comes after whatever is under way.
+    waiting::refresh(txn, scene, &mut open)?;
+    // Of a queue, or of a follower's runs, the first is explained, because the others wait for it.
+    // One that is for later comes after whatever is under way.
     open.sort_by_key(|run| match run.origin {
-        Origin::Queue => (run.due <= txn.now, false, Reverse(Some(run.slot))),
-        _ => (true, run.outcome == Outcome::Pending, Reverse(None)),
+        Origin::Queue => (run.due <= txn.now, false, Reverse((Some(run.slot), None))),
+        origin => {
+            let place = (origin == Origin::After).then_some(run.id);
+            (true, run.outcome == Outcome::Pending, Reverse((None, place)))
+        }
     });
     open.drain(..open.len().saturating_sub(NEARBY as usize));
     // A run that is queued for later must not hide what became of the job's last slot.
@@ -179,7 +186,9 @@ pub fn explain_run(
     scene: &Scene<'_>,
     run: &Run,
 ) -> CoreResult<Explanation> {
-    let (job, now) = (scene.job(&run.job), txn.now);
+    let mut run = run.clone();
+    let starts = waiting::refresh(txn, scene, std::slice::from_mut(&mut run))?;
+    let (run, job, now) = (&run, scene.job(&run.job), txn.now);
     let mut related =
         txn.tx.runs(&Filter { latest: Some(NEARBY), ..Filter::slot(&run.job, run.slot) })?;
     related.retain(|other| other.id != run.id);
@@ -248,6 +257,7 @@ pub fn explain_run(
         }
     }
     let pauses = txn.tx.pauses()?;
+    let scheduled = job.map_or(Ok(None), |job| next_start_after_holds(txn, job, &pauses))?;
     let explanation = Explanation {
         job: run.job.clone(),
         now,
@@ -257,7 +267,7 @@ pub fn explain_run(
         context,
         next_step,
         related,
-        next_start: job.and_then(|job| next_start(job, &pauses, now)),
+        next_start: starts.into_values().chain(scheduled).min(),
         subject: Ok(run.clone()),
     };
     Ok(with_standing(txn, explanation, scene, &pauses, run.reason)?)

@@ -2,7 +2,7 @@
 
 use super::word;
 use crate::model::agent::Client;
-use crate::model::cause::{Cause, Reason, Wait};
+use crate::model::cause::{Blocker, Cause, Reason, RunId, Wait};
 use crate::model::duration::exact;
 use crate::model::job::Job;
 use crate::model::name::CardId;
@@ -47,6 +47,14 @@ pub fn release(run: &Run) -> String {
 
 pub fn retry(run: &Run) -> String {
     format!("`offpeak retry {} --run {}`", word(run.job.as_str()), run.id)
+}
+
+/// The run of its job that `run` waits for, if that has not started either.
+fn waiting_ahead(run: &Run) -> Option<RunId> {
+    match &run.cause {
+        Some(Cause::Waits(Wait::Overlap(Blocker { run, running_since: None, .. }))) => *run,
+        _ => None,
+    }
 }
 
 /// `job` is as the file has it, if it does. `None` when nothing is called for.
@@ -99,10 +107,15 @@ pub fn after_run(run: &Run, job: Option<&Job>) -> Option<String> {
             "`offpeak resume` lifts the pause".into()
         }
         Reason::Paused => format!("`offpeak resume {name}` lifts the pause"),
-        Reason::Overlap => format!(
-            "`offpeak stop {name}` ends the job's present runs; a {} keeps one from lasting",
-            key("timeout", job.and_then(|job| job.timeout))
-        ),
+        Reason::Overlap => match waiting_ahead(run) {
+            Some(ahead) => {
+                format!("`offpeak why {name} --run {ahead}` says what that run waits for")
+            }
+            None => format!(
+                "`offpeak stop {name}` ends the job's present runs; a {} keeps one from lasting",
+                key("timeout", job.and_then(|job| job.timeout))
+            ),
+        },
         Reason::QuietHours => "to start sooner, shorten `quiet_hours`".into(),
         Reason::Network => format!(
             "`offpeak doctor` tries each destination now; to wait longer, raise {} or set `retries`",

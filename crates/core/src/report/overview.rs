@@ -1,15 +1,16 @@
 //! The state of everything at one moment.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::num::NonZeroU32;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::agents::{self, AgentStatus};
-use super::{Concern, DaemonHistory, FAILURES, Scene, Topic, concern, next_start};
-use crate::model::cause::Reason;
-use crate::model::cause::{Cause, Wait};
+use super::{
+    Concern, DaemonHistory, FAILURES, Scene, Topic, concern, next_start_after_holds, waiting,
+};
+use crate::model::cause::{Reason, RunId};
 use crate::model::chain::Leaders;
 use crate::model::clock::between;
 use crate::model::error::CoreResult;
@@ -23,8 +24,7 @@ use crate::notice::delivery::{self, Backlog};
 use crate::ports::records::{Filter, Pause};
 use crate::ports::transaction::Transaction;
 use crate::quota::{self, LedgerState, Outlook};
-use crate::run::recovery;
-use crate::run::{control, gates, queue};
+use crate::run::{control, recovery};
 
 /// Long enough for a monthly line in a crontab.
 const STANDALONE_REMEMBERED: Duration = Duration::from_secs(35 * 86_400);
@@ -64,6 +64,15 @@ impl Overview {
         let backlog = self.backlogs.iter().find(|backlog| backlog.route == *route);
         let outdated = backlog.and_then(|backlog| concern::undelivered(scene, backlog, self.now));
         self.concerns.retain(|concern| Some(concern) != outdated.as_ref());
+    }
+
+    /// Each job's part of `open`.
+    pub fn open_by_job(&self) -> HashMap<&JobName, Vec<&Run>> {
+        let mut by_job = HashMap::<_, Vec<_>>::new();
+        for Open { run, .. } in &self.open {
+            by_job.entry(&run.job).or_default().push(run);
+        }
+        by_job
     }
 
     pub fn running_on<'a>(&'a self, host: &'a HostName) -> impl Iterator<Item = &'a Run> {
@@ -110,7 +119,7 @@ pub struct JobState {
     pub failure: Option<Run>,
     /// See [`control::lost_from_queue`].
     pub lost_from_queue: Vec<Run>,
-    /// Allows for a retry, quiet hours and a pause, but for no other gate.
+    /// Of its next slot, allowing for quiet hours and a pause, or of a run that waits for a time.
     pub next_start: Option<Timestamp>,
     pub is_paused: bool,
 }
@@ -128,10 +137,8 @@ pub struct PoolState {
 pub fn overview(txn: &mut Transaction<'_>, scene: &Scene<'_>) -> CoreResult<Overview> {
     let mut pauses = txn.tx.pauses()?;
     pauses.retain(|pause| pause.is_in_force(txn.now));
-    let mut open = txn.tx.open_runs(None)?;
-    open.sort_by_key(|run| (run.started_at.is_none(), run.started_at, run.due));
+    let (open, starts) = open_runs_and_starts(txn, scene)?;
     let unattended: Vec<_> = recovery::unattended(txn)?.iter().map(|run| run.id).collect();
-    refresh_waits(txn, &mut open)?;
     let attended = |txn: &Transaction<'_>, run: Run| Open {
         is_here: txn.is_here(&run),
         is_unattended: unattended.contains(&run.id),
@@ -141,7 +148,7 @@ pub fn overview(txn: &mut Transaction<'_>, scene: &Scene<'_>) -> CoreResult<Over
         now: txn.now,
         daemon: DaemonHistory::read(txn, scene.has_daemon)?,
         concerns: Vec::new(),
-        jobs: jobs(txn, scene, &open, &pauses)?,
+        jobs: jobs(txn, scene, (&open, &starts), &pauses)?,
         pools: pools(txn, &open),
         quotas: quota::outlook(txn.tx, &txn.policy.quotas, None, None, 1)?,
         agents: agents::statuses(txn, scene.jobs)?,
@@ -155,26 +162,28 @@ pub fn overview(txn: &mut Transaction<'_>, scene: &Scene<'_>) -> CoreResult<Over
     Ok(overview)
 }
 
-/// The daemon does not rewrite a long line each time it moves, so blockers are computed here.
-pub(super) fn refresh_waits(txn: &mut Transaction<'_>, runs: &mut [Run]) -> StoreResult<()> {
-    queue::refresh_turns(runs, txn.now);
-    let mut seats = BTreeMap::new();
-    for run in runs.iter_mut().filter(|run| run.daemon.is_some()) {
-        let Some(Cause::Waits(Wait::Seat { pool, size, .. })) = &run.cause else { continue };
-        if !seats.contains_key(pool) {
-            seats.insert(pool.clone(), gates::seat_wait(pool, *size, &txn.tx.seat_holders(pool)?));
-        }
-        run.wait_for(txn.now, seats[pool].clone(), None);
-    }
-    Ok(())
+/// The running runs by their start, then the waiting ones by their `due`, with what they wait for now.
+pub fn open_runs(txn: &mut Transaction<'_>, scene: &Scene<'_>) -> CoreResult<Vec<Run>> {
+    Ok(open_runs_and_starts(txn, scene)?.0)
+}
+
+fn open_runs_and_starts(
+    txn: &mut Transaction<'_>,
+    scene: &Scene<'_>,
+) -> CoreResult<(Vec<Run>, BTreeMap<RunId, Timestamp>)> {
+    let mut open = txn.tx.open_runs(None)?;
+    // A run is large, and this sort moves each one once.
+    open.sort_by_cached_key(|run| (run.started_at.is_none(), run.started_at, run.due));
+    let starts = waiting::refresh(txn, scene, &mut open)?;
+    Ok((open, starts))
 }
 
 fn jobs(
     txn: &mut Transaction<'_>,
     scene: &Scene<'_>,
-    open: &[Run],
+    (open, starts): (&[Run], &BTreeMap<RunId, Timestamp>),
     pauses: &[Pause],
-) -> StoreResult<Vec<JobState>> {
+) -> CoreResult<Vec<JobState>> {
     let mut latest = |outcomes: &[Outcome]| -> StoreResult<BTreeMap<JobName, Run>> {
         let runs = txn.tx.latest_of_each_job(outcomes)?;
         Ok(runs.into_iter().map(|run| (run.job.clone(), run)).collect())
@@ -205,9 +214,9 @@ fn jobs(
     sources.extend(scene.jobs.iter().map(|job| (job.name.clone(), Keeper::File)));
 
     let mut held_back = BTreeMap::<&JobName, Timestamp>::new();
-    for run in open.iter().filter(|run| run.outcome == Outcome::Pending && run.not_before > now) {
-        let start = held_back.entry(&run.job).or_insert(run.not_before);
-        *start = run.not_before.min(*start);
+    for (run, from) in open.iter().filter_map(|run| Some((run, *starts.get(&run.id)?))) {
+        let start = held_back.entry(&run.job).or_insert(from);
+        *start = from.min(*start);
     }
     let mut lost = BTreeMap::<JobName, Vec<Run>>::new();
     for run in control::lost_from_queue(txn)? {
@@ -216,7 +225,7 @@ fn jobs(
     let mut states = Vec::with_capacity(sources.len());
     for (name, source) in sources {
         let (schedule, scheduled) = match scene.job(&name) {
-            Some(job) => (schedule_of(job), next_start(job, pauses, now)),
+            Some(job) => (schedule_of(job), next_start_after_holds(txn, job, pauses)?),
             None if source == Keeper::OtherHost => {
                 txn.tx.cursor(&name)?.map_or_else(Default::default, |cursor| {
                     let written = cursor.timings().map(|timing| timing.schedule().to_string());

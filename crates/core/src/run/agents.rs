@@ -71,7 +71,7 @@ fn session_to_continue(
     run: &Run,
 ) -> StoreResult<Option<(Run, Session)>> {
     let slots = match run.attempt {
-        1 if run.queued.is_some() => return Ok(None),
+        1 if run.is_queued_work() => return Ok(None),
         1 => {
             let period = job.calendar.period(job.once_per.unwrap_or(Unit::Day), run.slot);
             let (from, through) = (Some(period.start), Some(run.slot));
@@ -86,7 +86,7 @@ fn session_to_continue(
     let is_continued = |its: &AgentRun, session: &Session| match run.attempt {
         1 => {
             let is_same_work = earlier.origin == Origin::Manual || job.once_per.is_some();
-            session.is_cut_off && is_same_work && its.task == task
+            session.is_cut_off && is_same_work && its.task == task && !earlier.is_queued_work()
         }
         _ => session.is_cut_off || agent.is_script,
     };

@@ -6,7 +6,7 @@
 use jiff::civil::Date;
 
 use super::renames;
-use crate::model::cause::Reason;
+use crate::model::cause::{Cause, Reason};
 use crate::model::chain::{Follower, Follows, JoinMark, Leaders, Success};
 use crate::model::error::StoreResult;
 use crate::model::job::Job;
@@ -37,7 +37,7 @@ pub(super) fn follow(
     };
     for follower in followers {
         match &under_current_names(txn, follower)? {
-            Follower::Sole(job) => make_run(txn, job, mark.clone(), Vec::new(), run.generation)?,
+            Follower::Sole(job) => make_run(txn, job, mark.clone(), Vec::new(), Some(run))?,
             Follower::Join { job, leaders } => {
                 let mut marks = marks_of(txn, job, leaders)?;
                 marks.retain(|earlier| earlier.success.job != run.job);
@@ -45,7 +45,7 @@ pub(super) fn follow(
                     txn.tx.set_join_mark(job, &mark)?;
                 } else {
                     txn.tx.delete_join_marks(job, None)?;
-                    make_run(txn, job, mark.clone(), marks, run.generation)?;
+                    make_run(txn, job, mark.clone(), marks, Some(run))?;
                 }
             }
         }
@@ -72,23 +72,30 @@ pub fn marks_of(
     Ok(marks)
 }
 
+/// `leader` is the run of `last`, if that has only now succeeded.
 fn make_run(
     txn: &mut Transaction<'_>,
     job: &JobName,
     last: JoinMark,
     earlier: Vec<JoinMark>,
-    generation: u32,
+    leader: Option<&Run>,
 ) -> StoreResult<()> {
     let (slot, host) = (Slot { at: last.slot, due: txn.now }, txn.me().host.clone());
     let mut run = Run::pending(job.clone(), Origin::After, slot, last.local_slot, host);
-    run.generation = generation;
+    run.generation = leader.map_or(0, |leader| leader.generation);
     let others = match earlier.len() {
         0 => String::new(),
         others => format!(", the last of its {} leaders to succeed", others + 1),
     };
     run.note(txn.now, format!("follows run {} of {}{others}", last.success.run, last.success.job));
     let earlier = earlier.into_iter().map(|mark| mark.success).collect();
-    run.follows = Some(Box::new(Follows { last: last.success, earlier, is_taken_over: false }));
+    let is_queued_work = leader.is_some_and(Run::is_queued_work);
+    run.follows = Some(Box::new(Follows {
+        last: last.success,
+        earlier,
+        is_queued_work,
+        is_taken_over: false,
+    }));
     txn.save(&mut run)
 }
 
@@ -117,7 +124,7 @@ pub fn review_marks(
         return Ok(());
     }
     txn.tx.delete_join_marks(name, None)?;
-    marks.pop().map_or(Ok(()), |last| make_run(txn, name, last, marks, 0))
+    marks.pop().map_or(Ok(()), |last| make_run(txn, name, last, marks, None))
 }
 
 /// The run that a standalone call takes over, if the job is owed one that has no supervisor: the
@@ -140,9 +147,12 @@ pub(super) fn take_over(txn: &mut Transaction<'_>, job: &Job) -> StoreResult<Opt
 
 /// Leaves a follower's work owed, if the call that took it over has ended before it could start.
 pub(super) fn give_back(txn: &mut Transaction<'_>, run: &mut Run) -> StoreResult<()> {
-    let is_meant = run.reason == Some(Reason::OnlyIf)
-        || run.outcome == Outcome::Skipped
-            && !matches!(run.reason, Some(Reason::Quota | Reason::Overlap));
+    let is_meant = match (run.reason, &run.cause) {
+        (Some(Reason::OnlyIf), _) => true,
+        (Some(Reason::Quota | Reason::Overlap | Reason::Paused), _) => false,
+        (_, Some(Cause::SkipDate(date))) => *date == run.local_slot.date() && !run.is_queued_work(),
+        _ => run.outcome == Outcome::Skipped,
+    };
     if is_meant || !run.is_taken_over() {
         return Ok(());
     }

@@ -17,7 +17,7 @@ use crate::model::run::{Outcome, Run};
 use crate::ports::records::{Held, Pause};
 use crate::ports::transaction::Transaction;
 
-/// Pauses one job, or all. Runs that are waiting are skipped; running ones go on.
+/// Pauses one job, or all. Runs that are waiting meet the gates again; running ones go on.
 pub fn pause(
     txn: &mut Transaction<'_>,
     job: Option<&JobName>,
@@ -102,33 +102,34 @@ pub enum Stopping {
 
 /// Stops every open run of a job. The caller holds the job's lock.
 pub fn stop(txn: &mut Transaction<'_>, job: &JobName) -> CoreResult<Vec<(Run, Stopping)>> {
-    let mut stopped = Vec::new();
-    for mut run in txn.tx.open_runs(Some(job))? {
-        let stopping = match (run.supervisor.clone(), run.process.clone()) {
-            _ if run.outcome == Outcome::Pending => Stopping::Ended,
-            _ if !txn.is_here(&run) => Stopping::Elsewhere,
-            (Some(supervisor), _) if txn.is_supervised(&run) => Stopping::Signal(supervisor),
-            (_, Some(process)) if txn.machine.is_alive(&process) => Stopping::EndTree(process),
-            _ if recovery::is_out_of_sight(txn, &run) => Stopping::Elsewhere,
-            _ => {
-                recovery::recover_in(txn, &run)?;
-                run = txn.tx.run(run.id)?.unwrap_or(run);
-                Stopping::Ended
-            }
-        };
-        if matches!(stopping, Stopping::Signal(_) | Stopping::EndTree(_)) {
-            // The process that records its end must know, however the job handles the signal.
-            run.mark_ending(Reason::Stopped);
-            txn.save(&mut run)?;
+    txn.tx.open_runs(Some(job))?.into_iter().map(|run| stop_run(txn, run)).collect()
+}
+
+/// Stops an open run. The caller holds its job's lock.
+pub fn stop_run(txn: &mut Transaction<'_>, mut run: Run) -> CoreResult<(Run, Stopping)> {
+    let stopping = match (run.supervisor.clone(), run.process.clone()) {
+        _ if run.outcome == Outcome::Pending => Stopping::Ended,
+        _ if !txn.is_here(&run) => Stopping::Elsewhere,
+        (Some(supervisor), _) if txn.is_supervised(&run) => Stopping::Signal(supervisor),
+        (_, Some(process)) if txn.machine.is_alive(&process) => Stopping::EndTree(process),
+        _ if recovery::is_out_of_sight(txn, &run) => Stopping::Elsewhere,
+        _ => {
+            recovery::recover_in(txn, &run)?;
+            run = txn.tx.run(run.id)?.unwrap_or(run);
+            Stopping::Ended
         }
-        if run.outcome == Outcome::Pending {
-            let report =
-                Report::unstarted(Outcome::Skipped, Cause::StoppedBeforeStart { signal: None });
-            ending::record(txn, &mut run, &report)?;
-        }
-        stopped.push((run, stopping));
+    };
+    if matches!(stopping, Stopping::Signal(_) | Stopping::EndTree(_)) {
+        // The process that records its end must know, however the job handles the signal.
+        run.mark_ending(Reason::Stopped);
+        txn.save(&mut run)?;
     }
-    Ok(stopped)
+    if run.outcome == Outcome::Pending {
+        let report =
+            Report::unstarted(Outcome::Skipped, Cause::StoppedBeforeStart { signal: None });
+        ending::record(txn, &mut run, &report)?;
+    }
+    Ok((run, stopping))
 }
 
 /// Ends a started run whose host cannot. Its work may have been done, so what it spent stays spent

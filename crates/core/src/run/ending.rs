@@ -42,7 +42,8 @@ fn give_back_attempt(txn: &mut Transaction<'_>, run: &mut Run) -> StoreResult<()
     let is_meant = run.outcome == Outcome::Skipped
         && matches!(run.reason, Some(Cancelled | Done | NoCard | OnlyIf | Stopped));
     let Some(was) = run.retrying.taken_over.clone().filter(|_| !is_meant) else { return Ok(()) };
-    let (now, not_before) = (txn.now, was.not_before.max(txn.now));
+    let now = txn.now;
+    let not_before = if run.is_misdated(now) { now } else { was.not_before.max(now) };
     let mut owed = Run {
         origin: was.origin,
         host: was.host,

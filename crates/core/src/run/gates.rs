@@ -70,7 +70,7 @@ pub static GATES: [Gate; 20] = [
         _ => Some("no other run".into()),
     }),
     Gate::new("done", times::done).predictable().saying(|query| {
-        let unit = query.job.once_per.filter(|_| query.run.queued.is_none())?;
+        let unit = query.job.once_per.filter(|_| !query.run.is_queued_work())?;
         Some(forced_or(query, format!("not yet done this {unit}")))
     }),
     Gate::new("quiet_hours", times::quiet_hours).predictable(),
@@ -190,7 +190,7 @@ impl<'a, 't> Query<'a, 't> {
         Ok(matches!(times::done(self)?, Answer::End(Outcome::Skipped, _)))
     }
 
-    /// Whether the run is skipped for a pause.
+    /// Whether a pause keeps the run from starting.
     pub fn is_paused(&mut self) -> CoreResult<bool> {
         Ok(times::paused(self)? != Answer::Open)
     }

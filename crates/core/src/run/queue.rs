@@ -1,9 +1,7 @@
-//! Adds, lists and cancels queued runs.
+//! Adds, finds and cancels queued runs.
 //!
 //! A queued run is a pending run like any other. Its slot is unique, is shared by
 //! its later attempts, and gives its place in the job's queue.
-
-use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
@@ -17,7 +15,7 @@ use crate::model::end::{self, Report};
 use crate::model::error::{CoreResult, StoreResult};
 use crate::model::input::InputError;
 use crate::model::job::Job;
-use crate::model::name::{CardId, JobName, QueueId};
+use crate::model::name::{CardId, QueueId};
 use crate::model::queue::{MOST_GENERATIONS, MOST_OPEN_RUNS, Queued, RequestId};
 use crate::model::run::{Origin, Outcome, Run};
 use crate::model::schedule::Slot;
@@ -121,27 +119,6 @@ fn free_slot(txn: &mut Transaction<'_>, at: Option<Timestamp>) -> StoreResult<Ti
 /// What the daemon would do with a queued run now. It only reads.
 pub fn outlook(txn: &mut Transaction<'_>, job: &Job, run: &Run) -> CoreResult<Next> {
     admission::decide(&mut Query::new(txn, job, run, &run.progress))
-}
-
-/// The open queued runs of one job or of all, in their order.
-pub fn list(txn: &mut Transaction<'_>, job: Option<&JobName>) -> StoreResult<Vec<Run>> {
-    let mut runs = txn.tx.open_queued_runs(job)?;
-    refresh_turns(&mut runs, txn.now);
-    Ok(runs)
-}
-
-/// A row still names the run ahead of it after that has been cancelled, so this names the present one.
-pub fn refresh_turns(open: &mut [Run], now: Timestamp) {
-    let ids: BTreeSet<_> = open.iter().map(|run| run.id).collect();
-    let mut queued: Vec<_> = open.iter_mut().filter(|run| run.origin == Origin::Queue).collect();
-    queued.sort_by_key(|run| run.slot);
-    let mut previous = BTreeMap::new();
-    for run in queued {
-        let ahead = previous.insert(run.job.clone(), run.id);
-        if matches!(run.cause, Some(Cause::Waits(Wait::Turn(Some(id)))) if !ids.contains(&id)) {
-            run.wait_for(now, Wait::Turn(ahead), None);
-        }
-    }
 }
 
 /// The queued run with this number. Any other number is an error.

@@ -2,7 +2,7 @@
 
 use super::gates::Query;
 use crate::model::card::State;
-use crate::model::cause::{Reason, RunId};
+use crate::model::cause::{Cause, Reason, RunId};
 use crate::model::error::{CoreResult, StoreResult};
 use crate::model::job::Job;
 use crate::model::name::{CardId, QuotaRef};
@@ -56,7 +56,9 @@ pub fn here(
     let mut attempt = preview(txn, job, request)?;
     if let Ok(run) = &mut attempt {
         let owed = txn.tx.run(run.id)?.filter(|owed| owed.origin != Origin::Manual);
-        run.retrying.taken_over = owed.map(|Run { origin, host, not_before, forced, .. }| {
+        run.retrying.taken_over = owed.map(|mut owed| {
+            owed.hear_from_owner(txn.now);
+            let Run { origin, host, not_before, forced, .. } = owed;
             TakenOver { origin, host, not_before, forced }.into()
         });
         txn.wake_owner(run);
@@ -143,14 +145,17 @@ fn of_last_slot(job: &Job, run: Run) -> Run {
 }
 
 fn attempts_at(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<Vec<Run>> {
-    txn.tx.runs(&Filter::slot(&run.job, run.slot))
+    let mut attempts = txn.tx.runs(&Filter::slot(&run.job, run.slot))?;
+    attempts.retain(|other| other.is_same_work(run));
+    Ok(attempts)
 }
 
 /// The attempt that did the work of `run`: itself, or a later one.
 fn success_among<'a>(attempts: &'a [Run], run: &Run) -> Option<&'a Run> {
     attempts.iter().find(|other| {
-        let is_later =
-            other.attempt > run.attempt && (run.card.is_none() || other.card == run.card);
+        // A row with no higher number comes later if a call gave the run back, or after a wrong clock.
+        let is_later = (other.attempt > run.attempt || other.id > run.id)
+            && (run.card.is_none() || other.card == run.card);
         other.outcome == Outcome::Succeeded && (other.id == run.id || is_later)
     })
 }
@@ -165,6 +170,8 @@ fn is_loss(run: &Run) -> bool {
     match (run.outcome, run.reason) {
         (Outcome::Skipped, Some(Reason::Quota)) => run.origin != Origin::Manual,
         (Outcome::Skipped, Some(Reason::Removed | Reason::Host)) => run.origin == Origin::Queue,
+        // It may well have succeeded.
+        _ if run.cause == Some(Cause::SlotPruned) => false,
         (outcome, _) => LOSSES.contains(&outcome),
     }
 }
@@ -191,8 +198,9 @@ fn latest_loss(txn: &mut Transaction<'_>, job: &Job) -> CoreResult<Option<Run>> 
     let mut losses = txn.tx.runs(&Filter { outcomes: LOSSES.into(), ..so_far.clone() })?;
     for reason in [Reason::Quota, Reason::Removed, Reason::Host].map(Some) {
         let skipped = Filter { outcomes: vec![Outcome::Skipped], reason, ..so_far.clone() };
-        losses.extend(txn.tx.runs(&skipped)?.into_iter().filter(is_loss));
+        losses.extend(txn.tx.runs(&skipped)?);
     }
+    losses.retain(is_loss);
     losses.sort_by_key(|run| (run.last_slot, run.id));
     for loss in losses.into_iter().rev().map(|run| of_last_slot(job, run)) {
         if !is_made_up(txn, job, &loss)? {

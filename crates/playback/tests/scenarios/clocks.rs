@@ -3,6 +3,8 @@ use offpeak_core::model::period::Unit;
 use offpeak_core::model::policy::Policy;
 use offpeak_core::model::quota::Rules;
 use offpeak_core::quota::{self, Request};
+use offpeak_core::run::queue::Addition;
+use offpeak_core::run::redo;
 
 use crate::laptop::*;
 
@@ -227,4 +229,63 @@ fn a_clock_that_was_never_set_does_not_run_a_done_job_again() {
     laptop.set_clock(at("2001-01-01 09:00"));
     laptop.run("a");
     assert_eq!(laptop.rows("a"), ["2001-01-01 09:00 missed clock", "01 08:00 succeeded"]);
+}
+
+#[test]
+fn a_slot_has_its_own_row_though_a_wrong_clocks_stretch_of_misses_claims_it() {
+    let laptop = Laptop::new("20 12:00", [job("a", "08:00")]);
+    laptop.until("22 12:00");
+    for time in ["12 12:00", "14 09:00", "12 13:00", "2027-10-01 12:00", "12 14:00"] {
+        laptop.set_clock(at(time));
+        laptop.run_for(length("10m"));
+    }
+    laptop.until("19 12:00");
+    laptop.off_until("21 13:00");
+    assert!(laptop.rows("a").iter().any(|row| row.starts_with("20 08:00 missed")));
+}
+
+#[test]
+fn a_slot_that_was_redone_by_hand_is_not_offered_again_when_the_clock_is_corrected() {
+    let a = job("a", "08:00");
+    let laptop = Laptop::new("01 12:00", [a.clone()]);
+    laptop.set_clock(at("05 12:00"));
+    laptop.run_for(length("10m"));
+    laptop.terminate(&laptop.daemon().unwrap());
+    laptop.run_for(length("1m"));
+    laptop.set_clock(at("02 09:00"));
+    laptop.retry_on(0, &a, redo::Request::default()).unwrap().unwrap();
+    laptop.until("02 09:10");
+    laptop.start_daemon();
+    laptop.until("02 12:00");
+    assert_eq!(laptop.starts("a"), ["05 12:00", "02 09:00"]);
+}
+
+#[test]
+fn an_attempt_that_a_killed_retry_gives_back_does_not_wait_for_a_wrong_clocks_time() {
+    let a = Job { retries: 1, retry_delay: length("1h"), ..online(job("a", "")) };
+    let laptop = Laptop::new("2098-06-01 12:00", [a.clone()]);
+    laptop.cue("a", "1m", 1);
+    laptop.queue(&a, Addition::default()).unwrap();
+    laptop.run_for(length("10m"));
+    laptop.set_online(false);
+    let call =
+        laptop.retry_on(0, &a, redo::Request::default()).unwrap().unwrap().supervisor.unwrap();
+    laptop.run_for(length("1s"));
+    laptop.kill(&call);
+    laptop.set_online(true);
+    laptop.set_clock(at("01 12:00"));
+    laptop.until("01 14:00");
+    assert_eq!(laptop.starts("a").len(), 2);
+}
+
+#[test]
+fn a_slot_that_ran_before_a_move_west_does_not_run_again_when_its_minute_changes() {
+    let laptop = Laptop::new("01 02:00", [job("a", "03:00")]);
+    laptop.until("01 03:01");
+    let moved = job_in("America/New_York", "a", "03:00");
+    laptop.edit([moved.clone()]);
+    laptop.until("01 12:00");
+    laptop.edit([jittered(moved, "6h")]);
+    laptop.until("02 12:00");
+    assert_eq!(laptop.starts("a"), ["01 03:00"]);
 }

@@ -104,3 +104,11 @@ fn a_job_that_renews_the_hold_at_every_attempt_is_given_up_after_a_week() {
     }
     assert_eq!(laptop.rows("a"), ["01 08:00 deferred"; 8]);
 }
+
+#[test]
+fn a_slot_waits_for_the_attempt_that_a_hold_put_off_until_just_before_it() {
+    let laptop = limited(charged("08:00"), "23h45m");
+    laptop.cue("a", "30m", 0);
+    laptop.until("02 12:00");
+    assert_eq!(laptop.starts("a"), ["01 08:00", "02 07:50", "02 08:20"]);
+}

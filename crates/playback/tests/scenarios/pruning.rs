@@ -1,6 +1,9 @@
 use offpeak_core::model::job::Job;
 use offpeak_core::model::period::Unit;
 use offpeak_core::model::policy::Policy;
+use offpeak_core::model::run::Outcome;
+use offpeak_core::run::queue::Addition;
+use offpeak_core::run::redo::{Refusal, Request};
 
 use crate::laptop::*;
 
@@ -75,7 +78,34 @@ fn a_clock_set_back_to_pruned_days_runs_no_slot_again() {
     laptop.until("25 12:00");
     laptop.set_clock(at("03 07:00"));
     laptop.until("06 12:00");
+    let answer = laptop.queue_retry_on(0, &job("a", "08:00"), Request::default()).unwrap();
+    assert_eq!(answer, Err(Refusal::NothingLost));
     laptop.set_clock(at("25 13:00"));
     laptop.until("26 12:00");
     assert_eq!(laptop.starts("a").len(), 26);
+}
+
+#[test]
+fn a_success_stays_as_long_as_the_failed_attempt_that_a_wrong_clock_dated_later() {
+    let a = Job { retries: 1, retry_delay: length("1h"), ..job("a", "") };
+    let laptop = keeping("1d", a.clone());
+    laptop.cue("a", "10m", 1);
+    laptop.queue(&a, Addition::default()).unwrap();
+    laptop.run_for(length("1m"));
+    laptop.set_clock(at("20 00:00"));
+    laptop.run_for(length("10m"));
+    laptop.set_clock(at("01 00:11"));
+    laptop.until("02 00:00");
+    for _ in 0..12 {
+        laptop.run("a");
+        laptop.run_for(length("1d"));
+    }
+    let of_the_slot =
+        || laptop.runs("a").into_iter().filter_map(|run| run.queued.and(Some(run.outcome)));
+    assert_eq!(Vec::from_iter(of_the_slot()), [Outcome::Failed, Outcome::Succeeded]);
+    for _ in 0..20 {
+        laptop.run("a");
+        laptop.run_for(length("1d"));
+    }
+    assert_eq!(of_the_slot().count(), 0);
 }

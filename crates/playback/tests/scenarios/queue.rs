@@ -14,6 +14,7 @@ use offpeak_core::ports::transaction::PollIntervals;
 use offpeak_core::quota::{self, Until};
 use offpeak_core::run::control;
 use offpeak_core::run::queue::Addition;
+use offpeak_core::run::redo::{Refusal, Request};
 
 use crate::laptop::*;
 
@@ -118,6 +119,96 @@ fn a_queued_run_waits_for_a_scheduled_one_of_a_job_that_skips_overlaps() {
     laptop.add(&a, "01 08:30");
     laptop.until("01 12:00");
     assert_eq!(laptop.starts("a"), ["01 08:00", "01 09:00"]);
+}
+
+#[test]
+fn a_slot_waits_for_a_queued_run_that_is_running_and_goes_before_the_next() {
+    let a = job("a", "08:00");
+    let laptop = laptop(9, [a.clone()]);
+    (0..3).for_each(|_| laptop.cue("a", "2h", 0));
+    (0..2).for_each(|_| laptop.add(&a, ""));
+    laptop.until("01 18:00");
+    assert_eq!(laptop.started(), [1, 3, 2]);
+}
+
+#[test]
+fn a_slot_does_not_wait_behind_a_retry_that_has_no_room() {
+    for overlap in [Overlap::Skip, Overlap::Queue] {
+        let vital = Job { priority: 1, ..charged(job("vital", "20:00")) };
+        let a = Job { overlap, ..charged(job("a", "08:00")) };
+        let laptop = laptop(1, [a.clone(), vital]);
+        laptop.until("01 09:00");
+        laptop.queue_retry_on(0, &a, Request::default()).unwrap().unwrap();
+        laptop.until("03 12:00");
+        let rows = laptop.rows("a");
+        let slots = ["02 08:00 skipped quota", "03 08:00 skipped quota"];
+        assert_eq!(
+            (&*rows[1], &rows[2..]),
+            ("01 08:00 pending quota", &slots.map(String::from)[..])
+        );
+    }
+}
+
+#[test]
+fn a_call_has_its_answer_at_once_though_a_retry_waits_for_room() {
+    let a = Job { overlap: Overlap::Queue, ..charged(job("a", "08:00")) };
+    let laptop = laptop(1, [a.clone()]);
+    laptop.cue("a", "1m", 1);
+    laptop.until("01 09:00");
+    laptop.queue_retry_on(0, &a, Request::default()).unwrap().unwrap();
+    laptop.until("01 10:00");
+    laptop.run("a");
+    assert_eq!(laptop.rows("a")[1..], ["01 08:00 pending quota", "01 10:00 skipped quota"]);
+}
+
+#[test]
+fn a_followers_failure_is_reported_though_another_run_of_its_slot_has_an_attempt_to_come() {
+    let next = Job { retries: 1, retry_delay: length("1h"), ..follower("next", "a") };
+    let laptop = laptop(9, [job("a", "08:00"), next.clone()]);
+    laptop.cue("next", "1m", 1);
+    laptop.until("01 08:10");
+    let leader = Job { followers: vec![Follower::Sole(next.name.clone())], ..job("a", "08:00") };
+    laptop.edit([job("a", "08:00"), Job { retries: 0, ..next }]);
+    laptop.cue("next", "1m", 1);
+    laptop.queue_retry_on(0, &leader, Request { run: Some(1), force: true }).unwrap().unwrap();
+    laptop.until("01 08:20");
+    assert_eq!(
+        laptop.rows("next"),
+        ["01 08:00 failed", "01 08:00 pending retry", "01 08:00 failed"]
+    );
+    assert_eq!(laptop.notice_kinds(), [Kind::Failed]);
+}
+
+#[test]
+fn retry_does_not_redo_a_follower_that_a_killed_call_gave_back_and_the_daemon_ran() {
+    let next = quiet(follower("next", "a"), "08:00-09:00");
+    let laptop = laptop(9, [job("a", "08:00"), next.clone()]);
+    laptop.until("01 08:10");
+    laptop.kill(&laptop.run("next"));
+    laptop.restart_daemon();
+    laptop.until("01 10:00");
+    assert_eq!(laptop.starts("next"), ["01 09:00"]);
+    assert_eq!(laptop.runs("next")[0].outcome, Outcome::Interrupted);
+    let answer = laptop.queue_retry_on(0, &next, Request::default()).unwrap();
+    assert_eq!(answer, Err(Refusal::NothingLost));
+}
+
+#[test]
+fn a_slot_goes_on_when_the_running_run_ends_though_earlier_retries_still_wait() {
+    let a = charged(job("a", "08:00"));
+    let laptop = laptop(1, [a.clone()]);
+    (0..3).for_each(|_| laptop.cue("a", "2h", 1));
+    laptop.until("03 07:00");
+    laptop.add(&a, "");
+    for run in [1, 2] {
+        laptop.queue_retry_on(0, &a, Request { run: Some(run), force: false }).unwrap().unwrap();
+    }
+    laptop.until("03 08:59");
+    assert_eq!(laptop.rows("a")[5], "03 08:00 pending overlap");
+    laptop.until("03 09:00");
+    let rows = laptop.rows("a");
+    assert_eq!([&rows[1], &rows[3]], ["01 08:00 pending quota", "02 08:00 pending overlap"]);
+    assert_eq!(rows[5], "03 08:00 skipped quota");
 }
 
 #[test]
@@ -294,4 +385,46 @@ fn a_run_that_asks_for_the_network_just_as_a_probe_has_answered_is_not_left_wait
     laptop.add(&a, "");
     laptop.until("01 12:00");
     assert_eq!(laptop.starts("a"), ["01 07:00", "01 09:00", "01 09:00"]);
+}
+
+#[test]
+fn a_run_does_not_wait_for_the_end_of_quiet_hours_that_a_wrong_clock_met_days_later() {
+    let a = quiet(charged(job("a", "")), "01:00-02:00");
+    let laptop = laptop(9, [a.clone()]);
+    laptop.hold_ai("5d");
+    laptop.add(&a, "");
+    laptop.until("05 03:00");
+    laptop.set_clock(at("01 12:00"));
+    laptop.run_for(length("1m"));
+    let on = "ai".parse().unwrap();
+    laptop.transact(|txn| quota::hold(txn.tx, &txn.policy.quotas, &on, Until::Lifted)).unwrap();
+    laptop.set_clock(at("01 12:01"));
+    laptop.until("01 13:00");
+    assert_eq!(laptop.starts("a"), ["01 12:01"]);
+}
+
+#[test]
+fn a_retry_of_an_old_slot_does_not_hide_how_far_the_clock_is_behind() {
+    let [a, b] = [charged(job("a", "")), job("b", "08:00")];
+    let laptop = laptop(1, [a, b.clone()]);
+    laptop.until("09 12:00");
+    laptop.set_clock(at("02 23:00"));
+    laptop.queue_retry_on(0, &b, Request { run: Some(3), force: true }).unwrap().unwrap();
+    laptop.run("a");
+    laptop.set_clock(at("09 12:01"));
+    laptop.run("a");
+    assert_eq!(laptop.starts("a"), ["02 23:00"]);
+}
+
+#[test]
+fn a_slot_goes_on_when_the_queued_run_that_was_starting_has_to_wait_for_room() {
+    let a = Job { only_if: check(), ..charged(job("a", "08:00")) };
+    let laptop = laptop(9, [a.clone()]);
+    laptop.hold_ai("5d");
+    laptop.cue("a only_if", "30s", 0);
+    laptop.add(&a, "01 07:59:50");
+    laptop.until("01 08:00:10");
+    assert_eq!(laptop.rows("a")[1], "01 08:00 pending overlap");
+    laptop.until("01 08:01");
+    assert_eq!(laptop.rows("a")[1], "01 08:00 skipped quota");
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use offpeak_core::model::error::StoreResult;
+use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, OpenFlags};
 
@@ -23,6 +24,8 @@ impl Connection {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let raw = rusqlite::Connection::open_with_flags(path, flags).explain(path)?;
         raw.set_prepared_statement_cache_capacity(128);
+        // Otherwise a statement with `LIMIT ?` is compiled again each time that it is run.
+        raw.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true).explain(path)?;
         Ok(Self { raw, path: path.into() })
     }
 

@@ -8,12 +8,13 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::{Agenda, MOST_LISTED, Owed};
+use crate::model::cause::Cause;
 use crate::model::clock::is_from_a_wrong_clock;
 use crate::model::clock::{before, between};
 use crate::model::cursor::{Cursor, TICK};
 use crate::model::duration::DAY;
 use crate::model::error::StoreResult;
-use crate::model::run::Run;
+use crate::model::run::{Origin, Run};
 use crate::model::schedule::Slot;
 use crate::ports::records::Filter;
 
@@ -53,7 +54,29 @@ impl Agenda<'_, '_> {
             return Ok(false);
         }
         let owed = cursor.entries.first().map(|entry| Owed::one(slot, entry));
-        owed.map_or(Ok(false), |owed| Ok(!self.without_rows(&owed)?.is_empty()))
+        owed.map_or(Ok(false), |owed| Ok(!self.without_rows(&owed, Timestamp::MAX)?.is_empty()))
+    }
+
+    /// Gives such slots a row that says so, because a plain miss would invite a `retry`.
+    pub(super) fn record_pruned(
+        &mut self,
+        cursor: &Cursor,
+        missed: &[Owed<'_>],
+    ) -> StoreResult<()> {
+        if missed.iter().map(|owed| owed.count).sum::<u64>() > MOST_LISTED {
+            return Ok(());
+        }
+        for owed in missed {
+            for slot in owed.slots() {
+                if self.was_pruned(cursor, slot)? {
+                    self.miss(
+                        self.pending(Origin::Schedule, slot, owed.timing),
+                        Cause::SlotPruned,
+                    )?;
+                }
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn rows_of(&mut self, slot: Slot) -> StoreResult<Vec<Run>> {
@@ -62,7 +85,9 @@ impl Agenda<'_, '_> {
 
     /// Says whether a slot is free to be claimed, and if so clears away its void rows.
     pub(super) fn vacate(&mut self, slot: Slot) -> StoreResult<bool> {
-        let rows = self.rows_of(slot)?;
+        let mut rows = self.txn.tx.runs(&Filter::slot(self.job, slot.at))?;
+        // `offpeak retry` may have taken up a slot whose miss is void.
+        rows.retain(|run| run.origin.is_scheduled() || run.retrying.by_hand.is_some());
         if !rows.iter().all(|run| is_void(run, self.txn.now)) {
             return Ok(false);
         }
@@ -114,19 +139,22 @@ impl Agenda<'_, '_> {
             for (place, entry) in cursor.entries.iter_mut().enumerate() {
                 entry.through = entry.through.max(kept_from.min(recorded));
                 let Some(owed) = Owed::of(entry, recorded) else { continue };
-                holes.extend(self.without_rows(&owed)?.into_iter().map(|slot| (slot, place)));
+                // A stretch that claims slots still to come may yet be deleted.
+                holes.extend(self.without_rows(&owed, now)?.into_iter().map(|slot| (slot, place)));
             }
         }
         cursor.entries.iter_mut().for_each(|entry| entry.through = entry.through.max(recorded));
         Ok(Some(holes))
     }
 
-    fn without_rows(&mut self, owed: &Owed<'_>) -> StoreResult<Vec<Slot>> {
+    /// A stretch of misses counts as a row if its last slot is no later than `by`.
+    fn without_rows(&mut self, owed: &Owed<'_>, by: Timestamp) -> StoreResult<Vec<Slot>> {
         let so_far =
             Filter { only_scheduled: true, through: Some(owed.last.at), ..Filter::job(self.job) };
         let rows = self.txn.tx.runs(&Filter { from: Some(owed.first.at), ..so_far.clone() })?;
         let listed: BTreeSet<_> = rows.iter().map(|run| run.slot).collect();
-        let stretches = self.txn.tx.runs(&Filter { only_stretches: true, ..so_far })?;
+        let mut stretches = self.txn.tx.runs(&Filter { only_stretches: true, ..so_far })?;
+        stretches.retain(|run| run.last_slot <= by);
         let has_row = |slot: &Slot| {
             listed.contains(&slot.at)
                 || stretches.iter().any(|run| (run.slot..=run.last_slot).contains(&slot.at))

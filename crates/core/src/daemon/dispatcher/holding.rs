@@ -151,8 +151,11 @@ impl Dispatcher {
         let (mut movable, mut to_ask) = (Vec::new(), Vec::new());
         for (line, id) in self.waiting.heads() {
             let blocker = self.waiting.get(id).and_then(|entry| entry.place().blocker);
-            let waits_here =
-                |id| self.waiting.get(id).is_some_and(|entry| entry.place().line.is_some());
+            // A slot may pass a run that has gone back to waiting.
+            let waits_here = |id| {
+                !matches!(line, Line::Slots(_))
+                    && self.waiting.get(id).is_some_and(|entry| entry.place().line.is_some())
+            };
             match line {
                 Line::Late if self.next_late_at <= awake => movable.push(id),
                 Line::Late => tick.wake_by(self.next_late_at),

@@ -428,6 +428,9 @@ fn wait_of(job: &Job, run: &Run, waiting: &Waiting, awake: Awake, now: jiff::Tim
         Ruling::Waits(Place { line: Some((line, rank)), timer: limit, blocker, opens_at })
     };
     match &waiting.wait {
+        Wait::Overlap(blocker) if !run.origin.waits_for_room() => {
+            line(Line::Slots(job.name.clone()), 0, blocker.run)
+        }
         Wait::Overlap(blocker) => line(Line::Job(job.name.clone()), 0, blocker.run),
         Wait::Turn(ahead) => {
             // If runs may overlap, the start of the one ahead is enough.

@@ -143,6 +143,9 @@ impl Display for Wait {
             Self::FullWake => f.write_str("for a full wake: the machine is about to sleep again"),
             Self::Mains => f.write_str("for mains power"),
             Self::Network { targets } => write!(f, "for {}", joined(targets)),
+            Self::Seat { pool, size, taken, .. } if *taken < *size as usize => {
+                write!(f, "for a seat in pool {pool}: earlier runs come first")
+            }
             Self::Seat { pool, size, taken, holders } => {
                 write!(f, "for a seat in pool {pool}: {taken} of {size} taken")?;
                 if holders.is_empty() { Ok(()) } else { write!(f, " by {}", joined(holders)) }

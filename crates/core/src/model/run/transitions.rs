@@ -72,6 +72,9 @@ impl Run {
     pub fn hear_from_owner(&mut self, now: Timestamp) {
         if self.is_misdated(now) {
             self.reschedule(self.not_before.min(now));
+            if let Some(owed) = &mut self.retrying.taken_over {
+                owed.not_before = owed.not_before.min(now);
+            }
         }
         self.heard_at = now;
     }
@@ -134,8 +137,20 @@ impl Run {
             // It begins again at that time, with its limits whole but for the one that spans days.
             let progress =
                 Progress { without_room: self.progress.without_room, ..Progress::default() };
+            if until != self.not_before {
+                // From this it is known later whether a wrong clock set the time.
+                self.heard_at = now;
+            }
             (self.not_before, self.progress) = (until, progress);
             self.paced |= reason == Reason::QuietHours && self.origin != Origin::Queue;
+        }
+    }
+
+    /// Puts a copy's wait right for a report. Nothing else of it changes.
+    pub fn show_wait(&mut self, wait: Option<Wait>) {
+        let cause = wait.map(Cause::Waits);
+        if cause != self.cause {
+            self.set_cause(cause);
         }
     }
 

@@ -31,7 +31,7 @@ pub use self::cron::Cron;
 pub use self::day_fields::{DayMistake, DayWarning};
 pub(crate) use self::footprint::Footprint;
 use self::interval::Interval;
-pub use self::moment::{parse_date, parse_instant, parse_time};
+pub use self::moment::{parse_date, parse_instant, parse_time, time_of_day};
 pub use self::quiet::QuietHours;
 pub use self::seed::offset_minute;
 pub use self::set::Set;

@@ -2,7 +2,7 @@
 
 use jiff::civil::{Date, Time};
 use jiff::tz::Offset;
-use jiff::{SignedDuration, Timestamp};
+use jiff::{SignedDuration, Timestamp, ToSpan};
 
 use super::number;
 use crate::model::input::InputError;
@@ -35,6 +35,25 @@ pub fn parse_time(typed: &str) -> Result<Time, InputError> {
         InputError::new(format!("{} is not a time of day", quoted(typed)))
             .with_hint("write it like 06:30, from 00:00 to 23:59")
     })
+}
+
+/// As [`parse_time`], or on a 12-hour clock: `3pm`, `3:05 p.m.`, `午後3時`, `noon` or `midnight`.
+pub fn time_of_day(typed: &str) -> Option<Time> {
+    let plain = text::fold(typed).to_lowercase().replace(".m", "m");
+    let plain = plain.trim().trim_end_matches('.');
+    let half = |word, hours: i8| Some((plain.strip_prefix(word)?, hours));
+    if let Some((rest, hours)) = half("午前", 0).or_else(|| half("午後", 12)) {
+        // People read 午前12時 and 午後12時 in both ways.
+        return Some(parse_time(rest).ok().filter(|time| time.hour() < 12)? + hours.hours());
+    }
+    match plain {
+        "noon" => Some(Time::constant(12, 0, 0, 0)),
+        "midnight" => Some(Time::midnight()),
+        _ => parse_time(plain).ok().or_else(|| {
+            let forms = ["%I%p", "%I:%M%p", "%I:%M:%S%p"];
+            forms.into_iter().find_map(|form| Time::strptime(form, plain.replace(' ', "")).ok())
+        }),
+    }
 }
 
 /// `2026-09-02`, `2026/9/2`, `2026年9月2日`; refuses an ambiguous `2/9/2026`.

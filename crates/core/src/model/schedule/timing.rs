@@ -12,7 +12,7 @@ use super::interval::Ticks;
 use super::pattern::{self, DAY, Pattern};
 use super::seed::{Purpose, Seed};
 use super::{Form, Schedule, SkipDates, Window, zoned};
-use crate::model::clock;
+use crate::model::clock::{self, just_before};
 use crate::model::duration::SECOND;
 use crate::model::name::JobName;
 use crate::model::zone::Zone;
@@ -83,10 +83,6 @@ impl Series<'_> {
             Self::Anchored(anchored, zone) => anchored.count(zone, after, through),
         }
     }
-}
-
-fn just_before(instant: Timestamp) -> Timestamp {
-    clock::before(instant, Duration::from_nanos(1))
 }
 
 impl Timing {

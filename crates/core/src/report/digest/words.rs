@@ -10,7 +10,7 @@ use crate::model::card::{CardView, State};
 use crate::model::duration::{MINUTE, rough};
 use crate::model::result::Summary;
 use crate::model::run::{Outcome, Run};
-use crate::model::text::{counted, printable};
+use crate::model::text::{counted, links, printable};
 use crate::ports::records::Pause;
 use crate::quota::Outlook;
 use crate::report::outline::{Entry, Mark, Outline, Section};
@@ -35,9 +35,20 @@ fn name(run: &Run) -> String {
     }
 }
 
+/// On one line of at most `most` bytes. A link is kept whole or left out.
+fn shortened(summary: &Summary, most: usize) -> String {
+    let line = summary.line(usize::MAX);
+    if line.len() <= most {
+        return line;
+    }
+    let kept = &line[..line.floor_char_boundary(most.saturating_sub('…'.len_utf8()))];
+    let cut_link = links(&line).find(|link| link.start < kept.len() && kept.len() < link.end);
+    format!("{}…", cut_link.map_or(kept, |link| &line[..link.start]))
+}
+
 impl Digest {
-    /// Each summary is cut to `summary_characters`.
-    pub fn outline(&self, summary_characters: usize) -> Outline {
+    /// Each summary is cut to `summary_bytes`.
+    pub fn outline(&self, summary_bytes: usize) -> Outline {
         let problems = |needs_attention| {
             let problems = self.problems.iter().filter(|it| it.needs_attention == needs_attention);
             problems.map(problem).collect()
@@ -45,7 +56,7 @@ impl Digest {
         // What a job said or cost is worth a line sooner than a bare success.
         let mut work = Vec::from_iter(&self.work);
         work.sort_by_key(|work| (work.latest.result.summary.is_none(), work.cost.is_none()));
-        let work = work.into_iter().map(|work| self.work(work, summary_characters));
+        let work = work.into_iter().map(|work| self.work(work, summary_bytes));
         let pauses = self.pauses.iter().map(|pause| self.pause(pause));
         let owed = self.waiting.iter().map(|run| {
             entry(&run.job, format!("{} {}", name(run), story::summary(run, self.until)))
@@ -104,13 +115,14 @@ impl Digest {
         self.zone.brief(instant, self.until)
     }
 
-    fn work(&self, Work { latest, count, cost }: &Work, summary_characters: usize) -> Entry {
+    fn work(&self, Work { latest, count, cost }: &Work, summary_bytes: usize) -> Entry {
         let times = if *count > 1 { format!(" {count} times, last") } else { String::new() };
         let at = self.time(latest.ended_at.unwrap_or(latest.due));
         let cost = cost.map(|cost| format!(", {cost}")).unwrap_or_default();
-        let line = |summary: &Summary| format!(": {}", summary.line(summary_characters));
+        let line = |summary: &Summary| format!(": {}", shortened(summary, summary_bytes));
         let summary = latest.result.summary.as_ref().map(line).unwrap_or_default();
-        entry(&latest.job, format!("{}{times} at {at}{cost}{summary}", name(latest)))
+        let text = format!("{}{times} at {at}{cost}{summary}", name(latest));
+        Entry { mark: Mark::Done, ..entry(&latest.job, text) }
     }
 
     fn post(&self, CardView { quota, card, .. }: &CardView) -> Entry {

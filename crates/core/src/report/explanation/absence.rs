@@ -20,7 +20,7 @@ use crate::ports::transaction::Transaction;
 use crate::report::overview::schedule_of;
 use crate::report::watch::Gap;
 use crate::report::{
-    Cause, DaemonHistory, Explanation, Scene, When, next_start, next_step, story, word,
+    Cause, DaemonHistory, Explanation, Scene, When, next_start_after_holds, next_step, story, word,
 };
 use crate::run::limits;
 
@@ -88,7 +88,7 @@ pub fn explain(
         context,
         next_step,
         related,
-        next_start: job.and_then(|job| next_start(job, &pauses, txn.now)),
+        next_start: job.map_or(Ok(None), |job| next_start_after_holds(txn, job, &pauses))?,
     };
     let reason = (cause == Cause::Paused).then_some(Reason::Paused);
     Ok(with_standing(txn, explanation, scene, &pauses, reason)?)

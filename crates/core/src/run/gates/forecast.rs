@@ -9,7 +9,7 @@ use super::{Answer, GATES, Query};
 use crate::model::card::{Card, State};
 use crate::model::cause::Cause;
 use crate::model::claims::{Claimant, Claims};
-use crate::model::clock::{after, before, between};
+use crate::model::clock::{after, between, just_before};
 use crate::model::cursor::Cursor;
 use crate::model::duration::SECOND;
 use crate::model::error::CoreResult;
@@ -24,10 +24,6 @@ use crate::ports::records::{Filter, Pause};
 use crate::run::limits;
 
 use crate::ports::transaction::Transaction;
-
-fn just_before(instant: Timestamp) -> Timestamp {
-    before(instant, Duration::from_nanos(1))
-}
 
 #[derive(Clone, Copy, Default)]
 pub struct Coming {

@@ -23,9 +23,16 @@ pub fn overlap(Query { txn, job, run, .. }: &mut Query<'_, '_>) -> CoreResult<An
         return Ok(answer);
     }
     others.retain(|other| {
+        if run.forced && other.reason == Some(Reason::Paused) {
+            return false;
+        }
         // Queued runs have their own order.
         let is_earlier = other.id < run.id && [run.origin, other.origin] != [Origin::Queue; 2];
-        other.outcome == Outcome::Running || is_earlier && !recovery::is_stalled(txn, other)
+        // One that may wait for days would hold up slot after slot, and call after call.
+        let is_passed =
+            !run.origin.waits_for_room() && other.supervisor.is_none() && may_wait_for_days(other);
+        other.outcome == Outcome::Running
+            || is_earlier && !is_passed && !recovery::is_stalled(txn, other)
     });
     others.sort_by_key(|other| (other.outcome != Outcome::Running, other.id));
     let Some(first) = others.first().filter(|_| job.overlap != Overlap::Allow) else {
@@ -36,8 +43,12 @@ pub fn overlap(Query { txn, job, run, .. }: &mut Query<'_, '_>) -> CoreResult<An
         host: (!txn.is_here(first)).then(|| first.host.clone()),
         running_since: first.started_at.map(|start| job.zone().local(start, txn.now)),
     };
-    // Work for an earlier slot must not cost the job this one.
-    let is_late = |other: &Run| other.origin == Origin::CatchUp || other.retrying.by_hand.is_some();
+    // Work that was owed from before must not cost the job this slot.
+    let is_late = |other: &Run| {
+        other.origin == Origin::CatchUp
+            || other.retrying.by_hand.is_some()
+            || may_wait_for_days(other)
+    };
     let only_late_runs = run.origin.is_scheduled() && others.iter().all(is_late);
     let has_a_place =
         others.len() == 1 || run.origin == Origin::After || run.reason == Some(Reason::Overlap);
@@ -48,6 +59,10 @@ pub fn overlap(Query { txn, job, run, .. }: &mut Query<'_, '_>) -> CoreResult<An
         _ => return skip(Cause::WouldOverlap(blocker)),
     }
     Ok(Answer::Wait(Wait::Overlap(blocker), None))
+}
+
+fn may_wait_for_days(run: &Run) -> bool {
+    run.origin.waits_for_room() || run.follows_a_hold()
 }
 
 fn unattended(txn: &mut Transaction<'_>, runs: &[Run]) -> CoreResult<Option<Answer>> {

@@ -24,7 +24,11 @@ pub fn calendar(Query { txn, job, run, .. }: &mut Query<'_, '_>) -> CoreResult<A
     if !job.runs_on(&txn.me().host) {
         return skip(Cause::OtherHost(txn.me().host.clone()));
     }
-    if run.origin == Origin::Queue && run.not_before <= txn.now && !run.forced {
+    if run.origin.waits_for_room() && run.not_before <= txn.now && !run.forced {
+        let date = job.zone().date(run.slot);
+        if !run.is_queued_work() && job.skip_dates.contains(date) {
+            return skip(Cause::SkipDate(date));
+        }
         return Ok(outside_skip_dates(job, txn.now));
     }
     if run.origin == Origin::Queue && run.not_before > txn.now && run.attempt == 1 {
@@ -35,9 +39,11 @@ pub fn calendar(Query { txn, job, run, .. }: &mut Query<'_, '_>) -> CoreResult<A
     }
     // A late run keeps the date of its slot, and also does not start on a skip date of its own.
     let is_time = run.not_before <= txn.now || (run.origin, run.attempt) == (Origin::Manual, 1);
-    let instants = [Some(run.slot), is_time.then_some(txn.now)].into_iter().flatten();
+    let instants = [Some(run.slot).filter(|_| !run.is_queued_work()), is_time.then_some(txn.now)]
+        .into_iter()
+        .flatten();
     let mut dates = instants.map(|instant| job.zone().date(instant));
-    let may_be_skipped = !run.forced && run.origin != Origin::Queue;
+    let may_be_skipped = !run.forced && !run.origin.waits_for_room();
     if let Some(date) = dates.find(|date| may_be_skipped && job.skip_dates.contains(*date)) {
         return skip(Cause::SkipDate(date));
     }
@@ -49,8 +55,8 @@ pub fn calendar(Query { txn, job, run, .. }: &mut Query<'_, '_>) -> CoreResult<A
     })
 }
 
-/// A run is skipped while its job is paused, and also later if it fell due in a pause. A queued
-/// run waits instead.
+/// A run is skipped while its job is paused, and also later if it fell due in a pause. One that no
+/// later slot makes up for waits instead, unless the whole of its chain so far fell in the pause.
 pub fn paused(query: &mut Query<'_, '_>) -> CoreResult<Answer> {
     if query.run.forced {
         return Ok(Answer::Open);
@@ -59,7 +65,13 @@ pub fn paused(query: &mut Query<'_, '_>) -> CoreResult<Answer> {
     let pauses =
         query.pauses.take().map_or_else(|| control::pauses_of(query.txn, &job.name), Ok)?;
     let pauses = query.pauses.insert(pauses);
-    if run.origin == Origin::Queue {
+    if run.origin.waits_for_room() {
+        // Otherwise a long pause would save up a run for each slot of the leader.
+        let is_a_new_slot = run.attempt == 1 && !run.is_queued_work();
+        let holds_it_all = |pause: &&Pause| pause.contains(run.slot) && pause.contains(run.due);
+        if let Some(pause) = pauses.iter().find(holds_it_all).filter(|_| is_a_new_slot) {
+            return skip(pause_cause(pause, job.zone(), now));
+        }
         let wait = |pause: &Pause| {
             let until = pause.until.map(|until| job.zone().local(until, now));
             Answer::Wait(Wait::Resume { is_every_job: pause.job.is_none(), until }, pause.until)
@@ -84,8 +96,8 @@ pub fn pause_cause(pause: &Pause, zone: &Zone, now: Timestamp) -> Cause {
     }
 }
 
-/// A success counts for the period of its slot, not of the moment at which it ended. A queued run
-/// is other work: it neither obeys `once_per` nor counts for it.
+/// A success counts for the period of its slot, not of the moment at which it ended. A queued run,
+/// with its followers, is other work: it neither obeys `once_per` nor counts for it.
 pub fn done(Query { txn, job, run, forecast_at, .. }: &mut Query<'_, '_>) -> CoreResult<Answer> {
     if run.forced {
         return Ok(Answer::Open);
@@ -99,7 +111,9 @@ pub fn done(Query { txn, job, run, forecast_at, .. }: &mut Query<'_, '_>) -> Cor
             return skip(Cause::SlotDone);
         }
     }
-    let Some(unit) = job.once_per.filter(|_| run.queued.is_none()) else { return Ok(Answer::Open) };
+    let Some(unit) = job.once_per.filter(|_| !run.is_queued_work()) else {
+        return Ok(Answer::Open);
+    };
     let mut outcomes = vec![Outcome::Succeeded];
     if clock::is_unset(txn.now) {
         let latest =
@@ -134,7 +148,8 @@ pub fn done(Query { txn, job, run, forecast_at, .. }: &mut Query<'_, '_>) -> Cor
         .into_iter()
         .filter(|mark| !job.takes_cards() || mark.slot != run.slot);
     let start_of = |slot| job.calendar.first_civil(unit, slot);
-    let success = successes.iter().map(DoneMark::of).chain(pruned).find(|success| match by_date {
+    let successes = successes.iter().filter(|success| !success.is_queued_work());
+    let success = successes.map(DoneMark::of).chain(pruned).find(|success| match by_date {
         true => start_of(success.local_slot) == start_of(run.local_slot),
         false => period.contains(success.slot),
     });
@@ -155,7 +170,7 @@ pub fn quiet_hours(query: &mut Query<'_, '_>) -> CoreResult<Answer> {
         .map_or(Answer::Open, wait))
 }
 
-/// No later slot would make up for a queued run, so it waits for the next date that is allowed.
+/// No later slot would make up for the run, so it waits for the next date that is allowed.
 fn outside_skip_dates(job: &Job, now: Timestamp) -> Answer {
     let (zone, today) = (job.zone(), job.zone().date(now));
     let allowed = today.series(1.day()).find(|date| !job.skip_dates.contains(*date));

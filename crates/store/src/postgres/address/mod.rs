@@ -1,6 +1,7 @@
 //! A database's location and login, read from its parameters as psql reads them.
 
 mod encryption;
+mod keywords;
 mod parameters;
 mod server;
 mod service_file;

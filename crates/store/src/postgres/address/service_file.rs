@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use offpeak_core::model::input::InputError;
 use offpeak_core::model::text;
 
-use super::parameters;
+use super::keywords;
 
 type Section = Vec<(&'static str, String)>;
 
@@ -51,10 +51,10 @@ fn section(file: &str, name: &str) -> Result<Option<Section>, InputError> {
         let Some((key, value)) = line.split_once('=') else {
             return Err(refuse("has no `=`", "write it like host=db.example.com"));
         };
-        match parameters::named(key.trim_end()) {
+        match keywords::named(key.trim_end()) {
             Some("service") => Err(refuse("names another service", "copy that one's lines here")),
             Some(key) => Ok((key, value.trim_start().to_owned())),
-            None => Err(refuse("has an unknown parameter", &parameters::suggestion(key))),
+            None => Err(refuse("has an unknown parameter", &keywords::suggestion(key))),
         }
     };
     entries.map(entry).collect::<Result<_, _>>().map(Some)

@@ -5,7 +5,7 @@
 use offpeak_core::model::input::InputError;
 use percent_encoding::percent_decode_str;
 
-use super::parameters;
+use super::keywords;
 
 pub fn malformed(problem: &str) -> InputError {
     InputError::new(format!("the database address {problem}")).with_hint(
@@ -45,7 +45,7 @@ fn query_mark(rest: &str) -> Option<usize> {
     // In `db:5432?user=me@example.com` the colon comes before a port.
     let is_port = after_colon.ends_with(']') || after_colon.parse::<u16>().is_ok();
     let key = rest[first + 1..].split_once('=').map(|(key, _)| key);
-    match is_port && key.is_some_and(|key| parameters::named(key).is_some()) {
+    match is_port && key.is_some_and(|key| keywords::named(key).is_some()) {
         true => Some(first),
         false => rest[login_end..].find('?').map(|offset| login_end + offset),
     }
@@ -72,9 +72,9 @@ pub fn read(url: &str) -> Result<Vec<(&'static str, String)>, InputError> {
             (key, value) => {
                 let unknown = || {
                     malformed("has an unknown parameter after its `?`")
-                        .with_hint(parameters::suggestion(key))
+                        .with_hint(keywords::suggestion(key))
                 };
-                (parameters::named(key).ok_or_else(unknown)?, value)
+                (keywords::named(key).ok_or_else(unknown)?, value)
             }
         });
     }

@@ -1,6 +1,6 @@
 //! A clock that was wrong for one boot.
 
-use offpeak_core::quota::{self, Change, Record, Request, Until};
+use offpeak_core::quota::{self, Change, Record, Request, Settlement, Until};
 
 use super::{Site, at, card, card_on, length, record};
 
@@ -53,6 +53,61 @@ fn a_card_posted_in_2098_takes_todays_place() {
     site.post("a");
     site.go_to("09-07 09:10");
     assert_eq!(site.board(), "b queued 09-08, a done 03-01");
+}
+
+#[test]
+fn a_use_counts_today_when_the_clock_is_ahead_by_about_as_much_for_a_second_time() {
+    let mut site = Site::new("2098-03-01T22:00Z", "rolling=1/1h");
+    site.charge("q").unwrap();
+    site.go_to("09-01 09:00");
+    site.charge("q").unwrap_err();
+    site.sweep();
+    site.go_to(FAR);
+    site.charge("q").unwrap();
+    site.go_to("09-07 09:00");
+    site.charge("q").unwrap_err();
+}
+
+#[test]
+fn a_card_that_2098_started_and_put_back_returns_to_today() {
+    let mut site = Site::new("09-07 09:00", "day=9");
+    site.charge("q").unwrap();
+    site.add(card("a"));
+    // This use counts a second time in 2098, so no move of the card is stored there.
+    site.go_to("1971-03-01T12:00Z");
+    site.charge("q").unwrap();
+    site.go_to(FAR);
+    let started = site.start_next();
+    site.settle(&started, Settlement::Requeue);
+    site.go_to("09-07 10:00");
+    assert_eq!(site.board(), "a queued 09-07");
+}
+
+#[test]
+fn a_hold_that_is_shortened_in_1971_brings_no_card_there() {
+    let mut site = Site::new("09-07 09:00", "day=1");
+    site.hold("q", Until::For(length("1d")));
+    site.add(Request { draft: true, ..card("a") });
+    let before = site.board();
+    site.go_to("1971-03-01T12:00Z");
+    site.hold("q", Until::For(length("1h")));
+    site.go_to("09-07 10:00");
+    assert_eq!(site.board(), before);
+}
+
+#[test]
+fn a_hold_that_is_extended_under_a_clock_that_is_behind_keeps_its_own_end() {
+    let mut site = Site::new("09-07 09:00", "day=9");
+    site.hold("q", Until::For(length("4h")));
+    site.go_to("09-02 09:00");
+    site.write(|tx, quotas| quota::extend_hold(tx, quotas, &super::q(), Until::For(length("5h"))))
+        .unwrap();
+    for time in ["09-02 13:30", "09-07 12:30"] {
+        site.go_to(time);
+        site.charge("q").unwrap_err();
+    }
+    site.go_to("09-07 14:00");
+    site.charge("q").unwrap();
 }
 
 #[test]

@@ -1,58 +1,68 @@
-//! The first page: what needs a person, the timeline, and what is under way.
+//! The Timeline page, for a day or a night: its counts, its chart, and what is under way.
 
 use jiff::civil::Date;
 use jiff::{Timestamp, ToSpan};
 use maud::{Markup, html};
-use offpeak_core::model::clock::between;
-use offpeak_core::model::duration::rough;
-use offpeak_core::model::fleet::Host;
-use offpeak_core::model::text::{counted, printable};
 use offpeak_core::report::{self, Open, Overview};
 
 use super::parts::{self, Paged};
-use super::signs::{Sign, Tally, number};
-use super::{Content, Page, timeline};
+use super::signs::{Sign, number};
+use super::timeline::{self, LANES};
+use super::{Content, Page, problems, tomorrow};
 use crate::app::day::Day;
+use crate::app::run_list::{self, Shown};
 use crate::base::failure::Result;
-use crate::web::route::{Listing, Route, When};
+use crate::os::clock;
+use crate::web::route::{Listing, Route, Since, Times, When};
 
-const LANES: usize = 40;
 /// The length of the short lists under the timeline.
 const ROWS: usize = 8;
 
 pub fn show(page: &Page<'_>, when: When, listing: &Listing) -> Result<Content> {
+    let now = clock::now();
+    let current = when.current_date(page.zone(), now);
+    let date = when.date.unwrap_or(current);
+    let title = match when.night {
+        true => format!("Night to {}", date.strftime("%A %-d %B")),
+        false => date.strftime("%A %-d %B").to_string(),
+    };
+    let heading = |jobs: usize| {
+        html! {
+            div.heading #heading {
+                h1 { (title) @if date.year() != current.year() { " " (date.year()) } }
+                (tools(page, when, date, current, listing, jobs > ROWS * 2))
+            }
+        }
+    };
+    let (span, times) = (when.span(date, page.zone()), Times::Day { date, night: when.night });
+    if span.start > now {
+        let plan = tomorrow::show(page, (when, listing), (span, &times), now)?;
+        return Ok(Content { body: html! { (heading(page.reporter.jobs.len())) (plan) }, title });
+    }
+    let overview = page.reporter.overview()?;
+    // Buttons read the store, which they cannot do within another read.
+    let concerns = page.concerns(overview.concerns.iter().filter(|it| problems::is_general(it)));
     page.reporter.look(|txn, scene| {
-        let overview = report::overview(txn, scene)?;
-        let current = when.current_date(scene.zone, txn.now);
-        let date = when.date.unwrap_or(current);
-        let day = Day::read(txn, scene.jobs, scene.zone, when.span(date, scene.zone))?;
+        let day = Day::read(txn, scene.jobs, scene.zone, span)?;
         let names = day.order(&overview.jobs, listing.matcher(), LANES);
         let paged = Paged::of(&names, listing, LANES);
         let lanes = day.lanes(txn, paged.shown)?;
 
-        let title = match when.night {
-            true => format!("Night to {}", date.strftime("%A %-d %B")),
-            false => date.strftime("%A %-d %B").to_string(),
-        };
         let body = html! {
-            div.heading #heading {
-                h1 { (title) @if date.year() != current.year() { " " (date.year()) } }
-                (tools(page, when, date, current, listing, overview.jobs.len() > ROWS * 2))
-            }
-            (page.concerns(&overview.concerns))
-            (figures(&day))
+            (heading(overview.jobs.len()))
+            (concerns)
+            (figures(page, &day, &times))
             section.panel #chart {
                 h2.unseen { "Timeline" }
-                @if !lanes.is_empty() || !day.gaps.is_empty() { (timeline::draw(page, &day, &lanes)) }
+                @if !lanes.is_empty() || !day.gaps.is_empty() { (timeline::draw(page, &day, &times, &lanes)) }
                 @if lanes.is_empty() { (nothing(&overview, listing)) }
                 (page.pager(&paged, |number| Route::Timeline(when, listing.at(number))))
             }
             div.columns #present {
                 @if !overview.jobs.is_empty() { (under_way(page, &overview)) (up_next(page, &overview)) }
-                @if !overview.hosts.is_empty() { (fleet(page, &overview)) }
             }
         };
-        Ok(Content { title, body })
+        Ok(Content { title: title.clone(), body })
     })
 }
 
@@ -95,18 +105,11 @@ fn nothing(overview: &Overview, listing: &Listing) -> Markup {
     }
 }
 
-fn figures(day: &Day<'_>) -> Markup {
-    use Sign::*;
-    let tally = Tally::of(&day.runs.all);
+fn figures(page: &Page<'_>, day: &Day<'_>, times: &Times) -> Markup {
+    let counts = run_list::count_day(&day.runs.all, &page.reporter.jobs, day.span, day.now);
+    let runs = |state| Route::runs(times.clone(), Shown::State(state), None);
     html! {
-        dl.panel.figures #figures {
-            @for sign in [Succeeded, Failed, Missed, Skipped, Running, Waiting] {
-                div.none[tally.count(sign) == 0] {
-                    dt { (sign.icon()) (sign.name()) }
-                    dd { (number(tally.count(sign))) @if day.runs.cut_at.is_some() && !matches!(sign, Running | Waiting) { "+" } }
-                }
-            }
-        }
+        (page.figures(&counts, if day.runs.cut_at.is_some() { "+" } else { "" }, runs, None))
         @if day.runs.cut_at.is_some() {
             p.faint #cut {
                 "These figures and the pools cover only the day's latest "
@@ -117,7 +120,7 @@ fn figures(day: &Day<'_>) -> Markup {
 }
 
 fn under_way(page: &Page<'_>, overview: &Overview) -> Markup {
-    let now = overview.now;
+    let (now, all) = (overview.now, Route::runs(Times::Since(Since::default()), Shown::Open, None));
     let row = |Open { run, is_here, is_unattended }: &Open| {
         let sign = if *is_unattended { Sign::Missed } else { Sign::of(run.outcome) };
         html! {
@@ -126,11 +129,11 @@ fn under_way(page: &Page<'_>, overview: &Overview) -> Markup {
                 p {
                     a href=(page.links.to(&Route::Run(run.id))) { bdi { (run.job) } } " "
                     span.faint {
-                        @if *is_unattended { "has lost its supervisor" } @else { (printable(&run.verdict())) }
+                        @if *is_unattended { "has lost its supervisor" } @else { (parts::prose(&report::state_in_words(run, now))) }
                         @if !is_here { " on " bdi { (run.host) } }
                     }
                 }
-                span.faint { (rough(between(run.started_at.unwrap_or(run.due), now))) }
+                span.side { (page.time(run.started_at.unwrap_or(run.due), now)) }
             }
         }
     };
@@ -140,7 +143,7 @@ fn under_way(page: &Page<'_>, overview: &Overview) -> Markup {
             ul.rows { @for open in overview.open.iter().take(ROWS) { (row(open)) } }
             @match overview.open.len() {
                 0 => p.faint { "Nothing is running or waiting." },
-                count if count > ROWS => p.faint { "and " (counted(count - ROWS, "other")) },
+                count if count > ROWS => (page.more(&all, &format!("All {}", number(count as u64)))),
                 _ => {}
             }
         }
@@ -161,40 +164,8 @@ fn up_next(page: &Page<'_>, overview: &Overview) -> Markup {
                         span { (page.time_and_distance(*start, overview.now)) }
                     }
                 }
-                @for pause in overview.pauses.iter().take(ROWS) {
-                    li {
-                        (Sign::Deferred.icon())
-                        p {
-                            @match &pause.job { Some(job) => (page.job_link(job)), None => "Every job" }
-                            " is paused"
-                            @if let Some(note) = &pause.note { span.faint { ": " (printable(note)) } }
-                        }
-                        span { @if let Some(until) = pause.until { "until " (page.time(until, overview.now)) } }
-                    }
-                }
             }
             @if starts.is_empty() { p.faint { "Nothing is scheduled." } }
         }
     }
-}
-
-fn fleet(page: &Page<'_>, overview: &Overview) -> Markup {
-    let row = |host: &Host| {
-        let is_lost = host.is_lost(overview.now);
-        let held = overview.running_on(&host.name);
-        html! {
-            li data-key=(host.name) {
-                (if is_lost { Sign::Missed } else { Sign::Succeeded }.icon())
-                p {
-                    strong { bdi { (host.name) } } @if is_lost { " is silent" }
-                    @for (index, run) in held.take(ROWS).enumerate() {
-                        @if index == 0 { span.faint { " · holds " } } @else { ", " }
-                        a href=(page.links.to(&Route::Run(run.id))) { bdi { (run.job) } }
-                    }
-                }
-                span.faint { "heard " (rough(between(host.heard_at, overview.now))) " ago" }
-            }
-        }
-    };
-    html! { section.panel #hosts { h2 { "Hosts" } ul.rows { @for host in &overview.hosts { (row(host)) } } } }
 }

@@ -9,8 +9,6 @@ use offpeak_core::model::agent::Client;
 use offpeak_core::model::run::Run;
 use offpeak_core::model::text;
 
-use crate::runtime::machine::LocalMachine;
-
 /// More than any channel takes.
 const TAIL_BYTES: u64 = 64 * 1024;
 
@@ -24,10 +22,10 @@ pub struct Tail {
 /// The last `most` lines. `None` if the run printed nothing that can be read on this machine. An
 /// agent prints a stream of events, which may repeat its prompt. Its answer stands for them, or else
 /// its transcript.
-pub fn tail(machine: &LocalMachine, run: &Run, most: usize) -> Option<Tail> {
+pub fn read(log: Option<&Path>, run: &Run, most: usize) -> Option<Tail> {
     let (text, is_cut) = match run.result.summary.as_ref().filter(|_| run.agent.is_some()) {
         Some(answer) => (answer.to_string(), false),
-        None => read_end(&super::find(machine, run)?, run.client()).ok()?,
+        None => read_end(log?, run.client()).ok()?,
     };
     let plain = |line: &str| anstream::adapter::strip_str(line).to_string().replace('\t', "  ");
     let mut lines = Vec::from_iter(text.lines().map(plain));
