@@ -27,6 +27,7 @@ fn main() -> ExitCode {
     let args = Args::parse();
     let (mut total, mut failed) = (Tally::default(), 0);
     for seed in args.replay.unwrap_or(args.from).. {
+        let decades = (total.years() / 10.0).floor();
         for story in [simulate, simulate_laptop] {
             let trace = args.replay.map(|_| Box::new(|line: &str| println!("{line}")) as Box<_>);
             match story(seed, trace) {
@@ -36,6 +37,9 @@ fn main() -> ExitCode {
                     failed += 1;
                 }
             }
+        }
+        if total.years() / 10.0 >= decades + 1.0 {
+            eprintln!("through seed {seed}: {:.0} years passed, {failed} failures", total.years());
         }
         if args.replay.is_some() || total.years() >= args.years || failed >= args.failures {
             break;

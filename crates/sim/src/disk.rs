@@ -49,14 +49,15 @@ impl Power {
         let mut sqlite = Store::in_memory(clock)?.into_driver();
         sqlite.begin(Access::Write)?;
         notices::watch(&mut *sqlite)?;
-        Ok(Store::new(Disk { sqlite, power: self.clone(), changes_at_begin: 0 }))
+        Ok(Store::new(Disk { sqlite, power: self.clone(), changes_at_begin: None }))
     }
 }
 
 struct Disk {
     sqlite: Box<dyn Driver>,
     power: Power,
-    changes_at_begin: i64,
+    /// `None` in a transaction that only reads, which needs no savepoint.
+    changes_at_begin: Option<i64>,
 }
 
 impl Disk {
@@ -85,12 +86,12 @@ impl Disk {
 }
 
 impl Driver for Disk {
-    fn begin(&mut self, _: Access) -> StoreResult<()> {
+    fn begin(&mut self, access: Access) -> StoreResult<()> {
         for _ in 0..self.power.cache(|cache| std::mem::take(&mut cache.doomed)) {
             self.undo_latest()?;
         }
-        self.changes_at_begin = self.changes()?;
-        self.command("SAVEPOINT unsynced")
+        self.changes_at_begin = (access == Access::Write).then(|| self.changes()).transpose()?;
+        self.changes_at_begin.map_or(Ok(()), |_| self.command("SAVEPOINT unsynced"))
     }
 
     fn lock(&mut self, locks: &[Lock]) -> StoreResult<Timestamp> {
@@ -98,6 +99,7 @@ impl Driver for Disk {
     }
 
     fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> StoreResult<u64> {
+        assert!(self.changes_at_begin.is_some(), "a read runs {sql}");
         self.sqlite.execute(sql, params)
     }
 
@@ -112,7 +114,8 @@ impl Driver for Disk {
 
     /// As in the real driver, a transaction that changed nothing syncs nothing.
     fn commit(&mut self, durable: bool) -> StoreResult<()> {
-        if self.changes()? == self.changes_at_begin {
+        let Some(changes_at_begin) = self.changes_at_begin else { return Ok(()) };
+        if self.changes()? == changes_at_begin {
             return self.command("RELEASE unsynced");
         }
         self.power.cache(|cache| notices::collect(&mut *self.sqlite, &mut cache.notices))?;
@@ -124,7 +127,9 @@ impl Driver for Disk {
     }
 
     fn rollback(&mut self) {
-        self.undo_latest().expect("a store in memory can always go back");
+        if self.changes_at_begin.is_some() {
+            self.undo_latest().expect("a store in memory can always go back");
+        }
     }
 
     fn backup(&mut self, path: &Path) -> StoreResult<()> {

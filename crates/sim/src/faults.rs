@@ -24,13 +24,18 @@ use crate::stage::Stage;
 
 pub const SOUND_STORE: &str = "nothing meddles with what a person types";
 
+/// Not quite six hours, so that a survey does not fall on the instant at which a rolling quota opens.
+const BETWEEN_SURVEYS: Duration = Duration::from_millis(21_803_017);
+
 const RARE_POLLS: PollIntervals =
     PollIntervals { waiter: Duration::from_mins(10), idle: Duration::from_hours(6) };
 
 pub fn live(seed: u64, trace: Option<Trace>) -> (Record, Remains) {
     let rng = Rng::new(seed);
     let now = "2027-01-01T00:00Z".parse::<Timestamp>().unwrap() + rng.roll(0..730 * 24) * HOUR;
-    let file = File::random(&rng, jiff::tz::TimeZone::UTC.to_datetime(now).date());
+    // Not left to chance, so that any 20 seeds in a row have turns under a right clock.
+    let (takes_turns, may_have_wild_clock) = (seed.is_multiple_of(10), !seed.is_multiple_of(20));
+    let file = File::random(&rng, jiff::tz::TimeZone::UTC.to_datetime(now).date(), takes_turns);
     let stage = Rc::new(Stage::new(rng, now, trace));
     let world = Playback::with_store(now, stage.clone(), |clock| stage.power.open(clock)).unwrap();
     let rng = &stage.rng;
@@ -40,7 +45,7 @@ pub fn live(seed: u64, trace: Option<Trace>) -> (Record, Remains) {
         rng,
         file,
         skew: SignedDuration::ZERO,
-        has_wild_clock: rng.one_in(2),
+        has_wild_clock: may_have_wild_clock && rng.one_in(2),
     };
     // Looking as often as the real processes do is slow, so few stories do, and they are short.
     let is_close_up = rng.one_in(40);
@@ -48,10 +53,11 @@ pub fn live(seed: u64, trace: Option<Trace>) -> (Record, Remains) {
         world.set_poll_intervals(PollIntervals::USUAL);
     }
     let is_fleet = !is_close_up && rng.one_in(10);
-    if is_fleet || !is_close_up && !rng.one_in(8) {
+    if is_fleet || !is_close_up && !rng.one_in(16) {
         world.set_poll_intervals(RARE_POLLS);
     }
     if is_fleet {
+        stage.record.borrow_mut().has_two_hosts = true;
         world.add_host("other".parse().unwrap());
         stage.meet("stories with two hosts on one store");
     }
@@ -111,7 +117,7 @@ impl Story<'_> {
         }
         let mut left = length;
         while !left.is_zero() {
-            let (began, step) = (self.world.elapsed(), left.min(DAY / 4));
+            let (began, step) = (self.world.elapsed(), left.min(BETWEEN_SURVEYS));
             self.world.run_for(step);
             left -= step;
             self.survey(began);
@@ -315,6 +321,10 @@ impl Story<'_> {
         world.start_daemon();
         self.stage.record.borrow_mut().calm_from = world.now() + 2 * DAY;
         self.run_for(5 * DAY);
+        if self.file.takes_turns && self.stage.record.borrow().wrong_times.is_empty() {
+            self.stage.meet("stories with calm weeks of taking turns");
+            self.run_for(12 * DAY);
+        }
         let can_verify =
             self.file.specs.iter().any(|it| !it.job.cards.is_empty() && it.job.verify.is_some());
         let is_owed = |it: &CardView| {
@@ -331,6 +341,15 @@ impl Story<'_> {
             self.run_for(4 * DAY);
             let left = self.cards().iter().filter(|card| is_owed(card)).count();
             owed = if left < owed || is_ahead { left } else { 0 };
+        }
+        // So that the story does not end just as owed runs get their room.
+        let starts = || self.stage.record.borrow().starts.len();
+        for _ in 0..10 {
+            let before = starts();
+            world.run_for(MINUTE + SECOND / 7);
+            if starts() == before && world.processes().iter().all(|it| it.role == Role::Daemon) {
+                break;
+            }
         }
     }
 

@@ -130,11 +130,10 @@ pub struct File {
 }
 
 impl File {
-    pub fn random(rng: &Rng, today: Date) -> Self {
+    pub fn random(rng: &Rng, today: Date, takes_turns: bool) -> Self {
         let zone: Zone = rng.pick(&ZONES).parse().unwrap();
         // Clocks change in the small hours.
         let busy_hours = [rng.roll(0..3) as i8, rng.roll(3..24) as i8];
-        let takes_turns = rng.one_in(10);
         let mut file =
             Self { policy: random_policy(rng), specs: Vec::new(), busy_hours, takes_turns };
         let blank = |name: &str, beats| Spec {

@@ -62,6 +62,8 @@ pub struct Start {
     pub set_a_hold: bool,
     /// Whether the simulator ever froze its supervisor, or put the machine to sleep under it.
     pub was_held_up: bool,
+    /// Whether its supervisor met a store error, and so may have begun it a moment late.
+    pub met_a_store_error: bool,
     pub was_orphaned: bool,
     /// Whether offpeak killed it after its supervisor had gone.
     pub was_ended_as_orphan: bool,
@@ -76,7 +78,8 @@ impl Start {
 
     /// When it was let through. That is when it began, but for the simulator's own meddling.
     pub fn admitted(&self) -> Timestamp {
-        self.run.started_at.filter(|_| self.was_held_up).unwrap_or(self.began.wall)
+        let may_be_late = self.was_held_up || self.met_a_store_error;
+        self.run.started_at.filter(|_| may_be_late).unwrap_or(self.began.wall)
     }
 }
 
@@ -182,6 +185,9 @@ pub struct Listing {
 pub struct Record {
     /// Every file that was saved.
     pub files: Vec<Rc<File>>,
+    /// Those that a daemon took in, each with when.
+    pub loaded: Vec<(Moment, Rc<File>)>,
+    pub has_two_hosts: bool,
     pub starts: Vec<Start>,
     /// In the order in which they were queued.
     pub queued: Vec<QueuedRun>,
@@ -193,6 +199,8 @@ pub struct Record {
     pub turned_down: BTreeSet<RunId>,
     pub surveys: Vec<Survey>,
     pub waits: Vec<Waits>,
+    /// The awake time from the killing of a run's supervisor to the next word of the run.
+    pub unseen_waits: BTreeMap<RunId, Duration>,
     pub tenures: Vec<Tenure>,
     /// Stretches in which nothing went wrong, each with the canary as it then was.
     pub lulls: Vec<Tenure>,

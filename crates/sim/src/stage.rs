@@ -28,6 +28,7 @@ struct Supervisor {
     file: Rc<File>,
     began: Moment,
     was_held_up: bool,
+    met_a_store_error: bool,
     /// What it waits for, and since when.
     waiting: Option<(RunId, Reason, Duration)>,
     waits: BTreeMap<RunId, Waits>,
@@ -67,6 +68,8 @@ pub struct Stage {
     running: RefCell<BTreeMap<u32, Running>>,
     /// The runs that wait in a daemon, each since when.
     held: RefCell<BTreeMap<RunId, (Waits, Duration)>>,
+    /// The runs whose supervisors were killed, each with when.
+    unseen: RefCell<BTreeMap<RunId, Duration>>,
     at_once: Cell<(Duration, u32)>,
     /// Whether the simulator itself is ending processes.
     is_killing: Cell<bool>,
@@ -85,6 +88,7 @@ impl Stage {
             supervisors: RefCell::default(),
             running: RefCell::default(),
             held: RefCell::default(),
+            unseen: RefCell::default(),
             at_once: Cell::default(),
             is_killing: Cell::default(),
         }
@@ -168,13 +172,14 @@ impl Stage {
         let (act, works) = self.plan_job(call);
         let works_at_exit = works && self.rng.one_in(2);
         let start = self.record.borrow().starts.len();
-        let (spec, supervised_from, was_held_up) = self
+        let (spec, supervised_from, was_held_up, met_a_store_error) = self
             .with_supervisor(call.supervisor.pid, |supervisor| {
                 supervisor.last_start = Some(start);
                 (
                     supervisor.file.spec(call.job.name.as_str()).clone(),
                     supervisor.began,
                     supervisor.was_held_up,
+                    supervisor.met_a_store_error,
                 )
             })
             .expect("only a living supervisor starts a job");
@@ -195,6 +200,7 @@ impl Stage {
             declined: act.exit == Exit::TRY_LATER,
             set_a_hold: false,
             was_held_up,
+            met_a_store_error,
             was_orphaned: false,
             was_ended_as_orphan: false,
             hidden_until: Duration::ZERO,
@@ -280,6 +286,10 @@ impl Stage {
     }
 
     fn end_held_wait(&self, world: &World, run: RunId) {
+        if let Some(since) = self.unseen.borrow_mut().remove(&run) {
+            *self.record.borrow_mut().unseen_waits.entry(run).or_default() +=
+                world.elapsed() - since;
+        }
         let Some((mut waits, since)) = self.held.borrow_mut().remove(&run) else { return };
         waits.lengths.extend(waits.run.reason.map(|reason| (reason, world.elapsed() - since)));
         self.record.borrow_mut().waits.push(waits);
@@ -334,6 +344,7 @@ impl Script for Stage {
                 file: self.record.borrow().file().clone(),
                 began: self.moment(world),
                 was_held_up: false,
+                met_a_store_error: false,
                 waiting: None,
                 waits: BTreeMap::new(),
                 last_start: None,
@@ -355,6 +366,12 @@ impl Script for Stage {
             start.was_ended_as_orphan =
                 start.was_orphaned && matches!(exit, Exit::Signal(_)) && !self.is_killing.get();
         }
+        if process.role == Role::Daemon {
+            self.held.borrow_mut().values_mut().for_each(|(waits, _)| waits.was_disturbed = true);
+        }
+        if let (Role::Supervisor(Some(run)), Exit::Signal(_)) = (process.role, exit) {
+            self.unseen.borrow_mut().insert(run, world.elapsed());
+        }
         if let Some(mut supervisor) = self.supervisors.borrow_mut().remove(&pid) {
             supervisor.stop_waiting(world.elapsed());
             let mut record = self.record.borrow_mut();
@@ -368,7 +385,9 @@ impl Script for Stage {
 
     fn loaded(&self, world: &World) {
         self.say(world, format_args!("the daemon has the file"));
-        self.watch.borrow_mut().loaded(&mut self.record.borrow_mut(), world.now());
+        let record = &mut *self.record.borrow_mut();
+        record.loaded.push((self.moment(world), record.file().clone()));
+        self.watch.borrow_mut().loaded(record, world.now());
     }
 
     fn observe(&self, world: &World, supervisor: &ProcessId, run: &Run) {
@@ -450,6 +469,7 @@ impl Script for Stage {
             }
             _ => {
                 self.fault(world, "store error", place);
+                self.with_supervisor(process.pid, |it| it.met_a_store_error = true);
                 return Some(match edge {
                     Edge::Before => rng.pick(&[Fault::Unavailable, Fault::Unusable]),
                     Edge::Committed => Fault::InDoubt,

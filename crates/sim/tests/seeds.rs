@@ -12,7 +12,8 @@ fn pass(seeds: Range<u64>) {
     // A simulator in which nothing happens would pass too.
     assert!(total.starts > 200 && total.posts > 0 && total.lost_commits > 0, "{total}");
     assert!(total.faults.len() >= 16 && total.cases.len() >= 8, "{total}");
-    for case in ["queued runs", "holds set by jobs", "retries by a call", "runs of joins"] {
+    let turns = "stories with calm weeks of taking turns";
+    for case in ["queued runs", "holds set by jobs", "retries by a call", "runs of joins", turns] {
         assert!(total.cases.contains_key(case), "no {case}: {total}");
     }
 }

@@ -9,8 +9,8 @@ use offpeak_core::model::job::CatchUp;
 use offpeak_core::model::run::{Origin, Run};
 
 use super::{Verdict, named, require};
-use crate::file::File;
-use crate::record::{Record, Remains, Start, Waits};
+use crate::file::{File, Spec};
+use crate::record::{Moment, Record, Remains, Start, Waits};
 
 fn is_scheduled(start: &Start) -> bool {
     matches!(start.run.origin, Origin::Schedule | Origin::CatchUp)
@@ -42,7 +42,9 @@ pub fn none_twice(record: &Record, _: &Remains) -> Verdict {
         let earns_one =
             |other: &&Start| other.run.slot == run.slot && spec.job.after.contains(&other.run.job);
         let allowed = match run.origin {
-            Origin::After | Origin::Manual => record.starts.iter().filter(earns_one).count().max(1),
+            Origin::After | Origin::Manual | Origin::Retry => {
+                record.starts.iter().filter(earns_one).count().max(1)
+            }
             _ => 1,
         };
         require(*count <= allowed, || format!("{} started twice", named(start)))?;
@@ -56,7 +58,15 @@ pub fn none_twice(record: &Record, _: &Remains) -> Verdict {
         require(run.attempt <= spec.job.retries + 1 + uncounted, || {
             format!("{} is one too many", named(start))
         })?;
-        if is_scheduled(start) && spec.times.beats.iter().all(|beat| beat.is_fixed()) {
+        // A catch-up may be for a slot of the schedule before.
+        let is_of_this_edition = || {
+            let mut specs = record.loaded.iter().map(|(_, file)| file.spec(run.job.as_str()));
+            specs.any(|it| it.times == spec.times && it.beat_of(run.slot).is_some())
+        };
+        if is_scheduled(start)
+            && spec.times.beats.iter().all(|beat| beat.is_fixed())
+            && is_of_this_edition()
+        {
             let era = (spec.times.edition, start.began.leaps);
             let is_new =
                 times_of_day.insert((&run.job, era, run.local_slot, run.attempt, start.card()));
@@ -84,6 +94,8 @@ pub fn none_early(record: &Record, _: &Remains) -> Verdict {
         let is_previous = |other: &&Start| {
             (&other.run.job, other.run.slot, other.run.attempt + 1)
                 == (&run.job, run.slot, run.attempt)
+                // A boot may fall on a slot of the schedule.
+                && (other.run.origin == Origin::Reboot) == (run.origin == Origin::Reboot)
         };
         // Of the first, because a follower, or a boot of two hosts, may have several runs at one slot.
         let previous = (run.attempt > 1 && !run.is_by_hand())
@@ -106,17 +118,27 @@ pub fn none_too_late(record: &Record, _: &Remains) -> Verdict {
     for start in record.starts.iter().filter(|start| is_scheduled(start) && start.run.attempt == 1)
     {
         let (spec, job) = (&start.spec, &start.spec.job);
-        let allowed = match job.catch_up {
-            CatchUp::Always => continue,
+        let is_same_run =
+            |waits: &&Waits| (waits.run.id, waits.run.slot) == (start.run.id, start.run.slot);
+        let limit = |spec: &Rc<Spec>| match spec.job.catch_up {
+            CatchUp::Always => Duration::MAX,
             CatchUp::Within(limit) => limit,
             CatchUp::Never => MINUTE,
         };
-        if !job.cards.is_empty() || start.began.steps != start.supervised_from.steps {
+        // An edit does not turn away a run that has been let in, and is waiting.
+        let so_far = record.loaded.partition_point(|(at, _)| at.awake <= start.began.awake);
+        let is_before = |(at, _): &(Moment, _)| at.wall < start.run.due;
+        let first = record.loaded[..so_far].iter().rposition(is_before).unwrap_or(0);
+        let files = record.loaded[first..so_far].iter();
+        let earlier = files.map(|(_, file)| limit(file.spec(job.name.as_str())));
+        let allowed = earlier.fold(limit(spec), Duration::max);
+        if allowed == Duration::MAX
+            || !job.cards.is_empty()
+            || start.began.steps != start.supervised_from.steps
+        {
             continue;
         }
         // Time for which a supervisor sat with the run, awake, is waiting and not lateness.
-        let is_same_run =
-            |waits: &&Waits| (waits.run.id, waits.run.slot) == (start.run.id, start.run.slot);
         let lengths = record.waits.iter().filter(is_same_run).flat_map(|waits| &waits.lengths);
         // A step of the clock while it waits in the daemon is no lateness either.
         let was_set = record
@@ -126,10 +148,13 @@ pub fn none_too_late(record: &Record, _: &Remains) -> Verdict {
         if was_set && record.waits.iter().filter(is_same_run).any(|waits| waits.was_disturbed) {
             continue;
         }
-        let in_all: Duration = lengths.map(|(_, length)| *length).sum();
+        let unseen = record.unseen_waits.get(&start.run.id);
+        let in_all: Duration = lengths.map(|(_, length)| length).chain(unseen).sum();
         let waited = in_all.max(start.began.awake - start.supervised_from.awake);
         let due = if spec.quiet_hour.is_some() { start.run.not_before } else { start.run.due };
-        let latest = due + allowed + waited + 10 * MINUTE;
+        // With rare polls, a host takes this long to notice that the other's daemon has gone.
+        let slack = if record.has_two_hosts { 55 * MINUTE } else { 10 * MINUTE };
+        let latest = due + allowed + waited + slack;
         require(start.was_held_up || start.admitted() <= latest, || {
             format!("{} started at {}, later than catch_up allows", named(start), start.admitted())
         })?;
@@ -139,7 +164,8 @@ pub fn none_too_late(record: &Record, _: &Remains) -> Verdict {
 
 pub fn none_after_success(record: &Record, _: &Remains) -> Verdict {
     let mut done = BTreeMap::new();
-    for (index, start) in record.starts.iter().enumerate().filter(|(_, it)| it.run.queued.is_none())
+    for (index, start) in
+        record.starts.iter().enumerate().filter(|(_, it)| !it.run.is_queued_work())
     {
         let run = &start.run;
         let key = (&run.job, run.local_slot.date());

@@ -58,6 +58,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("owed", owed::retries_keep_their_slots),
     ("turns", turns::none_gives_way_out_of_turn),
     ("turns", turns::none_loses_twice_while_another_wins),
+    ("turns", turns::no_room_is_wasted),
     ("waits", waits::none_past_its_limit),
     ("progress", progress::on_time_in_lulls),
     ("progress", progress::nothing_left_owed),

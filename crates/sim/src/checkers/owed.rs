@@ -3,6 +3,8 @@
 
 mod waiting;
 
+use std::collections::BTreeSet;
+
 use offpeak_core::model::cause::Reason;
 use offpeak_core::model::duration::DAY;
 use offpeak_core::model::notice::Kind;
@@ -68,8 +70,9 @@ fn was_not_wanted(record: &Record, remains: &Remains, row: &Run) -> bool {
         Some(Reason::OnlyIf) => record.turned_down.contains(&row.id),
         Some(Reason::NoCard | Reason::Quota) if !job.cards.is_empty() => true,
         // `verify` found that the attempt before it had done the work.
-        Some(Reason::Done) if row.attempt > 1 && has_succeeded(remains, row) => true,
-        _ if row.queued.is_some() => false,
+        Some(Reason::Done) if row.attempt > 1 && has_succeeded(record, remains, row) => true,
+        _ if row.is_queued_work() => false,
+        Some(Reason::Paused) if !has_a_next_slot && !fell_wholly_in_a_pause(record, row) => false,
         Some(Reason::Done) => job.once_per.is_some() && is_day_done(record, row),
         Some(Reason::Paused) => record.pauses.iter().any(|pause| {
             pause.on == row.job.as_str()
@@ -79,7 +82,8 @@ fn was_not_wanted(record: &Record, remains: &Remains, row: &Run) -> bool {
         }),
         Some(Reason::SkipDate) => specs.any(|spec| {
             let date = |instant| spec.job.zone().rules().to_datetime(instant).date();
-            [row.slot, end].map(date).iter().any(|date| spec.times.skipped.contains(date))
+            let is_skipped = |instant| spec.times.skipped.contains(&date(instant));
+            is_skipped(row.slot) || has_a_next_slot && is_skipped(end)
         }),
         Some(Reason::Removed) => specs.any(|spec| !spec.is_listed),
         Some(Reason::Overlap | Reason::Quota) => has_a_next_slot && row.attempt == 1,
@@ -87,13 +91,28 @@ fn was_not_wanted(record: &Record, remains: &Remains, row: &Run) -> bool {
     }
 }
 
-fn has_succeeded(remains: &Remains, run: &Run) -> bool {
-    remains.history.iter().any(|row| is_same_work(row, run) && row.outcome == Outcome::Succeeded)
+/// Any other follower waits for the end of the pause.
+fn fell_wholly_in_a_pause(record: &Record, row: &Run) -> bool {
+    let mut pauses = record.pauses.iter().filter(|pause| pause.on == row.job.as_str());
+    row.attempt == 1
+        && pauses.any(|pause| pause.set.wall <= row.slot || record.was_clock_set_after(pause.set))
+}
+
+fn has_succeeded(record: &Record, remains: &Remains, run: &Run) -> bool {
+    let has_worked = || record.starts.iter().any(|it| is_same_work(&it.run, run) && it.worked);
+    run.slot <= record.pruned_through && has_worked()
+        || remains
+            .history
+            .iter()
+            .any(|row| is_same_work(row, run) && row.outcome == Outcome::Succeeded)
 }
 
 fn is_day_done(record: &Record, row: &Run) -> bool {
     record.starts.iter().any(|Start { run, worked, .. }| {
-        *worked && run.job == row.job && run.local_slot.date() == row.local_slot.date()
+        *worked
+            && !run.is_queued_work()
+            && run.job == row.job
+            && run.local_slot.date() == row.local_slot.date()
     })
 }
 
@@ -124,7 +143,7 @@ pub fn a_hold_costs_no_run(record: &Record, remains: &Remains) -> Verdict {
 }
 
 /// `offpeak retry` redoes the slot that it names, under its own date, and never one that is done.
-pub fn retries_keep_their_slots(record: &Record, _: &Remains) -> Verdict {
+pub fn retries_keep_their_slots(record: &Record, remains: &Remains) -> Verdict {
     for (index, start) in record.starts.iter().enumerate().filter(|(_, it)| it.run.is_by_hand()) {
         let run = &start.run;
         let is_asked_for = |asked: &Run| {
@@ -133,7 +152,18 @@ pub fn retries_keep_their_slots(record: &Record, _: &Remains) -> Verdict {
         require(record.retries.iter().any(is_asked_for), || {
             format!("nobody asked for {}", named(start))
         })?;
-        // Two calls of `offpeak run` in one millisecond share a slot, and only one may have succeeded.
+        // Two calls in one millisecond share a slot, and so do the boots of two hosts.
+        let twins = remains.history.iter().chain(record.starts.iter().map(|it| &it.run));
+        let twins = twins.filter(|other| {
+            matches!(other.origin, Origin::Manual | Origin::Reboot)
+                && (other.attempt, &other.card) == (1, &None)
+                && is_same_work(other, run)
+        });
+        let is_shared = twins.map(|twin| twin.id).collect::<BTreeSet<_>>().len() > 1;
+        // A person may name a slot whose success a wrong clock has pruned.
+        if is_shared || run.slot <= start.pruned_through {
+            continue;
+        }
         let last_try = (record.starts[..index].iter())
             .rfind(|earlier| is_same_work(&earlier.run, run) && earlier.run.card == run.card);
         let was_done = last_try.and_then(|it| it.praised_at).is_some_and(|it| it <= index);

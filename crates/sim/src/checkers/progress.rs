@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use offpeak_core::model::card::State;
 use offpeak_core::model::cause::Reason;
-use offpeak_core::model::duration::{DAY, MINUTE};
+use offpeak_core::model::duration::{DAY, HOUR, MINUTE};
 use offpeak_core::model::name::JobName;
 
 use super::{Verdict, named, require};
@@ -40,6 +40,11 @@ fn was_spent(remains: &Remains, job: &JobName, slot: Timestamp) -> bool {
     rows.any(|run| run.started_at.is_some_and(|at| at > slot + MINUTE))
 }
 
+/// A clock that leaps ahead catches up one slot of a daily job, whose supervisor may then be killed.
+fn was_last_before_a_leap(record: &Record, slot: Timestamp) -> bool {
+    record.wrong_times.iter().any(|wrong| (slot..slot + DAY + HOUR).contains(&wrong.start))
+}
+
 pub fn on_time_in_lulls(record: &Record, remains: &Remains) -> Verdict {
     let starts = first_starts(record);
     for Tenure { spec, span } in &record.lulls {
@@ -47,6 +52,9 @@ pub fn on_time_in_lulls(record: &Record, remains: &Remains) -> Verdict {
         for slot in fresh_slots(record, spec, span.start, span.end) {
             let is_on_time = match starts.get(&(job, slot)) {
                 Some(start) => start.began.wall == slot || !start.began.clock_is_sane(),
+                None if slot <= record.pruned_through && was_last_before_a_leap(record, slot) => {
+                    true
+                }
                 None => !record.wrong_times.is_empty() && was_spent(remains, job, slot),
             };
             require(is_on_time, || format!("{job} did not start at {slot}, in fair weather"))?;

@@ -10,7 +10,7 @@ use offpeak_core::model::run::Outcome;
 
 use super::{Verdict, named, require};
 use crate::file::{API, SITE};
-use crate::record::{Record, Remains, Start};
+use crate::record::{Ban, Record, Remains, Start};
 
 pub fn rules<'a>(record: &'a Record, quota: &str) -> &'a Rules {
     &record.file().policy.quotas.rules[&quota.parse().unwrap()]
@@ -58,7 +58,8 @@ fn counts_at(record: &Record, earlier: &Start, later: &Start) -> Option<Timestam
     // A clock that is behind is known to be wrong only while the store has a later run.
     let wrong = &record.wrong_times[earlier.began.leaps as usize / 2];
     let is_later_run = |start: &Start| {
-        start.began.leaps + 1 == earlier.began.leaps && start.run.slot > wrong.end + 2 * DAY
+        start.began.leaps + 1 == earlier.began.leaps
+            && start.run.slot.min(start.began.wall) > wrong.end + 2 * DAY
     };
     let is_known =
         earlier.began.real < earlier.began.wall || record.starts.iter().any(is_later_run);
@@ -93,8 +94,14 @@ pub fn none_exceeded(record: &Record, _: &Remains) -> Verdict {
 
 pub fn holds_are_obeyed(record: &Record, _: &Remains) -> Verdict {
     for hold in record.holds.iter().filter(|hold| hold.set.clock_is_sane()) {
+        // Under a clock that is ahead it seems to be over, and a new hold takes its place.
+        let replaces_it = |new: &&Ban| {
+            new.on == hold.on && new.set.steps > hold.set.steps && new.set.wall >= hold.until
+        };
+        let replaced = record.holds.iter().find(replaces_it).filter(|it| !it.set.clock_is_sane());
         let is_held = |start: &&Start| {
             charge(start, &hold.on) > 0
+                && replaced.is_none_or(|new| start.began.awake < new.set.awake)
                 && start.began.clock_is_sane()
                 && start.began.awake > hold.set.awake
                 && (hold.set.wall..hold.until).contains(&start.admitted())
@@ -118,7 +125,8 @@ pub fn priority_is_served(record: &Record, remains: &Remains) -> Verdict {
     for row in remains.history.iter().filter(|row| row.slot > record.calm_from + DAY) {
         let job = &record.file().spec(row.job.as_str()).job;
         let is_short = (row.outcome, row.reason) == (Outcome::Skipped, Some(Reason::Quota));
-        let Some(at) = row.ended_at.filter(|at| is_short && !record.was_spent_early(*at)) else {
+        let is_calm = |at: &Timestamp| *at > record.calm_from + DAY && !record.was_spent_early(*at);
+        let Some(at) = row.ended_at.filter(|at| is_short && is_calm(at)) else {
             continue;
         };
         let Some(cost) =

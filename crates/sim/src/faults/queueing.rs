@@ -14,7 +14,7 @@ impl Story<'_> {
     /// A few runs of one job, for now or for later, some with an id that has been given before.
     pub(super) fn queue(&self) {
         let (world, rng) = (self.world, self.rng);
-        let open = world.transact(|txn| Ok(queue::list(txn, None)?)).expect(SOUND_STORE);
+        let open = world.transact(|txn| Ok(txn.tx.open_queued_runs(None)?)).expect(SOUND_STORE);
         if !open.is_empty() && (open.len() >= MOST_OPEN || rng.one_in(6)) {
             let run = rng.pick(&open);
             self.stage.say(world, format_args!("offpeak queue cancel {}", run.id));

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use offpeak_core::model::cause::{Cause, Reason, Wait};
 use offpeak_core::model::duration::{DAY, HOUR};
-use offpeak_core::model::run::{Outcome, Run};
+use offpeak_core::model::run::{Origin, Outcome, Run};
 
 use crate::checkers::{Verdict, quotas, require};
 use crate::file::{API, Spec};
@@ -89,18 +89,32 @@ impl Facts<'_> {
 
     /// The first of the job's runs waits for something else, so they do not wait for each other.
     fn is_behind_another(&self, run: &Run) -> bool {
+        // It keeps its last reason while its supervisor runs `only_if` or `verify`.
+        let is_at_its_checks = |run: &Run| run.supervisor.is_some() && run.origin != Origin::Manual;
         let is_first = |other: &Run| {
             let is_for_later = other.reason == Some(Reason::At) && other.due > self.survey.at.wall;
             // After the clock is set back, a run that was in line waits for its time again.
-            let is_in_line =
-                other.reason == Some(Reason::Overlap) && other.not_before <= self.since();
-            other.job == run.job && !is_in_line && !is_for_later
+            let is_in_line = other.reason == Some(Reason::Overlap)
+                && other.not_before <= self.since()
+                && !is_at_its_checks(other);
+            // A slot does not wait for owed work that is itself only waiting.
+            let is_passed =
+                matches!(run.origin, Origin::Schedule | Origin::CatchUp | Origin::Reboot)
+                    && other.supervisor.is_none()
+                    && (matches!(other.origin, Origin::Queue | Origin::Retry)
+                        || other.retrying.held_since.is_some());
+            other.job == run.job && !is_in_line && !is_for_later && !is_passed
         };
         self.survey.open.iter().any(is_first) || self.running().any(|it| it.run.job == run.job)
     }
 
     fn is_pool_full(&self, spec: &Spec) -> bool {
         let seated = self.running().filter(|start| start.spec.job.pool.is_some()).count();
+        // A seat is also kept for a run that has just been let go.
+        let is_starting = |run: &&Run| {
+            run.outcome == Outcome::Pending && run.supervisor.is_some() && run.pool.is_some()
+        };
+        let seated = seated + self.survey.open.iter().filter(is_starting).count();
         spec.job.pool.as_ref().is_some_and(|pool| seated >= pool.size.get() as usize)
     }
 
@@ -128,6 +142,14 @@ impl Facts<'_> {
                 && start.began.real.max(start.began.wall) + 2 * DAY > at.wall
                 || start.began.leaps != at.leaps && !start.began.clock_is_sane()
         };
+        // One that is made while the store is hours ahead of the clock counts at both times.
+        let may_count_twice = |start: &Start| {
+            let used = start.began.wall;
+            let is_just_before = |(_, to): &(u32, Timestamp)| (*to..*to + DAY).contains(&used);
+            used + 2 * DAY > at.wall
+                && (record.clock_settings.iter().any(is_just_before)
+                    || record.was_spent_early(used))
+        };
         let has_a_rival = self.survey.file.specs.iter().any(|other| {
             other.job.name != run.job && other.is_listed && !other.job.quota.is_empty()
         });
@@ -136,6 +158,9 @@ impl Facts<'_> {
             || is_full_at(at.wall)
             || uses.iter().any(|(used, _)| *used >= self.since())
             || charged().any(is_in_doubt)
+            || charged().any(may_count_twice)
+            // A gap that ends near a wrong clock's time looks like a return to it, and uses count again.
+            || record.was_spent_early(at.wall)
             || self.may_have_paid_for_no_start()
             || has_a_rival && matches!(run.cause, Some(Cause::Waits(Wait::Priority(_))))
     }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use offpeak_core::model::cause::Cause;
 use offpeak_core::model::duration::{DAY, HOUR};
-use offpeak_core::model::run::{Outcome, Run};
+use offpeak_core::model::run::{Origin, Outcome, Run};
 
 use crate::checkers::cards::site_date;
 use crate::checkers::quotas;
@@ -30,11 +30,16 @@ fn is_on_a_skip_date(spec: &Spec, at: Timestamp) -> bool {
     spec.times.skipped.contains(&spec.job.zone().rules().to_datetime(at).date())
 }
 
-/// Another slot of the job was under way at that moment, or took its place.
+/// Another slot of the job was under way at that moment, or took its place. A queued run or a
+/// `retry` that only waited is no excuse.
 fn met_another_slot(remains: &Remains, spec: &Spec, slot: Timestamp, at: Timestamp) -> bool {
     let mut others =
         remains.history.iter().filter(|row| row.job == spec.job.name && row.slot != slot);
-    others.any(|row| row.due <= at && row.ended_at.is_none_or(|end| at <= end))
+    let since = |row: &Run| match row.origin {
+        Origin::Queue | Origin::Retry => row.started_at.unwrap_or(Timestamp::MAX),
+        _ => row.due,
+    };
+    others.any(|row| since(row) <= at && row.ended_at.is_none_or(|end| at <= end))
 }
 
 /// `slots::history_agrees` holds that no success in the history is false.
@@ -42,7 +47,10 @@ fn is_done(record: &Record, remains: &Remains, spec: &Spec, slot: Timestamp) -> 
     let date = spec.job.zone().rules().to_datetime(slot).date();
     let stored = remains.history.iter().filter(|row| row.outcome == Outcome::Succeeded);
     let seen = record.starts.iter().filter(|it| it.praised_at.is_some()).map(|it| &it.run);
-    stored.chain(seen).any(|run| run.job == spec.job.name && run.local_slot.date() == date)
+    stored
+        .chain(seen)
+        .filter(|run| !run.is_queued_work())
+        .any(|run| run.job == spec.job.name && run.local_slot.date() == date)
 }
 
 fn charges(record: &Record, quota: &str, through: Timestamp) -> Vec<(Timestamp, u64)> {
@@ -68,13 +76,13 @@ fn is_short_of_quota(record: &Record, remains: &Remains, spec: &Spec, row: &Run)
         zone.to_timestamp(zone.to_datetime(at).date().tomorrow().unwrap().into()).unwrap();
     let mut kept = 0;
     for other in file.specs.iter().filter(|other| other.job.name != spec.job.name) {
+        // `turns` checks whose turn it is. A job has the priority of its highest follower.
+        let least = spec.job.priority + if gave_way_to_an_equal { 0 } else { 1 };
         let is_lifted_by = |follower: &Spec| {
-            follower.job.priority > spec.job.priority
+            follower.job.priority >= least
                 && chain(file, follower).any(|it| it.job.name == other.job.name)
         };
-        // `turns` checks whose turn it is.
-        let is_an_equal = other.job.priority >= spec.job.priority && gave_way_to_an_equal;
-        if !is_an_equal && !file.specs.iter().any(|follower| is_lifted_by(follower)) {
+        if !file.specs.iter().any(|follower| is_lifted_by(follower)) {
             continue;
         }
         // A join runs no more often than all of its leaders together.
