@@ -72,6 +72,12 @@ impl Cursor {
         self.entries.iter().filter_map(Entry::next).map(|slot| slot.due).min()
     }
 
+    /// The latest slot that has fallen due, if no daemon has given it a row.
+    pub fn latest_unclaimed(&self, now: Timestamp) -> Option<Slot> {
+        self.next_due().filter(|due| *due <= now)?;
+        self.timings().filter_map(|timing| timing.last_due_by(now)).max_by_key(|slot| slot.due)
+    }
+
     /// The schedules that the daemon is following.
     pub fn timings(&self) -> impl Iterator<Item = &Timing> {
         self.entries.iter().map(|entry| &entry.timing)

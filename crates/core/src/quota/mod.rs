@@ -12,6 +12,7 @@ mod drafts;
 mod due;
 mod excess;
 mod hold;
+mod later_room;
 mod life;
 mod live;
 mod locked;
@@ -38,6 +39,7 @@ pub use self::excess::Excess;
 pub use self::hold::{
     Held, Until, end_agent_hold, extend_hold, held_until, hold, hold_for_agent, own_hold,
 };
+pub use self::later_room::{Lack, LaterRoom};
 pub use self::life::{Change, Changed, change_card, set_card_source};
 pub use self::live::{LedgerState, Need, follow_ledger, follow_ledger_for_all, ledger_state};
 pub use self::moving::{Moved, Rebooking, move_card};

@@ -72,16 +72,12 @@ impl AccountLedger<'_> {
     /// Why `cost` cannot be spent now.
     fn refuse_charge(&self, cost: Cost) -> Option<Refusal> {
         let (locked, cost) = (self.locked, self.locked.unit().of(cost));
-        let obstacle = self.timeline.obstacle(locked.now, cost)?;
-        let opens_at = match obstacle.is_worth_waiting() {
-            true => self.timeline.earliest(locked.now, Timestamp::MAX, cost),
-            false => None,
-        };
+        let (obstacle, opens_at) = self.timeline.refusal(locked.now, cost)?;
         Some(Refusal { message: obstacle.sentence(&self.to, locked), opens_at })
     }
 }
 
-fn desks_for<'a>(
+pub(super) fn lock_quotas<'a>(
     tx: &mut dyn Ledger,
     quotas: &'a Quotas,
     charges: &[Charge],
@@ -99,29 +95,34 @@ fn desks_for<'a>(
     LockedQuota::open_all(tx, quotas, charges.iter().map(|charge| charge.to.quota.clone()))
 }
 
-/// One ledger for each account, with all that is charged to it.
-fn books_for<'a>(
-    tx: &mut dyn Ledger,
-    locked_quotas: &'a [LockedQuota<'a>],
-    charges: &[Charge],
-) -> CoreResult<Vec<(AccountLedger<'a>, Cost)>> {
+pub(super) fn costs_by_account(charges: &[Charge]) -> BTreeMap<&QuotaRef, Cost> {
     let mut costs: BTreeMap<&QuotaRef, Cost> = BTreeMap::new();
     for Charge { to, cost } in charges {
         costs.entry(to).and_modify(|sum| *sum = *sum + *cost).or_insert(*cost);
     }
-    let mut books = Vec::new();
+    costs
+}
+
+/// One ledger for each account, with all that is charged to it.
+pub(super) fn ledgers_for<'a>(
+    tx: &mut dyn Ledger,
+    locked_quotas: &'a [LockedQuota<'a>],
+    charges: &[Charge],
+) -> CoreResult<Vec<(AccountLedger<'a>, Cost)>> {
+    let costs = costs_by_account(charges);
+    let mut ledgers = Vec::new();
     for locked in locked_quotas {
         for (to, cost) in costs.iter().filter(|(to, _)| to.quota == locked.name) {
             locked.check_form(tx, to)?;
-            books.push((AccountLedger::open(tx, locked, to)?, *cost));
+            ledgers.push((AccountLedger::open(tx, locked, to)?, *cost));
         }
     }
-    Ok(books)
+    Ok(ledgers)
 }
 
 /// The refusal that lasts longest.
-fn worst_refusal(books: &[(AccountLedger, Cost)]) -> Option<Refusal> {
-    let refusals = books.iter().filter_map(|(ledger, cost)| ledger.refuse_charge(*cost));
+fn worst_refusal(ledgers: &[(AccountLedger, Cost)]) -> Option<Refusal> {
+    let refusals = ledgers.iter().filter_map(|(ledger, cost)| ledger.refuse_charge(*cost));
     refusals.max_by_key(|refusal| refusal.opens_at.unwrap_or(Timestamp::MAX))
 }
 
@@ -131,8 +132,8 @@ pub fn room(
     quotas: &Quotas,
     charges: &[Charge],
 ) -> CoreResult<Option<Refusal>> {
-    let locked_quotas = desks_for(tx, quotas, charges)?;
-    Ok(worst_refusal(&books_for(tx, &locked_quotas, charges)?))
+    let locked_quotas = lock_quotas(tx, quotas, charges)?;
+    Ok(worst_refusal(&ledgers_for(tx, &locked_quotas, charges)?))
 }
 
 /// When each of `charges` has room again, even if that is in a later calendar period. `None` if one
@@ -142,9 +143,9 @@ pub fn next_room(
     quotas: &Quotas,
     charges: &[Charge],
 ) -> CoreResult<Option<Timestamp>> {
-    let locked_quotas = desks_for(tx, quotas, charges)?;
-    let books = books_for(tx, &locked_quotas, charges)?;
-    Ok(books.iter().try_fold(Timestamp::MIN, |latest, (ledger, cost)| {
+    let locked_quotas = lock_quotas(tx, quotas, charges)?;
+    let ledgers = ledgers_for(tx, &locked_quotas, charges)?;
+    Ok(ledgers.iter().try_fold(Timestamp::MIN, |latest, (ledger, cost)| {
         let room = ledger.timeline.earliest(
             ledger.locked.now,
             Timestamp::MAX,
@@ -161,17 +162,17 @@ pub fn charge(
     charges: &[Charge],
     run: i64,
 ) -> CoreResult<Result<(), Refusal>> {
-    let locked_quotas = desks_for(tx, quotas, charges)?;
-    let mut books = books_for(tx, &locked_quotas, charges)?;
+    let locked_quotas = lock_quotas(tx, quotas, charges)?;
+    let mut ledgers = ledgers_for(tx, &locked_quotas, charges)?;
     // Even a refusal saves, or use from a wrong clock would count as today's for ever.
-    for (ledger, _) in &mut books {
+    for (ledger, _) in &mut ledgers {
         ledger.save(tx)?;
     }
-    if let Some(refusal) = worst_refusal(&books) {
+    if let Some(refusal) = worst_refusal(&ledgers) {
         return Ok(Err(refusal));
     }
     let earlier = tx.charges_of(run)?.len();
-    for (ledger, cost) in books {
+    for (ledger, cost) in ledgers {
         let now = ledger.locked.now;
         let cost = quotas.cost(&ledger.to.quota, cost)?;
         // The instant keeps the id unique when a ledger is carried to another store.
@@ -200,20 +201,21 @@ pub fn next_card(
             quotas.get(&source.quota).map(|_| LockedQuota::open(tx, quotas, &source.quota))??
         }
     };
-    let mut books = Vec::new();
+    let mut ledgers = Vec::new();
     for to in locked.refs_of(source) {
         let (mut ledger, is_alone) = AccountLedger::open_to_start(tx, &locked, &to, only, attempt)?;
         if let Some(id) = only {
             ledger.find(tx, id)?;
         }
         let tried = attempt.filter(|_| !is_alone).map(|attempt| tx.cards_tried(&to, attempt));
-        books.push((ledger, HashSet::<CardId>::from_iter(tried.transpose()?.unwrap_or_default())));
+        ledgers
+            .push((ledger, HashSet::<CardId>::from_iter(tried.transpose()?.unwrap_or_default())));
     }
     let turn = |entry: &Entry| {
         let placed = entry.placed.filter(|_| entry.card.state == State::Queued);
         (placed.unwrap_or(Timestamp::MAX), entry.card.at)
     };
-    let firsts = books.iter().filter_map(|(ledger, tried)| {
+    let firsts = ledgers.iter().filter_map(|(ledger, tried)| {
         let was_tried = |entry: &Entry| tried.contains(&entry.card.id);
         let (index, entry) = (ledger.entries.iter().enumerate())
             .filter(|(_, entry)| match only {
@@ -243,11 +245,11 @@ pub fn next_card(
             }
         });
     }
-    if let Some(id) = only.filter(|id| !books.iter().any(|(_, tried)| tried.contains(*id))) {
+    if let Some(id) = only.filter(|id| !ledgers.iter().any(|(_, tried)| tried.contains(*id))) {
         return Ok(NextCard::Refused(Refusal::firm(format!("{source} has no card {id}"))));
     }
     let others = [State::Draft, State::Started, State::Unknown].into_iter().filter_map(|state| {
-        let entries = books.iter().flat_map(|(ledger, _)| &ledger.entries);
+        let entries = ledgers.iter().flat_map(|(ledger, _)| &ledger.entries);
         let count = entries.filter(|entry| entry.card.state == state).count();
         (count > 0).then(|| format!("{count} {state}"))
     });

@@ -178,6 +178,13 @@ impl Timeline {
         (at < clears).then_some(Obstacle::Gap { gap, neighbour, clears })
     }
 
+    /// Why `cost` does not fit `at` that time, and when it does, if a run may wait for that.
+    pub fn refusal(&self, at: Timestamp, cost: u64) -> Option<(Obstacle, Option<Timestamp>)> {
+        let obstacle = self.obstacle(at, cost)?;
+        let opens_at = obstacle.is_worth_waiting().then(|| self.earliest(at, Timestamp::MAX, cost));
+        Some((obstacle, opens_at.flatten()))
+    }
+
     /// The first instant from `from` to `last` at which a use of `cost` fits.
     pub fn earliest(&self, from: Timestamp, last: Timestamp, cost: u64) -> Option<Timestamp> {
         let mut at = from;

@@ -8,10 +8,7 @@ use std::ops::Range;
 use jiff::Timestamp;
 
 use super::watch::Gap;
-use super::{
-    DaemonHistory, Scene, concern, depends_on_this_host, next_start_after_holds, next_step, story,
-    waiting,
-};
+use super::{DaemonHistory, Scene, concern, depends_on_this_host, next_step, story, waiting};
 use crate::fleet::hosts;
 use crate::model::card::State;
 use crate::model::cause::Absence;
@@ -28,6 +25,7 @@ use crate::notice::delivery;
 use crate::ports::records::{Filter, Pause};
 use crate::ports::transaction::Transaction;
 use crate::quota;
+use crate::run::gates::NextStarts;
 use crate::run::redo;
 use crate::run::{chains, limits};
 
@@ -257,7 +255,7 @@ pub fn explain_run(
         }
     }
     let pauses = txn.tx.pauses()?;
-    let scheduled = job.map_or(Ok(None), |job| next_start_after_holds(txn, job, &pauses))?;
+    let scheduled = job.map_or(Ok(None), |job| NextStarts::new(&pauses).of(txn, job))?;
     let explanation = Explanation {
         job: run.job.clone(),
         now,

@@ -26,8 +26,7 @@ pub use self::slots::{LastAttempts, SlotState, loss, slots_within};
 pub use self::story::summary as state_in_words;
 pub use self::waiting::{Waiter, waiters};
 pub use self::watch::DaemonHistory;
-use crate::model::clock::before;
-use crate::model::error::CoreResult;
+use crate::advice;
 use crate::model::fleet::Host;
 use crate::model::job::Job;
 use crate::model::name::JobName;
@@ -35,7 +34,6 @@ use crate::model::run::Outcome;
 use crate::model::zone::Zone;
 use crate::ports::records::Pause;
 use crate::ports::transaction::Transaction;
-use crate::{advice, quota};
 
 /// The outcomes that mark a job as failing until it next succeeds. The store has an index of them.
 pub const FAILURES: &[Outcome] = &[Outcome::Failed, Outcome::TimedOut, Outcome::Interrupted];
@@ -79,27 +77,4 @@ pub fn next_start(job: &Job, pauses: &[Pause], now: Timestamp) -> Option<Timesta
     let mut covering = pauses.iter().filter(|pause| pause.covers(&job.name, now));
     let from = covering.try_fold(now, |from, pause| Some(from.max(pause.until?)))?;
     advice::next_start(job, from)
-}
-
-/// As [`next_start`], given the holds on its quotas too. The last slot before a hold ends waits for
-/// that, unless its `queue_limit` is too short.
-fn next_start_after_holds(
-    txn: &mut Transaction<'_>,
-    job: &Job,
-    pauses: &[Pause],
-) -> CoreResult<Option<Timestamp>> {
-    let Some(start) = next_start(job, pauses, txn.now) else { return Ok(None) };
-    let agents = job.agent.as_ref().map(|agent| agent.name.quota());
-    let mut end = start;
-    for to in job.quota.iter().map(|charge| &charge.to).chain(&agents) {
-        end = end.max(quota::held_until(txn.tx, &txn.policy.quotas, to)?.unwrap_or(end));
-    }
-    if end == start {
-        return Ok(Some(start));
-    }
-    let earliest = job.queue_limit.map_or(txn.now, |limit| before(end, limit).max(txn.now));
-    Ok(next_start(job, pauses, earliest).map(|start| match start < end {
-        true => job.quiet_hours.ends(end, job.zone()).unwrap_or(end),
-        false => start,
-    }))
 }

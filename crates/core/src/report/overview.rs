@@ -7,9 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::agents::{self, AgentStatus};
-use super::{
-    Concern, DaemonHistory, FAILURES, Scene, Topic, concern, next_start_after_holds, waiting,
-};
+use super::{Concern, DaemonHistory, FAILURES, Scene, Topic, concern, waiting};
 use crate::model::cause::{Reason, RunId};
 use crate::model::chain::Leaders;
 use crate::model::clock::between;
@@ -24,6 +22,7 @@ use crate::notice::delivery::{self, Backlog};
 use crate::ports::records::{Filter, Pause};
 use crate::ports::transaction::Transaction;
 use crate::quota::{self, LedgerState, Outlook};
+use crate::run::gates::NextStarts;
 use crate::run::{control, recovery};
 
 /// Long enough for a monthly line in a crontab.
@@ -119,7 +118,7 @@ pub struct JobState {
     pub failure: Option<Run>,
     /// See [`control::lost_from_queue`].
     pub lost_from_queue: Vec<Run>,
-    /// Of its next slot, allowing for quiet hours and a pause, or of a run that waits for a time.
+    /// Of its next slot that is not known to be skipped, or of a run that waits for a time.
     pub next_start: Option<Timestamp>,
     pub is_paused: bool,
 }
@@ -222,10 +221,11 @@ fn jobs(
     for run in control::lost_from_queue(txn)? {
         lost.entry(run.job.clone()).or_default().push(run);
     }
+    let mut next_starts = NextStarts::new(pauses);
     let mut states = Vec::with_capacity(sources.len());
     for (name, source) in sources {
         let (schedule, scheduled) = match scene.job(&name) {
-            Some(job) => (schedule_of(job), next_start_after_holds(txn, job, pauses)?),
+            Some(job) => (schedule_of(job), next_starts.of(txn, job)?),
             None if source == Keeper::OtherHost => {
                 txn.tx.cursor(&name)?.map_or_else(Default::default, |cursor| {
                     let written = cursor.timings().map(|timing| timing.schedule().to_string());

@@ -19,9 +19,8 @@ use crate::ports::records::{Filter, Pause};
 use crate::ports::transaction::Transaction;
 use crate::report::overview::schedule_of;
 use crate::report::watch::Gap;
-use crate::report::{
-    Cause, DaemonHistory, Explanation, Scene, When, next_start_after_holds, next_step, story, word,
-};
+use crate::report::{Cause, DaemonHistory, Explanation, Scene, When, next_step, story, word};
+use crate::run::gates::NextStarts;
 use crate::run::limits;
 
 /// A cause, the words for it, and what to do.
@@ -88,7 +87,7 @@ pub fn explain(
         context,
         next_step,
         related,
-        next_start: job.map_or(Ok(None), |job| next_start_after_holds(txn, job, &pauses))?,
+        next_start: job.map_or(Ok(None), |job| NextStarts::new(&pauses).of(txn, job))?,
     };
     let reason = (cause == Cause::Paused).then_some(Reason::Paused);
     Ok(with_standing(txn, explanation, scene, &pauses, reason)?)

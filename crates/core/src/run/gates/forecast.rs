@@ -46,34 +46,47 @@ struct Subject {
     pauses: Option<Vec<Pause>>,
 }
 
-enum Prediction {
+pub(super) enum Prediction {
     Starts(Timestamp),
     /// This slot is skipped, and so is any other that is due before the instant.
     SkippedUntil(Timestamp),
 }
 
+/// The run that the daemon would make for `slot`.
+pub(super) fn run_for(txn: &Transaction<'_>, job: &Job, slot: Slot) -> Run {
+    let (local_slot, host) = (job.zone().civil(slot.at), txn.me().host.clone());
+    Run::pending(job.name.clone(), Origin::Schedule, slot, local_slot, host)
+}
+
+/// What the gates whose answers are known will say to a slot. It reads the job's `pauses` if it has
+/// none.
+pub(super) fn predict(
+    txn: &mut Transaction<'_>,
+    job: &Job,
+    pauses: &mut Option<Vec<Pause>>,
+    slot: Slot,
+) -> CoreResult<Prediction> {
+    let (run, progress, due) =
+        (run_for(txn, job, slot), Progress::default(), slot.due.max(txn.now));
+    let mut query = Query::new(txn, job, &run, &progress);
+    (query.forecast_at, query.pauses) = (Some(due), pauses.take());
+    let answer = query.ask(GATES.iter().filter(|gate| gate.is_predictable))?;
+    *pauses = query.pauses;
+    Ok(match answer {
+        Answer::End(_, Cause::Paused { until, .. }) => {
+            Prediction::SkippedUntil(until.map_or(Timestamp::MAX, |(until, _)| until))
+        }
+        Answer::End(..) => Prediction::SkippedUntil(
+            job.once_per.map_or(due, |unit| job.calendar.period(unit, slot.at).end),
+        ),
+        Answer::Wait(_, until) => Prediction::Starts(until.unwrap_or(due)),
+        _ => Prediction::Starts(due),
+    })
+}
+
 impl Forecast<'_, '_> {
-    /// What the gates whose answers are known will say to a slot.
     fn predict(&mut self, subject: &mut Subject, slot: Slot) -> CoreResult<Prediction> {
-        let (job, due) = (&subject.job, slot.due.max(self.txn.now));
-        let host = self.txn.me().host.clone();
-        let run =
-            Run::pending(job.name.clone(), Origin::Schedule, slot, job.zone().civil(slot.at), host);
-        let progress = Progress::default();
-        let mut query = Query::new(self.txn, job, &run, &progress);
-        (query.forecast_at, query.pauses) = (Some(due), subject.pauses.take());
-        let answer = query.ask(GATES.iter().filter(|gate| gate.is_predictable))?;
-        subject.pauses = query.pauses;
-        Ok(match answer {
-            Answer::End(_, Cause::Paused { until, .. }) => {
-                Prediction::SkippedUntil(until.map_or(Timestamp::MAX, |(until, _)| until))
-            }
-            Answer::End(..) => Prediction::SkippedUntil(
-                job.once_per.map_or(due, |unit| job.calendar.period(unit, slot.at).end),
-            ),
-            Answer::Wait(_, until) => Prediction::Starts(until.unwrap_or(due)),
-            _ => Prediction::Starts(due),
-        })
+        predict(self.txn, &subject.job, &mut subject.pauses, slot)
     }
 
     /// Counts no further than `most`.
@@ -217,9 +230,7 @@ impl Forecast<'_, '_> {
 
 /// The slot that is due but has no row yet, because the daemon is a moment behind or just awake.
 fn owed(cursor: &Cursor, job: &Claimant, now: Timestamp) -> Option<Slot> {
-    cursor.next_due().filter(|due| *due <= now)?;
-    let latest = cursor.timings().filter_map(|timing| timing.last_due_by(now));
-    let slot = latest.max_by_key(|slot| slot.due)?;
+    let slot = cursor.latest_unclaimed(now)?;
     limits::too_late(job.catch_up, between(slot.due, now)).is_none().then_some(slot)
 }
 
