@@ -8,7 +8,7 @@ use crate::model::cause::Cause;
 use crate::model::end::Report;
 use crate::model::error::{CoreError, CoreResult};
 use crate::model::job::Job;
-use crate::model::name::JobName;
+use crate::model::name::{HostName, JobName};
 use crate::model::queue::RequestId;
 use crate::model::run::Outcome;
 use crate::ports::transaction::Machine;
@@ -23,6 +23,8 @@ pub(super) enum Found<'a> {
     /// From its request.
     Own(Box<Job>),
     Removed,
+    /// It is in the file, and its `hosts` leave out this one.
+    NotFor(HostName),
     /// With why its request cannot be read.
     Unreadable(String),
 }
@@ -32,7 +34,7 @@ impl Found<'_> {
         match self {
             Self::Written(job) => Some(job),
             Self::Own(job) => Some(job),
-            Self::Removed | Self::Unreadable(_) => None,
+            Self::Removed | Self::NotFor(_) | Self::Unreadable(_) => None,
         }
     }
 
@@ -40,6 +42,9 @@ impl Found<'_> {
     pub(super) fn report(&self) -> Report {
         match self {
             Self::Unreadable(why) => Report::unstarted(Outcome::Failed, Cause::Config(why.clone())),
+            Self::NotFor(host) => {
+                Report::unstarted(Outcome::Skipped, Cause::OtherHost(host.clone()))
+            }
             _ => Report::unstarted(Outcome::Skipped, Cause::Removed),
         }
     }
@@ -61,6 +66,10 @@ impl Dispatcher {
             Some(Err(CoreError::Input(error))) => return Ok(Found::Unreadable(error.to_string())),
             Some(Err(error)) => return Err(error),
         };
-        Ok(job.unwrap_or(Found::Removed))
+        let host = &machine.identity().host;
+        Ok(job.unwrap_or_else(|| match file.job(name) {
+            Some(job) if !job.runs_on(host) => Found::NotFor(host.clone()),
+            _ => Found::Removed,
+        }))
     }
 }

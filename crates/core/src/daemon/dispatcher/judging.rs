@@ -160,7 +160,7 @@ impl Dispatcher {
                 run.release();
                 return Ok(Ruling::Gone);
             }
-            if run.origin == Origin::Queue && matches!(found, Found::Removed) {
+            if run.origin == Origin::Queue && matches!(found, Found::Removed | Found::NotFor(_)) {
                 if run.daemon.is_none() {
                     txn.machine.register()?;
                     run.hold(&me.process, &me.host, now);
