@@ -6,13 +6,11 @@ mod wait;
 
 use offpeak_core::model::agent::Prompt;
 use offpeak_core::model::cause::{Reason, RunId};
-use offpeak_core::model::error::CoreResult;
-use offpeak_core::model::input::InputError;
 use offpeak_core::model::job::{Command, Job};
 use offpeak_core::model::name::JobName;
 use offpeak_core::model::run::{Origin, Outcome, Run};
 use offpeak_core::model::zone::Zone;
-use offpeak_core::ports::transaction::{Machine, Transaction};
+use offpeak_core::ports::transaction::Machine;
 use offpeak_core::report::{self, Waiter, word};
 use offpeak_core::run::{queue, recovery};
 
@@ -104,23 +102,10 @@ impl Selection {
             jobs::require_known(machine, globals, job)?;
         }
         Ok(machine.look(|txn| match self {
-            Self::Numbered(ids) => ids.iter().map(|id| find(txn, *id)).collect(),
+            Self::Numbered(ids) => ids.iter().map(|id| queue::find(txn, *id)).collect(),
             Self::All(job) => Ok(txn.tx.open_queued_runs(job.as_ref())?),
         })?)
     }
-}
-
-/// `retry --queue` says that its run is queued, but only a queued run's attempt is in the queue.
-fn find(txn: &mut Transaction<'_>, id: RunId) -> CoreResult<Run> {
-    let Some(run) = txn.tx.run(id)?.filter(|run| run.origin == Origin::Retry) else {
-        return queue::find(txn, id);
-    };
-    let name = word(run.job.as_str());
-    let hint = format!(
-        "`offpeak why {name} --run {id}` shows it; `offpeak stop {name}` ends all of the job's runs"
-    );
-    let message = format!("run {id} of {} is a retry, which is not in the queue", run.job);
-    Err(InputError::new(message).with_hint(hint).into())
 }
 
 pub struct Cancelled {

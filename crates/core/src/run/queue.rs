@@ -121,10 +121,10 @@ pub fn outlook(txn: &mut Transaction<'_>, job: &Job, run: &Run) -> CoreResult<Ne
     admission::decide(&mut Query::new(txn, job, run, &run.progress))
 }
 
-/// The queued run with this number. Any other number is an error.
+/// The queued run with this number, or the attempt that `retry --queue` made. Any other number is an error.
 pub fn find(txn: &mut Transaction<'_>, id: RunId) -> CoreResult<Run> {
     let message = match txn.tx.run(id)? {
-        Some(run) if run.origin == Origin::Queue => return Ok(run),
+        Some(run) if matches!(run.origin, Origin::Queue | Origin::Retry) => return Ok(run),
         Some(run) => format!("run {id} of {} was not queued", run.job),
         None => format!("there is no run {id}"),
     };
@@ -139,7 +139,8 @@ impl Attempts {
     pub fn of(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<Self> {
         // Its job may have been renamed since it was read.
         let run = txn.tx.run(run.id)?.unwrap_or_else(|| run.clone());
-        let runs = txn.tx.runs(&Filter::slot(&run.job, run.slot))?;
+        let mut runs = txn.tx.runs(&Filter::slot(&run.job, run.slot))?;
+        runs.retain(|other| other.is_same_work(&run));
         Ok(Self(if runs.is_empty() { vec![run] } else { runs }))
     }
 
@@ -149,6 +150,7 @@ impl Attempts {
 
     pub fn have_succeeded(&self) -> bool {
         !self.latest().is_open()
+            && self.latest().cause != Some(Cause::Cancelled)
             && self.0.iter().any(|run| run.outcome == Outcome::Succeeded)
             && end::exit_status(&self.0, 1, false) == 0
     }
