@@ -38,6 +38,8 @@ pub struct PlanInput {
     pub elsewhere: Vec<JobName>,
     /// The jobs whose `@reboot` is not played.
     pub at_boot: Vec<JobName>,
+    /// The jobs whose catch-up is not played.
+    pub not_caught_up: Vec<JobName>,
 }
 
 impl PlanInput {
@@ -98,6 +100,7 @@ impl PlanInput {
             at_boot: names(&|job| {
                 is_played(job) && job.timings.iter().any(|timing| timing.schedule().is_reboot())
             }),
+            not_caught_up: Vec::new(),
         }
     }
 
@@ -106,11 +109,17 @@ impl PlanInput {
         before(self.span.start, TICK)
     }
 
-    /// The slots of the runs that are open in the store. A follower has the slot of its leader, so
+    /// The slots of the runs that are open in the store, or to be caught up. A follower has the slot of its leader, so
     /// these are also those of the rest of their chains.
     pub(super) fn open_slots(&self) -> BTreeSet<Timestamp> {
         let queued = self.queue.runs.iter().map(|queued| &queued.run);
-        self.standing.open.iter().chain(queued).map(|run| run.slot).collect()
+        self.standing
+            .open
+            .iter()
+            .chain(queued)
+            .map(|run| run.slot)
+            .chain(self.standing.unclaimed_slots())
+            .collect()
     }
 
     /// The jobs that never run, because one that comes before them in an `after` chain is left out.

@@ -152,7 +152,8 @@ impl Plan {
     }
 
     /// Refuses at once what would take too long to work out.
-    fn new(input: PlanInput, outages: Outages) -> Result<Self> {
+    fn new(mut input: PlanInput, outages: Outages) -> Result<Self> {
+        slots::limit_catch_ups(&mut input);
         let (runs, later) = input.runs_and_later(&outages)?;
         Ok(Self { input, outages, runs, later })
     }

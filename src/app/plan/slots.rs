@@ -25,6 +25,8 @@ const MOST_RUNS: u64 = 2_000_000;
 const MOST_PLAYED: u64 = 50_000;
 /// The work of playing a queue grows with the square of its length.
 const MOST_IN_A_POOL: usize = 2_000;
+/// A job that is behind is played through all of the plan's days, together with every other one.
+const MOST_WITH_CATCH_UP: u64 = 3_000;
 
 /// Jobs that can delay each other, in name order, with their slots.
 pub type JobGroup<'a> = Vec<(&'a Job, Vec<Slot>)>;
@@ -68,6 +70,18 @@ pub fn sort<'a>(input: &'a PlanInput, outages: &Outages) -> Result<Sorted<'a>> {
     }
 }
 
+/// Leaves out the catch-ups if playing them would make a quick plan slow.
+pub(super) fn limit_catch_ups(input: &mut PlanInput) {
+    if input.standing.behind.is_empty() {
+        return;
+    }
+    let counts = counts(input);
+    let each = input.standing.behind.keys().filter_map(|name| counts.get(name));
+    if each.map(|count| count + 1).sum::<u64>() > MOST_WITH_CATCH_UP {
+        input.not_caught_up = std::mem::take(&mut input.standing.behind).into_keys().collect();
+    }
+}
+
 /// The run of a job that never waits.
 fn unplayed(input: &PlanInput, job: &Job, slot: Slot) -> PlannedRun {
     let mut pauses = input.standing.pauses.iter();
@@ -89,8 +103,8 @@ pub(super) fn never_waits(input: &PlanInput, group: &JobGroup<'_>, outages: &Out
     }) && fit_their_pool(input, group)
 }
 
-/// The jobs that are linked by a pool, a quota or `after`. Those with quiet hours are all linked,
-/// because they start one at a time when the hours end.
+/// The jobs that are linked by a pool, a quota or `after`. Those with quiet hours or a catch-up are
+/// all linked, because late runs start one at a time.
 pub(super) fn groups(input: &PlanInput) -> Vec<Vec<&Job>> {
     let mut heads: Vec<usize> = (0..input.jobs.len()).collect();
     let head_of = |heads: &mut [usize], mut index: usize| {
@@ -106,8 +120,9 @@ pub(super) fn groups(input: &PlanInput) -> Vec<Vec<&Job>> {
             admission::locks(job).into_iter().chain(job.after.iter().cloned().map(Lock::Job));
         let locks =
             locks.chain(input.queue.of(&job.name).flat_map(|run| admission::locks(&run.job)));
-        let quiet = (!job.quiet_hours.windows().is_empty()).then_some(None);
-        for shared in locks.map(Some).chain(quiet) {
+        let may_be_late =
+            !job.quiet_hours.windows().is_empty() || input.standing.behind.contains_key(&job.name);
+        for shared in locks.map(Some).chain(may_be_late.then_some(None)) {
             let head = head_of(&mut heads, *first_user.entry(shared).or_insert(index));
             let own = head_of(&mut heads, index);
             heads[own] = head;

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use offpeak_core::model::agent::{AgentName, Client};
 use offpeak_core::model::agent_state::AgentState;
 use offpeak_core::model::chain::JoinMark;
-use offpeak_core::model::clock::{before, between};
+use offpeak_core::model::clock::{before, between, just_before};
+use offpeak_core::model::cursor::Cursor;
 use offpeak_core::model::duration::{DAY, HOUR};
 use offpeak_core::model::error::StoreResult;
 use offpeak_core::model::job::Job;
@@ -32,7 +33,7 @@ pub struct Standing {
     pub holds: Vec<Hold>,
     pub pauses: Vec<Pause>,
     pub(super) agents: BTreeMap<AgentName, AgentState>,
-    /// These five are empty unless `at` is the present.
+    /// The rest are empty unless `at` is the present.
     pub uses: BTreeMap<QuotaRef, Vec<Use>>,
     pub(super) turns: BTreeMap<JobName, Turn>,
     pub(super) done: BTreeMap<JobName, Vec<DoneMark>>,
@@ -40,6 +41,8 @@ pub struct Standing {
     /// The runs that are running, and the followers, slots and attempts that wait. Queued runs are
     /// read apart.
     pub open: Vec<Run>,
+    /// The cursors of the jobs with slots that have passed with no daemon.
+    pub behind: BTreeMap<JobName, Cursor>,
 }
 
 /// How far back a quota's rules can count.
@@ -101,6 +104,10 @@ impl Standing {
         }
         self.turns = txn.tx.turns(None)?;
         for job in jobs {
+            let cursor = txn.tx.cursor(&job.name)?;
+            if let Some(cursor) = cursor.filter(|it| it.latest_unclaimed(txn.now).is_some()) {
+                self.behind.insert(job.name.clone(), cursor);
+            }
             if job.once_per.is_some() {
                 let successes = txn.tx.runs(&Filter {
                     outcomes: vec![Outcome::Succeeded],
@@ -132,5 +139,12 @@ impl Standing {
     pub(super) fn may_delay(&self, job: &Job) -> bool {
         job.agent.is_some() && !(self.holds.is_empty() && self.agents.is_empty())
             || self.open.iter().any(|run| run.job == job.name)
+            || self.behind.contains_key(&job.name)
+    }
+
+    /// The slots that a daemon would catch up, or find too late.
+    pub(super) fn unclaimed_slots(&self) -> impl Iterator<Item = Timestamp> {
+        let latest = |cursor: &Cursor| cursor.latest_unclaimed(just_before(self.at?));
+        self.behind.values().filter_map(latest).map(|slot| slot.at)
     }
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
+use offpeak_core::daemon::agenda::Agenda;
+use offpeak_core::model::cause::Absence;
 use offpeak_core::model::clock::{after, between};
 use offpeak_core::model::end::{Finish, Report};
 use offpeak_core::model::error::{CoreResult, StoreResult};
@@ -77,8 +79,20 @@ pub(super) fn apply<'a>(
             txn.save(&mut copy)?;
             Ok(Carried { job, real, copy })
         });
-        carried.collect()
+        let carried = carried.collect::<CoreResult<_>>()?;
+        jobs.iter().try_for_each(|job| catch_up(txn, &input.standing, job))?;
+        Ok(carried)
     })
+}
+
+/// Does what a daemon that started now would do with the slots that have passed.
+fn catch_up(txn: &mut Transaction<'_>, standing: &Standing, job: &Job) -> CoreResult<()> {
+    let Some(cursor) = standing.behind.get(&job.name) else { return Ok(()) };
+    txn.tx.set_cursor(&job.name, Some(cursor))?;
+    let (absence, news) = (Absence::NotRunning, &mut Vec::new());
+    let mut agenda = Agenda { txn, job: &job.name, absence, news };
+    agenda.adopt(job, false)?;
+    agenda.claim().map(drop)
 }
 
 /// A running run has no process in the playback. It is given to the daemon, so that it is not

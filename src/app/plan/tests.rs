@@ -62,6 +62,7 @@ fn a_job_that_is_not_played_runs_as_if_it_were() {
         with_cards: Vec::new(),
         elsewhere: Vec::new(),
         at_boot: Vec::new(),
+        not_caught_up: Vec::new(),
     };
     // An outage on a day that the plan never reaches has every job played.
     let idle = Outages::new(Vec::new(), vec!["Thu 12:00-12:01".parse().unwrap()]).unwrap();
@@ -105,6 +106,7 @@ fn a_queue_too_long_to_play_is_refused() {
             with_cards: Vec::new(),
             elsewhere: Vec::new(),
             at_boot: Vec::new(),
+            not_caught_up: Vec::new(),
         }
     };
     let (input, outages) = (crowd(20), Outages::default());

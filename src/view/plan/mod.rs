@@ -227,6 +227,8 @@ impl PlanReport {
             (!standing.holds.is_empty()).then(|| counted(standing.holds.len(), "hold")),
             (!standing.pauses.is_empty()).then(|| counted(standing.pauses.len(), "pause")),
             (!standing.open.is_empty()).then(|| counted(standing.open.len(), "open run")),
+            (!standing.behind.is_empty())
+                .then(|| format!("the catch-up of {}", counted(standing.behind.len(), "job"))),
         ];
         let taken_over = Vec::from_iter(taken_over.into_iter().flatten()).join(", ");
         lines.extend((!taken_over.is_empty()).then(|| format!("Included: {taken_over}.")));
@@ -242,6 +244,7 @@ impl PlanReport {
             (&input.with_cards, "Assumed: a card is waiting at each slot of", "."),
             (&input.elsewhere, "Left out:", ", which other hosts run."),
             (&input.leaderless(), "Left out:", ", with `after` a job that is left out."),
+            (&input.not_caught_up, "Left out: the catch-up of", "; fewer --days may show it."),
             (&input.at_boot, "Left out: the @reboot of", "."),
         ] {
             lines.extend(

@@ -1,6 +1,6 @@
 //! `plan`, `--dry-run`, `why`, `status`, `digest` and the daemon, on work that is owed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
@@ -251,12 +251,112 @@ fn the_follower_of_one_queued_run_does_not_make_up_for_that_of_another() {
 }
 
 #[test]
-fn the_queue_says_where_to_find_a_retry_that_was_left_to_the_daemon() {
-    let sandbox = Sandbox::with_jobs("jobs.j.command = 'false'");
+fn a_retry_that_was_left_to_the_daemon_can_be_cancelled_and_waited_for() {
+    let sandbox = Sandbox::with_jobs("jobs.j.command = 'test -e go'");
     sandbox.run("run j").expect(1);
     let id = sandbox.json("retry j --queue")["id"].clone();
-    for verb in ["wait", "cancel"] {
-        let refusal = sandbox.run(&format!("queue {verb} {id}")).expect(2);
-        assert!(refusal.stderr.contains(&format!("offpeak why j --run {id}")), "{verb}");
+    assert_eq!(sandbox.json(&format!("queue cancel {id}"))[0]["reason"], "cancelled");
+    sandbox.run(&format!("queue wait {id}")).expect(1);
+    assert_eq!(sandbox.json("digest")["problems"][0]["job"], "j");
+
+    sandbox.write("go", "");
+    let id = sandbox.json("retry j --queue")["id"].clone();
+    let daemon = Daemon::start(&sandbox);
+    sandbox.run(&format!("queue wait {id}")).expect(0);
+    daemon.stop();
+    assert_eq!(sandbox.json("digest")["problems"], json!([]));
+}
+
+#[test]
+fn the_next_start_allows_for_what_is_used_and_done_as_the_plan_does() {
+    let noon = Noon::new(
+        r#"defaults = { command = "true", schedule = ["15:00", "23:00"] }
+        [quotas]
+        day.per_day = 1
+        other.per_day = 1
+        gap = { per_day = 9, min_gap = "5h" }
+        long = { per_day = 9, min_gap = "5h" }
+        [jobs]
+        full = { quota = "day" }
+        frequent = { quota = "other", schedule = "*/10 * * * *" }
+        done = { once_per = "day" }
+        waits = { quota = "gap" }
+        hasty = { quota = "long", queue_limit = "1h" }"#,
+    );
+    let ran = |job: &str| noon.json(&format!("run {job}"));
+    let minute = |instant: &Value| instant.as_str().unwrap()[..16].to_owned();
+    let at = |days, time: &str| format!("{}T{time}", noon.date(days));
+    let began = minute(&ran("waits")["started_at"]);
+    let gap_ends = format!("{}{}", began[11..13].parse::<u8>().unwrap() + 5, &began[13..]);
+    ["full", "frequent", "done", "hasty"].iter().for_each(|job| drop(ran(job)));
+    let (status, plan) = (noon.json("status"), noon.json("plan --days 2"));
+    for (job, expected) in [
+        ("full", at(1, "15:00")),
+        ("frequent", at(1, "00:00")),
+        ("done", at(1, "15:00")),
+        ("waits", at(0, &gap_ends)),
+        ("hasty", at(0, "23:00")),
+    ] {
+        let state = rows(&status["jobs"]).iter().find(|it| it["job"] == job).unwrap();
+        let is_next =
+            |run: &&Value| run["job"] == job && run["start"].as_str() > Some(&at(0, "14"));
+        let planned = rows(&plan["runs"]).iter().find(is_next).unwrap();
+        let why = noon.json(&format!("why {job}"));
+        for start in [&state["next_start"], &why["next_start"], &planned["start"]] {
+            assert_eq!(minute(start), expected, "{job}");
+        }
     }
+}
+
+#[test]
+fn a_plan_catches_up_what_a_daemon_that_starts_now_does() {
+    let noon = Noon::new(
+        r#"catch_up_gap = "0s"
+        defaults.command = "true"
+        [jobs]
+        late = { schedule = ["11:10", "11:30"] }
+        next = { after = "late" }
+        strict = { schedule = "11:30", catch_up = false }
+        ran = { schedule = "10:00" }"#,
+    );
+    noon.play_past(1, crate::owed::succeeds);
+    let today = format!("{}T11", noon.date(0));
+    let results = |runs: &[Value]| {
+        let is_owed = |run: &&Value| run["slot"].as_str().unwrap().starts_with(&today);
+        let result = |run: &Value| format!("{} {} {}", run["job"], run["slot"], run["outcome"]);
+        BTreeSet::from_iter(runs.iter().filter(is_owed).map(result))
+    };
+    let mut plan = rows(&noon.json("plan")["runs"]).to_vec();
+    noon.run("plan").prints("Included: the catch-up of 2 jobs");
+    let caught_up = plan.iter().find(|run| run["job"] == "late" && run["start"].is_string());
+    assert_eq!(caught_up.unwrap()["waits_for"][0], "catch_up");
+
+    // A follower in the past hours is shown as planned.
+    plan.retain(|run| run["job"] != "next" || run["start"].as_str() > Some(&format!("{today}:59")));
+    assert_eq!(results(&plan).len(), 4);
+    let daemon = Daemon::start(&noon);
+    eventually("the daemon has done as planned", || results(&history(&noon)) == results(&plan));
+    daemon.stop();
+}
+
+#[test]
+fn a_long_plan_says_that_it_leaves_out_the_catch_up() {
+    let noon = Noon::new("jobs.hourly = { command = 'true', schedule = '30 * * * *' }");
+    noon.play_past(0, crate::owed::succeeds);
+    noon.run("plan").prints("Included: the catch-up of 1 job");
+    noon.run("plan --days 200").prints("Left out: the catch-up of hourly");
+}
+
+#[test]
+fn a_follower_that_is_for_other_hosts_is_skipped_for_that_reason() {
+    let sandbox = Sandbox::with_jobs(
+        "defaults.command = 'true'\njobs = { lead = {}, next = { after = 'lead', hosts = 'far' } }",
+    );
+    let daemon = Daemon::start(&sandbox);
+    sandbox.run("run lead").expect(0);
+    let is_skipped = |run: &Value| run["job"] == "next" && run["outcome"] == "skipped";
+    eventually("the follower is skipped", || history(&sandbox).iter().any(is_skipped));
+    daemon.stop();
+    assert_eq!(sandbox.json("why next")["reason"], "host");
+    sandbox.run("run next --dry-run").prints("is not one of its hosts");
 }
