@@ -12,9 +12,8 @@ use offpeak_core::model::zone::Zone;
 use offpeak_core::ports::ledger::Use;
 use offpeak_core::ports::records::Filter;
 use offpeak_core::quota::{self, Outlook, Story};
-use offpeak_core::report::{self, Concern, Explanation, When};
+use offpeak_core::report::{self, Concern, Explanation, SlotState, When};
 
-use super::day::is_trouble;
 use super::jobs;
 use super::reporter::Reporter;
 use crate::base::failure::Result;
@@ -35,7 +34,8 @@ pub fn job(
     only_trouble: bool,
     latest: u32,
 ) -> Result<Option<JobDetail>> {
-    let outcomes = Outcome::ALL.iter().copied().filter(|it| only_trouble && is_trouble(*it));
+    let is_trouble = |outcome: &Outcome| SlotState::of(*outcome, None).is_trouble();
+    let outcomes = Outcome::ALL.iter().copied().filter(|it| only_trouble && is_trouble(it));
     let filter = Filter {
         outcomes: outcomes.collect(),
         except_reason: only_trouble.then_some(Reason::Stopped),

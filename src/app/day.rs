@@ -16,7 +16,7 @@ use offpeak_core::model::run::{Outcome, Run};
 use offpeak_core::model::zone::Zone;
 use offpeak_core::ports::records::{Event, EventKind, Filter, Pause};
 use offpeak_core::ports::transaction::Transaction;
-use offpeak_core::report::{self, FAILURES, JobState};
+use offpeak_core::report::{self, JobState, SlotState};
 
 /// The most runs read for the whole span: enough for a thousand hourly jobs.
 pub(super) const MOST_RUNS: u32 = 25_000;
@@ -27,6 +27,8 @@ const MOST_IN_LANES: u32 = 8_000;
 const EARLIER_RUNS: u32 = 2_000;
 /// Planned starts closer than this are drawn as one.
 const FINEST: Duration = Duration::from_secs(240);
+/// Short runs in one state that follow each other within this are drawn as one bar.
+pub const CROWDED: Duration = Duration::from_secs(9 * 60);
 const TICK: Duration = Duration::from_micros(1);
 
 /// From when a run was due to when it ended.
@@ -42,11 +44,6 @@ pub fn extent(run: &Run, now: Timestamp) -> Period {
 
 fn touches(part: Period, span: Period) -> bool {
     part.start < span.end && part.end >= span.start
-}
-
-/// Whether the run failed or was missed.
-pub fn is_trouble(outcome: Outcome) -> bool {
-    FAILURES.contains(&outcome) || outcome == Outcome::Missed
 }
 
 /// The runs that touch a span, in order of slot.
@@ -150,7 +147,7 @@ impl<'a> Day<'a> {
         let mut keys = BTreeMap::new();
         for run in &self.runs.all {
             let (is_well, first) = keys.entry(&run.job).or_insert((true, Timestamp::MAX));
-            *is_well &= !is_trouble(run.outcome);
+            *is_well &= !SlotState::of_run(run).is_trouble();
             *first = run.due.min(*first);
         }
         // Where runs were left out, any job may have run.

@@ -4,6 +4,7 @@
 use std::collections::{HashSet, VecDeque};
 
 use jiff::Timestamp;
+use offpeak_core::model::agent_run::FailureKind;
 use offpeak_core::model::cause::RunId;
 use offpeak_core::model::chain::Follower;
 use offpeak_core::model::error::CoreResult;
@@ -39,6 +40,17 @@ pub fn last_pause(txn: &mut Transaction<'_>, job: &JobName) -> CoreResult<Option
 pub fn pause(txn: &mut Transaction<'_>, job: Option<&JobName>) -> CoreResult<Option<Pause>> {
     let mut pauses = txn.tx.pauses()?.into_iter();
     Ok(pauses.find(|pause| pause.job.as_ref() == job && pause.is_in_force(txn.now)))
+}
+
+/// The pause that keeps the job from starting. That of every job has to be lifted first.
+pub fn pause_over(txn: &mut Transaction<'_>, job: &JobName) -> CoreResult<Option<Pause>> {
+    Ok(pause(txn, None)?.or(pause(txn, Some(job))?))
+}
+
+/// Whether the run met a bad login, and its agent has not been served since.
+pub fn holds_agent(txn: &mut Transaction<'_>, id: RunId) -> CoreResult<bool> {
+    let mut refusals = txn.tx.agent_states()?.into_iter().filter_map(|(_, state)| state.refusal);
+    Ok(refusals.any(|refusal| refusal.run == id && refusal.failure.kind == FailureKind::Auth))
 }
 
 /// Whether the job has a run that is running, or is due and waits.

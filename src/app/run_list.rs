@@ -14,6 +14,7 @@ use offpeak_core::ports::endings::Ending;
 use offpeak_core::ports::records::Filter;
 use offpeak_core::ports::transaction::Transaction;
 use offpeak_core::report::{self, LastAttempts, Scene, SlotState, Topic};
+use offpeak_core::run::control;
 
 use super::cost;
 use super::day::{MOST_RUNS, Runs};
@@ -29,8 +30,8 @@ pub enum Shown {
     Open,
     /// The slots whose work was lost in this way.
     Lost(Topic),
-    /// Every attempt with this outcome.
-    Attempts(Outcome),
+    /// Every attempt that ended in this state, as a mark of the timeline has them.
+    Attempts(SlotState),
     /// Every attempt that reported a cost.
     Cost,
 }
@@ -42,7 +43,7 @@ impl Shown {
             Self::State(state) => is_last && SlotState::of(run.outcome, run.reason) == state,
             Self::Open => matches!(run.outcome, Outcome::Running | Outcome::Pending),
             Self::Lost(kind) => is_last && report::loss(run) == Some(kind),
-            Self::Attempts(outcome) => run.outcome == outcome,
+            Self::Attempts(state) => SlotState::of(run.outcome, run.reason) == state,
             Self::Cost => run.cost.is_some(),
         }
     }
@@ -53,7 +54,19 @@ pub struct Wanted {
     pub shown: Shown,
     pub job: Option<JobName>,
     /// The digest lists a job's queued runs apart from its slots.
-    pub except_queued: bool,
+    pub is_queued: Option<bool>,
+    /// The first and the last.
+    pub slots: Option<(Timestamp, Timestamp)>,
+}
+
+impl Wanted {
+    /// The runs that the digest has on one line with `run`: its job's slots, or its own attempts if
+    /// it was queued.
+    pub fn with(run: &Run, shown: Shown) -> Self {
+        let is_queued = run.queued.is_some();
+        let slots = is_queued.then_some((run.slot, run.slot));
+        Self { shown, job: Some(run.job.clone()), is_queued: Some(is_queued), slots }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -64,8 +77,8 @@ pub enum Span {
     Day(Period),
     /// As the costs: what reported a cost, and ended in it.
     Paid(Period),
-    /// From one slot through another.
-    Slots(Timestamp, Timestamp),
+    /// As `status`: the queued runs of any time whose work was not done.
+    LostFromQueue,
 }
 
 #[derive(Default)]
@@ -88,9 +101,12 @@ impl RunList {
         let mut add = |run: Ending| {
             let is_wanted = wanted.job.as_ref().is_none_or(|job| *job == run.job)
                 && wanted.shown.admits(&run, attempts.is_last(&run))
-                && !(wanted.except_queued && run.is_queued);
-            if is_wanted && run.slots > 0 {
-                list.entries.push((run.id, run.slots));
+                && wanted.is_queued.is_none_or(|is_queued| is_queued == run.is_queued)
+                && wanted.slots.is_none_or(|(first, last)| (first..=last).contains(&run.slot));
+            // A day also draws the runs that reach into it from the day before.
+            let is_drawn = matches!(wanted.shown, Shown::Attempts(_));
+            if is_wanted && (run.slots > 0 || is_drawn) {
+                list.entries.push((run.id, run.slots.max(1)));
                 list.cost = list.cost.into_iter().chain(run.cost).reduce(|a, b| a + b);
             }
         };
@@ -106,18 +122,20 @@ impl RunList {
                 of_day(&runs, scene.jobs, span, txn.now).for_each(add);
             }
             Span::Paid(span) => cost::each(txn, span, &mut |_, run| add(run))?,
-            Span::Slots(first, last) => {
-                let (from, through, latest) = (Some(first), Some(last), Some(MOST_RUNS));
-                let runs = txn.tx.runs(&Filter { from, through, latest, ..of_job })?;
-                runs.iter().rev().for_each(|run| add(run.into()));
+            Span::LostFromQueue => {
+                control::lost_from_queue(txn)?.iter().rev().for_each(|run| add(run.into()));
             }
         }
         list.open = open.into_iter().map(|run| (run.id, run)).collect();
         Ok(list)
     }
 
-    pub fn slots(&self) -> u64 {
-        self.entries.iter().map(|(_, slots)| slots).sum()
+    /// The count that leads here, which is of slots unless it is of runs.
+    pub fn count(&self, shown: Shown) -> u64 {
+        match shown {
+            Shown::Attempts(_) => self.entries.len() as u64,
+            _ => self.entries.iter().map(|(_, slots)| slots).sum(),
+        }
     }
 
     /// The runs of some of its `entries`.

@@ -5,9 +5,8 @@ use std::io::{self, Write};
 
 use offpeak_core::model::amount::Usd;
 use offpeak_core::model::name::JobName;
-use offpeak_core::model::run::Outcome;
 use offpeak_core::report::outline::{Line, Mark};
-use offpeak_core::report::{Digest, LeftOut, Level, Problem, Topic};
+use offpeak_core::report::{Digest, LeftOut, Level, Problem, SlotState, Topic};
 use serde::Serialize;
 
 use crate::base::output::prose::{self, wrapped};
@@ -67,7 +66,7 @@ fn height(text: &str, columns: usize) -> usize {
 struct DigestJson<'a> {
     since: String,
     until: String,
-    counts: &'a BTreeMap<Outcome, u64>,
+    counts: &'a BTreeMap<SlotState, u64>,
     problems: Vec<ProblemJson<'a>>,
     done: Vec<RunView<'a>>,
     waiting: Vec<RunView<'a>>,
@@ -99,7 +98,7 @@ impl View for DigestScreen<'_> {
     fn json(&self) -> impl Serialize {
         let Digest { since, until, zone, .. } = self.digest;
         let problems = self.digest.problems.iter().map(|problem| {
-            let Problem { concern, needs_attention, run, count } = problem;
+            let Problem { concern, needs_attention, run, count, .. } = problem;
             ProblemJson {
                 level: concern.level,
                 kind: concern.kind,

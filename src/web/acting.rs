@@ -7,7 +7,6 @@ use offpeak_core::model::name::JobName;
 use offpeak_core::model::period::Unit;
 use offpeak_core::model::run::{Origin, Outcome, Run};
 use offpeak_core::quota::{Change, Story, Until};
-use offpeak_core::report::Fix;
 use offpeak_core::run::redo::Request;
 
 use super::action::{Action, CardRef, CardStep, Pressed, RunRef};
@@ -203,8 +202,7 @@ impl Actor {
             }
             Action::LiftHold(run) => {
                 let run = find(machine, run)?;
-                let concerns = Reporter::open(globals)?.overview()?.concerns;
-                let holds = concerns.iter().any(|it| it.fix == Some(Fix::LiftHold(run.id)));
+                let holds = machine.look(|txn| offers::holds_agent(txn, run.id))?;
                 let agent = run.agent.filter(|_| holds).ok_or_else(|| {
                     outdated(format!("run {} no longer holds its agent back", run.id))
                 })?;

@@ -10,9 +10,7 @@ use offpeak_core::model::agent_run::Window;
 use offpeak_core::model::amount::Usd;
 use offpeak_core::model::run::Outcome;
 use offpeak_core::quota::Outlook;
-use offpeak_core::report::{
-    AgentStatus, Digest, JobState, Keeper, Level, Overview, PoolState, SlotState,
-};
+use offpeak_core::report::{AgentStatus, Digest, JobState, Keeper, Level, Overview, PoolState};
 
 use super::reply::Reply;
 use crate::app::digest;
@@ -180,12 +178,8 @@ fn agents(out: &mut Gauges, agents: &[AgentStatus]) {
 }
 
 fn last_day(out: &mut Gauges, digest: &Digest) {
-    let slots = SlotState::ALL.iter().map(|state| {
-        (
-            vec![("state", state.as_str())],
-            Some(digest.states.get(state).copied().unwrap_or(0) as f64),
-        )
-    });
+    let slots = digest.counts.iter();
+    let slots = slots.map(|(state, count)| (vec![("state", state.as_str())], Some(*count as f64)));
     out.add("digest_slots", "Slots of the last 24 hours, by their last attempt.", slots);
     let cost = Some(digest.cost.map_or(0.0, Usd::dollars));
     out.add("digest_cost_usd", "What the runs of the last 24 hours cost.", [(vec![], cost)]);

@@ -19,7 +19,7 @@ use offpeak_core::model::text;
 use offpeak_core::model::zone::Zone;
 use unicode_normalization::UnicodeNormalization;
 
-pub use self::lists::{CardQuery, Part, RunQuery, Since, Times};
+pub use self::lists::{CardQuery, Part, PlanQuery, RunQuery, Since, Times};
 use super::guard::Token;
 use crate::app::run_list::{Shown, Wanted};
 
@@ -29,6 +29,7 @@ pub enum Route {
     Digest(Since, Option<(Part, u16)>),
     Timeline(When, Listing),
     Runs(RunQuery),
+    Planned(When, Listing, PlanQuery),
     Queue(Listing),
     Jobs(Listing),
     /// The name goes in the query, where `..` and `/` mean nothing.
@@ -132,7 +133,7 @@ impl Route {
     }
 
     pub fn runs(times: Times, shown: Shown, job: Option<&JobName>) -> Self {
-        let wanted = Wanted { shown, job: job.cloned(), except_queued: false };
+        let wanted = Wanted { shown, job: job.cloned(), ..Wanted::default() };
         Self::Runs(RunQuery { times, wanted, page: 0 })
     }
 
@@ -144,6 +145,7 @@ impl Route {
         let date = get("date").map(date).transpose()?;
         let page = get("page").map_or(Ok(0), page)?;
         let listing = Listing { search: get("q").unwrap_or("").into(), page };
+        let when = When { date, night: get("view") == Some("night") };
         Ok(match uri.path().split('/').skip(1).collect::<Vec<_>>()[..] {
             // Release 0.1.0 had the timeline here.
             [""] if ["date", "view", "q", "page"].into_iter().all(|key| get(key).is_none()) => {
@@ -152,9 +154,8 @@ impl Route {
             ["digest"] => {
                 Some(Self::Digest(Since::parse(&query), query.parsed("part")?.map(|it| (it, page))))
             }
-            ["" | "timeline"] => {
-                Some(Self::Timeline(When { date, night: get("view") == Some("night") }, listing))
-            }
+            ["" | "timeline"] => Some(Self::Timeline(when, listing)),
+            ["planned"] => Some(Self::Planned(when, listing, PlanQuery::parse(&query)?)),
             ["queue"] => Some(Self::Queue(listing)),
             ["jobs"] => Some(Self::Jobs(listing)),
             ["job"] => Some(Self::Job {
@@ -191,6 +192,7 @@ impl Route {
             Self::Digest(..) => "/digest".into(),
             Self::Timeline(..) => "/timeline".into(),
             Self::Runs(_) => "/runs".into(),
+            Self::Planned(..) => "/planned".into(),
             Self::Queue(_) => "/queue".into(),
             Self::Jobs(_) => "/jobs".into(),
             Self::Job { .. } => "/job".into(),
@@ -209,6 +211,10 @@ impl Route {
         let word = |key, word: &str, is_set: bool| (key, is_set.then(|| word.to_owned()));
         let search = |listing: &Listing| word("q", &listing.search, !listing.search.is_empty());
         let page = |page: u16| ("page", (page > 0).then(|| page.saturating_add(1).to_string()));
+        let day = |when: &When, listing: &Listing| {
+            let view = word("view", "night", when.night);
+            vec![date(&when.date), view, search(listing), page(listing.page)]
+        };
         let pairs = match self {
             Self::Digest(since, None) => since.fields(),
             Self::Digest(since, Some((part, number))) => {
@@ -220,12 +226,8 @@ impl Route {
                 vec![word("quota", &quota.to_string(), true), word("id", id.as_str(), true)]
             }
             Self::Cost(last, number) => vec![date(last), page(*number)],
-            Self::Timeline(when, listing) => vec![
-                date(&when.date),
-                word("view", "night", when.night),
-                search(listing),
-                page(listing.page),
-            ],
+            Self::Timeline(when, listing) => day(when, listing),
+            Self::Planned(when, listing, query) => [day(when, listing), query.fields()].concat(),
             Self::Queue(listing) | Self::Jobs(listing) => vec![search(listing), page(listing.page)],
             Self::Job { name, only_trouble, page: number } => vec![
                 word("name", name.as_str(), true),
@@ -304,10 +306,10 @@ impl Links {
 #[cfg(test)]
 mod tests {
     use offpeak_core::model::card::State;
-    use offpeak_core::model::run::Outcome;
     use offpeak_core::report::{SlotState, Topic};
 
     use super::*;
+    use crate::app::tomorrow::{Fate, Group};
 
     #[test]
     fn every_link_leads_back_to_its_page() {
@@ -317,8 +319,14 @@ mod tests {
         let (day, slot) =
             (jiff::civil::date(2026, 9, 2), "2026-09-02T03:04:05.000006Z".parse().unwrap());
         let runs = |times, shown| {
-            let wanted = Wanted { shown, job: Some("a&b".parse().unwrap()), except_queued: true };
+            let (job, slots) = (Some("a&b".parse().unwrap()), Some((slot, slot)));
+            let wanted = Wanted { shown, job, is_queued: Some(true), slots };
             Route::Runs(RunQuery { times, wanted, page: 2 })
+        };
+        let planned = |group| {
+            let (fate, job) = (Some(Fate::Late), Some("a&b".parse().unwrap()));
+            let query = PlanQuery { fate, job, group: Some(group) };
+            Route::Planned(When { date, night: true }, listing.clone(), query)
         };
         let (quota, states) = (Some("q/a".parse().unwrap()), vec![State::Draft, State::Queued]);
         for route in [
@@ -328,7 +336,9 @@ mod tests {
             runs(Times::Since(Since("7d".into())), Shown::Lost(Topic::Trimmed)),
             runs(Times::Day { date: day, night: true }, Shown::State(SlotState::Stopped)),
             runs(Times::Paid(day, day), Shown::Cost),
-            runs(Times::Slots(slot, slot), Shown::Attempts(Outcome::TimedOut)),
+            runs(Times::LostFromQueue, Shown::Attempts(SlotState::TimedOut)),
+            planned(Group::Mark(slot)),
+            planned(Group::Like(slot)),
             Route::Cards(CardQuery { quota, date, states, page: 1 }),
             Route::Card("q".parse().unwrap(), "記事&id=1".parse().unwrap()),
             Route::Cost(date, 1),
@@ -343,7 +353,7 @@ mod tests {
                 LogView { search: "a b".into(), page: 1, line: Some(9), is_raw: true },
             ),
             Route::Log(7),
-            Route::Quotas(date, listing),
+            Route::Quotas(date, listing.clone()),
         ] {
             assert_eq!(Route::parse(&links.to(&route).parse().unwrap()).unwrap(), Some(route));
         }

@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use offpeak_core::model::clock::Awake;
 use offpeak_core::model::duration::MINUTE;
 
+use crate::app::plan_cache::PlanCache;
 use crate::app::quota;
 use crate::app::reporter::Reporter;
 use crate::base::failure::Result;
@@ -16,6 +17,9 @@ use crate::os::clock;
 pub struct Source {
     globals: Globals,
     cached: Option<Cached>,
+    /// That of the latest reporter. The plans outlive a reporter, and need to hear of a change.
+    stamp: Stamp,
+    plans: PlanCache,
 }
 
 struct Cached {
@@ -25,7 +29,7 @@ struct Cached {
     expires: Awake,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 struct Stamp {
     has_daemon: bool,
     store: Option<u64>,
@@ -66,16 +70,25 @@ impl Cached {
 
 impl Source {
     pub fn open(globals: &Globals) -> Result<Self> {
-        Ok(Self { globals: globals.clone(), cached: Some(Cached::open(globals)?) })
+        let cached = Cached::open(globals)?;
+        let (stamp, plans) = (cached.stamp.clone(), PlanCache::new(globals));
+        Ok(Self { globals: globals.clone(), cached: Some(cached), stamp, plans })
     }
 
     /// Catches up first, as the commands do, so that no page needs a daemon to be right. After a
     /// failure the next request opens a new reporter.
-    pub(super) fn read<T>(&mut self, work: impl FnOnce(&Reporter) -> Result<T>) -> Result<T> {
+    pub(super) fn read<T>(
+        &mut self,
+        work: impl FnOnce(&Reporter, &PlanCache) -> Result<T>,
+    ) -> Result<T> {
         let fresh = self.cached.take().filter(Cached::is_fresh);
         let cached = fresh.map_or_else(|| Cached::open(&self.globals), Ok)?;
         quota::catch_up(&cached.reporter.machine)?;
-        let value = work(&cached.reporter)?;
+        if self.stamp != cached.stamp {
+            self.stamp = cached.stamp.clone();
+            self.plans.note_edit();
+        }
+        let value = work(&cached.reporter, &self.plans)?;
         self.cached = Some(cached);
         Ok(value)
     }

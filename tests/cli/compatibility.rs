@@ -46,11 +46,18 @@ impl Release {
     }
 
     /// With the release's jobs file, and no store.
-    fn place(&self) -> Place {
-        let place = Place::new(Kind::Sqlite);
+    fn place(&self, kind: Kind) -> Place {
+        let place = Place::new(kind);
         for name in ["offpeak.toml", "crontab"] {
             place.sandbox.write(name, self.read(name));
         }
+        place
+    }
+
+    /// With the store that `script` left, and an empty database to move it to.
+    fn shared_place(&self) -> Place {
+        let place = self.place(Kind::Postgres);
+        place.restore_file(&self.0);
         place
     }
 
@@ -80,18 +87,26 @@ fn covers(now: &Value, then: &Value) -> bool {
 }
 
 fn a_script_keeps_working(release: &Release) {
-    let place = release.place();
+    let place = release.place(Kind::Sqlite);
     release.is_kept("interface", &interface::play(&release.read("script"), &place));
     release.is_kept("metrics", &dashboard::metrics(&place.sandbox));
-    release.is_kept("routes", &dashboard::answers(&place.sandbox, &release.read("routes")));
+    release.is_kept("routes", &dashboard::answers(place.web(), &release.read("routes")));
     // The first release had no MCP server.
     if release.path("tools").exists() {
         release.is_kept("tools", &interface::tools(&place.sandbox));
     }
 }
 
+fn a_script_keeps_working_on_a_database(release: &Release) {
+    let place = release.shared_place();
+    let found = interface::of_script(&release.read("shared-script"), &place);
+    release.is_kept("shared-interface", &found);
+    let routes = dashboard::answers(place.web(), &release.read("shared-routes"));
+    release.is_kept("shared-routes", &routes);
+}
+
 fn a_store_opens_whole(release: &Release) {
-    let place = release.place();
+    let place = release.place(Kind::Sqlite);
     place.restore(&release.0);
     for (name, line) in STORED {
         let (now, then) = (place.run(line).expect(0), release.read(name));
@@ -113,6 +128,16 @@ fn every_release_still_works() {
         a_script_keeps_working(&release);
         a_store_opens_whole(&release);
     }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn every_release_still_works_on_a_database() {
+    // The first release has no such record.
+    let mut releases = Release::all();
+    releases.retain(|release| release.path("shared-script").exists());
+    assert!(!releases.is_empty());
+    releases.iter().for_each(a_script_keeps_working_on_a_database);
 }
 
 #[test]

@@ -35,20 +35,25 @@ struct Host {
     manager: &'static str,
 }
 
+/// Fills the sandbox's `bin`, which is then the whole PATH of a command that may call a manager.
+pub fn add_stand_ins(sandbox: &Sandbox) {
+    sandbox.write("stand-in.txt", STAND_IN);
+    // Written by another process: a file that this one has had open may be "busy" to exec.
+    Ran::of(sandbox.program("cp").args(["stand-in.txt", "stand-in"])).expect(0);
+    fs::set_permissions(sandbox.path("stand-in"), Permissions::from_mode(0o755)).unwrap();
+    fs::create_dir(sandbox.path("bin")).unwrap();
+    for name in ["systemctl", "launchctl", "loginctl"] {
+        symlink(sandbox.path("stand-in"), sandbox.path("bin").join(name)).unwrap();
+    }
+    for (name, value) in [("up", "no\n"), ("linger", "yes\n"), ("failing", "never\n")] {
+        sandbox.write(name, value);
+    }
+}
+
 impl Host {
     fn new(manager: &'static str) -> Self {
         let sandbox = Sandbox::with_jobs(JOBS);
-        sandbox.write("stand-in.txt", STAND_IN);
-        // Written by another process: a file that this one has had open may be "busy" to exec.
-        Ran::of(sandbox.program("cp").args(["stand-in.txt", "stand-in"])).expect(0);
-        fs::set_permissions(sandbox.path("stand-in"), Permissions::from_mode(0o755)).unwrap();
-        fs::create_dir(sandbox.path("bin")).unwrap();
-        for name in ["systemctl", "launchctl", "loginctl"] {
-            symlink(sandbox.path("stand-in"), sandbox.path("bin").join(name)).unwrap();
-        }
-        for (name, value) in [("up", "no\n"), ("linger", "yes\n"), ("failing", "never\n")] {
-            sandbox.write(name, value);
-        }
+        add_stand_ins(&sandbox);
         Self { sandbox, manager }
     }
 

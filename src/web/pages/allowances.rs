@@ -46,7 +46,7 @@ pub fn quota(page: &Page<'_>, outlook: &Outlook) -> Markup {
             @if let Some(day) = outlook.days.first() {
                 (day_meter(day, day.used + day.queued + day.free, true))
                 p.faint {
-                    a href=(page.links.to(&day_route(outlook, day))) { (figure(outlook, day.used)) " used today" }
+                    a href=(page.links.to(&used_route(outlook, day))) { (figure(outlook, day.used)) " used today" }
                     " of " (outlook.rules)
                     @if outlook.waiting > 0 {
                         "; " a href=(page.links.to(&waiting_route(outlook))) { (counted(outlook.waiting, "card")) " booked" }
@@ -86,6 +86,12 @@ pub fn day_meter(day: &Day, whole: u64, has_track: bool) -> Markup {
 pub fn day_route(outlook: &Outlook, day: &Day) -> Route {
     let (quota, date) = (Some(outlook.quota.clone()), Some(day.date));
     Route::Cards(CardQuery { quota, date, ..CardQuery::default() })
+}
+
+fn used_route(outlook: &Outlook, day: &Day) -> Route {
+    let (quota, date) = (Some(outlook.quota.clone()), Some(day.date));
+    let states = vec![State::Started, State::Unknown, State::Done];
+    Route::Cards(CardQuery { quota, date, states, page: 0 })
 }
 
 pub fn waiting_route(outlook: &Outlook) -> Route {

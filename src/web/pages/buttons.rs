@@ -1,7 +1,9 @@
 //! The buttons of `--allow-actions`. Without it, each function here draws nothing.
 
 use maud::{Markup, html};
+use offpeak_core::fleet::hosts;
 use offpeak_core::model::card::{Card, CardView, State};
+use offpeak_core::model::cause::Reason;
 use offpeak_core::model::error::CoreResult;
 use offpeak_core::model::name::{JobName, QuotaRef};
 use offpeak_core::model::run::{Outcome, Run};
@@ -87,6 +89,31 @@ fn resume(pause: &Pause) -> Button {
     (label, Action::Resume { job: pause.job.clone(), since: pause.since })
 }
 
+fn release(run: RunRef) -> Button {
+    ("Release", Action::Release(run))
+}
+
+fn lift_hold(run: RunRef) -> Button {
+    ("Lift the hold", Action::LiftHold(run))
+}
+
+/// What `why` advises about a run, where that acts on something else and is still in the way.
+fn of_obstacle(txn: &mut Transaction<'_>, run: &Run) -> CoreResult<Option<Button>> {
+    if let Some((held, _)) = hosts::stranded(txn)?.iter().rfind(|(held, _)| held.job == run.job) {
+        return Ok(Some(release(of_run(held))));
+    }
+    Ok(match run.reason {
+        Some(Reason::Paused) => offers::pause_over(txn, &run.job)?.as_ref().map(resume),
+        Some(Reason::Auth) => offers::holds_agent(txn, run.id)?.then(|| lift_hold(of_run(run))),
+        Some(Reason::Overlap) if run.queued.is_none() => {
+            let running = txn.tx.supervised_runs(Some(&run.job))?;
+            let is_ahead = |other: &&Run| other.outcome == Outcome::Running && other.id < run.id;
+            running.iter().find(is_ahead).map(|ahead| ("Stop the run ahead", end(ahead).1))
+        }
+        _ => None,
+    })
+}
+
 fn of_card(quota: &QuotaRef, card: &Card) -> Vec<Button> {
     use CardStep::{Cancel, Done, Move, Requeue};
     let steps: &[_] = match card.state {
@@ -123,10 +150,8 @@ fn of_fix(
         },
         (Some(Fix::RunNow), Some(job)) => Vec::from_iter(run_now(txn, scene, job)?),
         (Some(Fix::Stop(id)), _) => Vec::from_iter(txn.tx.run(*id)?.as_ref().map(end)),
-        (Some(Fix::Release(id)), Some(job)) => vec![("Release", Action::Release(run(job, *id)))],
-        (Some(Fix::LiftHold(id)), Some(job)) => {
-            vec![("Lift the hold", Action::LiftHold(run(job, *id)))]
-        }
+        (Some(Fix::Release(id)), Some(job)) => vec![release(run(job, *id))],
+        (Some(Fix::LiftHold(id)), Some(job)) => vec![lift_hold(run(job, *id))],
         (None, _) | (_, None) => Vec::new(),
     })
 }
@@ -155,10 +180,15 @@ impl Page<'_> {
         })
     }
 
+    /// For the next step of a run's explanation, beyond its [`Self::run_buttons`].
+    pub fn obstacle_buttons(&self, run: &Run) -> Markup {
+        self.read_buttons(|txn, _| Ok(Vec::from_iter(of_obstacle(txn, run)?)))
+    }
+
     pub fn job_buttons(&self, job: &JobName) -> Markup {
         self.read_buttons(|txn, scene| {
             let mut buttons = Vec::from_iter(run_now(txn, scene, job)?);
-            buttons.push(match offers::pause(txn, None)?.or(offers::pause(txn, Some(job))?) {
+            buttons.push(match offers::pause_over(txn, job)? {
                 Some(pause) => resume(&pause),
                 None => {
                     let last_pause = offers::last_pause(txn, job)?;

@@ -2,7 +2,7 @@
 
 use jiff::civil::Date;
 use maud::{Markup, html};
-use offpeak_core::model::card::{CardView, Source};
+use offpeak_core::model::card::{CardView, Source, State};
 use offpeak_core::model::name::{CardId, QuotaRef};
 use offpeak_core::model::text::printable;
 use offpeak_core::model::zone::Zone;
@@ -23,7 +23,8 @@ pub fn list(page: &Page<'_>, query: &CardQuery) -> Result<Content> {
     let CardQuery { quota, date, states, .. } = query;
     let mut cards = card::list_on(&page.reporter.machine, quota.as_ref(), states)?;
     cards.retain(|view| date.is_none_or(|date| view.card.date == date));
-    let other_use = quota.as_ref().zip(*date).filter(|_| states.is_empty());
+    let shows_use = states.is_empty() || states.contains(&State::Done);
+    let other_use = quota.as_ref().zip(*date).filter(|_| shows_use);
     let other_use =
         other_use.map(|(quota, date)| dashboard::other_use(page.reporter, quota, date, &cards));
     let (uses, zone) = other_use.transpose()?.unwrap_or_else(|| (Vec::new(), page.zone().clone()));
@@ -32,7 +33,7 @@ pub fn list(page: &Page<'_>, query: &CardQuery) -> Result<Content> {
     let (of_cards, of_uses) =
         (Paged::at(&cards, query.page, ROWS), Paged::at(&uses, query.page, ROWS));
     let title = quota.as_ref().map_or("Cards".into(), ToString::to_string);
-    let states = Vec::from_iter(states.iter().map(|state| state.as_str())).join(" and ");
+    let states = Vec::from_iter(states.iter().map(|state| state.as_str())).join(" or ");
     let body = html! {
         div.heading #heading {
             div {

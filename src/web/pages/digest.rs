@@ -54,23 +54,23 @@ pub fn show(page: &Page<'_>, since: &Since, only: Option<(Part, u16)>) -> Result
 }
 
 impl Sheet<'_> {
-    fn subtitle(&self) -> String {
+    fn subtitle(&self) -> Markup {
         let Digest { zone, until, slept, .. } = self.digest;
-        let now = zone.civil(*until).strftime("%A %-d %B, %H:%M");
-        match *slept < MINUTE {
-            true => now.to_string(),
-            false => {
-                format!("{now} · asleep for {}", rough(Duration::from_mins(slept.as_secs() / 60)))
+        html! {
+            (zone.civil(*until).strftime("%A %-d %B, %H:%M"))
+            @if *slept >= MINUTE {
+                " · " span.number { "asleep for " (rough(Duration::from_mins(slept.as_secs() / 60))) }
             }
         }
     }
 
     fn whole(&self) -> Markup {
-        let Digest { states, cost, problems, work, .. } = self.digest;
+        let Digest { counts, cost, problems, work, .. } = self.digest;
         let cost = cost.map(|cost| (cost, self.runs(Shown::Cost, None)));
-        let is_new = self.page.reporter.jobs.is_empty() && states.is_empty() && problems.is_empty();
+        let has_runs = counts.values().any(|count| *count > 0);
+        let is_new = self.page.reporter.jobs.is_empty() && !has_runs && problems.is_empty();
         html! {
-            (self.page.figures(states, "", |state| self.runs(Shown::State(state), None), cost))
+            (self.page.figures(counts, "", |state| self.runs(Shown::State(state), None), cost))
             @if is_new {
                 div.panel { (parts::empty("No jobs yet", "`offpeak init` writes a jobs file, and `offpeak run NAME -- COMMAND` needs none.")) }
             } @else if problems.iter().all(|problem| !problem.needs_attention) {
@@ -79,13 +79,15 @@ impl Sheet<'_> {
             (self.part(Part::Attention))
             (self.part(Part::NotDone))
             div.sides #sides {
-                div #left { @if !is_new || !work.is_empty() { (self.part(Part::Done)) } }
+                div #left {
+                    @if !is_new || !work.is_empty() { (self.part(Part::Done)) }
+                    (self.part(Part::Cost))
+                }
                 div #right {
                     (self.part(Part::Posts))
                     (self.owed())
                     (self.part(Part::Paused))
                     (self.allowances())
-                    (self.part(Part::Cost))
                     (self.hosts())
                 }
             }
@@ -169,19 +171,17 @@ impl Sheet<'_> {
         }
     }
 
-    /// The runs that the digest counts for `like`'s job, or for every job.
+    /// The runs that the digest counts for `like`'s line, or in all.
     fn runs(&self, shown: Shown, like: Option<&Run>) -> Route {
-        let job = like.map(|run| run.job.clone());
-        let wanted = Wanted { shown, except_queued: job.is_some(), job };
+        let wanted =
+            like.map_or(Wanted { shown, ..Wanted::default() }, |run| Wanted::with(run, shown));
         Route::Runs(RunQuery { times: Times::Since(self.since.clone()), wanted, page: 0 })
     }
 
     /// `3 times`, unless the run stands alone.
-    fn repeats(&self, run: &Run, count: u64, shown: Shown, noun: &str) -> Markup {
-        let route =
-            if run.queued.is_some() { Route::Run(run.id) } else { self.runs(shown, Some(run)) };
+    fn repeats(&self, count: u64, noun: &str, route: &Route) -> Markup {
         html! {
-            @if count > 1 { " " a.count href=(self.page.links.to(&route)) { (number(count)) " " (noun) } }
+            @if count > 1 { " " a.count href=(self.page.links.to(route)) { (number(count)) " " (noun) } }
         }
     }
 
@@ -189,12 +189,16 @@ impl Sheet<'_> {
         self.page.time(instant, self.digest.until)
     }
 
-    fn problem(&self, Problem { concern, run, count, .. }: &Problem) -> Markup {
+    fn problem(&self, Problem { concern, run, count, lost_from_queue, .. }: &Problem) -> Markup {
         // A stretch of misses has its count in its message.
-        let repeats = run.as_ref().filter(|run| run.slots < *count).and_then(|run| {
-            Some(self.repeats(run, *count, Shown::Lost(report::loss(&run.into())?), "slots"))
+        let slots = run.as_ref().filter(|run| run.slots < *count).and_then(|run| {
+            let shown = Shown::Lost(report::loss(&run.into())?);
+            Some(self.repeats(*count, "slots", &self.runs(shown, Some(run))))
         });
-        self.page.problem(concern, run.as_ref().map(|run| run.id), repeats.unwrap_or_default())
+        let queued = Route::runs(Times::LostFromQueue, Shown::Slots, concern.job.as_ref());
+        let queued = self.repeats(*lost_from_queue as u64, "queued runs", &queued);
+        let repeats = html! { (slots.unwrap_or_default()) (queued) };
+        self.page.problem(concern, run.as_ref().map(|run| run.id), repeats)
     }
 
     fn done(&self, shown: &[&Work]) -> Markup {
@@ -206,7 +210,7 @@ impl Sheet<'_> {
                 li data-key=(latest.id) {
                     (Sign::Succeeded.icon())
                     div {
-                        p { (self.page.run_link(latest)) (self.repeats(latest, *count, succeeded, "times")) }
+                        p { (self.page.run_link(latest)) (self.repeats(*count, "times", &self.runs(succeeded, Some(latest)))) }
                         @if let Some(summary) = &latest.result.summary {
                             p.summary { (printable(&summary.line(SUMMARY_CHARACTERS))) }
                         }
@@ -214,8 +218,7 @@ impl Sheet<'_> {
                     span.side {
                         (self.time(latest.ended_at.unwrap_or(latest.due)))
                         @if let Some(cost) = cost {
-                            @let route = if latest.queued.is_some() { Route::Run(latest.id) } else { self.runs(Shown::Cost, Some(latest)) };
-                            a href=(self.page.links.to(&route)) { (cost) }
+                            a href=(self.page.links.to(&self.runs(Shown::Cost, Some(latest)))) { (cost) }
                         }
                     }
                 }

@@ -24,15 +24,15 @@ pub fn around(links: &Links, source: Option<(&Reporter, &Route)>, content: Conte
         ("Cost", Route::Cost(None, 0)),
     ];
     let current = route.map(|route| match route {
-        Route::Timeline(when, _) if *when == tomorrow => "Tomorrow",
-        Route::Timeline(..) => "Timeline",
+        Route::Timeline(when, _) | Route::Planned(when, ..) if *when == tomorrow => "Tomorrow",
+        Route::Timeline(..) | Route::Planned(..) => "Timeline",
         Route::Queue(_) => "Queue",
         Route::Digest(..) => "Digest",
         Route::Quotas(..) | Route::Cards(_) | Route::Card(..) => "Quotas",
         Route::Cost(..) => "Cost",
         Route::Runs(query) => match query.times {
-            Times::Since(_) => "Digest",
-            Times::Day { .. } | Times::Slots(..) => "Timeline",
+            Times::Since(_) | Times::LostFromQueue => "Digest",
+            Times::Day { .. } => "Timeline",
             Times::Paid(..) => "Cost",
         },
         _ => "Jobs",

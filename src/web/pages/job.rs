@@ -54,7 +54,7 @@ pub fn show(
         @if let Some(job) = job { (facts(page, job, explanation.next_start, now)) }
         @if number == 0 {
             @if let Ok(run) = &explanation.subject { (subject(page, run, own.first().copied(), now)) }
-            (run::account(page, &explanation))
+            (run::account(page, &explanation, Markup::default()))
             @if let Some(run) = explanation.subject.as_ref().ok().filter(has_log) { (run::log(page, run, now)) }
         }
         section.panel #history {

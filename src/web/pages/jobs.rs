@@ -55,7 +55,7 @@ fn row(page: &Page<'_>, job: &JobState, open: &[&Run], now: Timestamp) -> Markup
     // A skip after a failure must not hide the failure.
     let result = job.failure.as_ref().or(job.last.as_ref());
     let running = open.iter().filter(|run| run.outcome == Outcome::Running).count();
-    let counts = [(SlotState::Running, running), (SlotState::Waiting, open.len() - running)];
+    let counts = [(SlotState::Running, running), (SlotState::Pending, open.len() - running)];
     html! {
         tr data-key=(job.name) {
             th scope="row" { (page.job_link(&job.name)) }
@@ -70,7 +70,7 @@ fn row(page: &Page<'_>, job: &JobState, open: &[&Run], now: Timestamp) -> Markup
             td.short.stack data-label="next" {
                 @for (state, count) in counts.into_iter().filter(|(_, count)| *count > 0) {
                     @let route = Route::runs(Times::Since(Since::default()), Shown::State(state), Some(&job.name));
-                    a.plain href=(page.links.to(&route)) { (Sign::from(state).badge(&format!("{} {state}", number(count as u64)))) } " "
+                    a.plain href=(page.links.to(&route)) { (Sign::from(state).badge(&format!("{} {}", number(count as u64), state.words()))) } " "
                 }
                 @if job.is_paused { (Sign::Deferred.badge("paused")) }
                 @else if let Some(at) = job.next_start { (page.time(at, now)) }

@@ -12,6 +12,7 @@ mod job;
 mod jobs;
 mod log;
 mod parts;
+mod planned;
 mod problems;
 mod queue;
 mod quotas;
@@ -28,12 +29,14 @@ use offpeak_core::model::zone::Zone;
 use super::reply::Reply;
 use super::route::{Links, Route};
 use super::{Source, metrics};
+use crate::app::plan_cache::PlanCache;
 use crate::app::reporter::Reporter;
 use crate::base::failure::{Failure, Kind, Result};
 
 /// What every page is made from.
 struct Page<'a> {
     reporter: &'a Reporter,
+    plans: &'a PlanCache,
     links: &'a Links,
 }
 
@@ -68,7 +71,9 @@ pub fn answer(uri: &Uri, links: &Links, source: &mut Source) -> Reply {
         }
         _ => Err(failure),
     };
-    match source.read(|reporter| show(&Page { reporter, links }, &route).or_else(refusal)) {
+    match source
+        .read(|reporter, plans| show(&Page { reporter, plans, links }, &route).or_else(refusal))
+    {
         Ok(Some(reply)) => reply,
         Ok(None) => not_found("it is not in the jobs file or the history; it may have been pruned"),
         Err(failure) if route == Route::Metrics => {
@@ -84,6 +89,7 @@ fn show(page: &Page<'_>, route: &Route) -> Result<Option<Reply>> {
         Route::Timeline(when, listing) => Some(day::show(page, *when, listing)?),
         Route::Digest(since, only) => Some(digest::show(page, since, *only)?),
         Route::Runs(query) => Some(runs::show(page, query)?),
+        Route::Planned(when, listing, query) => Some(planned::show(page, *when, listing, query)?),
         Route::Queue(listing) => Some(queue::show(page, listing)?),
         Route::Jobs(listing) => Some(jobs::show(page, listing)?),
         Route::Job { name, only_trouble, page: number } => {

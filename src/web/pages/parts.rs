@@ -18,6 +18,9 @@ use super::{Content, Page};
 use crate::base::failure::Failure;
 use crate::web::route::{Listing, Route};
 
+/// A longer word may not fit on a phone's line.
+const LONGEST_FLAG: usize = 24;
+
 /// A message as the terminal shows it, with what stands in backticks set as code.
 pub fn prose(text: &str) -> Markup {
     let text = printable(text);
@@ -37,7 +40,20 @@ pub fn prose(text: &str) -> Markup {
     html! {
         @if is_code { (text) } @else {
             @for (index, part) in parts.iter().enumerate() {
-                @if index % 2 == 1 { code { (part) } } @else { (part) }
+                @if index % 2 == 1 { (code(part)) } @else { (part) }
+            }
+        }
+    }
+}
+
+/// A browser would break the line between the dashes of a flag.
+fn code(command: &str) -> Markup {
+    let is_flag = |word: &str| word.starts_with("--") && word.len() <= LONGEST_FLAG;
+    html! {
+        code {
+            @for (index, word) in command.split(' ').enumerate() {
+                @if index > 0 { " " }
+                @if is_flag(word) { span.flag { (word) } } @else { (word) }
             }
         }
     }
@@ -206,17 +222,16 @@ impl Page<'_> {
         cost: Option<(Usd, Route)>,
     ) -> Markup {
         use SlotState::*;
-        let states = [Succeeded, Failed, Missed, Stopped, Deferred, Skipped, Running, Waiting];
-        let is_shown =
-            |state: &SlotState| counts.contains_key(state) || !matches!(state, Stopped | Deferred);
+        let is_usual =
+            |state| matches!(state, Succeeded | Failed | Missed | Skipped | Running | Pending);
+        let counts = SlotState::ALL.iter().map(|it| (*it, counts.get(it).copied().unwrap_or(0)));
         html! {
             ul.panel.figures #figures {
-                @for state in states.into_iter().filter(is_shown) {
-                    @let count = counts.get(&state).copied().unwrap_or(0);
+                @for (state, count) in counts.filter(|(state, count)| *count > 0 || is_usual(*state)) {
                     li.none[count == 0] data-key=(state) {
                         a href=(self.links.to(&runs(state))) {
-                            span { (Sign::from(state).icon()) (state) } " "
-                            strong { (number(count)) @if !matches!(state, Running | Waiting) { (suffix) } }
+                            span { (Sign::from(state).icon()) (state.words()) } " "
+                            strong { (number(count)) @if !matches!(state, Running | Pending) { (suffix) } }
                         }
                     }
                 }

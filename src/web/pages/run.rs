@@ -34,7 +34,7 @@ pub fn show(page: &Page<'_>, id: RunId, view: &LogView) -> Result<Option<Content
                 p.own-words { @for line in summary.as_str().replace('\t', "    ").lines() { (printable(line)) "\n" } }
             }
         }
-        (account(page, &explanation))
+        (account(page, &explanation, page.obstacle_buttons(run)))
         (attempts(page, run, &explanation.related, now))
         (super::log::panel(page, run, view, now))
     };
@@ -129,8 +129,8 @@ fn attempts(page: &Page<'_>, run: &Run, related: &[Run], now: Timestamp) -> Mark
     }
 }
 
-/// What `offpeak why` says.
-pub fn account(page: &Page<'_>, explanation: &Explanation) -> Markup {
+/// What `offpeak why` says, with the `buttons` of its next step.
+pub fn account(page: &Page<'_>, explanation: &Explanation, buttons: Markup) -> Markup {
     let zone = page.zone();
     let sign = explanation.subject.as_ref().map_or(Sign::Skipped, Sign::of_run);
     let is_today =
@@ -149,6 +149,7 @@ pub fn account(page: &Page<'_>, explanation: &Explanation) -> Markup {
             }
             @for line in &explanation.context { p.advice.faint { (prose(line)) } }
             @if let Some(step) = &explanation.next_step { p.advice { strong { "Next: " } (prose(step)) } }
+            (buttons)
         }
     }
 }

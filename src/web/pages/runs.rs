@@ -26,7 +26,7 @@ pub fn show(page: &Page<'_>, query: &RunQuery) -> Result<Content> {
             Span::Day(When { date: None, night: *night }.span(*date, zone))
         }
         Times::Paid(first, last) => Span::Paid(cost::dates(zone, *first, *last)),
-        Times::Slots(first, last) => Span::Slots(*first, *last),
+        Times::LostFromQueue => Span::LostFromQueue,
     };
     page.reporter.look(|txn, scene| {
         let list = RunList::read(txn, scene, span, &query.wanted)?;
@@ -35,10 +35,15 @@ pub fn show(page: &Page<'_>, query: &RunQuery) -> Result<Content> {
         let (title, job) = (title(query.wanted.shown), &query.wanted.job);
         let body = html! {
             div #heading {
-                h1 { (title) " " span.faint #count { (number(list.slots())) } }
+                h1 { (title) " " span.faint #count { (number(list.count(query.wanted.shown))) } }
                 p.faint {
                     @if let Some(job) = job { (page.job_link(job)) " · " }
                     (subtitle(page, &query.times, span, txn.now))
+                    @match query.wanted.slots {
+                        Some((first, last)) if first < last => { " · slots from " (page.time(first, txn.now)) " to " (page.time(last, txn.now)) }
+                        Some((slot, _)) => { " · the slot at " (page.time(slot, txn.now)) }
+                        None => {}
+                    }
                     @if let Some(cost) = list.cost.filter(|_| query.wanted.shown == Shown::Cost) { " · " strong #total { (cost) } }
                 }
             }
@@ -55,14 +60,13 @@ pub fn show(page: &Page<'_>, query: &RunQuery) -> Result<Content> {
 fn title(shown: Shown) -> String {
     let words = match shown {
         Shown::Slots => "runs",
-        Shown::State(state) => state.as_str(),
+        Shown::State(state) | Shown::Attempts(state) => state.words(),
         Shown::Open => "still owed",
         Shown::Lost(Topic::Trimmed) => "skipped for a quota",
         Shown::Lost(kind) => kind.as_str(),
-        Shown::Attempts(outcome) => outcome.as_str(),
         Shown::Cost => "runs with a cost",
     };
-    parts::capital(&words.replace('_', " "))
+    parts::capital(words)
 }
 
 fn subtitle(page: &Page<'_>, times: &Times, span: Span, now: Timestamp) -> String {
@@ -73,7 +77,7 @@ fn subtitle(page: &Page<'_>, times: &Times, span: Span, now: Timestamp) -> Strin
         (Times::Day { date, .. }, _) => format!("due on {}", day(date)),
         (Times::Paid(first, last), _) if first == last => day(first),
         (Times::Paid(first, last), _) => format!("{} to {}", day(first), day(last)),
-        (Times::Slots(first, last), _) => format!("from {} to {}", time(*first), time(*last)),
+        (Times::LostFromQueue, _) => "queued, not done and not dismissed".into(),
         (Times::Since(_), Span::Since(since)) => format!("since {}", time(since)),
         (Times::Since(since), _) => format!("since {}", since.0.as_typed()),
     }

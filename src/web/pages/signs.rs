@@ -20,10 +20,10 @@ pub enum Sign {
 impl From<SlotState> for Sign {
     fn from(state: SlotState) -> Self {
         match state {
-            SlotState::Failed => Self::Failed,
+            SlotState::Failed | SlotState::TimedOut | SlotState::Interrupted => Self::Failed,
             SlotState::Missed => Self::Missed,
             SlotState::Running => Self::Running,
-            SlotState::Waiting => Self::Waiting,
+            SlotState::Pending => Self::Waiting,
             SlotState::Succeeded => Self::Succeeded,
             SlotState::Deferred => Self::Deferred,
             SlotState::Stopped => Self::Stopped,
@@ -41,7 +41,7 @@ impl Sign {
     }
 
     pub fn of_run(run: &Run) -> Self {
-        SlotState::of(run.outcome, run.reason).into()
+        SlotState::of_run(run).into()
     }
 
     pub fn of_card(state: State) -> Self {
@@ -92,12 +92,9 @@ impl Sign {
     }
 }
 
-/// A run's outcome, in the word of `offpeak history`, unless a person stopped it.
+/// A run's state, in the word under which it is counted.
 pub fn of_run(run: &Run) -> Markup {
-    match Sign::of_run(run) {
-        sign @ (Sign::Stopped | Sign::Waiting) => sign.badge(sign.name()),
-        sign => sign.badge(&run.outcome.as_str().replace('_', " ")),
-    }
+    Sign::of_run(run).badge(SlotState::of_run(run).words())
 }
 
 /// `12,345`

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::fmt::Write;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use maud::{Markup, html};
@@ -12,17 +11,16 @@ use offpeak_core::model::name::{HostName, PoolName};
 use offpeak_core::model::period::Period;
 use offpeak_core::model::run::{Origin, Outcome, Run};
 use offpeak_core::ports::records::EventKind;
+use offpeak_core::report::SlotState;
 
 use super::signs::{self, Sign};
 use super::{Page, parts};
-use crate::app::day::{Day, Gap, Lane, extent};
-use crate::app::run_list::{self, Shown};
-use crate::web::route::{Route, Times};
+use crate::app::day::{CROWDED, Day, Gap, Lane, extent};
+use crate::app::run_list::{self, Shown, Wanted};
+use crate::web::route::{Route, RunQuery, Times};
 
 /// The width of a stretched drawing, in its own units.
 const WIDTH: f64 = 1440.0;
-/// Short runs with one outcome that follow each other within this are drawn as one bar.
-pub(super) const CROWDED: Duration = Duration::from_secs(9 * 60);
 pub(super) const MOST_POOLS: usize = 12;
 /// How many jobs one page has.
 pub(super) const LANES: usize = 40;
@@ -78,13 +76,16 @@ fn clusters(runs: &[Run], now: Timestamp) -> Vec<Vec<&Run>> {
     let mut latest = HashMap::new();
     for run in runs {
         let joins = |index: &usize| {
-            let last = clusters[*index].last().map(|last| extent(last, now).start);
-            !run.is_open() && last.is_some_and(|last| between(last, run.due) < CROWDED)
+            // A mark's runs are found again by their slots, so a slot is never in two marks.
+            let is_near = |last: &&Run| {
+                last.slot == run.slot || between(extent(last, now).start, run.due) < CROWDED
+            };
+            !run.is_open() && clusters[*index].last().is_some_and(is_near)
         };
-        match latest.get(run.outcome.as_str()).copied().filter(joins) {
+        match latest.get(&SlotState::of_run(run)).copied().filter(joins) {
             Some(index) => clusters[index].push(run),
             None => {
-                latest.insert(run.outcome.as_str(), clusters.len());
+                latest.insert(SlotState::of_run(run), clusters.len());
                 clusters.push(vec![run]);
             }
         }
@@ -194,8 +195,8 @@ impl Chart<'_> {
                 span.tally {
                     @for (state, count) in tally {
                         @let route = Route::runs(self.times.clone(), Shown::State(state), Some(&lane.job));
-                        a href=(self.page.links.to(&route)) tabindex="-1" {
-                            (Sign::from(state).icon()) (signs::number(count)) span.unseen { " " (state) }
+                        a href=(self.page.links.to(&route)) tabindex="-1" title=(state.words()) {
+                            (Sign::from(state).icon()) (signs::number(count)) span.unseen { " " (state.words()) }
                         }
                     }
                     @if let Some(next) = lane.to_come.first() {
@@ -247,8 +248,13 @@ impl Chart<'_> {
         let route = match cluster.len() {
             1 => Route::Run(last.id),
             _ => {
-                let slots = Times::Slots(first.slot, last.slot);
-                Route::runs(slots, Shown::Attempts(last.outcome), Some(&last.job))
+                let wanted = Wanted {
+                    shown: Shown::Attempts(SlotState::of_run(last)),
+                    job: Some(last.job.clone()),
+                    is_queued: None,
+                    slots: Some((first.slot, last.slot)),
+                };
+                Route::Runs(RunQuery { times: self.times.clone(), wanted, page: 0 })
             }
         };
         let (from, to) = (extent(first, self.day.now).start, extent(last, self.day.now).end);

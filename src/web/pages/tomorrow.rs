@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use maud::{Markup, html};
-use offpeak_core::model::clock::between;
 use offpeak_core::model::duration::rough;
 use offpeak_core::model::name::{JobName, PoolName};
 use offpeak_core::model::period::Period;
@@ -14,77 +13,76 @@ use offpeak_core::model::text::counted;
 use super::Page;
 use super::parts::{self, Paged};
 use super::signs::{Sign, number};
-use super::timeline::{CROWDED, Chart, LANES, MOST_POOLS};
+use super::timeline::{Chart, LANES, MOST_POOLS};
 use crate::app::day::{self, Day};
-use crate::app::plan::{self, Plan, PlannedRun};
+use crate::app::plan::{Plan, PlannedRun};
+use crate::app::plan_cache::Latest;
+use crate::app::tomorrow::{self, Fate, Group, Lane};
 use crate::base::failure::Result;
-use crate::web::route::{Listing, Route, Times, When};
+use crate::web::route::{Listing, PlanQuery, Route, Times, When};
 
-/// One job's runs, in order of `due`.
-type Lane<'a> = (&'a JobName, Vec<&'a PlannedRun>);
-
-/// What the plan expects of a run.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Fate {
-    OnTime,
-    Late,
-    Skipped,
-    Missed,
-    Failed,
-    Waiting,
+pub fn sign(fate: Fate) -> Sign {
+    match fate {
+        Fate::OnTime => Sign::Succeeded,
+        Fate::Late => Sign::Deferred,
+        Fate::Skipped => Sign::Skipped,
+        Fate::Missed => Sign::Missed,
+        Fate::Failed => Sign::Failed,
+        Fate::Waiting => Sign::Waiting,
+    }
 }
 
-impl Fate {
-    fn of(run: &PlannedRun) -> Self {
-        match run.outcome {
-            Outcome::Succeeded if run.is_late() => Self::Late,
-            Outcome::Succeeded => Self::OnTime,
-            Outcome::Skipped => Self::Skipped,
-            Outcome::Missed => Self::Missed,
-            Outcome::Pending => Self::Waiting,
-            _ => Self::Failed,
-        }
-    }
+pub fn name(fate: Fate) -> &'static str {
+    if fate == Fate::OnTime { "on time" } else { fate.as_str() }
+}
 
-    fn sign(self) -> Sign {
-        match self {
-            Self::OnTime => Sign::Succeeded,
-            Self::Late => Sign::Deferred,
-            Self::Skipped => Sign::Skipped,
-            Self::Missed => Sign::Missed,
-            Self::Failed => Sign::Failed,
-            Self::Waiting => Sign::Waiting,
+/// What `draw` makes of the plan of `span` and the time at which that was made, or why there is none.
+pub fn with_plan(
+    page: &Page<'_>,
+    span: Period,
+    draw: impl FnOnce(&Plan, Timestamp) -> Markup,
+) -> Result<Markup> {
+    let Latest { kept, is_outdated } = page.plans.during(page.reporter, span)?;
+    let which = if kept.is_some() { "A newer" } else { "The" };
+    let coming =
+        html! { (which) " plan is being worked out. This page shows it when it is ready." };
+    Ok(html! {
+        @if is_outdated { div #planning { (parts::notice(Sign::Waiting, coming)) } }
+        @match kept.as_ref().map(|kept| (&kept.plan, kept.made_at())) {
+            Some((Ok(plan), made_at)) => (draw(plan, made_at)),
+            Some((Err(failure), _)) => (parts::notice(Sign::Missed, parts::prose(&format!(
+                "No plan: {}. `offpeak plan --without JOB` leaves a job out.", failure.message
+            )))),
+            None => {}
         }
-    }
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::OnTime => "on time",
-            Self::Late => "late",
-            other => other.sign().name(),
-        }
-    }
+    })
 }
 
 pub fn show(
     page: &Page<'_>,
-    (when, listing): (When, &Listing),
+    asked: (When, &Listing),
     (span, times): (Period, &Times),
     now: Timestamp,
 ) -> Result<Markup> {
-    let (plan, is_wanted) = (plan::during(page.reporter, span)?, listing.matcher());
-    let mut by_job = BTreeMap::<_, Vec<_>>::new();
-    plan.runs.iter().for_each(|run| by_job.entry(&run.job).or_default().push(run));
-    let mut lanes = Vec::from_iter(by_job.into_iter().filter(|(job, _)| is_wanted(job.as_str())));
+    let chart = Chart { page, day: &Day::to_come(span, now), times };
+    with_plan(page, span, |plan, made_at| whole(&chart, asked, plan, made_at))
+}
+
+fn whole(
+    chart: &Chart<'_>,
+    (when, listing): (When, &Listing),
+    plan: &Plan,
+    made_at: Timestamp,
+) -> Markup {
+    let page = chart.page;
+    let mut lanes = tomorrow::lanes(plan, listing.matcher());
     // With more than one page, what needs a look is on the first.
     let is_long = lanes.len() > LANES;
     let is_well = |runs: &[&PlannedRun]| runs.iter().all(|run| Fate::of(run) == Fate::OnTime);
     lanes.sort_by_cached_key(|(_, runs)| (is_long && is_well(runs), runs[0].due));
     let paged = Paged::of(&lanes, listing, LANES);
-    let day = Day::to_come(span, now);
-    let chart = Chart { page, day: &day, times };
-    Ok(html! {
-        (figures(&lanes))
+    html! {
+        (figures(page, &lanes, when, listing))
         section.panel #chart {
             h2.unseen { "Plan" }
             @if !lanes.is_empty() {
@@ -93,10 +91,10 @@ pub fn show(
                     div.lanes {
                         (chart.backdrop())
                         ul #lanes aria-label="Jobs" aria-describedby="keys" {
-                            @for lane in paged.shown { (chart.planned_lane(&plan, lane)) }
+                            @for lane in paged.shown { (chart.planned_lane(plan, when, lane)) }
                         }
                         ul.pools aria-label="Pools" {
-                            @for (pool, load) in loads(&plan).iter().take(MOST_POOLS) { (chart.pool(pool, load)) }
+                            @for (pool, load) in loads(plan).iter().take(MOST_POOLS) { (chart.pool(pool, load)) }
                         }
                     }
                 }
@@ -108,16 +106,17 @@ pub fn show(
             }
             (page.pager(&paged, |number| Route::Timeline(when, listing.at(number))))
         }
-        (chart.exceptions(&plan, paged.shown))
+        (chart.exceptions(plan, when, paged.shown))
         p.faint #assumed {
-            (parts::prose("This is `offpeak plan`. It assumes that the machine is awake and online, \
+            (parts::prose("This is `offpeak plan` as of ")) (page.time(made_at, chart.day.now))
+            (parts::prose(". It assumes that the machine is awake and online, \
                            and that each run succeeds after its `takes`."))
             @if plan.input.queue.left_out > 0 {
                 " It leaves out " (counted(plan.input.queue.left_out, "run")) " of "
                 a href=(page.links.to(&Route::Queue(Listing::default()))) { "the queue" } "."
             }
         }
-    })
+    }
 }
 
 fn tally<'a>(runs: impl Iterator<Item = &'a &'a PlannedRun>) -> BTreeMap<Fate, u64> {
@@ -126,15 +125,16 @@ fn tally<'a>(runs: impl Iterator<Item = &'a &'a PlannedRun>) -> BTreeMap<Fate, u
     counts
 }
 
-fn figures(lanes: &[Lane<'_>]) -> Markup {
+fn figures(page: &Page<'_>, lanes: &[Lane<'_>], when: When, listing: &Listing) -> Markup {
     let counts = tally(lanes.iter().flat_map(|(_, runs)| runs));
     html! {
         ul.panel.figures #figures {
-            @for fate in [Fate::OnTime, Fate::Late, Fate::Skipped, Fate::Missed, Fate::Failed, Fate::Waiting] {
+            @for fate in Fate::ALL.iter().copied() {
                 @let count = counts.get(&fate).copied().unwrap_or(0);
-                li.none[count == 0] {
-                    a href=(if fate == Fate::OnTime || count == 0 { "#chart" } else { "#exceptions" }) {
-                        span { (fate.sign().icon()) (fate.name()) } strong { (number(count)) }
+                @let query = PlanQuery { fate: Some(fate), ..PlanQuery::default() };
+                li.none[count == 0] data-key=(fate) {
+                    a href=(page.links.to(&Route::Planned(when, listing.at(0), query))) {
+                        span { (sign(fate).icon()) (name(fate)) } " " strong { (number(count)) }
                     }
                 }
             }
@@ -174,15 +174,25 @@ fn loads(plan: &Plan) -> BTreeMap<&PoolName, Vec<(Timestamp, u32)>> {
     seats.into_iter().map(|(pool, seats)| (pool, load(seats))).collect()
 }
 
-fn is_alike(one: &PlannedRun, next: &PlannedRun) -> bool {
-    (Fate::of(one), one.reason) == (Fate::of(next), next.reason) && one.id.or(next.id).is_none()
+/// Why `runs` start when they do, or do not. They are alike, and there is at least one.
+pub fn cause(plan: &Plan, runs: &[&PlannedRun]) -> Option<String> {
+    let last = runs[runs.len() - 1];
+    let leaders = plan.input.job(&last.job).map(|job| &job.after).filter(|it| !it.is_empty());
+    let longest = runs.iter().max_by_key(|run| run.delay()).unwrap_or(&last);
+    Some(match Fate::of(last) {
+        Fate::OnTime if last.is_queued => "queued".into(),
+        Fate::OnTime => format!("after {}", leaders?),
+        Fate::Late => {
+            let most = if runs.len() > 1 { "up to " } else { "" };
+            format!("{most}{} late: {}", rough(longest.delay()), plan.delays(longest))
+        }
+        Fate::Waiting => last.detail.to_string(),
+        fate => format!("{}: {}", name(fate), last.detail),
+    })
 }
 
 impl Chart<'_> {
-    fn planned_lane(&self, plan: &Plan, (job, runs): &Lane<'_>) -> Markup {
-        let is_one_mark = |one: &&PlannedRun, next: &&PlannedRun| {
-            is_alike(one, next) && between(one.due, next.due) < CROWDED
-        };
+    fn planned_lane(&self, plan: &Plan, when: When, (job, runs): &Lane<'_>) -> Markup {
         html! {
             li.lane data-key=(job) {
                 a.label href=(self.page.links.to(&Route::job(job))) title=(job) { (parts::narrow(job.as_str(), 7)) }
@@ -191,30 +201,44 @@ impl Chart<'_> {
                         span { span.unseen { "planned for " } (self.time(only.start)) }
                     } @else {
                         @for (fate, count) in tally(runs.iter()) {
-                            span { (fate.sign().icon()) (number(count)) span.unseen { " " (fate.name()) } }
+                            @let query = PlanQuery { fate: Some(fate), ..PlanQuery::default() };
+                            a href=(self.planned(when, job, query)) tabindex="-1" title=(name(fate)) {
+                                (sign(fate).icon()) (number(count)) span.unseen { " " (name(fate)) }
+                            }
                         }
                     }
                 }
-                svg.plot { @for runs in runs.chunk_by(is_one_mark) { (self.planned_mark(plan, runs)) } }
+                svg.plot { @for runs in tomorrow::marks(runs) { (self.planned_mark(plan, when, &runs)) } }
             }
         }
     }
 
-    /// A run that is in the store has a page of its own.
-    fn link(&self, run: &PlannedRun) -> String {
-        self.page.links.to(&run.id.map_or_else(|| Route::job(&run.job), Route::Run))
+    fn planned(&self, when: When, job: &JobName, query: PlanQuery) -> String {
+        let query = PlanQuery { job: Some(job.clone()), ..query };
+        self.page.links.to(&Route::Planned(when, Listing::default(), query))
     }
 
-    fn planned_mark(&self, plan: &Plan, runs: &[&PlannedRun]) -> Markup {
+    /// A run that is in the store has a page of its own.
+    fn link(&self, when: When, runs: &[&PlannedRun], group: fn(Timestamp) -> Group) -> String {
+        match runs {
+            [PlannedRun { id: Some(id), .. }] => self.page.links.to(&Route::Run(*id)),
+            _ => {
+                let query = PlanQuery { group: Some(group(runs[0].slot)), ..PlanQuery::default() };
+                self.planned(when, &runs[0].job, query)
+            }
+        }
+    }
+
+    fn planned_mark(&self, plan: &Plan, when: When, runs: &[&PlannedRun]) -> Markup {
         let (first, last) = (runs[0], runs[runs.len() - 1]);
         let (fate, waits_until) = (Fate::of(last), first.start().unwrap_or(last.over_at()));
         let bars = match (runs.len(), first.start().zip(last.end())) {
             (2.., Some((start, end))) => vec![Period { start, end }],
             _ => first.attempts().collect(),
         };
-        let tone = if fate == Fate::OnTime { "busy" } else { fate.sign().tone() };
+        let tone = if fate == Fate::OnTime { "busy" } else { sign(fate).tone() };
         html! {
-            a.mark.(tone) data-key=(first.slot) tabindex="-1" href=(self.link(first))
+            a.mark.(tone) data-key=(first.slot) tabindex="-1" href=(self.link(when, runs, Group::Mark))
                 aria-label=(self.account(plan, runs)) {
                 @if first.due < waits_until {
                     line.wait x1=(self.x(first.due)) x2=(self.x(waits_until)) y1="17" y2="17" {}
@@ -223,7 +247,7 @@ impl Chart<'_> {
                     rect.bar x=(self.x(start)) width=(self.width(start, end)) y="11" height="12" rx="2" {}
                 }
                 @if last.outcome != Outcome::Succeeded {
-                    use href=(fate.sign().href()) x=(self.x(last.end().unwrap_or(first.due))) y="17" {}
+                    use href=(sign(fate).href()) x=(self.x(last.end().unwrap_or(first.due))) y="17" {}
                 }
             }
         }
@@ -232,7 +256,7 @@ impl Chart<'_> {
     /// `runs` are alike, and there is at least one.
     fn account(&self, plan: &Plan, runs: &[&PlannedRun]) -> String {
         let (first, last) = (runs[0], runs[runs.len() - 1]);
-        let mut words = match (runs.len(), first.start()) {
+        let words = match (runs.len(), first.start()) {
             (1, Some(start)) => {
                 format!("due {}, starts {}", self.time(first.due), self.time(start))
             }
@@ -244,33 +268,16 @@ impl Chart<'_> {
                 format!("{count} runs due {} to {}", self.time(first.due), self.time(last.due))
             }
         };
-        let leaders = plan.input.job(&last.job).map(|job| &job.after).filter(|it| !it.is_empty());
-        let longest = runs.iter().max_by_key(|run| run.delay()).unwrap_or(&last);
-        words += &match (Fate::of(last), leaders) {
-            (Fate::OnTime, _) if last.is_queued => "; queued".into(),
-            (Fate::OnTime, Some(leaders)) => format!("; after {leaders}"),
-            (Fate::OnTime, None) => String::new(),
-            (Fate::Late, _) => {
-                let most = if runs.len() > 1 { "up to " } else { "" };
-                format!("; {most}{} late: {}", rough(longest.delay()), plan.delays(longest))
-            }
-            (Fate::Waiting, _) => format!("; {}", last.detail),
-            (fate, _) => format!("; {}: {}", fate.name(), last.detail),
-        };
-        words
+        match cause(plan, runs) {
+            Some(cause) => format!("{words}; {cause}"),
+            None => words,
+        }
     }
 
     /// The runs of `lanes` that do not start on time, in words: a phone has no pointer to ask with.
-    fn exceptions(&self, plan: &Plan, lanes: &[Lane<'_>]) -> Markup {
-        let mut groups = BTreeMap::<_, Vec<_>>::new();
-        let runs = lanes.iter().flat_map(|(_, runs)| runs).copied();
-        for run in runs.filter(|run| Fate::of(run) != Fate::OnTime) {
-            groups
-                .entry((&run.job, Fate::of(run), run.reason, plan.delays(run)))
-                .or_default()
-                .push(run);
-        }
-        let mut groups = Vec::from_iter(groups.into_values());
+    fn exceptions(&self, plan: &Plan, when: When, lanes: &[Lane<'_>]) -> Markup {
+        let groups = lanes.iter().flat_map(|(_, runs)| tomorrow::exceptions(plan, runs));
+        let mut groups = Vec::from_iter(groups);
         groups.sort_by_key(|runs| runs[0].due);
         html! {
             @if !groups.is_empty() {
@@ -279,9 +286,9 @@ impl Chart<'_> {
                     ul.rows {
                         @for runs in &groups {
                             li {
-                                (Fate::of(runs[0]).sign().icon())
+                                (sign(Fate::of(runs[0])).icon())
                                 p {
-                                    a href=(self.link(runs[0])) { bdi { (runs[0].job) } } " "
+                                    a href=(self.link(when, runs, Group::Like)) { bdi { (runs[0].job) } } " "
                                     span.faint { (parts::prose(&self.account(plan, runs))) }
                                 }
                             }

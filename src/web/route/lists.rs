@@ -4,13 +4,14 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use offpeak_core::model::card::State;
 use offpeak_core::model::input::InputError;
-use offpeak_core::model::name::QuotaRef;
+use offpeak_core::model::name::{JobName, QuotaRef};
 use offpeak_core::model::schedule::parse_instant;
 use offpeak_core::model::zone::Zone;
 
 use super::{Fields, Query, date};
 use crate::app::moment::Moment;
 use crate::app::run_list::{Shown, Wanted};
+use crate::app::tomorrow::{Fate, Group};
 
 /// When a digest begins. It is kept as typed, so that a page follows the clock.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,7 +51,7 @@ pub enum Times {
     Since(Since),
     Day { date: Date, night: bool },
     Paid(Date, Date),
-    Slots(Timestamp, Timestamp),
+    LostFromQueue,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -63,12 +64,11 @@ pub struct RunQuery {
 impl RunQuery {
     pub(super) fn parse(query: &Query<'_>, page: u16) -> Result<Self, InputError> {
         let day = |key| query.get(key).map(date).transpose();
-        let slot = |key| query.get(key).map(|it| parse_instant(it, &Zone::utc())).transpose();
         let paid = day("from")?.zip(day("to")?);
-        let times = match (day("date")?, paid, slot("first")?.zip(slot("last")?)) {
+        let times = match (day("date")?, paid, query.get("view")) {
             (Some(date), ..) => Times::Day { date, night: query.get("view") == Some("night") },
             (_, Some((first, last)), _) => Times::Paid(first, last),
-            (.., Some((first, last))) => Times::Slots(first, last),
+            (.., Some("lost")) => Times::LostFromQueue,
             _ => Times::Since(Since::parse(query)),
         };
         let shown = match (query.get("state"), query.parsed("lost")?, query.parsed("outcome")?) {
@@ -79,21 +79,25 @@ impl RunQuery {
             (.., Some(outcome)) => Shown::Attempts(outcome),
             _ => Shown::Slots,
         };
-        let except_queued = query.get("queued") == Some("no");
-        Ok(Self { times, wanted: Wanted { shown, job: query.parsed("job")?, except_queued }, page })
+        let wanted = Wanted {
+            shown,
+            job: query.parsed("job")?,
+            is_queued: query.get("queued").map(|word| word != "no"),
+            slots: slot(query, "first")?.zip(slot(query, "last")?),
+        };
+        Ok(Self { times, wanted, page })
     }
 
     pub(super) fn fields(&self) -> Fields {
-        let field = |key, value: &dyn ToString| (key, Some(value.to_string()));
         let mut fields = match &self.times {
             Times::Since(since) => since.fields(),
             Times::Day { date, night } => {
                 vec![field("date", date), ("view", night.then(|| "night".into()))]
             }
             Times::Paid(first, last) => vec![field("from", first), field("to", last)],
-            Times::Slots(first, last) => vec![field("first", first), field("last", last)],
+            Times::LostFromQueue => vec![field("view", &"lost")],
         };
-        let Wanted { shown, job, except_queued } = &self.wanted;
+        let Wanted { shown, job, is_queued, slots } = &self.wanted;
         fields.extend(match shown {
             Shown::Slots => None,
             Shown::State(state) => Some(field("state", state)),
@@ -103,8 +107,46 @@ impl RunQuery {
             Shown::Cost => Some(field("only", &"cost")),
         });
         fields.extend(job.as_ref().map(|job| field("job", job)));
-        fields.extend(except_queued.then(|| field("queued", &"no")));
+        fields.extend(is_queued.map(|it| field("queued", &if it { "yes" } else { "no" })));
+        if let Some((first, last)) = slots {
+            fields.extend([field("first", first), field("last", last)]);
+        }
         fields
+    }
+}
+
+fn slot(query: &Query<'_>, key: &str) -> Result<Option<Timestamp>, InputError> {
+    query.get(key).map(|typed| parse_instant(typed, &Zone::utc())).transpose()
+}
+
+fn field(key: &'static str, value: &dyn ToString) -> (&'static str, Option<String>) {
+    (key, Some(value.to_string()))
+}
+
+/// Some of the runs of a day that has not begun.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PlanQuery {
+    pub fate: Option<Fate>,
+    pub job: Option<JobName>,
+    pub group: Option<Group>,
+}
+
+impl PlanQuery {
+    pub(super) fn parse(query: &Query<'_>) -> Result<Self, InputError> {
+        let group = slot(query, "mark")?.map(Group::Mark).or(slot(query, "like")?.map(Group::Like));
+        Ok(Self { fate: query.parsed("expected")?, job: query.parsed("job")?, group })
+    }
+
+    pub(super) fn fields(&self) -> Fields {
+        let group = self.group.map(|group| match group {
+            Group::Mark(slot) => field("mark", &slot),
+            Group::Like(slot) => field("like", &slot),
+        });
+        let fate = self.fate.map(|fate| field("expected", &fate));
+        [fate, self.job.as_ref().map(|job| field("job", job)), group]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 }
 

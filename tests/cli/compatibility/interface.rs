@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::place::Place;
 use crate::manual::{commands, project};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Ran, Sandbox};
+use crate::servers::{ClosedPort, Server};
 
 fn flags() -> Vec<String> {
     let of_command = |command: clap::Command| {
@@ -63,20 +64,36 @@ fn keys(path: &str, schema: &Value, found: &mut BTreeSet<String>) {
     }
 }
 
-/// Plays a release's script, and lists all that a script of a user's could rely on.
-pub fn play(script: &str, place: &Place) -> BTreeSet<String> {
-    let mut found = BTreeSet::from_iter(flags());
-    keys("key ", &place.run("schema").expect(0).json(), &mut found);
+/// The exit code and the JSON fields of each line of a script.
+pub fn of_script(script: &str, place: &Place) -> BTreeSet<String> {
+    let (server, closed, mut found) = (Server::http(200), ClosedPort::new(), BTreeSet::new());
     for line in script.lines().filter(|line| !line.starts_with('#')) {
-        let ran = place.run(&format!("--json {line}"));
+        if let Some(job) = line.strip_prefix("@strand ") {
+            place.strand(job);
+            continue;
+        }
+        let typed = line.replace("$SERVER", &server.url()).replace("$CLOSED", &closed.url());
+        let mut command = place.command(&format!("--json {typed}"));
+        if line.starts_with("service ") || line.starts_with("doctor --offline") {
+            command.env("PATH", place.stand_ins());
+        }
+        let ran = Ran::of(&mut command);
         found.insert(format!("exit {line} => {}", ran.code.unwrap()));
         let name: Vec<_> =
-            line.split(' ').take(2).take_while(|word| !word.starts_with('-')).collect();
+            line.split(' ').take(2).take_while(|word| !word.starts_with(['-', '$'])).collect();
         for value in serde_json::Deserializer::from_str(&ran.stdout).into_iter::<Value>() {
             let value = value.unwrap_or_else(|error| panic!("{line}: {error}\n{}", ran.stdout));
             fields(&format!("json {} ", name.join(" ")), &value, &mut found);
         }
     }
+    found
+}
+
+/// Plays a release's script, and lists all that a script of a user's could rely on.
+pub fn play(script: &str, place: &Place) -> BTreeSet<String> {
+    let mut found = BTreeSet::from_iter(flags());
+    keys("key ", &place.run("schema").expect(0).json(), &mut found);
+    found.extend(of_script(script, place));
     for run in place.json("plan --from 2027-03-01")["runs"].as_array().unwrap() {
         found.insert(format!("minute {} {}", run["job"], run["due"]));
     }

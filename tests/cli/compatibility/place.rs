@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use offpeak::os::{host, identity};
@@ -11,7 +12,8 @@ use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 use serde_json::{Map, Value};
 
-use crate::sandbox::{Ran, Sandbox};
+use crate::manual::project;
+use crate::sandbox::{BINARY, Ran, Sandbox};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -53,13 +55,46 @@ impl Place {
         command
     }
 
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = self.program(BINARY);
+        command.args(shlex::split(line).unwrap());
+        command
+    }
+
     pub fn run(&self, line: &str) -> Ran {
-        Ran::of(self.program("offpeak").args(shlex::split(line).unwrap()))
+        Ran::of(&mut self.command(line))
+    }
+
+    /// A PATH on which no real service manager and no real agent is found.
+    pub fn stand_ins(&self) -> PathBuf {
+        let bin = self.sandbox.path("bin");
+        if !bin.exists() {
+            crate::service::add_stand_ins(&self.sandbox);
+            symlink(project("tests/streams/stand-in"), bin.join("claude")).unwrap();
+            // With it, the stand-in gives its version.
+            symlink("/bin/echo", bin.join("echo")).unwrap();
+        }
+        bin
+    }
+
+    /// Leaves a run of `job` open on another host, which has been silent for an hour.
+    pub fn strand(&self, job: &str) {
+        let mut run = self.command(&format!("run {job} -- sh -c 'kill -KILL $PPID'"));
+        run.env("OFFPEAK_HOST", job).env("OFFPEAK_STATE_DIR", self.sandbox.path(job));
+        assert_eq!(Ran::of(&mut run).code, None);
+        let earlier = "SET heard_at = heard_at - 3600000000";
+        self.server.as_ref().expect("only a database has other hosts").sql(&format!(
+            "UPDATE offpeak.runs {earlier} WHERE host = '{job}'; UPDATE offpeak.hosts {earlier} WHERE host = '{job}'"
+        ));
     }
 
     #[track_caller]
     pub fn json(&self, line: &str) -> Value {
         self.run(&format!("--json {line}")).expect(0).json()
+    }
+
+    pub fn web(&self) -> Command {
+        self.command("web --listen 127.0.0.1:0")
     }
 
     /// What a store says of this machine, and the words that stand for it in a saved one.
@@ -95,18 +130,25 @@ impl Place {
 
     /// Makes the store that was saved in `folder` this one's, as if it had been written here.
     pub fn restore(&self, folder: &Path) {
-        let own = Vec::from_iter(self.placeholders().into_iter().map(|(own, saved)| (saved, own)));
+        let own = self.own_words();
         copy_files(&folder.join("queue"), &self.sandbox.path("state/queue"), &own);
         match &self.server {
             Some(server) => {
                 let dump = replaced(fs::read_to_string(folder.join("dump.sql")).unwrap(), &own);
                 server.sql(&format!("SET ROLE app; {dump}"));
             }
-            None => {
-                let saved = fs::read(folder.join("offpeak.db")).unwrap();
-                replace_in_sqlite(&self.sandbox.write("state/offpeak.db", saved), &own);
-            }
+            None => self.restore_file(folder),
         }
+    }
+
+    /// Puts the SQLite store of `folder` in the state directory, whatever the store in force is.
+    pub fn restore_file(&self, folder: &Path) {
+        let saved = fs::read(folder.join("offpeak.db")).unwrap();
+        replace_in_sqlite(&self.sandbox.write("state/offpeak.db", saved), &self.own_words());
+    }
+
+    fn own_words(&self) -> Replacements {
+        self.placeholders().into_iter().map(|(own, saved)| (saved, own)).collect()
     }
 
     fn sqlite(&self) -> Connection {

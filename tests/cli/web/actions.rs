@@ -17,7 +17,7 @@ pub(super) struct Form {
 }
 
 impl Form {
-    fn with(&self, fields: &str) -> Self {
+    pub(super) fn with(&self, fields: &str) -> Self {
         Self { body: format!("{}&{fields}", self.body), ..self.clone() }
     }
 }
@@ -375,6 +375,7 @@ fn the_hold_of_a_bad_login_can_be_lifted() {
     let is_held = || !rig.run("status --json").json()["agents"][0]["held_until"].is_null();
     assert!(is_held());
     let web = Dashboard::acting(&rig);
+    web.page("/runs/1").section("why").form("Lift the hold");
     web.press(&web.page("/").form("Lift the hold")).is(200).has("no longer on hold");
     assert!(!is_held());
 }

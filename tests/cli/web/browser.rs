@@ -45,6 +45,11 @@ const WORST_CONTRAST: &str = r#"{
     }));
 }"#;
 
+/// The links to sections, and the counts, that cannot be seen whole.
+const CUT_OFF: &str = "[...document.querySelectorAll('.top nav a, .figures a')]
+    .filter((a) => a.getBoundingClientRect().right > innerWidth || a.scrollWidth > a.clientWidth)
+    .map((a) => a.textContent)";
+
 /// The page as it is now, in light and in dark, on a phone.
 #[track_caller]
 pub(super) fn assert_readable(browser: &mut Chromium) {
@@ -62,18 +67,12 @@ pub(super) fn assert_readable(browser: &mut Chromium) {
 #[test]
 #[ignore = "needs Chromium"]
 fn every_page_fits_and_can_be_read_in_light_and_dark_and_on_a_phone() {
-    let night = night::play();
+    let night = night::play_with(Some("backup-photos"));
     let (sandbox, tomorrow) = (night.sandbox, night.today.tomorrow().unwrap());
     let start = |line: &str| Background::of(sandbox.command(line).env("OFFPEAK_HOST", "laptop"));
-    for (job, cost, summary) in [
-        ("review-pull-requests", 1.84, "Reviewed 3 pull requests. One lacks a test for retries."),
-        ("research-agent", 3.25, "Compared 4 queue libraries, and wrote notes/queues.md"),
-        ("日報のまとめ", 0.11, "昨日の作業を 5 項目にまとめました"),
-    ] {
-        let line = format!("run {job} -- offpeak result --cost {cost} --summary '{summary}'");
-        start(&line).finish().expect(0);
-    }
-    start("run backup-photos -- false").finish().expect(1);
+    start("queue add research-agent --at 'tomorrow 02:00' --input 'Compare the licences'")
+        .finish()
+        .expect(0);
     let _daemon = start("daemon");
     let _run = start(&format!("run translate-docs -- {ECHO}"));
     let web = Dashboard::of(start("web --listen 0 --allow-actions"));
@@ -98,6 +97,7 @@ fn every_page_fits_and_can_be_read_in_light_and_dark_and_on_a_phone() {
                 .unwrap();
             }
             assert_eq!(browser.eval("document.documentElement.scrollWidth"), width, "{path}");
+            assert_eq!(browser.eval(CUT_OFF), json!([]), "{path} at {width}");
             let contrast = browser.eval(WORST_CONTRAST).as_f64().unwrap();
             assert!(contrast >= 4.5, "{path} in {scheme}: {contrast}");
             let ground = browser
@@ -120,6 +120,9 @@ fn every_page_fits_and_can_be_read_in_light_and_dark_and_on_a_phone() {
     sandbox.run(&format!("run paid -- offpeak result --cost 12.5 --summary {wide}")).expect(0);
     sandbox.run(&format!("run {long} --cards qiita -- false")).expect(1);
     sandbox.run(&format!("card add qiita --id {long} --data '\"{long}\"'")).expect(0);
+    for line in ["run slow --timeout 10ms -- sleep 600", "run killed -- sh -c 'kill -KILL $PPID'"] {
+        assert_ne!(start(line).finish().code, Some(0));
+    }
     look("long-digest", "/");
     look("day", "/timeline");
     look("runs", "/runs");
@@ -139,7 +142,9 @@ fn every_page_fits_and_can_be_read_in_light_and_dark_and_on_a_phone() {
     let queued = format!("queue add later --at 'tomorrow 18:00' -- echo {wide}");
     sandbox.run(&queued).expect(0);
     look("queue", "/queue");
+    web.page(&format!("/timeline?date={tomorrow}"));
     look("tomorrow", &format!("/timeline?date={tomorrow}"));
+    look("planned", &format!("/planned?date={tomorrow}"));
     web.assert_quiet(&browser);
 }
 

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Answer, Dashboard};
+use super::{Answer, Dashboard, PLANNING};
 use crate::owed::Noon;
+use crate::sandbox::eventually;
 
 /// Each kind of run that a plan knows of, for tomorrow.
 fn busy_tomorrow() -> Noon {
@@ -69,7 +70,8 @@ fn tomorrow_draws_what_plan_gives() {
             ));
         }
     }
-    let page = Dashboard::start(&noon).page(&format!("/timeline?date={tomorrow}"));
+    let web = Dashboard::start(&noon);
+    let page = web.page(&format!("/timeline?date={tomorrow}"));
     let marks = marks(&page);
     let drawn = marks.iter().map(|[job, _, label]| {
         let start = label.split_once("starts ").map(|(_, rest)| rest[..5].to_owned());
@@ -77,10 +79,18 @@ fn tomorrow_draws_what_plan_gives() {
         (*job, start, Some(&label[4..9]).filter(|due| *due != "00:00"))
     });
     assert_eq!(BTreeSet::from_iter(drawn), expected);
+    for [job, label] in [
+        ["quiet", "due 01:00, starts 06:00; 5h late: quiet hours"],
+        ["translate", "due 07:30, starts 08:30; 1h late: pool ai"],
+        ["images", "due 08:30, starts 08:30; after 記事の下書き"],
+    ] {
+        let link = marks.iter().find(|mark| [mark[0], mark[2]] == [job, label]);
+        let link = link.unwrap_or_else(|| panic!("no {label:?} in {marks:#?}"))[1];
+        let list =
+            web.page(link.replace("&amp;", "&").trim_end_matches('&')).has("id=\"count\">1<");
+        list.section("runs").text().has(job).has(label.split_once("; ").unwrap().1);
+    }
     for mark in [
-        ["quiet", "/job?name=quiet&amp;", "due 01:00, starts 06:00; 5h late: quiet hours"],
-        ["translate", "/job?name=translate&amp;", "due 07:30, starts 08:30; 1h late: pool ai"],
-        ["images", "/job?name=images&amp;", "due 08:30, starts 08:30; after 記事の下書き"],
         ["coder", "/runs/1?", "due 18:00, starts 18:00; queued"],
         ["publish", "/runs/2?", "due 00:00, starts 10:00; 10h late: quota"],
         ["holiday", "/runs/4?", "due 00:00; waits for the pause to end"],
@@ -88,6 +98,78 @@ fn tomorrow_draws_what_plan_gives() {
         assert!(marks.contains(&mark), "no {mark:?} in {marks:#?}");
     }
     page.has("due 04:00; skipped: paused since").has("2 runs due 13:00 to 15:00; skipped");
+}
+
+#[test]
+fn each_count_of_tomorrow_leads_to_its_planned_runs() {
+    let noon = busy_tomorrow();
+    let jobs = noon.read("offpeak.toml") + "\noften = { schedule = '*/5 2,9 * * *' }";
+    noon.write("offpeak.toml", jobs);
+    let web = Dashboard::start(&noon);
+    let page = web.page(&format!("/timeline?date={}", noon.date(1)));
+    let rows = |link: &str| web.get(link).is(200).body.matches("<tr data-key").count() as u64;
+    for (fate, count) in
+        [("on_time", 31), ("late", 4), ("skipped", 3), ("waiting", 1), ("failed", 0)]
+    {
+        let (shown, link) = page.figure(fate);
+        assert_eq!((shown, rows(&link)), (count, count), "{fate}");
+    }
+    let lane = |job: &str| page.part(&format!("<li class=\"lane\" data-key=\"{job}\""), "</li>");
+    let behind = |part: Answer| {
+        let links = part.links().into_iter().filter(|link| link.starts_with("/planned"));
+        Vec::from_iter(links.map(|link| rows(&link)))
+    };
+    // The lane's counts, and then its marks.
+    assert_eq!(behind(lane("often")), [24, 12, 12]);
+    assert_eq!(behind(lane("triage")), [2, 2, 1, 1, 1, 1]);
+    let mut exceptions = behind(page.section("exceptions"));
+    exceptions.sort_unstable();
+    assert_eq!(exceptions, [1, 1, 1, 2]);
+    web.page(&format!("/planned?date={}", noon.date(0))).has("Under way");
+}
+
+#[test]
+fn a_refresh_of_tomorrow_plays_the_plan_again_only_after_a_change() {
+    let noon = busy_tomorrow();
+    let (web, tomorrow) = (Dashboard::start(&noon), format!("/timeline?date={}", noon.date(1)));
+    let made_at = |page: Answer| page.part("id=\"assumed\"", "</time>").body;
+    let first = made_at(web.page(&tomorrow));
+    noon.run("run backup").expect(0);
+    assert_eq!(made_at(web.page(&tomorrow)), first);
+
+    let shows = |words: &str| eventually(words, || web.page(&tomorrow).body.contains(words));
+    for (line, words) in [
+        ("pause backup", "due 03:00; skipped: paused"),
+        ("quota hold posts --until 'tomorrow 11:00'", "starts 11:00; 11h late: quota"),
+        ("queue add coder --at 'tomorrow 21:00'", "starts 21:00; queued"),
+    ] {
+        web.page(&tomorrow).lacks(words);
+        noon.run(line).expect(0);
+        shows(words);
+    }
+    noon.write("offpeak.toml", noon.read("offpeak.toml") + "\nnew = { schedule = '05:55' }");
+    web.page(&tomorrow).has("due 05:55");
+}
+
+#[test]
+fn other_pages_answer_while_a_long_plan_is_played() {
+    let jobs = (0..2000).map(|number| format!("jobs.j{number} = {{}}\n"));
+    let noon = Noon::new(&format!(
+        "defaults = {{ command = 'true', schedule = 'H H * * *', takes = '5m', pool = 'p', quota = 'q' }}
+        pools.p.size = 8\nquotas.q.per_day = 5000\n{}",
+        String::from_iter(jobs)
+    ));
+    let (web, tomorrow) = (Dashboard::start(&noon), format!("/timeline?date={}", noon.date(1)));
+    web.ask(&tomorrow).is(200).has("The plan is being worked out");
+    web.page("/metrics");
+    web.ask(&tomorrow).is(200).has(PLANNING);
+}
+
+#[test]
+fn a_day_that_is_too_full_to_plan_says_so() {
+    let noon = Noon::new("jobs.j = { command = 'true', schedule = 'every 1s', takes = '2s' }");
+    let page = Dashboard::start(&noon).page(&format!("/timeline?date={}", noon.date(1)));
+    page.has("No plan: ").has("a plan can take").has("The day before");
 }
 
 #[test]

@@ -55,6 +55,8 @@ fn it_names_each_host_outlives_an_outage_and_never_shows_the_password() {
         web.page(path).lacks(PASSWORD);
     }
 
+    let held = web.page("/runs?state=running").runs()[0];
+    web.page(&format!("/runs/{held}")).section("why").form("Release");
     let question = web.press(&web.page("/").form("Release")).has("may be done twice");
     web.press(&question.form("Release the run")).is(200).has("interrupted");
     web.press(&question.form("Release the run")).is(409);

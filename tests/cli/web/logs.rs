@@ -107,6 +107,7 @@ fn a_backtick_stays_in_a_summary_and_in_a_command_that_is_to_be_copied() {
     );
     sandbox.run("run \"it's \\`j\\`\"").expect(1);
     let page = Dashboard::start(&sandbox).page("/runs/1");
-    page.has("summary: ran `make`")
-        .has("<code>offpeak retry &quot;it's &quot;'`j`' --run 1</code>");
+    page.has("summary: ran `make`").has(
+        "<code>offpeak retry &quot;it's &quot;'`j`' <span class=\"flag\">--run</span> 1</code>",
+    );
 }

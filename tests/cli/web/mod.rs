@@ -6,6 +6,8 @@ mod browser;
 mod browser_actions;
 mod chromium;
 mod coming;
+mod counts;
+mod fixes;
 mod guard;
 mod hosts;
 mod logs;
@@ -18,7 +20,9 @@ pub mod released;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 
-use crate::sandbox::{Background, PATIENCE, Sandbox};
+use crate::sandbox::{Background, PATIENCE, Sandbox, eventually};
+
+const PLANNING: &str = " id=\"planning\"";
 
 /// A running `offpeak web`.
 struct Dashboard {
@@ -83,10 +87,12 @@ impl Dashboard {
         self.get(&self.link(path))
     }
 
-    /// A page that must be there.
+    /// A page that must be there. It waits for a plan that is being worked out.
     #[track_caller]
     fn page(&self, path: &str) -> Answer {
-        self.ask(path).is(200)
+        let mut answer = None;
+        eventually("the plan is ready", || !answer.insert(self.ask(path)).body.contains(PLANNING));
+        answer.unwrap().is(200)
     }
 }
 
@@ -115,5 +121,39 @@ impl Answer {
             [" href=\"", " src=\""].into_iter().flat_map(|key| self.body.split(key).skip(1));
         let targets = values.filter_map(|rest| rest.split(['"', '#']).next());
         targets.filter(|it| !it.is_empty()).map(|it| it.replace("&amp;", "&")).collect()
+    }
+
+    /// What follows `start`, up to `end`.
+    #[track_caller]
+    fn part(&self, start: &str, end: &str) -> Self {
+        let Some((_, rest)) = self.body.split_once(start) else {
+            panic!("no {start:?} in\n{}", self.body)
+        };
+        let body = rest.split(end).next().unwrap().into();
+        Self { status: self.status, head: String::new(), body }
+    }
+
+    fn section(&self, id: &str) -> Self {
+        self.part(&format!(" id=\"{id}\""), "</section>")
+    }
+
+    /// The page with no tags, as a person reads it.
+    fn text(&self) -> Self {
+        let pieces = self.body.split('<').map(|piece| piece.rsplit('>').next().unwrap());
+        let body = String::from_iter(pieces).replace("&quot;", "\"").replace("&amp;", "&");
+        Self { status: self.status, head: String::new(), body }
+    }
+
+    /// The count of slots in `state`, and where it leads.
+    fn figure(&self, state: &str) -> (u64, String) {
+        let item =
+            self.part("id=\"figures\"", "</ul>").part(&format!("data-key=\"{state}\""), "</li>");
+        (item.part("<strong>", "<").body.parse().unwrap(), item.links().remove(0))
+    }
+
+    /// The runs of a list, in order.
+    fn runs(&self) -> Vec<i64> {
+        let rows = self.body.split("<tr data-key=\"").skip(1);
+        rows.map(|row| row.split('"').next().unwrap().parse().unwrap()).collect()
     }
 }

@@ -25,6 +25,7 @@ paid = { command = "offpeak result --cost 1.25 --summary 三件をレビュー�
 train = { command = "touch training; while [ -e training ]; do sleep 0.1; done" }
 post = { cards = "site", command = "touch posting; while [ -e posting ]; do sleep 0.1; done" }
 later = {}
+slow = { command = "sleep 600", timeout = "10ms" }
 "#;
 
 struct Morning {
@@ -65,6 +66,7 @@ fn troubled_night() -> Morning {
     for line in lines.into_iter().chain(more) {
         sandbox.run(line).expect(0);
     }
+    assert_ne!(sandbox.run("run slow").code, Some(0));
     let training = sandbox.spawn("run train");
     eventually("it trains", || sandbox.path("training").exists());
     sandbox.run("stop train").expect(0);
@@ -84,40 +86,6 @@ fn troubled_night() -> Morning {
 }
 
 impl Answer {
-    /// What follows `start`, up to `end`.
-    #[track_caller]
-    fn part(&self, start: &str, end: &str) -> Self {
-        let Some((_, rest)) = self.body.split_once(start) else {
-            panic!("no {start:?} in\n{}", self.body)
-        };
-        let body = rest.split(end).next().unwrap().into();
-        Self { status: self.status, head: String::new(), body }
-    }
-
-    fn section(&self, id: &str) -> Self {
-        self.part(&format!(" id=\"{id}\""), "</section>")
-    }
-
-    /// The page with no tags, as a person reads it.
-    fn text(&self) -> Self {
-        let pieces = self.body.split('<').map(|piece| piece.rsplit('>').next().unwrap());
-        let body = String::from_iter(pieces).replace("&quot;", "\"").replace("&amp;", "&");
-        Self { status: self.status, head: String::new(), body }
-    }
-
-    /// The count of slots in `state`, and where it leads.
-    fn figure(&self, state: &str) -> (u64, String) {
-        let item =
-            self.part("id=\"figures\"", "</ul>").part(&format!("data-key=\"{state}\""), "</li>");
-        (item.part("<strong>", "<").body.parse().unwrap(), item.links().remove(0))
-    }
-
-    /// The runs of a list, in order.
-    fn runs(&self) -> Vec<i64> {
-        let rows = self.body.split("<tr data-key=\"").skip(1);
-        rows.map(|row| row.split('"').next().unwrap().parse().unwrap()).collect()
-    }
-
     fn gauge(&self, series: &str) -> f64 {
         self.part(&format!("\noffpeak_{series} "), "\n").body.parse().unwrap()
     }
@@ -177,26 +145,31 @@ fn a_killed_post_is_known_before_any_command(Morning { web, .. }: &Morning) {
 }
 
 fn counts_agree_and_lead_to_their_runs(Morning { sandbox, web, .. }: &Morning, digest: &Value) {
-    // `poll` from 19:00 to 07:00, `flaky` once, `deploy` and `paid`. `train` was stopped, and the
-    // other interrupted run is `post`.
-    let expected = json!({"succeeded": 16, "failed": 1, "interrupted": 2, "missed": 74, "skipped": 1,
-        "pending": 2, "running": 0, "deferred": 0, "timed_out": 0});
+    // `poll` from 19:00 to 07:00, `flaky` once, `deploy` and `paid`. `train` was stopped, which
+    // is no failure, and the interrupted run is `post`.
+    let expected = json!({"succeeded": 16, "failed": 1, "interrupted": 1, "missed": 74, "skipped": 1,
+        "pending": 2, "running": 0, "deferred": 0, "timed_out": 1, "stopped": 1});
     assert_eq!(digest["counts"], expected);
     assert_eq!(sandbox.json("digest")["counts"], expected);
+    let totals = "16 done, 1 failed, 1 timed out, 1 interrupted, 74 missed, 1 stopped, 1 skipped, 2 waiting;";
+    let headline = sandbox.run("digest").expect(0).stdout.replace("\n  ", " ");
+    assert!(headline.contains(totals), "{headline}");
     let (first, metrics, history) =
         (web.page("/"), web.page("/metrics"), sandbox.json("history --since 7d --limit 1000"));
     let job_of =
         |id: &i64| list(&history).iter().find(|run| run["id"] == *id).unwrap()["job"].clone();
-    for (state, count, jobs) in [
-        ("succeeded", 16, json!(["paid", "deploy", "poll", "flaky", "poll"])),
-        ("failed", 2, json!(["post", "deploy"])),
-        ("stopped", 1, json!(["train"])),
-        ("missed", 74, json!(["report", "poll"])),
-        ("skipped", 1, json!(["deploy"])),
-        ("waiting", 2, json!(["later"])),
-        ("running", 0, json!([])),
+    for (state, jobs) in [
+        ("succeeded", json!(["paid", "deploy", "poll", "flaky", "poll"])),
+        ("failed", json!(["deploy"])),
+        ("timed_out", json!(["slow"])),
+        ("interrupted", json!(["post"])),
+        ("stopped", json!(["train"])),
+        ("missed", json!(["report", "poll"])),
+        ("skipped", json!(["deploy"])),
+        ("pending", json!(["later"])),
+        ("running", json!([])),
     ] {
-        let (shown, link) = first.figure(state);
+        let ((shown, link), count) = (first.figure(state), expected[state].as_u64().unwrap());
         assert_eq!(shown, count, "{state}");
         assert_eq!(metrics.gauge(&format!("digest_slots{{state=\"{state}\"}}")), count as f64);
         let runs = web.get(&link).is(200).has(&format!("id=\"count\">{count}<"));
@@ -221,6 +194,7 @@ fn problems_agree_and_lead_to_their_causes(Morning { sandbox, web, .. }: &Mornin
         ["no_daemon", null],
         ["unknown_card", null],
         ["failed", "post"],
+        ["failed", "slow"],
         ["failed", "deploy"],
         ["missed", "report"],
         ["missed", "poll"]
@@ -236,7 +210,7 @@ fn problems_agree_and_lead_to_their_causes(Morning { sandbox, web, .. }: &Mornin
         web.get(&link).text().has(&words(&why["summary"]));
     }
     let attention = list(&status["attention"]);
-    assert_eq!(attention.len(), 5);
+    assert_eq!(attention.len(), 6);
     for concern in attention {
         first.section("attention").text().has(&words(&concern["message"]));
     }
@@ -285,7 +259,9 @@ fn a_stretch_is_shared_among_its_days(Morning { web, today, .. }: &Morning) {
     let yesterday = web.page(&format!("/timeline?date={}", *today - 1.day()));
     assert_eq!(yesterday.figure("failed").0, 0, "flaky succeeded at its third attempt");
     let today = web.page("/timeline");
-    assert_eq!((today.figure("failed").0, today.figure("stopped").0), (2, 1));
+    for state in ["failed", "timed_out", "interrupted", "stopped"] {
+        assert_eq!(today.figure(state).0, 1, "{state}");
+    }
 }
 
 fn what_is_owed_and_allowed_agrees(Morning { sandbox, web, today }: &Morning, digest: &Value) {

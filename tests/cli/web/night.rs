@@ -10,6 +10,7 @@ use offpeak::config::{self, Config};
 use offpeak::os::clock;
 use offpeak_core::model::clock::between;
 use offpeak_core::model::duration::{MINUTE, SECOND};
+use offpeak_core::model::result::Summary;
 use offpeak_core::model::zone::Zone;
 use offpeak_core::quota::{self, Request};
 use offpeak_playback::{Act, Call, Playback, Script};
@@ -34,6 +35,13 @@ backup-photos = { schedule = "03:10", takes = "50m" }
 morning-digest = { schedule = "05:40", takes = "5m", catch_up = "30m" }
 translate-docs = { schedule = "11:05", takes = "45m", pool = "ai" }
 "#;
+
+/// What each run of a job reports.
+const RESULTS: [(&str, &str, &str); 3] = [
+    ("review-pull-requests", "1.84", "Reviewed 3 pull requests. One lacks a test for retries."),
+    ("research-agent", "3.25", "Compared 4 queue libraries, and wrote notes/queues.md"),
+    ("記事の下書き", "0.62", "launchd の記事を下書きしました"),
+];
 
 pub struct Night {
     pub sandbox: Sandbox,
@@ -85,9 +93,19 @@ impl Stage {
 
 /// The lid was closed from 01:25 to 06:50, and two days ago for an hour in the middle of a run.
 pub fn play() -> Night {
+    play_with(None)
+}
+
+/// The job `failing` exits 1 today.
+pub fn play_with(failing: Option<&'static str>) -> Night {
     let stage = Stage::at_hour(9, JOBS);
     let (now, at) = (stage.now, |days, hour, minute| stage.at(days, hour, minute));
-    let (world, config) = stage.world(at(-2, 12, 0), Rc::new(act));
+    let today = at(0, 0, 0);
+    let script = move |call: &Call<'_>| match failing == Some(call.job.name.as_str()) {
+        true if call.run.due >= today => Act::exits(1, 4 * MINUTE),
+        _ => act(call),
+    };
+    let (world, config) = stage.world(at(-2, 12, 0), Rc::new(script));
     world.save(config.settings.policy, config.jobs);
     for title in ["rust-timers", "sqlite-wal", "launchd入門", "cron-pitfalls", "agent-budgets"] {
         let mut card = Request::new("qiita".parse().unwrap(), title.parse().unwrap());
@@ -103,6 +121,13 @@ pub fn play() -> Night {
     world.run_until(now - 15 * MINUTE);
     while world.history().unwrap().iter().any(|run| run.is_open()) && world.now() < now {
         world.run_for(10 * SECOND);
+    }
+    for mut run in world.history().unwrap().into_iter().filter(|run| run.started_at.is_some()) {
+        let Some((_, cost, summary)) = RESULTS.iter().find(|it| it.0 == run.job.as_str()) else {
+            continue;
+        };
+        (run.result.cost, run.result.summary) = (cost.parse().ok(), Summary::new(summary));
+        world.transact(|txn| Ok(txn.save(&mut run.clone())?)).unwrap();
     }
     Night { sandbox: stage.sandbox, today: stage.today }
 }

@@ -1,9 +1,10 @@
 //! The routes and metrics that a release records, one fact a line.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::process::Command;
 
 use super::{Answer, Dashboard};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Background, Sandbox};
 
 impl Answer {
     fn media_type(&self) -> &str {
@@ -19,19 +20,33 @@ fn requests(routes: &str) -> BTreeSet<&str> {
     lines.filter_map(|line| line.split(" => ").next()).collect()
 }
 
-fn start(sandbox: &Sandbox, routes: &str) -> Dashboard {
+fn start(mut web: Command, routes: &str) -> Dashboard {
     let has_actions = requests(routes).iter().any(|request| request.starts_with("POST "));
-    let flag = if has_actions { "--allow-actions" } else { "" };
-    Dashboard::with(sandbox, &format!("--listen 127.0.0.1:0 {flag}"))
+    Dashboard::of(Background::of(web.args(has_actions.then_some("--allow-actions"))))
+}
+
+/// Gives a field that is `*` the value that the same button has on its job's page.
+fn filled(dashboard: &Dashboard, path: &str, form: &str) -> String {
+    let Some((before, after)) = form.split_once("=*") else { return form.into() };
+    let job = form.split('&').find_map(|field| field.strip_prefix("job=")).unwrap();
+    let key = before.rsplit('&').next().unwrap();
+    let page = dashboard.page(&format!("/job?name={job}"));
+    let button = page.part(&format!(" action=\"{path}?"), "</form>");
+    let value = button.part(&format!(" name=\"{key}\" value=\""), "\"").body;
+    format!(
+        "{before}={}{after}",
+        String::from_iter(form_urlencoded::byte_serialize(value.as_bytes()))
+    )
 }
 
 /// Each request with today's answer.
-pub fn answers(sandbox: &Sandbox, routes: &str) -> BTreeSet<String> {
-    let dashboard = start(sandbox, routes);
+pub fn answers(web: Command, routes: &str) -> BTreeSet<String> {
+    let dashboard = start(web, routes);
     let answer = |request: &str| {
         let answer = match Vec::from_iter(request.split(' '))[..] {
             ["GET", address] => dashboard.ask(address),
             ["POST", path, form] => {
+                let form = &filled(&dashboard, path, form);
                 let (target, host) = (dashboard.link(path), &dashboard.address);
                 let headers = format!(
                     "Host: {host}\r\nOrigin: http://{host}\r\nContent-Length: {}",
@@ -55,8 +70,8 @@ fn shape(address: &str) -> String {
 
 /// `routes`, and one request for each other shape of address that their pages lead to. It must
 /// already have a POST for each button.
-pub fn with_links(sandbox: &Sandbox, routes: &str) -> String {
-    let dashboard = start(sandbox, routes);
+pub fn with_links(web: Command, routes: &str) -> String {
+    let dashboard = start(web, routes);
     let addresses = requests(routes).into_iter().filter_map(|request| request.strip_prefix("GET "));
     let mut to_visit = VecDeque::from_iter(addresses.map(String::from));
     let mut shapes = BTreeSet::from_iter(to_visit.iter().map(|address| shape(address)));

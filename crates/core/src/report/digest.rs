@@ -11,16 +11,17 @@ use jiff::Timestamp;
 
 use self::tally::{Group, Slots, Tally};
 use super::{
-    AgentStatus, Concern, Fix, Level, Overview, Scene, SlotState, Topic, next_step, story, word,
+    AgentStatus, Concern, Fix, JobState, Level, Overview, Scene, SlotState, Topic, next_step,
+    story, word,
 };
 use crate::model::amount::Usd;
-use crate::model::card::CardView;
+use crate::model::card::{CardView, State};
 use crate::model::cause::RunId;
 use crate::model::clock::between;
 use crate::model::error::StoreResult;
 use crate::model::fleet::Host;
 use crate::model::name::JobName;
-use crate::model::run::{Outcome, Run};
+use crate::model::run::Run;
 use crate::model::zone::Zone;
 use crate::ports::ledger::CardQuery;
 use crate::ports::records::{EventKind, Pause};
@@ -35,10 +36,8 @@ pub struct Digest {
     pub since: Timestamp,
     pub until: Timestamp,
     pub zone: Zone,
-    /// The slots that ended in the span, and the runs that are open. It has every outcome.
-    pub counts: BTreeMap<Outcome, u64>,
-    /// The same slots as a person counts them. It has only the states that occur.
-    pub states: BTreeMap<SlotState, u64>,
+    /// The slots that ended in the span, and the runs that are open. It has every state.
+    pub counts: BTreeMap<SlotState, u64>,
     /// What needs a person, and then the other work that was not done, the latest first.
     pub problems: Vec<Problem>,
     /// The latest successes, in the order of their ends.
@@ -83,6 +82,8 @@ pub struct Problem {
     pub run: Option<Run>,
     /// How many slots ended in this way in the span.
     pub count: u64,
+    /// How many of its job's queued runs it is about, in the span or before.
+    pub lost_from_queue: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -139,11 +140,12 @@ pub fn digest(
         Some(Work { latest: run(&slots.latest)?, count: slots.count, cost: group.cost })
     };
 
-    let mut problems = problems(scene, &overview, losses, &runs);
+    let mut problems = problems(txn, scene, &overview, losses, &runs)?;
     let mut cards = posted(txn, &overview.quotas, since)?;
     let mut waiting = Vec::from_iter(overview.open.into_iter().map(|open| open.run));
     left_out.problems += cut(&mut problems);
-    left_out.done = tally.counts[&Outcome::Succeeded].saturating_sub(tally.successes.len() as u64);
+    left_out.done =
+        tally.counts[&SlotState::Succeeded].saturating_sub(tally.successes.len() as u64);
     left_out.waiting = cut(&mut waiting);
     left_out.cards = cut(&mut cards);
     for view in &mut cards {
@@ -168,32 +170,35 @@ pub fn digest(
         hosts: overview.hosts,
         cost: tally.cost,
         costs: by_cost(costs),
-        states: tally.states,
         counts: tally.counts,
         left_out,
     })
 }
 
 fn problems(
+    txn: &mut Transaction<'_>,
     scene: &Scene<'_>,
     overview: &Overview,
     mut losses: Vec<(Topic, Slots)>,
     runs: &HashMap<RunId, Run>,
-) -> Vec<Problem> {
+) -> StoreResult<Vec<Problem>> {
     let mut problems = Vec::new();
     for concern in &overview.concerns {
         let run = concern.cleared_by.and_then(|id| runs.get(&id));
         let same = losses.iter().position(|(_, slots)| Some(slots.latest) == concern.cleared_by);
         let count = same.map_or(0, |index| losses.remove(index).1.count);
-        let mut concern = concern.clone();
+        let (mut concern, mut lost_from_queue) = (concern.clone(), 0);
         if let Some(run) = run.filter(|_| matches!(concern.kind, Topic::Failed | Topic::Missed)) {
-            (concern.next_step, concern.fix) = fix(scene, overview, run);
+            (concern.next_step, concern.fix) = fix(txn, scene, overview, run)?;
+            let job = job_of(overview, run).filter(|_| run.queued.is_some());
+            lost_from_queue = job.map_or(0, |job| job.lost_from_queue.len());
         }
-        problems.push(Problem { concern, needs_attention: true, run: run.cloned(), count });
+        let run = run.cloned();
+        problems.push(Problem { concern, needs_attention: true, run, count, lost_from_queue });
     }
-    problems.extend(losses.into_iter().filter_map(|(kind, slots)| {
-        let run = runs.get(&slots.latest)?;
-        let (next_step, fix) = fix(scene, overview, run);
+    for (kind, Slots { latest, count, .. }) in losses {
+        let Some(run) = runs.get(&latest) else { continue };
+        let (next_step, fix) = fix(txn, scene, overview, run)?;
         let concern = Concern {
             level: Level::Warning,
             kind,
@@ -203,41 +208,60 @@ fn problems(
             cleared_by: None,
             fix,
         };
-        Some(Problem {
-            concern,
-            needs_attention: false,
-            run: Some(run.clone()),
-            count: slots.count,
-        })
-    }));
-    problems
+        let run = Some(run.clone());
+        problems.push(Problem { concern, needs_attention: false, run, count, lost_from_queue: 0 });
+    }
+    Ok(problems)
 }
 
-/// The commands that show what went wrong in a run, and that do its work again.
-fn fix(scene: &Scene<'_>, overview: &Overview, run: &Run) -> (String, Option<Fix>) {
+fn job_of<'a>(overview: &'a Overview, run: &Run) -> Option<&'a JobState> {
+    let index = overview.jobs.binary_search_by(|job| job.name.cmp(&run.job)).ok()?;
+    Some(&overview.jobs[index])
+}
+
+/// The commands that show what went wrong in a run, and that do its work again. It names no retry
+/// that would be refused.
+fn fix(
+    txn: &mut Transaction<'_>,
+    scene: &Scene<'_>,
+    overview: &Overview,
+    run: &Run,
+) -> StoreResult<(String, Option<Fix>)> {
     let command = |verb| format!("`offpeak {verb} {} --run {}`", word(run.job.as_str()), run.id);
     let look = command(if run.started_at.is_some() { "logs" } else { "why" });
-    let state = overview.jobs.binary_search_by(|job| job.name.cmp(&run.job)).ok();
-    let success = state.and_then(|index| overview.jobs[index].last_success.as_ref());
-    if !run.is_queued_work() && success.is_some_and(|success| success.slot > run.slot) {
-        return (format!("none, it has succeeded since; see {look}"), None);
-    }
-    let unknown = run.card.as_ref().filter(|(quota, id)| {
-        overview.quotas.iter().any(|it| it.quota == *quota && it.unknown.contains(id))
-    });
-    let retry = Some(Fix::Retry(run.id));
-    match unknown {
-        Some((quota, id)) => (
-            next_step::settle(&quota.to_string(), id),
-            Some(Fix::Settle(quota.clone(), id.clone())),
-        ),
-        // The store holds no command, so only its caller can run a standalone job again.
-        None if scene.job(&run.job).is_none() && run.request().is_none() => (look, None),
-        None if run.started_at.is_some() => {
-            (format!("{look}, then {}", next_step::retry(run)), retry)
+    let none = |why: String| Ok((format!("none, {why}; see {look}"), None));
+    if let Some((quota, id)) = &run.card {
+        let account = overview.quotas.iter().find(|account| account.quota == *quota);
+        let settle = Some(Fix::Settle(quota.clone(), id.clone()));
+        if account.is_some_and(|account| account.unknown.contains(id)) {
+            return Ok((next_step::settle(&quota.to_string(), id), settle));
         }
-        None => (next_step::retry(run), retry),
+        if account.is_some_and(|account| account.expired.contains(id)) {
+            return Ok((next_step::rebook(&quota.to_string(), id), settle));
+        }
+        let state = txn.tx.cards(quota, CardQuery::Named(id))?.pop().map(|card| card.state);
+        if let Some(state) = state.filter(|it| !matches!(it, State::Draft | State::Queued)) {
+            return none(format!("card {id} is {state} now"));
+        }
     }
+    let success = job_of(overview, run).and_then(|job| job.last_success.as_ref());
+    if !run.is_queued_work() && success.is_some_and(|success| success.slot > run.slot) {
+        return none("it has succeeded since".into());
+    }
+    // A stretch of misses stays on the list while its last slot is tried again.
+    let mut open = overview.open.iter().map(|open| &open.run);
+    if run.slots > 1
+        && let Some(retry) = open.find(|it| it.slot == run.last_slot && it.job == run.job)
+    {
+        return none(format!("run {} tries its last slot again", retry.id));
+    }
+    let retry = Some(Fix::Retry(run.id));
+    Ok(match run.started_at {
+        // The store holds no command, so only its caller can run a standalone job again.
+        _ if scene.job(&run.job).is_none() && run.request().is_none() => (look, None),
+        Some(_) => (format!("{look}, then {}", next_step::retry(run)), retry),
+        None => (next_step::retry(run), retry),
+    })
 }
 
 fn posted(

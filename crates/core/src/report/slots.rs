@@ -16,18 +16,20 @@ use crate::ports::endings::Ending;
 use crate::report::explanation::TICK;
 
 crate::word_enum! {
-    /// An outcome as a person counts it, the gravest first.
+    /// What a slot counts as, in the order in which counts are shown: the outcome of its last
+    /// attempt, unless a person stopped that.
     pub enum SlotState ("a slot's state") {
-        /// It failed, timed out or was interrupted.
-        Failed = "failed",
-        Missed = "missed",
-        Running = "running",
-        Waiting = "waiting",
         Succeeded = "succeeded",
-        Deferred = "deferred",
+        Failed = "failed",
+        TimedOut = "timed_out",
+        Interrupted = "interrupted",
+        Missed = "missed",
         /// A person ended it, which is no failure.
         Stopped = "stopped",
+        Deferred = "deferred",
         Skipped = "skipped",
+        Running = "running",
+        Pending = "pending",
     }
 }
 
@@ -35,13 +37,33 @@ impl SlotState {
     pub fn of(outcome: Outcome, reason: Option<Reason>) -> Self {
         match outcome {
             Outcome::Running => Self::Running,
-            Outcome::Pending => Self::Waiting,
+            Outcome::Pending => Self::Pending,
             Outcome::Succeeded => Self::Succeeded,
             _ if reason == Some(Reason::Stopped) => Self::Stopped,
-            Outcome::Failed | Outcome::TimedOut | Outcome::Interrupted => Self::Failed,
+            Outcome::Failed => Self::Failed,
+            Outcome::TimedOut => Self::TimedOut,
+            Outcome::Interrupted => Self::Interrupted,
             Outcome::Missed => Self::Missed,
             Outcome::Deferred => Self::Deferred,
             Outcome::Skipped => Self::Skipped,
+        }
+    }
+
+    pub fn of_run(run: &Run) -> Self {
+        Self::of(run.outcome, run.reason)
+    }
+
+    /// Whether it failed in any way, or was missed.
+    pub fn is_trouble(self) -> bool {
+        matches!(self, Self::Failed | Self::TimedOut | Self::Interrupted | Self::Missed)
+    }
+
+    /// For a person.
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::TimedOut => "timed out",
+            Self::Pending => "waiting",
+            other => other.as_str(),
         }
     }
 }

@@ -13,8 +13,7 @@ use crate::ports::endings::Ending;
 use crate::report::{LastAttempts, SlotState, Topic, loss};
 
 pub struct Tally {
-    pub counts: BTreeMap<Outcome, u64>,
-    pub states: BTreeMap<SlotState, u64>,
+    pub counts: BTreeMap<SlotState, u64>,
     pub cost: Option<Usd>,
     /// The latest first.
     pub successes: Vec<RunId>,
@@ -43,8 +42,7 @@ pub struct Slots {
 impl Default for Tally {
     fn default() -> Self {
         Self {
-            counts: Outcome::ALL.iter().map(|outcome| (*outcome, 0)).collect(),
-            states: BTreeMap::new(),
+            counts: SlotState::ALL.iter().map(|state| (*state, 0)).collect(),
             cost: None,
             successes: Vec::new(),
             groups: HashMap::new(),
@@ -65,8 +63,7 @@ impl Tally {
         self.seen += 1;
         plus(&mut self.cost, run.cost);
         if is_last {
-            *self.counts.entry(run.outcome).or_default() += run.slots;
-            *self.states.entry(SlotState::of(run.outcome, run.reason)).or_default() += run.slots;
+            *self.counts.entry(SlotState::of(run.outcome, run.reason)).or_default() += run.slots;
         }
         let is_done = is_last && run.outcome == Outcome::Succeeded;
         let loss = loss(&run).filter(|_| is_last);

@@ -9,12 +9,12 @@ use super::{Digest, Problem, Work};
 use crate::model::card::{CardView, State};
 use crate::model::duration::{MINUTE, rough};
 use crate::model::result::Summary;
-use crate::model::run::{Outcome, Run};
+use crate::model::run::Run;
 use crate::model::text::{counted, links, printable};
 use crate::ports::records::Pause;
 use crate::quota::Outlook;
 use crate::report::outline::{Entry, Mark, Outline, Section};
-use crate::report::{AgentStatus, Level, story};
+use crate::report::{AgentStatus, Level, SlotState, story};
 
 fn entry(name: impl ToString, text: String) -> Entry {
     let text = printable(&text).into_owned();
@@ -85,17 +85,10 @@ impl Digest {
 
     /// `31 done, 2 failed, 1 waiting`
     pub fn totals(&self) -> String {
-        use Outcome::*;
-        let order =
-            [Succeeded, Failed, TimedOut, Interrupted, Deferred, Missed, Skipped, Running, Pending];
-        let counts = order.into_iter().filter(|outcome| self.counts[outcome] > 0).map(|outcome| {
-            let word = match outcome {
-                Succeeded => "done",
-                TimedOut => "timed out",
-                Pending => "waiting",
-                other => other.as_str(),
-            };
-            format!("{} {word}", self.counts[&outcome])
+        let counts = self.counts.iter().filter(|(_, count)| **count > 0);
+        let counts = counts.map(|(state, count)| match state {
+            SlotState::Succeeded => format!("{count} done"),
+            other => format!("{count} {}", other.words()),
         });
         Some(Vec::from_iter(counts).join(", "))
             .filter(|it| !it.is_empty())
