@@ -335,9 +335,11 @@ impl<'a> AccountLedger<'a> {
                 firm(format!("is booked for {date}{because}"))
             }
             (State::Queued, Some(placed)) => {
-                // A card that waits for its own time of day fills the day itself.
                 let is_early = entry.card.not_before.is_some_and(|time| locked.now < time);
-                let at_present = || self.timeline.obstacle(locked.now, 1).filter(|_| !is_early);
+                // What is still there at the card's own time is its own booking.
+                let delays_it =
+                    |it: &Obstacle| !is_early && it.clears().is_some_and(|at| at <= placed);
+                let at_present = || self.timeline.obstacle(locked.now, 1).filter(delays_it);
                 let in_the_way = entry.obstacle.or_else(at_present);
                 Some(Refusal {
                     message: format!(
