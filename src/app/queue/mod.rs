@@ -8,7 +8,7 @@ use offpeak_core::model::agent::Prompt;
 use offpeak_core::model::cause::{Reason, RunId};
 use offpeak_core::model::job::{Command, Job};
 use offpeak_core::model::name::JobName;
-use offpeak_core::model::run::{Origin, Outcome, Run};
+use offpeak_core::model::run::{Outcome, Run};
 use offpeak_core::model::zone::Zone;
 use offpeak_core::ports::transaction::Machine;
 use offpeak_core::report::{self, Waiter, word};
@@ -55,7 +55,7 @@ pub fn list(globals: &Globals, job: Option<&JobName>) -> Result<Listed> {
     // The queue can still be read when the disk is too full to record a dead run's end.
     let _ = reporter.machine.recover_runs();
     let mut runs = Vec::from_iter(waiters(&reporter, job)?.into_iter().map(|waiter| waiter.run));
-    runs.retain(|run| run.origin == Origin::Queue);
+    runs.retain(queue::includes);
     runs.sort_by_key(|run| (run.slot, run.id));
     let Reporter { machine, problem, .. } = reporter;
     let mut warnings = Vec::from_iter(problem.map(|problem| problem.message));
@@ -103,7 +103,7 @@ impl Selection {
         }
         Ok(machine.look(|txn| match self {
             Self::Numbered(ids) => ids.iter().map(|id| queue::find(txn, *id)).collect(),
-            Self::All(job) => Ok(txn.tx.open_queued_runs(job.as_ref())?),
+            Self::All(job) => Ok(queue::open_runs(txn, job.as_ref())?),
         })?)
     }
 }

@@ -15,7 +15,7 @@ use crate::model::end::{self, Report};
 use crate::model::error::{CoreResult, StoreResult};
 use crate::model::input::InputError;
 use crate::model::job::Job;
-use crate::model::name::{CardId, QueueId};
+use crate::model::name::{CardId, JobName, QueueId};
 use crate::model::queue::{MOST_GENERATIONS, MOST_OPEN_RUNS, Queued, RequestId};
 use crate::model::run::{Origin, Outcome, Run};
 use crate::model::schedule::Slot;
@@ -121,10 +121,23 @@ pub fn outlook(txn: &mut Transaction<'_>, job: &Job, run: &Run) -> CoreResult<Ne
     admission::decide(&mut Query::new(txn, job, run, &run.progress))
 }
 
-/// The queued run with this number, or the attempt that `retry --queue` made. Any other number is an error.
+/// Whether the queue's commands act on `run`: `queue add` or `retry --queue` made it.
+pub fn includes(run: &Run) -> bool {
+    matches!(run.origin, Origin::Queue | Origin::Retry)
+}
+
+/// The open runs in the queue, of one job or of all, in their order.
+pub fn open_runs(txn: &mut Transaction<'_>, job: Option<&JobName>) -> StoreResult<Vec<Run>> {
+    let mut runs = txn.tx.open_runs(job)?;
+    runs.retain(includes);
+    runs.sort_by_cached_key(|run| (run.slot, run.id));
+    Ok(runs)
+}
+
+/// The queued run with this number. Any other number is an error.
 pub fn find(txn: &mut Transaction<'_>, id: RunId) -> CoreResult<Run> {
     let message = match txn.tx.run(id)? {
-        Some(run) if matches!(run.origin, Origin::Queue | Origin::Retry) => return Ok(run),
+        Some(run) if includes(&run) => return Ok(run),
         Some(run) => format!("run {id} of {} was not queued", run.job),
         None => format!("there is no run {id}"),
     };
@@ -149,9 +162,14 @@ impl Attempts {
     }
 
     pub fn have_succeeded(&self) -> bool {
-        !self.latest().is_open()
-            && self.latest().cause != Some(Cause::Cancelled)
-            && self.0.iter().any(|run| run.outcome == Outcome::Succeeded)
+        let latest = self.latest();
+        // A success from before `retry --force` is not that of the retry.
+        let asked_from = latest.retrying.by_hand.filter(|_| latest.cause != Some(Cause::SlotDone));
+        let is_a_success =
+            |run: &Run| run.outcome == Outcome::Succeeded && Some(run.attempt) >= asked_from;
+        !latest.is_open()
+            && latest.cause != Some(Cause::Cancelled)
+            && self.0.iter().any(is_a_success)
             && end::exit_status(&self.0, 1, false) == 0
     }
 }
