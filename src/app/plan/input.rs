@@ -82,6 +82,10 @@ impl PlanInput {
                 played.insert(place, run.job.clone());
             }
         }
+        let played_names: BTreeSet<JobName> = played.iter().map(|job| job.name.clone()).collect();
+        for job in played.iter_mut().chain(queue.runs.iter_mut().map(|run| &mut run.job)) {
+            job.followers.retain(|follower| played_names.contains(follower.name()));
+        }
         let claims = Claims::new(&played, 0);
         Self {
             span,

@@ -141,7 +141,9 @@ pub fn play<'a>(
             let is_over = |run: &PlannedRun| {
                 is_past(run.due) && (run.start().is_none_or(is_past) || !outages.is_empty())
             };
-            for (key, run) in player.play_until(present, &past)? {
+            let mut planned = player.play_until(present, &past)?;
+            drop_unwatched(input, &mut planned);
+            for (key, run) in planned {
                 runs.extend((is_over(&run) && !coming.contains_key(&key)).then_some(run));
             }
             work = player.script.work.get();
@@ -149,6 +151,17 @@ pub fn play<'a>(
         runs.extend(coming.into_values());
     }
     Ok(runs)
+}
+
+/// Takes out the runs, and their followers, that are known not to have gone as planned.
+fn drop_unwatched(input: &PlanInput, runs: &mut BTreeMap<Key, PlannedRun>) {
+    let was_unwatched = |run: &&PlannedRun| input.standing.was_unwatched(&run.job, run.due);
+    let mut dropped: Vec<Key> =
+        runs.values().filter(was_unwatched).map(|run| (run.job.clone(), run.slot)).collect();
+    while let Some(key) = dropped.pop() {
+        let followers = runs.remove(&key).and(input.job(&key.0)).map(|job| &job.followers);
+        dropped.extend(followers.into_iter().flatten().map(|it| (it.name().clone(), key.1)));
+    }
 }
 
 impl<'a> Player<'a> {

@@ -70,16 +70,22 @@ pub fn sort<'a>(input: &'a PlanInput, outages: &Outages) -> Result<Sorted<'a>> {
     }
 }
 
-/// Leaves out the catch-ups if playing them would make a quick plan slow.
+/// Leaves out the catch-ups of the busiest jobs, if playing them would make a quick plan slow.
 pub(super) fn limit_catch_ups(input: &mut PlanInput) {
     if input.standing.behind.is_empty() {
         return;
     }
-    let counts = counts(input);
-    let each = input.standing.behind.keys().filter_map(|name| counts.get(name));
-    if each.map(|count| count + 1).sum::<u64>() > MOST_WITH_CATCH_UP {
-        input.not_caught_up = std::mem::take(&mut input.standing.behind).into_keys().collect();
-    }
+    let mut behind = Vec::from_iter(counts(input));
+    behind.retain(|(name, _)| input.standing.behind.contains_key(name));
+    behind.sort_by_key(|(_, count)| *count);
+    let mut total = 0;
+    let too_many = behind.into_iter().skip_while(|(_, count)| {
+        total += count + 1;
+        total <= MOST_WITH_CATCH_UP
+    });
+    let left_out = Vec::from_iter(too_many.map(|(name, _)| name.clone()));
+    left_out.iter().for_each(|name| drop(input.standing.behind.remove(name)));
+    input.not_caught_up = left_out;
 }
 
 /// The run of a job that never waits.

@@ -19,6 +19,7 @@ use offpeak_core::model::turn::Turn;
 use offpeak_core::ports::ledger::{Hold, Use, UseQuery};
 use offpeak_core::ports::records::{DoneMark, Filter, Pause};
 use offpeak_core::ports::transaction::Transaction;
+use offpeak_core::run::control;
 
 const MOST_USES: u32 = 100_000;
 /// The work of playing them grows with the square of their number.
@@ -43,6 +44,8 @@ pub struct Standing {
     pub open: Vec<Run>,
     /// The cursors of the jobs with slots that have passed with no daemon.
     pub behind: BTreeMap<JobName, Cursor>,
+    /// The pauses of those jobs that have ended.
+    pub(super) past_pauses: Vec<Pause>,
 }
 
 /// How far back a quota's rules can count.
@@ -107,6 +110,11 @@ impl Standing {
             let cursor = txn.tx.cursor(&job.name)?;
             if let Some(cursor) = cursor.filter(|it| it.latest_unclaimed(txn.now).is_some()) {
                 self.behind.insert(job.name.clone(), cursor);
+                for pause in control::pauses_of(txn, &job.name)? {
+                    if !pause.is_in_force(txn.now) && !self.past_pauses.contains(&pause) {
+                        self.past_pauses.push(pause);
+                    }
+                }
             }
             if job.once_per.is_some() {
                 let successes = txn.tx.runs(&Filter {
@@ -140,6 +148,11 @@ impl Standing {
         job.agent.is_some() && !(self.holds.is_empty() && self.agents.is_empty())
             || self.open.iter().any(|run| run.job == job.name)
             || self.behind.contains_key(&job.name)
+    }
+
+    /// Whether no daemon has been there for a slot of `job` that was `due` then.
+    pub(super) fn was_unwatched(&self, job: &JobName, due: Timestamp) -> bool {
+        self.behind.get(job).and_then(Cursor::next_due).is_some_and(|first| first <= due)
     }
 
     /// The slots that a daemon would catch up, or find too late.

@@ -140,6 +140,7 @@ fn copy_limits(txn: &mut Transaction<'_>, standing: &Standing) -> StoreResult<()
         state.refusal.iter_mut().for_each(|refusal| refusal.trial = None);
         txn.tx.set_agent_state(name, &state)?;
     }
+    standing.past_pauses.iter().try_for_each(|pause| txn.tx.add_past_pause(pause))?;
     standing.pauses.iter().try_for_each(|pause| txn.tx.set_pause(pause))
 }
 

@@ -244,7 +244,7 @@ impl PlanReport {
             (&input.with_cards, "Assumed: a card is waiting at each slot of", "."),
             (&input.elsewhere, "Left out:", ", which other hosts run."),
             (&input.leaderless(), "Left out:", ", with `after` a job that is left out."),
-            (&input.not_caught_up, "Left out: the catch-up of", "; fewer --days may show it."),
+            (&input.not_caught_up, "Left out: the catch-up of", ", with too many runs to play."),
             (&input.at_boot, "Left out: the @reboot of", "."),
         ] {
             lines.extend(

@@ -261,10 +261,20 @@ fn a_retry_that_was_left_to_the_daemon_can_be_cancelled_and_waited_for() {
 
     sandbox.write("go", "");
     let id = sandbox.json("retry j --queue")["id"].clone();
+    assert_eq!(sandbox.json("queue list")[0]["id"], id);
     let daemon = Daemon::start(&sandbox);
+    sandbox.run("queue wait").expect(0);
+    assert_eq!(history(&sandbox).iter().filter(|run| run["outcome"] == "succeeded").count(), 1);
     sandbox.run(&format!("queue wait {id}")).expect(0);
     daemon.stop();
     assert_eq!(sandbox.json("digest")["problems"], json!([]));
+
+    // The slot's earlier success does not count for a forced retry.
+    for end in ["stop j", "queue cancel --all"] {
+        let again = sandbox.json(&format!("retry j --run {id} --force --queue"))["id"].clone();
+        sandbox.run(end).expect(0);
+        sandbox.run(&format!("queue wait {again}")).expect(1);
+    }
 }
 
 #[test]
@@ -275,10 +285,12 @@ fn the_next_start_allows_for_what_is_used_and_done_as_the_plan_does() {
         day.per_day = 1
         other.per_day = 1
         gap = { per_day = 9, min_gap = "5h" }
+        night.per_day = 1
         long = { per_day = 9, min_gap = "5h" }
         [jobs]
         full = { quota = "day" }
         frequent = { quota = "other", schedule = "*/10 * * * *" }
+        quiet = { quota = "night", quiet_hours = "22:00-06:00" }
         done = { once_per = "day" }
         waits = { quota = "gap" }
         hasty = { quota = "long", queue_limit = "1h" }"#,
@@ -288,11 +300,12 @@ fn the_next_start_allows_for_what_is_used_and_done_as_the_plan_does() {
     let at = |days, time: &str| format!("{}T{time}", noon.date(days));
     let began = minute(&ran("waits")["started_at"]);
     let gap_ends = format!("{}{}", began[11..13].parse::<u8>().unwrap() + 5, &began[13..]);
-    ["full", "frequent", "done", "hasty"].iter().for_each(|job| drop(ran(job)));
+    ["full", "frequent", "quiet", "done", "hasty"].iter().for_each(|job| drop(ran(job)));
     let (status, plan) = (noon.json("status"), noon.json("plan --days 2"));
     for (job, expected) in [
         ("full", at(1, "15:00")),
         ("frequent", at(1, "00:00")),
+        ("quiet", at(1, "06:00")),
         ("done", at(1, "15:00")),
         ("waits", at(0, &gap_ends)),
         ("hasty", at(0, "23:00")),
@@ -326,13 +339,11 @@ fn a_plan_catches_up_what_a_daemon_that_starts_now_does() {
         let result = |run: &Value| format!("{} {} {}", run["job"], run["slot"], run["outcome"]);
         BTreeSet::from_iter(runs.iter().filter(is_owed).map(result))
     };
-    let mut plan = rows(&noon.json("plan")["runs"]).to_vec();
+    let plan = rows(&noon.json("plan")["runs"]).to_vec();
     noon.run("plan").prints("Included: the catch-up of 2 jobs");
     let caught_up = plan.iter().find(|run| run["job"] == "late" && run["start"].is_string());
     assert_eq!(caught_up.unwrap()["waits_for"][0], "catch_up");
 
-    // A follower in the past hours is shown as planned.
-    plan.retain(|run| run["job"] != "next" || run["start"].as_str() > Some(&format!("{today}:59")));
     assert_eq!(results(&plan).len(), 4);
     let daemon = Daemon::start(&noon);
     eventually("the daemon has done as planned", || results(&history(&noon)) == results(&plan));
@@ -340,11 +351,80 @@ fn a_plan_catches_up_what_a_daemon_that_starts_now_does() {
 }
 
 #[test]
-fn a_long_plan_says_that_it_leaves_out_the_catch_up() {
-    let noon = Noon::new("jobs.hourly = { command = 'true', schedule = '30 * * * *' }");
+fn no_catch_up_is_promised_that_the_daemon_will_not_make() {
+    let jobs = |time| {
+        format!(
+            r#"defaults = {{ command = "true", schedule = "11:30" }}
+            jobs = {{ done.once_per = "day", paused = {{}}, edited.schedule = "{time}" }}"#
+        )
+    };
+    let noon = Noon::new(&jobs("11:20"));
     noon.play_past(0, crate::owed::succeeds);
-    noon.run("plan").prints("Included: the catch-up of 1 job");
-    noon.run("plan --days 200").prints("Left out: the catch-up of hourly");
+    noon.run("run done").expect(0);
+    let store = rusqlite::Connection::open(noon.path("state/offpeak.db")).unwrap();
+    noon.run("pause paused").expect(0);
+    store.execute("UPDATE pauses SET since = since - 3 * 3600 * 1000000", []).unwrap();
+    noon.run("resume paused").expect(0);
+    noon.edit(&jobs("11:40"));
+
+    for job in ["done", "paused"] {
+        noon.run(&format!("why {job} --at 11:30")).prints("will be recorded as skipped");
+        assert_eq!(planned(&noon, job)[0]["reason"], job);
+    }
+    noon.run("why edited").prints("no daemon has read this").prints("schedule's 11:20 slot");
+    let slots = Vec::from_iter(planned(&noon, "edited").iter().map(|run| run["slot"].to_string()));
+    assert!(slots.len() == 1 && slots[0].contains("T11:20"), "{slots:?}");
+}
+
+#[test]
+fn a_start_that_is_put_off_obeys_quiet_hours_and_skip_dates() {
+    let noon = Noon::new("");
+    noon.edit(&format!(
+        r#"defaults.command = "true"
+        quotas.q.per_day = 9
+        [jobs]
+        held = {{ quota = "q", quiet_hours = "17:00-20:00" }}
+        late = {{ schedule = "23:30", quiet_hours = "23:00-06:00", skip_dates = ["{}"] }}"#,
+        noon.date(1)
+    ));
+    noon.run("quota hold q --until 18:00").expect(0);
+    noon.run("queue add held").expect(0);
+    let (status, plan) = (noon.json("status"), noon.json("plan --days 3"));
+    for (job, days, time) in [("held", 0, "20:00"), ("late", 3, "06:00")] {
+        let state = rows(&status["jobs"]).iter().find(|it| it["job"] == job).unwrap();
+        let starts = |run: &&Value| run["job"] == job && run["start"].is_string();
+        for start in
+            [&state["next_start"], &rows(&plan["runs"]).iter().find(starts).unwrap()["start"]]
+        {
+            assert_eq!(
+                start.as_str().unwrap()[..16],
+                format!("{}T{time}", noon.date(days)),
+                "{job}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_card_that_is_booked_during_a_hold_is_waited_for() {
+    let noon = Noon::new(
+        "quotas.q.per_day = 1\njobs.post = { command = 'true', cards = 'q', queue_limit = '9h' }",
+    );
+    noon.run("quota hold q --until 18:00").expect(0);
+    noon.run("card add q --id x").expect(0);
+    noon.run("run post --dry-run").prints("would wait").prints("not due until 18:00");
+}
+
+#[test]
+fn a_long_plan_says_that_it_leaves_out_the_catch_up() {
+    let noon = Noon::new(
+        "defaults.command = 'true'\njobs = { hourly.schedule = '30 * * * *', daily.schedule = '11:30' }",
+    );
+    noon.play_past(0, crate::owed::succeeds);
+    noon.run("plan").prints("Included: the catch-up of 2 jobs");
+    noon.run("plan --days 200")
+        .prints("catch-up of 1 job")
+        .prints("Left out: the catch-up of hourly");
 }
 
 #[test]
@@ -352,8 +432,9 @@ fn a_follower_that_is_for_other_hosts_is_skipped_for_that_reason() {
     let sandbox = Sandbox::with_jobs(
         "defaults.command = 'true'\njobs = { lead = {}, next = { after = 'lead', hosts = 'far' } }",
     );
+    sandbox.run("queue add lead").expect(0);
+    assert_eq!(planned(&sandbox, "next"), [] as [Value; 0]);
     let daemon = Daemon::start(&sandbox);
-    sandbox.run("run lead").expect(0);
     let is_skipped = |run: &Value| run["job"] == "next" && run["outcome"] == "skipped";
     eventually("the follower is skipped", || history(&sandbox).iter().any(is_skipped));
     daemon.stop();

@@ -63,7 +63,7 @@ pub(super) fn refresh(
     let (mut times, mut last_queued) = (BTreeMap::new(), BTreeMap::new());
     for run in pending {
         if run.not_before > survey.txn.now {
-            times.insert(run.id, run.not_before);
+            times.insert(run.id, after_quiet_hours(scene, run, run.not_before));
             continue;
         }
         // Its supervisor keeps its row up to date.
@@ -77,10 +77,16 @@ pub(super) fn refresh(
             None => survey.wait_of(run)?,
         };
         let (wait, until) = found.unzip();
-        times.extend(until.flatten().map(|until| (run.id, until)));
+        times.extend(until.flatten().map(|until| (run.id, after_quiet_hours(scene, run, until))));
         run.show_wait(wait);
     }
     Ok(times)
+}
+
+/// A wait that ends in quiet hours goes on until they end. A run's own flags may give it others.
+fn after_quiet_hours(scene: &Scene<'_>, run: &Run, until: Timestamp) -> Timestamp {
+    let job = scene.job(&run.job).filter(|_| !run.forced && run.request().is_none());
+    job.and_then(|job| job.quiet_hours.ends(until, job.zone())).unwrap_or(until)
 }
 
 /// A wait, and when it ends.

@@ -66,7 +66,11 @@ pub fn explain(
     let slot = slot_during(&timings, span);
     let Finding(cause, words, next_step) = match slot {
         Some(slot) if slot.due > inquiry.txn.now => inquiry.coming(slot),
-        Some(slot) => inquiry.unrecorded(slot),
+        Some(slot) => {
+            let would_start = |job| NextStarts::would_start(inquiry.txn, job, slot);
+            let would_start = inquiry.job.map_or(Ok(true), would_start)?;
+            inquiry.unrecorded(slot, would_start)
+        }
         None => inquiry.no_slot(&timings, when)?,
     };
     let Inquiry { txn, job, pauses, mut context, related, .. } = inquiry;
@@ -156,7 +160,7 @@ impl Inquiry<'_, '_> {
     }
 
     /// The slot has passed, and has no row.
-    fn unrecorded(&mut self, slot: Slot) -> Finding {
+    fn unrecorded(&mut self, slot: Slot, would_start: bool) -> Finding {
         let (now, time) = (self.txn.now, self.time(slot.due));
         if let Some(finding) = self.elsewhere() {
             return finding;
@@ -171,6 +175,15 @@ impl Inquiry<'_, '_> {
             };
             return not_run(Cause::NoDaemon, why.into(), Some(next_step::START_DAEMON));
         };
+        let has_it =
+            |timing: &Timing| timing.last_slot_by(slot.at).is_some_and(|it| it.at == slot.at);
+        if cursor.since() < slot.due && !self.watch.is_alive && !cursor.timings().any(has_it) {
+            let owed = cursor.latest_unclaimed(now).map(|old| self.time(old.due));
+            self.context
+                .extend(owed.map(|old| format!("the old schedule's {old} slot has no row yet")));
+            let why = "no daemon has read this schedule, and a new one has no past".into();
+            return not_run(Cause::NoDaemon, why, Some(next_step::START_DAEMON));
+        }
         if cursor.next_due().is_none_or(|owed| slot.due < owed) {
             return self.forgotten().filter(|_| cursor.since() < slot.due).unwrap_or_else(|| {
                 let why = format!(
@@ -192,7 +205,8 @@ impl Inquiry<'_, '_> {
         self.context.push(match limits::too_late(catch_up, between(slot.due, now)) {
             _ if !is_latest => "it will be recorded as missed, since a newer slot is due".into(),
             Some(why) => format!("it will be recorded as missed: {why}"),
-            None => "it is still owed, and will be caught up".into(),
+            None if would_start => "it is still owed, and will be caught up".into(),
+            None => "it will be recorded as skipped; `offpeak plan` says why".into(),
         });
         match (self.watch.gap(slot.due, self.scene.zone, now), self.watch.is_alive) {
             (Some(Gap::Asleep(why)), true) => {

@@ -1,6 +1,6 @@
 //! When a job's schedule next starts it, by the gates whose later answers are known now.
 //!
-//! It allows for pauses, `once_per`, quiet hours, holds, allowances and the quota that has been
+//! It allows for pauses, `once_per`, quiet hours, skip dates, holds, allowances and the quota that has been
 //! used. What other jobs do until then, in a pool or a quota, takes a plan to tell.
 
 use std::collections::BTreeMap;
@@ -9,6 +9,7 @@ use jiff::Timestamp;
 
 use super::agent::agent_wait;
 use super::forecast::{Prediction, predict, run_for};
+use super::times;
 use crate::model::agent::AgentName;
 use crate::model::cause::{Shortage, Wait};
 use crate::model::clock::{between, just_before};
@@ -19,7 +20,7 @@ use crate::model::schedule::Slot;
 use crate::ports::records::Pause;
 use crate::ports::transaction::Transaction;
 use crate::quota::{Lack, LaterRoom};
-use crate::run::limits;
+use crate::run::{control, limits};
 
 /// Each try passes a whole pause, period or hold, so only a quota that is booked for years needs more.
 const MOST_TRIES: usize = 1000;
@@ -51,13 +52,19 @@ impl<'a> NextStarts<'a> {
         Ok(None)
     }
 
+    /// Whether a slot that has passed would start, if a daemon caught it up now.
+    pub fn would_start(txn: &mut Transaction<'_>, job: &Job, slot: Slot) -> CoreResult<bool> {
+        let pauses = control::pauses_of(txn, &job.name)?;
+        Ok(matches!(NextStarts::new(&pauses).predict(txn, job, slot)?, Prediction::Starts(_)))
+    }
+
     fn predict(
         &mut self,
         txn: &mut Transaction<'_>,
         job: &Job,
         slot: Slot,
     ) -> CoreResult<Prediction> {
-        let own = self.pauses.iter().filter(|pause| pause.covers(&job.name, txn.now));
+        let own = self.pauses.iter().filter(|pause| pause.is_of(&job.name));
         let mut start = match predict(txn, job, &mut Some(own.cloned().collect()), slot)? {
             Prediction::Starts(start) => start,
             skipped => return Ok(skipped),
@@ -65,21 +72,22 @@ impl<'a> NextStarts<'a> {
         let (mut run, mut progress) = (run_for(txn, job, slot), Progress::default());
         run.not_before = start;
         while let Some(lack) = self.lack(txn, job, start)? {
-            let opens_at = match lack {
-                Lack::WaitsUntil(opens_at) => opens_at,
-                Lack::SkippedUntil(until) => return Ok(Prediction::SkippedUntil(until)),
-            };
             let wait = Wait::Quota(Shortage { quota: None, message: String::new() });
-            if limits::limit((job, &run, &progress), start, wait, Some(opens_at)).is_err() {
-                // The last slot before the opening has the shortest wait.
-                let last = job.timings.iter().filter_map(|timing| timing.last_due_by(opens_at));
-                let last = last.map(|slot| slot.due).max();
-                return Ok(Prediction::SkippedUntil(last.unwrap_or(opens_at)));
-            }
+            let may_wait =
+                |until| limits::limit((job, &run, &progress), start, wait, Some(until)).is_ok();
+            let opens_at = match lack {
+                Lack::WaitsUntil(until) if may_wait(until) => until,
+                Lack::WaitsUntil(until) | Lack::SkippedUntil(until) => {
+                    return Ok(Prediction::SkippedUntil(last_due_by(job, until)));
+                }
+            };
             progress.queued += between(start, opens_at);
             start = job.quiet_hours.ends(opens_at, job.zone()).unwrap_or(opens_at);
         }
-        Ok(Prediction::Starts(start))
+        Ok(match times::skip_date(job, start) {
+            Some(_) => Prediction::SkippedUntil(slot.due),
+            None => Prediction::Starts(start),
+        })
     }
 
     /// What the gates of the agent and of the quotas will say `at` that time.
@@ -104,4 +112,14 @@ impl<'a> NextStarts<'a> {
             lack => lack,
         }
     }
+}
+
+/// Of the slots before room comes, the last has the shortest wait, and quiet hours may put it off
+/// until there is room. So it is the next one worth asking about.
+fn last_due_by(job: &Job, opens_at: Timestamp) -> Timestamp {
+    if opens_at == Timestamp::MAX {
+        return opens_at;
+    }
+    let slots = job.timings.iter().filter_map(|timing| timing.last_due_by(opens_at));
+    slots.map(|slot| slot.due).max().unwrap_or(opens_at)
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::civil::Date;
 use jiff::{Timestamp, ToSpan};
 
 use super::{Answer, Query, skip};
@@ -25,8 +26,7 @@ pub fn calendar(Query { txn, job, run, .. }: &mut Query<'_, '_>) -> CoreResult<A
         return skip(Cause::OtherHost(txn.me().host.clone()));
     }
     if run.origin.waits_for_room() && run.not_before <= txn.now && !run.forced {
-        let date = job.zone().date(run.slot);
-        if !run.is_queued_work() && job.skip_dates.contains(date) {
+        if let Some(date) = skip_date(job, run.slot).filter(|_| !run.is_queued_work()) {
             return skip(Cause::SkipDate(date));
         }
         return Ok(outside_skip_dates(job, txn.now));
@@ -39,12 +39,12 @@ pub fn calendar(Query { txn, job, run, .. }: &mut Query<'_, '_>) -> CoreResult<A
     }
     // A late run keeps the date of its slot, and also does not start on a skip date of its own.
     let is_time = run.not_before <= txn.now || (run.origin, run.attempt) == (Origin::Manual, 1);
-    let instants = [Some(run.slot).filter(|_| !run.is_queued_work()), is_time.then_some(txn.now)]
-        .into_iter()
-        .flatten();
-    let mut dates = instants.map(|instant| job.zone().date(instant));
+    let mut instants =
+        [Some(run.slot).filter(|_| !run.is_queued_work()), is_time.then_some(txn.now)]
+            .into_iter()
+            .flatten();
     let may_be_skipped = !run.forced && !run.origin.waits_for_room();
-    if let Some(date) = dates.find(|date| may_be_skipped && job.skip_dates.contains(*date)) {
+    if may_be_skipped && let Some(date) = instants.find_map(|instant| skip_date(job, instant)) {
         return skip(Cause::SkipDate(date));
     }
     let until = job.zone().local(run.not_before, txn.now);
@@ -53,6 +53,11 @@ pub fn calendar(Query { txn, job, run, .. }: &mut Query<'_, '_>) -> CoreResult<A
         1 => Answer::Wait(Wait::ClockWentBack { until }, Some(run.not_before)),
         attempt => Answer::Wait(Wait::RetryTime { until, attempt }, Some(run.not_before)),
     })
+}
+
+/// The date of `instant`, if the job skips it.
+pub fn skip_date(job: &Job, instant: Timestamp) -> Option<Date> {
+    Some(job.zone().date(instant)).filter(|date| job.skip_dates.contains(*date))
 }
 
 /// A run is skipped while its job is paused, and also later if it fell due in a pause. One that no
