@@ -2,6 +2,7 @@
 //! clock step and a crash are then one case.
 
 mod misses;
+mod moves;
 mod owed;
 mod wrong_clock;
 
@@ -174,7 +175,10 @@ impl Agenda<'_, '_> {
             {
                 self.offer(cursor.catch_up, Slot { due: now, ..slot }, timing)?;
             }
-            cursor.entries.push(Entry { timing: timing.clone(), through });
+            let mut entry = Entry { timing: timing.clone(), through };
+            let known = old.iter().map(|old| &old.timing).chain(&job.timings);
+            self.pass_repeats(&mut entry, known, cursor.seen.max(now))?;
+            cursor.entries.push(entry);
         }
         if !cursor.timings().all(|new| old.iter().any(|old| old.timing.has_the_slots_of(new))) {
             // The new schedule has slots in those times that were never claimed.

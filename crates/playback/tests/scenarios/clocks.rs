@@ -289,3 +289,42 @@ fn a_slot_that_ran_before_a_move_west_does_not_run_again_when_its_minute_changes
     laptop.until("02 12:00");
     assert_eq!(laptop.starts("a"), ["01 03:00"]);
 }
+
+#[test]
+fn a_slot_that_ran_before_a_move_west_does_not_run_again_after_any_edit() {
+    let new_york = |schedule| job_in("America/New_York", "a", schedule);
+    // 03:00 in New York is 17:00 in Tokyo.
+    for (edited_at, edited) in [
+        ("01 03:01", vec![new_york("0 3 * * *")]),
+        ("01 12:00", vec![new_york("03:00-05:00")]),
+        ("01 17:01", vec![jittered(new_york("03:00"), "6h")]),
+        ("01 12:00", vec![new_york("23:00"), new_york("03:00")]),
+    ] {
+        let laptop = Laptop::new("01 02:00", [job("a", "03:00")]);
+        laptop.until("01 03:01");
+        laptop.edit([new_york("03:00")]);
+        laptop.until(edited_at);
+        edited.into_iter().for_each(|job| laptop.edit([job]));
+        laptop.until("02 23:30");
+        assert_eq!(laptop.rows("a"), ["01 03:00 succeeded", "02 17:00 succeeded"], "{edited_at}");
+    }
+}
+
+#[test]
+fn a_move_west_with_an_edit_runs_only_the_new_time_of_day() {
+    let laptop = Laptop::new("01 02:00", [job("a", "03:00")]);
+    laptop.until("01 05:00");
+    laptop.edit([job_in("America/New_York", "a", "0 3,4 * * *")]);
+    laptop.until("02 17:30");
+    assert_eq!(laptop.starts("a"), ["01 03:00", "01 18:00", "02 17:00"]);
+}
+
+#[test]
+fn an_edit_keeps_a_time_of_day_that_another_schedule_has_in_its_own_zone() {
+    let new_york = |schedule| job_in("America/New_York", "a", schedule);
+    let laptop = Laptop::new("01 02:00", [new_york("03:00 Asia/Tokyo + 03:00")]);
+    laptop.until("01 05:00");
+    laptop.edit([new_york("03:00")]);
+    laptop.until("01 23:00");
+    assert_eq!(laptop.starts("a"), ["01 03:00", "01 17:00"]);
+}

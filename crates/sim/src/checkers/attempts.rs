@@ -1,6 +1,6 @@
 //! No attempt starts twice, early, or when it should not start at all.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -17,8 +17,7 @@ fn is_scheduled(start: &Start) -> bool {
 }
 
 pub fn none_twice(record: &Record, _: &Remains) -> Verdict {
-    let (mut starts, mut times_of_day) = (BTreeMap::new(), BTreeSet::new());
-    let mut first_starts = BTreeMap::new();
+    let (mut starts, mut first_starts) = (BTreeMap::new(), BTreeMap::new());
     for start in &record.starts {
         let (run, spec) = (&start.run, &start.spec);
         let kind = if is_scheduled(start) { Origin::Schedule } else { run.origin }.as_str();
@@ -58,22 +57,29 @@ pub fn none_twice(record: &Record, _: &Remains) -> Verdict {
         require(run.attempt <= spec.job.retries + 1 + uncounted, || {
             format!("{} is one too many", named(start))
         })?;
+    }
+    Ok(())
+}
+
+/// A fixed time of day starts once on each date, whatever the zone and the edits.
+pub fn none_again_in_another_zone(record: &Record, _: &Remains) -> Verdict {
+    let mut first_slots = BTreeMap::new();
+    for start in record.starts.iter().filter(|start| is_scheduled(start)) {
+        let run = &start.run;
+        let key = (&run.job, start.began.leaps, run.local_slot);
+        let first = *first_slots.entry(key).or_insert(run.slot);
         // A catch-up may be for a slot of the schedule before.
-        let is_of_this_edition = || {
-            let mut specs = record.loaded.iter().map(|(_, file)| file.spec(run.job.as_str()));
-            specs.any(|it| it.times == spec.times && it.beat_of(run.slot).is_some())
+        let may_be_hourly = |file: &Rc<File>| {
+            let spec = file.spec(run.job.as_str());
+            let zone = spec.job.zone().rules();
+            spec.times.beats.iter().any(|beat| {
+                !beat.is_fixed() && beat.slots_on(run.local_slot.date(), zone).contains(&run.slot)
+            })
         };
-        if is_scheduled(start)
-            && spec.times.beats.iter().all(|beat| beat.is_fixed())
-            && is_of_this_edition()
-        {
-            let era = (spec.times.edition, start.began.leaps);
-            let is_new =
-                times_of_day.insert((&run.job, era, run.local_slot, run.attempt, start.card()));
-            require(is_new, || {
-                format!("{} repeats {} in another zone", named(start), run.local_slot)
-            })?;
-        }
+        require(
+            first == run.slot || record.files[..start.files].iter().any(may_be_hourly),
+            || format!("{} repeats {} in another zone", named(start), run.local_slot),
+        )?;
     }
     Ok(())
 }

@@ -27,6 +27,7 @@ type Check = fn(&Record, &Remains) -> Verdict;
 
 const CHECKS: &[(&str, Check)] = &[
     ("attempts", attempts::none_twice),
+    ("attempts", attempts::none_again_in_another_zone),
     ("attempts", attempts::none_early),
     ("attempts", attempts::none_too_late),
     ("attempts", attempts::none_after_success),
