@@ -10,6 +10,7 @@ use offpeak_core::model::error::StoreResult;
 use offpeak_core::ports::locks::Lock;
 use offpeak_store::{Access, Clock, Driver, Row, Store, Value};
 
+use crate::answers::Answers;
 use crate::notices::{self, Raised};
 
 /// The system writes its cache out by itself before more than this many have gathered.
@@ -49,15 +50,25 @@ impl Power {
         let mut sqlite = Store::in_memory(clock)?.into_driver();
         sqlite.begin(Access::Write)?;
         notices::watch(&mut *sqlite)?;
-        Ok(Store::new(Disk { sqlite, power: self.clone(), changes_at_begin: None }))
+        let (power, answers) = (self.clone(), Answers::default());
+        Ok(Store::new(Disk { sqlite, power, answers, progress: Progress::OnlyReads }))
     }
+}
+
+/// How far the open transaction has come.
+#[derive(Clone, Copy, PartialEq)]
+enum Progress {
+    OnlyReads,
+    MayWrite,
+    HasSavepoint,
+    HasChanged,
 }
 
 struct Disk {
     sqlite: Box<dyn Driver>,
     power: Power,
-    /// `None` in a transaction that only reads, which needs no savepoint.
-    changes_at_begin: Option<i64>,
+    answers: Answers,
+    progress: Progress,
 }
 
 impl Disk {
@@ -65,15 +76,26 @@ impl Disk {
         self.sqlite.execute(sql, &[]).map(drop)
     }
 
-    fn changes(&mut self) -> StoreResult<i64> {
-        let mut count = 0;
-        self.sqlite.query("SELECT total_changes()", &[], &mut |row| {
-            row.take().map(|total| count = total)
-        })?;
-        Ok(count)
+    /// Runs a statement that says how many rows it changed.
+    fn write(
+        &mut self,
+        statement: impl FnOnce(&mut dyn Driver) -> StoreResult<u64>,
+    ) -> StoreResult<u64> {
+        assert!(self.progress != Progress::OnlyReads, "a read writes");
+        if self.progress == Progress::MayWrite {
+            self.command("SAVEPOINT unsynced")?;
+            self.progress = Progress::HasSavepoint;
+        }
+        let changed = statement(&mut *self.sqlite);
+        if !matches!(changed, Ok(0)) {
+            self.progress = Progress::HasChanged;
+            self.answers.forget();
+        }
+        changed
     }
 
     fn undo_latest(&mut self) -> StoreResult<()> {
+        self.answers.forget();
         self.command("ROLLBACK TO unsynced")?;
         self.command("RELEASE unsynced")
     }
@@ -90,8 +112,11 @@ impl Driver for Disk {
         for _ in 0..self.power.cache(|cache| std::mem::take(&mut cache.doomed)) {
             self.undo_latest()?;
         }
-        self.changes_at_begin = (access == Access::Write).then(|| self.changes()).transpose()?;
-        self.changes_at_begin.map_or(Ok(()), |_| self.command("SAVEPOINT unsynced"))
+        self.progress = match access {
+            Access::Read => Progress::OnlyReads,
+            Access::Write => Progress::MayWrite,
+        };
+        Ok(())
     }
 
     fn lock(&mut self, locks: &[Lock]) -> StoreResult<Timestamp> {
@@ -99,8 +124,7 @@ impl Driver for Disk {
     }
 
     fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> StoreResult<u64> {
-        assert!(self.changes_at_begin.is_some(), "a read runs {sql}");
-        self.sqlite.execute(sql, params)
+        self.write(|sqlite| sqlite.execute(sql, params))
     }
 
     fn query(
@@ -109,14 +133,25 @@ impl Driver for Disk {
         params: &[Value<'_>],
         each: &mut dyn FnMut(&mut Row<'_>) -> StoreResult<()>,
     ) -> StoreResult<()> {
-        self.sqlite.query(sql, params, each)
+        if sql.starts_with("SELECT") {
+            let mut rows = self.answers.select(&mut *self.sqlite, sql, params)?;
+            return rows.try_for_each(|mut row| each(&mut row));
+        }
+        assert!(sql.contains("RETURNING"), "cannot tell what this changes: {sql}");
+        let returning = |sqlite: &mut dyn Driver| {
+            let mut changed = 0;
+            sqlite.query(sql, params, &mut |row| each(row).map(|()| changed += 1))?;
+            Ok(changed)
+        };
+        self.write(returning).map(drop)
     }
 
     /// As in the real driver, a transaction that changed nothing syncs nothing.
     fn commit(&mut self, durable: bool) -> StoreResult<()> {
-        let Some(changes_at_begin) = self.changes_at_begin else { return Ok(()) };
-        if self.changes()? == changes_at_begin {
-            return self.command("RELEASE unsynced");
+        match self.progress {
+            Progress::OnlyReads | Progress::MayWrite => return Ok(()),
+            Progress::HasSavepoint => return self.command("RELEASE unsynced"),
+            Progress::HasChanged => {}
         }
         self.power.cache(|cache| notices::collect(&mut *self.sqlite, &mut cache.notices))?;
         let unsynced = self.power.cache(|cache| {
@@ -127,7 +162,7 @@ impl Driver for Disk {
     }
 
     fn rollback(&mut self) {
-        if self.changes_at_begin.is_some() {
+        if matches!(self.progress, Progress::HasSavepoint | Progress::HasChanged) {
             self.undo_latest().expect("a store in memory can always go back");
         }
     }

@@ -2,6 +2,7 @@
 //! random jobs file and random faults, lets the faults stop, and has the checkers judge what the
 //! jobs really did. See `docs/simulator.md`.
 
+mod answers;
 mod calendar;
 mod checkers;
 mod disk;

@@ -51,6 +51,11 @@ impl<'a> Row<'a> {
         Self { columns: columns.iter() }
     }
 
+    /// The columns that have not been taken.
+    pub fn rest(&self) -> &[Value<'a>] {
+        self.columns.as_slice()
+    }
+
     pub fn take<T: FromValue>(&mut self) -> StoreResult<T> {
         let value = self.columns.next();
         value.and_then(T::from_value).ok_or_else(|| {
