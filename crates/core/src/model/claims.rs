@@ -128,6 +128,11 @@ impl Claims {
         chain
     }
 
+    /// Whether the job comes after `leader`, directly or not.
+    fn follows(&self, (name, job): (&JobName, &Claimant), leader: &JobName) -> bool {
+        !job.after.is_empty() && self.chain(name).iter().any(|(_, it)| it.after.contains(leader))
+    }
+
     pub fn takes_turns(&self, job: &JobName) -> bool {
         self.0.get(job).is_some_and(|job| job.takes_turns)
     }
@@ -139,7 +144,7 @@ impl Claims {
             .filter(|(_, other)| other.takes_turns && other.rank == own.rank)
             .filter(|(_, other)| other.charges.iter().any(|it| it.to == *to))
             // Its own followers would never run if it gave way to them.
-            .filter(|(name, _)| self.chain(name).iter().all(|(leader, _)| **leader != job.name))
+            .filter(|other| *other.0 != job.name && !self.follows(*other, &job.name))
             .collect()
     }
 
@@ -150,9 +155,7 @@ impl Claims {
         let mut above: Vec<_> = (self.0.iter())
             .filter(|(_, other)| other.rank > rank && other.charges.iter().any(|it| it.to == *to))
             // Its own followers would never run if it gave way to them.
-            .filter(|(name, _)| {
-                self.chain(name).iter().all(|(_, it)| !it.after.contains(&job.name))
-            })
+            .filter(|other| !self.follows(*other, &job.name))
             .collect();
         above.sort_by_key(|(_, other)| Reverse(other.rank));
         above
