@@ -47,6 +47,11 @@ pub fn with_plan(
     let coming =
         html! { (which) " plan is being worked out. This page shows it when it is ready." };
     Ok(html! {
+        @if let Some(problem) = &page.reporter.problem {
+            (parts::notice(Sign::Missed, parts::prose(&format!(
+                "The jobs file cannot be used, so this plan lacks its latest edit: {}", problem.message
+            ))))
+        }
         @if is_outdated { div #planning { (parts::notice(Sign::Waiting, coming)) } }
         @match kept.as_ref().map(|kept| (&kept.plan, kept.made_at())) {
             Some((Ok(plan), made_at)) => (draw(plan, made_at)),

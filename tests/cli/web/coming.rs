@@ -166,6 +166,15 @@ fn other_pages_answer_while_a_long_plan_is_played() {
 }
 
 #[test]
+fn tomorrow_says_that_the_jobs_file_is_broken() {
+    let noon = Noon::new("jobs.j = { command = 'true', schedule = '05:00' }");
+    let (web, tomorrow) = (Dashboard::start(&noon), format!("/timeline?date={}", noon.date(1)));
+    web.page(&tomorrow).lacks("cannot be used");
+    noon.edit("x = [");
+    web.page(&tomorrow).has("The jobs file cannot be used");
+}
+
+#[test]
 fn a_day_that_is_too_full_to_plan_says_so() {
     let noon = Noon::new("jobs.j = { command = 'true', schedule = 'every 1s', takes = '2s' }");
     let page = Dashboard::start(&noon).page(&format!("/timeline?date={}", noon.date(1)));
