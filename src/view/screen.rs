@@ -139,7 +139,11 @@ impl Screen<'_> {
             table.row([
                 self.name(&run.job),
                 style::outcome(run.outcome, state),
-                match run.started_at.unwrap_or(run.due) {
+                match run.started_at.unwrap_or(if run.is_by_hand() {
+                    run.not_before
+                } else {
+                    run.due
+                }) {
                     since if since > self.overview.now && run.is_timed() => "-".into(),
                     since => self.age(since),
                 },

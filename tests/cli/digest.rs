@@ -1,8 +1,11 @@
 //! `offpeak digest`.
 
+use offpeak_playback::Act;
 use serde_json::{Value, json};
 
-use crate::sandbox::Sandbox;
+use crate::daemon::Daemon;
+use crate::owed::{Noon, succeeds};
+use crate::sandbox::{Sandbox, eventually};
 
 fn fields(list: &Value, name: &str) -> Value {
     list.as_array().unwrap().iter().map(|item| item[name].clone()).collect()
@@ -145,4 +148,62 @@ fn it_needs_no_store_and_refuses_a_time_to_come() {
     assert!(!sandbox.path("state").exists());
     sandbox.run("digest --since tomorrow").expect(2).says("is in the future");
     sandbox.run("digest --since soon").expect(2);
+}
+
+#[test]
+fn cancelling_a_retry_leaves_the_loss_on_the_list() {
+    let noon = Noon::new(
+        "jobs.queued.command = 'false'\njobs.daily = { command = 'true', schedule = '11:30', catch_up = false }",
+    );
+    noon.play_past(0, succeeds);
+    let daemon = Daemon::start(&noon);
+    noon.run("queue add queued").expect(0);
+    let lost = || {
+        let mut jobs = fields(&noon.json("digest")["problems"], "job").as_array().unwrap().clone();
+        jobs.retain(Value::is_string);
+        jobs.sort_by_key(Value::to_string);
+        jobs
+    };
+    eventually("both are lost", || lost() == ["daily", "queued"]);
+    daemon.stop();
+    for job in ["daily", "queued"] {
+        noon.run(&format!("retry {job} --queue")).expect(0);
+    }
+    noon.run("status").prints("2 queued runs");
+    noon.run("queue cancel --all").expect(0);
+    assert_eq!(lost(), ["daily", "queued"]);
+    noon.run("digest").prints("daily missed 11:30");
+    let attention = fields(&noon.json("status")["attention"], "job");
+    assert!(attention.as_array().unwrap().contains(&json!("queued")), "{attention}");
+}
+
+#[test]
+fn a_failure_whose_retry_never_starts_is_one_problem_and_is_named() {
+    let sandbox = Sandbox::with_jobs(
+        r#"[jobs.j]
+        command = "test -e mended || { touch tried; false; }"
+        only_if = "test -e mended || test ! -e tried"
+        retries = 1
+        retry_delay = "0s""#,
+    );
+    sandbox.run("run j").expect(1);
+    assert_eq!(fields(&sandbox.json("digest")["problems"], "id"), json!([1]));
+
+    sandbox.write("mended", "");
+    sandbox.run("run j").expect(0);
+    let message = sandbox.json("digest")["problems"][0]["message"].to_string();
+    assert!(message.contains("it exited 1; its retry was skipped"), "{message}");
+}
+
+#[test]
+fn the_retry_that_is_named_is_one_that_will_do_the_work() {
+    let noon = Noon::new(
+        "defaults = { command = 'true', schedule = '10:00' }\njobs.daily.once_per = 'day'",
+    );
+    noon.play_past(1, |_| Act::exits(1, std::time::Duration::ZERO));
+    noon.run("retry daily").expect(0);
+    let step = || noon.json("digest --since 3d")["problems"].to_string();
+    assert!(step().contains("`offpeak retry daily --run 1`"), "{}", step());
+    noon.run("pause daily").expect(0);
+    assert!(step().contains("`offpeak retry daily --run 1 --queue`"), "{}", step());
 }

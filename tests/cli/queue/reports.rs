@@ -105,7 +105,7 @@ fn each_lost_run_needs_attention_until_its_own_retry_succeeds_or_an_ack() {
     sandbox.run("queue wait 1 2 3").expect(1);
     let message = || sandbox.json("status")["attention"][0]["message"].as_str().unwrap().to_owned();
     assert!(
-        message().starts_with("queued run 3") && message().ends_with("(1, 2)"),
+        message().starts_with("queued run 3") && message().ends_with("(run 1, run 2)"),
         "{}",
         message()
     );

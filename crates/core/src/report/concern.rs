@@ -20,6 +20,7 @@ use crate::notice::staleness::{self, Freshness};
 use crate::notice::{is_third_overlap, starvation};
 use crate::ports::transaction::Transaction;
 use crate::quota::{Excess, LedgerState};
+use crate::run::queue;
 
 /// A live daemon claims a slot at once. After this long it is not merely busy.
 const UNCLAIMED: Duration = Duration::from_secs(10);
@@ -169,7 +170,7 @@ fn no_daemon(txn: &Transaction<'_>, scene: &Scene<'_>, overview: &Overview) -> O
         None => "is not running".into(),
     };
     let is_queued = |open: &&Open| {
-        open.is_here && (open.run.origin, open.run.outcome) == (Origin::Queue, Outcome::Pending)
+        open.is_here && queue::includes(&open.run) && open.run.outcome == Outcome::Pending
     };
     let counts = [(count, "job"), (overview.open.iter().filter(is_queued).count(), "queued run")];
     let stuck = Vec::from_iter(
@@ -338,8 +339,8 @@ fn lost_from_queue(
     let mut message =
         format!("queued run {id} of {}, at {time}, {}", job.name, printable(&verdict));
     if !earlier.is_empty() {
-        let named =
-            Vec::from_iter(earlier.iter().take(NAMED).map(|run| run.id.to_string())).join(", ");
+        let named = Vec::from_iter(earlier.iter().take(NAMED).map(|run| format!("run {}", run.id)))
+            .join(", ");
         let more = if earlier.len() > NAMED { ", …" } else { "" };
         message += &format!(
             "; {} did not succeed either ({named}{more})",

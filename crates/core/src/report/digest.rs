@@ -20,11 +20,13 @@ use crate::model::cause::RunId;
 use crate::model::clock::between;
 use crate::model::error::StoreResult;
 use crate::model::fleet::Host;
+use crate::model::job::Job;
 use crate::model::name::JobName;
-use crate::model::run::Run;
+use crate::model::run::{Outcome, Run};
+use crate::model::text::printable;
 use crate::model::zone::Zone;
 use crate::ports::ledger::CardQuery;
-use crate::ports::records::{EventKind, Pause};
+use crate::ports::records::{EventKind, Filter, Pause};
 use crate::ports::transaction::Transaction;
 use crate::quota::Outlook;
 
@@ -185,7 +187,18 @@ fn problems(
     let mut problems = Vec::new();
     for concern in &overview.concerns {
         let run = concern.cleared_by.and_then(|id| runs.get(&id));
-        let same = losses.iter().position(|(_, slots)| Some(slots.latest) == concern.cleared_by);
+        // The concern names the attempt that failed, and its retry may never have started.
+        let is_its_retry = |slots: &Slots| {
+            let both = runs.get(&slots.latest).zip(run).filter(|_| slots.count == 1);
+            both.is_some_and(|(last, run)| {
+                last.job == run.job
+                    && last.is_same_work(run)
+                    && last.attempt > run.attempt
+                    && last.started_at.is_none()
+            })
+        };
+        let same = (losses.iter())
+            .position(|(_, slots)| Some(slots.latest) == concern.cleared_by || is_its_retry(slots));
         let count = same.map_or(0, |index| losses.remove(index).1.count);
         let (mut concern, mut lost_from_queue) = (concern.clone(), 0);
         if let Some(run) = run.filter(|_| matches!(concern.kind, Topic::Failed | Topic::Missed)) {
@@ -203,7 +216,7 @@ fn problems(
             level: Level::Warning,
             kind,
             job: Some(run.job.clone()),
-            message: format!("{} {}", run.job, story::loss(run, scene.zone, overview.now)),
+            message: format!("{} {}", run.job, how_it_was_lost(txn, scene, run)?),
             next_step,
             cleared_by: None,
             fix,
@@ -212,6 +225,24 @@ fn problems(
         problems.push(Problem { concern, needs_attention: false, run, count, lost_from_queue: 0 });
     }
     Ok(problems)
+}
+
+/// A retry that never started does not say what went wrong. The attempt before it does.
+fn how_it_was_lost(txn: &mut Transaction<'_>, scene: &Scene<'_>, run: &Run) -> StoreResult<String> {
+    let mut earlier = Vec::new();
+    if run.attempt > 1 && matches!(run.outcome, Outcome::Skipped | Outcome::Missed) {
+        earlier = txn.tx.runs(&Filter::slot(&run.job, run.slot))?;
+        earlier.retain(|it| it.is_same_work(run) && it.attempt < run.attempt);
+        earlier.retain(|it| it.outcome != Outcome::Succeeded && !it.is_open());
+    }
+    Ok(match earlier.iter().rfind(|it| it.started_at.is_some()).or(earlier.first()) {
+        Some(first) => format!(
+            "{}; its retry was {}",
+            story::loss(first, scene.zone, txn.now),
+            printable(&run.verdict())
+        ),
+        None => story::loss(run, scene.zone, txn.now),
+    })
 }
 
 fn job_of<'a>(overview: &'a Overview, run: &Run) -> Option<&'a JobState> {
@@ -227,8 +258,9 @@ fn fix(
     overview: &Overview,
     run: &Run,
 ) -> StoreResult<(String, Option<Fix>)> {
-    let command = |verb| format!("`offpeak {verb} {} --run {}`", word(run.job.as_str()), run.id);
-    let look = command(if run.started_at.is_some() { "logs" } else { "why" });
+    let command =
+        |verb, flag| format!("`offpeak {verb} {} --run {}{flag}`", word(run.job.as_str()), run.id);
+    let look = command(if run.started_at.is_some() { "logs" } else { "why" }, "");
     let none = |why: String| Ok((format!("none, {why}; see {look}"), None));
     if let Some((quota, id)) = &run.card {
         let account = overview.quotas.iter().find(|account| account.quota == *quota);
@@ -239,13 +271,25 @@ fn fix(
         if account.is_some_and(|account| account.expired.contains(id)) {
             return Ok((next_step::rebook(&quota.to_string(), id), settle));
         }
-        let state = txn.tx.cards(quota, CardQuery::Named(id))?.pop().map(|card| card.state);
-        if let Some(state) = state.filter(|it| !matches!(it, State::Draft | State::Queued)) {
-            return none(format!("card {id} is {state} now"));
+        match txn.tx.cards(quota, CardQuery::Named(id))?.pop() {
+            Some(card) if !matches!(card.state, State::Draft | State::Queued) => {
+                return none(format!("card {id} is {} now", card.state));
+            }
+            Some(card) if card.state == State::Queued && card.at > txn.now => {
+                return none(format!("card {id} is booked for {} now", card.date));
+            }
+            _ => {}
         }
     }
-    let success = job_of(overview, run).and_then(|job| job.last_success.as_ref());
-    if !run.is_queued_work() && success.is_some_and(|success| success.slot > run.slot) {
+    let state = job_of(overview, run);
+    // With `once_per`, each period has work of its own.
+    let makes_up = |success: &Run| {
+        let period = |job: &Job| Some(job.calendar.period(job.once_per?, run.slot));
+        let period = scene.job(&run.job).and_then(period);
+        success.slot > run.slot && period.is_none_or(|period| period.contains(success.slot))
+    };
+    if !run.is_queued_work() && state.and_then(|it| it.last_success.as_ref()).is_some_and(makes_up)
+    {
         return none("it has succeeded since".into());
     }
     // A stretch of misses stays on the list while its last slot is tried again.
@@ -256,11 +300,14 @@ fn fix(
         return none(format!("run {} tries its last slot again", retry.id));
     }
     let retry = Some(Fix::Retry(run.id));
+    // In a pause, only a retry that is left to the daemon waits. Any other is skipped.
+    let flag = if state.is_some_and(|it| it.is_paused) { " --queue" } else { "" };
+    let again = command("retry", flag);
     Ok(match run.started_at {
         // The store holds no command, so only its caller can run a standalone job again.
         _ if scene.job(&run.job).is_none() && run.request().is_none() => (look, None),
-        Some(_) => (format!("{look}, then {}", next_step::retry(run)), retry),
-        None => (next_step::retry(run), retry),
+        Some(_) => (format!("{look}, then {again}"), retry),
+        None => (again, retry),
     })
 }
 

@@ -72,13 +72,13 @@ impl SlotState {
 pub fn loss(last: &Ending) -> Option<Topic> {
     match (last.outcome, last.reason) {
         (Outcome::Pending | Outcome::Running | Outcome::Succeeded, _)
-        | (_, Some(Reason::Stopped | Reason::Cancelled | Reason::Done)) => None,
+        | (_, Some(Reason::Stopped | Reason::Done)) => None,
         (Outcome::Missed, _) => Some(Topic::Missed),
         (Outcome::Skipped, Some(Reason::Quota)) => Some(Topic::Trimmed),
         (Outcome::Skipped, Some(Reason::Removed | Reason::Host)) if last.is_queued => {
             Some(Topic::Failed)
         }
-        // A skipped retry leaves the failure before it as it was.
+        // A skipped or cancelled retry leaves the loss before it as it was.
         (Outcome::Skipped, _) => (last.attempt > 1).then_some(Topic::Failed),
         _ => Some(Topic::Failed),
     }

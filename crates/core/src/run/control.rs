@@ -69,8 +69,13 @@ pub fn pauses_of(txn: &mut Transaction<'_>, job: &JobName) -> StoreResult<Vec<Pa
 /// by number. Each is other work, so only its own retry or an `ack` takes it off this list.
 pub fn lost_from_queue(txn: &mut Transaction<'_>) -> StoreResult<Vec<Run>> {
     use Reason::{Cancelled, Done, NoCard, OnlyIf, Stopped};
-    let mut runs = txn.tx.unsuccessful_queued_runs(&[Cancelled, Stopped, NoCard, Done])?;
-    runs.retain(|run| (run.outcome, run.reason) != (Outcome::Skipped, Some(OnlyIf)));
+    let mut runs = txn.tx.unsuccessful_queued_runs(&[Stopped, NoCard, Done])?;
+    runs.retain(|run| match (run.outcome, run.reason) {
+        (Outcome::Skipped, Some(OnlyIf)) => false,
+        // Taking back a `retry` leaves the run as lost as it was.
+        (_, Some(Cancelled)) => run.is_by_hand(),
+        _ => true,
+    });
     Ok(runs)
 }
 
