@@ -49,7 +49,7 @@ pub fn pause_over(txn: &mut Transaction<'_>, job: &JobName) -> CoreResult<Option
 
 /// Whether the run met a bad login, and its agent has not been served since.
 pub fn holds_agent(txn: &mut Transaction<'_>, id: RunId) -> CoreResult<bool> {
-    let mut refusals = txn.tx.agent_states()?.into_iter().filter_map(|(_, state)| state.refusal);
+    let mut refusals = txn.tx.agent_states()?.into_values().filter_map(|state| state.refusal);
     Ok(refusals.any(|refusal| refusal.run == id && refusal.failure.kind == FailureKind::Auth))
 }
 
