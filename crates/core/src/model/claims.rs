@@ -25,7 +25,7 @@ pub struct Claims(Arc<BTreeMap<JobName, Claimant>>);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claimant {
     /// The highest priority among the job and its followers, who cannot run without it.
-    rank: i32,
+    pub rank: i32,
     /// Whether it shares a quota with another job of its rank.
     #[serde(default)]
     takes_turns: bool,

@@ -12,6 +12,7 @@ mod laptop;
 mod pauses;
 mod pools;
 mod power;
+mod priorities;
 mod pruning;
 mod queue;
 mod renames;

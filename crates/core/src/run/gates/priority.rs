@@ -7,6 +7,7 @@
 use jiff::ToSpan;
 
 use super::forecast::Forecast;
+use super::turns;
 use crate::model::cause::{Cause, Reserved};
 use crate::model::error::CoreResult;
 use crate::model::job::Job;
@@ -50,7 +51,7 @@ pub fn objection(txn: &mut Transaction<'_>, job: &Job) -> CoreResult<Option<Caus
     const NAMED: usize = 3;
     let (claims, quotas) = (&txn.policy.claims, &txn.policy.quotas);
     for Charge { to, .. } in &job.quota {
-        let above = claims.above(job, to);
+        let above = turns::above(txn, job, to)?;
         if above.is_empty() {
             continue;
         }

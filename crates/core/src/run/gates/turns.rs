@@ -32,6 +32,28 @@ fn place(turn: &Turn, allowance: &Allowance, now: Timestamp) -> impl Ord + use<>
     (period, Reverse(refused), started)
 }
 
+/// The jobs that come before `job` in `to`, in the order in which room is kept for them. Where equals
+/// differ in cost, their turns decide which of them fit.
+pub fn above<'t>(
+    txn: &mut Transaction<'t>,
+    job: &Job,
+    to: &QuotaRef,
+) -> CoreResult<Vec<(&'t JobName, &'t Claimant)>> {
+    let (quotas, mut above) = (&txn.policy.quotas, txn.policy.claims.above(job, to));
+    let each = |claimant: &Claimant| quotas.cost_to(&claimant.charges, to);
+    let differ = |one: &Claimant, next: &Claimant| one.rank == next.rank && each(one) != each(next);
+    if above.windows(2).any(|pair| differ(pair[0].1, pair[1].1))
+        && let Some(allowance) = quota::allowances(txn.tx, quotas, to)?.first()
+    {
+        let (turns, new) = (txn.tx.turns(None)?, Turn::default());
+        above.sort_by_cached_key(|(name, other)| {
+            let turn = turns.get(*name).unwrap_or(&new);
+            (Reverse(other.rank), !turn.would_use(to), place(turn, allowance, txn.now))
+        });
+    }
+    Ok(above)
+}
+
 /// Why `run` must leave a quota that has room to its equals, if it must.
 pub fn objection(txn: &mut Transaction<'_>, job: &Job, run: &Run) -> CoreResult<Option<Cause>> {
     // A person has asked for it, or it goes on with a turn that a hold cut short.
@@ -65,8 +87,9 @@ fn objection_in(
     if ahead.is_empty() {
         return Ok(None);
     }
+    let above = above(txn, job, to)?;
     let mut forecast = Forecast { txn, claims, day: allowance.period };
-    for (name, higher) in claims.above(job, to) {
+    for (name, higher) in above {
         left -= forecast.of(name, left / each(higher))?.runs * each(higher);
     }
     if have_room(&ahead, left) {
