@@ -111,7 +111,11 @@ fn each_lost_run_needs_attention_until_its_own_retry_succeeds_or_an_ack() {
     );
     sandbox.write("mended", "");
     sandbox.run("retry coder").expect(0);
-    assert!(message().starts_with("queued run 2") && message().ends_with("(1)"), "{}", message());
+    assert!(
+        message().starts_with("queued run 2") && message().ends_with("(run 1)"),
+        "{}",
+        message()
+    );
     sandbox.run("ack coder").expect(0);
     sandbox.run("status --check").expect(0);
 }
