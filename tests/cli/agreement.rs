@@ -1,5 +1,6 @@
 //! What offpeak says agrees with what it does.
 
+mod next_start;
 mod owed;
 
 use crate::cards::limited;

@@ -54,6 +54,11 @@ impl Noon {
     /// Plays the daemon into the real store on a virtual clock, from so many days ago until 11:00
     /// today. Each command does as `act` says.
     pub fn play_past(&self, days: i64, act: fn(&Call<'_>) -> Act) {
+        self.play_past_until(days, 0, act);
+    }
+
+    /// The same, until 11:00 so many days from today.
+    pub fn play_past_until(&self, days: i64, last_day: i64, act: fn(&Call<'_>) -> Act) {
         let (file, state) = (self.path("offpeak.toml"), self.path("state"));
         let globals =
             Globals { config: Some(file), state_dir: Some(state.clone()), ..Globals::default() };
@@ -64,7 +69,7 @@ impl Noon {
         let world = Playback::with_store(start, Rc::new(act), open).unwrap();
         world.save(config.settings.policy, config.jobs);
         world.start_daemon();
-        world.run_until(self.zone.first_instant(self.date(0).at(11, 0, 0, 0)));
+        world.run_until(self.zone.first_instant(self.date(last_day).at(11, 0, 0, 0)));
         world.terminate(&world.daemon().unwrap());
         world.run_for(std::time::Duration::from_secs(10));
     }

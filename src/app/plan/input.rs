@@ -10,7 +10,7 @@ use offpeak_core::model::clock::before;
 use offpeak_core::model::duration;
 use offpeak_core::model::job::Job;
 use offpeak_core::model::links::Links;
-use offpeak_core::model::name::{HostName, JobName, QuotaRef};
+use offpeak_core::model::name::{HostName, JobName, QuotaName, QuotaRef};
 use offpeak_core::model::period::Period;
 use offpeak_core::model::policy::Policy;
 use offpeak_core::model::quota::Charge;
@@ -34,6 +34,8 @@ pub struct PlanInput {
     pub standing: Standing,
     /// The jobs for which a card is taken to be waiting at each slot.
     pub with_cards: Vec<JobName>,
+    /// The quotas of each job's `cards`, which are among its charges in `jobs`.
+    pub(super) card_quotas: BTreeMap<JobName, Vec<QuotaName>>,
     /// The jobs that only other hosts run, with a store of their own.
     pub elsewhere: Vec<JobName>,
     /// The jobs whose `@reboot` is not played.
@@ -100,6 +102,11 @@ impl PlanInput {
             queue,
             standing,
             with_cards: names(&|job| is_played(job) && job.takes_cards()),
+            card_quotas: (jobs.iter().filter(|job| !job.cards.is_empty()))
+                .map(|job| {
+                    (job.name.clone(), job.cards.iter().map(|to| to.quota.clone()).collect())
+                })
+                .collect(),
             elsewhere: names(&|job| !is_played(job)),
             at_boot: names(&|job| {
                 is_played(job) && job.timings.iter().any(|timing| timing.schedule().is_reboot())
@@ -113,8 +120,8 @@ impl PlanInput {
         before(self.span.start, TICK)
     }
 
-    /// The slots of the runs that are open in the store, or to be caught up. A follower has the slot of its leader, so
-    /// these are also those of the rest of their chains.
+    /// The slots of the runs that are open in the store, or to be caught up. A follower has the slot
+    /// of its leader, so these are also those of the rest of their chains.
     pub(super) fn open_slots(&self) -> BTreeSet<Timestamp> {
         let queued = self.queue.runs.iter().map(|queued| &queued.run);
         self.standing

@@ -3,6 +3,7 @@
 //! Every command is taken to succeed after its `takes`, or at once without one. Nothing is run,
 //! and nothing is written. From the present on, it goes on from the store's queue and [`standing`].
 
+mod cards;
 pub mod cost;
 mod input;
 pub mod losses;
@@ -117,7 +118,8 @@ impl PlannedRun {
 pub struct Plan {
     pub input: PlanInput,
     pub outages: Outages,
-    /// Every slot that falls in the span, in order of `due`. It may start after the span's end.
+    /// Every slot that falls in the span or is still owed, in order of `due`. It may start after the
+    /// span's end.
     pub runs: Vec<PlannedRun>,
     /// The slots of other days that were played too, and may be what one of `runs` waited for.
     later: Vec<PlannedRun>,
@@ -193,7 +195,6 @@ impl PlanInput {
         let open_slots = self.open_slots();
         let is_shown = |slot| self.span.contains(slot) || open_slots.contains(&slot);
         let later = runs.extract_if(.., |run| !is_shown(run.slot)).collect();
-        runs.iter_mut().for_each(|run| run.due = run.due.max(self.span.start));
         sort(&mut runs);
         Ok((runs, later))
     }

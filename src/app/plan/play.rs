@@ -12,7 +12,7 @@ use offpeak_core::model::clock::{after, before, between};
 use offpeak_core::model::duration::{DAY, HOUR, SECOND};
 use offpeak_core::model::error::Fault;
 use offpeak_core::model::job::Job;
-use offpeak_core::model::name::JobName;
+use offpeak_core::model::name::{JobName, QuotaName};
 use offpeak_core::model::period::Period;
 use offpeak_core::model::process::{Exit, ProcessId};
 use offpeak_core::model::run::{Origin, Outcome, Run};
@@ -25,7 +25,7 @@ use offpeak_store::Store;
 use super::input::TICK;
 use super::slots::JobGroup;
 use super::takeover::{self, Carried};
-use super::{Outages, PlanInput, PlannedRun};
+use super::{Outages, PlanInput, PlannedRun, cards};
 use crate::base::failure::{Failure, Result};
 
 /// Nothing is killed in a plan, so no process needs to poll.
@@ -109,6 +109,8 @@ enum Event<'a> {
     Pause(&'a Pause),
     /// The end of the running run at this place in `carried`.
     End(usize),
+    /// The end of a day of a quota whose cards a job takes.
+    DayEnd(&'a QuotaName),
 }
 
 /// Up to the present a group is played as planned. From there it is played afresh, from the store.
@@ -185,7 +187,7 @@ impl<'a> Player<'a> {
         world.save(input.policy.clone(), group.iter().map(|(job, _)| (*job).clone()).collect());
         world.start_daemon();
         let (carried, events) = (Vec::new(), Vec::new());
-        Ok(Self {
+        let mut player = Self {
             world,
             script,
             input,
@@ -194,7 +196,11 @@ impl<'a> Player<'a> {
             was_woken: false,
             carried,
             events,
-        })
+        };
+        let span = Period { start: from, end: after(input.span.end, LONGEST_TAIL) };
+        let day_ends = cards::day_ends(input, group, span).into_iter();
+        player.add_events(day_ends.map(|(at, quota)| (at, Event::DayEnd(quota))));
+        Ok(player)
     }
 
     fn take_over(&mut self, group: &JobGroup<'a>) -> Result<()> {
@@ -238,6 +244,7 @@ impl<'a> Player<'a> {
                 world.transact(|txn| match event {
                     Event::Pause(pause) => Ok(txn.tx.set_pause(pause)?),
                     Event::End(place) => self.carried[place].succeed(txn),
+                    Event::DayEnd(quota) => cards::end_waits(txn, self.input, quota),
                 })?;
             }
             // An outage is entered a tick early, so that a slot at its very start falls within it.

@@ -10,7 +10,7 @@ use crate::owed::Noon;
 use crate::processes::{UNTIL_GO, history};
 use crate::sandbox::{Sandbox, eventually};
 
-fn rows(value: &Value) -> &[Value] {
+pub(super) fn rows(value: &Value) -> &[Value] {
     value.as_array().unwrap_or_else(|| panic!("{value} is no array"))
 }
 
@@ -274,50 +274,6 @@ fn a_retry_that_was_left_to_the_daemon_can_be_cancelled_and_waited_for() {
         let again = sandbox.json(&format!("retry j --run {id} --force --queue"))["id"].clone();
         sandbox.run(end).expect(0);
         sandbox.run(&format!("queue wait {again}")).expect(1);
-    }
-}
-
-#[test]
-fn the_next_start_allows_for_what_is_used_and_done_as_the_plan_does() {
-    let noon = Noon::new(
-        r#"defaults = { command = "true", schedule = ["15:00", "23:00"] }
-        [quotas]
-        day.per_day = 1
-        other.per_day = 1
-        gap = { per_day = 9, min_gap = "5h" }
-        night.per_day = 1
-        long = { per_day = 9, min_gap = "5h" }
-        [jobs]
-        full = { quota = "day" }
-        frequent = { quota = "other", schedule = "*/10 * * * *" }
-        quiet = { quota = "night", quiet_hours = "22:00-06:00" }
-        done = { once_per = "day" }
-        waits = { quota = "gap" }
-        hasty = { quota = "long", queue_limit = "1h" }"#,
-    );
-    let ran = |job: &str| noon.json(&format!("run {job}"));
-    let minute = |instant: &Value| instant.as_str().unwrap()[..16].to_owned();
-    let at = |days, time: &str| format!("{}T{time}", noon.date(days));
-    let began = minute(&ran("waits")["started_at"]);
-    let gap_ends = format!("{}{}", began[11..13].parse::<u8>().unwrap() + 5, &began[13..]);
-    ["full", "frequent", "quiet", "done", "hasty"].iter().for_each(|job| drop(ran(job)));
-    let (status, plan) = (noon.json("status"), noon.json("plan --days 2"));
-    for (job, expected) in [
-        ("full", at(1, "15:00")),
-        ("frequent", at(1, "00:00")),
-        ("quiet", at(1, "06:00")),
-        ("done", at(1, "15:00")),
-        ("waits", at(0, &gap_ends)),
-        ("hasty", at(0, "23:00")),
-    ] {
-        let state = rows(&status["jobs"]).iter().find(|it| it["job"] == job).unwrap();
-        let is_next =
-            |run: &&Value| run["job"] == job && run["start"].as_str() > Some(&at(0, "14"));
-        let planned = rows(&plan["runs"]).iter().find(is_next).unwrap();
-        let why = noon.json(&format!("why {job}"));
-        for start in [&state["next_start"], &why["next_start"], &planned["start"]] {
-            assert_eq!(minute(start), expected, "{job}");
-        }
     }
 }
 

@@ -1,13 +1,17 @@
-//! Whether charges will fit at a later time, if nothing more is spent until then.
+//! Whether charges will fit, or a card can go out, at a later time, if nothing more is spent until then.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+use super::account_ledger::AccountLedger;
+use super::locked::LockedQuota;
+use super::obstacle::Obstacle;
 use super::runs::{costs_by_account, ledgers_for, lock_quotas};
 use super::timeline::Timeline;
 use crate::model::error::CoreResult;
 use crate::model::name::QuotaRef;
+use crate::model::period::{Calendar, Unit};
 use crate::model::quota::{Charge, Quotas};
 use crate::ports::ledger::Ledger;
 
@@ -23,6 +27,41 @@ pub enum Lack {
 #[derive(Default)]
 pub struct LaterRoom {
     timelines: BTreeMap<QuotaRef, Timeline>,
+    /// The accounts of each source of cards.
+    sources: BTreeMap<QuotaRef, Vec<CardRoom>>,
+}
+
+/// When one account lets a card go out.
+struct CardRoom {
+    calendar: Calendar,
+    timeline: Timeline,
+    /// When its first booked card is due, and what has put that off.
+    first: Option<(Timestamp, Option<Obstacle>)>,
+}
+
+impl CardRoom {
+    fn of(ledger: AccountLedger<'_>) -> Self {
+        let booked = ledger.entries.iter().filter_map(|it| Some((it.placed?, it.obstacle)));
+        let first = booked.min_by_key(|(due, _)| *due);
+        Self { calendar: ledger.locked.calendar.clone(), timeline: ledger.timeline, first }
+    }
+
+    /// For the first booked card or one that is booked by then, whichever is due sooner.
+    fn lack(&self, at: Timestamp) -> Option<Lack> {
+        let room = self.timeline.earliest(at, Timestamp::MAX, 1);
+        let new = room.map(|due| (due, self.timeline.obstacle(at, 1)));
+        let Some((due, obstacle)) = self.first.into_iter().chain(new).min_by_key(|(due, _)| *due)
+        else {
+            return Some(Lack::SkippedUntil(Timestamp::MAX));
+        };
+        // A run waits only for a card of its own date.
+        let date_starts = self.calendar.period(Unit::Day, due).start;
+        (at < due).then(|| match obstacle.is_none_or(Obstacle::is_worth_waiting) {
+            true if date_starts <= at => Lack::WaitsUntil(due),
+            true => Lack::SkippedUntil(date_starts),
+            false => Lack::SkippedUntil(due),
+        })
+    }
 }
 
 impl LaterRoom {
@@ -47,5 +86,30 @@ impl LaterRoom {
             })
         });
         Ok(lacks.max())
+    }
+
+    /// `None` if any of `sources` lets a card go out `at` that time. Writes nothing.
+    pub fn lack_of_cards(
+        &mut self,
+        tx: &mut dyn Ledger,
+        quotas: &Quotas,
+        sources: &[QuotaRef],
+        at: Timestamp,
+    ) -> CoreResult<Option<Lack>> {
+        for source in sources {
+            if !self.sources.contains_key(source) {
+                let locked = LockedQuota::open(tx, quotas, &source.quota)?;
+                let room = |to: QuotaRef| AccountLedger::open(tx, &locked, &to).map(CardRoom::of);
+                let mut accounts = locked.refs_of(source);
+                // A quota that has never been used knows no account, and may still be on hold.
+                if accounts.is_empty() {
+                    accounts.push(source.clone());
+                }
+                let rooms = accounts.into_iter().map(room).collect::<CoreResult<_>>()?;
+                self.sources.insert(source.clone(), rooms);
+            }
+        }
+        let accounts = sources.iter().flat_map(|source| &self.sources[source]);
+        Ok(accounts.map(|account| account.lack(at)).min().flatten())
     }
 }

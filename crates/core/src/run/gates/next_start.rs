@@ -1,7 +1,8 @@
 //! When a job's schedule next starts it, by the gates whose later answers are known now.
 //!
-//! It allows for pauses, `once_per`, quiet hours, skip dates, holds, allowances and the quota that has been
-//! used. What other jobs do until then, in a pool or a quota, takes a plan to tell.
+//! It allows for pauses, `once_per`, quiet hours, skip dates, holds, allowances, the quota that has
+//! been used and the cards that are booked. What other jobs do until then, in a pool or a quota, takes
+//! a plan to tell.
 
 use std::collections::BTreeMap;
 
@@ -90,7 +91,7 @@ impl<'a> NextStarts<'a> {
         })
     }
 
-    /// What the gates of the agent and of the quotas will say `at` that time.
+    /// What the gates of the agent, the quotas and the cards will say `at` that time.
     fn lack(
         &mut self,
         txn: &mut Transaction<'_>,
@@ -106,7 +107,12 @@ impl<'a> NextStarts<'a> {
                 return Ok(Some(Lack::WaitsUntil(opens_at)));
             }
         }
-        match self.room.lack(txn.tx, &txn.policy.quotas, &job.quota, at) {
+        let quotas = &txn.policy.quotas;
+        let lack = match self.room.lack(txn.tx, quotas, &job.quota, at) {
+            Ok(None) => self.room.lack_of_cards(txn.tx, quotas, &job.cards, at),
+            lack => lack,
+        };
+        match lack {
             // The run itself reports a charge that is wrongly written.
             Err(CoreError::Input(_)) => Ok(None),
             lack => lack,
