@@ -54,10 +54,13 @@ impl Release {
         place
     }
 
-    /// With the store that `script` left, and an empty database to move it to.
+    /// With the store that `script` leaves, and an empty database to move it to. The script is played
+    /// again, because what `status` says of the recorded store changes as its holds and days pass.
     fn shared_place(&self) -> Place {
-        let place = self.place(Kind::Postgres);
-        place.restore_file(&self.0);
+        let (alone, place) = (self.place(Kind::Sqlite), self.place(Kind::Postgres));
+        interface::of_script(&self.read("script"), &alone);
+        alone.save(alone.sandbox.root());
+        place.restore_file(alone.sandbox.root());
         place
     }
 
@@ -105,9 +108,7 @@ fn a_script_keeps_working_on_a_database(release: &Release) {
     release.is_kept("shared-routes", &routes);
 }
 
-fn a_store_opens_whole(release: &Release) {
-    let place = release.place(Kind::Sqlite);
-    place.restore(&release.0);
+fn has_what_was_stored(release: &Release, place: &Place) {
     for (name, line) in STORED {
         let (now, then) = (place.run(line).expect(0), release.read(name));
         let is_whole = match serde_json::from_str(&then) {
@@ -116,6 +117,12 @@ fn a_store_opens_whole(release: &Release) {
         };
         assert!(is_whole, "{} has become:\n{}", release.path(name).display(), now.stdout);
     }
+}
+
+fn a_store_opens_whole(release: &Release) {
+    let place = release.place(Kind::Sqlite);
+    place.restore(&release.0);
+    has_what_was_stored(release, &place);
     assert_eq!(place.json("card add site/me --id waiting")["existing"], true);
     assert_eq!(place.run("run paused").expect(0).stdout, "");
     place.run("daemon --for 0").expect(0);
@@ -138,6 +145,17 @@ fn every_release_still_works_on_a_database() {
     releases.retain(|release| release.path("shared-script").exists());
     assert!(!releases.is_empty());
     releases.iter().for_each(a_script_keeps_working_on_a_database);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_store_of_every_release_moves_whole_to_a_database() {
+    for release in Release::all() {
+        let place = release.place(Kind::Postgres);
+        place.restore_file(&release.0);
+        place.run("migrate").expect(0);
+        has_what_was_stored(&release, &place);
+    }
 }
 
 #[test]
