@@ -199,7 +199,7 @@ pub struct Record {
     pub turned_down: BTreeSet<RunId>,
     pub surveys: Vec<Survey>,
     pub waits: Vec<Waits>,
-    /// The awake time from the killing of a run's supervisor to the next word of the run.
+    /// The awake time from the loss of a run's supervisor to the next word of the run.
     pub unseen_waits: BTreeMap<RunId, Duration>,
     pub tenures: Vec<Tenure>,
     /// Stretches in which nothing went wrong, each with the canary as it then was.

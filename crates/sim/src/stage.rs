@@ -369,7 +369,10 @@ impl Script for Stage {
         if process.role == Role::Daemon {
             self.held.borrow_mut().values_mut().for_each(|(waits, _)| waits.was_disturbed = true);
         }
-        if let (Role::Supervisor(Some(run)), Exit::Signal(_)) = (process.role, exit) {
+        // One that exits 125 has met a store error, and leaves its run as a killed one does.
+        if let (Role::Supervisor(Some(run)), Exit::Signal(_) | Exit::Code(125)) =
+            (process.role, exit)
+        {
             self.unseen.borrow_mut().insert(run, world.elapsed());
         }
         if let Some(mut supervisor) = self.supervisors.borrow_mut().remove(&pid) {
