@@ -44,9 +44,10 @@ fn each_host_plans_from_the_database_and_changes_nothing_in_it() {
     let jobs = "defaults.command = 'true'\nquotas.q.per_day = 9\n\
                 jobs = { held.quota = 'q', next.after = 'held', paused = {} }";
     let [a, b] = ["a", "b"].map(|name| Host::new(name, &server.url(), jobs));
-    for line in
-        ["quota hold q --until 'in 5h'", "pause paused", "queue add held", "queue add paused"]
-    {
+    // A whole second, because a plan rounds its times to milliseconds.
+    let hold =
+        format!("quota hold q --until @{}", offpeak::os::clock::now().as_second() + 5 * 3600);
+    for line in [hold.as_str(), "pause paused", "queue add held", "queue add paused"] {
         a.run(line).expect(0);
     }
     assert_eq!(a.column("queue list", "reason"), ["quota", "paused"]);
