@@ -72,7 +72,8 @@ impl PlanInput {
             // A card that is always waiting costs what a charge does. A draft costs nothing more.
             job.drafts.clear();
             for QuotaRef { quota, account } in std::mem::take(&mut job.cards) {
-                let account = account.or_else(|| accounts.get(&quota).copied().cloned());
+                let named = account.or_else(|| accounts.get(&quota).copied().cloned());
+                let account = named.or_else(|| standing.freest_account(&quota));
                 job.quota.push(Charge { to: QuotaRef { quota, account }, cost: Cost::ONE });
             }
             job

@@ -12,7 +12,7 @@ use offpeak_core::model::clock::{after, before, between};
 use offpeak_core::model::duration::{DAY, HOUR, SECOND};
 use offpeak_core::model::error::Fault;
 use offpeak_core::model::job::Job;
-use offpeak_core::model::name::{JobName, QuotaName};
+use offpeak_core::model::name::JobName;
 use offpeak_core::model::period::Period;
 use offpeak_core::model::process::{Exit, ProcessId};
 use offpeak_core::model::run::{Origin, Outcome, Run};
@@ -110,7 +110,7 @@ enum Event<'a> {
     /// The end of the running run at this place in `carried`.
     End(usize),
     /// The end of a day of a quota whose cards a job takes.
-    DayEnd(&'a QuotaName),
+    DayEnd,
 }
 
 /// Up to the present a group is played as planned. From there it is played afresh, from the store.
@@ -199,7 +199,7 @@ impl<'a> Player<'a> {
         };
         let span = Period { start: from, end: after(input.span.end, LONGEST_TAIL) };
         let day_ends = cards::day_ends(input, group, span).into_iter();
-        player.add_events(day_ends.map(|(at, quota)| (at, Event::DayEnd(quota))));
+        player.add_events(day_ends.map(|at| (at, Event::DayEnd)));
         Ok(player)
     }
 
@@ -244,7 +244,7 @@ impl<'a> Player<'a> {
                 world.transact(|txn| match event {
                     Event::Pause(pause) => Ok(txn.tx.set_pause(pause)?),
                     Event::End(place) => self.carried[place].succeed(txn),
-                    Event::DayEnd(quota) => cards::end_waits(txn, self.input, quota),
+                    Event::DayEnd => cards::end_waits(txn, self.input),
                 })?;
             }
             // An outage is entered a tick early, so that a slot at its very start falls within it.
@@ -255,6 +255,9 @@ impl<'a> Player<'a> {
                 && !std::mem::take(&mut self.was_woken)
                 && !world.is_kept_awake()
             {
+                if !self.input.card_quotas.is_empty() {
+                    world.transact(|txn| cards::end_waits(txn, self.input))?;
+                }
                 let wakeup = world.wakeup().filter(|at| *at < morning);
                 world.sleep_for(between(world.now(), wakeup.unwrap_or(morning)));
                 self.was_woken = wakeup.is_some();

@@ -11,7 +11,7 @@ use offpeak_core::model::cursor::Cursor;
 use offpeak_core::model::duration::{DAY, HOUR};
 use offpeak_core::model::error::StoreResult;
 use offpeak_core::model::job::Job;
-use offpeak_core::model::name::{JobName, QuotaRef};
+use offpeak_core::model::name::{Account, JobName, QuotaName, QuotaRef};
 use offpeak_core::model::period::{Period, Unit};
 use offpeak_core::model::quota::Rules;
 use offpeak_core::model::run::{Origin, Outcome, Run};
@@ -32,6 +32,8 @@ pub struct Standing {
     /// When it takes effect. `None` if the plan's days are over, or there is no store.
     pub at: Option<Timestamp>,
     pub holds: Vec<Hold>,
+    /// Every account that has been used.
+    accounts: Vec<QuotaRef>,
     pub pauses: Vec<Pause>,
     pub(super) agents: BTreeMap<AgentName, AgentState>,
     /// The rest are empty unless `at` is the present.
@@ -82,6 +84,10 @@ impl Standing {
         names.extend(Client::ALL.iter().map(|client| client.quota()));
         for name in &names {
             standing.holds.extend(txn.tx.holds(name)?.into_iter().filter(|hold| hold.until > at));
+            let known = txn.tx.known(name)?.into_iter().flat_map(|known| known.accounts);
+            standing
+                .accounts
+                .extend(known.map(|account| QuotaRef { quota: name.clone(), account }));
         }
         let agents = jobs.iter().filter_map(|job| Some(&job.agent.as_ref()?.name));
         let with_whole =
@@ -97,13 +103,11 @@ impl Standing {
     }
 
     fn read_work(&mut self, txn: &mut Transaction<'_>, jobs: &[Job]) -> StoreResult<()> {
-        for (name, rules) in &txn.policy.quotas.rules {
-            for account in txn.tx.known(name)?.into_iter().flat_map(|known| known.accounts) {
-                let to = QuotaRef { quota: name.clone(), account };
-                let query = UseQuery::After { at: sight(rules, txn.now), id: "", limit: MOST_USES };
-                let uses = txn.tx.uses(&to, query)?;
-                self.uses.extend((!uses.is_empty()).then_some((to, uses)));
-            }
+        for to in &self.accounts {
+            let Some(rules) = txn.policy.quotas.rules.get(&to.quota) else { continue };
+            let query = UseQuery::After { at: sight(rules, txn.now), id: "", limit: MOST_USES };
+            let uses = txn.tx.uses(to, query)?;
+            self.uses.extend((!uses.is_empty()).then(|| (to.clone(), uses)));
         }
         self.turns = txn.tx.turns(None)?;
         for job in jobs {
@@ -141,6 +145,21 @@ impl Standing {
         self.open.sort_by_key(|run| (run.outcome != Outcome::Running, run.id));
         self.open.truncate(MOST_OWED);
         Ok(())
+    }
+
+    /// The account of `quota` that is the likeliest to have room. `None` if it is used with none.
+    pub(super) fn freest_account(&self, quota: &QuotaName) -> Option<Account> {
+        let own = || self.accounts.iter().filter(|to| to.quota == *quota);
+        // A quota has use under only one of the two spellings.
+        let used = own().find(|to| self.uses.contains_key(to));
+        let is_in_use =
+            |to: &&QuotaRef| used.is_none_or(|it| it.account.is_some() == to.account.is_some());
+        let freest = own().filter(is_in_use).min_by_key(|to| {
+            let held_until =
+                self.holds.iter().filter(|hold| hold.on == **to).map(|it| it.until).max();
+            (held_until, self.uses.get(to).and_then(|uses| uses.last()).map(|it| it.at))
+        });
+        freest?.account.clone()
     }
 
     /// An agent's job obeys its holds and its `max_share` even if it is charged to no quota.

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::owed::rows;
 use crate::owed::Noon;
+use crate::sandbox::{Ran, Sandbox, shift_clock};
 
 fn minute(instant: &Value) -> &str {
     &instant.as_str().unwrap_or_else(|| panic!("{instant} is no time"))[..16]
@@ -16,6 +17,12 @@ fn next_start(noon: &Noon, job: &str) -> String {
     let next = &rows(&status["jobs"]).iter().find(|it| it["job"] == job).unwrap()["next_start"];
     assert_eq!(noon.json(&format!("why {job}"))["next_start"], *next);
     minute(next).to_owned()
+}
+
+fn first_planned(noon: &Noon, flags: &str) -> String {
+    let plan = noon.json(&format!("plan {flags}"));
+    let first = rows(&plan["runs"]).iter().find(|run| run["start"].is_string());
+    minute(&first.unwrap_or_else(|| panic!("nothing starts in {plan}"))["start"]).to_owned()
 }
 
 #[test]
@@ -117,7 +124,60 @@ fn a_hold_on_one_account_leaves_the_next_start_to_the_others() {
         noon.run(&format!("card add q/{account} --id x")).expect(0);
         noon.run(&format!("quota hold q/{account} --until {}T09:00", noon.date(days))).expect(0);
     }
-    assert_eq!(next_start(&noon, "post"), format!("{}T15:00", noon.date(2)));
+    let expected = format!("{}T15:00", noon.date(2));
+    assert_eq!(next_start(&noon, "post"), expected);
+    assert_eq!(first_planned(&noon, "--days 3"), expected);
+}
+
+#[test]
+fn a_plan_posts_for_the_accounts_that_only_the_store_knows() {
+    let noon = Noon::new(
+        "quotas.q.per_day = 1\njobs.post = { command = 'true', schedule = '15:00', cards = 'q' }",
+    );
+    noon.run("card add q/a --id x").expect(0);
+    noon.run("run post").expect(0);
+    let expected = format!("{}T15:00", noon.date(1));
+    assert_eq!(next_start(&noon, "post"), expected);
+    assert_eq!(first_planned(&noon, "--days 2"), expected);
+}
+
+#[test]
+fn a_wait_for_a_card_of_today_goes_on_through_a_sleep_and_one_for_tomorrows_does_not() {
+    let noon = Noon::new(
+        "quotas.q.per_day = 1\njobs.post = { command = 'true', schedule = '15:00', cards = 'q' }",
+    );
+    noon.run("card add q --id x").expect(0);
+    for (until, start) in [("23:30", "07:00"), ("03:00", "15:00")] {
+        let date = noon.date((until < "12:00").into());
+        noon.run(&format!("quota hold q --until {date}T{until}")).expect(0);
+        let planned = first_planned(&noon, "--days 2 --sleep 23:00-07:00");
+        assert_eq!(planned, format!("{}T{start}", noon.date(1)));
+    }
+}
+
+#[test]
+fn a_slot_waits_for_a_cards_own_time() {
+    let noon = Noon::new(
+        "quotas.q.per_day = 2\njobs.post = { command = 'true', schedule = '15:00', cards = 'q' }",
+    );
+    let time = format!("{}T18:00", noon.date(0));
+    noon.run(&format!("card add q --id x --date {time}")).expect(0);
+    assert_eq!(next_start(&noon, "post"), time);
+}
+
+#[test]
+fn a_slot_in_a_full_hour_does_not_wait_for_the_card_of_the_next() {
+    let sandbox = Sandbox::with_jobs(
+        "quotas.q.per_hour = 1\n\
+         jobs.post = { command = 'true', schedule = ['10:30', '12:30'], cards = 'q' }",
+    );
+    let at_ten = |line: &str| {
+        let mut command = sandbox.command(&format!("--json {line}"));
+        Ran::of(shift_clock(&mut command, "@2027-03-01 10:00:00")).expect(0).json()
+    };
+    at_ten("quota record q --id z --at 2027-03-01T10:00:00Z");
+    at_ten("card add q --id x");
+    assert_eq!(minute(&at_ten("why post")["next_start"]), "2027-03-01T12:30");
 }
 
 #[test]

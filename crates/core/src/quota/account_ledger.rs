@@ -86,6 +86,15 @@ impl Entry {
         }
     }
 
+    /// Whether a run that comes `at` that time waits for the card, which is `placed` later that day.
+    pub fn is_worth_waiting(&self, timeline: &Timeline, at: Timestamp, placed: Timestamp) -> bool {
+        let is_early = self.card.not_before.is_some_and(|time| at < time);
+        // What is still there at the card's own time is its own booking.
+        let delays_it = |it: &Obstacle| !is_early && it.clears().is_some_and(|end| end <= placed);
+        let at_present = || timeline.obstacle(at, 1).filter(delays_it);
+        self.obstacle.or_else(at_present).is_none_or(Obstacle::is_worth_waiting)
+    }
+
     /// Adds a line to the card's history.
     pub fn tell(&mut self, now: Timestamp, why: impl Into<String>) {
         let date = self.stored().date;
@@ -335,18 +344,13 @@ impl<'a> AccountLedger<'a> {
                 firm(format!("is booked for {date}{because}"))
             }
             (State::Queued, Some(placed)) => {
-                let is_early = entry.card.not_before.is_some_and(|time| locked.now < time);
-                // What is still there at the card's own time is its own booking.
-                let delays_it =
-                    |it: &Obstacle| !is_early && it.clears().is_some_and(|at| at <= placed);
-                let at_present = || self.timeline.obstacle(locked.now, 1).filter(delays_it);
-                let in_the_way = entry.obstacle.or_else(at_present);
+                let is_worth_waiting = entry.is_worth_waiting(&self.timeline, locked.now, placed);
                 Some(Refusal {
                     message: format!(
                         "card {id} is not due until {}{because}",
                         locked.brief(placed)
                     ),
-                    opens_at: in_the_way.is_none_or(Obstacle::is_worth_waiting).then_some(placed),
+                    opens_at: is_worth_waiting.then_some(placed),
                 })
             }
             (State::Draft, _) => firm("is still a draft".into()),

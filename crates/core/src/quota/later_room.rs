@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::account_ledger::AccountLedger;
+use super::account_ledger::{AccountLedger, Entry};
 use super::locked::LockedQuota;
 use super::obstacle::Obstacle;
 use super::runs::{costs_by_account, ledgers_for, lock_quotas};
@@ -35,32 +35,36 @@ pub struct LaterRoom {
 struct CardRoom {
     calendar: Calendar,
     timeline: Timeline,
-    /// When its first booked card is due, and what has put that off.
-    first: Option<(Timestamp, Option<Obstacle>)>,
+    /// Its first booked card, and when that is due.
+    first: Option<(Timestamp, Entry)>,
 }
 
 impl CardRoom {
     fn of(ledger: AccountLedger<'_>) -> Self {
-        let booked = ledger.entries.iter().filter_map(|it| Some((it.placed?, it.obstacle)));
+        let booked = ledger.entries.into_iter().filter_map(|it| Some((it.placed?, it)));
         let first = booked.min_by_key(|(due, _)| *due);
         Self { calendar: ledger.locked.calendar.clone(), timeline: ledger.timeline, first }
     }
 
-    /// For the first booked card or one that is booked by then, whichever is due sooner.
+    /// For the first booked card, or, if that is of a later date, for one that is booked by then.
     fn lack(&self, at: Timestamp) -> Option<Lack> {
-        let room = self.timeline.earliest(at, Timestamp::MAX, 1);
-        let new = room.map(|due| (due, self.timeline.obstacle(at, 1)));
-        let Some((due, obstacle)) = self.first.into_iter().chain(new).min_by_key(|(due, _)| *due)
-        else {
-            return Some(Lack::SkippedUntil(Timestamp::MAX));
-        };
+        let Self { calendar, timeline, first } = self;
         // A run waits only for a card of its own date.
-        let date_starts = self.calendar.period(Unit::Day, due).start;
-        (at < due).then(|| match obstacle.is_none_or(Obstacle::is_worth_waiting) {
-            true if date_starts <= at => Lack::WaitsUntil(due),
-            true => Lack::SkippedUntil(date_starts),
-            false => Lack::SkippedUntil(due),
-        })
+        let date_starts = |due| calendar.period(Unit::Day, due).start;
+        let lack = |due, is_worth_waiting| {
+            (at < due).then(|| match is_worth_waiting {
+                true if date_starts(due) <= at => Lack::WaitsUntil(due),
+                true => Lack::SkippedUntil(date_starts(due)),
+                false => Lack::SkippedUntil(due),
+            })
+        };
+        let new = match timeline.earliest(at, Timestamp::MAX, 1) {
+            Some(due) => lack(due, timeline.obstacle(at, 1).is_none_or(Obstacle::is_worth_waiting)),
+            None => Some(Lack::SkippedUntil(Timestamp::MAX)),
+        };
+        let Some((due, entry)) = first else { return new };
+        let booked = lack(*due, entry.is_worth_waiting(timeline, at, *due));
+        if date_starts(*due) <= at { booked } else { booked.min(new) }
     }
 }
 
