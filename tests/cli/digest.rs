@@ -207,3 +207,54 @@ fn the_retry_that_is_named_is_one_that_will_do_the_work() {
     noon.run("pause daily").expect(0);
     assert!(step().contains("`offpeak retry daily --run 1 --queue`"), "{}", step());
 }
+
+fn jobs_with_problems(sandbox: &Sandbox, report: &str, list: &str) -> Vec<Value> {
+    let mut problems = sandbox.json(report)[list].as_array().unwrap().clone();
+    problems.retain(|it| it["job"].is_string());
+    problems
+}
+
+#[test]
+fn taking_back_a_retry_leaves_a_success_done_and_a_failure_named() {
+    let sandbox = Sandbox::with_jobs("jobs = { ok.command = 'true', bad.command = 'false' }");
+    let daemon = Daemon::start(&sandbox);
+    for line in ["queue add ok", "queue wait 1", "queue add bad"] {
+        sandbox.run(line).expect(0);
+    }
+    sandbox.run("queue wait 2").expect(1);
+    daemon.stop();
+    for taking_back in
+        [["queue cancel --job ok", "queue cancel --job bad"], ["stop ok", "stop bad"]]
+    {
+        let forced = sandbox.json("retry ok --run 1 --force --queue")["id"].clone();
+        sandbox.run("retry bad --queue").expect(0);
+        taking_back.iter().for_each(|line| drop(sandbox.run(line).expect(0)));
+        for (report, list) in [("status", "attention"), ("digest", "problems")] {
+            let problems = jobs_with_problems(&sandbox, report, list);
+            assert_eq!(problems.len(), 1, "{problems:?}");
+            let message = problems[0]["message"].as_str().unwrap();
+            assert!(message.contains("run 2 of bad") && message.contains("exited 1"), "{message}");
+        }
+        let counts = &sandbox.json("digest")["counts"];
+        assert_eq!([&counts["succeeded"], &counts["failed"], &counts["skipped"]], [1, 1, 0]);
+        sandbox.run(&format!("retry ok --run {forced}")).expect(2).says("succeeded in run 1");
+    }
+    sandbox.run("ack bad").expect(0);
+    assert!(jobs_with_problems(&sandbox, "status", "attention").is_empty());
+}
+
+#[test]
+fn a_card_whose_retry_is_cancelled_is_one_problem() {
+    let sandbox = Sandbox::with_jobs(
+        "quotas.q.per_day = 1\njobs.post = { command = 'false', verify = 'exit 75', cards = 'q' }",
+    );
+    sandbox.run("card add q --id a").expect(0);
+    sandbox.run("run post").expect(1);
+    for line in ["retry post --queue", "queue cancel --all"] {
+        sandbox.run(line).expect(0);
+    }
+    assert_eq!(jobs_with_problems(&sandbox, "digest", "problems").len(), 1);
+    sandbox.run("card done q --id a --force").expect(0);
+    let digest = sandbox.json("digest").to_string();
+    assert!(!digest.contains("offpeak retry"), "{digest}");
+}

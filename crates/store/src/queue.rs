@@ -37,8 +37,7 @@ impl QueueRecords for Transaction<'_> {
         );
         let clause = format!(
             "queue_timed IS NOT NULL AND acked_at IS NULL AND outcome NOT IN ('pending', 'running', 'succeeded')
-             AND (attempt > 1 OR COALESCE(reason, '') <> 'cancelled')
-             {except} AND NOT EXISTS (SELECT 1 FROM runs later
+             AND (attempt > 1 AND started_at IS NULL OR 1 = 1 {except}) AND NOT EXISTS (SELECT 1 FROM runs later
                  WHERE later.job = runs.job AND later.slot = runs.slot AND later.attempt > runs.attempt)"
         );
         let mut runs = self.runs_where(&clause, &[])?;

@@ -27,7 +27,7 @@ pub trait QueueRecords {
     /// The queued runs with a number above `id`, whether open or not, by number.
     fn queued_runs_since(&mut self, id: RunId) -> StoreResult<Vec<Run>>;
     /// The queued runs whose last attempt ended with no success and has no `ack`, by number. Those
-    /// with one of the reasons `except` are left out, and so are those cancelled at their first attempt.
+    /// with one of the reasons `except` are left out, unless it is a retry that never started.
     fn unsuccessful_queued_runs(&mut self, except: &[Reason]) -> StoreResult<Vec<Run>>;
     /// The latest slot up to `through` among the open queued runs that were given no time.
     fn last_untimed_slot(&mut self, through: Timestamp) -> StoreResult<Option<Timestamp>>;

@@ -26,9 +26,10 @@ use crate::model::run::{Outcome, Run};
 use crate::model::text::printable;
 use crate::model::zone::Zone;
 use crate::ports::ledger::CardQuery;
-use crate::ports::records::{EventKind, Filter, Pause};
+use crate::ports::records::{EventKind, Pause};
 use crate::ports::transaction::Transaction;
 use crate::quota::Outlook;
+use crate::run::redo;
 
 /// The longest that a list may be. The counts cover everything.
 pub const MOST_LISTED: usize = 1000;
@@ -229,17 +230,19 @@ fn problems(
 
 /// A retry that never started does not say what went wrong. The attempt before it does.
 fn how_it_was_lost(txn: &mut Transaction<'_>, scene: &Scene<'_>, run: &Run) -> StoreResult<String> {
-    let mut earlier = Vec::new();
-    if run.attempt > 1 && matches!(run.outcome, Outcome::Skipped | Outcome::Missed) {
-        earlier = txn.tx.runs(&Filter::slot(&run.job, run.slot))?;
-        earlier.retain(|it| it.is_same_work(run) && it.attempt < run.attempt);
-        earlier.retain(|it| it.outcome != Outcome::Succeeded && !it.is_open());
-    }
-    Ok(match earlier.iter().rfind(|it| it.started_at.is_some()).or(earlier.first()) {
-        Some(first) => format!(
+    let attempts = redo::attempts_at(txn, run)?;
+    let is_unstarted_retry =
+        |it: &&Run| it.attempt > 1 && matches!(it.outcome, Outcome::Skipped | Outcome::Missed);
+    let retry = attempts.iter().max_by_key(|it| it.attempt).filter(is_unstarted_retry);
+    let first = match retry {
+        Some(retry) if retry.id == run.id => redo::attempt_before(&attempts, run),
+        _ => Some(run),
+    };
+    Ok(match first.zip(retry) {
+        Some((first, retry)) => format!(
             "{}; its retry was {}",
             story::loss(first, scene.zone, txn.now),
-            printable(&run.verdict())
+            printable(&retry.verdict())
         ),
         None => story::loss(run, scene.zone, txn.now),
     })

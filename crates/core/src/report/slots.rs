@@ -78,10 +78,17 @@ pub fn loss(last: &Ending) -> Option<Topic> {
         (Outcome::Skipped, Some(Reason::Removed | Reason::Host)) if last.is_queued => {
             Some(Topic::Failed)
         }
-        // A skipped or cancelled retry leaves the loss before it as it was.
+        // A skipped retry leaves the loss before it as it was.
         (Outcome::Skipped, _) => (last.attempt > 1).then_some(Topic::Failed),
         _ => Some(Topic::Failed),
     }
+}
+
+/// A retry that a person ended before it started does not count, and the attempt before it does.
+fn was_taken_back(run: &Ending) -> bool {
+    run.attempt > 1
+        && run.outcome == Outcome::Skipped
+        && matches!(run.reason, Some(Reason::Cancelled | Reason::Stopped))
 }
 
 /// Finds the last attempts. Its memory grows with retries, and not with runs.
@@ -100,6 +107,9 @@ struct Retry {
 impl LastAttempts {
     /// Takes each slot's later attempts before its earlier ones.
     pub fn is_last(&mut self, run: &Ending) -> bool {
+        if was_taken_back(run) {
+            return false;
+        }
         let is_last = !self.is_tried_again(run);
         if run.attempt > 1 {
             let retry =

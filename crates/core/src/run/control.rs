@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{ending, recovery};
+use super::{ending, recovery, redo};
 use crate::fleet::hosts;
 use crate::model::cause::{Cause, Loss, Reason, RunId};
 use crate::model::clock::between;
@@ -69,13 +69,21 @@ pub fn pauses_of(txn: &mut Transaction<'_>, job: &JobName) -> StoreResult<Vec<Pa
 /// by number. Each is other work, so only its own retry or an `ack` takes it off this list.
 pub fn lost_from_queue(txn: &mut Transaction<'_>) -> StoreResult<Vec<Run>> {
     use Reason::{Cancelled, Done, NoCard, OnlyIf, Stopped};
-    let mut runs = txn.tx.unsuccessful_queued_runs(&[Stopped, NoCard, Done])?;
-    runs.retain(|run| match (run.outcome, run.reason) {
-        (Outcome::Skipped, Some(OnlyIf)) => false,
-        // Taking back a `retry` leaves the run as lost as it was.
-        (_, Some(Cancelled)) => run.is_by_hand(),
-        _ => true,
-    });
+    const TURNED_DOWN: [Reason; 4] = [Cancelled, Stopped, NoCard, Done];
+    let is_lost = |run: &Run| match (run.outcome, run.reason) {
+        (Outcome::Succeeded, _) | (Outcome::Skipped, Some(OnlyIf)) => false,
+        (_, reason) => run.acked_at.is_none() && reason.is_none_or(|it| !TURNED_DOWN.contains(&it)),
+    };
+    let mut runs = txn.tx.unsuccessful_queued_runs(&TURNED_DOWN)?;
+    for run in &mut runs {
+        // Taking back a `retry` leaves the run as it was.
+        if run.is_by_hand() && matches!(run.reason, Some(Cancelled | Stopped)) {
+            let attempts = redo::attempts_at(txn, run)?;
+            redo::attempt_before(&attempts, run).inspect(|before| run.clone_from(before));
+        }
+    }
+    runs.retain(is_lost);
+    runs.sort_by_key(|run| run.id);
     Ok(runs)
 }
 

@@ -99,6 +99,11 @@ fn next_attempt(txn: &mut Transaction<'_>, job: &Job, request: Request) -> CoreR
         Err(refusal) => return Ok(Err(refusal)),
     };
     let attempts = attempts_at(txn, &chosen)?;
+    // Otherwise naming a forced retry that was taken back would redo a success without `--force`.
+    let chosen = match attempt_before(&attempts, &chosen) {
+        Some(before) if chosen.outcome == Outcome::Skipped && !is_loss(&chosen) => before.clone(),
+        _ => chosen,
+    };
     if let Some(open) = attempts.iter().find(|run| run.is_open()) {
         return Ok(bring_forward(txn, open).map(|run| Run { forced: request.force, ..run }));
     }
@@ -144,10 +149,18 @@ fn of_last_slot(job: &Job, run: Run) -> Run {
     }
 }
 
-fn attempts_at(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<Vec<Run>> {
+/// Every attempt at the work of `run`, which is among them.
+pub fn attempts_at(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<Vec<Run>> {
     let mut attempts = txn.tx.runs(&Filter::slot(&run.job, run.slot))?;
     attempts.retain(|other| other.is_same_work(run));
     Ok(attempts)
+}
+
+/// How the work stood before `retry`: the latest attempt that did not do it, or else the one that did.
+pub fn attempt_before<'a>(attempts: &'a [Run], retry: &Run) -> Option<&'a Run> {
+    let earlier = attempts.iter().filter(|it| it.attempt < retry.attempt && !it.is_open());
+    let tried = earlier.filter(|it| it.attempt == 1 || it.started_at.is_some());
+    tried.max_by_key(|it| (success_among(attempts, it).is_none(), it.started_at.is_some(), it.id))
 }
 
 /// The attempt that did the work of `run`: itself, or a later one.
