@@ -29,7 +29,7 @@ use crate::ports::ledger::CardQuery;
 use crate::ports::records::{EventKind, Pause};
 use crate::ports::transaction::Transaction;
 use crate::quota::Outlook;
-use crate::run::redo;
+use crate::run::attempts::{attempt_before, attempts_at};
 
 /// The longest that a list may be. The counts cover everything.
 pub const MOST_LISTED: usize = 1000;
@@ -230,12 +230,12 @@ fn problems(
 
 /// A retry that never started does not say what went wrong. The attempt before it does.
 fn how_it_was_lost(txn: &mut Transaction<'_>, scene: &Scene<'_>, run: &Run) -> StoreResult<String> {
-    let attempts = redo::attempts_at(txn, run)?;
+    let attempts = attempts_at(txn, run)?;
     let is_unstarted_retry =
         |it: &&Run| it.attempt > 1 && matches!(it.outcome, Outcome::Skipped | Outcome::Missed);
     let retry = attempts.iter().max_by_key(|it| it.attempt).filter(is_unstarted_retry);
     let first = match retry {
-        Some(retry) if retry.id == run.id => redo::attempt_before(&attempts, run),
+        Some(retry) if retry.id == run.id => attempt_before(&attempts, run),
         _ => Some(run),
     };
     Ok(match first.zip(retry) {

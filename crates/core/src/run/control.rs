@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::{ending, recovery, redo};
+use super::attempts::{attempt_before, attempts_at};
+use super::{ending, recovery};
 use crate::fleet::hosts;
 use crate::model::cause::{Cause, Loss, Reason, RunId};
 use crate::model::clock::between;
@@ -78,8 +79,8 @@ pub fn lost_from_queue(txn: &mut Transaction<'_>) -> StoreResult<Vec<Run>> {
     for run in &mut runs {
         // Taking back a `retry` leaves the run as it was.
         if run.is_by_hand() && matches!(run.reason, Some(Cancelled | Stopped)) {
-            let attempts = redo::attempts_at(txn, run)?;
-            redo::attempt_before(&attempts, run).inspect(|before| run.clone_from(before));
+            let attempts = attempts_at(txn, run)?;
+            attempt_before(&attempts, run).inspect(|before| run.clone_from(before));
         }
     }
     runs.retain(is_lost);

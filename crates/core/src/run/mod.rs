@@ -2,6 +2,7 @@
 
 pub mod admission;
 mod agents;
+pub mod attempts;
 pub mod chains;
 pub mod control;
 pub mod dark_wake;

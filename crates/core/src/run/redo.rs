@@ -1,5 +1,6 @@
 //! `offpeak retry`: another attempt at a slot that did not succeed.
 
+use super::attempts::{attempt_before, attempts_at, success_among};
 use super::gates::Query;
 use crate::model::card::State;
 use crate::model::cause::{Cause, Reason, RunId};
@@ -147,30 +148,6 @@ fn of_last_slot(job: &Job, run: Run) -> Run {
             ..run
         },
     }
-}
-
-/// Every attempt at the work of `run`, which is among them.
-pub fn attempts_at(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<Vec<Run>> {
-    let mut attempts = txn.tx.runs(&Filter::slot(&run.job, run.slot))?;
-    attempts.retain(|other| other.is_same_work(run));
-    Ok(attempts)
-}
-
-/// How the work stood before `retry`: the latest attempt that did not do it, or else the one that did.
-pub fn attempt_before<'a>(attempts: &'a [Run], retry: &Run) -> Option<&'a Run> {
-    let earlier = attempts.iter().filter(|it| it.attempt < retry.attempt && !it.is_open());
-    let tried = earlier.filter(|it| it.attempt == 1 || it.started_at.is_some());
-    tried.max_by_key(|it| (success_among(attempts, it).is_none(), it.started_at.is_some(), it.id))
-}
-
-/// The attempt that did the work of `run`: itself, or a later one.
-fn success_among<'a>(attempts: &'a [Run], run: &Run) -> Option<&'a Run> {
-    attempts.iter().find(|other| {
-        // A row with no higher number comes later if a call gave the run back, or after a wrong clock.
-        let is_later = (other.attempt > run.attempt || other.id > run.id)
-            && (run.card.is_none() || other.card == run.card);
-        other.outcome == Outcome::Succeeded && (other.id == run.id || is_later)
-    })
 }
 
 fn card_state(txn: &mut Transaction<'_>, run: &Run) -> StoreResult<Option<State>> {
