@@ -305,6 +305,11 @@ impl Wait {
 }
 
 impl Reason {
+    /// Whether a person ended the run.
+    pub fn is_by_a_person(self) -> bool {
+        matches!(self, Self::Cancelled | Self::Stopped)
+    }
+
     /// The reasons of a run that is due and waits at a gate. Any other waits for a time.
     pub const AT_A_GATE: &[Self] = &[
         Self::Paused,

@@ -88,7 +88,7 @@ pub fn loss(last: &Ending) -> Option<Topic> {
 fn was_taken_back(run: &Ending) -> bool {
     run.attempt > 1
         && run.outcome == Outcome::Skipped
-        && matches!(run.reason, Some(Reason::Cancelled | Reason::Stopped))
+        && run.reason.is_some_and(Reason::is_by_a_person)
 }
 
 /// Finds the last attempts. Its memory grows with retries, and not with runs.

@@ -78,7 +78,7 @@ pub fn lost_from_queue(txn: &mut Transaction<'_>) -> StoreResult<Vec<Run>> {
     let mut runs = txn.tx.unsuccessful_queued_runs(&TURNED_DOWN)?;
     for run in &mut runs {
         // Taking back a `retry` leaves the run as it was.
-        if run.is_by_hand() && matches!(run.reason, Some(Cancelled | Stopped)) {
+        if run.is_by_hand() && run.reason.is_some_and(Reason::is_by_a_person) {
             let attempts = attempts_at(txn, run)?;
             attempt_before(&attempts, run).inspect(|before| run.clone_from(before));
         }
